@@ -1,0 +1,58 @@
+/* Scope cleanup and the few macros that every layer uses. */
+#pragma once
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#ifndef MIN
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#endif
+
+#define PRINTF_LIKE(format_index, first_index) __attribute__((format(printf, format_index, first_index)))
+#define CLEANUP(function) __attribute__((cleanup(function)))
+
+/* Moves ownership out of a variable that has a cleanup attribute. */
+#define TAKE_PTR(variable) \
+    ({ \
+        __auto_type taken_ = (variable); \
+        (variable) = NULL; \
+        taken_; \
+    })
+
+#define TAKE_FD(variable) \
+    ({ \
+        int taken_fd_ = (variable); \
+        (variable) = -1; \
+        taken_fd_; \
+    })
+
+/* Closes *fd if it is open and marks it closed. Keeps errno. */
+static inline void fd_close(int *fd)
+{
+    if (*fd < 0)
+        return;
+    int saved = errno;
+    close(*fd);
+    errno = saved;
+    *fd = -1;
+}
+
+static inline void pointer_free(void *pointer)
+{
+    free(*(void **)pointer);
+}
+
+static inline void dir_close(DIR **dir)
+{
+    if (*dir)
+        closedir(*dir);
+    *dir = NULL;
+}
+
+#define cleanup_fd CLEANUP(fd_close)
+#define cleanup_free CLEANUP(pointer_free)
+#define cleanup_dir CLEANUP(dir_close)

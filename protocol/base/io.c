@@ -1,0 +1,51 @@
+#include "protocol/base/io.h"
+
+#include <fcntl.h>
+#include <time.h>
+
+int write_all(int fd, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
+        if (written < 0)
+            return -errno;
+        done += (size_t)written;
+    }
+    return 0;
+}
+
+int read_all(int fd, size_t limit, struct buffer *out)
+{
+    for (size_t total = 0; total <= limit;) {
+        size_t chunk = MIN(MAX(total, 4096), 1U << 20);
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(out, chunk), chunk));
+        if (got <= 0)
+            return got < 0 ? -errno : 0;
+        buffer_commit(out, (size_t)got);
+        total += (size_t)got;
+    }
+    return -EFBIG;
+}
+
+int read_file_at(int dir_fd, const char *path, size_t limit, struct buffer *out)
+{
+    cleanup_fd int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    return fd < 0 ? -errno : read_all(fd, limit, out);
+}
+
+static int64_t clock_us(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+int64_t monotonic_us(void)
+{
+    return clock_us(CLOCK_MONOTONIC);
+}
+
+int64_t realtime_ms(void)
+{
+    return clock_us(CLOCK_REALTIME) / 1000;
+}

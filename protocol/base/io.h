@@ -1,0 +1,20 @@
+/* Blocking reads and writes that finish their job, and the clocks. Errors are negative errno. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "protocol/base/buffer.h"
+
+int write_all(int fd, const void *data, size_t size);
+/* Appends everything up to the end of the file; -EFBIG when that is more than `limit` bytes. */
+int read_all(int fd, size_t limit, struct buffer *out);
+int read_file_at(int dir_fd, const char *path, size_t limit, struct buffer *out);
+
+int64_t monotonic_us(void);
+int64_t realtime_ms(void);
+
+static inline int64_t monotonic_ms(void)
+{
+    return monotonic_us() / 1000;
+}

@@ -1,0 +1,39 @@
+/* Bytes that may or may not be text: UTF-8, base64, and escaping for terminals and logs. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "protocol/base/buffer.h"
+
+static inline bool string_equal(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static inline bool string_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* Whether `path` is `directory` or lies beneath it. Both are normalised. */
+bool path_is_within(const char *path, const char *directory);
+
+/* The length of the well-formed character at the start of `data`, or 0. */
+size_t utf8_char_length(const char *data, size_t size);
+bool utf8_is_valid(const char *data, size_t size);
+/* How many bytes at the end of `data` begin a character that more input could complete: 0 to 3. */
+size_t utf8_incomplete_tail(const char *data, size_t size);
+/* Appends `data` with U+FFFD in place of each byte that is not part of a character. */
+void utf8_append_lossy(struct buffer *out, const char *data, size_t size);
+
+void base64_encode(struct buffer *out, const void *data, size_t size);
+/* Standard alphabet, padding optional. Returns -EINVAL for anything else. */
+int base64_decode(struct buffer *out, const char *text, size_t size);
+
+/* Appends `data` with control characters, direction overrides and stray bytes spelled out (\n, \x1b, \u202e).
+ * With `keep_layout`, tabs and newlines pass. */
+void text_escape(struct buffer *out, const char *data, size_t size, bool keep_layout);
+/* The same for one line, as a new string. */
+char *text_escaped(const char *text);
