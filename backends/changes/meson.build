@@ -1,0 +1,1 @@
+changes_dep = declare_dependency(dependencies: [sys_dep])

@@ -1,0 +1,27 @@
+/* Turns evidence into the verdict for each dimension. Pure: it sees facts, never the plan. */
+#pragma once
+
+#include "backends/confine/evidence.h"
+
+enum audit_state {
+    AUDIT_NONE,
+    AUDIT_PARTIAL,
+    AUDIT_ENFORCED,
+};
+
+/* The public names, indexed by the enum; ends with NULL. */
+extern const char *const audit_state_names[];
+
+struct verdict {
+    enum audit_state state;
+    struct strv mechanisms;
+    struct strv gaps;
+};
+
+struct audit {
+    struct verdict dimensions[DIMENSION_COUNT];
+    bool full;
+};
+
+void audit_compute(const struct evidence *evidence, struct audit *ret);
+void audit_free(struct audit *audit);

@@ -1,0 +1,67 @@
+/* The conversation between the daemon and one init, in messages of backends/sys/message.h:
+ *
+ *     daemon                              init
+ *     (through the launcher) LAUNCH_RUN
+ *                                         EVENT_SPAWNED
+ *                                         EVENT_READY     or EVENT_FAILED
+ *     CONTROL_GO                          (the command starts)
+ *     CONTROL_SIGNAL, _RESIZE, _STOP ...
+ *                                         EVENT_EXITED    once no process of the run is left
+ *     closes the socket                   exits, which unmounts
+ *
+ * Whenever init reads the end of the socket, it ends the whole tree as for CONTROL_STOP and exits. */
+#pragma once
+
+#include "backends/confine/evidence.h"
+#include "backends/sys/message.h"
+
+enum control_type {
+    CONTROL_GO = 1,
+    CONTROL_SIGNAL, /* int: a signal for the command's process group, or the terminal's foreground group */
+    CONTROL_RESIZE, /* int rows, int columns */
+    CONTROL_STOP,   /* SIGTERM to the whole tree, then SIGKILL after KILL_GRACE_MS */
+    CONTROL_SHELL_EXEC,
+    CONTROL_SHELL_INTERRUPT,
+};
+
+enum event_type {
+    EVENT_SPAWNED = 100, /* fds: init's pidfd */
+    EVENT_FAILED,        /* an error (record_put_error); the command did not start */
+    EVENT_READY,         /* a struct ready */
+    EVENT_EXITED,        /* a struct outcome */
+    EVENT_SHELL_DONE,
+};
+
+struct ready {
+    struct evidence evidence;
+    struct strv warnings;
+    int terminal_fd; /* the master side, or -1 */
+    /* Set by the first sandbox of a session; empty or -1 in those that join. */
+    struct fd_list session; /* opaque to the daemon, which hands it back to join or refresh the session */
+    int proxy_fd;           /* with NETWORK_ALLOWLIST: listens where the proxy variables point */
+    int dial_fd;            /* with `publishes`: see backends/net/forward.h */
+};
+
+enum limit_hit {
+    LIMIT_HIT_NONE,
+    LIMIT_HIT_MEMORY,
+    LIMIT_HIT_PROCESSES,
+    LIMIT_HIT_CPU,
+    LIMIT_HIT_COUNT,
+};
+
+struct outcome {
+    int exit_code; /* -1 after a signal; 126 or 127, with a line on stderr, when exec failed */
+    int signal;    /* 0 after an exit */
+    enum limit_hit limit;
+    int64_t cpu_ms;
+    int64_t max_rss_bytes;
+};
+
+int ready_send(int control_fd, const struct ready *ready);
+/* Takes the descriptors out of `message`. `out` must be freed even after a failure. */
+int ready_decode(struct message *message, struct ready *out, struct error *err);
+void ready_free(struct ready *ready);
+
+void outcome_encode(const struct outcome *outcome, struct buffer *out);
+void outcome_decode(struct record *record, struct outcome *out);

@@ -1,0 +1,103 @@
+/* A resolved policy: a preset, the caller's object and the administrator's ceiling, folded into plain data.
+ * daemon/policy/ turns JSON into this and back. */
+#pragma once
+
+#include <stdint.h>
+
+#include "protocol/base/strv.h"
+
+#define POLICY_HASH_CHARS 64
+#define NO_LIMIT 0
+
+enum dimension {
+    DIMENSION_FILESYSTEM,
+    DIMENSION_PROCESS,
+    DIMENSION_NETWORK,
+    DIMENSION_ENVIRONMENT,
+    DIMENSION_RESOURCES,
+    DIMENSION_COUNT,
+};
+
+enum requirement {
+    REQUIRE_OFF,
+    REQUIRE_PREFERRED,
+    REQUIRE_REQUIRED,
+};
+
+enum home_mode {
+    HOME_OVERLAY,
+    HOME_EMPTY,
+};
+
+enum network_mode {
+    NETWORK_NONE,
+    NETWORK_ALLOWLIST,
+    NETWORK_HOST,
+};
+
+enum mask_mode {
+    MASK_HIDE,
+    MASK_EMPTY,
+    MASK_PLACEHOLDER,
+    MASK_READONLY,
+};
+
+enum policy_preset {
+    PRESET_AGENT,
+    PRESET_SUPPLY_CHAIN,
+    PRESET_STRICT,
+    PRESET_NONE,
+};
+
+/* The public names, indexed by the enums; each list ends with NULL. */
+extern const char *const dimension_names[];
+extern const char *const requirement_names[];
+extern const char *const network_mode_names[];
+extern const char *const mask_mode_names[];
+
+struct mask_rule {
+    char *pattern;
+    enum mask_mode mode;
+};
+
+/* NO_LIMIT where the policy sets none. */
+struct resource_limits {
+    int64_t memory_bytes;
+    int64_t processes;
+    int64_t cpu_ms;
+    int64_t layer_bytes;
+};
+
+struct policy {
+    enum policy_preset preset;
+    enum requirement require[DIMENSION_COUNT];
+
+    /* Absolute, or beginning with "~/". */
+    struct strv read;
+    struct strv write;
+    struct strv hide;
+    /* Globs in the source. */
+    struct strv protect;
+    struct strv sensitive;
+    enum home_mode home;
+
+    struct mask_rule *masks;
+    size_t mask_count;
+    struct strv unmask;
+
+    enum network_mode network;
+    struct strv network_allow;
+    uint16_t *publish;
+    size_t publish_count;
+
+    struct strv env_allow;
+    struct strv commands_allow;
+    struct strv commands_deny;
+    bool node_permissions;
+    struct resource_limits limits;
+    char *container_image;
+
+    char hash[POLICY_HASH_CHARS + 1];
+};
+
+void policy_free(struct policy *policy);

@@ -1,0 +1,9 @@
+/* Finds what a policy masks in a source. The first call for a source walks it; inotify then keeps the answer
+ * current, so that later calls cost nothing. Runs as the caller, on any thread. */
+#pragma once
+
+#include "backends/stage/masks/mask_set.h"
+
+/* Adds to `warnings`, which may be NULL, what the user should know (a secret that git tracks and so stays visible). */
+int mask_index_get(const char *source, int source_fd, const struct policy *policy, struct mask_set *ret,
+                   struct strv *warnings, struct error *err);

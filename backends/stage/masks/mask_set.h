@@ -1,0 +1,36 @@
+/* The paths of one source that a policy masks or protects at one moment. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "backends/policy/policy.h"
+#include "protocol/base/record.h"
+
+#define LIMIT_MASKS 100000
+
+struct mask {
+    char *path;          /* relative to the source */
+    enum mask_mode mode; /* filesystem.protect gives MASK_READONLY */
+    mode_t file_mode;    /* st_mode of the real entry */
+};
+
+/* Sorted by path; zero-initialised is empty. */
+struct mask_set {
+    struct mask *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* The mask on `path` or on a directory above it, or NULL. */
+const struct mask *mask_set_find(const struct mask_set *set, const char *path);
+/* A mask strictly beneath `directory`, or NULL. */
+const struct mask *mask_set_find_beneath(const struct mask_set *set, const char *directory);
+void mask_set_encode(const struct mask_set *set, struct buffer *out);
+void mask_set_decode(struct record *record, struct mask_set *out);
+void mask_set_free(struct mask_set *set);
+
+/* Fills the empty directory `layer_fd` with an overlay layer that, laid over the source, gives every mask but
+ * MASK_READONLY: whiteouts, stand-ins, and parents that mirror the source's. */
+int mask_layer_build(const struct mask_set *set, int source_fd, int layer_fd, struct error *err);
+/* Creates what stands in for a MASK_EMPTY or MASK_PLACEHOLDER entry as `name` in `dir_fd`. */
+int mask_stand_in_create(const struct mask *mask, int source_fd, int dir_fd, const char *name, struct error *err);

@@ -1,0 +1,1 @@
+stage_dep = declare_dependency(dependencies: [sys_dep])

@@ -1,0 +1,51 @@
+/* What a sandbox needs in order to show a workspace. The worker makes it when a run begins; the daemon carries the
+ * encoded bytes, unread, to init. */
+#pragma once
+
+#include "backends/stage/masks/mask_set.h"
+
+#define LIMIT_VIEW_TREES 4
+#define LIMIT_VIEW_LAYERS 64
+
+enum stage_mode {
+    MODE_AUTO,
+    MODE_OVERLAY,
+    MODE_TMPFS,
+    MODE_COPY,
+    MODE_WORKTREE,
+    MODE_DIRECT,
+    MODE_COUNT,
+};
+
+/* The public names, indexed by the enum; ends with NULL. */
+extern const char *const stage_mode_names[];
+
+enum view_kind {
+    VIEW_OVERLAY,   /* `upper` over `frozen` over the masks over the host's directory */
+    VIEW_DIRECTORY, /* `upper` is a whole tree, in which all masks but MASK_READONLY are already applied */
+    VIEW_DIRECT,    /* the host's directory itself; the sandbox must apply every mask */
+};
+
+/* One staged tree. `path` is absolute; the other paths are relative to the caller's store. */
+struct view_tree {
+    enum view_kind kind;
+    char *path;      /* where the tree is on the host, and where the command sees it */
+    uint64_t device; /* of `path`, as the worker saw it */
+    uint64_t inode;
+    char *upper;
+    char *work;         /* fresh for each mount */
+    struct strv frozen; /* the newest first */
+    struct mask_set masks;
+};
+
+struct view {
+    struct view_tree trees[LIMIT_VIEW_TREES]; /* the source, then a linked git directory */
+    size_t tree_count;
+    char *tmp;        /* the workspace's /tmp */
+    char *home_upper; /* the workspace's writes to its home */
+    char *home_work;  /* fresh for each mount */
+};
+
+void view_encode(const struct view *view, struct buffer *out);
+int view_decode(const struct buffer *encoded, struct view *out, struct error *err);
+void view_free(struct view *view);

@@ -1,0 +1,2 @@
+sys_lib = static_library('sys', files('beneath.c', 'credentials.c', 'message.c'), dependencies: [base_dep])
+sys_dep = declare_dependency(link_with: sys_lib, dependencies: [base_dep])

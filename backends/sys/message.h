@@ -1,0 +1,36 @@
+/* One message on a SOCK_SEQPACKET socket between sandboxd's own processes: a type, a record, and descriptors.
+ * A payload too big for a packet travels in a memfd; the two ends never see the difference. */
+#pragma once
+
+#include "protocol/base/record.h"
+
+#define MESSAGE_MAX_FDS 24
+#define MESSAGE_MAX_BYTES (64L * 1024 * 1024)
+
+struct fd_list {
+    int fds[MESSAGE_MAX_FDS];
+    size_t count;
+};
+
+/* Does not duplicate: whoever fills a list decides whether it owns the descriptors. Aborts when it is full. */
+void fd_list_add(struct fd_list *list, int fd);
+void fd_list_close(struct fd_list *list);
+
+struct message {
+    uint32_t type;
+    struct buffer payload;
+    struct fd_list fds; /* owned, close-on-exec; take one with TAKE_FD */
+};
+
+/* `payload` and `fds` may be NULL. Both calls give -EAGAIN on a non-blocking socket that is not ready. */
+int message_send(int socket_fd, uint32_t type, const struct buffer *payload, const struct fd_list *fds);
+/* Returns 1, or 0 when the peer is gone and everything that it sent has been read. */
+int message_receive(int socket_fd, struct message *ret);
+void message_free(struct message *message);
+
+static inline struct record message_record(const struct message *message)
+{
+    return (struct record){.data = buffer_string(&message->payload), .size = message->payload.size};
+}
+
+#define cleanup_message CLEANUP(message_free)

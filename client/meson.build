@@ -1,0 +1,1 @@
+sbxctl_program = disabler()

@@ -1,0 +1,29 @@
+/* What the daemon may ask of the launcher: `sandboxd-launcher STATE_DIR [CGROUP_DIR]`, with a SOCK_SEQPACKET socket
+ * as descriptor 3. CGROUP_DIR is a delegated cgroup v2 directory that holds no process.
+ *
+ * The launcher never replies on that socket and never blocks on a request. The first descriptor of each request is a
+ * socket of its own, on which the answer or EVENT_FAILED arrives. The launcher is a subreaper, so every process of
+ * every run descends from it. At the end of its socket it exits. */
+#pragma once
+
+#include "backends/confine/control.h"
+
+#define LAUNCHER_SOCKET_FD 3
+
+enum launch_type {
+    /* Answers LAUNCH_DONE with what host_features_probe() wrote. */
+    LAUNCH_PROBE = 1,
+    /* Credentials. Executes sandboxd-worker as that user, with the request's socket as its descriptor 3. */
+    LAUNCH_WORKER,
+    /* A plan. fds: control (control.h), stdin, stdout, stderr; then ready.session if the plan joins, else the
+     * memory store's handle if plan.store is NULL. With a terminal the three streams go unused. */
+    LAUNCH_RUN,
+    /* fds: the socket, then ready.session. Makes the session's mounts see what the host has changed.
+     * Answers LAUNCH_DONE. */
+    LAUNCH_REFRESH,
+    /* Credentials, then int: a size in bytes. Makes a tmpfs that belongs to the user and lives as long as its
+     * descriptors. Answers LAUNCH_DONE with fds: the root directory, then a handle that is opaque to the daemon. */
+    LAUNCH_MEMORY_STORE,
+};
+
+#define LAUNCH_DONE 200

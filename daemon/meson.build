@@ -1,0 +1,5 @@
+subdir('policy')
+subdir('config')
+subdir('launcher')
+subdir('worker')
+sandboxd_program = disabler()

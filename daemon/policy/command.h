@@ -1,0 +1,23 @@
+/* What a policy makes of a command line and an environment, before anything runs. */
+#pragma once
+
+#include "backends/policy/policy.h"
+#include "protocol/base/error.h"
+
+/* Splits by POSIX quoting, with no expansion. */
+int command_split(const char *text, struct strv *out, struct error *err);
+
+struct command_denial {
+    char program[256];
+    char reason[512];
+    char allow[512]; /* the option that would allow it */
+};
+
+/* Whether the allow and deny lists let `argv`, or the shell string `script`, run. Exactly one of them is given. */
+bool command_is_allowed(const struct policy *policy, const struct strv *argv, const char *script,
+                        struct command_denial *ret);
+
+/* The command's environment: `inherited` through the allow-list, messages pinned to English, Node's permission
+ * flags where the policy asks for them, and last `explicit` as it is. All lists hold NAME=VALUE. */
+void environment_build(const struct policy *policy, const char *source, const struct strv *inherited,
+                       const struct strv *explicit, struct strv *out);

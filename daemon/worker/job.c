@@ -1,0 +1,39 @@
+#include "daemon/worker/job.h"
+
+#include <poll.h>
+
+#include "daemon/worker/protocol.h"
+#include "protocol/base/io.h"
+
+#define PROGRESS_INTERVAL_MS 100
+
+bool job_is_cancelled(const struct job *job)
+{
+    struct pollfd watch = {.fd = job->socket_fd, .events = POLLRDHUP};
+    return poll(&watch, 1, 0) > 0;
+}
+
+void job_send_event(const struct job *job, struct json_object *event)
+{
+    cleanup_buffer struct buffer text = {0};
+    json_write(&text, event);
+    (void)message_send(job->socket_fd, JOB_EVENT, &text, NULL);
+}
+
+void job_report_progress(const struct job *job, const char *phase, int64_t done, int64_t total)
+{
+    /* The first call only starts the clock, so a short job reports nothing. */
+    static _Thread_local int64_t last_ms;
+    int64_t now = monotonic_ms();
+    if (last_ms == 0)
+        last_ms = now;
+    if (now - last_ms < PROGRESS_INTERVAL_MS)
+        return;
+    last_ms = now;
+
+    cleanup_json struct json_object *event = json_new_object();
+    json_set_string(event, "phase", phase);
+    json_set_int(event, "done", done);
+    json_set_int(event, "total", total);
+    job_send_event(job, event);
+}

@@ -1,0 +1,160 @@
+/* sandboxd-worker: takes jobs from the daemon and runs each on its own thread. The launcher has made it the caller. */
+
+#include <git2.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "daemon/policy/policy_json.h"
+#include "daemon/worker/job.h"
+#include "daemon/worker/protocol.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/log.h"
+#include "protocol/base/text.h"
+#include "protocol/rpc.h"
+
+#define TRIM_AFTER_JOB_MS 100
+
+static const struct job_method *find_method(const char *name)
+{
+    const struct job_method *tables[] = {stage_job_methods, policy_job_methods};
+    for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+        for (const struct job_method *method = tables[i]; method->name; method++)
+            if (string_equal(method->name, name))
+                return method;
+    return NULL;
+}
+
+static int decode_workspace(struct json_object *object, struct job_workspace *workspace, struct error *err)
+{
+    int mode = MODE_AUTO;
+    int r = FIELDS_DECODE(object, "job.workspace", err, FIELD_STRING("id", &workspace->id),
+                          FIELD_PATH("source", &workspace->source), FIELD_CHOICE("mode", &mode, stage_mode_names),
+                          FIELD_PATH("store_path", &workspace->store_path));
+    workspace->mode = (enum stage_mode)mode;
+    return r;
+}
+
+static int run_job(struct job *job, const struct buffer *text, struct error *err)
+{
+    cleanup_json struct json_object *request = NULL;
+    int r = json_parse_reply(buffer_string(text), text->size, &request, err);
+    if (r < 0)
+        return r;
+
+    const char *name = NULL;
+    struct json_object *workspace = NULL;
+    struct json_object *policy = NULL;
+    r = FIELDS_DECODE(request, "job", err, FIELD_STRING("method", &name, .required = true),
+                      FIELD_OBJECT("workspace", &workspace), FIELD_OBJECT("policy", &policy),
+                      FIELD_PATH("home", &job->home), FIELD_PATH("state_dir", &job->state_dir),
+                      FIELD_OBJECT("params", &job->params));
+    if (r == 0)
+        r = decode_workspace(workspace, &job->workspace, err);
+    if (r == 0)
+        r = policy_resolve(policy, NULL, &job->policy, err);
+    if (r < 0)
+        return r;
+
+    const struct job_method *method = find_method(name);
+    if (!method)
+        return error_raise(err, ERROR_INTERNAL, "the worker has no method %s", name);
+    return method->handle(job, err);
+}
+
+static void send_answer(const struct job *job, int result, struct error *err)
+{
+    cleanup_buffer struct buffer text = {0};
+    if (result >= 0) {
+        json_write(&text, job->result);
+        int r = message_send(job->socket_fd, JOB_RESULT, &text, NULL);
+        if (r == 0 || r == -EPIPE)
+            return;
+        error_set(err, r == -EMSGSIZE ? -E2BIG : r, "cannot hand over a result of %zu bytes", text.size);
+        buffer_free(&text);
+    } else if (!err->message[0]) {
+        error_set(err, result, "the worker failed");
+    }
+    cleanup_json struct json_object *error = rpc_error_new(err, job->details);
+    json_write(&text, error);
+    (void)message_send(job->socket_fd, JOB_ERROR, &text, NULL);
+}
+
+static void *job_thread(void *argument)
+{
+    struct message *message = argument;
+    int64_t started_ms = monotonic_ms();
+    struct job job = {
+        .socket_fd = message->fds.fds[JOB_FD_SOCKET],
+        .store_fd = message->fds.fds[JOB_FD_STORE],
+        .durable_fd = message->fds.fds[JOB_FD_DURABLE],
+        .result = json_new_object(),
+        .details = json_new_object(),
+    };
+    for (size_t i = JOB_FD_EXTRA; i < message->fds.count; i++)
+        fd_list_add(&job.extra_fds, TAKE_FD(message->fds.fds[i]));
+
+    struct error err = {0};
+    int r = run_job(&job, &message->payload, &err);
+    fd_list_close(&job.extra_fds);
+    send_answer(&job, r, &err);
+
+    json_object_put(job.result);
+    json_object_put(job.details);
+    policy_free(&job.policy);
+    free(job.workspace.source);
+    free(job.workspace.store_path);
+    free(job.home);
+    free(job.state_dir);
+    message_free(message);
+    free(message);
+    if (monotonic_ms() - started_ms > TRIM_AFTER_JOB_MS)
+        malloc_trim(0);
+    return NULL;
+}
+
+/* A job that cannot start is dropped; the daemon reads that from the end of its socket. */
+static void start_job(struct message *message)
+{
+    pthread_t thread;
+    int r = message->type == WORKER_JOB && message->fds.count >= JOB_FD_EXTRA ? 0 : EBADMSG;
+    if (r == 0)
+        r = pthread_create(&thread, NULL, job_thread, message);
+    if (r == 0) {
+        pthread_detach(thread);
+        return;
+    }
+    log_error("cannot start a job: %s", strerror(r));
+    message_free(message);
+    free(message);
+}
+
+int main(void)
+{
+    /* The worker holds descriptors that its own user could not open. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || git_libgit2_init() < 0) {
+        log_error("cannot initialise the worker");
+        return EXIT_FAILURE;
+    }
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    umask(0);
+
+    for (;;) {
+        struct message *message = xcalloc(1, sizeof(*message));
+        int r = message_receive(WORKER_SOCKET_FD, message);
+        if (r > 0) {
+            start_job(message);
+            continue;
+        }
+        free(message);
+        if (r < 0)
+            log_error("cannot read a job: %s", strerror(-r));
+        /* Other threads may be in the middle of a job, so no exit handler may run. */
+        if (r != -EMFILE)
+            _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+    }
+}
