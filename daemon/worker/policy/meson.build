@@ -1,0 +1,1 @@
+policy_jobs_dep = disabler()

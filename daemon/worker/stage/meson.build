@@ -1,0 +1,1 @@
+stage_jobs_dep = disabler()
