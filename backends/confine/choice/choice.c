@@ -1,0 +1,271 @@
+/* Picks the pair of backend and mode for a request, or explains why there is none. Pure. */
+#include "backends/confine/choice/features.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+/* The strongest first. */
+static const enum backend_id ranking[] = {BACKEND_NATIVE, BACKEND_BWRAP, BACKEND_CONTAINER, BACKEND_LANDLOCK,
+                                          BACKEND_HOST};
+
+static const struct feature forbidden = {
+    .reason = "the administrator has switched this backend off",
+    .hint = "the allowed backends are listed in sandboxd.conf",
+};
+static const struct feature no_image = {
+    .reason = "the policy names no image",
+    .hint = "name one with --image IMAGE, or container.image in the policy",
+};
+static const struct feature cannot_publish = {
+    .reason = "it has no private loopback to publish ports from",
+    .hint = "drop network.publish, or set network.mode to \"host\"",
+};
+
+static bool has_resource_limits(const struct policy *policy)
+{
+    return policy->limits.memory_bytes != NO_LIMIT || policy->limits.processes != NO_LIMIT ||
+           policy->limits.cpu_ms != NO_LIMIT;
+}
+
+/* Why a run of this backend would not be audited as enforced in `dimension`, or NULL. */
+static const char *expected_gap(const struct host_features *features, const struct policy *policy,
+                                enum backend_id backend, enum dimension dimension)
+{
+    if (backend == BACKEND_HOST)
+        return "it confines nothing";
+    if (dimension == DIMENSION_RESOURCES && !features->mechanisms[MECHANISM_CGROUP].available)
+        return has_resource_limits(policy)
+                   ? "with no delegated cgroup, limits hold for each process and not for the run"
+                   : features->mechanisms[MECHANISM_CGROUP].reason;
+    if (dimension == DIMENSION_PROCESS && backend == BACKEND_LANDLOCK)
+        return "with no pid namespace, other processes and their command lines are visible";
+    if (dimension == DIMENSION_PROCESS && !features->mechanisms[MECHANISM_SECCOMP].available)
+        return features->mechanisms[MECHANISM_SECCOMP].reason;
+    return NULL;
+}
+
+static const char *unmet(const struct host_features *features, const struct policy *policy, enum backend_id backend,
+                         enum dimension dimension)
+{
+    /* A policy that asks for the host's network has asked for none of it to be confined. */
+    if (policy->require[dimension] != REQUIRE_REQUIRED ||
+        (dimension == DIMENSION_NETWORK && policy->network == NETWORK_HOST))
+        return NULL;
+    return expected_gap(features, policy, backend, dimension);
+}
+
+static bool meets_policy(const struct host_features *features, const struct policy *policy, enum backend_id backend)
+{
+    for (int dimension = 0; dimension < DIMENSION_COUNT; dimension++)
+        if (unmet(features, policy, backend, dimension))
+            return false;
+    return true;
+}
+
+static bool demands_nothing(const struct policy *policy)
+{
+    for (int dimension = 0; dimension < DIMENSION_COUNT; dimension++)
+        if (policy->require[dimension] != REQUIRE_OFF)
+            return false;
+    return true;
+}
+
+/* Why the pair cannot serve this request, whatever it requires; `reason` is NULL when it can. */
+static struct feature request_obstacle(const struct host_features *features, const struct choice_request *request,
+                                       enum backend_id backend, enum stage_mode mode)
+{
+    const struct policy *policy = request->policy;
+    const struct feature *obstacle = pair_obstacle(features, backend, mode);
+    if (obstacle)
+        return *obstacle;
+    if (!(request->allowed_backends & 1U << backend))
+        return forbidden;
+    if (backend == BACKEND_CONTAINER && !policy->container_image)
+        return no_image;
+    if (backend == BACKEND_LANDLOCK && policy->publish_count > 0 && policy->network != NETWORK_HOST)
+        return cannot_publish;
+    if (mode == MODE_OVERLAY || mode == MODE_TMPFS)
+        return (struct feature){.reason = (char *)request->overlay_obstacle};
+    return (struct feature){0};
+}
+
+static enum stage_mode mode_for(const struct host_features *features, const struct choice_request *request,
+                                enum backend_id backend)
+{
+    if (request->mode != MODE_AUTO)
+        return request->mode;
+    return request_obstacle(features, request, backend, MODE_OVERLAY).reason ? MODE_COPY : MODE_OVERLAY;
+}
+
+static bool can_serve(const struct host_features *features, const struct choice_request *request,
+                      enum backend_id backend)
+{
+    return !request_obstacle(features, request, backend, mode_for(features, request, backend)).reason;
+}
+
+/* Appends "native (overlay, copy), bwrap (copy)": the pairs that can serve the request, or only those of them that
+ * meet its policy. Returns whether there were any. */
+static bool append_pairs(struct buffer *out, const struct host_features *features, const struct choice_request *request,
+                         bool meeting_policy)
+{
+    bool any = false;
+    for (size_t i = 0; i < ARRAY_SIZE(ranking); i++) {
+        if (meeting_policy && !meets_policy(features, request->policy, ranking[i]))
+            continue;
+        cleanup_strv struct strv modes = {0};
+        for (int mode = MODE_OVERLAY; mode < MODE_COUNT; mode++)
+            if (!request_obstacle(features, request, ranking[i], mode).reason)
+                strv_add(&modes, stage_mode_names[mode]);
+        if (modes.count == 0)
+            continue;
+        cleanup_free char *joined = strv_join(&modes, ", ");
+        buffer_printf(out, "%s%s (%s)", any ? ", " : "", backend_names[ranking[i]], joined);
+        any = true;
+    }
+    return any;
+}
+
+/* The strongest pair that serves the policy, whatever the request named, as options; NULL if there is none. */
+static char *best_options(const struct host_features *features, const struct choice_request *request)
+{
+    struct choice_request open = *request;
+    open.mode = MODE_AUTO;
+    for (size_t i = 0; i < ARRAY_SIZE(ranking); i++)
+        if (ranking[i] != BACKEND_HOST && can_serve(features, &open, ranking[i]) &&
+            meets_policy(features, request->policy, ranking[i]))
+            return xasprintf("--backend %s --mode %s", backend_names[ranking[i]],
+                             stage_mode_names[mode_for(features, &open, ranking[i])]);
+    return NULL;
+}
+
+static int refuse_pair(const struct host_features *features, const struct choice_request *request,
+                       enum backend_id backend, struct error *err)
+{
+    enum stage_mode mode = mode_for(features, request, backend);
+    struct feature obstacle = request_obstacle(features, request, backend, mode);
+
+    cleanup_buffer struct buffer message = {0};
+    if (request->backend == BACKEND_AUTO)
+        buffer_printf(&message, "no backend can run mode %s here", stage_mode_names[mode]);
+    else if (request->mode == MODE_AUTO || backend_obstacle(features, backend))
+        buffer_printf(&message, "backend %s is unavailable", backend_names[backend]);
+    else
+        buffer_printf(&message, "backend %s cannot run mode %s", backend_names[backend], stage_mode_names[mode]);
+    buffer_printf(&message, ": %s. Pairs that can work: ", obstacle.reason);
+    if (!append_pairs(&message, features, request, false))
+        buffer_append_string(&message, "none");
+
+    int r = error_raise(err, ERROR_UNAVAILABLE, "%s", buffer_string(&message));
+    cleanup_free char *options = best_options(features, request);
+    if (options && obstacle.hint)
+        error_hint(err, "%s; or use %s", obstacle.hint, options);
+    else if (options)
+        error_hint(err, "use %s", options);
+    else if (obstacle.hint)
+        error_hint(err, "%s", obstacle.hint);
+    return r;
+}
+
+/* The options, and the same as a policy, that make `backend` acceptable. */
+static char *accepting_options(const struct host_features *features, const struct policy *policy,
+                               enum backend_id backend)
+{
+    if (backend == BACKEND_HOST)
+        return xstrdup("run unconfined with --backend host --policy none");
+
+    cleanup_buffer struct buffer options = {0};
+    cleanup_buffer struct buffer json = {0};
+    for (int dimension = 0; dimension < DIMENSION_COUNT; dimension++) {
+        if (!unmet(features, policy, backend, dimension))
+            continue;
+        buffer_printf(&options, " --require %s=preferred", dimension_names[dimension]);
+        buffer_printf(&json, "%s\"%s\": \"preferred\"", json.size ? ", " : "", dimension_names[dimension]);
+    }
+    return xasprintf("accept backend %s with%s (in a policy: {\"require\": {%s}})", backend_names[backend],
+                     buffer_string(&options), buffer_string(&json));
+}
+
+static int refuse_policy(const struct host_features *features, const struct choice_request *request,
+                         enum backend_id backend, struct error *err)
+{
+    cleanup_strv struct strv dimensions = {0};
+    cleanup_strv struct strv gaps = {0};
+    for (int dimension = 0; dimension < DIMENSION_COUNT; dimension++) {
+        const char *gap = unmet(features, request->policy, backend, dimension);
+        if (gap)
+            strv_add(&dimensions, dimension_names[dimension]);
+        if (gap && !strv_contains(&gaps, gap))
+            strv_add(&gaps, gap);
+    }
+    cleanup_free char *required = strv_join(&dimensions, ", ");
+    cleanup_free char *why = strv_join(&gaps, "; ");
+
+    cleanup_buffer struct buffer message = {0};
+    buffer_printf(&message, "the policy requires confinement of %s, which backend %s%s cannot enforce: %s. ", required,
+                  backend_names[backend], request->backend == BACKEND_AUTO ? ", the strongest here," : "", why);
+    cleanup_buffer struct buffer pairs = {0};
+    const struct feature *native = backend_obstacle(features, BACKEND_NATIVE);
+    if (append_pairs(&pairs, features, request, true))
+        buffer_printf(&message, "Pairs that can: %s", buffer_string(&pairs));
+    else if (native)
+        buffer_printf(&message, "Backend native could, but %s", native->reason);
+    else
+        buffer_append_string(&message, "No backend on this host can");
+
+    int r = error_raise(err, ERROR_UNAVAILABLE, "%s", buffer_string(&message));
+    cleanup_free char *accept = accepting_options(features, request->policy, backend);
+    cleanup_free char *options = best_options(features, request);
+    error_hint(err, "%s; or %s%s", accept, options ? "use " : "see what is missing with 'sbxctl doctor'",
+               options ? options : "");
+    return r;
+}
+
+static int refuse_host(const struct host_features *features, struct error *err)
+{
+    const struct feature *native = backend_obstacle(features, BACKEND_NATIVE);
+    int r = error_raise(err, ERROR_UNAVAILABLE,
+                        "only backend host can run here, and it confines nothing, so it is not picked for a policy "
+                        "that prefers confinement%s%s",
+                        native ? ". Backend native is unavailable: " : "", native ? native->reason : "");
+    error_hint(err, "run unconfined with --backend host; or see what is missing with 'sbxctl doctor'");
+    return r;
+}
+
+static int pick_backend(const struct host_features *features, const struct choice_request *request,
+                        enum backend_id *ret, struct error *err)
+{
+    enum backend_id strongest = BACKEND_AUTO;
+    for (size_t i = 0; i < ARRAY_SIZE(ranking); i++) {
+        enum backend_id backend = ranking[i];
+        if (!can_serve(features, request, backend))
+            continue;
+        if (strongest == BACKEND_AUTO)
+            strongest = backend;
+        if (backend == BACKEND_HOST ? demands_nothing(request->policy)
+                                    : meets_policy(features, request->policy, backend)) {
+            *ret = backend;
+            return 0;
+        }
+    }
+    if (strongest == BACKEND_AUTO)
+        return refuse_pair(features, request, BACKEND_NATIVE, err);
+    if (meets_policy(features, request->policy, strongest))
+        return refuse_host(features, err);
+    return refuse_policy(features, request, strongest, err);
+}
+
+int choice_make(const struct host_features *features, const struct choice_request *request, struct choice *ret,
+                struct error *err)
+{
+    enum backend_id backend = request->backend;
+    if (backend == BACKEND_AUTO) {
+        int r = pick_backend(features, request, &backend, err);
+        if (r < 0)
+            return r;
+    } else if (!can_serve(features, request, backend)) {
+        return refuse_pair(features, request, backend, err);
+    } else if (!meets_policy(features, request->policy, backend)) {
+        return refuse_policy(features, request, backend, err);
+    }
+    *ret = (struct choice){.backend = backend, .mode = mode_for(features, request, backend)};
+    return 0;
+}
