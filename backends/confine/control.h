@@ -65,3 +65,6 @@ void ready_free(struct ready *ready);
 
 void outcome_encode(const struct outcome *outcome, struct buffer *out);
 void outcome_decode(struct record *record, struct outcome *out);
+
+/* Sends EVENT_FAILED. A peer that is gone needs no answer, so this cannot fail. */
+void failure_send(int socket_fd, const struct error *err);

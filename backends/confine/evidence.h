@@ -26,3 +26,18 @@ struct evidence {
 };
 
 void evidence_free(struct evidence *evidence);
+
+/* Each replaces a fact of the same dimension and name. */
+void evidence_set_bool(struct evidence *evidence, enum dimension dimension, const char *name, bool value);
+void evidence_set_int(struct evidence *evidence, enum dimension dimension, const char *name, int64_t value);
+void evidence_set_text(struct evidence *evidence, enum dimension dimension, const char *name, const char *value);
+void evidence_set_list(struct evidence *evidence, enum dimension dimension, const char *name, const struct strv *value);
+/* Adds to a list, which need not exist yet. */
+void evidence_append(struct evidence *evidence, enum dimension dimension, const char *name, const char *item);
+
+/* NULL when nothing of that name was read back. */
+const struct fact *evidence_find(const struct evidence *evidence, enum dimension dimension, const char *name);
+
+void evidence_encode(const struct evidence *evidence, struct buffer *out);
+/* Adds to what `out` holds. */
+void evidence_decode(struct record *record, struct evidence *out);

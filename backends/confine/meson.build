@@ -1,2 +1,26 @@
-confine_spec_dep = declare_dependency(dependencies: [sys_dep])
-confine_dep = declare_dependency(dependencies: [sys_dep])
+# What the daemon links: plans, messages and verdicts. Nothing here builds a sandbox.
+confine_spec_lib = static_library(
+  'confine_spec',
+  files('audit.c', 'control.c', 'evidence.c', 'layout.c', 'plan.c'),
+  dependencies: [sys_dep, view_dep],
+)
+confine_spec_core_dep = declare_dependency(link_with: confine_spec_lib, dependencies: [sys_dep, view_dep])
+confine_spec_dep = confine_spec_core_dep
+choice_dep = declare_dependency() # subdir('choice')
+confine_spec_dep = declare_dependency(dependencies: [confine_spec_core_dep, choice_dep])
+
+# Each directory sets NAME_sources. They make one library, because init and its backends call each other.
+confine_extra_deps = []
+subdir('shell')
+subdir('file_call')
+subdir('bwrap')
+subdir('landlock')
+subdir('container')
+subdir('host')
+confine_deps = [confine_spec_dep, mask_set_dep, libseccomp, threads] + confine_extra_deps
+confine_lib = static_library(
+  'confine',
+  shell_sources + file_call_sources + bwrap_sources + landlock_sources + container_sources + host_sources,
+  dependencies: confine_deps,
+)
+confine_dep = declare_dependency(link_with: confine_lib, dependencies: confine_deps)

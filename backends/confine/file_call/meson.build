@@ -1,0 +1,1 @@
+file_call_sources = files()

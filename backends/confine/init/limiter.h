@@ -1,0 +1,31 @@
+/* Holds a run to its memory, process and CPU limits: by a cgroup of its own where one is delegated, else by rlimits
+ * and by sampling the process tree. Init stays outside the limits. */
+#pragma once
+
+#include "backends/confine/control.h"
+
+#define LIMITER_SAMPLE_MS 25
+
+struct limiter {
+    struct resource_limits limits;
+    int cgroup_fd; /* the run's cgroup, or -1 */
+    int procs_fd;  /* its cgroup.procs, opened while init had the right */
+    int64_t other_tasks; /* the caller's threads outside the run, which RLIMIT_NPROC counts too */
+    /* What had been counted at the last limiter_restart(). */
+    int64_t base_cpu_ms;
+    int64_t base_oom_kills;
+    int64_t base_fork_failures;
+};
+
+/* In init, before it gives up the launcher's credentials. `cgroup` may be NULL. */
+void limiter_prepare(struct limiter *limiter, const struct resource_limits *limits, const char *cgroup, uid_t uid);
+/* In the command's process: puts it under the limits, and reads them back. */
+int limiter_enter(struct limiter *limiter, struct evidence *evidence, struct error *err);
+/* Whether limiter_check() has anything to look at. */
+bool limiter_is_active(const struct limiter *limiter);
+/* The limit that the run has hit, if any. */
+enum limit_hit limiter_check(const struct limiter *limiter);
+/* Forgets the CPU time and the hits so far: a shell's next command starts afresh. */
+void limiter_restart(struct limiter *limiter);
+/* The CPU time of every process of the run so far, ended or not. Reads /proc when there is no cgroup. */
+int64_t limiter_cpu_ms(const struct limiter *limiter);

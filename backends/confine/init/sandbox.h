@@ -1,0 +1,90 @@
+/* One sandbox as its init sees it, and the table that backends plug into.
+ *
+ *     sandbox_load()   takes the plan and the descriptors out of a LAUNCH_RUN
+ *     sandbox_run()    backend->prepare; the terminal and the environment; forks the command's process, which takes
+ *                      its streams, directory and limits, calls backend->confine and reads back the evidence;
+ *                      EVENT_READY; supervision (supervise.h); EVENT_EXITED; exit
+ *
+ * Init starts with the launcher's credentials, and is the caller from the end of `prepare` on. It is pid 1 of the
+ * sandbox, or else a subreaper. */
+#pragma once
+
+#include "backends/confine/control.h"
+#include "backends/confine/init/host_facts.h"
+#include "backends/confine/init/limiter.h"
+#include "backends/confine/plan.h"
+
+#define SANDBOX_STREAMS 3
+#define COMMAND_EXTRA_FDS 8
+
+struct sandbox;
+
+/* What the command's process becomes. */
+struct command {
+    struct strv argv;
+    struct strv env;
+    bool is_script; /* "bash", else "sh", from the command's PATH goes in front of `argv` */
+    /* Inherited besides the three streams: `fd` appears as `number`. Init closes its copies after the fork. */
+    struct {
+        int fd;
+        int number;
+    } extra[COMMAND_EXTRA_FDS];
+    size_t extra_count;
+};
+
+struct backend {
+    /* In init. Builds the sandbox, sets `paths` where they differ, and becomes the caller (privilege.h). A backend
+     * that starts another init inside its sandbox hands the control socket on and does not return. */
+    int (*prepare)(struct sandbox *sandbox, struct error *err);
+    /* The rest may be NULL. */
+    /* In the command's process: the last steps of confinement. Descriptors added to `for_init` arrive in
+     * sandbox->from_command. Facts and warnings go into sandbox->ready. */
+    int (*confine)(struct sandbox *sandbox, struct fd_list *for_init, struct error *err);
+    /* In init, once the command's process is confined and before EVENT_READY. */
+    int (*confined)(struct sandbox *sandbox, struct error *err);
+    /* In init, once no process is left and before EVENT_EXITED. */
+    void (*finish)(struct sandbox *sandbox, struct outcome *outcome);
+};
+
+/* NULL for a backend that this system does not have. */
+const struct backend *backend_for_plan(const struct plan *plan);
+
+struct sandbox {
+    struct plan plan;
+    struct view view; /* empty for PLAN_ESCALATED */
+    const struct backend *backend;
+    void *backend_data;
+
+    /* From the launcher. */
+    struct host_facts host;
+    const char *state_dir;
+    const char *cgroup; /* the directory that this run's cgroup may take, or NULL */
+    int lifeline_fd;    /* becomes readable when the launcher is gone; or -1 */
+
+    int control_fd;
+    int streams[SANDBOX_STREAMS]; /* init closes them after the fork */
+    struct fd_list handles;       /* the session if the plan joins, else the memory store's handle if there is one */
+
+    /* As the command sees them. sandbox_load() sets the source's own path, plan.home and "/tmp". */
+    struct {
+        char *source;
+        char *home;
+        char *tmp;
+    } paths;
+    struct strv writable; /* the mount points that are meant to be writable; the evidence names any other */
+    int rename_fd;        /* the listener of seccomp_filter_install(), if directories need help to be renamed */
+
+    struct limiter limiter;
+    struct ready ready;
+    struct command command;
+    pid_t command_pid;
+    struct fd_list from_command;
+};
+
+void sandbox_init(struct sandbox *sandbox);
+/* Takes the descriptors out of `request`. Reads `host`, unless that is set already. */
+int sandbox_load(struct sandbox *sandbox, struct message *request, struct error *err);
+/* Runs sandbox->backend to the end. Expects EVENT_SPAWNED to have been sent. */
+_Noreturn void sandbox_run(struct sandbox *sandbox);
+/* Sends EVENT_FAILED and exits. */
+_Noreturn void sandbox_fail(struct sandbox *sandbox, const struct error *err);

@@ -1,0 +1,25 @@
+/* Becoming the caller and giving up capabilities. Every drop is read back before it counts. */
+#pragma once
+
+#include "backends/sys/credentials.h"
+
+struct capabilities {
+    uint64_t effective;
+    uint64_t permitted;
+    uint64_t inheritable;
+};
+
+int capabilities_read(struct capabilities *ret);
+bool capability_is_effective(int capability);
+/* Switches all permitted capabilities on or off. */
+int capabilities_switch(bool on);
+
+/* Takes the caller's groups, gid and uid, but keeps the permitted capabilities, switched off unless the caller is
+ * root. A process that may not change its ids must have the caller's uid already, and keeps its own groups. */
+int privilege_assume(const struct credentials *caller, struct error *err);
+/* Empties the bounding set, where the process may. The other sets stay as they are. */
+int privilege_drop_bounding_set(struct error *err);
+/* Empties every capability set for good, also for root. */
+int privilege_drop_capabilities(struct error *err);
+/* Becomes the caller as a login would: only root keeps capabilities. For whatever runs unconfined. */
+int privilege_become(const struct credentials *caller, struct error *err);

@@ -1,0 +1,39 @@
+/* The processes that /proc shows, and who descends from whom. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "protocol/base/cleanup.h"
+
+struct process {
+    pid_t pid;
+    pid_t parent;
+    pid_t group;
+    pid_t session;
+    uid_t uid; /* who owns its directory in /proc */
+    bool zombie;
+    int64_t threads;
+    int64_t started; /* in clock ticks since boot */
+    int64_t cpu_ms;  /* its own, and that of the children it has waited for */
+    int64_t rss_bytes;
+};
+
+/* Sorted by pid; zero-initialised is empty. */
+struct process_list {
+    struct process *items;
+    size_t count;
+    size_t capacity;
+};
+
+int process_list_all(struct process_list *out);
+/* Everything beneath `ancestor`, without it. */
+int process_list_descendants(pid_t ancestor, struct process_list *out);
+const struct process *process_list_find(const struct process_list *list, pid_t pid);
+void process_list_free(struct process_list *list);
+
+/* Signals the process, unless its pid has passed to another since it was listed. */
+void process_signal(const struct process *process, int signal);
+
+#define cleanup_process_list CLEANUP(process_list_free)
