@@ -9,6 +9,12 @@
 #define POLICY_HASH_CHARS 64
 #define NO_LIMIT 0
 
+#define LIMIT_POLICY_LIST 10000 /* globs or hosts in one list */
+#define LIMIT_POLICY_PATHS 256  /* in `read`, `write` or `hide`: each may cost a mount */
+#define LIMIT_POLICY_PORTS 64
+#define LIMIT_POLICY_ITEM_BYTES 4095
+#define LIMIT_POLICY_BYTES (1024L * 1024) /* of all its strings together */
+
 enum dimension {
     DIMENSION_FILESYSTEM,
     DIMENSION_PROCESS,
@@ -54,6 +60,8 @@ extern const char *const dimension_names[];
 extern const char *const requirement_names[];
 extern const char *const network_mode_names[];
 extern const char *const mask_mode_names[];
+extern const char *const home_mode_names[];
+extern const char *const preset_names[];
 
 struct mask_rule {
     char *pattern;
@@ -101,3 +109,8 @@ struct policy {
 };
 
 void policy_free(struct policy *policy);
+
+/* Whether every dimension is REQUIRE_OFF. */
+bool policy_demands_nothing(const struct policy *policy);
+
+#define cleanup_policy CLEANUP(policy_free)

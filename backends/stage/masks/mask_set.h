@@ -12,22 +12,30 @@ struct mask {
     char *path;          /* relative to the source */
     enum mask_mode mode; /* filesystem.protect gives MASK_READONLY */
     mode_t file_mode;    /* st_mode of the real entry */
+    int64_t stamp;       /* changes when the stand-in or a mirrored parent would, and with it the set's encoding */
 };
 
-/* Sorted by path; zero-initialised is empty. */
+/* Sorted by path; zero-initialised is empty. Masks lie beneath one another only under MASK_READONLY. */
 struct mask_set {
     struct mask *items;
     size_t count;
     size_t capacity;
 };
 
-/* The mask on `path` or on a directory above it, or NULL. */
+/* Copies the path. mask_set_sort() must follow unless the paths came in order. */
+void mask_set_add(struct mask_set *set, const struct mask *mask);
+void mask_set_sort(struct mask_set *set);
+struct mask_set mask_set_copy(const struct mask_set *set);
+
+/* The mask on `path` or on a directory above it, or NULL. One that conceals wins over MASK_READONLY. */
 const struct mask *mask_set_find(const struct mask_set *set, const char *path);
 /* A mask strictly beneath `directory`, or NULL. */
 const struct mask *mask_set_find_beneath(const struct mask_set *set, const char *directory);
 void mask_set_encode(const struct mask_set *set, struct buffer *out);
 void mask_set_decode(struct record *record, struct mask_set *out);
 void mask_set_free(struct mask_set *set);
+
+#define cleanup_mask_set CLEANUP(mask_set_free)
 
 /* Fills the empty directory `layer_fd` with an overlay layer that, laid over the source, gives every mask but
  * MASK_READONLY: whiteouts, stand-ins, and parents that mirror the source's. */

@@ -1,0 +1,9 @@
+/* The variables that send a command's tools to the allow-list proxy. */
+#pragma once
+
+#include <stdint.h>
+
+#include "protocol/base/strv.h"
+
+/* Points the proxy variables of `env` at 127.0.0.1:`port`. Leaves no_proxy alone: environment_build() sets it. */
+void proxy_env_set(struct strv *env, uint16_t port);
