@@ -6,7 +6,7 @@ confine_spec_lib = static_library(
 )
 confine_spec_core_dep = declare_dependency(link_with: confine_spec_lib, dependencies: [sys_dep, view_dep])
 confine_spec_dep = confine_spec_core_dep
-choice_dep = declare_dependency() # subdir('choice')
+subdir('choice')
 confine_spec_dep = declare_dependency(dependencies: [confine_spec_core_dep, choice_dep])
 
 # Each directory sets NAME_sources. They make one library, because init and its backends call each other.

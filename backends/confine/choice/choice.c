@@ -1,5 +1,5 @@
 /* Picks the pair of backend and mode for a request, or explains why there is none. Pure. */
-#include "backends/confine/choice/features.h"
+#include "backends/confine/choice/pairs.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -32,10 +32,9 @@ static const char *expected_gap(const struct host_features *features, const stru
 {
     if (backend == BACKEND_HOST)
         return "it confines nothing";
-    if (dimension == DIMENSION_RESOURCES && !features->mechanisms[MECHANISM_CGROUP].available)
-        return has_resource_limits(policy)
-                   ? "with no delegated cgroup, limits hold for each process and not for the run"
-                   : features->mechanisms[MECHANISM_CGROUP].reason;
+    if (dimension == DIMENSION_RESOURCES && has_resource_limits(policy) &&
+        !features->mechanisms[MECHANISM_CGROUP].available)
+        return "with no delegated cgroup, limits hold for each process and their sum is only sampled";
     if (dimension == DIMENSION_PROCESS && backend == BACKEND_LANDLOCK)
         return "with no pid namespace, other processes and their command lines are visible";
     if (dimension == DIMENSION_PROCESS && !features->mechanisms[MECHANISM_SECCOMP].available)

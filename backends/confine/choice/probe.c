@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "backends/confine/choice/experiments.h"
-#include "backends/confine/choice/features.h"
+#include "backends/confine/choice/pairs.h"
 #include "backends/confine/choice/programs.h"
 #include "backends/confine/choice/trial.h"
 #include "protocol/base/alloc.h"

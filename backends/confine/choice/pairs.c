@@ -1,5 +1,5 @@
 /* The table of pairs: which backends and modes follow from the mechanisms that a host has. Pure. */
-#include "backends/confine/choice/features.h"
+#include "backends/confine/choice/pairs.h"
 
 #include "protocol/base/alloc.h"
 
