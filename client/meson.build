@@ -1,1 +1,2 @@
-sbxctl_program = disabler()
+subdir('lib')
+subdir('sbxctl')

@@ -1,0 +1,260 @@
+/* The daemon's lock on its state is what keeps it single. Clients take turns through STATE/start.lock only so that a
+ * crowd of them starts one process, and keep in that file the socket of the daemon last started: a client with
+ * another XDG_RUNTIME_DIR (cron, ssh) could not find it otherwise. */
+#include "client/lib/start.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <sysexits.h>
+
+#include "client/lib/locate.h"
+#include "client/lib/spawn.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/strv.h"
+#include "protocol/base/text.h"
+#include "protocol/limits.h"
+
+#define DEFAULT_IDLE_EXIT "10m"
+#define START_TIMEOUT_MS 60000 /* recovery of a large apply comes before the socket */
+#define HANDOVER_TIMEOUT_MS 10000
+#define HANDOVER_INTERVAL_MS 100
+#define CONNECT_INTERVAL_MS 2
+#define LOG_NAME "sandboxd.log"
+#define LOG_ROTATE_BYTES MIB_BYTES
+#define LAST_WORDS_BYTES 700
+
+struct start {
+    struct user_paths paths;
+    int64_t deadline_ms;
+    int state_fd;
+    int lock_fd;
+    int log_fd;
+    off_t log_offset; /* where the words of the latest attempt begin */
+};
+
+static void start_free(struct start *start)
+{
+    user_paths_free(&start->paths);
+    fd_close(&start->state_fd);
+    fd_close(&start->lock_fd);
+    fd_close(&start->log_fd);
+}
+
+/* A request carries the whole environment, so it goes to nobody else's socket. */
+static int connect_own(const char *path)
+{
+    cleanup_fd int fd = socket_connect(path);
+    if (fd < 0)
+        return fd;
+    struct ucred peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
+        return -errno;
+    return peer.uid == geteuid() ? TAKE_FD(fd) : -EACCES;
+}
+
+static int open_state(struct start *start, struct error *err)
+{
+    cleanup_free char *path = xasprintf("%s/", start->paths.state_dir);
+    int failure = 0;
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(path, 0700) < 0 && errno != EEXIST && failure == 0)
+            failure = -errno;
+        *slash = '/';
+    }
+    start->state_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (start->state_fd >= 0) {
+        failure = 0;
+        start->lock_fd = openat(start->state_fd, "start.lock", O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    }
+    if (start->lock_fd >= 0)
+        return 0;
+    int r = error_set(err, failure ? failure : -errno, "cannot write the state directory %s", start->paths.state_dir);
+    error_hint(err, "set XDG_STATE_HOME to a directory that you can write");
+    return r;
+}
+
+/* A holder that was stopped with Ctrl-Z must not block the rest, so the wait ends when a daemon answers. */
+static int connect_or_take_turn(const struct start *start)
+{
+    for (;;) {
+        bool may_go = flock(start->lock_fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+        int fd = connect_own(start->paths.socket);
+        if (fd >= 0 || may_go || monotonic_ms() > start->deadline_ms - START_TIMEOUT_MS / 2)
+            return fd;
+        poll(NULL, 0, 5 * CONNECT_INTERVAL_MS);
+    }
+}
+
+static int connect_recorded(struct start *start)
+{
+    char path[PATH_MAX] = "";
+    if (pread(start->lock_fd, path, sizeof(path) - 1, 0) <= 0)
+        return -ENOENT;
+    int fd = connect_own(path);
+    if (fd >= 0) {
+        free(start->paths.socket);
+        start->paths.socket = xstrdup(path);
+    }
+    return fd;
+}
+
+static int open_log(struct start *start, struct error *err)
+{
+    struct stat status;
+    if (fstatat(start->state_fd, LOG_NAME, &status, 0) == 0 && status.st_size > LOG_ROTATE_BYTES)
+        renameat(start->state_fd, LOG_NAME, start->state_fd, LOG_NAME ".1");
+    start->log_fd = openat(start->state_fd, LOG_NAME, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    return start->log_fd < 0 ? error_set(err, -errno, "cannot open %s/" LOG_NAME, start->paths.state_dir) : 0;
+}
+
+static int spawn_daemon(const struct start *start, const char *program)
+{
+    const char *idle_exit = secure_getenv("SANDBOXD_IDLE_EXIT");
+    const char *config = start->paths.config;
+    const char *argv[] = {
+        program,
+        "--socket",
+        start->paths.socket,
+        "--state-dir",
+        start->paths.state_dir,
+        "--idle-exit",
+        idle_exit && *idle_exit ? idle_exit : DEFAULT_IDLE_EXIT,
+        config && access(config, F_OK) == 0 ? "--config" : NULL,
+        config,
+        NULL,
+    };
+
+    /* What a service manager told the client is not meant for the daemon. */
+    cleanup_strv struct strv env = {0};
+    for (char **entry = environ; entry && *entry; entry++)
+        if (!string_starts_with(*entry, "LISTEN_") && !string_starts_with(*entry, "WATCHDOG_") &&
+            !string_starts_with(*entry, "NOTIFY_SOCKET=") && !string_starts_with(*entry, "JOURNAL_STREAM="))
+            strv_add(&env, *entry);
+    return spawn_detached((char *const *)argv, env.items, start->log_fd);
+}
+
+/* Returns a connected socket; -ECHILD, with its wait status, if the daemon ended first; or -ETIMEDOUT. */
+static int await_daemon(const struct start *start, int watch_fd, int *ret_status)
+{
+    while (monotonic_ms() < start->deadline_ms) {
+        bool ended = poll(&(struct pollfd){.fd = watch_fd, .events = POLLIN}, 1, CONNECT_INTERVAL_MS) > 0;
+        int fd = connect_own(start->paths.socket);
+        if (fd >= 0)
+            return fd;
+        if (ended) {
+            if (TEMP_FAILURE_RETRY(read(watch_fd, ret_status, sizeof(*ret_status))) != sizeof(*ret_status))
+                *ret_status = W_EXITCODE(EX_OSERR, 0);
+            return -ECHILD;
+        }
+    }
+    return -ETIMEDOUT;
+}
+
+static void append_last_words(const struct start *start, struct buffer *out)
+{
+    char words[LAST_WORDS_BYTES + 1] = "";
+    off_t from = MAX(start->log_offset, lseek(start->log_fd, 0, SEEK_END) - LAST_WORDS_BYTES);
+    if (pread(start->log_fd, words, LAST_WORDS_BYTES, from) <= 0)
+        return;
+    const char *separator = ": ";
+    for (char *rest = NULL, *line = strtok_r(words, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        buffer_printf(out, "%s%s", separator, line);
+        separator = "; ";
+    }
+}
+
+static int explain_failure(const struct start *start, const char *program, int code, int status, struct error *err)
+{
+    cleanup_buffer struct buffer why = {0};
+    if (code == -ETIMEDOUT)
+        buffer_printf(&why, "did not answer within %d seconds", START_TIMEOUT_MS / 1000);
+    else if (WIFSIGNALED(status))
+        buffer_printf(&why, "was killed by signal %d", WTERMSIG(status));
+    else
+        buffer_printf(&why, "exited with status %d", WEXITSTATUS(status));
+    append_last_words(start, &why);
+    int r = error_raise(err, ERROR_UNAVAILABLE, "cannot start the daemon: %s %s", program, buffer_string(&why));
+    error_hint(err, "its log is %s/" LOG_NAME, start->paths.state_dir);
+    return r;
+}
+
+/* Either the last daemon is still on its way out, or the new one was idle before we reached it. */
+static bool is_worth_another_try(int status)
+{
+    return WIFEXITED(status) && (WEXITSTATUS(status) == EX_TEMPFAIL || WEXITSTATUS(status) == 0);
+}
+
+static int start_daemon(struct start *start, struct error *err)
+{
+    cleanup_free char *program = daemon_program_find();
+    if (!program) {
+        int r = error_raise(err, ERROR_UNAVAILABLE,
+                            "cannot start the daemon: sandboxd is not beside this program, in %s or on PATH",
+                            SANDBOXD_BINDIR);
+        error_hint(err, "install sandboxd, or name a running daemon's socket in SANDBOXD_SOCKET");
+        return r;
+    }
+
+    int64_t handover_deadline_ms = monotonic_ms() + HANDOVER_TIMEOUT_MS;
+    for (;;) {
+        start->log_offset = lseek(start->log_fd, 0, SEEK_END);
+        cleanup_fd int watch_fd = spawn_daemon(start, program);
+        if (watch_fd < 0)
+            return error_set(err, watch_fd, "cannot start %s", program);
+        int status = 0;
+        int fd = await_daemon(start, watch_fd, &status);
+        if (fd >= 0)
+            return fd;
+        if (fd != -ECHILD || !is_worth_another_try(status) || monotonic_ms() > handover_deadline_ms)
+            return explain_failure(start, program, fd, status, err);
+        poll(NULL, 0, HANDOVER_INTERVAL_MS);
+    }
+}
+
+static int connect_or_start(struct start *start, struct error *err)
+{
+    start->deadline_ms = monotonic_ms() + START_TIMEOUT_MS;
+    int r = open_state(start, err);
+    if (r < 0)
+        return r;
+    int fd = connect_or_take_turn(start);
+    if (fd < 0)
+        fd = connect_recorded(start);
+    if (fd >= 0)
+        return fd;
+
+    r = open_log(start, err);
+    if (r < 0)
+        return r;
+    fd = start_daemon(start, err);
+    if (fd >= 0 && ftruncate(start->lock_fd, 0) == 0)
+        write_all(start->lock_fd, start->paths.socket, strlen(start->paths.socket));
+    return fd;
+}
+
+int user_daemon_connect(bool may_start, char **ret_path, struct error *err)
+{
+    CLEANUP(start_free) struct start start = {.state_fd = -1, .lock_fd = -1, .log_fd = -1};
+    int r = user_paths_find(&start.paths, err);
+    if (r < 0)
+        return r;
+
+    int fd = connect_own(start.paths.socket);
+    if (fd < 0 && may_start) {
+        fd = connect_or_start(&start, err);
+    } else if (fd < 0) {
+        fd = error_raise(err, ERROR_UNAVAILABLE, "no daemon answers at %s: %s", start.paths.socket, strerror(-fd));
+        error_hint(err, "start sandboxd first");
+    }
+    if (fd >= 0)
+        *ret_path = TAKE_PTR(start.paths.socket);
+    return fd;
+}

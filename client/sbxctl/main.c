@@ -1,0 +1,73 @@
+/* sbxctl: reads the global options and hands over to a verb. */
+#include <fcntl.h>
+
+#include "client/sbxctl/options.h"
+#include "client/sbxctl/print.h"
+#include "client/sbxctl/target.h"
+#include "client/sbxctl/verbs.h"
+#include "protocol/base/text.h"
+
+const struct verb_group verb_groups[] = {
+    {"Policy and host", {&verb_mcp}},
+    {NULL},
+};
+
+static const struct verb *verb_find(const char *name)
+{
+    for (const struct verb_group *group = verb_groups; group->heading; group++)
+        for (const struct verb *const *verb = group->verbs; *verb; verb++)
+            if (string_equal((*verb)->name, name))
+                return *verb;
+    return NULL;
+}
+
+/* The socket must not land on a standard descriptor that the caller closed. */
+static void open_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            exit(EXIT_SANDBOX);
+}
+
+static int dispatch(struct cli *cli, char **argv)
+{
+    /* As with git, the place may be named before the verb. */
+    struct target early = {0};
+    cleanup_strv struct strv words = {0};
+    if (!OPTIONS_PARSE(cli, argv, OPERANDS(&words, 0, SIZE_MAX), TARGET_OPTIONS(&early)))
+        return cli->exit_code;
+    if (words.count == 0)
+        return cli_usage(cli, "no verb was given; to begin, try 'sbxctl run -- COMMAND'");
+    cli->directory = early.directory;
+    cli->workspace = early.workspace;
+
+    bool wants_help = string_equal(words.items[0], "help");
+    const char *name = words.items[wants_help];
+    char *help_argv[] = {"sbxctl", "--help", NULL};
+    if (!name)
+        return dispatch(cli, help_argv);
+    cli->verb = verb_find(name);
+    if (!cli->verb)
+        return cli_usage(cli, "unknown verb '%s'", name);
+    return cli->verb->main(cli, wants_help ? help_argv : words.items);
+}
+
+int main(int argc, char **argv)
+{
+    static char stderr_buffer[BUFSIZ];
+    if (argc < 1)
+        return EXIT_USAGE;
+    open_standard_descriptors();
+    setvbuf(stderr, stderr_buffer, _IOLBF, sizeof(stderr_buffer));
+
+    struct cli cli = {0};
+    int exit_code = dispatch(&cli, argv);
+    sbx_close(cli.sbx);
+
+    /* A patch cut short by a full disk must not pass for a whole one. */
+    if ((fflush(stdout) != 0 || ferror(stdout)) && exit_code == EXIT_SUCCESS) {
+        fprintf(stderr, "sbxctl: cannot write the output: %s\n", strerror(errno));
+        return cli.verb && cli.verb->runs_command ? EXIT_SANDBOX : EXIT_FAILURE;
+    }
+    return exit_code;
+}

@@ -1,0 +1,153 @@
+#include "client/sbxctl/print.h"
+
+#include <stdarg.h>
+
+#include "client/sbxctl/format.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+static enum colour_choice colour_choice;
+
+void print_choose_colour(enum colour_choice choice)
+{
+    colour_choice = choice;
+}
+
+bool print_is_terminal(FILE *out)
+{
+    static bool known[2];
+    static bool answer[2];
+    bool which = out == stderr;
+    if (!known[which])
+        answer[which] = isatty(fileno(out));
+    known[which] = true;
+    return answer[which];
+}
+
+bool print_has_colour(FILE *out)
+{
+    if (colour_choice != COLOUR_AUTO)
+        return colour_choice == COLOUR_ALWAYS;
+    if (!print_is_terminal(out))
+        return false;
+    const char *no_colour = getenv("NO_COLOR");
+    return !(no_colour && *no_colour) && !string_equal(getenv("TERM"), "dumb");
+}
+
+const char *print_style_code(FILE *out, enum style style)
+{
+    static const char *const codes[] = {
+        [PLAIN] = "\033[0m",  [BOLD] = "\033[1m",    [DIM] = "\033[2m",   [RED] = "\033[31m",
+        [GREEN] = "\033[32m", [YELLOW] = "\033[33m", [CYAN] = "\033[36m",
+    };
+    return print_has_colour(out) ? codes[style] : "";
+}
+
+static void print_escaped(FILE *out, enum style style, const char *data, size_t size, bool keep_layout)
+{
+    cleanup_buffer struct buffer text = {0};
+    if (style != PLAIN)
+        buffer_append_string(&text, print_style_code(out, style));
+    text_escape(&text, data, size, keep_layout);
+    if (style != PLAIN)
+        buffer_append_string(&text, print_style_code(out, PLAIN));
+    /* Keeps the order when both streams lead to one place. */
+    if (out == stderr)
+        fflush(stdout);
+    fputs(buffer_string(&text), out);
+}
+
+PRINTF_LIKE(3, 0) static void print_formatted(FILE *out, enum style style, const char *format, va_list args)
+{
+    cleanup_free char *text = NULL;
+    int size = vasprintf(&text, format, args);
+    if (size < 0)
+        out_of_memory();
+    print_escaped(out, style, text, (size_t)size, false);
+}
+
+void print(FILE *out, enum style style, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    print_formatted(out, style, format, args);
+    va_end(args);
+}
+
+void print_line(FILE *out, enum style style, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    print_formatted(out, style, format, args);
+    va_end(args);
+    print_newline(out);
+}
+
+void print_newline(FILE *out)
+{
+    fputc('\n', out);
+}
+
+void print_text(FILE *out, enum style style, const char *data, size_t size)
+{
+    print_escaped(out, style, data, size, true);
+}
+
+void print_json(struct json_object *value)
+{
+    cleanup_buffer struct buffer text = {0};
+    json_write(&text, value);
+    /* JSON leaves DEL, C1 controls and direction overrides as they are. They occur only in strings, where the \u
+     * form that text_escape() gives all but DEL means the same. */
+    for (const char *rest = buffer_string(&text); *rest;) {
+        size_t length = strcspn(rest, "\x7f");
+        print_text(stdout, PLAIN, rest, length);
+        rest += length;
+        if (*rest && *rest++ == '\x7f')
+            fputs("\\u007f", stdout);
+    }
+    print_newline(stdout);
+}
+
+/* A message has room for a few paths; the rest are in its data. */
+static void print_error_paths(const struct error *err, struct json_object *data)
+{
+    struct json_object *conflicts = json_get(data, "conflicts");
+    struct json_object *items = conflicts ? conflicts : json_get(data, "paths");
+    for (size_t i = 0; i < json_length(items); i++) {
+        struct json_object *item = json_object_array_get_idx(items, i);
+        cleanup_free char *path =
+            conflicts ? json_get_path(item, "path") : xstrdup_or_null(json_object_get_string(item));
+        if (!path || (json_length(items) == 1 && strstr(err->message, path)))
+            continue;
+        print(stderr, BOLD, "  %s", path);
+        print_line(stderr, PLAIN, "%s%s", conflicts ? ": " : "", format_member(item, "reason", ""));
+    }
+}
+
+void print_error(const struct error *err, struct json_object *data)
+{
+    print(stderr, RED, "sbxctl:");
+    print_line(stderr, PLAIN, " %s", err->message);
+    print_error_paths(err, data);
+    print_hint("%s", error_advice(err));
+}
+
+void print_hint(const char *format, ...)
+{
+    print(stderr, CYAN, "hint: ");
+    va_list args;
+    va_start(args, format);
+    print_formatted(stderr, PLAIN, format, args);
+    va_end(args);
+    print_newline(stderr);
+}
+
+void print_warnings(FILE *out, struct json_object *result)
+{
+    struct json_object *warnings = json_get(result, "warnings");
+    for (size_t i = 0; i < json_length(warnings); i++) {
+        print(out, YELLOW, "warning:");
+        print_line(out, PLAIN, " %s", format_item(warnings, i));
+    }
+}

@@ -1,0 +1,69 @@
+#include "client/sbxctl/source.h"
+
+#include <sys/stat.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+/* A repository's directory has a HEAD; a linked work tree or a submodule has a file in its place. */
+static bool is_work_tree(const char *directory)
+{
+    cleanup_free char *path = xasprintf("%s/.git/HEAD", directory);
+    struct stat status;
+    return lstat(path, &status) == 0 || errno == ENOTDIR;
+}
+
+/* Home is often a repository of dotfiles, and in a directory such as /tmp anyone can plant one. */
+static bool can_enclose_projects(const struct stat *directory)
+{
+    const char *home = getenv("HOME");
+    struct stat status;
+    if (home && stat(home, &status) == 0 && status.st_dev == directory->st_dev && status.st_ino == directory->st_ino)
+        return false;
+    return !(directory->st_mode & S_ISVTX);
+}
+
+/* Like git, this stops at the edge of the file system. */
+static char *enclosing_work_tree(const char *start)
+{
+    cleanup_free char *path = xstrdup(start);
+    if (is_work_tree(path))
+        return TAKE_PTR(path);
+    struct stat origin;
+    if (stat(path, &origin) < 0)
+        return NULL;
+    for (char *slash; (slash = strrchr(path, '/')) && slash != path;) {
+        *slash = '\0';
+        struct stat status;
+        if (stat(path, &status) < 0 || status.st_dev != origin.st_dev)
+            return NULL;
+        if (is_work_tree(path))
+            return can_enclose_projects(&status) ? TAKE_PTR(path) : NULL;
+    }
+    return NULL;
+}
+
+int source_find(const char *directory, char **ret, struct error *err)
+{
+    cleanup_free char *path = directory ? realpath(directory, NULL) : getcwd(NULL, 0);
+    if (!path) {
+        int r = error_set(err, -errno, "cannot use %s as the source", directory ? directory : "the current directory");
+        error_hint(err, "name the project's directory with -C");
+        return r;
+    }
+    char *work_tree = directory ? NULL : enclosing_work_tree(path);
+    *ret = work_tree ? work_tree : TAKE_PTR(path);
+    return 0;
+}
+
+const char *source_relative(const char *source, const char *path)
+{
+    const char *rest = path + strlen(source);
+    return rest + (*rest == '/');
+}
+
+char *source_subdirectory(const char *source)
+{
+    cleanup_free char *here = getcwd(NULL, 0);
+    return xstrdup(here && path_is_within(here, source) ? source_relative(source, here) : "");
+}

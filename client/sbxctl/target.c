@@ -1,0 +1,175 @@
+#include "client/sbxctl/target.h"
+
+#include "client/sbxctl/environment.h"
+#include "client/sbxctl/format.h"
+#include "client/sbxctl/policy_file.h"
+#include "client/sbxctl/source.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+#define ID_DIGITS 16
+
+bool target_is_id(const char *workspace)
+{
+    return workspace && string_starts_with(workspace, "w_") && strlen(workspace + 2) == ID_DIGITS &&
+           strspn(workspace + 2, "0123456789abcdef") == ID_DIGITS;
+}
+
+static int locate_by_id(struct cli *cli, struct target *target)
+{
+    struct json_object *params = json_new_object();
+    json_set_string(params, "workspace", target->workspace);
+    int r = cli_call(cli, "workspace.get", params, &target->info);
+    if (r < 0)
+        return r;
+    target->source = json_get_path(target->info, "source");
+    return target->source ? 0 : error_raise(&cli->err, ERROR_INTERNAL, "the daemon gave a workspace with no source");
+}
+
+int target_locate(struct cli *cli, struct target *target)
+{
+    if (target->source)
+        return 0;
+    if (!target->directory)
+        target->directory = cli->directory;
+    if (!target->workspace)
+        target->workspace = cli->workspace;
+
+    int r = target_is_id(target->workspace) ? locate_by_id(cli, target)
+                                            : source_find(target->directory, &target->source, &cli->err);
+    if (r < 0)
+        return r;
+    target->subdirectory = target->directory ? xstrdup("") : source_subdirectory(target->source);
+    return 0;
+}
+
+static const char *target_name(const struct target *target)
+{
+    return target->workspace ? target->workspace : DEFAULT_WORKSPACE;
+}
+
+int target_open(struct cli *cli, struct target *target)
+{
+    int r = target_locate(cli, target);
+    if (r < 0 || target->info)
+        return r;
+
+    struct json_object *params = json_new_object();
+    json_set_string(params, "source", target->source);
+    json_set_string(params, "name", target_name(target));
+    r = cli_call(cli, "workspace.get", params, &target->info);
+    if (r < 0 && cli->err.kind == ERROR_NOT_FOUND) {
+        error_format_kind(&cli->err, ERROR_NOT_FOUND, "%s has no workspace named '%s'", target->source,
+                          target_name(target));
+        error_hint(&cli->err, "'sbxctl ls' lists the workspaces; 'sbxctl run' and 'sbxctl new' make them");
+    }
+    return r;
+}
+
+int target_open_optional(struct cli *cli, struct target *target)
+{
+    int r = target_open(cli, target);
+    if (r < 0 && cli->err.kind == ERROR_NOT_FOUND && target->source && !target->workspace)
+        return 0;
+    return r < 0 ? r : 1;
+}
+
+static int check_setting_stays(struct cli *cli, const struct target *target, const char *key, const char *wanted)
+{
+    const char *actual = format_member(target->info, key, "");
+    if (!wanted || string_equal(wanted, "auto") || string_equal(wanted, actual))
+        return 0;
+    int r =
+        error_raise(&cli->err, ERROR_CONFLICT, "workspace %s cannot change to %s %s", target->workspace, key, wanted);
+    error_hint(&cli->err, "leave out --%s, or take a fresh workspace with --new", key);
+    return r;
+}
+
+static int describe_by_id(struct cli *cli, struct target *target, struct json_object *policy,
+                          struct json_object *params)
+{
+    json_set_string(params, "workspace", target->workspace);
+    int r = check_setting_stays(cli, target, "mode", target->mode);
+    if (r == 0)
+        r = check_setting_stays(cli, target, "backend", target->backend);
+    if (r == 0)
+        r = check_setting_stays(cli, target, "branch", target->branch);
+    if (r < 0 || !policy)
+        return r;
+
+    struct json_object *change = target_params(target);
+    json_set(change, "policy", json_object_get(policy));
+    return cli_call(cli, "workspace.set_policy", change, NULL);
+}
+
+static void set_if_given(struct json_object *params, const char *key, const char *value)
+{
+    if (value)
+        json_set_string(params, key, value);
+}
+
+int target_describe(struct cli *cli, struct target *target, bool one_shot, struct json_object *params)
+{
+    cleanup_json struct json_object *policy = NULL;
+    int r = target->policy ? policy_file_load(target->policy, &policy, &cli->err) : 0;
+    if (r < 0)
+        return r;
+    if (target_is_id(target->workspace))
+        return describe_by_id(cli, target, policy, params);
+
+    json_set_string(params, "source", target->source);
+    set_if_given(params, "name", one_shot ? NULL : target_name(target));
+    set_if_given(params, "mode", target->branch && !target->mode ? "worktree" : target->mode);
+    set_if_given(params, "backend", target->backend);
+    set_if_given(params, "branch", target->branch);
+    if (policy)
+        json_set(params, "policy", TAKE_PTR(policy));
+    return 0;
+}
+
+int target_create(struct cli *cli, struct target *target)
+{
+    cleanup_json struct json_object *params = json_new_object();
+    int r = target_locate(cli, target);
+    if (r == 0)
+        r = target_describe(cli, target, false, params);
+    if (r < 0 || target_is_id(target->workspace))
+        return r;
+    environment_inherit(params);
+    json_set_bool(params, "progress", true);
+    json_release(&target->info);
+    return cli_call(cli, "workspace.create", TAKE_PTR(params), &target->info);
+}
+
+struct json_object *target_params(const struct target *target)
+{
+    struct json_object *params = json_new_object();
+    json_set_string(params, "workspace", json_get_string(target->info, "workspace"));
+    return params;
+}
+
+const char *target_label(const struct target *target)
+{
+    return format_member(target->info, "name", format_member(target->info, "workspace", target_name(target)));
+}
+
+char *target_flags(const struct target *target, const char *workspace)
+{
+    struct buffer flags = {0};
+    if (target->directory && !target_is_id(workspace)) {
+        cleanup_free char *word = format_word(target->directory);
+        buffer_printf(&flags, " -C %s", word);
+    }
+    if (workspace && !string_equal(workspace, DEFAULT_WORKSPACE)) {
+        cleanup_free char *word = format_word(workspace);
+        buffer_printf(&flags, " -w %s", word);
+    }
+    return buffer_take(&flags);
+}
+
+void target_free(struct target *target)
+{
+    free(TAKE_PTR(target->source));
+    free(TAKE_PTR(target->subdirectory));
+    json_release(&target->info);
+}
