@@ -5,5 +5,6 @@
 
 #include "protocol/base/strv.h"
 
-/* Points the proxy variables of `env` at 127.0.0.1:`port`. Leaves no_proxy alone: environment_build() sets it. */
+/* Points the proxy variables of `env` at 127.0.0.1:`port`. Loopback is not exempt: the proxy tells the
+ * sandbox's own servers from the host's. */
 void proxy_env_set(struct strv *env, uint16_t port);

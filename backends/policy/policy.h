@@ -66,6 +66,7 @@ extern const char *const preset_names[];
 struct mask_rule {
     char *pattern;
     enum mask_mode mode;
+    bool locked; /* `unmask` does not lift it; the ceiling's masks are locked */
 };
 
 /* NO_LIMIT where the policy sets none. */
@@ -108,6 +109,8 @@ struct policy {
     char hash[POLICY_HASH_CHARS + 1];
 };
 
+/* Copies the pattern. */
+void policy_add_mask(struct policy *policy, const struct mask_rule *rule);
 void policy_free(struct policy *policy);
 
 /* Whether every dimension is REQUIRE_OFF. */

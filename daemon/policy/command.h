@@ -17,7 +17,13 @@ struct command_denial {
 bool command_is_allowed(const struct policy *policy, const struct strv *argv, const char *script,
                         struct command_denial *ret);
 
-/* The command's environment: `inherited` through the allow-list, messages pinned to English, Node's permission
- * flags where the policy asks for them, and last `explicit` as it is. All lists hold NAME=VALUE. */
+/* The command's environment: `inherited` through the allow-list, messages pinned to English, `explicit` as it is,
+ * and Node's permission flags where the policy asks for them. All lists hold NAME=VALUE. */
 void environment_build(const struct policy *policy, const char *source, const struct strv *inherited,
                        const struct strv *explicit, struct strv *out);
+
+/* Node renamed its permission flag, and only the sandbox knows which Node it has. This line of POSIX shell puts the
+ * right name into NODE_OPTIONS; NULL when the policy does not ask for the flags. */
+const char *node_permissions_prelude(const struct policy *policy);
+/* Makes a command run that line first, if there is one. For a script, `argv` holds the script alone. */
+void node_permissions_wrap(const struct policy *policy, struct strv *argv, bool is_script);
