@@ -20,8 +20,9 @@ enum control_type {
     CONTROL_SIGNAL, /* int: a signal for the command's process group, or the terminal's foreground group */
     CONTROL_RESIZE, /* int rows, int columns */
     CONTROL_STOP,   /* SIGTERM to the whole tree, then SIGKILL after KILL_GRACE_MS */
-    CONTROL_SHELL_EXEC,
+    CONTROL_SHELL_EXEC, /* this and the next two: see shell/protocol.h */
     CONTROL_SHELL_INTERRUPT,
+    CONTROL_SHELL_QUERY,
 };
 
 enum event_type {
@@ -30,6 +31,7 @@ enum event_type {
     EVENT_READY,         /* a struct ready */
     EVENT_EXITED,        /* a struct outcome */
     EVENT_SHELL_DONE,
+    EVENT_SHELL_JOBS,
 };
 
 struct ready {

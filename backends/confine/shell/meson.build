@@ -1,1 +1,8 @@
 shell_sources = files()
+
+# The part that the daemon links too.
+shell_protocol_dep = declare_dependency(
+  link_with: static_library('shell_protocol', 'protocol.c', dependencies: confine_spec_dep),
+  dependencies: confine_spec_dep,
+)
+confine_extra_deps += shell_protocol_dep
