@@ -1,0 +1,13 @@
+# Everything goes under the prefix, where systemd looks for /usr and /usr/local alike.
+unit_paths = {'bindir': get_option('prefix') / get_option('bindir')}
+
+configure_file(
+  input: 'sandboxd.service.in',
+  output: 'sandboxd.service',
+  configuration: unit_paths,
+  install_dir: 'lib/systemd/system',
+)
+install_data('sandboxd.socket', install_dir: 'lib/systemd/system')
+install_data('sandboxd.sysusers', rename: 'sandboxd.conf', install_dir: 'lib/sysusers.d')
+subdir('user')
+install_data('sandboxd.conf', install_dir: get_option('datadir') / 'doc/sandboxd')
