@@ -1,0 +1,121 @@
+# shellcheck shell=bash
+# What ./dev and its scripts share: packages and builds. All of it keeps off stdout and leaves stdin unread.
+
+repo=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
+# Debian's own, which sees the python3-* packages whatever comes first in PATH.
+python=/usr/bin/python3
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/sandboxd
+export python cache
+
+# PACKAGE, or PACKAGE:PROGRAM where a program of that name from anywhere will do.
+declare -A package_groups=(
+    [build]="gcc libc6-dev meson ninja-build pkgconf scdoc libgit2-dev libinih-dev libjson-c-dev libmd-dev
+        libseccomp-dev libsqlite3-dev libsystemd-dev libuv1-dev"
+    [test]="libcmocka-dev python3-pytest python3-pytest-timeout python3-pytest-xdist python3-fastjsonschema
+        python3-jsonschema python3-venv attr bubblewrap curl git iproute2 make nodejs:node npm:npm procps socat"
+    [lint]="clang-format clang-tidy shellcheck python3-venv git libcmocka-dev"
+    [package]="build-essential debhelper lintian"
+    [vm]="mmdebstrap e2fsprogs qemu-system-x86 qemu-utils"
+    [fuzz]="clang libclang-rt-dev"
+)
+
+say() {
+    printf 'dev: %s\n' "$*" >&2
+}
+
+die() {
+    say "$@"
+    exit 1
+}
+
+is_installed() {
+    if [[ $1 == *:* ]]; then
+        command -v "${1#*:}" >/dev/null
+    else
+        [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
+    fi
+}
+
+install_packages() {
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600)
+    local advice="as root, run: apt-get update && apt-get install $*"
+    say "installing missing packages: $*"
+    if [ "$(id -u)" != 0 ]; then
+        command -v sudo >/dev/null || die "that needs root, and there is no sudo; $advice"
+        apt=(sudo "${apt[@]}")
+    fi
+    # One unreachable archive fails the update, though the others may have all we need.
+    "${apt[@]}" update </dev/null >&2 || true
+    "${apt[@]}" install --yes --no-install-recommends "$@" </dev/null >/dev/null ||
+        die "cannot install them; $advice"
+}
+
+# need [GROUP...]: installs what is missing of these groups, or of all.
+need() {
+    local group entry missing=()
+    [ $# -gt 0 ] || set -- "${!package_groups[@]}"
+    if ! command -v dpkg-query >/dev/null; then
+        say "this is not Debian, so nothing is installed for you; tools/common.sh lists what is needed ($*)"
+        return
+    fi
+    for group; do
+        [ -n "${package_groups[$group]:-}" ] || die "there is no package group '$group'"
+        for entry in ${package_groups[$group]}; do
+            is_installed "$entry" || [[ " ${missing[*]} " == *" ${entry%:*} "* ]] || missing+=("${entry%:*}")
+        done
+    done
+    [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
+}
+
+# Shows a command's output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1 </dev/null) || {
+        printf '%s\n' "$output" >&2
+        die "failed: $*"
+    }
+}
+
+build_directory() {
+    if [ "$1" = test ]; then echo "$repo/build"; else echo "$repo/build-$1"; fi
+}
+
+configure() {
+    local variant=$1 directory=$2 compiler=() options=(-Dwerror=true -Dtest_hooks=true)
+    case $variant in
+    release) options=() ;;
+    sanitize) options+=("-Db_sanitize=address,undefined" -Doptimization=1 -Dc_args=-fno-sanitize-recover=all) ;;
+    fuzz)
+        compiler=(CC=clang)
+        options=("-Db_sanitize=address,undefined" -Db_lundef=false -Doptimization=1
+            "-Dc_args=-fsanitize=fuzzer-no-link -fno-sanitize-recover=all")
+        ;;
+    esac
+    quietly env "${compiler[@]}" meson setup "$directory" "$repo" "${options[@]}"
+}
+
+# build release|test|sanitize|fuzz [TARGET...]. Builds of one variant take turns.
+build() {
+    local variant=$1 directory
+    shift
+    directory=$(build_directory "$variant")
+    mkdir -p "$directory" || die "cannot write to $repo: use a clone of your own"
+    {
+        flock 9
+        if [ ! -f "$directory/build.ninja" ]; then
+            say "building in $directory"
+            configure "$variant" "$directory"
+        elif [ "$variant" != release ] && ! grep -q cmocka "$directory/build.ninja"; then
+            # Configured before cmocka was installed, and so without the unit tests.
+            quietly meson setup --reconfigure "$directory" "$repo"
+        fi
+        quietly ninja -C "$directory" "$@"
+    } 9<"$directory"
+}
+
+# Tests spend much of their time waiting, so there is one more of them than there are cores.
+test_jobs() {
+    local cores
+    cores=$(nproc)
+    echo "${SANDBOXD_TEST_JOBS:-$((cores < 8 ? cores + 1 : 8))}"
+}
