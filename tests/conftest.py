@@ -37,17 +37,17 @@ def site():
 @pytest.fixture(scope="session")
 def shared_daemon(site):
     """Gives the session's daemon for a setting. `root` and `user` share one."""
-    daemons = {}
+    started = {}
 
     def get(setting):
         require(setting)
         owner, _ = site.callers(setting)
-        if owner not in daemons:
-            daemons[owner] = Daemon(site, owner)
-            cleanup.callback(daemons[owner].close)
-        if not daemons[owner].running:
-            daemons[owner].start()
-        return daemons[owner]
+        if owner not in started:
+            started[owner] = Daemon(site, owner)
+            cleanup.callback(started[owner].close)
+        if not started[owner].running:
+            started[owner].start()
+        return started[owner]
 
     with contextlib.ExitStack() as cleanup:
         yield get
@@ -59,10 +59,16 @@ def setting(request):
     return request.param
 
 
+@pytest.fixture
+def daemons(request):
+    """Those whose logs are shown if the test fails."""
+    return request.node.stash.setdefault(DAEMONS, [])
+
+
 @contextlib.contextmanager
-def shared_box(request, daemon, setting):
+def shared_box(daemons, daemon, setting):
     box = Box(daemon, daemon.site.callers(setting)[1])
-    request.node.stash.setdefault(DAEMONS, []).append(daemon)
+    daemons.append(daemon)
     yield box
     box.close()
     daemon.scan_log()
@@ -71,19 +77,19 @@ def shared_box(request, daemon, setting):
 
 
 @pytest.fixture
-def box(request, shared_daemon):
-    with shared_box(request, shared_daemon(DEFAULT_SETTING), DEFAULT_SETTING) as box:
+def box(daemons, shared_daemon):
+    with shared_box(daemons, shared_daemon(DEFAULT_SETTING), DEFAULT_SETTING) as box:
         yield box
 
 
 @pytest.fixture
-def each(request, shared_daemon, setting):
-    with shared_box(request, shared_daemon(setting), setting) as box:
+def each(daemons, shared_daemon, setting):
+    with shared_box(daemons, shared_daemon(setting), setting) as box:
         yield box
 
 
 @pytest.fixture
-def own_box(request, site):
+def own_box(daemons, site):
     """Makes boxes on daemons of their own. With `start=False` the test starts the daemon."""
 
     def close(daemon):
@@ -95,7 +101,7 @@ def own_box(request, site):
         require(setting or DEFAULT_SETTING)
         owner, caller = site.callers(setting or DEFAULT_SETTING)
         daemon = Daemon(site, owner, env, config, args)
-        request.node.stash.setdefault(DAEMONS, []).append(daemon)
+        daemons.append(daemon)
         cleanup.callback(close, daemon)
         box = Box(daemon, caller)
         cleanup.callback(box.close)

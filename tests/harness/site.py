@@ -1,9 +1,9 @@
-"""A scratch directory with a copy of the binaries that every user can run, whoever may read the checkout."""
+"""A scratch directory with a copy of the binaries that every user can run, whoever may read the checkout.
+$SANDBOXD_BUILD_DIR may also be a prefix that they were installed into; those are used where they are."""
 
 from __future__ import annotations
 
 import itertools
-import json
 import os
 import shutil
 import subprocess
@@ -29,22 +29,26 @@ def remove_tree(path: Path) -> None:
 
 class Site:
     def __init__(self) -> None:
-        if not (BUILD_DIR / "sandboxd").exists():
+        installed = (BUILD_DIR / "bin" / "sandboxd").exists()
+        if not installed and not (BUILD_DIR / "sandboxd").exists():
             raise FileNotFoundError(f"no sandboxd in {BUILD_DIR}: run ./dev test, or set SANDBOXD_BUILD_DIR")
         # Not /tmp, which a sandbox replaces with its own.
         self.path = Path(tempfile.mkdtemp(prefix="sbx-", dir=os.environ.get("SANDBOXD_SCRATCH_DIR", "/var/tmp")))
         self.path.chmod(0o755)
         self._numbers = itertools.count(1)
-        self.bin = self.new_directory("bin", Caller.current())
+        self.bin = BUILD_DIR / "bin" if installed else self._copy_programs()
         self.reports = self.new_directory("reports", Caller.current())
         self.reports.chmod(0o1777)
+        self.sanitized = b"__asan_init" in (self.bin / "sandboxd").read_bytes()
+        self.user = Caller.unused(0) if os.geteuid() == 0 else Caller.current()
+
+    def _copy_programs(self) -> Path:
+        directory = self.new_directory("bin", Caller.current())
         for name in PROGRAMS:
             if (BUILD_DIR / name).exists():
-                shutil.copyfile(BUILD_DIR / name, self.bin / name)
-                (self.bin / name).chmod(0o755)
-        options = json.loads((BUILD_DIR / "meson-info" / "intro-buildoptions.json").read_text())
-        self.sanitized = any(option["name"] == "b_sanitize" and "address" in option["value"] for option in options)
-        self.user = Caller.unused(0) if os.geteuid() == 0 else Caller.current()
+                shutil.copyfile(BUILD_DIR / name, directory / name)
+                (directory / name).chmod(0o755)
+        return directory
 
     def new_directory(self, name: str, owner: Caller) -> Path:
         return owner.make_directory(self.path / f"{name}{next(self._numbers)}")
