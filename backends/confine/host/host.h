@@ -1,0 +1,7 @@
+/* Backend host: no confinement. The command still runs as the caller, in the workspace, and its whole tree ends with
+ * it. */
+#pragma once
+
+#include "backends/confine/init/sandbox.h"
+
+extern const struct backend backend_host;

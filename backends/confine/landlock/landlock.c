@@ -1,0 +1,108 @@
+#include "backends/confine/landlock/landlock.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "backends/confine/host/in_place.h"
+#include "backends/confine/init/loopback.h"
+#include "backends/confine/init/seccomp_filter.h"
+#include "backends/confine/landlock/attempts.h"
+#include "backends/confine/landlock/calls.h"
+#include "backends/confine/landlock/home.h"
+#include "backends/sys/landlock.h"
+#include "backends/sys/privilege.h"
+#include "protocol/base/alloc.h"
+
+#define SHM_NAME ".shm"
+
+static int make_home(struct sandbox *sandbox, struct error *err)
+{
+    free(sandbox->paths.home);
+    sandbox->paths.home = xasprintf("%s/%s", sandbox->plan.store, sandbox->view.home_upper);
+    return home_populate(&sandbox->plan, sandbox->paths.home, err);
+}
+
+static int open_shm(const char *tmp)
+{
+    cleanup_free char *path = xasprintf("%s/" SHM_NAME, tmp);
+    mkdir(path, 0700);
+    return open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* Every sandbox of the session has a proxy port of its own, or else is told the first one's. */
+static int open_proxy(struct sandbox *sandbox, struct broker *broker, struct error *err)
+{
+    sandbox->plan.publishes = false;
+    int r = loopback_open_doors(sandbox, err);
+    if (r < 0 || sandbox->plan.network != NETWORK_ALLOWLIST)
+        return r;
+    const char *url = strv_getenv(&sandbox->plan.env, "http_proxy");
+    const char *port = url ? strrchr(url, ':') : NULL;
+    broker->proxy_port = port ? (uint16_t)strtol(port + 1, NULL, 10) : 0;
+    return 0;
+}
+
+static void state_gaps(struct sandbox *sandbox)
+{
+    struct evidence *evidence = &sandbox->ready.evidence;
+    evidence_append(evidence, DIMENSION_PROCESS, "known_gaps",
+                    "no pid namespace: other processes and their command lines are visible");
+    evidence_append(evidence, DIMENSION_FILESYSTEM, "also", "seccomp");
+
+    const struct mask_set *masks = &sandbox->view.trees[0].masks;
+    for (size_t i = 0; i < masks->count; i++) {
+        if (masks->items[i].mode != MASK_READONLY)
+            continue;
+        cleanup_free char *gap =
+            xasprintf("Landlock cannot protect a path in a writable tree: %s", masks->items[i].path);
+        evidence_append(evidence, DIMENSION_FILESYSTEM, "known_gaps", gap);
+        break;
+    }
+    if (landlock_abi() < LANDLOCK_ABI_REFER)
+        strv_add(&sandbox->ready.warnings, "before Linux 5.19, Landlock refuses to move a file to another directory");
+}
+
+static int prepare(struct sandbox *sandbox, struct error *err)
+{
+    int r = privilege_drop_bounding_set(err);
+    if (r >= 0)
+        r = privilege_assume(&sandbox->plan.credentials, err);
+    if (r >= 0)
+        r = privilege_drop_capabilities(err);
+    if (r >= 0)
+        r = in_place_locate(sandbox, err);
+    if (r >= 0)
+        r = make_home(sandbox, err);
+    if (r < 0)
+        return r;
+
+    struct broker *broker = sandbox->backend_data = xcalloc(1, sizeof(*broker));
+    broker->network = sandbox->plan.network;
+    broker->shm_fd = open_shm(sandbox->paths.tmp);
+    grants_collect(sandbox, &broker->grants);
+    state_gaps(sandbox);
+    r = open_proxy(sandbox, broker, err);
+    return r < 0 ? r : broker_start(broker, err);
+}
+
+static int confine(struct sandbox *sandbox, struct fd_list *for_init, struct error *err)
+{
+    (void)for_init;
+    struct broker *broker = sandbox->backend_data;
+    int abi = landlock_abi();
+    int r = grants_enforce(&broker->grants, &sandbox->plan, err);
+    if (r < 0)
+        return r;
+    cleanup_fd int listener = calls_install_filter(&sandbox->plan, abi, err);
+    r = listener < 0 ? listener : broker_hand_over(broker, listener, err);
+    if (r >= 0)
+        r = seccomp_filter_install(NULL, err);
+    if (r < 0)
+        return r;
+    attempts_record(sandbox, abi);
+    return 0;
+}
+
+const struct backend backend_landlock = {.prepare = prepare, .confine = confine};

@@ -1,0 +1,10 @@
+/* Backend landlock: no namespaces and no privilege.
+ *
+ * A Landlock ruleset (rules.h) decides which files can be opened. A seccomp filter (filter.h) refuses what Landlock
+ * does not cover, or sends it to a thread of init (broker.h), which makes the call itself if the target lies in the
+ * workspace. The audit rests on trying each of these from inside (attempts.h). */
+#pragma once
+
+#include "backends/confine/init/sandbox.h"
+
+extern const struct backend backend_landlock;

@@ -1,0 +1,215 @@
+/* With no network namespace, the filter decides which sockets can be made at all. Where Landlock cannot judge a
+ * connection, the broker makes it: to a Unix socket in the workspace, or to the proxy. */
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <netinet/in.h>
+#include <pthread.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+
+#include "backends/confine/landlock/calls.h"
+#include "protocol/base/alloc.h"
+
+#define LIMIT_CONNECTING 256
+#define SOCKET_TYPE_MASK 0xf
+
+struct connection {
+    struct request request;
+    int socket_fd;
+    int target_fd; /* keeps the checked socket file open, or -1 */
+    socklen_t size;
+    union {
+        struct sockaddr any;
+        struct sockaddr_in in;
+        struct sockaddr_un un;
+        struct sockaddr_storage storage;
+    } address;
+};
+
+/* The same socket as the one in the caller's first argument. */
+static int borrow_socket(const struct request *request)
+{
+    long process = proc_field((pid_t)request->call.pid, "status", "Tgid", 10);
+    cleanup_fd int pidfd = process < 0 ? -1 : (int)syscall(SYS_pidfd_open, process, 0);
+    if (pidfd < 0)
+        return -EPERM;
+    long fd = syscall(SYS_pidfd_getfd, pidfd, (int)request->call.data.args[0], 0);
+    return fd < 0 ? -errno : (int)fd;
+}
+
+/* Container engines forbid borrowing. A new stream socket then takes the place of the caller's, without its options. */
+static int replace_socket(const struct request *request, int family)
+{
+    int number = (int)request->call.data.args[0];
+    cleanup_free char *info = xasprintf("fdinfo/%d", number);
+    long flags = proc_field((pid_t)request->call.pid, info, "flags", 8);
+    if (flags < 0)
+        return -EBADF;
+    cleanup_fd int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | (flags & O_NONBLOCK ? SOCK_NONBLOCK : 0), 0);
+    if (fd < 0)
+        return -errno;
+    int r = request_give_fd(request, fd, number, flags & O_CLOEXEC);
+    return r < 0 ? r : TAKE_FD(fd);
+}
+
+/* Swaps the path for one that can only mean the file that was checked. */
+static int check_unix_address(struct connection *connection)
+{
+    struct sockaddr_un *address = &connection->address.un;
+    if (connection->size <= offsetof(struct sockaddr_un, sun_path) || connection->size > sizeof(*address))
+        return -EINVAL;
+    /* An abstract name does not tell whose it is. */
+    if (!address->sun_path[0])
+        return -EACCES;
+    cleanup_free char *path = xmemdup(address->sun_path, sizeof(address->sun_path));
+    connection->target_fd = request_open_writable(&connection->request, AT_FDCWD, path, true);
+    if (connection->target_fd < 0)
+        return connection->target_fd;
+    snprintf(address->sun_path, sizeof(address->sun_path), "%s", fd_path_of(connection->target_fd).text);
+    connection->size = sizeof(*address);
+    return 0;
+}
+
+static int check_address(struct connection *connection)
+{
+    const struct broker *broker = connection->request.broker;
+    const struct sockaddr_in *in = &connection->address.in;
+    if (connection->address.any.sa_family == AF_UNIX)
+        return check_unix_address(connection);
+    bool is_proxy = broker->proxy_port != 0 && in->sin_family == AF_INET &&
+                    in->sin_addr.s_addr == htonl(INADDR_LOOPBACK) && in->sin_port == htons(broker->proxy_port);
+    return is_proxy || broker->network == NETWORK_HOST ? 0 : -EACCES;
+}
+
+static int connection_prepare(struct connection *connection)
+{
+    const struct request *request = &connection->request;
+    connection->size = (socklen_t)request->call.data.args[2];
+    if (connection->size > sizeof(connection->address))
+        return -EINVAL;
+    int r = request_read(request, request->call.data.args[1], &connection->address, connection->size);
+    if (r >= 0)
+        r = check_address(connection);
+    if (r < 0)
+        return r;
+    connection->socket_fd = borrow_socket(request);
+    bool may_be_datagram = connection->address.any.sa_family != AF_UNIX && request->broker->network == NETWORK_HOST;
+    if ((connection->socket_fd == -EPERM || connection->socket_fd == -ENOSYS) && !may_be_datagram)
+        connection->socket_fd = replace_socket(request, connection->address.any.sa_family);
+    return MIN(connection->socket_fd, 0);
+}
+
+static void connection_free(struct connection *connection)
+{
+    atomic_fetch_sub(&connection->request.broker->connecting, 1);
+    fd_close(&connection->socket_fd);
+    fd_close(&connection->target_fd);
+    free(connection);
+}
+
+static void *connection_make(void *argument)
+{
+    struct connection *connection = argument;
+    long result = connect(connection->socket_fd, &connection->address.any, connection->size) < 0 ? -errno : 0;
+    /* The caller may close its socket at once, and expects that to end the connection. */
+    struct request request = connection->request;
+    connection_free(connection);
+    request_reply(&request, result);
+    return NULL;
+}
+
+/* A connection may wait for a server that is itself waiting for the broker, so each has a thread. */
+static long answer_connect(const struct request *request)
+{
+    struct connection *connection = xcalloc(1, sizeof(*connection));
+    connection->request = *request;
+    connection->socket_fd = connection->target_fd = -1;
+    int r =
+        atomic_fetch_add(&request->broker->connecting, 1) < LIMIT_CONNECTING ? connection_prepare(connection) : -EAGAIN;
+    pthread_t thread;
+    if (r >= 0 && pthread_create(&thread, NULL, connection_make, connection) == 0) {
+        pthread_detach(thread);
+        return REPLY_SENT;
+    }
+    connection_free(connection);
+    return r < 0 ? r : -EAGAIN;
+}
+
+/* listen() binds a TCP socket by itself, past Landlock. */
+static long answer_listen(const struct request *request)
+{
+    cleanup_fd int fd = borrow_socket(request);
+    int family = 0;
+    socklen_t size = sizeof(family);
+    if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size) < 0 || family != AF_UNIX)
+        return -EACCES;
+    return listen(fd, (int)request->call.data.args[1]) < 0 ? -errno : 0;
+}
+
+static bool answer(const struct request *request, long *ret)
+{
+    if (request->call.data.nr == SCMP_SYS(connect))
+        *ret = answer_connect(request);
+    else if (request->call.data.nr == SCMP_SYS(listen))
+        *ret = answer_listen(request);
+    else
+        return false;
+    return true;
+}
+
+static void limit_families(struct filter *filter)
+{
+    const uint32_t refuse = SCMP_ACT_ERRNO(EAFNOSUPPORT);
+    enum network_mode network = filter->plan->network;
+    filter_rule(filter, refuse, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
+    for (int family = 0; family < AF_NETLINK; family++)
+        if (family != AF_UNIX && !(family == AF_INET && network != NETWORK_NONE) &&
+            !(family == AF_INET6 && network == NETWORK_HOST))
+            filter_rule(filter, refuse, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, family));
+    filter_rule(filter, refuse, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_NETLINK),
+                SCMP_A2(SCMP_CMP_NE, NETLINK_ROUTE));
+}
+
+static void limit_to_proxy(struct filter *filter)
+{
+    const uint32_t refuse = SCMP_ACT_ERRNO(EACCES);
+    for (int type = SOCK_DGRAM; type <= SOCK_PACKET; type++)
+        filter_rule(filter, refuse, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_INET),
+                    ARG_HAS(1, SOCKET_TYPE_MASK, type));
+    filter_rule(filter, refuse, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_INET), SCMP_A2(SCMP_CMP_GT, IPPROTO_TCP));
+    /* With this flag, sending connects. */
+    filter_rule(filter, refuse, SCMP_SYS(sendto), ARG_HAS(3, MSG_FASTOPEN, MSG_FASTOPEN));
+    filter_rule(filter, refuse, SCMP_SYS(sendmsg), ARG_HAS(2, MSG_FASTOPEN, MSG_FASTOPEN));
+    filter_rule(filter, refuse, SCMP_SYS(sendmmsg), ARG_HAS(3, MSG_FASTOPEN, MSG_FASTOPEN));
+    filter_rule(filter, SCMP_ACT_NOTIFY, SCMP_SYS(listen));
+}
+
+/* A datagram socket can send to any address without connecting. SOCK_RAW is another name for one. */
+static void refuse_unix_datagrams(struct filter *filter)
+{
+    static const int calls[] = {SCMP_SYS(socket), SCMP_SYS(socketpair)};
+    static const int types[] = {SOCK_DGRAM, SOCK_RAW};
+    for (size_t call = 0; call < ARRAY_SIZE(calls); call++)
+        for (size_t type = 0; type < ARRAY_SIZE(types); type++)
+            filter_rule(filter, SCMP_ACT_ERRNO(EACCES), calls[call], SCMP_A0(SCMP_CMP_EQ, AF_UNIX),
+                        ARG_HAS(1, SOCKET_TYPE_MASK, types[type]));
+}
+
+static void add_rules(struct filter *filter)
+{
+    bool proxied = filter->plan->network == NETWORK_ALLOWLIST;
+    bool judges_unix = filter->abi >= LANDLOCK_ABI_UNIX_SOCKETS;
+    limit_families(filter);
+    filter_rule(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socketpair), SCMP_A0(SCMP_CMP_GT, AF_UNIX));
+    if (proxied)
+        limit_to_proxy(filter);
+    if (!judges_unix)
+        refuse_unix_datagrams(filter);
+    if (proxied || !judges_unix)
+        filter_rule(filter, SCMP_ACT_NOTIFY, SCMP_SYS(connect));
+}
+
+const struct call_family socket_calls = {.add_rules = add_rules, .answer = answer};
