@@ -1,0 +1,77 @@
+"""The client of sandboxd: run commands in a confined copy-on-write layer, then review and apply their changes.
+
+    with sandboxd.Client() as client, client.workspace("my-project") as workspace:
+        workspace.run("make").check()
+        print(workspace.diff().patch)
+        workspace.apply()
+
+`AsyncClient` has the same methods for asyncio.
+"""
+
+from ._client import AsyncClient
+from ._errors import (
+    BusyError,
+    CommandError,
+    ConflictError,
+    DaemonConnectionError,
+    InternalError,
+    InvalidPathError,
+    InvalidRequestError,
+    IsDirectoryError,
+    LimitExceededError,
+    NotFoundError,
+    PermissionDeniedError,
+    PolicyDeniedError,
+    SandboxError,
+    SandboxIOError,
+    UnavailableError,
+)
+from ._lifetime import Opening
+from ._options import Command, CommandOptions, Policy, RunOptions
+from ._process import AsyncProcess
+from ._results import Applied, Change, Changes, Denial, Diff, FileInfo, Output, Run, Summary
+from ._shell import AsyncShell
+from ._sync import Client, Process, Shell, Workspace
+from ._workspace import AsyncWorkspace
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Applied",
+    "AsyncClient",
+    "AsyncProcess",
+    "AsyncShell",
+    "AsyncWorkspace",
+    "BusyError",
+    "Change",
+    "Changes",
+    "Client",
+    "Command",
+    "CommandError",
+    "CommandOptions",
+    "ConflictError",
+    "DaemonConnectionError",
+    "Denial",
+    "Diff",
+    "FileInfo",
+    "InternalError",
+    "InvalidPathError",
+    "InvalidRequestError",
+    "IsDirectoryError",
+    "LimitExceededError",
+    "NotFoundError",
+    "Opening",
+    "Output",
+    "PermissionDeniedError",
+    "Policy",
+    "PolicyDeniedError",
+    "Process",
+    "Run",
+    "RunOptions",
+    "SandboxError",
+    "SandboxIOError",
+    "Shell",
+    "Summary",
+    "UnavailableError",
+    "Workspace",
+]

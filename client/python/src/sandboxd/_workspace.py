@@ -1,0 +1,214 @@
+"""A workspace: commands, files, and the review of what they changed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Unpack
+
+from ._connection import Pool
+from ._errors import BusyError, NotFoundError
+from ._lifetime import Handle, Opening
+from ._options import Command, Environment, Globs, OnExit, Policy, RunOptions, execute_params, glob_params
+from ._process import AsyncProcess, run_to_end, start_detached, start_streamed
+from ._results import Applied, Change, Changes, Diff, FileInfo, Run, Summary
+from ._shell import AsyncShell
+from ._wire import CHUNK_BYTES, Json, StrPath, chunks, get_bytes, get_path, put_bytes, put_path, to_bytes
+
+
+class AsyncWorkspace(Handle):
+    """A project with a layer of pending changes over it. The project itself changes only by `apply` and `undo`.
+
+    Closing it ends the shells and streamed commands that it started, and then does what its `on_exit` says.
+    Paths are relative to the source, or absolute as a command sees them.
+    """
+
+    def __init__(self, pool: Pool, client: Handle, record: Json, environment: Environment, on_exit: OnExit) -> None:
+        super().__init__(client)
+        self._pool = pool
+        self._client = client
+        self._environment = environment
+        self._on_exit = on_exit
+        self.id: str = record["workspace"]
+        #: The project's directory, which is also its path inside the sandbox.
+        self.source: str = get_path(record, "source")
+        #: None for a workspace made with `new`.
+        self.name: str | None = record["name"]
+
+    async def _call(self, method: str, **params: Any) -> Json:
+        return await self._pool.call(method, {"workspace": self.id, **params})
+
+    def _execute_params(self, command: Command, options: RunOptions) -> Json:
+        return {"workspace": self.id, **execute_params(command, options, self._environment)}
+
+    async def run(self, command: Command, *, stdin: str | bytes | None = None, **options: Unpack[RunOptions]) -> Run:
+        """Runs a script or an argument list to its end. Cancelling the task, or Ctrl-C, ends the command."""
+        return await run_to_end(self._pool, "execute", self._execute_params(command, options), stdin)
+
+    def start(self, command: Command, *, detach: bool = False, **options: Unpack[RunOptions]) -> Opening[AsyncProcess]:
+        """Starts a command and streams all of its output, so it stalls while nobody reads. Closing it cancels it.
+
+        With `detach` it never stalls and outlives this client, and only capped output is kept for reading.
+        """
+        params = self._execute_params(command, options)
+        if detach:
+            return Opening(start_detached(self._pool, self, params))
+        return Opening(start_streamed(self._pool, self, "execute", params))
+
+    def shell(self, *, cwd: StrPath | None = None, env: Mapping[str, str] | None = None) -> Opening[AsyncShell]:
+        """Opens a persistent shell."""
+
+        async def opening() -> AsyncShell:
+            opened = await self._call("shell.open", **put_path("cwd", cwd), **self._environment.params(env))
+            return AsyncShell(self._pool, self, opened["shell"])
+
+        return Opening(opening())
+
+    async def read_bytes(self, path: StrPath, *, offset: int = 0, length: int | None = None) -> bytes:
+        """Reads a file, or at most `length` bytes of it."""
+        content = bytearray()
+        while True:
+            wanted = CHUNK_BYTES if length is None else min(CHUNK_BYTES, length - len(content))
+            part = await self._call("file.read", **put_path("path", path), offset=offset + len(content), length=wanted)
+            content += get_bytes(part, "content")
+            if part["eof"] or len(content) == length:
+                return bytes(content)
+
+    async def read_text(self, path: StrPath, *, encoding: str = "utf-8", errors: str = "strict") -> str:
+        """Reads a file as text, with its line ends as they are."""
+        return (await self.read_bytes(path)).decode(encoding, errors)
+
+    async def write_file(self, path: StrPath, content: str | bytes, *, mode: int | None = None) -> None:
+        """Replaces a file, and makes its parents. Text is written as UTF-8."""
+        data = to_bytes(content)
+        for offset, chunk in chunks(data):
+            last = offset + len(chunk) == len(data)  # A read-only mode must not stop the later chunks.
+            await self._call(
+                "file.write",
+                **put_path("path", path),
+                **put_bytes("content", chunk),
+                offset=offset or None,
+                mode=f"{mode:03o}" if last and mode is not None else None,
+            )
+
+    async def list_dir(self, path: StrPath = ".") -> list[FileInfo]:
+        entries = await self._pool.items("file.list", {"workspace": self.id, **put_path("path", path)}, "entries")
+        return [FileInfo._of(entry) for entry in entries]
+
+    async def stat(self, path: StrPath) -> FileInfo:
+        return FileInfo._of(await self._call("file.stat", **put_path("path", path)))
+
+    async def remove(self, path: StrPath, *, recursive: bool = False) -> None:
+        await self._call("file.remove", **put_path("path", path), recursive=recursive)
+
+    async def changes(self, include: Globs | None = None, *, exclude: Globs | None = None) -> Changes:
+        """Everything that is pending against the source. Globs follow gitignore rules."""
+        pages = await self._pool.pages("workspace.changes", {"workspace": self.id, **glob_params(include, exclude)})
+        changes = [Change._of(change) for page in pages for change in page["changes"]]
+        # The first page's revision makes apply refuse if anything moved while the others were read.
+        return Changes(changes=changes, summary=Summary._of(pages[0]), revision=pages[0]["revision"])
+
+    async def diff(
+        self, include: Globs | None = None, *, exclude: Globs | None = None, max_lines: int | None = None
+    ) -> Diff:
+        """The pending changes as a git-style patch."""
+        params = {"workspace": self.id, "max_lines": max_lines, **glob_params(include, exclude)}
+        pages = await self._pool.pages("workspace.diff", params)
+        return Diff(
+            data=b"".join(get_bytes(page, "patch") for page in pages),
+            truncated=any(page["truncated"] for page in pages),
+            revision=pages[0]["revision"],
+        )
+
+    async def apply(
+        self,
+        include: Globs | None = None,
+        *,
+        exclude: Globs | None = None,
+        revision: str | None = None,
+        dry_run: bool = False,
+        allow_sensitive: bool = False,
+        force: bool = False,
+    ) -> Applied:
+        """Writes pending changes to the source, all or nothing.
+
+        Raises `ConflictError` where the host changed the same lines, and `PolicyDeniedError` for sensitive changes.
+        """
+        result = await self._call(
+            "workspace.apply",
+            **glob_params(include, exclude),
+            revision=revision,
+            dry_run=dry_run,
+            allow_sensitive=allow_sensitive,
+            force=force,
+        )
+        return Applied._of(result)
+
+    async def discard(self, include: Globs | None = None, *, exclude: Globs | None = None) -> Summary:
+        """Drops pending changes. With no globs, removes the workspace."""
+        return Summary._of(await self._call("workspace.discard", **glob_params(include, exclude)))
+
+    async def undo(self, *, force: bool = False) -> Summary:
+        """Reverts the last apply."""
+        return Summary._of(await self._call("workspace.undo", force=force))
+
+    async def export(
+        self, directory: StrPath, include: Globs | None = None, *, exclude: Globs | None = None
+    ) -> Summary:
+        """Writes the changed files to a directory on the host."""
+        target = put_path("directory", os.path.abspath(directory))
+        return Summary._of(await self._call("workspace.export", **target, **glob_params(include, exclude)))
+
+    async def checkpoint(self, name: str | None = None) -> str:
+        """Names the present state, and returns the name."""
+        return str((await self._call("workspace.checkpoint", checkpoint=name))["checkpoint"])
+
+    async def rollback(self, checkpoint: str) -> None:
+        await self._call("workspace.rollback", checkpoint=checkpoint)
+
+    def fork(
+        self, *, checkpoint: str | None = None, name: str | None = None, on_exit: OnExit = "keep"
+    ) -> Opening[AsyncWorkspace]:
+        """A new workspace that starts with this one's changes, or with those of a checkpoint."""
+        check_on_exit(on_exit)
+
+        async def opening() -> AsyncWorkspace:
+            record = await self._call("workspace.fork", checkpoint=checkpoint, name=name)
+            return AsyncWorkspace(self._pool, self._client, record, self._environment, on_exit)
+
+        return Opening(opening())
+
+    async def set_policy(self, policy: Policy) -> None:
+        await self._call("workspace.set_policy", policy=policy)
+
+    async def info(self) -> dict[str, Any]:
+        """The result of `workspace.get`: mode, backend, policy, checkpoints, live runs."""
+        return await self._call("workspace.get")
+
+    async def _end(self, failed: bool) -> None:
+        if self._on_exit == "discard":
+            with suppress(NotFoundError):
+                await self._remove()
+            return
+        if self._on_exit == "apply" and not failed:
+            await self.apply()
+        if self.name is None:
+            with suppress(NotFoundError, BusyError):
+                if not (await self.info())["pending"]:
+                    await self.discard()
+
+    async def _remove(self) -> None:
+        try:
+            await self.discard()
+        except BusyError as busy:
+            if self.name is not None:
+                raise  # The runs of a named workspace may be somebody else's.
+            for run in busy.runs:
+                await self._pool.call("run.cancel", {"run": run})
+            await self.discard()
+
+
+def check_on_exit(on_exit: str) -> None:
+    if on_exit not in ("keep", "discard", "apply"):
+        raise ValueError(f"on_exit must be 'keep', 'discard' or 'apply', not {on_exit!r}")

@@ -1,0 +1,143 @@
+#include "client/sbxctl/mcp/server.h"
+
+#include "client/sbxctl/mcp/tools.h"
+#include "protocol/base/text.h"
+
+#define META_PREFIX "io.modelcontextprotocol/"
+#define UNSUPPORTED_REVISION (-32022)
+
+/* Newest first; each list ends with NULL. */
+static const char *const stateless_revisions[] = {"2026-07-28", NULL};
+static const char *const handshake_revisions[] = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", NULL};
+
+static const char instructions[] =
+    "These tools work in a sandbox over the user's project. Whatever you change there is pending: the project itself "
+    "stays as it is until the user reviews it with 'sbxctl diff' and accepts it with 'sbxctl apply'. You cannot apply, "
+    "and you cannot change what the sandbox allows. When it refuses something that you need, tell the user.";
+
+static bool is_among(const char *revision, const char *const *revisions)
+{
+    while (*revisions && !string_equal(*revisions, revision))
+        revisions++;
+    return *revisions;
+}
+
+static void list_revisions(struct json_object *object, const char *key)
+{
+    struct json_object *list = json_set_array(object, key);
+    for (const char *const *revision = stateless_revisions; *revision; revision++)
+        json_append(list, json_new_text(*revision));
+    for (const char *const *revision = handshake_revisions; *revision; revision++)
+        json_append(list, json_new_text(*revision));
+}
+
+/* NULL in the revisions with a handshake. */
+static const char *request_revision(const struct rpc_request *request)
+{
+    return json_get_string(json_get(request->params, "_meta"), META_PREFIX "protocolVersion");
+}
+
+/* Replies, and returns true, if the request names a revision that is unknown here. */
+static bool refuse_revision(struct channel *channel, const struct rpc_request *request)
+{
+    const char *revision = request_revision(request);
+    if (!revision || is_among(revision, stateless_revisions) || is_among(revision, handshake_revisions))
+        return false;
+    struct json_object *error = json_new_object();
+    json_set_int(error, "code", UNSUPPORTED_REVISION);
+    json_set_string(error, "message", "unsupported protocol version");
+    struct json_object *data = json_set_object(error, "data");
+    list_revisions(data, "supported");
+    json_set_string(data, "requested", revision);
+    channel_reply(channel, request->id, "error", error);
+    return true;
+}
+
+static void name_server(struct json_object *object, const char *key)
+{
+    struct json_object *info = json_set_object(object, key);
+    json_set_string(info, "name", "sandboxd");
+    json_set_string(info, "version", SANDBOXD_VERSION);
+}
+
+static void reply(struct channel *channel, const struct rpc_request *request, struct json_object *result)
+{
+    if (request_revision(request)) {
+        json_set_string(result, "resultType", "complete");
+        name_server(json_set_object(result, "_meta"), META_PREFIX "serverInfo");
+    }
+    channel_reply(channel, request->id, "result", result);
+}
+
+static void describe_server(struct json_object *result)
+{
+    json_set_object(json_set_object(result, "capabilities"), "tools");
+    json_set_string(result, "instructions", instructions);
+}
+
+static void forbid_caching(struct json_object *result)
+{
+    json_set_int(result, "ttlMs", 0);
+    json_set_string(result, "cacheScope", "private");
+}
+
+static void answer(struct channel *channel, const struct rpc_request *request)
+{
+    if (refuse_revision(channel, request))
+        return;
+    cleanup_json struct json_object *result = json_new_object();
+    if (string_equal(request->method, "initialize")) {
+        const char *wanted = json_get_string(request->params, "protocolVersion");
+        json_set_string(result, "protocolVersion",
+                        is_among(wanted, handshake_revisions) ? wanted : handshake_revisions[0]);
+        name_server(result, "serverInfo");
+        describe_server(result);
+    } else if (string_equal(request->method, "server/discover")) {
+        list_revisions(result, "supportedVersions");
+        describe_server(result);
+        forbid_caching(result);
+    } else if (string_equal(request->method, "tools/list")) {
+        json_set(result, "tools", tools_describe());
+        if (request_revision(request))
+            forbid_caching(result);
+    } else if (!string_equal(request->method, "ping")) {
+        struct error err;
+        error_format_kind(&err, ERROR_METHOD_NOT_FOUND, "no method \"%.100s\"", request->method);
+        error_hint(&err, "this server has tools only: see tools/list");
+        channel_reply_error(channel, request->id, &err);
+        return;
+    }
+    reply(channel, request, TAKE_PTR(result));
+}
+
+static void serve_call(struct session *session, const struct call *call)
+{
+    const struct rpc_request *request = &call->request;
+    if (refuse_revision(session->channel, request))
+        return;
+    const char *name = json_get_string(request->params, "name");
+    const struct tool *tool = tools_find(name);
+    if (!tool) {
+        struct error err;
+        error_format_kind(&err, ERROR_INVALID_PARAMS, "no tool \"%.100s\"", name ? name : "");
+        error_hint(&err, "tools/list names them");
+        channel_reply_error(session->channel, request->id, &err);
+        return;
+    }
+    cleanup_json struct json_object *result = tools_call(tool, session, json_get(request->params, "arguments"));
+    if (!call->cancelled)
+        reply(session->channel, request, TAKE_PTR(result));
+}
+
+int server_run(struct session *session)
+{
+    CLEANUP(channel_close) struct channel channel = {.answer = answer, .signal_fd = -1};
+    int r = channel_open(&channel, &session->cli->err);
+    if (r < 0)
+        return r;
+    session->channel = &channel;
+    for (const struct call *call; (call = channel_begin_call(&channel)); channel_end_call(&channel))
+        serve_call(session, call);
+    session->channel = NULL;
+    return 0;
+}

@@ -1,0 +1,164 @@
+#include "client/sbxctl/mcp/session.h"
+
+#include "client/lib/errors.h"
+#include "client/sbxctl/environment.h"
+#include "client/sbxctl/policy_file.h"
+#include "client/sbxctl/print.h"
+#include "protocol/base/text.h"
+#include "protocol/limits.h"
+
+#define CLOSE_TIMEOUT_MS (2 * KILL_GRACE_MS)
+
+static int lose_connection(struct session *session, const struct sbx_error *error, int code)
+{
+    sbx_close(TAKE_PTR(session->cli->sbx));
+    return error_import(error, code, &session->cli->err);
+}
+
+static int exchange(struct session *session, const char *method, struct json_object *params, bool may_give_up,
+                    struct json_object **ret)
+{
+    cleanup_json struct json_object *owned = params;
+    struct cli *cli = session->cli;
+    int r = cli_connect(cli);
+    if (r < 0)
+        return r;
+    struct sbx_error error;
+    int64_t id = sbx_send(cli->sbx, method, owned, &error);
+    if (id < 0)
+        return lose_connection(session, &error, (int)id);
+
+    struct sbx_message message = {0};
+    while ((r = sbx_receive(cli->sbx, 0, &message, &error)) == 0 || (r > 0 && message.id != id)) {
+        if (r > 0 && message.type == SBX_ERROR && message.id == 0)
+            return lose_connection(session, &error, -EIO);
+        if (session->channel->stopped || (may_give_up && channel_call_is_unwanted(session->channel))) {
+            error_format_kind(&cli->err, ERROR_IO, "the call was cancelled");
+            return -ECANCELED;
+        }
+        if (r == 0)
+            channel_wait(session->channel, &(struct pollfd){.fd = sbx_fd(cli->sbx), .events = sbx_events(cli->sbx)});
+    }
+    if (r < 0)
+        return lose_connection(session, &error, r);
+    if (message.type == SBX_ERROR)
+        return error_negative(rpc_error_decode(message.value, &cli->err));
+    if (ret)
+        *ret = json_object_get(message.value);
+    return 0;
+}
+
+int session_call(struct session *session, const char *method, struct json_object *params, struct json_object **ret)
+{
+    return exchange(session, method, params, false, ret);
+}
+
+int session_wait(struct session *session, const char *method, struct json_object *params, struct json_object **ret)
+{
+    return exchange(session, method, params, true, ret);
+}
+
+struct json_object *session_params(const struct session *session)
+{
+    struct json_object *params = json_new_object();
+    json_set_string(params, "workspace", session->workspace);
+    return params;
+}
+
+int session_refresh(struct session *session)
+{
+    cleanup_json struct json_object *workspace = NULL;
+    bool was_connected = session->cli->sbx;
+    int r = session_call(session, session->setup_method, json_object_get(session->setup), &workspace);
+    if (r < 0 && was_connected && !session->cli->sbx)
+        r = session_call(session, session->setup_method, json_object_get(session->setup), &workspace);
+    if (r < 0)
+        return r;
+    free(session->workspace);
+    session->workspace = json_get_path(workspace, "workspace");
+    return 0;
+}
+
+/* With hosts, the daemon fills the policy in first, so that they join whatever its preset and its file allow. */
+static int resolve_policy(struct cli *cli, const char *argument, const struct strv *hosts, struct json_object **ret)
+{
+    cleanup_json struct json_object *policy = NULL;
+    int r = policy_file_load(argument ? argument : "agent", &policy, &cli->err);
+    if (r < 0)
+        return r;
+    if (hosts->count == 0) {
+        *ret = TAKE_PTR(policy);
+        return 0;
+    }
+
+    cleanup_json struct json_object *resolved = NULL;
+    struct json_object *params = json_new_object();
+    json_set(params, "policy", TAKE_PTR(policy));
+    r = cli_call(cli, "policy.resolve", params, &resolved);
+    if (r < 0)
+        return r;
+    struct json_object *network = json_get(json_get(resolved, "policy"), "network");
+    if (!string_equal(json_get_string(network, "mode"), "host")) {
+        json_set_string(network, "mode", "allowlist");
+        STRV_EACH (host, hosts)
+            json_append(json_get(network, "allow"), json_new_text(host));
+    }
+    *ret = json_object_get(json_get(resolved, "policy"));
+    return 0;
+}
+
+int session_open(struct session *session, struct target *target, const struct strv *hosts)
+{
+    struct cli *cli = session->cli;
+    session->jobs = json_new_object();
+    session->setup = json_new_object();
+
+    cleanup_json struct json_object *policy = NULL;
+    int r = resolve_policy(cli, TAKE_PTR(target->policy), hosts, &policy);
+    if (r == 0)
+        r = target_locate(cli, target);
+    if (r == 0)
+        r = target_describe(cli, target, false, session->setup);
+    if (r < 0)
+        return r;
+    /* With no flag too: a looser policy that an earlier run left on the workspace is not the model's. */
+    json_set(session->setup, "policy", TAKE_PTR(policy));
+    bool by_id = target_is_id(target->workspace);
+    session->setup_method = by_id ? "workspace.set_policy" : "workspace.create";
+    if (!by_id)
+        environment_inherit(session->setup);
+
+    r = target_open(cli, target);
+    if (r < 0 && cli->err.kind != ERROR_NOT_FOUND)
+        return r;
+    cleanup_json struct json_object *workspace = NULL;
+    r = cli_call(cli, session->setup_method, json_object_get(session->setup), &workspace);
+    if (r < 0)
+        return r;
+    print_warnings(stderr, workspace);
+    if (target->info && !json_object_equal(json_get(target->info, "policy_hash"), json_get(workspace, "policy_hash")))
+        print_line(stderr, YELLOW, "sbxctl: the policy of workspace %s is now that of this server's options",
+                   target_label(target));
+    return 0;
+}
+
+static void close_shell(struct sbx *sbx, const char *shell)
+{
+    cleanup_json struct json_object *params = json_new_object();
+    json_set_string(params, "shell", shell);
+    int64_t id = sbx_send(sbx, "shell.close", params, NULL);
+    struct sbx_message message = {0};
+    while (id > 0 && message.id != id && sbx_receive(sbx, CLOSE_TIMEOUT_MS, &message, NULL) > 0)
+        continue;
+}
+
+void session_close(struct session *session)
+{
+    if (session->shell && session->cli->sbx)
+        close_shell(session->cli->sbx, session->shell);
+    json_release(&session->setup);
+    json_release(&session->jobs);
+    free(session->workspace);
+    free(session->shell);
+    free(session->cwd);
+}

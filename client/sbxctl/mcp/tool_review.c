@@ -1,0 +1,179 @@
+/* The tools `changes`, `diff`, `checkpoint` and `rollback`: the model's view of its own pending work. */
+#include "client/sbxctl/format.h"
+#include "client/sbxctl/mcp/excerpt.h"
+#include "client/sbxctl/mcp/tools.h"
+#include "protocol/base/text.h"
+#include "protocol/fields.h"
+
+#define SHOWN_CHANGES 200
+#define SHOWN_GROUPS 50
+
+#define PATHS_ARGUMENT \
+    { \
+        "paths", "array", "Only these paths or globs, as in .gitignore." \
+    }
+
+static struct json_object *selection_params(const struct session *session, const struct strv *paths)
+{
+    struct json_object *params = session_params(session);
+    if (paths->count > 0)
+        json_set_strv(params, "include", paths);
+    return params;
+}
+
+/* A name with a newline in it must not read as two changes. */
+static void show_path(struct buffer *out, struct json_object *object, const char *key)
+{
+    cleanup_buffer struct buffer path = {0};
+    json_get_bytes(object, key, &path);
+    text_escape(out, buffer_string(&path), path.size, false);
+}
+
+static void show_change(struct buffer *out, struct json_object *change)
+{
+    buffer_printf(out, "%s ", format_member(change, "op", ""));
+    if (json_get(change, "old_path")) {
+        show_path(out, change, "old_path");
+        buffer_append_string(out, " -> ");
+    }
+    show_path(out, change, "path");
+    if (string_equal(json_get_string(change, "kind"), "directory"))
+        buffer_append_byte(out, '/');
+    if (json_get_bool(change, "sensitive"))
+        buffer_append_string(out, " (sensitive: the user must allow it)");
+    if (json_get(change, "conflict"))
+        buffer_printf(out, " (conflict: %s)", format_member(change, "conflict", ""));
+    buffer_append_byte(out, '\n');
+}
+
+static void show_groups(struct buffer *out, struct json_object *groups)
+{
+    excerpt_note(out, "only the first %d are listed; narrow them down with paths", SHOWN_CHANGES);
+    for (size_t i = 0; i < MIN(json_length(groups), SHOWN_GROUPS); i++) {
+        struct json_object *group = json_object_array_get_idx(groups, i);
+        show_path(out, group, "path");
+        buffer_printf(out, ": %s\n", format_summary(json_get(group, "summary")).text);
+    }
+}
+
+static int call_changes(struct session *session, struct json_object *arguments, struct buffer *out)
+{
+    cleanup_strv struct strv paths = {0};
+    int r = FIELDS_DECODE(arguments, "arguments", &session->cli->err, FIELD_STRV("paths", &paths));
+    if (r < 0)
+        return r;
+    struct json_object *params = selection_params(session, &paths);
+    json_set_int(params, "limit", SHOWN_CHANGES);
+    cleanup_json struct json_object *page = NULL;
+    r = session_wait(session, "workspace.changes", params, &page);
+    if (r < 0)
+        return r;
+
+    struct json_object *changes = json_get(page, "changes");
+    for (size_t i = 0; i < json_length(changes); i++)
+        show_change(out, json_object_array_get_idx(changes, i));
+    if (json_get(page, "next_cursor"))
+        show_groups(out, json_get(page, "groups"));
+    excerpt_note(out, "%s", format_summary(json_get(page, "summary")).text);
+    return 0;
+}
+
+const struct tool tool_changes = {
+    .name = "changes",
+    .title = "List pending changes",
+    .description = "Lists the paths in which the sandbox differs from the user's project.",
+    .arguments = {PATHS_ARGUMENT},
+    .read_only = true,
+    .call = call_changes,
+};
+
+static int call_diff(struct session *session, struct json_object *arguments, struct buffer *out)
+{
+    cleanup_strv struct strv paths = {0};
+    struct window window = {.out = out, .first = 1, .count = DEFAULT_WINDOW_LINES};
+    int r = FIELDS_DECODE(arguments, "arguments", &session->cli->err, FIELD_STRV("paths", &paths),
+                          FIELD_INT("offset", &window.first, 0, INT32_MAX / 2));
+    if (r < 0)
+        return r;
+    window.first = MAX(window.first, 1);
+
+    cleanup_json struct json_object *params = selection_params(session, &paths);
+    json_set_int(params, "max_lines", window.first + window.count); /* one line past the window shows there is more */
+    do {
+        cleanup_json struct json_object *page = NULL;
+        r = session_wait(session, "workspace.diff", json_object_get(params), &page);
+        if (r < 0)
+            return r;
+        cleanup_buffer struct buffer patch = {0};
+        json_get_bytes(page, "patch", &patch);
+        window_feed(&window, patch.data, patch.size);
+        json_set(params, "cursor", json_object_get(json_get(page, "next_cursor")));
+    } while (json_get(params, "cursor") && !window.full);
+
+    window_finish(&window);
+    if (out->size == 0)
+        excerpt_note(out, "no changes");
+    return 0;
+}
+
+const struct tool tool_diff = {
+    .name = "diff",
+    .title = "Show pending changes as a patch",
+    .description = "Returns a git-style patch from the user's project to the sandbox. A long one comes in parts: a "
+                   "last line in brackets then gives the offset of the next.",
+    .arguments = {PATHS_ARGUMENT, {"offset", "integer", "The first line of the patch, counted from 1."}},
+    .read_only = true,
+    .call = call_diff,
+};
+
+static int call_with_name(struct session *session, const char *method, struct json_object *arguments, bool required,
+                          struct json_object **ret)
+{
+    const char *name = NULL;
+    int r =
+        FIELDS_DECODE(arguments, "arguments", &session->cli->err, FIELD_STRING("name", &name, .required = required));
+    if (r < 0)
+        return r;
+    struct json_object *params = session_params(session);
+    json_set_string(params, "checkpoint", name);
+    r = session_call(session, method, params, ret);
+    if (r < 0 && session->cli->err.kind == ERROR_BUSY)
+        error_hint(&session->cli->err, "stop the background commands first, with the job tool or with kill");
+    return r;
+}
+
+static int call_checkpoint(struct session *session, struct json_object *arguments, struct buffer *out)
+{
+    cleanup_json struct json_object *result = NULL;
+    int r = call_with_name(session, "workspace.checkpoint", arguments, false, &result);
+    if (r == 0)
+        buffer_printf(out, "Saved checkpoint %s.\n", format_member(result, "checkpoint", ""));
+    return r;
+}
+
+const struct tool tool_checkpoint = {
+    .name = "checkpoint",
+    .title = "Save a checkpoint",
+    .description = "Saves the present state of the project's files in the sandbox under a name, for rollback. It is "
+                   "cheap, and it restarts the shell.",
+    .arguments = {{"name", "string", "The checkpoint's name. One is made up if it is absent."}},
+    .call = call_checkpoint,
+};
+
+static int call_rollback(struct session *session, struct json_object *arguments, struct buffer *out)
+{
+    int r = call_with_name(session, "workspace.rollback", arguments, true, NULL);
+    if (r == 0)
+        buffer_printf(out, "Rolled back to checkpoint %s.\n", format_member(arguments, "name", ""));
+    return r;
+}
+
+const struct tool tool_rollback = {
+    .name = "rollback",
+    .title = "Roll back to a checkpoint",
+    .description = "Drops every change made in the sandbox since a checkpoint. It restarts the shell.",
+    .arguments = {{"name", "string", "The checkpoint's name.", .required = true}},
+    .destructive = true,
+    .idempotent = true,
+    .call = call_rollback,
+};

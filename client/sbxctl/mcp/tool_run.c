@@ -1,0 +1,244 @@
+/* The tools `run` and `job`: commands in the persistent shell, and in the background. */
+#include <inttypes.h>
+
+#include "client/sbxctl/environment.h"
+#include "client/sbxctl/format.h"
+#include "client/sbxctl/mcp/excerpt.h"
+#include "client/sbxctl/mcp/tools.h"
+#include "protocol/base/text.h"
+#include "protocol/fields.h"
+
+#define FOREGROUND_TIMEOUT_MS 120000
+#define LIMIT_WAIT_MS (24 * 3600 * 1000L)
+#define FIRST_REPLY_MS 100 /* after this the run has an id, by which it can be cancelled */
+#define BACKGROUND_GLANCE_MS 1000
+#define STREAM_BYTES (16 * KIB_BYTES)
+#define SHOWN_DENIALS 10
+
+static void show_stream(struct buffer *out, struct json_object *run, const char *stream, const char *gap_key)
+{
+    cleanup_buffer struct buffer data = {0};
+    json_get_bytes(run, stream, &data);
+    if (data.size == 0)
+        return;
+    if (string_equal(stream, "stderr"))
+        excerpt_note(out, "stderr");
+    struct json_object *gap = json_get(run, gap_key);
+    excerpt_ends(out, data.data, data.size, (size_t)json_get_int(gap, "offset", 0),
+                 (size_t)json_get_int(gap, "bytes", 0), STREAM_BYTES);
+}
+
+static void show_outcome(struct buffer *out, struct json_object *run)
+{
+    const char *status = format_member(run, "status", "");
+    if (string_equal(status, "exited"))
+        excerpt_note(out, "exit code %" PRId64, json_get_int(run, "exit_code", 0));
+    else if (string_equal(status, "running"))
+        excerpt_note(out, "running as job %s", format_member(run, "run", ""));
+    else if (string_equal(status, "signaled"))
+        excerpt_note(out, "ended by %s", format_signal(json_get_int(run, "signal", 0)).text);
+    else if (string_equal(status, "timed_out"))
+        excerpt_note(out, "timed out; give a larger timeout_ms, or run it with background");
+    else if (string_equal(status, "limit_exceeded"))
+        excerpt_note(out, "ended by the limit %s", format_member(run, "limit", "of the policy"));
+    else
+        excerpt_note(out, "%s", status);
+}
+
+/* An exit code, whichever, is an answer. A command that was cut short is a failure of the tool. */
+static int show_run(struct buffer *out, struct json_object *run)
+{
+    show_stream(out, run, "stdout", "stdout_omitted");
+    show_stream(out, run, "stderr", "stderr_omitted");
+    struct json_object *denials = json_get(run, "denials");
+    for (size_t i = 0; i < MIN(json_length(denials), SHOWN_DENIALS); i++) {
+        struct json_object *denial = json_object_array_get_idx(denials, i);
+        excerpt_note(out, "the sandbox refused %.200s: %.200s; only the user can allow it",
+                     format_member(denial, "target", ""), format_member(denial, "reason", ""));
+    }
+    if (json_get_int(json_get(run, "summary"), "total", 0) > 0)
+        excerpt_note(out, "%s", format_summary(json_get(run, "summary")).text);
+    show_outcome(out, run);
+    const char *status = json_get_string(run, "status");
+    return string_equal(status, "exited") || string_equal(status, "running") ? 0 : TOOL_FAILED;
+}
+
+static bool is_running(struct json_object *run)
+{
+    return string_equal(json_get_string(run, "status"), "running");
+}
+
+static struct json_object *run_params(const char *id)
+{
+    struct json_object *params = json_new_object();
+    json_set_string(params, "run", id);
+    return params;
+}
+
+/* For a request that starts a process: in the workspace, where the shell last was. */
+static struct json_object *start_params(const struct session *session)
+{
+    struct json_object *params = session_params(session);
+    environment_inherit(params);
+    environment_set(params, session->env);
+    if (session->cwd)
+        json_set_string(params, "cwd", session->cwd);
+    return params;
+}
+
+static int shell_open(struct session *session)
+{
+    cleanup_json struct json_object *opened = NULL;
+    int r = session_call(session, "shell.open", start_params(session), &opened);
+    if (r < 0 && r != -ECANCELED && session->cwd) {
+        free(TAKE_PTR(session->cwd)); /* it may be gone */
+        r = session_call(session, "shell.open", start_params(session), &opened);
+    }
+    if (r == 0)
+        session->shell = json_get_path(opened, "shell");
+    return r;
+}
+
+static int shell_start(struct session *session, const char *command, int64_t timeout_ms, struct json_object **ret)
+{
+    int r = session->shell ? 0 : shell_open(session);
+    if (r < 0)
+        return r;
+    struct json_object *params = json_new_object();
+    json_set_string(params, "shell", session->shell);
+    json_set_string(params, "command", command);
+    json_set_int(params, "timeout_ms", timeout_ms);
+    json_set_int(params, "max_output_bytes", STREAM_BYTES);
+    json_set_int(params, "yield_ms", FIRST_REPLY_MS);
+    return session_call(session, "shell.exec", params, ret);
+}
+
+/* Replaces a running `run` with its end, which comes early if the call is cancelled. */
+static int await_end(struct session *session, struct json_object **run)
+{
+    cleanup_json struct json_object *started = TAKE_PTR(*run);
+    const char *id = json_get_string(started, "run");
+    int r = session_wait(session, "run.wait", run_params(id), run);
+    return r == -ECANCELED ? session_call(session, "run.cancel", run_params(id), run) : r;
+}
+
+static int run_in_shell(struct session *session, const char *command, int64_t timeout_ms, struct buffer *out)
+{
+    cleanup_json struct json_object *run = NULL;
+    int r = shell_start(session, command, timeout_ms, &run);
+    /* The shell expired, or went with its workspace or its daemon. */
+    bool gone = r < 0 && session->shell && session->cli->err.kind == ERROR_NOT_FOUND;
+    if (gone) {
+        free(TAKE_PTR(session->shell));
+        r = shell_start(session, command, timeout_ms, &run);
+    }
+    if (r == 0 && is_running(run))
+        r = await_end(session, &run);
+    if (r < 0)
+        return r;
+
+    free(session->cwd);
+    session->cwd = json_get_path(run, "cwd");
+    if (gone || json_get_bool(run, "restarted"))
+        excerpt_note(out, "this is a new shell: earlier variables and functions are gone");
+    return show_run(out, run);
+}
+
+static void remember_job(struct session *session, struct json_object *run)
+{
+    json_set(session->jobs, json_get_string(run, "run"), json_object_get(json_get(run, "next_cursor")));
+}
+
+static int run_in_background(struct session *session, const char *command, int64_t timeout_ms, struct buffer *out)
+{
+    struct json_object *params = start_params(session);
+    json_set_string(params, "command", command);
+    json_set_int(params, "timeout_ms", timeout_ms);
+    json_set_int(params, "yield_ms", BACKGROUND_GLANCE_MS);
+    cleanup_json struct json_object *run = NULL;
+    int r = session_call(session, "execute", params, &run);
+    /* The model would never learn the id of a job whose call was cancelled. */
+    if (r == 0 && is_running(run) && channel_call_is_unwanted(session->channel))
+        r = await_end(session, &run);
+    if (r < 0)
+        return r;
+    if (is_running(run))
+        remember_job(session, run);
+    return show_run(out, run);
+}
+
+static int call_run(struct session *session, struct json_object *arguments, struct buffer *out)
+{
+    const char *command = NULL;
+    int64_t timeout_ms = -1;
+    bool background = false;
+    int r =
+        FIELDS_DECODE(arguments, "arguments", &session->cli->err, FIELD_STRING("command", &command, .required = true),
+                      FIELD_INT("timeout_ms", &timeout_ms, 0, LIMIT_WAIT_MS), FIELD_BOOL("background", &background));
+    if (r < 0)
+        return r;
+    if (background)
+        return run_in_background(session, command, MAX(timeout_ms, 0), out);
+    return run_in_shell(session, command, timeout_ms < 0 ? FOREGROUND_TIMEOUT_MS : timeout_ms, out);
+}
+
+const struct tool tool_run = {
+    .name = "run",
+    .title = "Run a command",
+    .description = "Runs a bash command in the sandbox, and returns its output and exit code. The shell is persistent: "
+                   "the directory, variables and functions carry over. It starts in the project and has no input. Long "
+                   "output loses its middle, so send it to a file under /tmp when you need all of it.",
+    .arguments =
+        {
+            {"command", "string", "The bash script.", .required = true},
+            {"timeout_ms", "integer", "End it after this long. The default is 120000, or no limit in the background."},
+            {"background", "boolean",
+             "For servers and long work: return after a second with an id for the job tool. It runs in the shell's "
+             "directory, without the shell's variables. Later commands can reach its ports on localhost."},
+        },
+    .destructive = true,
+    .open_world = true,
+    .call = call_run,
+};
+
+static int call_job(struct session *session, struct json_object *arguments, struct buffer *out)
+{
+    const char *id = NULL;
+    int64_t wait_ms = 0;
+    bool stop = false;
+    struct error *err = &session->cli->err;
+    int r = FIELDS_DECODE(arguments, "arguments", err, FIELD_STRING("id", &id, .required = true),
+                          FIELD_INT("wait_ms", &wait_ms, 0, LIMIT_WAIT_MS), FIELD_BOOL("stop", &stop));
+    if (r < 0)
+        return r;
+    /* The user's other runs are not the model's to read or to end. */
+    struct json_object *cursor = NULL;
+    if (!json_object_object_get_ex(session->jobs, id, &cursor))
+        return error_raise(err, ERROR_NOT_FOUND, "no job %.100s was started here", id);
+    if (stop && (r = session_call(session, "run.cancel", run_params(id), NULL)) < 0)
+        return r;
+
+    struct json_object *params = run_params(id);
+    json_set(params, "cursor", json_object_get(cursor));
+    json_set_int(params, "timeout_ms", wait_ms);
+    cleanup_json struct json_object *run = NULL;
+    r = session_wait(session, "run.wait", params, &run);
+    if (r < 0)
+        return r;
+    remember_job(session, run);
+    r = show_run(out, run);
+    return stop ? 0 : r;
+}
+
+const struct tool tool_job = {
+    .name = "job",
+    .title = "Check or stop a background command",
+    .description = "Returns the status of a command that was run with background, and its output since the last look.",
+    .arguments =
+        {
+            {"id", "string", "The job's id.", .required = true},
+            {"wait_ms", "integer", "Wait up to this long for it to end. The default is 0."},
+            {"stop", "boolean", "End it first."},
+        },
+    .call = call_job,
+};

@@ -1,0 +1,266 @@
+import { Buffer } from "node:buffer";
+
+import type { Pool } from "./connection.js";
+import { BusyError, ignoring, NotFoundError } from "./errors.js";
+import { Handle } from "./handle.js";
+import {
+  type Abortable,
+  absolute,
+  type Command,
+  type Environment,
+  environmentParams,
+  executeParams,
+  type Input,
+  type Policy,
+  refuseUnknown,
+  type RunOptions,
+  type Selection,
+  selectionParams,
+  type Variables,
+} from "./options.js";
+import { Process, runToEnd, startStreamed } from "./process.js";
+import {
+  type Applied,
+  changeOf,
+  type Changes,
+  type Diff,
+  type FileInfo,
+  fileInfoOf,
+  type Run,
+  type Summary,
+  summaryOf,
+} from "./results.js";
+import { Shell } from "./shell.js";
+import { type Bytes, CHUNK_BYTES, chunks, getBytes, type Json, putBytes, toBuffer } from "./wire.js";
+
+export interface ApplyOptions extends Selection {
+  /** Refuse unless the changes are still those that had this revision. */
+  revision?: string;
+  dryRun?: boolean;
+  /** Also write changes that could run on the host later. */
+  allowSensitive?: boolean;
+  /** Take the workspace's side in a conflict. */
+  force?: boolean;
+}
+
+export interface Disposal {
+  /** What closing does. There is no "apply", because a disposer cannot tell whether its block failed. */
+  onExit?: "keep" | "discard";
+}
+
+/** @internal */
+export function discardsOnExit(onExit: string | undefined): boolean {
+  if (onExit === undefined || onExit === "keep" || onExit === "discard") return onExit === "discard";
+  throw new TypeError(`onExit must be "keep" or "discard", not "${onExit}"`);
+}
+
+/**
+ * A project with a layer of pending changes over it. The project itself changes only by `apply` and `undo`.
+ *
+ * Closing it ends the shells and streamed commands that it started, and then does what its `onExit` says.
+ * Paths are relative to the source, or absolute as a command sees them.
+ */
+export class Workspace extends Handle {
+  readonly id: string;
+  /** The project's directory, which is also its path inside the sandbox. */
+  readonly source: string;
+  /** Null for a workspace made with `new`. */
+  readonly name: string | null;
+  readonly #pool: Pool;
+  readonly #client: Handle;
+  readonly #environment: Environment;
+  readonly #discards: boolean;
+
+  /** @internal */
+  constructor(pool: Pool, client: Handle, record: Json, environment: Environment, discards: boolean) {
+    super(client);
+    this.#pool = pool;
+    this.#client = client;
+    this.#environment = environment;
+    this.#discards = discards;
+    this.id = record.workspace as string;
+    this.source = record.source as string;
+    this.name = record.name as string | null;
+  }
+
+  #call(method: string, params: Json = {}, signal?: AbortSignal): Promise<Json> {
+    return this.#pool.call(method, { workspace: this.id, ...params }, signal);
+  }
+
+  #executeParams(command: Command, options: RunOptions): Json {
+    return { workspace: this.id, ...executeParams(command, options, this.#environment) };
+  }
+
+  /** Runs a script or an argument list to its end. */
+  async run(command: Command, { stdin, signal, ...options }: RunOptions & Input = {}): Promise<Run> {
+    return runToEnd(this.#pool, "execute", this.#executeParams(command, options), stdin, signal);
+  }
+
+  /**
+   * Starts a command and streams all of its output, so it stalls while nobody reads. Closing it cancels it.
+   *
+   * With `detach` it never stalls and outlives this client, only capped output is kept for reading, and `signal`
+   * aborts the reading and not the command.
+   */
+  async start(
+    command: Command,
+    { detach, signal, ...options }: RunOptions & { detach?: boolean } = {},
+  ): Promise<Process> {
+    const params = this.#executeParams(command, options);
+    if (!detach) return startStreamed(this.#pool, this, "execute", params, signal);
+    signal?.throwIfAborted();
+    const run = await this.#pool.call("execute", { ...params, detach });
+    return new Process(this.#pool, this, run.run as string, signal);
+  }
+
+  /** Opens a persistent shell. */
+  async shell({ cwd, env, ...rest }: { cwd?: Bytes; env?: Variables } = {}): Promise<Shell> {
+    refuseUnknown(rest);
+    const params = { ...putBytes("cwd", cwd), ...environmentParams(this.#environment, env) };
+    return new Shell(this.#pool, this, (await this.#call("shell.open", params)).shell as string);
+  }
+
+  /** Reads a file, or at most `length` bytes of it. */
+  async readBytes(path: Bytes, options: Abortable & { offset?: number; length?: number } = {}): Promise<Uint8Array> {
+    const { offset = 0, length = Infinity, signal, ...rest } = options;
+    refuseUnknown(rest);
+    const parts = [];
+    for (let size = 0, eof = false; !eof; ) {
+      const range = { offset: offset + size, length: Math.min(CHUNK_BYTES, length - size) };
+      const part = await this.#call("file.read", { ...putBytes("path", path), ...range }, signal);
+      const content = getBytes(part, "content");
+      parts.push(content);
+      size += content.length;
+      eof = part.eof === true || size === length;
+    }
+    return Buffer.concat(parts);
+  }
+
+  /** Reads a file as UTF-8, with U+FFFD for bytes that are not. */
+  async readText(path: Bytes, options: Abortable = {}): Promise<string> {
+    return toBuffer(await this.readBytes(path, options)).toString();
+  }
+
+  /** Replaces a file, and makes its parents. */
+  async writeFile(path: Bytes, content: Bytes, options: Abortable & { mode?: number } = {}): Promise<void> {
+    const { mode, signal, ...rest } = options;
+    refuseUnknown(rest);
+    const data = toBuffer(content);
+    for (const [offset, chunk] of chunks(data)) {
+      const last = offset + chunk.length === data.length; // A read-only mode must not stop the later chunks.
+      const params = {
+        ...putBytes("path", path),
+        ...putBytes("content", chunk),
+        offset: offset || undefined,
+        mode: last ? mode?.toString(8).padStart(3, "0") : undefined,
+      };
+      await this.#call("file.write", params, signal);
+    }
+  }
+
+  async listDir(path: Bytes = ".", { signal }: Abortable = {}): Promise<FileInfo[]> {
+    const params = { workspace: this.id, ...putBytes("path", path) };
+    return (await this.#pool.items("file.list", params, "entries", signal)).map(fileInfoOf);
+  }
+
+  async stat(path: Bytes): Promise<FileInfo> {
+    return fileInfoOf(await this.#call("file.stat", putBytes("path", path)));
+  }
+
+  async remove(path: Bytes, { recursive }: { recursive?: boolean } = {}): Promise<void> {
+    await this.#call("file.remove", { ...putBytes("path", path), recursive });
+  }
+
+  /** Everything that is pending against the source. */
+  async changes({ signal, ...selection }: Selection = {}): Promise<Changes> {
+    const params = { workspace: this.id, ...selectionParams(selection) };
+    const pages = await this.#pool.pages("workspace.changes", params, signal);
+    const changes = pages.flatMap((page) => page.changes as Json[]).map(changeOf);
+    // The first page's revision makes apply refuse if anything moved while the others were read.
+    return { changes, summary: summaryOf(pages[0]), revision: pages[0].revision as string };
+  }
+
+  /** The pending changes as a git-style patch. */
+  async diff({ maxLines, signal, ...selection }: Selection & { maxLines?: number } = {}): Promise<Diff> {
+    const params = { workspace: this.id, max_lines: maxLines, ...selectionParams(selection) };
+    const pages = await this.#pool.pages("workspace.diff", params, signal);
+    const data = Buffer.concat(pages.map((page) => getBytes(page, "patch")));
+    const truncated = pages.some((page) => page.truncated);
+    return { patch: data.toString(), data, truncated, revision: pages[0].revision as string };
+  }
+
+  /**
+   * Writes pending changes to the source, all or nothing. Throws `ConflictError` where the host changed the same lines,
+   * and `PolicyDeniedError` for sensitive changes. Aborting stops the waiting; the apply may still complete.
+   */
+  async apply({ revision, dryRun, allowSensitive, force, signal, ...selection }: ApplyOptions = {}): Promise<Applied> {
+    const params = { ...selectionParams(selection), revision, dry_run: dryRun, allow_sensitive: allowSensitive, force };
+    const result = await this.#call("workspace.apply", params, signal);
+    const warnings = (result.warnings ?? []) as string[];
+    return { summary: summaryOf(result), merged: result.merged as string[], warnings };
+  }
+
+  /** Drops pending changes. With no globs, removes the workspace. */
+  async discard({ signal, ...selection }: Selection = {}): Promise<Summary> {
+    return summaryOf(await this.#call("workspace.discard", selectionParams(selection), signal));
+  }
+
+  /** Reverts the last apply. */
+  async undo({ force }: { force?: boolean } = {}): Promise<Summary> {
+    return summaryOf(await this.#call("workspace.undo", { force }));
+  }
+
+  /** Writes the changed files to a directory on the host. */
+  async export(directory: string, { signal, ...selection }: Selection = {}): Promise<Summary> {
+    const params = { directory: absolute(directory), ...selectionParams(selection) };
+    return summaryOf(await this.#call("workspace.export", params, signal));
+  }
+
+  /** Names the present state, and returns the name. */
+  async checkpoint(name?: string): Promise<string> {
+    return (await this.#call("workspace.checkpoint", { checkpoint: name })).checkpoint as string;
+  }
+
+  async rollback(checkpoint: string): Promise<void> {
+    await this.#call("workspace.rollback", { checkpoint });
+  }
+
+  /** A new workspace that starts with this one's changes, or with those of a checkpoint. */
+  async fork(options: Disposal & { checkpoint?: string; name?: string } = {}): Promise<Workspace> {
+    const { checkpoint, name, onExit, ...rest } = options;
+    refuseUnknown(rest);
+    const discards = discardsOnExit(onExit);
+    const record = await this.#call("workspace.fork", { checkpoint, name });
+    return new Workspace(this.#pool, this.#client, record, this.#environment, discards);
+  }
+
+  async setPolicy(policy: Policy): Promise<void> {
+    await this.#call("workspace.set_policy", { policy });
+  }
+
+  /** The result of `workspace.get`: mode, backend, policy, checkpoints, live runs. */
+  info(): Promise<Json> {
+    return this.#call("workspace.get");
+  }
+
+  /** @internal */
+  protected async end(): Promise<void> {
+    if (this.#discards) await ignoring(this.#removeWithRuns(), NotFoundError);
+    else if (this.name === null) await ignoring(this.#removeIfEmpty(), NotFoundError, BusyError);
+  }
+
+  async #removeIfEmpty(): Promise<void> {
+    if (!(await this.info()).pending) await this.discard();
+  }
+
+  async #removeWithRuns(): Promise<void> {
+    try {
+      await this.discard();
+    } catch (error) {
+      // The runs of a named workspace may be somebody else's.
+      if (!(error instanceof BusyError) || this.name !== null) throw error;
+      for (const run of error.runs) await this.#pool.call("run.cancel", { run });
+      await this.discard();
+    }
+  }
+}
