@@ -1,0 +1,1 @@
+"""The long runs behind ./dev soak and ./dev chaos."""
