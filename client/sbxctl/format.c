@@ -9,7 +9,7 @@
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
-PRINTF_LIKE(1, 2) static struct phrase phrase_of(const char *format, ...)
+struct phrase format_phrase(const char *format, ...)
 {
     struct phrase phrase;
     va_list args;
@@ -22,13 +22,13 @@ PRINTF_LIKE(1, 2) static struct phrase phrase_of(const char *format, ...)
 struct phrase format_count(int64_t count)
 {
     if (count < 1000)
-        return phrase_of("%" PRId64, count);
-    return phrase_of("%s,%03d", format_count(count / 1000).text, (int)(count % 1000));
+        return format_phrase("%" PRId64, count);
+    return format_phrase("%s,%03d", format_count(count / 1000).text, (int)(count % 1000));
 }
 
 struct phrase format_counted(int64_t count, const char *noun)
 {
-    return phrase_of("%s %s%s", format_count(count).text, noun, count == 1 ? "" : "s");
+    return format_phrase("%s %s%s", format_count(count).text, noun, count == 1 ? "" : "s");
 }
 
 struct phrase format_summary(struct json_object *summary)
@@ -36,7 +36,7 @@ struct phrase format_summary(struct json_object *summary)
     static const char *const ops[] = {"added", "modified", "deleted", "renamed"};
     int64_t total = json_get_int(summary, "total", 0);
     if (total == 0)
-        return phrase_of("no changes");
+        return format_phrase("no changes");
 
     cleanup_buffer struct buffer parts = {0};
     for (size_t i = 0; i < ARRAY_SIZE(ops); i++) {
@@ -44,31 +44,31 @@ struct phrase format_summary(struct json_object *summary)
         if (count > 0)
             buffer_printf(&parts, "%s%s %s", parts.size > 0 ? ", " : "", format_count(count).text, ops[i]);
     }
-    return phrase_of("%s (%s)", format_counted(total, "change").text, buffer_string(&parts));
+    return format_phrase("%s (%s)", format_counted(total, "change").text, buffer_string(&parts));
 }
 
 struct phrase format_size(int64_t bytes)
 {
     static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
     if (bytes < 1024)
-        return phrase_of("%" PRId64 " B", bytes);
+        return format_phrase("%" PRId64 " B", bytes);
     double value = (double)bytes / 1024;
     size_t unit = 0;
     for (; value >= 1024 && unit + 1 < ARRAY_SIZE(units); unit++)
         value /= 1024;
-    return phrase_of("%.1f %s", value, units[unit]);
+    return format_phrase("%.1f %s", value, units[unit]);
 }
 
 struct phrase format_duration(int64_t ms)
 {
     int64_t seconds = ms / 1000;
     if (seconds == 0)
-        return phrase_of("%" PRId64 " ms", ms);
+        return format_phrase("%" PRId64 " ms", ms);
     if (seconds < 60)
-        return phrase_of("%.1f s", (double)ms / 1000);
+        return format_phrase("%.1f s", (double)ms / 1000);
     if (seconds < 3600)
-        return phrase_of("%" PRId64 " min %" PRId64 " s", seconds / 60, seconds % 60);
-    return phrase_of("%" PRId64 " h %" PRId64 " min", seconds / 3600, seconds / 60 % 60);
+        return format_phrase("%" PRId64 " min %" PRId64 " s", seconds / 60, seconds % 60);
+    return format_phrase("%" PRId64 " h %" PRId64 " min", seconds / 3600, seconds / 60 % 60);
 }
 
 struct phrase format_age(int64_t at_ms)
@@ -76,12 +76,12 @@ struct phrase format_age(int64_t at_ms)
     int64_t minutes = (realtime_ms() - at_ms) / 60000;
     int64_t hours = minutes / 60;
     if (minutes < 1)
-        return phrase_of("just now");
+        return format_phrase("just now");
     if (hours < 1)
-        return phrase_of("%" PRId64 " min ago", minutes);
+        return format_phrase("%" PRId64 " min ago", minutes);
     if (hours < 48)
-        return phrase_of("%" PRId64 " h ago", hours);
-    return phrase_of("%" PRId64 " days ago", hours / 24);
+        return format_phrase("%" PRId64 " h ago", hours);
+    return format_phrase("%" PRId64 " days ago", hours / 24);
 }
 
 struct phrase format_time(int64_t at_ms)
@@ -96,7 +96,7 @@ struct phrase format_time(int64_t at_ms)
 struct phrase format_signal(int64_t number)
 {
     const char *name = sigabbrev_np((int)number);
-    return name ? phrase_of("SIG%s", name) : phrase_of("signal %" PRId64, number);
+    return name ? format_phrase("SIG%s", name) : format_phrase("signal %" PRId64, number);
 }
 
 const char *format_member(struct json_object *object, const char *key, const char *fallback)

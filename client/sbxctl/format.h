@@ -8,6 +8,7 @@ struct phrase {
     char text[128];
 };
 
+struct phrase format_phrase(const char *format, ...) PRINTF_LIKE(1, 2);
 /* 31,204 */
 struct phrase format_count(int64_t count);
 /* 1 change; 2 changes */

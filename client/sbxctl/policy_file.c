@@ -94,3 +94,13 @@ int policy_file_load(const char *argument, struct json_object **ret, struct erro
     }
     return r;
 }
+
+int policy_file_amend(struct json_object *policy, const char *section, const char *key, const char *value,
+                      struct error *err)
+{
+    struct json_object *object = json_get(policy, section);
+    if (object && !json_object_is_type(object, json_type_object))
+        return error_raise(err, ERROR_INVALID_PARAMS, "policy.%s must be an object", section);
+    json_set_string(object ? object : json_set_object(policy, section), key, value);
+    return 0;
+}

@@ -7,6 +7,7 @@
 #include "protocol/base/text.h"
 
 static enum colour_choice colour_choice;
+static bool owes_newline;
 
 void print_choose_colour(enum colour_choice choice)
 {
@@ -54,6 +55,10 @@ static void print_escaped(FILE *out, enum style style, const char *data, size_t 
     /* Keeps the order when both streams lead to one place. */
     if (out == stderr)
         fflush(stdout);
+    if (out == stderr && owes_newline) {
+        print_newline(out);
+        owes_newline = false;
+    }
     fputs(buffer_string(&text), out);
 }
 
@@ -88,18 +93,21 @@ void print_newline(FILE *out)
     fputc('\n', out);
 }
 
+void print_start_fresh_line(void)
+{
+    owes_newline = true;
+}
+
 void print_text(FILE *out, enum style style, const char *data, size_t size)
 {
     print_escaped(out, style, data, size, true);
 }
 
-void print_json(struct json_object *value)
+static void print_json_text(const char *text)
 {
-    cleanup_buffer struct buffer text = {0};
-    json_write(&text, value);
     /* JSON leaves DEL, C1 controls and direction overrides as they are. They occur only in strings, where the \u
      * form that text_escape() gives all but DEL means the same. */
-    for (const char *rest = buffer_string(&text); *rest;) {
+    for (const char *rest = text; *rest;) {
         size_t length = strcspn(rest, "\x7f");
         print_text(stdout, PLAIN, rest, length);
         rest += length;
@@ -107,6 +115,19 @@ void print_json(struct json_object *value)
             fputs("\\u007f", stdout);
     }
     print_newline(stdout);
+}
+
+void print_json(struct json_object *value)
+{
+    cleanup_buffer struct buffer text = {0};
+    json_write(&text, value);
+    print_json_text(buffer_string(&text));
+}
+
+void print_json_indented(struct json_object *value)
+{
+    print_json_text(json_object_to_json_string_ext(value, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
+                                                              JSON_C_TO_STRING_NOSLASHESCAPE));
 }
 
 /* A message has room for a few paths; the rest are in its data. */

@@ -33,11 +33,15 @@ void print(FILE *out, enum style style, const char *format, ...) PRINTF_LIKE(3, 
 /* The same, and a newline. */
 void print_line(FILE *out, enum style style, const char *format, ...) PRINTF_LIKE(3, 4);
 void print_newline(FILE *out);
+/* Has the next text on stderr, if any comes, begin with a newline. */
+void print_start_fresh_line(void);
 /* Escaped, but for tabs and newlines. */
 void print_text(FILE *out, enum style style, const char *data, size_t size);
 
 /* One line on stdout. */
 void print_json(struct json_object *value);
+/* The same for people, on many lines. */
+void print_json_indented(struct json_object *value);
 
 /* On stderr. `data`, which may be NULL, is that of an error reply. */
 void print_error(const struct error *err, struct json_object *data);

@@ -67,3 +67,12 @@ char *source_subdirectory(const char *source)
     cleanup_free char *here = getcwd(NULL, 0);
     return xstrdup(here && path_is_within(here, source) ? source_relative(source, here) : "");
 }
+
+int path_make_absolute(const char *path, char **ret, struct error *err)
+{
+    cleanup_free char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    if (path[0] != '/' && !here)
+        return error_set(err, -errno, "cannot find the current directory");
+    *ret = here ? xasprintf("%s/%s", here, path) : xstrdup(path);
+    return 0;
+}

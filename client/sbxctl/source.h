@@ -9,3 +9,5 @@ int source_find(const char *directory, char **ret, struct error *err);
 char *source_subdirectory(const char *source);
 /* What follows `source` in a path that lies within it. */
 const char *source_relative(const char *source, const char *path);
+/* A new string: `path`, taken from the current directory if it is relative. It need not exist. */
+int path_make_absolute(const char *path, char **ret, struct error *err);

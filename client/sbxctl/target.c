@@ -3,6 +3,7 @@
 #include "client/sbxctl/environment.h"
 #include "client/sbxctl/format.h"
 #include "client/sbxctl/policy_file.h"
+#include "client/sbxctl/print.h"
 #include "client/sbxctl/source.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -74,6 +75,71 @@ int target_open_optional(struct cli *cli, struct target *target)
     return r < 0 ? r : 1;
 }
 
+int target_open_or_default(struct cli *cli, struct target *target)
+{
+    int r = target_open_optional(cli, target);
+    return r == 0 ? target_create(cli, target) : MIN(r, 0);
+}
+
+int target_refer(struct cli *cli, struct target *target, struct json_object *params)
+{
+    const char *workspace = target->workspace ? target->workspace : cli->workspace;
+    if (target_is_id(workspace)) {
+        json_set_string(params, "workspace", workspace);
+        return 0;
+    }
+    int r = workspace ? target_open(cli, target) : target_locate(cli, target);
+    if (r == 0 && workspace)
+        json_set_string(params, "workspace", json_get_string(target->info, "workspace"));
+    else if (r == 0)
+        json_set_string(params, "source", target->source);
+    return r;
+}
+
+int target_check_absent(struct cli *cli, struct target *target)
+{
+    int r = target_open(cli, target);
+    if (r < 0)
+        return cli->err.kind == ERROR_NOT_FOUND ? 0 : r;
+    r = error_raise(&cli->err, ERROR_CONFLICT, "the workspace '%s' already exists", target_label(target));
+    error_hint(&cli->err, "choose another name, or leave out --new to go on in it");
+    return r;
+}
+
+static int load_base_policy(struct cli *cli, struct target *target, bool one_shot, struct json_object **ret)
+{
+    if (target->policy)
+        return policy_file_load(target->policy, ret, &cli->err);
+    int r = one_shot ? 0 : target_open(cli, target);
+    if (r < 0 && cli->err.kind != ERROR_NOT_FOUND)
+        return r;
+    struct json_object *current = json_get(target->info, "policy");
+    *ret = json_object_is_type(current, json_type_object) ? json_object_get(current) : json_new_object();
+    return 0;
+}
+
+int target_policy(struct cli *cli, struct target *target, bool one_shot, struct json_object **ret)
+{
+    if (!target->policy && !target->image && target->require.count == 0)
+        return 0;
+    cleanup_json struct json_object *policy = NULL;
+    int r = load_base_policy(cli, target, one_shot, &policy);
+    if (r < 0)
+        return r;
+
+    if (target->image)
+        r = policy_file_amend(policy, "container", "image", target->image, &cli->err);
+    for (size_t i = 0; r == 0 && i < target->require.count; i++) {
+        const char *item = target->require.items[i];
+        size_t length = strcspn(item, "=");
+        cleanup_free char *dimension = xmemdup(item, length);
+        r = policy_file_amend(policy, "require", dimension, item[length] ? item + length + 1 : "required", &cli->err);
+    }
+    if (r == 0)
+        *ret = TAKE_PTR(policy);
+    return r;
+}
+
 static int check_setting_stays(struct cli *cli, const struct target *target, const char *key, const char *wanted)
 {
     const char *actual = format_member(target->info, key, "");
@@ -111,7 +177,7 @@ static void set_if_given(struct json_object *params, const char *key, const char
 int target_describe(struct cli *cli, struct target *target, bool one_shot, struct json_object *params)
 {
     cleanup_json struct json_object *policy = NULL;
-    int r = target->policy ? policy_file_load(target->policy, &policy, &cli->err) : 0;
+    int r = target_policy(cli, target, one_shot, &policy);
     if (r < 0)
         return r;
     if (target_is_id(target->workspace))
@@ -167,9 +233,20 @@ char *target_flags(const struct target *target, const char *workspace)
     return buffer_take(&flags);
 }
 
+void target_announce(const struct target *target, struct json_object *workspace)
+{
+    const char *id = format_member(workspace, "workspace", "");
+    cleanup_free char *flags = target_flags(target, format_member(workspace, "name", id));
+    print_line(stdout, PLAIN, "%s", id);
+    print_warnings(stderr, workspace);
+    if (print_is_terminal(stdout))
+        print_hint("use it with 'sbxctl run%s -- COMMAND'", flags);
+}
+
 void target_free(struct target *target)
 {
     free(TAKE_PTR(target->source));
     free(TAKE_PTR(target->subdirectory));
+    strv_free(&target->require);
     json_release(&target->info);
 }

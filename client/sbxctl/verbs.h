@@ -1,4 +1,4 @@
-/* The verbs. Each is defined in the file of its name. */
+/* The verbs. Each is defined in the file of its name, under verbs/. */
 #pragma once
 
 #include "client/sbxctl/cli.h"
@@ -14,3 +14,6 @@ struct verb_group {
 
 /* Ends with a NULL heading. */
 extern const struct verb_group verb_groups[];
+
+/* Shared by approve and deny. Returns the exit code. */
+int approval_decide(struct cli *cli, const char *id, bool allow);

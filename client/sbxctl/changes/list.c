@@ -1,0 +1,195 @@
+#include "client/sbxctl/changes/list.h"
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+static struct change *change_list_grow(struct change_list *list, struct json_object *item)
+{
+    list->items = array_reserve(list->items, &list->capacity, list->count + 1, sizeof(*list->items));
+    struct change *change = &list->items[list->count++];
+    char *path = json_get_path(item, "path");
+    *change = (struct change){.path = path ? path : xstrdup(""), .root = json_get_path(item, "root")};
+    return change;
+}
+
+static enum change_op op_from_name(const char *name)
+{
+    static const char *const names[OP_COUNT] = {"added", "modified", "deleted", "renamed"};
+    for (int op = 0; op < OP_COUNT; op++)
+        if (string_equal(name, names[op]))
+            return (enum change_op)op;
+    return OP_MODIFIED;
+}
+
+void change_list_add(struct change_list *list, struct json_object *changes)
+{
+    for (size_t i = 0; i < json_length(changes); i++) {
+        struct json_object *item = json_object_array_get_idx(changes, i);
+        struct change *change = change_list_grow(list, item);
+        change->op = op_from_name(json_get_string(item, "op"));
+        change->old_path = change->op == OP_RENAMED ? json_get_path(item, "old_path") : NULL;
+        change->conflict = xstrdup_or_null(json_get_string(item, json_get(item, "op") ? "conflict" : "reason"));
+        change->is_directory = string_equal(json_get_string(item, "kind"), "directory");
+        change->sensitive = json_get_bool(item, "sensitive");
+    }
+}
+
+void change_list_add_group(struct change_list *list, struct json_object *group)
+{
+    struct change *change = change_list_grow(list, group);
+    change->is_directory = true;
+    change->group = group;
+}
+
+static void change_free(struct change *change)
+{
+    free(change->path);
+    free(change->old_path);
+    free(change->root);
+    free(change->conflict);
+}
+
+void change_list_free(struct change_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        change_free(&list->items[i]);
+    free(list->items);
+    *list = (struct change_list){0};
+}
+
+static int byte_rank(char byte)
+{
+    return byte == '\0' ? 0 : byte == '/' ? 1 : (unsigned char)byte + 1;
+}
+
+int change_compare_paths(const struct change *a, const struct change *b)
+{
+    int order = strcmp(a->root ? a->root : "", b->root ? b->root : "");
+    if (order != 0)
+        return order;
+    size_t at = 0;
+    while (a->path[at] && a->path[at] == b->path[at])
+        at++;
+    return byte_rank(a->path[at]) - byte_rank(b->path[at]);
+}
+
+static int urgency(const struct change *change)
+{
+    return change->conflict ? 2 : change->sensitive;
+}
+
+static int compare_for_display(const void *left, const void *right)
+{
+    const struct change *a = left;
+    const struct change *b = right;
+    int order = urgency(b) - urgency(a);
+    if (order == 0)
+        order = change_compare_paths(a, b);
+    if (order == 0)
+        order = !a->group - !b->group;
+    return order != 0 ? order : (int)a->op - (int)b->op;
+}
+
+static bool is_covered_by(const struct change *change, const struct change *earlier)
+{
+    if (urgency(change) != urgency(earlier) || !string_equal(change->root, earlier->root))
+        return false;
+    return earlier->group ? path_is_within(change->path, earlier->path)
+                          : change->op == earlier->op && string_equal(change->path, earlier->path);
+}
+
+void change_list_sort(struct change_list *list)
+{
+    if (list->count == 0)
+        return;
+    qsort(list->items, list->count, sizeof(*list->items), compare_for_display);
+    size_t kept = 1;
+    for (size_t i = 1; i < list->count; i++) {
+        if (is_covered_by(&list->items[i], &list->items[kept - 1]))
+            change_free(&list->items[i]);
+        else
+            list->items[kept++] = list->items[i];
+    }
+    list->count = kept;
+}
+
+void rows_add(struct rows *rows, struct row row)
+{
+    rows->items = array_reserve(rows->items, &rows->capacity, rows->count + 1, sizeof(*rows->items));
+    rows->items[rows->count++] = row;
+}
+
+void rows_free(struct rows *rows)
+{
+    free(rows->items);
+    *rows = (struct rows){0};
+}
+
+/* How many changes from `first` on, up to `end`, lie within the first `length` bytes of its path. */
+static size_t count_within(const struct change_list *list, size_t first, size_t end, size_t length)
+{
+    const struct change *head = &list->items[first];
+    size_t at = first + 1;
+    for (; at < end; at++) {
+        const char *path = list->items[at].path;
+        if (strncmp(path, head->path, length) != 0 || (path[length] != '/' && path[length] != '\0') ||
+            !string_equal(list->items[at].root, head->root))
+            break;
+    }
+    return at - first;
+}
+
+static void fold_entries(struct rows *rows, const struct change_list *list, size_t first, size_t end, size_t offset,
+                         size_t limit);
+
+/* `directory` spans the changes within one; its own name begins `offset` bytes into their paths. */
+static void fold_directory(struct rows *rows, const struct change_list *list, struct row directory, size_t offset,
+                           size_t limit)
+{
+    const struct change *head = &list->items[directory.first];
+    bool is_git = directory.fold_length - offset == strlen(".git") && string_starts_with(head->path + offset, ".git");
+    bool is_whole = !head->path[directory.fold_length] && head->op != OP_MODIFIED;
+    size_t before = rows->count;
+    if (!is_git && !(is_whole && directory.count > limit)) {
+        rows_unfold(rows, list, directory, limit);
+        if (rows->count - before <= limit)
+            return;
+    }
+    rows->count = before;
+    rows_add(rows, directory);
+}
+
+/* The changes from `first` to `end` share the first `offset` bytes of their paths. */
+static void fold_entries(struct rows *rows, const struct change_list *list, size_t first, size_t end, size_t offset,
+                         size_t limit)
+{
+    while (first < end) {
+        const struct change *head = &list->items[first];
+        size_t length = offset + strcspn(head->path + offset, "/");
+        struct row row = {first, count_within(list, first, end, length), length};
+        if (head->group)
+            rows_add(rows, row);
+        else if (row.count == 1 && !head->path[length])
+            rows_add(rows, (struct row){first, 1, 0});
+        else
+            fold_directory(rows, list, row, offset, limit);
+        first += row.count;
+    }
+}
+
+void rows_unfold(struct rows *rows, const struct change_list *list, struct row folded, size_t limit)
+{
+    size_t first = folded.first;
+    size_t end = folded.first + folded.count;
+    for (; first < end && !list->items[first].path[folded.fold_length]; first++)
+        rows_add(rows, (struct row){first, 1, 0});
+    fold_entries(rows, list, first, end, folded.fold_length + 1, limit);
+}
+
+void rows_fold(struct rows *rows, const struct change_list *list, size_t limit)
+{
+    size_t first = 0;
+    for (; first < list->count && (limit == SIZE_MAX || change_needs_attention(&list->items[first])); first++)
+        rows_add(rows, (struct row){first, 1, 0});
+    fold_entries(rows, list, first, list->count, 0, limit);
+}

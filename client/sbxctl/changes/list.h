@@ -1,0 +1,69 @@
+/* Changes in the order in which people need them: conflicts, sensitive changes, then the rest by path, with large
+ * directories and .git folded into one row each. Conflicts and sensitive changes are never folded. */
+#pragma once
+
+#include "protocol/json.h"
+
+enum change_op {
+    OP_ADDED,
+    OP_MODIFIED,
+    OP_DELETED,
+    OP_RENAMED,
+    OP_COUNT,
+};
+
+struct change {
+    char *path;     /* relative to the source, or to `root` */
+    char *old_path; /* of a rename */
+    char *root;     /* of a change outside the source */
+    char *conflict; /* the reason */
+    enum change_op op;
+    bool is_directory;
+    bool sensitive;
+    bool selected; /* for review */
+    /* A stand-in for a directory whose changes were not fetched. Borrowed from the result. */
+    struct json_object *group;
+};
+
+struct change_list {
+    struct change *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* One change, or with `fold_length` the consecutive changes within the directory that so many bytes of path name. */
+struct row {
+    size_t first;
+    size_t count;
+    size_t fold_length;
+};
+
+struct rows {
+    struct row *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* Adds an array of the protocol's changes, or of its conflicts. */
+void change_list_add(struct change_list *list, struct json_object *changes);
+/* Adds one of the protocol's groups, which stands for all the ordinary changes in its directory. */
+void change_list_add_group(struct change_list *list, struct json_object *group);
+/* Sorts, and drops repeats and what a group stands for. */
+void change_list_sort(struct change_list *list);
+void change_list_free(struct change_list *list);
+
+static inline bool change_needs_attention(const struct change *change)
+{
+    return change->conflict || change->sensitive;
+}
+
+/* Orders paths so that a directory comes directly before its content. */
+int change_compare_paths(const struct change *a, const struct change *b);
+
+/* Appends the rows of a sorted list. A directory is folded if it would take more than `limit` rows; with SIZE_MAX
+ * nothing is. */
+void rows_fold(struct rows *rows, const struct change_list *list, size_t limit);
+/* Appends the rows that a folded row opens into. */
+void rows_unfold(struct rows *rows, const struct change_list *list, struct row folded, size_t limit);
+void rows_add(struct rows *rows, struct row row);
+void rows_free(struct rows *rows);

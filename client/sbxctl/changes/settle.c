@@ -1,0 +1,60 @@
+#include "client/sbxctl/changes/settle.h"
+
+#include "client/sbxctl/format.h"
+#include "client/sbxctl/print.h"
+#include "protocol/base/text.h"
+
+void settle_report_apply(const struct target *target, struct json_object *result)
+{
+    struct json_object *summary = json_get(result, "summary");
+    struct json_object *merged = json_get(result, "merged");
+    bool dry_run = json_get_bool(result, "dry_run");
+    print_warnings(stderr, result);
+    if (json_get_int(summary, "total", 0) == 0) {
+        print_line(stdout, PLAIN, "Nothing to apply.");
+        return;
+    }
+    print_line(stdout, PLAIN, "%s %s to %s.", dry_run ? "Would apply" : "Applied", format_summary(summary).text,
+               target->source);
+    for (size_t i = 0; i < json_length(merged); i++)
+        print_line(stdout, PLAIN, "  %s with edits made on the host: %s", dry_run ? "would be merged" : "merged",
+                   format_item(merged, i));
+}
+
+void settle_mention_others(struct cli *cli, const struct target *target)
+{
+    struct json_object *params = json_new_object();
+    json_set_string(params, "source", target->source);
+    cleanup_json struct json_object *result = NULL;
+    if (cli_call_paged(cli, "workspace.list", params, "workspaces", 0, &result) < 0)
+        return;
+
+    struct json_object *workspaces = json_get(result, "workspaces");
+    int64_t others = 0;
+    for (size_t i = 0; i < json_length(workspaces); i++) {
+        struct json_object *workspace = json_object_array_get_idx(workspaces, i);
+        others += json_get_bool(workspace, "pending") &&
+                  !string_equal(json_get_string(workspace, "workspace"), json_get_string(target->info, "workspace"));
+    }
+    if (others > 0)
+        print_hint("%s of this source %s changes: 'sbxctl ls' lists them, -w picks one",
+                   format_counted(others, "other workspace").text, others == 1 ? "holds" : "hold");
+}
+
+int settle_report_nothing(struct cli *cli, const struct target *target, const char *text, const char *key)
+{
+    static const char *const counts[] = {"added", "modified", "deleted", "renamed", "total"};
+    cleanup_json struct json_object *result = json_new_object();
+    json_set(result, "workspace", NULL);
+    if (key)
+        json_set_array(result, key);
+    struct json_object *summary = json_set_object(result, "summary");
+    for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
+        json_set_int(summary, counts[i], 0);
+
+    if (!cli_print_json(cli, result)) {
+        print_line(stdout, PLAIN, "%s", text);
+        settle_mention_others(cli, target);
+    }
+    return EXIT_SUCCESS;
+}

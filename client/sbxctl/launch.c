@@ -1,0 +1,186 @@
+#include "client/sbxctl/launch.h"
+
+#include <signal.h>
+
+#include "client/sbxctl/changes/show.h"
+#include "client/sbxctl/environment.h"
+#include "client/sbxctl/outcome.h"
+#include "protocol/base/text.h"
+#include "protocol/rpc.h"
+
+static const char *find_contradiction(const struct cli *cli, const struct launch *launch)
+{
+    if (launch->apply && launch->discard)
+        return "--apply and --discard exclude each other";
+    if (launch->allow_sensitive && !launch->apply)
+        return "--allow-sensitive needs --apply";
+    if (launch->relay.tty && launch->detach)
+        return "-t and --detach exclude each other";
+    if (launch->relay.tty && cli->json && isatty(STDIN_FILENO))
+        return "--json holds the output back until the end, so it cannot serve a terminal";
+    if (launch->escalate && (launch->apply || launch->discard))
+        return "--escalate writes to the source itself, so there is nothing to apply or discard";
+    return NULL;
+}
+
+static bool is_one_shot(const struct launch *launch)
+{
+    return !launch->target.workspace && (launch->fresh || launch->apply || launch->discard);
+}
+
+static int describe_workspace(struct cli *cli, struct launch *launch, struct json_object *params)
+{
+    struct target *target = &launch->target;
+    int r = target_locate(cli, target);
+    if (r == 0 && launch->fresh && target->workspace)
+        r = target_check_absent(cli, target);
+    if (r == 0)
+        r = target_describe(cli, target, is_one_shot(launch), params);
+    if (r == 0 && *target->subdirectory)
+        json_set_string(params, "cwd", target->subdirectory);
+    return r;
+}
+
+static void describe_command(const struct launch *launch, struct json_object *params)
+{
+    if (launch->script)
+        json_set_string(params, "command", launch->script);
+    else
+        json_set_strv(params, "argv", &launch->argv);
+    environment_inherit(params);
+    environment_set(params, &launch->env);
+    if (launch->timeout_ms >= 0)
+        json_set_int(params, "timeout_ms", launch->timeout_ms);
+    if (launch->allow_net.count > 0)
+        json_set_strv(params, "allow_net", &launch->allow_net);
+    if (launch->apply || launch->discard)
+        json_set_string(params, "on_exit", launch->apply ? "apply" : "discard");
+    if (launch->allow_sensitive)
+        json_set_bool(params, "allow_sensitive", true);
+    if (launch->escalate)
+        json_set_string(params, "escalate", launch->escalate);
+    if (!launch->quiet)
+        json_set_bool(params, "progress", true);
+}
+
+static int run_detached(struct cli *cli, const struct launch *launch, struct json_object *params)
+{
+    json_set_bool(params, "detach", true);
+    cleanup_json struct json_object *run = NULL;
+    if (cli_call(cli, "execute", json_object_get(params), &run) < 0)
+        return cli_fail(cli);
+
+    const char *id = format_member(run, "run", "");
+    bool running = string_equal(json_get_string(run, "status"), "running");
+    if (!cli_print_json(cli, run)) {
+        print_line(stdout, PLAIN, "%s", id);
+        outcome_print_denials(stderr, run);
+        if (!launch->quiet)
+            print_hint("'sbxctl show --follow %s' shows its output%s", id, running ? "; 'sbxctl kill' ends it" : "");
+    }
+    return running ? EXIT_SUCCESS : outcome_exit_code(run);
+}
+
+/* An end that the command did not choose is reported even under -q. */
+static void report_ending(struct json_object *run)
+{
+    const char *status = json_get_string(run, "status");
+    int64_t number = json_get_int(run, "signal", 0);
+    if (string_equal(status, "exited") || (string_equal(status, "signaled") && (number == SIGPIPE || number == SIGINT)))
+        return;
+    print(stderr, RED, "sbxctl:");
+    print_line(stderr, PLAIN, " %s after %s", outcome_phrase(run).text,
+               format_duration(json_get_int(run, "duration_ms", 0)).text);
+    if (string_equal(status, "timed_out"))
+        print_hint("--timeout sets the limit, and --timeout 0 removes it");
+}
+
+static bool writes_directly(const struct launch *launch, struct json_object *run)
+{
+    return launch->escalate || string_equal(json_get_string(json_get(run, "audit"), "mode"), "direct");
+}
+
+static void report_changes(const struct launch *launch, struct json_object *run, const char *flags)
+{
+    const char *disposition = json_get_string(run, "disposition");
+    struct json_object *summary = json_get(run, "summary");
+    bool direct = writes_directly(launch, run);
+    bool applied = string_equal(disposition, "applied");
+    bool discarded = string_equal(disposition, "discarded");
+
+    if (json_get_int(summary, "total", 0) > 0) {
+        const char *fate = direct ? "written to the source" : applied ? "applied" : discarded ? "discarded" : "pending";
+        print_line(stderr, BOLD, "sbxctl: %s, %s", format_summary(summary).text, fate);
+        run_changes_print(stderr, run);
+        if (!direct && !applied && !discarded && !json_get(run, "apply_error"))
+            print_hint("see them with 'sbxctl diff%s', then 'sbxctl apply%s' or 'sbxctl discard%s'", flags, flags,
+                       flags);
+    } else if (!launch->escalate) {
+        print_line(stderr, DIM, "sbxctl: no changes");
+    }
+
+    /* A workspace that was named may have held earlier changes too. */
+    struct json_object *apply = json_get(run, "apply");
+    if (json_get_int(json_get(apply, "summary"), "total", 0) > json_get_int(summary, "total", 0))
+        print_line(stderr, PLAIN, "sbxctl: applied %s in all", format_summary(json_get(apply, "summary")).text);
+    for (size_t i = 0; i < json_length(json_get(apply, "merged")); i++)
+        print_line(stderr, PLAIN, "  merged with edits made on the host: %s",
+                   format_item(json_get(apply, "merged"), i));
+    print_warnings(stderr, apply);
+}
+
+static void report_apply_error(struct json_object *error, const char *flags)
+{
+    struct error err;
+    rpc_error_decode(error, &err);
+    print_error(&err, json_get(error, "data"));
+    print_hint("the changes are kept: 'sbxctl status%s' shows them", flags);
+}
+
+static void report(const struct launch *launch, struct json_object *run, bool broken_pipe)
+{
+    cleanup_free char *flags = target_flags(&launch->target, is_one_shot(launch) ? json_get_string(run, "workspace")
+                                                                                 : launch->target.workspace);
+    if (!broken_pipe)
+        report_ending(run);
+    if (!launch->quiet) {
+        outcome_print_denials(stderr, run);
+        print_warnings(stderr, run);
+        report_changes(launch, run, flags);
+    }
+    if (json_get(run, "apply_error"))
+        report_apply_error(json_get(run, "apply_error"), flags);
+}
+
+int launch_run(struct cli *cli, struct launch *launch)
+{
+    const char *contradiction = find_contradiction(cli, launch);
+    if (contradiction)
+        return cli_usage(cli, "%s", contradiction);
+
+    cleanup_json struct json_object *params = json_new_object();
+    if (describe_workspace(cli, launch, params) < 0)
+        return cli_fail(cli);
+    describe_command(launch, params);
+    if (launch->detach)
+        return run_detached(cli, launch, params);
+
+    cleanup_json struct json_object *run = NULL;
+    bool broken_pipe = false;
+    if (relay_execute(cli, params, &launch->relay, &run, &broken_pipe) < 0)
+        return cli_fail(cli);
+    if (!cli_print_json(cli, run))
+        report(launch, run, broken_pipe);
+
+    if (json_get(run, "apply_error"))
+        return EXIT_SANDBOX;
+    return broken_pipe ? EXIT_SIGNAL_BASE + SIGPIPE : outcome_exit_code(run);
+}
+
+void launch_free(struct launch *launch)
+{
+    target_free(&launch->target);
+    strv_free(&launch->argv);
+    strv_free(&launch->env);
+    strv_free(&launch->allow_net);
+}

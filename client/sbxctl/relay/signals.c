@@ -1,0 +1,79 @@
+#include "client/sbxctl/relay/signals.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/eventfd.h>
+
+#include "client/sbxctl/cli.h"
+#include "client/sbxctl/relay/terminal.h"
+
+static int wake_fd = -1;
+static uint32_t caught;
+static atomic_uint pending;
+
+static void on_signal(int number)
+{
+    int saved = errno;
+    pending |= 1U << number;
+    eventfd_write(wake_fd, 1);
+    errno = saved;
+}
+
+static void set_action(int number, void (*handler)(int))
+{
+    sigaction(number, &(struct sigaction){.sa_handler = handler}, NULL);
+}
+
+int signals_catch(const int *numbers, size_t count)
+{
+    wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (wake_fd < 0)
+        return -errno;
+    for (size_t i = 0; i < count; i++) {
+        struct sigaction old;
+        if (numbers[i] == SIGHUP && sigaction(SIGHUP, NULL, &old) == 0 && old.sa_handler == SIG_IGN)
+            continue;
+        set_action(numbers[i], on_signal);
+        caught |= 1U << numbers[i];
+    }
+    return 0;
+}
+
+void signals_release(void)
+{
+    for (; caught != 0; caught &= caught - 1)
+        set_action(__builtin_ctz(caught), SIG_DFL);
+    fd_close(&wake_fd);
+}
+
+int signals_fd(void)
+{
+    return wake_fd;
+}
+
+int signals_take(void)
+{
+    if (pending == 0)
+        return 0;
+    eventfd_t ignored = 0;
+    eventfd_read(wake_fd, &ignored);
+    int number = __builtin_ctz(pending);
+    pending &= ~(1U << number);
+    return number;
+}
+
+void signals_suspend(void)
+{
+    set_action(SIGTSTP, SIG_DFL);
+    raise(SIGTSTP);
+    set_action(SIGTSTP, on_signal);
+}
+
+void signals_die(int number)
+{
+    terminal_restore();
+    set_action(number, SIG_DFL);
+    raise(number);
+    _exit(EXIT_SIGNAL_BASE + number);
+}

@@ -1,0 +1,17 @@
+/* Turns signals into events. A caught signal interrupts blocking calls and makes signals_fd() readable. */
+#pragma once
+
+#include <stddef.h>
+
+/* SIGHUP stays ignored under nohup. */
+int signals_catch(const int *numbers, size_t count);
+/* Puts back the default actions. */
+void signals_release(void);
+int signals_fd(void);
+/* The next signal that has come, or 0. */
+int signals_take(void);
+
+/* Stops as Ctrl-Z would have, and returns once continued. */
+void signals_suspend(void);
+/* Restores the terminal and ends by the signal's default action. */
+_Noreturn void signals_die(int number);

@@ -1,0 +1,106 @@
+/* sbxctl approve: lets a waiting command run unconfined. */
+#include <termios.h>
+
+#include "client/sbxctl/format.h"
+#include "client/sbxctl/options.h"
+#include "client/sbxctl/print.h"
+#include "client/sbxctl/verbs.h"
+#include "protocol/base/text.h"
+
+static void print_request(FILE *out, struct json_object *approval)
+{
+    cleanup_free char *command = format_command(approval);
+    cleanup_free char *cwd = json_get_path(approval, "cwd");
+    cleanup_free char *source = json_get_path(approval, "source");
+    cleanup_free char *variables = format_list(json_get(approval, "env_names"));
+    /* Escaping would show a newline and a typed \n alike, so a script with a newline is quoted. */
+    cleanup_free char *escaped = text_escaped(command);
+    cleanup_free char *quoted = string_equal(escaped, command) ? NULL : format_word(command);
+
+    print_line(out, BOLD, "%s asks to run unconfined, with all your rights:", format_member(approval, "approval", ""));
+    print(out, PLAIN, "  Command    ");
+    print_line(out, BOLD, "%s%s", quoted ? "bash -c " : "", quoted ? quoted : command);
+    print_line(out, PLAIN, "  Directory  %s", cwd ? cwd : source ? source : "");
+    print_line(out, PLAIN, "  Reason     %s", format_member(approval, "reason", ""));
+    if (*variables)
+        print_line(out, PLAIN, "  Variables  %s", variables);
+    print_line(out, PLAIN, "  Expires    %s", format_time(json_get_int(approval, "expires_at", 0)).text);
+}
+
+/* Returns 'y', 'n', or 0 to leave it waiting. */
+static char ask(void)
+{
+    /* What was typed before the request could be read is no answer to it. */
+    tcflush(STDIN_FILENO, TCIFLUSH);
+    print(stderr, BOLD, "Allow it? [y]es, [n]o, or Enter to leave it waiting: ");
+    fflush(stderr);
+    char answer[64] = "";
+    if (!fgets(answer, sizeof(answer), stdin))
+        print_newline(stderr);
+    answer[strcspn(answer, "\r\n")] = '\0';
+    if (strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0)
+        return 'y';
+    return strcasecmp(answer, "n") == 0 || strcasecmp(answer, "no") == 0 ? 'n' : '\0';
+}
+
+static int settle(struct cli *cli, struct json_object *approval, bool must_ask)
+{
+    if (must_ask || !cli->json)
+        print_request(must_ask ? stderr : stdout, approval);
+    char answer = must_ask ? ask() : 'y';
+    return answer ? approval_decide(cli, format_member(approval, "approval", ""), answer == 'y') : EXIT_SUCCESS;
+}
+
+static int settle_one(struct cli *cli, struct json_object *approvals, const char *id, bool must_ask)
+{
+    for (size_t i = 0; i < json_length(approvals); i++) {
+        struct json_object *approval = json_object_array_get_idx(approvals, i);
+        if (string_equal(json_get_string(approval, "approval"), id))
+            return settle(cli, approval, must_ask);
+    }
+    error_format_kind(&cli->err, ERROR_NOT_FOUND, "no request %s is waiting", id);
+    error_hint(&cli->err, "it may have expired; 'sbxctl approve' shows those that wait");
+    return cli_fail(cli);
+}
+
+static int approve_main(struct cli *cli, char **argv)
+{
+    cleanup_strv struct strv id = {0};
+    bool yes = false;
+    if (!OPTIONS_PARSE(cli, argv, OPERANDS(&id, 0, 1), OPTION_FLAG('y', "yes", &yes, "Approve ID without asking")))
+        return cli->exit_code;
+    if (yes && id.count == 0)
+        return cli_usage(cli, "--yes needs the id of the request that it approves");
+
+    cleanup_json struct json_object *result = NULL;
+    if (cli_call(cli, "approval.list", NULL, &result) < 0)
+        return cli_fail(cli);
+    struct json_object *approvals = json_get(result, "approvals");
+    bool can_ask = isatty(STDIN_FILENO) && !cli->json;
+    if (id.count > 0)
+        return settle_one(cli, approvals, id.items[0], can_ask && !yes);
+    if (cli_print_json(cli, result))
+        return EXIT_SUCCESS;
+
+    int exit_code = EXIT_SUCCESS;
+    for (size_t i = 0; i < json_length(approvals); i++) {
+        if (!can_ask)
+            print_request(stdout, json_object_array_get_idx(approvals, i));
+        else if (settle(cli, json_object_array_get_idx(approvals, i), true) != EXIT_SUCCESS)
+            exit_code = EXIT_FAILURE;
+    }
+    if (json_length(approvals) == 0)
+        print_line(stdout, PLAIN, "No request is waiting.");
+    else if (!can_ask)
+        print_hint("decide with 'sbxctl approve ID' or 'sbxctl deny ID'");
+    return exit_code;
+}
+
+const struct verb verb_approve = {
+    .name = "approve",
+    .usage = "[OPTIONS] [ID]",
+    .summary = "Let a waiting command run once, unconfined",
+    .details = "Shows the exact command, directory and reason, and on a terminal asks. Without a terminal,\n"
+               "an ID is approved as given, and with no ID the requests are only listed.",
+    .main = approve_main,
+};

@@ -1,0 +1,33 @@
+/* sbxctl gc: removes what retention no longer keeps. */
+#include "client/sbxctl/format.h"
+#include "client/sbxctl/options.h"
+#include "client/sbxctl/print.h"
+#include "client/sbxctl/verbs.h"
+
+static int gc_main(struct cli *cli, char **argv)
+{
+    bool all = false;
+    if (!OPTIONS_PARSE(cli, argv, NO_OPERANDS, OPTION_FLAG('a', "all", &all, "Whatever their age; undo is lost")))
+        return cli->exit_code;
+
+    struct json_object *params = json_new_object();
+    json_set_bool(params, "all", all);
+    cleanup_json struct json_object *result = NULL;
+    if (cli_call(cli, "daemon.gc", params, &result) < 0)
+        return cli_fail(cli);
+    if (!cli_print_json(cli, result))
+        print_line(stdout, PLAIN, "Removed %s, %s, %s and %s.",
+                   format_counted(json_get_int(result, "runs", 0), "run").text,
+                   format_counted(json_get_int(result, "workspaces", 0), "workspace").text,
+                   format_counted(json_get_int(result, "layers", 0), "layer").text,
+                   format_counted(json_get_int(result, "undo", 0), "undo record").text);
+    return EXIT_SUCCESS;
+}
+
+const struct verb verb_gc = {
+    .name = "gc",
+    .usage = "[OPTIONS]",
+    .summary = "Remove old runs, undo data and empty workspaces",
+    .details = "Pending changes are never removed.",
+    .main = gc_main,
+};

@@ -1,0 +1,67 @@
+/* sbxctl ls: the user's workspaces. */
+#include "client/sbxctl/format.h"
+#include "client/sbxctl/table.h"
+#include "client/sbxctl/target.h"
+#include "client/sbxctl/verbs.h"
+#include "protocol/base/text.h"
+
+static void add_state(struct table *table, struct json_object *workspace)
+{
+    if (string_equal(json_get_string(workspace, "state"), "lost"))
+        table_add(table, RED, "lost");
+    else if (json_length(json_get(workspace, "live_runs")) > 0)
+        table_add(table, CYAN, "running");
+    else if (json_get_bool(workspace, "pending"))
+        table_add(table, YELLOW, "pending");
+    else
+        table_add(table, PLAIN, "clean");
+}
+
+static void print_workspaces(struct json_object *workspaces)
+{
+    struct table table = {0};
+    table_begin(&table, "ID", "NAME", "STATE", "BACKEND", "MODE", "USED", "SOURCE", NULL);
+    for (size_t i = 0; i < json_length(workspaces); i++) {
+        struct json_object *workspace = json_object_array_get_idx(workspaces, i);
+        cleanup_free char *source = json_get_path(workspace, "source");
+        table_add(&table, PLAIN, format_member(workspace, "workspace", ""));
+        table_add(&table, BOLD, format_member(workspace, "name", "-"));
+        add_state(&table, workspace);
+        table_add(&table, PLAIN, format_member(workspace, "backend", ""));
+        table_add(&table, PLAIN, format_member(workspace, "mode", ""));
+        table_add(&table, PLAIN, format_age(json_get_int(workspace, "used_at", 0)).text);
+        table_add(&table, PLAIN, source ? source : "");
+    }
+    table_finish(&table);
+}
+
+static int ls_main(struct cli *cli, char **argv)
+{
+    cleanup_target struct target target = {0};
+    if (!OPTIONS_PARSE(cli, argv, NO_OPERANDS,
+                       OPTION_TEXT('C', "directory", "DIR", &target.directory, "Only the workspaces of this source")))
+        return cli->exit_code;
+    if ((target.directory || cli->directory) && target_locate(cli, &target) < 0)
+        return cli_fail(cli);
+
+    struct json_object *params = json_new_object();
+    if (target.source)
+        json_set_string(params, "source", target.source);
+    cleanup_json struct json_object *result = NULL;
+    if (cli_call_paged(cli, "workspace.list", params, "workspaces", 0, &result) < 0)
+        return cli_fail(cli);
+    if (cli_print_json(cli, result))
+        return EXIT_SUCCESS;
+    if (json_length(json_get(result, "workspaces")) > 0)
+        print_workspaces(json_get(result, "workspaces"));
+    else
+        print_line(stderr, PLAIN, "No workspaces.");
+    return EXIT_SUCCESS;
+}
+
+const struct verb verb_ls = {
+    .name = "ls",
+    .usage = "[OPTIONS]",
+    .summary = "List your workspaces",
+    .main = ls_main,
+};
