@@ -6,3 +6,5 @@ foreach area : ['protocol', 'confine', 'backends', 'changes', 'policy', 'cli', '
     subdir('unit' / area)
   endif
 endforeach
+
+subdir('fuzz')
