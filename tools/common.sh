@@ -96,9 +96,10 @@ configure() {
 
 # build release|test|sanitize|fuzz [TARGET...]. Builds of one variant take turns.
 build() {
-    local variant=$1 directory
+    local variant=$1 directory lock
     shift
     directory=$(build_directory "$variant")
+    lock=$directory/dev.lock
     mkdir -p "$directory" || die "cannot write to $repo: use a clone of your own"
     {
         flock 9
@@ -110,7 +111,7 @@ build() {
             quietly meson setup --reconfigure "$directory" "$repo"
         fi
         quietly ninja -C "$directory" "$@"
-    } 9<"$directory"
+    } 9>"$lock"
 }
 
 # Tests spend much of their time waiting, so there is one more of them than there are cores.

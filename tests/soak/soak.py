@@ -87,7 +87,9 @@ class Client:
     def write_and_apply(self, token: str) -> None:
         self.write(token)
         self.connection.call("workspace.apply", workspace=self.workspace)
-        found = {name.decode(): (content or b"").decode() for name, (_, _, content) in snapshot(self.box.source).items()}
+        found = {
+            name.decode(): (content or b"").decode() for name, (_, _, content) in snapshot(self.box.source).items()
+        }
         assert found == self.files, f"the source holds {found}, not {self.files}"
 
 
