@@ -28,6 +28,7 @@ class Daemon:
     ) -> None:
         self.site = site
         self.owner = owner
+        self.bin = site.bin
         self.directory = site.new_directory("daemon", owner)
         self.socket = self.directory / "run" / "sandboxd.sock"
         self.state_dir = self.directory / "state"
@@ -47,7 +48,7 @@ class Daemon:
     def argv(self) -> list[str]:
         paths = ["--socket", self.socket, "--state-dir", self.state_dir, "--config", self.config_file]
         mode = ["--socket-mode", "666"] if self.owner.uid == 0 else []
-        return [str(word) for word in (self.site.bin / "sandboxd", *paths, *mode, *self.args)]
+        return [str(word) for word in (self.bin / "sandboxd", *paths, *mode, *self.args)]
 
     @property
     def pid(self) -> int:

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from harness import Box, Daemon, RpcError, snapshot, wait_for
+from harness import Box, Daemon, RpcError, wait_for
 from harness.observe import process_status
 
 from .stage import Tally, daemon_with_clients
@@ -87,9 +87,7 @@ class Client:
     def write_and_apply(self, token: str) -> None:
         self.write(token)
         self.connection.call("workspace.apply", workspace=self.workspace)
-        found = {
-            name.decode(): (content or b"").decode() for name, (_, _, content) in snapshot(self.box.source).items()
-        }
+        found = {file.name: file.read_text() for file in self.box.source.iterdir()}
         assert found == self.files, f"the source holds {found}, not {self.files}"
 
 
