@@ -1,5 +1,6 @@
 #include "client/sbxctl/table.h"
 
+#include <limits.h>
 #include <locale.h>
 #include <stdarg.h>
 #include <wchar.h>
@@ -28,11 +29,10 @@ static size_t character_width(const char *text, size_t length)
 
 size_t text_fit(const char *text, size_t columns, size_t *ret_width)
 {
-    size_t size = strlen(text);
     size_t at = 0;
     *ret_width = 0;
-    while (at < size) {
-        size_t length = MAX(utf8_char_length(text + at, size - at), 1);
+    while (text[at]) {
+        size_t length = MAX(utf8_char_length(text + at, strnlen(text + at, MB_LEN_MAX)), 1);
         size_t width = character_width(text + at, length);
         if (width > columns - *ret_width)
             break;

@@ -1,0 +1,176 @@
+#include "client/sbxctl/review/choices.h"
+
+#include "client/sbxctl/changes/selection.h"
+#include "client/sbxctl/changes/show.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+void choices_load(struct choices *choices, struct json_object *result)
+{
+    choices_free(choices);
+    choices->revision = xstrdup_or_null(json_get_string(result, "revision"));
+    change_list_add(&choices->list, json_get(result, "changes"));
+    change_list_sort(&choices->list);
+    for (size_t i = 0; i < choices->list.count; i++)
+        choices->list.items[i].selected = !change_needs_attention(&choices->list.items[i]);
+    choices_arrange(choices);
+}
+
+void choices_free(struct choices *choices)
+{
+    change_list_free(&choices->list);
+    free(choices->revision);
+    buffer_free(&choices->filter);
+    rows_free(&choices->rows);
+    *choices = (struct choices){0};
+}
+
+void choices_arrange(struct choices *choices)
+{
+    choices->rows.count = 0;
+    choices->cursor = 0;
+    if (choices->filter.size == 0) {
+        rows_fold(&choices->rows, &choices->list, FOLD_LIMIT);
+        return;
+    }
+    for (size_t i = 0; i < choices->list.count; i++)
+        if (strcasestr(choices->list.items[i].path, choices->filter.data))
+            rows_add(&choices->rows, (struct row){i, 1, 0});
+}
+
+void choices_move(struct choices *choices, int64_t rows)
+{
+    int64_t wanted = MIN((int64_t)choices->cursor + rows, (int64_t)choices->rows.count - 1);
+    choices->cursor = (size_t)MAX(wanted, 0);
+}
+
+const struct row *choices_current(const struct choices *choices)
+{
+    return choices->rows.count > 0 ? &choices->rows.items[choices->cursor] : NULL;
+}
+
+bool choices_unfold(struct choices *choices)
+{
+    const struct row *current = choices_current(choices);
+    if (!current || current->fold_length == 0)
+        return false;
+    struct rows opened = {0};
+    for (size_t i = 0; i < choices->rows.count; i++) {
+        if (i == choices->cursor)
+            rows_unfold(&opened, &choices->list, *current, FOLD_LIMIT);
+        else
+            rows_add(&opened, choices->rows.items[i]);
+    }
+    rows_free(&choices->rows);
+    choices->rows = opened;
+    return true;
+}
+
+size_t choices_selected_in(const struct choices *choices, struct row row)
+{
+    size_t selected = 0;
+    for (size_t i = row.first; i < row.first + row.count; i++)
+        selected += choices->list.items[i].selected;
+    return selected;
+}
+
+static void select_row(struct choices *choices, struct row row, bool selected)
+{
+    for (size_t i = row.first; i < row.first + row.count; i++)
+        choices->list.items[i].selected = selected;
+}
+
+void choices_toggle_current(struct choices *choices)
+{
+    const struct row *row = choices_current(choices);
+    if (!row)
+        return;
+    bool selected = choices_selected_in(choices, *row) < row->count;
+    select_row(choices, *row, selected);
+
+    /* A directory takes its content along, but never selects what needs a look of its own. */
+    const struct change *directory = &choices->list.items[row->first];
+    for (size_t i = 0; directory->is_directory && i < choices->list.count; i++) {
+        struct change *change = &choices->list.items[i];
+        if (string_equal(change->root, directory->root) && path_is_within(change->path, directory->path) &&
+            !(selected && change_needs_attention(change)))
+            change->selected = selected;
+    }
+}
+
+void choices_toggle_all(struct choices *choices)
+{
+    bool all_selected = true;
+    for (size_t i = 0; i < choices->rows.count; i++)
+        all_selected &= choices_selected_in(choices, choices->rows.items[i]) == choices->rows.items[i].count;
+    for (size_t i = 0; i < choices->rows.count; i++)
+        select_row(choices, choices->rows.items[i], !all_selected);
+}
+
+struct tally choices_tally(const struct choices *choices, bool only_selected)
+{
+    struct tally tally = {0};
+    for (size_t i = 0; i < choices->list.count; i++) {
+        const struct change *change = &choices->list.items[i];
+        if (only_selected && !change->selected)
+            continue;
+        tally.total++;
+        tally.sensitive += change->sensitive;
+        tally.conflicts += change->conflict != NULL;
+    }
+    return tally;
+}
+
+char *change_glob(const struct change *change, size_t length)
+{
+    return glob_of_path(change->path, length);
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return change_compare_paths(a, b);
+}
+
+/* A glob also matches all beneath it, so one is given only for a name under which everything is selected. That keeps
+ * the list short, too. The changes from `first` to `end` share the first `offset` bytes of their paths. */
+static void collect_globs(const struct change_list *sorted, size_t first, size_t end, size_t offset, struct strv *globs)
+{
+    while (first < end) {
+        const struct change *head = &sorted->items[first];
+        size_t length = offset + strcspn(head->path + offset, "/");
+        size_t next = first + change_list_count_within(sorted, first, end, length);
+        size_t selected = 0;
+        for (size_t i = first; i < next; i++)
+            selected += sorted->items[i].selected;
+
+        if (selected == next - first) {
+            strv_take(globs, change_glob(head, length));
+        } else if (selected > 0) {
+            while (first < next && !sorted->items[first].path[length])
+                first++;
+            collect_globs(sorted, first, next, length + 1, globs);
+        }
+        first = next;
+    }
+}
+
+void choices_set_globs(const struct choices *choices, struct json_object *params)
+{
+    const struct change_list *list = &choices->list;
+    cleanup_free struct change *borrowed = (struct change *)xmemdup(list->items, list->count * sizeof(*borrowed));
+    qsort(borrowed, list->count, sizeof(*borrowed), compare_paths);
+    cleanup_strv struct strv include = {0};
+    collect_globs(&(struct change_list){borrowed, list->count}, 0, list->count, 0, &include);
+    /* No globs at all would mean everything. */
+    if (include.count == 0)
+        strv_add(&include, "!*");
+    json_set_strv(params, "include", &include);
+
+    /* A rename also matches by its old path. */
+    cleanup_strv struct strv exclude = {0};
+    for (const struct change *change = list->items; change < list->items + list->count; change++)
+        if (change->old_path && !change->selected)
+            strv_take(&exclude, change_glob(change, strlen(change->path)));
+    if (exclude.count > 0)
+        json_set_strv(params, "exclude", &exclude);
+}

@@ -1,0 +1,99 @@
+#include "client/sbxctl/scratch.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+
+#define OPEN_DIRECTORIES 16
+#define ADLER_MODULUS 65521
+
+/* An object's id is the SHA-1 of its text, so the two change together. */
+#define TREE_ID "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+#define COMMIT_ID "9d8c0695a5a25c310061b236ae22d91c5504386a"
+static const char tree_text[] = "tree 0\0";
+static const char commit_text[] = "commit 107\0"
+                                  "tree " TREE_ID "\nauthor sbxctl <> 0 +0000\ncommitter sbxctl <> 0 +0000\n\ndoctor\n";
+
+static int write_file(int root_fd, const char *path, const char *data, size_t size)
+{
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        cleanup_free char *parent = xmemdup(path, (size_t)(slash - path));
+        mkdirat(root_fd, parent, 0700);
+    }
+    cleanup_fd int fd = openat(root_fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd < 0 ? -errno : write_all(fd, data, size);
+}
+
+/* A loose object is a zlib stream. One block that is stored as it is, under 256 bytes, needs no compressor. */
+static int write_object(int root_fd, const char *id, const char *text, uint8_t size)
+{
+    uint32_t low = 1;
+    uint32_t high = 0;
+    for (size_t i = 0; i < size; i++) {
+        low = (low + (uint8_t)text[i]) % ADLER_MODULUS;
+        high = (high + low) % ADLER_MODULUS;
+    }
+    const uint8_t header[] = {0x78, 0x01, 0x01, size, 0x00, (uint8_t)~size, 0xff};
+    const uint8_t checksum[] = {high >> 8, high & 0xff, low >> 8, low & 0xff};
+    cleanup_buffer struct buffer stream = {0};
+    buffer_append(&stream, header, sizeof(header));
+    buffer_append(&stream, text, size);
+    buffer_append(&stream, checksum, sizeof(checksum));
+
+    cleanup_free char *path = xasprintf(".git/objects/%.2s/%s", id, id + 2);
+    return write_file(root_fd, path, stream.data, stream.size);
+}
+
+static int write_repository(const char *path)
+{
+    static const char *const files[][2] = {
+        {".git/HEAD", "ref: refs/heads/main\n"},
+        {".git/config", "[core]\n\trepositoryformatversion = 0\n\tbare = false\n"},
+        {".git/refs/heads/main", COMMIT_ID "\n"},
+    };
+    cleanup_fd int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int r = fd < 0 ? -errno : write_object(fd, TREE_ID, tree_text, sizeof(tree_text) - 1);
+    if (r == 0)
+        r = write_object(fd, COMMIT_ID, commit_text, sizeof(commit_text) - 1);
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(files); i++)
+        r = write_file(fd, files[i][0], files[i][1], strlen(files[i][1]));
+    return r;
+}
+
+int scratch_source_make(char **ret, struct error *err)
+{
+    const char *parent = getenv("TMPDIR");
+    if (!parent || parent[0] != '/')
+        parent = "/tmp";
+    char *path = xasprintf("%s/sbxctl-doctor-XXXXXX", parent);
+    int r = mkdtemp(path) ? write_repository(path) : -errno;
+    if (r < 0) {
+        scratch_source_remove(&path);
+        r = error_set(err, r, "cannot make a scratch source in %s", parent);
+        error_hint(err, "set TMPDIR to a directory that you can write");
+        return r;
+    }
+    *ret = path;
+    return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
+{
+    (void)status;
+    (void)type;
+    (void)position;
+    remove(path);
+    return 0;
+}
+
+void scratch_source_remove(char **path)
+{
+    if (*path)
+        nftw(*path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
+    free(TAKE_PTR(*path));
+}

@@ -1,0 +1,185 @@
+/* sbxctl doctor: tries every backend and mode on a scratch source, and says what is missing. */
+#include "client/sbxctl/environment.h"
+#include "client/sbxctl/format.h"
+#include "client/sbxctl/options.h"
+#include "client/sbxctl/print.h"
+#include "client/sbxctl/scratch.h"
+#include "client/sbxctl/verbs.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+#define TRIAL_TIMEOUT_MS 60000
+#define PROBE_NAME "probe"
+
+static const char *const dimensions[] = {"filesystem", "process", "network", "environment", "resources"};
+
+struct doctor {
+    struct cli *cli;
+    const char *image;
+    char *source;
+};
+
+/* Demands nothing, so that the audit tells how far each backend gets. */
+static struct json_object *lenient_policy(const struct doctor *doctor)
+{
+    struct json_object *policy = json_new_object();
+    struct json_object *require = json_set_object(policy, "require");
+    for (size_t i = 0; i < ARRAY_SIZE(dimensions); i++)
+        json_set_string(require, dimensions[i], "preferred");
+    if (doctor->image)
+        json_set_string(json_set_object(policy, "container"), "image", doctor->image);
+    return policy;
+}
+
+static int check_probe(const struct doctor *doctor, struct json_object *run)
+{
+    struct error *err = &doctor->cli->err;
+    cleanup_free char *probe = xasprintf("%s/" PROBE_NAME, doctor->source);
+    bool reached_source = unlink(probe) == 0;
+    bool is_direct = string_equal(json_get_string(json_get(run, "audit"), "mode"), "direct");
+    if (json_get_int(run, "exit_code", -1) != 0)
+        return error_raise(err, ERROR_IO, "a command that writes one file failed: %s",
+                           format_member(run, "stderr", ""));
+    if (json_get_int(json_get(run, "summary"), "added", 0) != 1)
+        return error_raise(err, ERROR_INTERNAL, "a file that the command wrote was not reported");
+    if (reached_source != is_direct)
+        return error_raise(err, ERROR_INTERNAL, "a file that the command wrote %s the source",
+                           reached_source ? "reached" : "did not reach");
+    return 0;
+}
+
+/* Sets `works`, and then `audit`, or else `reason` and `hint`. With no `key`, tries the defaults. */
+static void try_out(const struct doctor *doctor, const char *key, struct json_object *entry)
+{
+    struct json_object *params = json_new_object();
+    json_set_string(params, "command", "echo written > " PROBE_NAME);
+    json_set_string(params, "source", doctor->source);
+    json_set_string(params, "on_exit", "discard");
+    json_set_int(params, "timeout_ms", TRIAL_TIMEOUT_MS);
+    environment_inherit(params);
+    if (key) {
+        json_set_string(params, key, json_get_string(entry, "name"));
+        json_set(params, "policy", lenient_policy(doctor));
+    }
+
+    cleanup_json struct json_object *run = NULL;
+    bool works = cli_call(doctor->cli, "execute", params, &run) == 0 && check_probe(doctor, run) == 0;
+    json_set_bool(entry, "works", works);
+    if (works) {
+        json_set(entry, "audit", json_object_get(json_get(run, "audit")));
+    } else {
+        json_set_string(entry, "reason", doctor->cli->err.message);
+        json_set_string(entry, "hint", doctor->cli->err.hint);
+    }
+}
+
+static void print_reach(struct json_object *audit)
+{
+    const char *separator = "; ";
+    print(stdout, PLAIN, "%s", json_get_bool(audit, "full") ? "fully confined" : "not fully confined");
+    for (size_t i = 0; i < ARRAY_SIZE(dimensions); i++) {
+        const char *state = format_member(json_get(audit, dimensions[i]), "state", "none");
+        if (!string_equal(state, "enforced")) {
+            print(stdout, PLAIN, "%s%s %s", separator, dimensions[i], state);
+            separator = ", ";
+        }
+    }
+}
+
+static void print_entry(struct json_object *entry, const char *key)
+{
+    bool was_tried = json_get(entry, "works") != NULL;
+    bool works = json_get_bool(entry, was_tried ? "works" : "available");
+    const char *verdict = works ? "ok" : was_tried ? "FAILED" : "missing";
+    bool is_untried = key && works && !was_tried;
+    struct json_object *audit = json_get(entry, "audit");
+
+    print(stdout, PLAIN, "  %-20s ", format_member(entry, "name", ""));
+    if (is_untried)
+        print(stdout, YELLOW, "%-9s", "untried");
+    else
+        print(stdout, works ? GREEN : was_tried ? RED : YELLOW, "%-*s", audit || !works ? 9 : 0, verdict);
+
+    if (is_untried)
+        print(stdout, PLAIN, "installed; name an image with --image to try it");
+    else if (!works)
+        print(stdout, PLAIN, "%s", format_member(entry, "reason", ""));
+    else if (string_equal(key, "mode"))
+        print(stdout, PLAIN, "with backend %s", format_member(audit, "backend", ""));
+    else if (audit)
+        print_reach(audit);
+    print_newline(stdout);
+    if (!works && *format_member(entry, "hint", ""))
+        print_line(stdout, CYAN, "%32sfix: %s", "", format_member(entry, "hint", ""));
+    fflush(stdout);
+}
+
+/* With no `key`, the entries are only listed. */
+static void examine(const struct doctor *doctor, const char *heading, struct json_object *entries, const char *key)
+{
+    if (!doctor->cli->json) {
+        print_newline(stdout);
+        print_line(stdout, BOLD, "%s", heading);
+    }
+    for (size_t i = 0; i < json_length(entries); i++) {
+        struct json_object *entry = json_object_array_get_idx(entries, i);
+        const char *name = json_get_string(entry, "name");
+        if (string_equal(name, "auto") || string_equal(name, "macos") || string_equal(name, "windows"))
+            continue;
+        if (key && json_get_bool(entry, "available") && (doctor->image || !string_equal(name, "container")))
+            try_out(doctor, key, entry);
+        if (!doctor->cli->json)
+            print_entry(entry, key);
+    }
+}
+
+static void print_verdict(struct json_object *defaults)
+{
+    struct json_object *audit = json_get(defaults, "audit");
+    print_newline(stdout);
+    if (!audit) {
+        print_line(stdout, RED, "'sbxctl run' does not work with the default policy: %s",
+                   format_member(defaults, "reason", ""));
+        if (*format_member(defaults, "hint", ""))
+            print_line(stdout, CYAN, "fix: %s", format_member(defaults, "hint", ""));
+        return;
+    }
+    print(stdout, GREEN, "'sbxctl run' works");
+    print(stdout, PLAIN, " with backend %s in mode %s: ", format_member(audit, "backend", ""),
+          format_member(audit, "mode", ""));
+    print_reach(audit);
+    print_newline(stdout);
+}
+
+static int doctor_main(struct cli *cli, char **argv)
+{
+    struct doctor doctor = {.cli = cli};
+    if (!OPTIONS_PARSE(cli, argv, NO_OPERANDS,
+                       OPTION_TEXT(0, "image", "IMAGE", &doctor.image, "Try backend container on this image")))
+        return cli->exit_code;
+    cleanup_json struct json_object *info = NULL;
+    if (cli_call(cli, "daemon.info", NULL, &info) < 0 || scratch_source_make(&doctor.source, &cli->err) < 0)
+        return cli_fail(cli);
+
+    if (!cli->json)
+        print_line(stdout, PLAIN, "sandboxd %s, %s, at %s", format_member(info, "version", ""),
+                   json_get_bool(info, "privileged") ? "privileged" : "unprivileged", sbx_socket_path(cli->sbx));
+    examine(&doctor, "Host", json_get(info, "features"), NULL);
+    examine(&doctor, "Backends", json_get(info, "backends"), "backend");
+    examine(&doctor, "Modes", json_get(info, "modes"), "mode");
+    struct json_object *defaults = json_set_object(info, "defaults");
+    try_out(&doctor, NULL, defaults);
+    scratch_source_remove(&doctor.source);
+
+    if (!cli_print_json(cli, info))
+        print_verdict(defaults);
+    return json_get_bool(defaults, "works") ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct verb verb_doctor = {
+    .name = "doctor",
+    .usage = "[OPTIONS]",
+    .summary = "Try each backend and mode, and say what is missing",
+    .details = "Exits with 0 if 'sbxctl run' works with the default policy.",
+    .main = doctor_main,
+};
