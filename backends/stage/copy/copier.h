@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 
 #include "backends/stage/copy/tree_copy.h"
 
@@ -22,7 +23,7 @@ struct copier {
     atomic_bool stop;
     atomic_int_least64_t entries;
 
-    pthread_mutex_t lock; /* for the rest, and for the callbacks */
+    pthread_mutex_t lock; /* for the rest, and for options->skipped */
     pthread_cond_t work_arrived;
     pthread_cond_t work_ended;
     struct task *tasks; /* a stack, so that few directories are open at a time */
@@ -36,6 +37,5 @@ struct copier {
 int entry_copy(struct copier *copier, const struct directory *directory, const char *name, struct error *err);
 /* For an entry that cannot be opened: 0 if it has vanished or may not be read, otherwise the error. */
 int entry_give_up(struct copier *copier, const char *path, int code, struct error *err);
-void entry_count(struct copier *copier, const char *path, const struct stat *original);
 int entry_set_attributes(int fd, const struct stat *original);
 void entry_links_free(struct copier *copier);

@@ -35,16 +35,6 @@ void entry_links_free(struct copier *copier)
     }
 }
 
-void entry_count(struct copier *copier, const char *path, const struct stat *original)
-{
-    atomic_fetch_add(&copier->entries, 1);
-    if (!copier->options->copied)
-        return;
-    pthread_mutex_lock(&copier->lock);
-    copier->options->copied(copier->options->context, path, original);
-    pthread_mutex_unlock(&copier->lock);
-}
-
 static int skip(struct copier *copier, const char *path)
 {
     pthread_mutex_lock(&copier->lock);
@@ -117,10 +107,7 @@ static int copy_file(struct copier *copier, const struct directory *directory, c
         r = file_copy_content(from, to, &status, &copier->stop);
     if (r >= 0 && to >= 0)
         r = entry_set_attributes(to, &status);
-    if (r < 0)
-        return error_set(err, r, "cannot copy %s", path);
-    entry_count(copier, path, &status);
-    return 0;
+    return r < 0 ? error_set(err, r, "cannot copy %s", path) : 0;
 }
 
 static int copy_symlink(const struct directory *directory, const char *name)
@@ -147,10 +134,7 @@ static int copy_contentless(struct copier *copier, const struct directory *direc
     int r = S_ISLNK(status->st_mode) ? copy_symlink(directory, name) : copy_fifo(directory, name, status);
     if (r >= 0 && utimensat(directory->to_fd, name, times, AT_SYMLINK_NOFOLLOW) < 0)
         r = -errno;
-    if (r < 0)
-        return r == -ENOENT ? 0 : error_set(err, r, "cannot copy %s", path);
-    entry_count(copier, path, status);
-    return 0;
+    return r >= 0 || r == -ENOENT ? 0 : error_set(err, r, "cannot copy %s", path);
 }
 
 int entry_copy(struct copier *copier, const struct directory *directory, const char *name, struct error *err)
@@ -162,6 +146,7 @@ int entry_copy(struct copier *copier, const struct directory *directory, const c
     if (mask && mask->mode != MASK_READONLY)
         return MIN(mask_stand_in_create(mask, copier->from_root, directory->to_fd, name, err), 0);
 
+    atomic_fetch_add(&copier->entries, 1);
     struct stat status;
     if (fstatat(directory->from_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return entry_give_up(copier, path, -errno, err);

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "backends/stage/copy/copier.h"
+#include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -111,7 +112,6 @@ static int enter_subdirectory(struct copier *copier, const struct directory *par
     cleanup_fd int to = mkdirat(parent->to_fd, name, 0700) < 0 ? -1 : open_directory(parent->to_fd, name);
     if (to < 0)
         return error_set(err, -errno, "cannot copy %s", path);
-    entry_count(copier, path, &status);
     return directory_fill(copier, TAKE_FD(from), TAKE_FD(to), xasprintf("%s/", path), &status, err);
 }
 
@@ -209,21 +209,44 @@ static void run_threads(struct copier *copier)
         pthread_join(threads[--started], NULL);
 }
 
-int tree_copy(int from_fd, int to_fd, const struct tree_copy_options *options, struct error *err)
+static int push_whole_tree(struct copier *copier, struct error *err)
 {
-    cleanup_fd int from = open_directory(from_fd, ".");
-    cleanup_fd int to = from < 0 ? -1 : open_directory(to_fd, ".");
+    cleanup_fd int from = open_directory(copier->from_root, ".");
+    cleanup_fd int to = from < 0 ? -1 : open_directory(copier->to_root, ".");
     struct stat status;
     if (to < 0 || fstat(from, &status) < 0)
         return error_set(err, -errno, "cannot begin the copy");
+    return directory_fill(copier, TAKE_FD(from), TAKE_FD(to), xstrdup(""), &status, err);
+}
 
+static int push_one_path(struct copier *copier, const char *path, struct error *err)
+{
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    cleanup_free char *parent = xmemdup(path, (size_t)(name - path));
+    cleanup_fd int from = open_beneath(copier->from_root, parent, O_RDONLY | O_DIRECTORY, 0);
+    cleanup_fd int to = from < 0 ? from : open_beneath(copier->to_root, parent, O_RDONLY | O_DIRECTORY, 0);
+    struct stat status;
+    if (to < 0 || fstat(to, &status) < 0)
+        return error_set(err, to < 0 ? to : -errno, "cannot copy %s", path);
+
+    struct directory *directory = xmalloc(sizeof(*directory));
+    *directory = (struct directory){.from_fd = TAKE_FD(from), .to_fd = TAKE_FD(to), .path = TAKE_PTR(parent), .status = status};
+    struct strv names = {0};
+    strv_add(&names, name);
+    task_push(copier, directory, names, NULL);
+    return 0;
+}
+
+int tree_copy(int from_fd, int to_fd, const struct tree_copy_options *options, struct error *err)
+{
     struct copier copier = {.options = options, .from_root = from_fd, .to_root = to_fd};
     pthread_mutex_init(&copier.lock, NULL);
     pthread_cond_init(&copier.work_arrived, NULL);
     pthread_cond_init(&copier.work_ended, NULL);
 
     struct error first;
-    int r = directory_fill(&copier, TAKE_FD(from), TAKE_FD(to), xstrdup(""), &status, &first);
+    int r = options->only ? push_one_path(&copier, options->only, &first) : push_whole_tree(&copier, &first);
     if (r < 0)
         copier_fail(&copier, r, &first);
     run_threads(&copier);

@@ -3,19 +3,17 @@
 #pragma once
 
 #include <stdint.h>
-#include <sys/stat.h>
 
 #include "backends/stage/masks/mask_set.h"
 
 struct tree_copy_options {
     const struct mask_set *masks; /* may be NULL; the content of a masked entry is never read */
     struct strv *skipped;         /* may be NULL; receives the paths that could not be read, or that are devices */
+    const char *only;             /* NULL, or the one path to copy, with all beneath it; its directory must exist */
     void *context;
     /* May be NULL. Called now and then on the calling thread; a negative result, with `err` set, ends the copy. */
     int (*tick)(void *context, int64_t entries, struct error *err);
-    /* May be NULL. Called for each entry that is copied, from any thread but from one at a time. */
-    void (*copied)(void *context, const char *path, const struct stat *original);
 };
 
-/* Fills the empty directory `to_fd`. After a failure, the caller removes what is there. */
+/* Nothing that is copied may exist in `to_fd` yet. After a failure, the caller removes what is there. */
 int tree_copy(int from_fd, int to_fd, const struct tree_copy_options *options, struct error *err);
