@@ -127,8 +127,8 @@ static int copy_fifo(const struct directory *directory, const char *name, const 
     return fchmodat(directory->to_fd, name, status->st_mode & PERMISSION_BITS, 0) < 0 ? -errno : 0;
 }
 
-static int copy_contentless(struct copier *copier, const struct directory *directory, const char *name,
-                            const char *path, const struct stat *status, struct error *err)
+static int copy_contentless(const struct directory *directory, const char *name, const char *path,
+                            const struct stat *status, struct error *err)
 {
     const struct timespec times[] = {status->st_atim, status->st_mtim};
     int r = S_ISLNK(status->st_mode) ? copy_symlink(directory, name) : copy_fifo(directory, name, status);
@@ -153,7 +153,7 @@ int entry_copy(struct copier *copier, const struct directory *directory, const c
     if (S_ISREG(status.st_mode))
         return copy_file(copier, directory, name, path, err);
     if (S_ISLNK(status.st_mode) || S_ISFIFO(status.st_mode))
-        return copy_contentless(copier, directory, name, path, &status, err);
+        return copy_contentless(directory, name, path, &status, err);
     if (S_ISDIR(status.st_mode))
         return 1;
     /* A socket means nothing without the process that listens on it. */

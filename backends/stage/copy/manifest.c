@@ -14,7 +14,8 @@ static const struct node absent;
 
 void manifest_add(struct manifest *manifest, const char *path, const struct node *node)
 {
-    manifest->entries = array_reserve(manifest->entries, &manifest->capacity, manifest->count + 1, sizeof(*manifest->entries));
+    manifest->entries =
+        array_reserve(manifest->entries, &manifest->capacity, manifest->count + 1, sizeof(*manifest->entries));
     manifest->entries[manifest->count++] = (struct manifest_entry){.path = xstrdup(path), .node = *node};
 }
 
@@ -62,7 +63,8 @@ static int pass_over_closed(void *context, int fd, const char *path)
 
 int manifest_take(int root_fd, bool owned, struct manifest *out, struct error *err)
 {
-    struct walk walk = {.root_fd = root_fd, .owned = owned, .visit = visit, .enter = owned ? NULL : pass_over_closed, .context = out};
+    struct walk walk = {
+        .root_fd = root_fd, .owned = owned, .visit = visit, .enter = owned ? NULL : pass_over_closed, .context = out};
     int r = walk_tree(&walk, "");
     if (r < 0)
         return error_set(err, r, "cannot walk the workspace's tree");

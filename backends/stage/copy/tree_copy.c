@@ -231,7 +231,8 @@ static int push_one_path(struct copier *copier, const char *path, struct error *
         return error_set(err, to < 0 ? to : -errno, "cannot copy %s", path);
 
     struct directory *directory = xmalloc(sizeof(*directory));
-    *directory = (struct directory){.from_fd = TAKE_FD(from), .to_fd = TAKE_FD(to), .path = TAKE_PTR(parent), .status = status};
+    *directory =
+        (struct directory){.from_fd = TAKE_FD(from), .to_fd = TAKE_FD(to), .path = TAKE_PTR(parent), .status = status};
     struct strv names = {0};
     strv_add(&names, name);
     task_push(copier, directory, names, NULL);

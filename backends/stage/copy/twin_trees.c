@@ -28,8 +28,10 @@ int setup_clock_tick(struct setup_clock *clock, int64_t done, struct error *err)
 {
     clock->done = done;
     if (clock->timeout_ms > 0 && monotonic_ms() - clock->started_ms > clock->timeout_ms) {
-        error_format_kind(err, ERROR_LIMIT_EXCEEDED, "setting up the workspace timed out after %" PRId64 " ms", clock->timeout_ms);
-        return error_negative(error_hint(err, "raise timeout_ms of workspace.create, or use mode overlay, which copies nothing"));
+        error_format_kind(err, ERROR_LIMIT_EXCEEDED, "setting up the workspace timed out after %" PRId64 " ms",
+                          clock->timeout_ms);
+        return error_negative(
+            error_hint(err, "raise timeout_ms of workspace.create, or use mode overlay, which copies nothing"));
     }
     return progress_report(clock->tree->progress, clock->phase, done, clock->total, err);
 }
@@ -47,8 +49,9 @@ int setup_copy(struct setup_clock *clock, int from_fd, int to_fd, struct tree_co
     options.context = clock;
     int r = tree_copy(from_fd, to_fd, &options, err);
     if (r >= 0 && skipped.count > 0 && clock->tree->warnings)
-        strv_take(clock->tree->warnings, xasprintf("the copy leaves out what is unreadable or a device: %s (%zu in all)",
-                                                   skipped.items[0], skipped.count));
+        strv_take(clock->tree->warnings,
+                  xasprintf("the copy leaves out what is unreadable or a device: %s (%zu in all)", skipped.items[0],
+                            skipped.count));
     return r;
 }
 
@@ -147,7 +150,8 @@ int twin_scan(const struct mode_tree *tree, struct strv *paths, struct error *er
     return scanned.count > 0 ? manifest_save(&scanned, tree->dir_fd, SCANNED_FILE, err) : 0;
 }
 
-static int nodes_as_scanned(const struct mode_tree *tree, const struct strv *paths, struct manifest *out, struct error *err)
+static int nodes_as_scanned(const struct mode_tree *tree, const struct strv *paths, struct manifest *out,
+                            struct error *err)
 {
     cleanup_manifest struct manifest scanned = {0};
     int r = manifest_load(tree->dir_fd, SCANNED_FILE, &scanned, err);
@@ -159,7 +163,8 @@ static int nodes_as_scanned(const struct mode_tree *tree, const struct strv *pat
     return r;
 }
 
-static int nodes_as_they_are(const struct mode_tree *tree, const struct strv *paths, struct manifest *out, struct error *err)
+static int nodes_as_they_are(const struct mode_tree *tree, const struct strv *paths, struct manifest *out,
+                             struct error *err)
 {
     cleanup_fd int tree_fd = open_directory(tree, MODE_TREE, err);
     if (tree_fd < 0)

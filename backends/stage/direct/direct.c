@@ -67,7 +67,9 @@ static int begin(const struct mode_tree *tree, const struct mode_run *run, struc
 
     cleanup_free char *name = xasprintf(RUN_PREFIX "%s", run->cursor);
     unlinkat(tree->dir_fd, name, 0);
-    return linkat(tree->dir_fd, LATEST_FILE, tree->dir_fd, name, 0) < 0 ? error_set(err, -errno, "cannot note the run's start") : 0;
+    return linkat(tree->dir_fd, LATEST_FILE, tree->dir_fd, name, 0) < 0
+               ? error_set(err, -errno, "cannot note the run's start")
+               : 0;
 }
 
 static bool is_unchanged(const struct manifest_pair *pair)

@@ -56,7 +56,9 @@ static int write_file(const struct checkout *checkout, git_blob *blob, const cha
 static int write_link(const struct checkout *checkout, git_blob *blob, const char *path, int parent)
 {
     cleanup_free char *target = xmemdup(git_blob_rawcontent(blob), MIN(git_blob_rawsize(blob), (size_t)PATH_MAX));
-    return symlinkat(target, parent, path_name(path)) < 0 ? error_set(checkout->err, -errno, "cannot check out %s", path) : 0;
+    return symlinkat(target, parent, path_name(path)) < 0
+               ? error_set(checkout->err, -errno, "cannot check out %s", path)
+               : 0;
 }
 
 static int write_entry(const struct checkout *checkout, const git_tree_entry *entry, const char *path, int parent)
@@ -72,14 +74,16 @@ static int write_entry(const struct checkout *checkout, const git_tree_entry *en
     git_blob *blob = NULL;
     if (git_blob_lookup(&blob, git_commit_owner(checkout->commit), git_tree_entry_id(entry)) < 0)
         return git_failure(checkout->err, path);
-    int r = recorded == GIT_FILEMODE_LINK ? write_link(checkout, blob, path, parent) : write_file(checkout, blob, path, recorded);
+    int r = recorded == GIT_FILEMODE_LINK ? write_link(checkout, blob, path, parent)
+                                          : write_file(checkout, blob, path, recorded);
     git_blob_free(blob);
     return r;
 }
 
 static bool is_safe_name(const char *name)
 {
-    return name[0] && !strchr(name, '/') && !string_equal(name, ".") && !string_equal(name, "..") && strcasecmp(name, ".git") != 0;
+    return name[0] && !strchr(name, '/') && !string_equal(name, ".") && !string_equal(name, "..") &&
+           strcasecmp(name, ".git") != 0;
 }
 
 /* Returns 1 for a masked entry, which is not to be entered. */
@@ -88,8 +92,11 @@ static int check_out(struct checkout *checkout, const char *directory, const git
     const struct mode_tree *tree = checkout->clock->tree;
     cleanup_free char *path = xasprintf("%s%s", directory, git_tree_entry_name(entry));
     if (!is_safe_name(git_tree_entry_name(entry)) || strlen(path) > LIMIT_PATH_BYTES)
-        return error_raise(checkout->err, ERROR_INVALID_PATH, "the commit holds a path that cannot be checked out: %s", path);
-    int r = ++checkout->entries % ENTRIES_PER_TICK ? 0 : setup_clock_tick(checkout->clock, checkout->entries, checkout->err);
+        return error_raise(checkout->err, ERROR_INVALID_PATH, "the commit holds a path that cannot be checked out: %s",
+                           path);
+    int r = ++checkout->entries % ENTRIES_PER_TICK
+                ? 0
+                : setup_clock_tick(checkout->clock, checkout->entries, checkout->err);
     if (r < 0)
         return r;
 
@@ -128,7 +135,8 @@ int checkout_files(struct setup_clock *clock, git_commit *commit, int root_fd, s
 
 int checkout_index(git_commit *commit, int git_fd, struct error *err)
 {
-    if ((unlinkat(git_fd, "index", 0) < 0 && errno != ENOENT) || (unlinkat(git_fd, "index.lock", 0) < 0 && errno != ENOENT))
+    if ((unlinkat(git_fd, "index", 0) < 0 && errno != ENOENT) ||
+        (unlinkat(git_fd, "index.lock", 0) < 0 && errno != ENOENT))
         return error_set(err, -errno, "cannot replace the worktree's index");
     cleanup_free char *path = xasprintf("%s/index", fd_path(git_fd).text);
     git_tree *tree = NULL;

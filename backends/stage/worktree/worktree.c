@@ -17,9 +17,10 @@
 
 /* What belongs to one checkout and not to the repository. On another branch, it must not reach the user's checkout. */
 static const char *const checkout_state[] = {
-    ".git/HEAD", ".git/index", ".git/logs/HEAD", ".git/ORIG_HEAD", ".git/COMMIT_EDITMSG", ".git/AUTO_MERGE",
-    ".git/MERGE_HEAD", ".git/MERGE_MODE", ".git/MERGE_MSG", ".git/SQUASH_MSG", ".git/CHERRY_PICK_HEAD",
-    ".git/REVERT_HEAD", ".git/REBASE_HEAD", ".git/rebase-apply", ".git/rebase-merge", ".git/sequencer",
+    ".git/HEAD",           ".git/index",        ".git/logs/HEAD",        ".git/ORIG_HEAD",
+    ".git/COMMIT_EDITMSG", ".git/AUTO_MERGE",   ".git/MERGE_HEAD",       ".git/MERGE_MODE",
+    ".git/MERGE_MSG",      ".git/SQUASH_MSG",   ".git/CHERRY_PICK_HEAD", ".git/REVERT_HEAD",
+    ".git/REBASE_HEAD",    ".git/rebase-apply", ".git/rebase-merge",     ".git/sequencer",
 };
 
 struct start {
@@ -42,9 +43,11 @@ static int open_repository(const struct mode_tree *tree, struct start *start, st
     if (r == 0 && !git_repository_is_bare(start->repository))
         return 0;
     if (r == 0 || r == GIT_ENOTFOUND)
-        error_format_kind(err, ERROR_UNAVAILABLE, "mode worktree needs the top of a git repository's work tree, and %s is not", tree->path);
+        error_format_kind(err, ERROR_UNAVAILABLE,
+                          "mode worktree needs the top of a git repository's work tree, and %s is not", tree->path);
     else
-        error_format_kind(err, ERROR_UNAVAILABLE, "mode worktree cannot open the git repository in %s: %s", tree->path, git_error_last()->message);
+        error_format_kind(err, ERROR_UNAVAILABLE, "mode worktree cannot open the git repository in %s: %s", tree->path,
+                          git_error_last()->message);
     return error_negative(error_hint(err, "use mode overlay or copy"));
 }
 
@@ -56,8 +59,10 @@ static int find_start(const char *branch, struct start *start, struct error *err
         if (branch)
             error_format_kind(err, ERROR_NOT_FOUND, "the repository has no branch named %s", branch);
         else
-            error_format_kind(err, ERROR_UNAVAILABLE, "mode worktree needs a commit, and the git repository has none yet");
-        return error_negative(error_hint(err, branch ? "'git branch' lists the branches" : "commit first, or use mode overlay or copy"));
+            error_format_kind(err, ERROR_UNAVAILABLE,
+                              "mode worktree needs a commit, and the git repository has none yet");
+        return error_negative(
+            error_hint(err, branch ? "'git branch' lists the branches" : "commit first, or use mode overlay or copy"));
     }
     if (git_commit_lookup(&start->commit, start->repository, &id) < 0)
         return git_failure(err, "cannot read the commit to check out");
@@ -84,7 +89,8 @@ static int switch_branch(const struct mode_tree *tree, const char *branch, int g
 static int copy_git_directory(struct setup_clock *clock, const struct start *start, int origin_fd, struct error *err)
 {
     const struct mode_tree *tree = clock->tree;
-    int r = setup_copy(clock, tree->host_fd, origin_fd, (struct tree_copy_options){.masks = tree->masks, .only = ".git"}, err);
+    int r = setup_copy(clock, tree->host_fd, origin_fd,
+                       (struct tree_copy_options){.masks = tree->masks, .only = ".git"}, err);
     if (r < 0)
         return r;
     cleanup_fd int git_fd = open_beneath(origin_fd, ".git", O_RDONLY | O_DIRECTORY, 0);
@@ -95,7 +101,8 @@ static int copy_git_directory(struct setup_clock *clock, const struct start *sta
     /* The source is itself a linked worktree or a submodule. Its git directory is staged as a tree of its own. */
     if (!start->other_branch)
         return 0;
-    error_format_kind(err, ERROR_UNAVAILABLE, "the git directory of %s lies elsewhere, so its worktree cannot switch branches", tree->path);
+    error_format_kind(err, ERROR_UNAVAILABLE,
+                      "the git directory of %s lies elsewhere, so its worktree cannot switch branches", tree->path);
     return error_negative(error_hint(err, "use the repository's main work tree as the source"));
 }
 
