@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "backends/confine/host/hidden_paths.h"
 #include "backends/confine/layout.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
-/* Tools fail when they cannot write here, and lose nothing when it starts empty. */
 static const char *const caches[] = {".cache", ".npm", ".ccache"};
 
 static bool is_dot_or_dot_dot(const char *name)
@@ -15,7 +15,7 @@ static bool is_dot_or_dot_dot(const char *name)
     return string_equal(name, ".") || string_equal(name, "..");
 }
 
-static bool is_cache(const char *name)
+bool home_is_cache(const char *name)
 {
     for (size_t i = 0; i < ARRAY_SIZE(caches); i++)
         if (string_equal(name, caches[i]))
@@ -36,11 +36,8 @@ void home_list_shown(const struct plan *plan, struct strv *out)
 static void link_unless_hidden(const char *target, int dir_fd, const char *name, const struct strv *hidden)
 {
     cleanup_free char *real = realpath(target, NULL);
-    if (!real)
+    if (!real || paths_contain(hidden, real))
         return;
-    STRV_EACH (path, hidden)
-        if (path_is_within(real, path))
-            return;
     /* Whatever the command has put under this name stays. */
     (void)!symlinkat(real, dir_fd, name);
 }
@@ -50,7 +47,7 @@ static void mirror_entry(const char *home, const char *name, int private_fd, con
 {
     cleanup_free char *path = xasprintf("%s/%s", home, name);
     cleanup_free char *real = realpath(path, NULL);
-    if (!real || strv_contains(hidden, real))
+    if (!real || paths_contain(hidden, real))
         return;
     cleanup_dir DIR *directory = opendir(real);
     if (!directory) {
@@ -59,7 +56,7 @@ static void mirror_entry(const char *home, const char *name, int private_fd, con
     }
     mkdirat(private_fd, name, 0700);
     cleanup_fd int mirror = openat(private_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    for (const struct dirent *entry; mirror >= 0 && !is_cache(name) && (entry = readdir(directory));) {
+    for (const struct dirent *entry; mirror >= 0 && !home_is_cache(name) && (entry = readdir(directory));) {
         if (is_dot_or_dot_dot(entry->d_name))
             continue;
         cleanup_free char *target = xasprintf("%s/%s", real, entry->d_name);
@@ -76,10 +73,7 @@ int home_populate(const struct plan *plan, const char *private_home, struct erro
     cleanup_strv struct strv names = {0};
     cleanup_strv struct strv hidden = {0};
     home_list_shown(plan, &names);
-    if (names.count > 0)
-        layout_find_home_secrets(plan->home, &hidden);
-    strv_extend(&hidden, &plan->hide);
-    strv_extend(&hidden, &plan->secret);
+    hidden_paths_collect(plan, &hidden);
     STRV_EACH (name, &names)
         mirror_entry(plan->home, name, private_fd, &hidden);
     return 0;

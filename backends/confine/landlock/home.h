@@ -6,5 +6,7 @@
 
 /* The names at the top of the real home that the policy shows. */
 void home_list_shown(const struct plan *plan, struct strv *out);
+/* Whether tools fail when they cannot write this entry, and lose nothing when it starts empty. */
+bool home_is_cache(const char *name);
 /* Adds the links that are missing. The command has written in `private_home`, so no link in it is followed. */
 int home_populate(const struct plan *plan, const char *private_home, struct error *err);

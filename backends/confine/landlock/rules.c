@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "backends/confine/host/hidden_paths.h"
 #include "backends/confine/host/in_place.h"
 #include "backends/confine/landlock/home.h"
 #include "backends/confine/layout.h"
@@ -14,25 +15,10 @@ static const char *const kernel_paths[] = {"/proc", "/sys/devices/system", "/sys
 /* Not /dev/pts, which holds the caller's other terminals. */
 static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"};
 
-static void add_resolved(struct strv *list, const char *path)
-{
-    char *real = realpath(path, NULL);
-    if (real)
-        strv_take(list, real);
-}
-
 static void add_all_resolved(struct strv *list, char *const *paths)
 {
     for (; paths && *paths; paths++)
-        add_resolved(list, *paths);
-}
-
-static bool is_within_any(const char *path, const struct strv *directories)
-{
-    STRV_EACH (directory, directories)
-        if (path_is_within(path, directory))
-            return true;
-    return false;
+        paths_add_resolved(list, *paths);
 }
 
 static void collect_home(const struct plan *plan, struct grants *out)
@@ -45,7 +31,6 @@ static void collect_home(const struct plan *plan, struct grants *out)
     /* A link among these leads only where another rule allows. */
     STRV_EACH (name, &names)
         strv_take(&out->read, xasprintf("%s/%s", home, name));
-    layout_find_home_secrets(home, &out->denied);
     if (!string_equal(home, "/"))
         out->home = TAKE_PTR(home);
 }
@@ -56,39 +41,28 @@ void grants_collect(const struct sandbox *sandbox, struct grants *out)
     add_all_resolved(&out->system, (char *const *)layout_system_paths);
     add_all_resolved(&out->system, (char *const *)kernel_paths);
     if (plan->network == NETWORK_HOST)
-        add_resolved(&out->system, "/etc/resolv.conf");
+        paths_add_resolved(&out->system, "/etc/resolv.conf");
     add_all_resolved(&out->read, plan->read.items);
     add_all_resolved(&out->write, plan->write.items);
-    add_all_resolved(&out->denied, plan->hide.items);
-    add_all_resolved(&out->denied, plan->secret.items);
-    if (geteuid() == 0)
-        layout_find_system_secrets(&out->denied);
+    hidden_paths_collect(plan, &out->denied);
     collect_home(plan, out);
 
     for (size_t i = 0; i < sandbox->view.tree_count; i++) {
         const struct view_tree *tree = &sandbox->view.trees[i];
         cleanup_free char *path = in_place_tree_path(sandbox, tree);
-        add_resolved(tree->kind == VIEW_DIRECT ? &out->write : &out->own, path);
+        paths_add_resolved(tree->kind == VIEW_DIRECT ? &out->write : &out->own, path);
         /* The original has no masks on it. */
         if (tree->kind != VIEW_DIRECT)
             strv_add(&out->denied, tree->path);
     }
-    add_resolved(&out->own, sandbox->paths.tmp);
-    add_resolved(&out->own, sandbox->paths.home);
+    paths_add_resolved(&out->own, sandbox->paths.tmp);
+    paths_add_resolved(&out->own, sandbox->paths.home);
 }
 
 bool grants_allow_write(const struct grants *grants, const char *path)
 {
-    return is_within_any(path, &grants->own) ||
-           (is_within_any(path, &grants->write) && !is_within_any(path, &grants->denied));
-}
-
-static bool holds_any(const char *directory, const struct strv *paths)
-{
-    STRV_EACH (path, paths)
-        if (path_is_within(path, directory))
-            return true;
-    return false;
+    return paths_contain(&grants->own, path) ||
+           (paths_contain(&grants->write, path) && !paths_contain(&grants->denied, path));
 }
 
 static bool holds_any_directory(const char *directory, const struct strv *paths)
@@ -109,7 +83,7 @@ static int allow_except(const struct landlock *ruleset, const char *path, uint64
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0 || S_ISLNK(status.st_mode))
         return 0;
-    if (!holds_any(path, except))
+    if (!paths_lie_within(except, path))
         return landlock_allow_fd(ruleset, fd, rights);
 
     int r = holds_any_directory(path, except) ? 0 : landlock_allow_fd(ruleset, fd, LANDLOCK_FS_READ_DIR);
@@ -132,7 +106,7 @@ static int allow_list(const struct landlock *ruleset, const struct grants *grant
     if (paths == &grants->system && grants->home)
         strv_add(&except, grants->home);
     STRV_EACH (path, paths) {
-        int r = is_within_any(path, &grants->denied) ? 0 : allow_except(ruleset, path, rights, &except);
+        int r = paths_contain(&grants->denied, path) ? 0 : allow_except(ruleset, path, rights, &except);
         if (r < 0)
             return error_set(err, r, "cannot add %s to the Landlock ruleset", path);
     }

@@ -1,0 +1,178 @@
+/* Turns a plan into an engine's arguments. Runs as the caller. The command's arguments and environment are not among
+ * them: they reach the inner init over its socket, so the engine neither stores nor logs them. */
+#include "backends/confine/container/container.h"
+
+#include <sys/stat.h>
+
+#include "backends/confine/choice/programs.h"
+#include "backends/confine/container/kit.h"
+#include "backends/confine/inner/outer.h"
+#include "backends/sys/privilege.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+#define REMOVE_TIMEOUT_MS 60000
+#define ENGINE_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+/* Where the engine keeps its images and how it is reached. A daemon that is the caller's own has the caller's. */
+static const char *const engine_variables[] = {
+    "PATH",
+    "XDG_RUNTIME_DIR",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "CONTAINERS_CONF",
+    "CONTAINERS_STORAGE_CONF",
+    "DOCKER_HOST",
+    "DOCKER_CONFIG",
+};
+/* The engine mounts these by itself, from files and memory that belong to the container. */
+static const char *const engine_mounts[] = {
+    "/run", "/var/tmp", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv", "/run/secrets"};
+
+static void describe_environment(struct tool *tool, const struct plan *plan, bool own_daemon)
+{
+    strv_setenv(&tool->env, "PATH", ENGINE_PATH);
+    strv_setenv(&tool->env, "HOME", plan->home);
+    cleanup_free char *runtime = xasprintf("/run/user/%u", getuid());
+    if (getuid() != 0 && access(runtime, W_OK) == 0)
+        strv_setenv(&tool->env, "XDG_RUNTIME_DIR", runtime);
+    for (size_t i = 0; own_daemon && i < ARRAY_SIZE(engine_variables); i++)
+        if (getenv(engine_variables[i]))
+            strv_setenv(&tool->env, engine_variables[i], getenv(engine_variables[i]));
+}
+
+/* Files that the command makes must be the caller's. Rootless docker shows the caller as root. */
+static void add_user(struct tool *tool, bool podman)
+{
+    cleanup_free char *user = xasprintf("--user=%u:%u", getuid(), getgid());
+    cleanup_free char *rootless = xasprintf("unix:///run/user/%u/docker.sock", getuid());
+    if (!podman && !strv_getenv(&tool->env, "DOCKER_HOST") && access(rootless + strlen("unix://"), W_OK) == 0)
+        strv_setenv(&tool->env, "DOCKER_HOST", rootless);
+    bool rootless_docker = !podman && string_equal(strv_getenv(&tool->env, "DOCKER_HOST"), rootless);
+    strv_add(&tool->argv, rootless_docker ? "--user=0:0" : user);
+    if (podman && getuid() != 0)
+        strv_add(&tool->argv, "--userns=keep-id");
+}
+
+static void add_isolation(struct strv *argv, const struct plan *plan, bool podman)
+{
+    ADD_ARGUMENTS(argv, "--rm", "--pull=never", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges",
+                  "--ipc=private", "--log-driver=none", "--no-healthcheck", "--init=false", "--workdir=/",
+                  "--tmpfs=/run:mode=1777", "--tmpfs=/var/tmp:mode=1777");
+    /* SELinux would keep the container from the workspace, which must not be relabelled. */
+    strv_add(argv, "--security-opt=label=disable");
+    strv_add(argv, plan->network == NETWORK_HOST ? "--network=host" : "--network=none");
+    if (podman)
+        ADD_ARGUMENTS(argv, "--pid=private", "--http-proxy=false", "--env-host=false", "--image-volume=ignore",
+                      "--systemd=false");
+}
+
+/* The option's value is a line of CSV. */
+static void append_field(struct buffer *out, const char *key, const char *value)
+{
+    buffer_printf(out, ",\"%s=", key);
+    for (; *value; value++)
+        buffer_append(out, *value == '"' ? "\"\"" : value, *value == '"' ? 2 : 1);
+    buffer_append_byte(out, '"');
+}
+
+/* An engine refuses two mounts in one place, where the later is meant to win. */
+static void add_mounts(struct strv *argv, const struct mounts *mounts)
+{
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct mount *mount = &mounts->items[i];
+        if (i + 1 < mounts->count && string_equal(mount->target, mounts->items[i + 1].target))
+            continue;
+        cleanup_buffer struct buffer option = {0};
+        buffer_append_string(&option, "--mount=type=bind");
+        append_field(&option, "source", mount->source);
+        append_field(&option, "target", mount->target);
+        buffer_append_string(&option, mount->kind == MOUNT_READ ? ",readonly" : "");
+        strv_take(argv, buffer_take(&option));
+    }
+}
+
+static void remove_container(const struct tool *engine)
+{
+    struct tool removal = {.name = engine->name, .env = engine->env};
+    ADD_ARGUMENTS(&removal.argv, engine->argv.items[0], "rm", "--force", "--volumes", engine->instance);
+    if (tool_start(&removal, NULL) >= 0)
+        tool_finish(&removal, REMOVE_TIMEOUT_MS);
+    strv_free(&removal.argv);
+    buffer_free(&removal.output);
+}
+
+static int check_plan(const struct sandbox *sandbox, struct error *err)
+{
+    const char *image = sandbox->plan.container_image;
+    if (!image || !image[0] || image[0] == '-')
+        return error_raise(err, ERROR_INVALID_PARAMS, "container.image must name an image");
+    for (size_t i = 0; i < sandbox->view.tree_count; i++)
+        if (sandbox->view.trees[i].kind != VIEW_DIRECTORY)
+            return error_raise(err, ERROR_UNAVAILABLE, "backend container works on a copy: use mode copy or worktree");
+    return 0;
+}
+
+/* Returns the socket that the inner init will connect to. */
+static int list_mounts(struct mounts *mounts, const struct sandbox *sandbox, int self_fd, struct strv *command,
+                       struct error *err)
+{
+    int r = mounts_open(mounts, sandbox, err);
+    if (r < 0)
+        return r;
+    cleanup_free char *kit = mounts_make_directory(mounts, "kit");
+    mounts_add(mounts, MOUNT_READ, KIT_MOUNT_POINT, kit);
+    r = mounts_add_private_home(mounts, sandbox, err);
+    if (r >= 0)
+        r = mounts_complete(mounts, sandbox, err);
+    return r < 0 ? r : kit_assemble(kit, self_fd, command, err);
+}
+
+static void describe_run(struct tool *tool, struct sandbox *sandbox, const struct mounts *mounts,
+                         const struct strv *command)
+{
+    const struct plan *plan = &sandbox->plan;
+    bool podman = string_equal(tool->name, "podman");
+    tool->instance = xasprintf("sandboxd-%s-%d", plan->run_id ? plan->run_id : "run", getpid());
+    tool->hint = xasprintf("check that '%s run --rm %s true' works; images are never pulled for you", tool->name,
+                           plan->container_image);
+    ADD_ARGUMENTS(&tool->argv, "run", "--name", tool->instance, "--label=sandboxd=run");
+    add_user(tool, podman);
+    add_isolation(&tool->argv, plan, podman);
+    add_mounts(&tool->argv, mounts);
+    for (size_t i = 0; i < ARRAY_SIZE(engine_mounts); i++)
+        strv_add(&sandbox->writable, engine_mounts[i]);
+    ADD_ARGUMENTS(&tool->argv, "--entrypoint", command->items[0], plan->container_image);
+    for (size_t i = 1; i < command->count; i++)
+        strv_add(&tool->argv, command->items[i]);
+}
+
+/* Returns only on a failure. */
+static int prepare(struct sandbox *sandbox, struct error *err)
+{
+    static struct tool tool = {.channel_fd = -1, .remove = remove_container, .await_exit = true};
+    static struct mounts mounts;
+    bool own_daemon = getuid() == sandbox->plan.credentials.uid;
+    cleanup_fd int self_fd = outer_open_self(err);
+    int r = self_fd < 0 ? self_fd : privilege_become(&sandbox->plan.credentials, err);
+    if (r >= 0)
+        r = check_plan(sandbox, err);
+    if (r < 0)
+        return r;
+    char *engine = container_engine_find();
+    if (!engine)
+        return error_raise(err, ERROR_UNAVAILABLE, "neither podman nor docker is installed any longer");
+    strv_take(&tool.argv, engine);
+    tool.name = strrchr(engine, '/') + 1;
+
+    cleanup_strv struct strv command = {0};
+    tool.listener_fd = list_mounts(&mounts, sandbox, self_fd, &command, err);
+    if (tool.listener_fd < 0)
+        return tool.listener_fd;
+    describe_environment(&tool, &sandbox->plan, own_daemon);
+    describe_run(&tool, sandbox, &mounts, &command);
+    return outer_run(sandbox, &tool, &mounts, err);
+}
+
+const struct backend backend_container = {.prepare = prepare};

@@ -1,0 +1,30 @@
+/* For backends whose sandbox another program builds. The launcher's executable is started once more inside it, as
+ * pid 1, and does there all that a native init does: evidence, terminals, shells, supervision.
+ *
+ *     daemon <-> outer init (outer.h) <-> inner init <-> command
+ *
+ * The outer init starts the tool, sends INNER_CONTEXT and INNER_RUN, and then passes messages on in both directions.
+ * The caller can tamper with the inner init, so it is never given a descriptor that carries the launcher's rights. */
+#pragma once
+
+#include "backends/confine/init/sandbox.h"
+
+#define INNER_OPTION "--inner"
+
+enum inner_type {
+    /* Host facts, the writable mount points, and what to find at some of them. fds: the run's cgroup, if it has one. */
+    INNER_CONTEXT = 300,
+    /* A plan. fds: the three streams. */
+    INNER_RUN,
+    /* From the command's process. fds: a socket that it made. Asks to be moved into the run's cgroup, and is answered
+     * with a byte on that socket if it was. */
+    INNER_ADMIT,
+};
+
+/* `sandboxd-launcher --inner CHANNEL`, where CHANNEL is a descriptor's number or a socket's path. */
+int inner_main(const char *channel);
+/* The last steps in the command's process: for an inner init, and for one that joins its namespaces. */
+int inner_confine(struct sandbox *sandbox, struct fd_list *for_init, struct error *err);
+int inner_confined(struct sandbox *sandbox, struct error *err);
+/* Adds to sandbox->writable the mounts that every tool makes under /dev and /proc. */
+void inner_expect_kernel_mounts(struct sandbox *sandbox);

@@ -1,0 +1,175 @@
+#include "backends/confine/inner/mounts.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "backends/confine/host/hidden_paths.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+int mounts_open(struct mounts *mounts, const struct sandbox *sandbox, struct error *err)
+{
+    const struct plan *plan = &sandbox->plan;
+    if (!plan->store)
+        return error_raise(err, ERROR_UNAVAILABLE, "backend %s cannot reach a layer in memory",
+                           backend_names[plan->backend]);
+    /* The worker deletes this directory once the session is over. */
+    mounts->scratch = xasprintf("%s/%s/XXXXXX", plan->store, sandbox->view.home_work);
+    if (!mkdtemp(mounts->scratch))
+        return error_set(err, -errno, "cannot make %s", mounts->scratch);
+
+    cleanup_free char *file = mounts_cover(mounts, false);
+    cleanup_free char *directory = mounts_cover(mounts, true);
+    if (mknod(file, S_IFREG, 0) < 0 || mkdir(directory, S_IXUSR) < 0)
+        return error_set(err, -errno, "cannot write in %s", mounts->scratch);
+    return 0;
+}
+
+char *mounts_cover(const struct mounts *mounts, bool directory)
+{
+    return xasprintf("%s/%s", mounts->scratch, directory ? "covered-directory" : "covered-file");
+}
+
+/* A failure shows when the tool tries to mount it. */
+char *mounts_make_directory(const struct mounts *mounts, const char *name)
+{
+    char *path = xasprintf("%s/%s-%zu", mounts->scratch, name, mounts->count);
+    mkdir(path, 0700);
+    return path;
+}
+
+struct mount *mounts_add(struct mounts *mounts, enum mount_kind kind, const char *target, const char *source)
+{
+    mounts->items = array_reserve(mounts->items, &mounts->capacity, mounts->count + 1, sizeof(struct mount));
+    struct mount *mount = &mounts->items[mounts->count];
+    *mount = (struct mount){
+        .kind = kind, .target = xstrdup(target), .source = xstrdup_or_null(source), .order = mounts->count++};
+    return mount;
+}
+
+int mounts_add_private_home(struct mounts *mounts, const struct sandbox *sandbox, struct error *err)
+{
+    const struct plan *plan = &sandbox->plan;
+    if (!plan->home || string_equal(plan->home, "/"))
+        return 0;
+    cleanup_free char *root = xasprintf("%s/%s/root", plan->store, sandbox->view.home_upper);
+    if (mkdir(root, 0700) < 0 && errno != EEXIST)
+        return error_set(err, -errno, "cannot make the workspace's home");
+    mounts_add(mounts, MOUNT_PRIVATE, plan->home, root);
+    return 0;
+}
+
+static void add_host_paths(struct mounts *mounts, enum mount_kind kind, const struct strv *paths,
+                           const struct strv *hidden)
+{
+    STRV_EACH (path, paths) {
+        cleanup_free char *real = realpath(path, NULL);
+        if (real && !paths_contain(hidden, real))
+            mounts_add(mounts, kind, real, real);
+    }
+}
+
+/* The deepest mount at or above `path` among the first `count`; of two at one place, the later. */
+static const struct mount *mount_above(const struct mounts *mounts, size_t count, const char *path)
+{
+    const struct mount *found = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const struct mount *mount = &mounts->items[i];
+        if (path_is_within(path, mount->target) && (!found || strlen(mount->target) >= strlen(found->target)))
+            found = mount;
+    }
+    return found;
+}
+
+static void cover_if_shown(struct mounts *mounts, const char *path)
+{
+    const struct mount *above = mount_above(mounts, mounts->count, path);
+    struct stat status;
+    if (!above || !string_equal(above->source, above->target) || stat(path, &status) < 0)
+        return;
+    cleanup_free char *cover = mounts_cover(mounts, S_ISDIR(status.st_mode));
+    mounts_add(mounts, MOUNT_READ, path, cover);
+}
+
+/* The tool makes a missing mount point, and would follow a link that a command has left on the way to it. */
+static int clear_the_way(const char *root, const char *relative, mode_t type, bool create)
+{
+    cleanup_free char *components = xstrdup(relative);
+    cleanup_fd int fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    for (char *rest = components; fd >= 0 && rest;) {
+        const char *name = strsep(&rest, "/");
+        bool wants_directory = rest || type == S_IFDIR;
+        struct stat status;
+        bool exists = fstatat(fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+        bool for_link = !rest && type == S_IFLNK;
+        if (exists && (for_link || (status.st_mode & S_IFMT) != (wants_directory ? S_IFDIR : S_IFREG))) {
+            if (unlinkat(fd, name, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0) < 0)
+                return -errno;
+            exists = false;
+        }
+        if (!exists && (!create || for_link))
+            return 0;
+        if (!exists && (wants_directory ? mkdirat(fd, name, 0755) : mknodat(fd, name, S_IFREG | 0644, 0)) < 0)
+            return -errno;
+        cleanup_fd int parent = TAKE_FD(fd);
+        fd = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC | (wants_directory ? O_DIRECTORY : 0));
+    }
+    return fd < 0 ? -errno : 0;
+}
+
+static int prepare_mount_point(const struct mounts *mounts, size_t index, const struct sandbox *sandbox,
+                               struct error *err)
+{
+    const struct mount *mount = &mounts->items[index];
+    const struct mount *above = mount_above(mounts, index, mount->target);
+    if (!above || string_equal(above->target, mount->target))
+        return 0;
+    cleanup_free char *home = xasprintf("%s/%s", sandbox->plan.store, sandbox->view.home_upper);
+    bool in_home_overlay = above->kind == MOUNT_OVERLAY && path_is_within(above->upper, home);
+    if (above->kind != MOUNT_PRIVATE && !in_home_overlay)
+        return 0;
+    struct stat status;
+    mode_t type = S_IFLNK;
+    if (mount->kind != MOUNT_SYMLINK)
+        type = !mount->source || (stat(mount->source, &status) == 0 && S_ISDIR(status.st_mode)) ? S_IFDIR : S_IFREG;
+    int r = clear_the_way(in_home_overlay ? above->upper : above->source, mount->target + strlen(above->target) + 1,
+                          type, !in_home_overlay);
+    return r < 0 ? error_set(err, r, "cannot make the mount point %s", mount->target) : 0;
+}
+
+static int compare_mounts(const void *left, const void *right)
+{
+    const struct mount *a = left;
+    const struct mount *b = right;
+    int order = strcmp(a->target, b->target);
+    return order ? order : (a->order > b->order) - (a->order < b->order);
+}
+
+int mounts_complete(struct mounts *mounts, const struct sandbox *sandbox, struct error *err)
+{
+    const struct plan *plan = &sandbox->plan;
+    cleanup_strv struct strv hidden = {0};
+    hidden_paths_collect(plan, &hidden);
+    cleanup_free char *tmp = xasprintf("%s/%s", plan->store, sandbox->view.tmp);
+    mounts_add(mounts, MOUNT_PRIVATE, "/tmp", tmp);
+    add_host_paths(mounts, MOUNT_READ, &plan->read, &hidden);
+    add_host_paths(mounts, MOUNT_WRITE, &plan->write, &hidden);
+
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < sandbox->view.tree_count; i++)
+        r = mounts_add_tree(mounts, plan, &sandbox->view.trees[i], err);
+    if (r < 0)
+        return r;
+    STRV_EACH (path, &hidden)
+        cover_if_shown(mounts, path);
+    if (mounts->count > LIMIT_TOOL_MOUNTS) {
+        error_format_kind(err, ERROR_UNAVAILABLE, "backend %s would need %zu mounts for these masks, and can make %d",
+                          backend_names[plan->backend], mounts->count, LIMIT_TOOL_MOUNTS);
+        return error_negative(error_hint(err, "use --backend native, or mask whole directories"));
+    }
+
+    qsort(mounts->items, mounts->count, sizeof(struct mount), compare_mounts);
+    for (size_t i = 0; r >= 0 && i < mounts->count; i++)
+        r = prepare_mount_point(mounts, i, sandbox, err);
+    return r;
+}

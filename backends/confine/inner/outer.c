@@ -1,0 +1,184 @@
+#include "backends/confine/inner/outer.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "backends/confine/inner/inner.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/text.h"
+
+/* An inner init that is told to go ends its tree well within this; an engine then still has to clean up. */
+#define TOOL_EXIT_MS 30000
+
+enum watched {
+    WATCH_DAEMON,
+    WATCH_LAUNCHER,
+    WATCH_INNER,
+    WATCH_TOOL,
+    WATCH_OUTPUT,
+    WATCH_COUNT,
+};
+
+struct outer {
+    struct sandbox *sandbox;
+    struct tool *tool;
+    const struct mounts *mounts;
+    bool answered; /* the daemon has had EVENT_READY or EVENT_FAILED */
+};
+
+static void encode_context(const struct outer *outer, struct buffer *out)
+{
+    const struct mounts *mounts = outer->mounts;
+    struct strv *writable = &outer->sandbox->writable;
+    for (size_t i = 0; i < mounts->count; i++)
+        if (mounts->items[i].kind == MOUNT_WRITE || mounts->items[i].kind == MOUNT_PRIVATE ||
+            mounts->items[i].kind == MOUNT_OVERLAY)
+            strv_add(writable, mounts->items[i].target);
+    record_put_bytes(out, &outer->sandbox->host, sizeof(outer->sandbox->host));
+    record_put_strv(out, writable);
+
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct mount *mount = &mounts->items[i];
+        bool covered = i + 1 < mounts->count && string_equal(mounts->items[i + 1].target, mount->target);
+        if (mount->inode == 0 || covered)
+            continue;
+        record_put_string(out, mount->target);
+        record_put_int(out, (int64_t)mount->device);
+        record_put_int(out, (int64_t)mount->inode);
+    }
+}
+
+static int hand_over(const struct outer *outer)
+{
+    struct sandbox *sandbox = outer->sandbox;
+    cleanup_buffer struct buffer context = {0};
+    struct fd_list cgroup = {0};
+    encode_context(outer, &context);
+    if (sandbox->limiter.cgroup_fd >= 0)
+        fd_list_add(&cgroup, sandbox->limiter.cgroup_fd);
+
+    cleanup_buffer struct buffer plan = {0};
+    struct fd_list streams = {0};
+    plan_encode(&sandbox->plan, &plan);
+    for (size_t i = 0; i < SANDBOX_STREAMS; i++)
+        fd_list_add(&streams, TAKE_FD(sandbox->streams[i]));
+
+    int r = message_send(outer->tool->channel_fd, INNER_CONTEXT, &context, &cgroup);
+    if (r >= 0)
+        r = message_send(outer->tool->channel_fd, INNER_RUN, &plan, &streams);
+    fd_list_close(&streams);
+    return r;
+}
+
+/* The descriptor of cgroup.procs may be root's, so it moves one process only, and only one of the caller's. */
+static void admit(struct sandbox *sandbox, const struct message *request)
+{
+    cleanup_fd int procs_fd = TAKE_FD(sandbox->limiter.procs_fd);
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+    if (request->fds.count != 1 || getsockopt(request->fds.fds[0], SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
+        peer.uid != getuid() || peer.pid <= 0)
+        return;
+    cleanup_free char *pid = xasprintf("%d", peer.pid);
+    if (write_all(procs_fd, pid, strlen(pid)) >= 0)
+        send(request->fds.fds[0], "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+/* The end of its socket makes the inner init end its tree and exit. */
+static void dismiss(struct tool *tool)
+{
+    bool reached = tool->channel_fd >= 0;
+    fd_close(&tool->channel_fd);
+    fd_close(&tool->listener_fd);
+    if (tool->pid > 0 && !tool_finish(tool, reached || !tool->remove ? TOOL_EXIT_MS : 1) && tool->remove)
+        tool->remove(tool);
+    tool->pid = 0;
+}
+
+/* Each returns false once there is nothing more to pass on. */
+static bool pass_from_inner(struct outer *outer)
+{
+    struct tool *tool = outer->tool;
+    if (tool->channel_fd < 0) {
+        tool->channel_fd = accept4(tool->listener_fd, NULL, NULL, SOCK_CLOEXEC);
+        fd_close(&tool->listener_fd);
+        return tool->channel_fd >= 0 && hand_over(outer) >= 0;
+    }
+    cleanup_message struct message message = {0};
+    if (message_receive(tool->channel_fd, &message) <= 0)
+        return false;
+    if (message.type == INNER_ADMIT) {
+        admit(outer->sandbox, &message);
+        return true;
+    }
+    outer->answered = true;
+    bool last = message.type == EVENT_FAILED || (message.type == EVENT_EXITED && tool->await_exit);
+    if (last)
+        dismiss(tool);
+    return message_send(outer->sandbox->control_fd, message.type, &message.payload, &message.fds) >= 0 && !last;
+}
+
+static bool pass_from_daemon(struct outer *outer)
+{
+    cleanup_message struct message message = {0};
+    if (message_receive(outer->sandbox->control_fd, &message) <= 0 ||
+        (message.type == CONTROL_STOP && !outer->answered))
+        return false;
+    /* If the inner init is gone, its socket will say so, after whatever it has sent. */
+    if (outer->answered)
+        message_send(outer->tool->channel_fd, message.type, &message.payload, &message.fds);
+    return true;
+}
+
+static void relay(struct outer *outer)
+{
+    struct tool *tool = outer->tool;
+    for (bool open = true; open;) {
+        struct pollfd fds[WATCH_COUNT] = {
+            [WATCH_DAEMON] = {outer->sandbox->control_fd, POLLIN},
+            [WATCH_LAUNCHER] = {outer->sandbox->lifeline_fd, POLLIN},
+            [WATCH_INNER] = {tool->channel_fd >= 0 ? tool->channel_fd : tool->listener_fd, POLLIN},
+            [WATCH_TOOL] = {tool->pid_fd, POLLIN},
+            [WATCH_OUTPUT] = {tool->output_fd, POLLIN},
+        };
+        if (TEMP_FAILURE_RETRY(poll(fds, WATCH_COUNT, -1)) < 0)
+            return;
+        if (fds[WATCH_OUTPUT].revents)
+            tool_read_output(tool);
+        if (fds[WATCH_INNER].revents)
+            open = pass_from_inner(outer);
+        else if (fds[WATCH_DAEMON].revents)
+            open = pass_from_daemon(outer);
+        else
+            open = !fds[WATCH_LAUNCHER].revents && !fds[WATCH_TOOL].revents;
+    }
+}
+
+static int explain_failure(const struct tool *tool, struct error *err)
+{
+    cleanup_buffer struct buffer said = {0};
+    size_t size = tool->output.size;
+    while (size > 0 && tool->output.data[size - 1] == '\n')
+        size--;
+    text_escape(&said, buffer_string(&tool->output), size, false);
+    error_format_kind(err, ERROR_UNAVAILABLE, "%s did not start the sandbox: %s", tool->name,
+                      said.size ? said.data : "it gave no reason");
+    return error_negative(error_hint(err, "%s", tool->hint));
+}
+
+int outer_run(struct sandbox *sandbox, struct tool *tool, const struct mounts *mounts, struct error *err)
+{
+    struct outer outer = {.sandbox = sandbox, .tool = tool, .mounts = mounts};
+    signal(SIGPIPE, SIG_IGN);
+    int r = tool_start(tool, err);
+    if (r < 0)
+        return r;
+    if (tool->channel_fd < 0 || hand_over(&outer) >= 0)
+        relay(&outer);
+    dismiss(tool);
+    if (!outer.answered)
+        return explain_failure(tool, err);
+    _exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,47 @@
+/* The init outside a sandbox that another program builds: see inner.h. Runs as the caller. */
+#pragma once
+
+#include "backends/confine/inner/mounts.h"
+
+/* bubblewrap, or a container engine's client. */
+struct tool {
+    const char *name;
+    const char *hint; /* for when it fails to start the sandbox */
+    struct strv argv;
+    struct strv env;
+    struct fd_list inherited; /* these keep their numbers */
+    /* One of the two: our end of a pair, or a socket that the inner init will connect to. */
+    int channel_fd;
+    int listener_fd;
+    /* May be NULL. Removes what a tool that has failed or was killed may have left. */
+    void (*remove)(const struct tool *tool);
+    /* The run is over only when the tool has ended. */
+    bool await_exit;
+    char *instance; /* for `remove` */
+
+    pid_t pid;
+    int pid_fd;
+    int output_fd;        /* its stdout and stderr */
+    struct buffer output; /* the last of them */
+};
+
+#define ADD_ARGUMENTS(argv, ...) add_arguments(argv, (const char *const[]){__VA_ARGS__, NULL})
+
+static inline void add_arguments(struct strv *argv, const char *const *arguments)
+{
+    while (*arguments)
+        strv_add(argv, *arguments++);
+}
+
+/* This executable, opened while init still has the launcher's right to reach it. */
+int outer_open_self(struct error *err);
+/* Adds the variables of a test build's switches, and of the sanitizers. */
+void outer_add_test_environment(struct strv *env);
+/* Starts the program in tool->argv, which dies with this process. */
+int tool_start(struct tool *tool, struct error *err);
+void tool_read_output(struct tool *tool);
+/* Waits for it to end, and kills it if it does not. Returns whether it succeeded. */
+bool tool_finish(struct tool *tool, int64_t timeout_ms);
+
+/* Starts the tool and stands between the daemon and the inner init until either is done. Returns only on a failure. */
+int outer_run(struct sandbox *sandbox, struct tool *tool, const struct mounts *mounts, struct error *err);
