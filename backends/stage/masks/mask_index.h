@@ -4,6 +4,9 @@
 
 #include "backends/stage/masks/mask_set.h"
 
-/* Adds to `warnings`, which may be NULL, what the user should know (a secret that git tracks and so stays visible). */
+#define LIMIT_MASK_INDEXES 8 /* sources that one worker keeps current; each takes an inotify instance */
+
+/* `source` is canonical. A directory that cannot be listed is hidden, and any other failure is an error.
+ * Adds to `warnings`, which may be NULL, what the user should know (a secret that git tracks and so stays visible). */
 int mask_index_get(const char *source, int source_fd, const struct policy *policy, struct mask_set *ret,
                    struct strv *warnings, struct error *err);

@@ -11,7 +11,7 @@
 struct mask {
     char *path;          /* relative to the source */
     enum mask_mode mode; /* filesystem.protect gives MASK_READONLY */
-    mode_t file_mode;    /* st_mode of the real entry */
+    mode_t file_mode;    /* the real entry's type; for a stand-in, its permissions too */
     int64_t stamp;       /* changes when the stand-in or a mirrored parent would, and with it the set's encoding */
 };
 

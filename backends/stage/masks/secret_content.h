@@ -1,0 +1,14 @@
+/* Tells from its bytes whether a file of a doubtful name holds a secret. Pure. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum content_test {
+    CONTENT_ANY,         /* the name is proof enough */
+    CONTENT_PRIVATE_KEY, /* a key in PEM, OpenSSH, PGP, PuTTY or age form, also inside JSON */
+    CONTENT_CREDENTIAL,  /* that, a setting whose name speaks of a secret, or a URL with a password */
+};
+
+/* A NUL must follow the content. */
+bool content_is_secret(enum content_test test, const char *content, size_t size);
