@@ -59,3 +59,19 @@ sbxctl_program = declare_dependency(
   ],
   dependencies: sbx_dep,
 )
+
+custom_target(
+  input: meson.project_source_root() / 'docs/man/sbxctl.1.scd',
+  output: 'sbxctl.1',
+  command: find_program('scdoc', required: false, disabler: true),
+  feed: true,
+  capture: true,
+  install: true,
+  install_dir: get_option('mandir') / 'man1',
+)
+install_data(
+  'completion/sbxctl.bash',
+  rename: 'sbxctl',
+  install_dir: get_option('datadir') / 'bash-completion/completions',
+)
+install_data('completion/sbxctl.zsh', rename: '_sbxctl', install_dir: get_option('datadir') / 'zsh/site-functions')

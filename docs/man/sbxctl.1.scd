@@ -1,0 +1,253 @@
+sbxctl(1)
+
+# NAME
+
+sbxctl - run commands in a confined copy-on-write layer, then keep or drop their changes
+
+# SYNOPSIS
+
+*sbxctl* [*--socket* _PATH_] [*--json*] _VERB_ [_OPTIONS_] [_ARGUMENTS_]
+
+# DESCRIPTION
+
+*sbxctl* is the command-line client of *sandboxd*(8). A command that it runs
+sees the project at its usual path, but what it writes goes to a _workspace_.
+The project, called the _source_, changes only when those changes are applied.
+
+```
+sbxctl run -- make
+sbxctl diff
+sbxctl apply
+```
+
+The source is the directory given with *-C*, else the enclosing git work tree,
+else the current directory. Verbs act on its workspace named _default_ unless
+*-w* gives another name or an id.
+
+# COMMON OPTIONS
+
+These may come before or after the verb.
+
+*--socket* _PATH_
+	The daemon's socket. See *FINDING THE DAEMON*.
+
+*--json*
+	Print the daemon's result, or its error, as one line of JSON.
+
+*--color* _auto_|_always_|_never_
+	With _auto_, colour is used on a terminal unless *NO_COLOR* is set.
+
+*-C*, *--directory* _DIR_
+	Use _DIR_ as the source, and act as if started there.
+
+*-w*, *--workspace* _NAME_|_ID_
+	The workspace. *run* and *shell* make one whose name is new.
+
+*-h*, *--help*; *-V*, *--version*
+	Show the help of sbxctl or of the verb; show the version.
+
+# RUNNING
+
+*run* [_OPTIONS_] *--* _ARGV_...++
+*run* [_OPTIONS_] *-c*, *--command* _SCRIPT_
+	Run a command, or a string through bash. Output is streamed, standard
+	input and signals are forwarded, and a summary of the changes follows on
+	standard error. Three Ctrl-C in a row end a command that ignores them.
+
+*shell* [_OPTIONS_]
+	Run an interactive shell on a terminal of the sandbox's own.
+
+Both take:
+
+*--new*
+	Use a fresh workspace. It goes away if the command changes nothing.
+
+*--apply*, *--discard*
+	Apply the changes if the command exits 0, or drop them. Without *-w* the
+	command gets a fresh workspace.
+
+*--allow-sensitive*
+	With *--apply*, include sensitive changes.
+
+*--policy* _PRESET_|_FILE_
+	_agent_, _supply-chain_, _strict_, _none_, or a JSON file. The workspace
+	keeps it for later runs.
+
+*--require* _DIMENSION_=_LEVEL_
+	Demand _required_, _preferred_ or _off_ for _filesystem_, _process_,
+	_network_, _environment_ or _resources_.
+
+*--mode* _MODE_
+	_auto_, _overlay_, _tmpfs_, _copy_, _worktree_ or _direct_.
+
+*--backend* _BACKEND_
+	_auto_, _native_, _bwrap_, _landlock_, _container_ or _host_.
+
+*--branch* _BRANCH_, *--image* _IMAGE_
+	The branch for mode _worktree_; the image for backend _container_.
+
+*-e*, *--env* _NAME_[=_VALUE_]
+	Set a variable, or pass on one that the policy would filter out.
+
+*--allow-net* _HOST_
+	Let this run reach _HOST_, \*._HOST_ or _HOST_:_PORT_.
+
+*--timeout* _DURATION_
+	Such as _30s_ or _5m_; _0_ is none. The default is ten minutes, and none on
+	a terminal.
+
+*-q*, *--quiet*
+	Print no summary.
+
+*run* also takes:
+
+*-t*, *--tty*
+	Give the command a terminal.
+
+*-d*, *--detach*
+	Print the run's id and leave it running.
+
+*-n*, *--no-stdin*
+	Leave standard input unread.
+
+*--escalate* _REASON_
+	Wait for *approve*, then run once, unconfined, in the source itself.
+
+# PENDING CHANGES
+
+A _GLOB_ follows gitignore rules, as if written in the current directory. The
+verbs that take globs or paths also take *-x*, *--exclude* _GLOB_.
+
+*status* [*-a*, *--all*]
+	List the changes, conflicts and sensitive ones first. Large directories
+	and _.git_ are folded unless *--all* is given.
+
+*diff* [*--max-lines* _N_] [_PATH_...]
+	Print a patch. Into a pipe or a file it is exact and *git-apply*(1) takes
+	it; on a terminal it is coloured and control characters are escaped.
+
+*review*
+	Walk through the changes on a terminal and choose which to apply. The keys
+	are shown on the screen.
+
+*apply* [*-n*, *--dry-run*] [*--allow-sensitive*] [*-f*, *--force*] [*--revision* _REVISION_] [_GLOB_...]
+	Write the changes to the source, all of the selection or none of it.
+	*--force* takes the workspace's side in a conflict. With *--revision*, as
+	*status --json* gives it, refuse if the changes are no longer the same.
+
+*discard* [_GLOB_...]
+	Drop the changes. With no globs, remove the workspace too.
+
+*undo* [*-f*, *--force*]
+	Revert the last apply to the source, or with *-w* that workspace's last.
+
+# WORKSPACES
+
+*new* [_NAME_]
+	Make a workspace and print its id. It takes the policy, mode and backend
+	options of *run*, and *--timeout* for a copy.
+
+*ls*
+	List your workspaces; with *-C*, those of one source.
+
+*checkpoint* [_NAME_], *rollback* _NAME_
+	Save the workspace's state; return to it.
+
+*fork* [*--checkpoint* _NAME_] [_NAME_]
+	Copy the workspace and print the copy's id.
+
+*export* _DIR_ [_GLOB_...]
+	Write the changed files to _DIR_.
+
+*gc* [*-a*, *--all*]
+	Remove expired runs, undo data and empty workspaces; with *--all*, whatever
+	their age. Pending changes stay.
+
+# RUNS AND APPROVALS
+
+*log* [*-n*, *--limit* _N_] [*--status* _STATUS_] [*--verify*]
+	List your runs, newest first, or check the hash chain of their audits.
+
+*show* [*-f*, *--follow*] [*-o*, *--output*] [*--evidence*] _RUN_
+	Show a run's result, audit, changes and output; follow its output; print
+	only its output; add the facts behind the audit.
+
+*kill* [*-s*, *--signal* _SIGNAL_] _RUN_
+	End a run and all its processes, or only send it a signal.
+
+*approve* [*-y*, *--yes*] [_ID_], *deny* _ID_
+	Decide on a command that asks to run unconfined. *approve* shows the exact
+	command, directory and reason, and on a terminal asks. Without a terminal
+	it approves _ID_ as given, and with no _ID_ only lists the requests.
+
+# POLICY AND HOST
+
+*policy show*
+	Print the workspace's full policy, or the one given with *--policy*.
+
+*policy check* [*--write*] _PATH_
+	Tell whether a command may read, or write, _PATH_. Exits with 1 if not.
+
+*policy masks* [*--dockerignore*]
+	List the masked files, or print them as lines for _.dockerignore_.
+
+*doctor* [*--image* _IMAGE_]
+	Try each backend and mode on a scratch source, and say what is missing and
+	how to fix it.
+
+*mcp*
+	Serve the workspace to a model over MCP on standard input and output. It
+	takes the policy, mode, backend, *--env* and *--allow-net* options of *run*.
+
+# FINDING THE DAEMON
+
+*sbxctl* uses the socket named by *--socket* or *SANDBOXD_SOCKET*, and never
+starts a daemon for it. Otherwise it uses the system service if it may, and
+else the user's own daemon, which it starts on demand and which exits when idle.
+
+# EXIT STATUS
+
+*run* and *shell* exit with the command's status, or with:
+
+|[ *124*
+:< The command timed out.
+|  *125*
+:  sbxctl or the sandbox failed, or *--apply* could not apply.
+|  *126*
+:  The policy refused the command, or it is not executable.
+|  *127*
+:  The command was not found.
+|  *128*+_N_
+:  Signal _N_ ended the command.
+
+The other verbs exit with *0*, *1* after a failure, *2* after a mistake in the
+arguments, or *3* after a conflict.
+
+# ENVIRONMENT
+
+*SANDBOXD_SOCKET*
+	The default for *--socket*.
+
+*SANDBOXD_IDLE_EXIT*
+	How long a daemon that is started on demand stays when idle; _10m_ if unset.
+
+*NO_COLOR*
+	Turns colour off.
+
+# FILES
+
+_/run/sandboxd/sandboxd.sock_
+	The system service's socket.
+
+_$XDG_RUNTIME_DIR/sandboxd/sandboxd.sock_
+	The socket of the user's daemon.
+
+_$XDG_STATE_HOME/sandboxd/_
+	Its workspaces and runs, and its log, _sandboxd.log_.
+
+_$XDG_CONFIG_HOME/sandboxd/sandboxd.conf_
+	Its configuration.
+
+# SEE ALSO
+
+*sandboxd*(8), *sandboxd.conf*(5), *gitignore*(5)
