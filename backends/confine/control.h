@@ -17,9 +17,9 @@
 
 enum control_type {
     CONTROL_GO = 1,
-    CONTROL_SIGNAL, /* int: a signal for the command's process group, or the terminal's foreground group */
-    CONTROL_RESIZE, /* int rows, int columns */
-    CONTROL_STOP,   /* SIGTERM to the whole tree, then SIGKILL after KILL_GRACE_MS */
+    CONTROL_SIGNAL,     /* int: a signal for the command's process group, or the terminal's foreground group */
+    CONTROL_RESIZE,     /* int rows, int columns */
+    CONTROL_STOP,       /* SIGTERM to the whole tree, then SIGKILL after KILL_GRACE_MS */
     CONTROL_SHELL_EXEC, /* this and the next two: see shell/protocol.h */
     CONTROL_SHELL_INTERRUPT,
     CONTROL_SHELL_QUERY,

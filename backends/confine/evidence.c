@@ -61,6 +61,20 @@ void evidence_append(struct evidence *evidence, enum dimension dimension, const 
     strv_add(&fact->texts, item);
 }
 
+void evidence_absorb(struct evidence *evidence, struct evidence *more)
+{
+    for (size_t i = 0; i < more->count; i++) {
+        struct fact *from = &more->facts[i];
+        if (find(evidence, from->dimension, from->name))
+            continue;
+        struct fact *fact = reset(evidence, from->dimension, from->name, from->type);
+        fact->number = from->number;
+        fact->texts = from->texts;
+        from->texts = (struct strv){0};
+    }
+    evidence_free(more);
+}
+
 void evidence_encode(const struct evidence *evidence, struct buffer *out)
 {
     record_put_int(out, (int64_t)evidence->count);

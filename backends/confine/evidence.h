@@ -35,6 +35,9 @@ void evidence_set_list(struct evidence *evidence, enum dimension dimension, cons
 /* Adds to a list, which need not exist yet. */
 void evidence_append(struct evidence *evidence, enum dimension dimension, const char *name, const char *item);
 
+/* Moves over the facts of `more` that `evidence` lacks, and frees the rest. */
+void evidence_absorb(struct evidence *evidence, struct evidence *more);
+
 /* NULL when nothing of that name was read back. */
 const struct fact *evidence_find(const struct evidence *evidence, enum dimension dimension, const char *name);
 

@@ -10,6 +10,7 @@ struct capabilities {
 };
 
 int capabilities_read(struct capabilities *ret);
+uint64_t capabilities_read_bounding_set(void);
 bool capability_is_effective(int capability);
 /* Switches all permitted capabilities on or off. */
 int capabilities_switch(bool on);
@@ -19,7 +20,13 @@ int capabilities_switch(bool on);
 int privilege_assume(const struct credentials *caller, struct error *err);
 /* Empties the bounding set, where the process may. The other sets stay as they are. */
 int privilege_drop_bounding_set(struct error *err);
-/* Empties every capability set for good, also for root. */
+/* Empties every capability set for good, also for root, and sets no-new-privs. */
 int privilege_drop_capabilities(struct error *err);
 /* Becomes the caller as a login would: only root keeps capabilities. For whatever runs unconfined. */
 int privilege_become(const struct credentials *caller, struct error *err);
+
+/* Exec makes a process dumpable, and so open to tracing by its own user until it says otherwise. But nobody may trace
+ * a process that holds a capability which they lack: the first of these is privilege_become() that keeps one harmless
+ * capability, and the new program calls the second to become non-dumpable and drop it. */
+int privilege_become_for_exec(const struct credentials *caller, struct error *err);
+int privilege_settle_after_exec(struct error *err);

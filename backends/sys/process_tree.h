@@ -14,6 +14,7 @@ struct process {
     pid_t session;
     uid_t uid; /* who owns its directory in /proc */
     bool zombie;
+    bool running; /* or waiting for a CPU */
     int64_t threads;
     int64_t started; /* in clock ticks since boot */
     int64_t cpu_ms;  /* its own, and that of the children it has waited for */
@@ -27,6 +28,8 @@ struct process_list {
     size_t capacity;
 };
 
+/* -ESRCH when there is no such process. */
+int process_read(pid_t pid, struct process *ret);
 int process_list_all(struct process_list *out);
 /* Everything beneath `ancestor`, without it. */
 int process_list_descendants(pid_t ancestor, struct process_list *out);

@@ -2,14 +2,17 @@
  * and by sampling the process tree. Init stays outside the limits. */
 #pragma once
 
+#include <sys/resource.h>
+
 #include "backends/confine/control.h"
 
 #define LIMITER_SAMPLE_MS 25
+#define LIMITER_TASK_SLACK 16 /* for init, and for what the caller starts elsewhere meanwhile */
 
 struct limiter {
     struct resource_limits limits;
-    int cgroup_fd; /* the run's cgroup, or -1 */
-    int procs_fd;  /* its cgroup.procs, opened while init had the right */
+    int cgroup_fd;       /* the run's cgroup, or -1 */
+    int procs_fd;        /* its cgroup.procs, opened while init had the right */
     int64_t other_tasks; /* the caller's threads outside the run, which RLIMIT_NPROC counts too */
     /* What had been counted at the last limiter_restart(). */
     int64_t base_cpu_ms;
@@ -29,3 +32,9 @@ enum limit_hit limiter_check(const struct limiter *limiter);
 void limiter_restart(struct limiter *limiter);
 /* The CPU time of every process of the run so far, ended or not. Reads /proc when there is no cgroup. */
 int64_t limiter_cpu_ms(const struct limiter *limiter);
+
+static inline int64_t rusage_cpu_ms(const struct rusage *usage)
+{
+    return (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000 +
+           (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) / 1000;
+}

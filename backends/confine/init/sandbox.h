@@ -71,8 +71,11 @@ struct sandbox {
         char *home;
         char *tmp;
     } paths;
-    struct strv writable; /* the mount points that are meant to be writable; the evidence names any other */
-    int rename_fd;        /* the listener of seccomp_filter_install(), if directories need help to be renamed */
+    /* The mount points that are meant to be writable; one that ends in '/' stands for those beneath it too. The
+     * evidence names any other. */
+    struct strv writable;
+    int dial_fd;   /* the inside end of the session's channel (backends/net/forward.h), which init serves; or -1 */
+    int rename_fd; /* the listener of seccomp_filter_install(), if directories need help to be renamed */
 
     struct limiter limiter;
     struct ready ready;

@@ -1,0 +1,274 @@
+#include "backends/confine/init/command.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "backends/confine/init/supervise.h"
+#include "backends/confine/init/witness.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/text.h"
+
+#pragma weak file_call_main
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define EXIT_NOT_EXECUTABLE 126
+#define EXIT_NOT_FOUND 127
+/* The kernel's MAX_ARG_STRLEN. A longer script is read from a descriptor. */
+#define LONGEST_ARGUMENT (128L * 1024 - 1)
+#define SCRIPT_FD 200
+
+static char *working_directory(const struct sandbox *sandbox)
+{
+    const char *cwd = sandbox->plan.cwd;
+    const char *source = sandbox->paths.source;
+    if (!source)
+        return xstrdup(cwd ? cwd : "/");
+    if (!cwd || !cwd[0] || string_equal(cwd, "."))
+        return xstrdup(source);
+    if (cwd[0] != '/')
+        return xasprintf("%s/%s", source, cwd);
+    const char *host_source = sandbox->view.trees[0].path;
+    return path_is_within(cwd, host_source) ? xasprintf("%s%s", source, cwd + strlen(host_source)) : xstrdup(cwd);
+}
+
+static void set_default(struct strv *env, const char *name, const char *value)
+{
+    if (value && !strv_getenv(env, name))
+        strv_setenv(env, name, value);
+}
+
+static void describe_environment(struct sandbox *sandbox)
+{
+    struct strv *env = &sandbox->command.env;
+    strv_extend(env, &sandbox->plan.env);
+    if (sandbox->plan.kind == PLAN_ESCALATED)
+        return;
+    set_default(env, "PATH", DEFAULT_PATH);
+    set_default(env, "TMPDIR", sandbox->paths.tmp);
+    set_default(env, "TMP", sandbox->paths.tmp);
+    set_default(env, "TEMP", sandbox->paths.tmp);
+    set_default(env, "TERM", sandbox->plan.tty_rows ? "xterm-256color" : NULL);
+    const char *home = strv_getenv(env, "HOME");
+    if (!home || string_equal(home, sandbox->plan.home))
+        strv_setenv(env, "HOME", sandbox->paths.home);
+}
+
+static int describe_script(struct command *command, const char *script, struct error *err)
+{
+    command->is_script = true;
+    strv_add(&command->argv, "-c");
+    size_t size = strlen(script);
+    if (size <= LONGEST_ARGUMENT) {
+        /* Or a script that begins with a dash would be taken for an option. */
+        strv_add(&command->argv, "--");
+        strv_add(&command->argv, script);
+        return 0;
+    }
+    cleanup_fd int fd = memfd_create("script", MFD_CLOEXEC);
+    int r = fd < 0 ? -errno : write_all(fd, script, size);
+    if (r < 0)
+        return error_set(err, r, "cannot store the script");
+    strv_take(&command->argv, xasprintf(". /proc/self/fd/%d", SCRIPT_FD));
+    command->extra[command->extra_count].fd = TAKE_FD(fd);
+    command->extra[command->extra_count++].number = SCRIPT_FD;
+    return 0;
+}
+
+int command_describe(struct sandbox *sandbox, struct error *err)
+{
+    describe_environment(sandbox);
+    if (sandbox->plan.kind == PLAN_SCRIPT)
+        return describe_script(&sandbox->command, sandbox->plan.argv.items[0], err);
+    if (sandbox->plan.kind != PLAN_SHELL)
+        strv_extend(&sandbox->command.argv, &sandbox->plan.argv);
+    return 0;
+}
+
+static int take_streams(const struct sandbox *sandbox, struct error *err)
+{
+    if (setsid() < 0)
+        return error_set(err, -errno, "cannot start a session");
+    for (int i = 0; i < SANDBOX_STREAMS; i++)
+        if (dup2(sandbox->streams[i], i) < 0)
+            return error_set(err, -errno, "cannot set up the command's streams");
+    if (sandbox->plan.tty_rows && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
+        return error_set(err, -errno, "cannot take the terminal");
+    if (close_range(SANDBOX_STREAMS, UINT_MAX, CLOSE_RANGE_CLOEXEC) < 0)
+        return error_set(err, -errno, "cannot close the descriptors that the command must not inherit");
+    return 0;
+}
+
+static int enter_directory(struct sandbox *sandbox, struct error *err)
+{
+    cleanup_free char *path = working_directory(sandbox);
+    if (chdir(path) < 0) {
+        error_set(err, -errno, "cannot enter the working directory %s", path);
+        return error_hint(err, "cwd must be a directory that the command can see: one in the source, or in /tmp");
+    }
+    cleanup_free char *resolved = getcwd(NULL, 0);
+    strv_setenv(&sandbox->command.env, "PWD", resolved);
+    return 0;
+}
+
+/* A cgroup is entered while its files can still be read; rlimits come last, so that they cannot fail the rest. */
+static int confine_and_report(struct sandbox *sandbox, int link_fd, struct error *err)
+{
+    struct fd_list for_init = {0};
+    int r = take_streams(sandbox, err);
+    if (r == 0)
+        r = enter_directory(sandbox, err);
+    if (r == 0 && sandbox->limiter.cgroup_fd >= 0)
+        r = limiter_enter(&sandbox->limiter, &sandbox->ready.evidence, err);
+    if (r == 0 && sandbox->backend->confine)
+        r = sandbox->backend->confine(sandbox, &for_init, err);
+    if (r < 0)
+        return r;
+    witness_gather(sandbox);
+    if (sandbox->limiter.cgroup_fd < 0)
+        (void)limiter_enter(&sandbox->limiter, &sandbox->ready.evidence, err);
+
+    struct ready report = sandbox->ready;
+    report.terminal_fd = report.proxy_fd = report.dial_fd = -1;
+    report.session = for_init;
+    r = ready_send(link_fd, &report);
+    fd_list_close(&for_init);
+    return r < 0 ? error_set(err, r, "cannot report the evidence") : 0;
+}
+
+static int place_extra_fds(struct command *command)
+{
+    int highest = 0;
+    for (size_t i = 0; i < command->extra_count; i++)
+        highest = MAX(highest, command->extra[i].number);
+    for (size_t i = 0; i < command->extra_count; i++)
+        command->extra[i].fd = fcntl(command->extra[i].fd, F_DUPFD_CLOEXEC, highest + 1);
+    for (size_t i = 0; i < command->extra_count; i++)
+        if (dup2(command->extra[i].fd, command->extra[i].number) < 0)
+            return -errno;
+    return 0;
+}
+
+static void exec_shell(const struct strv *arguments)
+{
+    static const char *const shells[] = {"bash", "/bin/bash", "sh", "/bin/sh"};
+    for (size_t i = 0; i < ARRAY_SIZE(shells); i++) {
+        cleanup_strv struct strv argv = {0};
+        strv_add(&argv, basename(shells[i]));
+        strv_extend(&argv, arguments);
+        execvp(shells[i], argv.items);
+        if (errno != ENOENT && errno != EACCES)
+            return;
+    }
+}
+
+/* execvp() says EACCES even when that came only from a directory of PATH that cannot be searched. */
+static bool is_in_path(const char *program)
+{
+    for (const char *item = getenv("PATH"); item;) {
+        int length = (int)strcspn(item, ":");
+        cleanup_free char *path = xasprintf("%.*s%s%s", length, item, length ? "/" : "", program);
+        if (access(path, F_OK) == 0)
+            return true;
+        item = item[length] ? item + length + 1 : NULL;
+    }
+    return false;
+}
+
+static _Noreturn void exit_without_exec(const char *program, int code)
+{
+    bool searched = !strchr(program, '/');
+    bool missing = code == ENOENT || code == ENOTDIR || (code == EACCES && searched && !is_in_path(program));
+    dprintf(STDERR_FILENO, "sandboxd: %s: %s\n", text_escaped(program),
+            missing && searched ? "command not found" : strerror(code));
+    _exit(missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
+}
+
+static _Noreturn void exec_command(struct sandbox *sandbox)
+{
+    struct command *command = &sandbox->command;
+    static char *no_variables[] = {NULL};
+    environ = command->env.items ? command->env.items : no_variables;
+    if (sandbox->plan.kind == PLAN_FILE_CALL) {
+        (void)close_range(SANDBOX_STREAMS, UINT_MAX, 0);
+        _exit(file_call_main(command->argv.items));
+    }
+
+    const char *program = command->is_script ? "sh" : command->argv.items[0];
+    int r = place_extra_fds(command);
+    if (r < 0)
+        exit_without_exec(program, -r);
+    if (command->is_script)
+        exec_shell(&command->argv);
+    else
+        execvp(program, command->argv.items);
+    exit_without_exec(program, errno);
+}
+
+static _Noreturn void command_main(struct sandbox *sandbox, int link_fd)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_DFL);
+    umask(022);
+
+    struct error err = {0};
+    if (confine_and_report(sandbox, link_fd, &err) < 0) {
+        failure_send(link_fd, &err);
+        _exit(EXIT_FAILURE);
+    }
+    char go = 0;
+    if (TEMP_FAILURE_RETRY(read(link_fd, &go, 1)) != 1)
+        _exit(EXIT_FAILURE);
+    exec_command(sandbox);
+}
+
+static int receive_report(struct sandbox *sandbox, int link_fd, struct error *err)
+{
+    cleanup_message struct message message = {0};
+    if (message_receive(link_fd, &message) <= 0)
+        return error_raise(err, ERROR_IO, "the command's process died while it was being confined");
+    if (message.type == EVENT_FAILED) {
+        struct record record = message_record(&message);
+        record_get_error(&record, err);
+        return error_negative(err->code);
+    }
+    struct ready report;
+    int r = ready_decode(&message, &report, err);
+    evidence_free(&sandbox->ready.evidence);
+    strv_free(&sandbox->ready.warnings);
+    sandbox->ready.evidence = report.evidence;
+    sandbox->ready.warnings = report.warnings;
+    sandbox->from_command = report.session;
+    return r;
+}
+
+int command_spawn(struct sandbox *sandbox, struct error *err)
+{
+    int link[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) < 0)
+        return error_set(err, -errno, "cannot make a socket pair");
+    cleanup_fd int link_fd = link[0];
+    sandbox->command_pid = fork();
+    if (sandbox->command_pid == 0) {
+        close(link[0]);
+        command_main(sandbox, link[1]);
+    }
+    fd_close(&link[1]);
+    if (sandbox->command_pid < 0)
+        return error_set(err, -errno, "cannot start the command's process");
+
+    for (size_t i = 0; i < SANDBOX_STREAMS; i++)
+        fd_close(&sandbox->streams[i]);
+    for (size_t i = 0; i < sandbox->command.extra_count; i++)
+        fd_close(&sandbox->command.extra[i].fd);
+    int r = receive_report(sandbox, link_fd, err);
+    return r < 0 ? r : TAKE_FD(link_fd);
+}

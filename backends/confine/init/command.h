@@ -1,0 +1,10 @@
+/* The command's process, from fork to exec. Runs as the caller. */
+#pragma once
+
+#include "backends/confine/init/sandbox.h"
+
+/* Fills in sandbox->command: the environment, and the arguments of every kind but PLAN_SHELL. */
+int command_describe(struct sandbox *sandbox, struct error *err);
+/* Forks the process and waits until it is confined, taking its evidence into sandbox->ready. Returns the descriptor
+ * on which it waits for one byte before exec. */
+int command_spawn(struct sandbox *sandbox, struct error *err);

@@ -1,0 +1,78 @@
+#include "backends/confine/native/home_masks.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "backends/policy/visibility.h"
+#include "backends/sys/beneath.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+/* Beside the layer, in the directory that holds it. */
+#define WHITEOUT "../whiteout"
+#define SPARED "../spared"
+
+/* A link is cheaper than a new inode. */
+static int white_out(int layer_fd, int dir_fd, const char *name)
+{
+    return linkat(layer_fd, WHITEOUT, dir_fd, name, 0) < 0 && errno != EEXIST ? -errno : 0;
+}
+
+int home_masks_begin(int layer_fd)
+{
+    if (mknodat(layer_fd, WHITEOUT, S_IFCHR | 0600, 0) < 0 || mkdirat(layer_fd, SPARED, 0700) < 0)
+        return -errno;
+    int r = 0;
+    for (const char *const *store = home_credential_stores; r == 0 && *store; store++)
+        if (!strchr(*store, '/'))
+            r = white_out(layer_fd, layer_fd, *store);
+    return r;
+}
+
+int home_masks_add(int layer_fd, int home_fd, const char *path)
+{
+    cleanup_fd int dir_fd = open_beneath(layer_fd, "", O_PATH | O_DIRECTORY, 0);
+    for (const char *name = path; dir_fd >= 0;) {
+        size_t length = strcspn(name, "/");
+        cleanup_free char *step = xmemdup(name, length);
+        cleanup_free char *so_far = xmemdup(path, (size_t)(name - path) + length);
+        struct stat real;
+        /* The merged directory takes this one's owner, so one that the caller cannot list is concealed whole. */
+        if (!name[length] || fstatat(home_fd, so_far, &real, AT_SYMLINK_NOFOLLOW) < 0 ||
+            faccessat(home_fd, so_far, R_OK | X_OK, AT_EACCESS) < 0)
+            return white_out(layer_fd, dir_fd, step);
+        if (mkdirat(dir_fd, step, (real.st_mode & ALLPERMS) | S_IRWXU) < 0 && errno != EEXIST)
+            return -errno;
+        cleanup_fd int above = TAKE_FD(dir_fd);
+        dir_fd = open_beneath(above, step, O_PATH | O_DIRECTORY, 0);
+        name += length + 1;
+    }
+    return dir_fd == -ENOTDIR ? 0 : dir_fd;
+}
+
+int home_masks_spare(int layer_fd, const char *name)
+{
+    cleanup_free char *path = xasprintf(SPARED "/%s", name);
+    return white_out(layer_fd, layer_fd, path);
+}
+
+int home_masks_sweep(int layer_fd, int home_fd)
+{
+    cleanup_fd int spared_fd = openat(layer_fd, SPARED, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    cleanup_fd int list_fd = spared_fd < 0 ? -1 : openat(home_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    cleanup_dir DIR *dir = list_fd < 0 ? NULL : fdopendir(list_fd);
+    if (!dir)
+        return -errno;
+    list_fd = -1;
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(dir);
+        if (!entry)
+            return -errno;
+        if (entry->d_name[0] == '.' || faccessat(spared_fd, entry->d_name, F_OK, AT_EACCESS) == 0)
+            continue;
+        int r = white_out(layer_fd, layer_fd, entry->d_name);
+        if (r < 0)
+            return r;
+    }
+}

@@ -1,0 +1,11 @@
+/* The overlay layer that conceals parts of a home directory. Paths are relative to the home and free of links; each
+ * function returns a negative errno on failure. */
+#pragma once
+
+/* Conceals the credential stores at the top of any home, so that one which appears later is hidden too. */
+int home_masks_begin(int layer_fd);
+int home_masks_add(int layer_fd, int home_fd, const char *path);
+/* Notes that the entry `name`, although it is no dot-entry, is to stay visible. */
+int home_masks_spare(int layer_fd, const char *name);
+/* Conceals every entry that is neither a dot-entry nor spared. It can be repeated while the overlay is mounted. */
+int home_masks_sweep(int layer_fd, int home_fd);

@@ -1,0 +1,144 @@
+/* A mount travels with its directory, so renaming a parent would free a protected path, or carry a secret to a name
+ * that no mask matches in the next run. The kernel refuses to rename a directory that is a mount point anywhere in the
+ * namespace. So a read-only alias of the tree is hidden under the tree itself, and each parent is made a mount point
+ * there: it is pinned, yet files can still be renamed into and out of it. */
+
+#include "backends/confine/native/mask_binds.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "backends/confine/native/mounts.h"
+#include "backends/sys/beneath.h"
+#include "backends/sys/privilege.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+struct binder {
+    const struct graft *graft;
+    struct rootfs *rootfs;
+    int alias_fd;     /* or -1 */
+    int stand_ins_fd; /* or -1 until one is needed */
+    struct strv parents;
+};
+
+static void binder_free(struct binder *binder)
+{
+    fd_close(&binder->alias_fd);
+    fd_close(&binder->stand_ins_fd);
+    strv_free(&binder->parents);
+}
+
+static int bind_read_only(const struct binder *binder, const struct mask *mask, int target_fd)
+{
+    /* Cloning a mount looks at all its children, so thousands of binds are cloned from the alias, which has none. */
+    cleanup_fd int from =
+        binder->alias_fd < 0 ? -1 : open_beneath(binder->alias_fd, mask->path, O_PATH | O_NOFOLLOW, 0);
+    return mount_bind(from < 0 ? target_fd : from, "", target_fd, "", true, MOUNT_READ_ONLY);
+}
+
+/* A mount cannot make a name vanish, so MASK_HIDE reads as MASK_EMPTY here. */
+static int bind_stand_in(struct binder *binder, const struct mask *mask, int target_fd, struct error *err)
+{
+    struct stat target;
+    if (fstat(target_fd, &target) < 0)
+        return -errno;
+    if (binder->stand_ins_fd < 0)
+        binder->stand_ins_fd = rootfs_scratch_directory(binder->rootfs, 0700);
+    if (binder->stand_ins_fd < 0)
+        return binder->stand_ins_fd;
+
+    struct mask actual = {mask->path, mask->mode == MASK_HIDE ? MASK_EMPTY : mask->mode, target.st_mode};
+    char name[16];
+    snprintf(name, sizeof(name), "%u", binder->rootfs->serial++);
+    /* A placeholder is made from the real file, which must be read with no more than the caller's rights. */
+    bool lowered = actual.mode == MASK_PLACEHOLDER && geteuid() != 0;
+    int r = lowered ? capabilities_switch(false) : 0;
+    if (r == 0)
+        r = mask_stand_in_create(&actual, binder->graft->source_fd, binder->stand_ins_fd, name, err);
+    if (r == 0 && lowered)
+        r = capabilities_switch(true);
+    return r < 0 ? r : mount_bind(binder->stand_ins_fd, name, target_fd, "", false, MOUNT_READ_ONLY);
+}
+
+static void note_parents(struct binder *binder, const char *path)
+{
+    const char *last = binder->parents.count ? binder->parents.items[binder->parents.count - 1] : "";
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        cleanup_free char *parent = xmemdup(path, (size_t)(slash - path));
+        if (!last[0] || !path_is_within(last, parent))
+            strv_take(&binder->parents, TAKE_PTR(parent));
+    }
+}
+
+static int bind_mask(struct binder *binder, const struct mask *mask, struct error *err)
+{
+    cleanup_fd int target = open_beneath(binder->graft->mount_fd, mask->path, O_PATH | O_NOFOLLOW, 0);
+    if (target == -ENOENT || target == -ENOTDIR || target == -ELOOP)
+        return 0;
+    int r = target;
+    if (target >= 0 && mask->mode == MASK_READONLY)
+        r = bind_read_only(binder, mask, target);
+    else if (target >= 0)
+        r = bind_stand_in(binder, mask, target, err);
+    if (r < 0)
+        return error_set(err, r, "cannot mask %s", mask->path);
+    note_parents(binder, mask->path);
+    return 0;
+}
+
+/* Children first, or a pin would be in the way of the next. */
+static int pin_parents(struct binder *binder, struct error *err)
+{
+    strv_sort_unique(&binder->parents);
+    for (size_t i = binder->parents.count; i-- > 0;) {
+        const char *path = binder->parents.items[i];
+        cleanup_fd int fd = open_beneath(binder->alias_fd, path, O_PATH | O_DIRECTORY, 0);
+        int r = fd < 0 ? fd : rootfs_cover(binder->rootfs, fd);
+        if (r < 0)
+            return error_set(err, r, "cannot pin the directory %s", path);
+    }
+    return 0;
+}
+
+static bool needs_bind(const struct graft *graft, const struct mask *mask)
+{
+    return graft->binds_conceal || mask->mode == MASK_READONLY;
+}
+
+int mask_binds_attach_tree(const struct graft *graft, int point_fd, struct rootfs *rootfs, struct error *err)
+{
+    const struct mask_set *masks = &graft->tree->masks;
+    size_t first = 0;
+    while (first < masks->count && !needs_bind(graft, &masks->items[first]))
+        first++;
+
+    CLEANUP(binder_free) struct binder binder = {graft, rootfs, .alias_fd = -1, .stand_ins_fd = -1};
+    int r = 0;
+    if (first < masks->count) {
+        binder.alias_fd = mount_clone(graft->origin_fd, "", graft->tree->kind == VIEW_DIRECT, MOUNT_READ_ONLY);
+        r = binder.alias_fd < 0 ? binder.alias_fd : mount_attach(binder.alias_fd, point_fd, "");
+        point_fd = binder.alias_fd;
+    }
+    if (r == 0)
+        r = mount_attach(graft->mount_fd, point_fd, "");
+    if (r < 0)
+        return error_set(err, r, "cannot show %s in the sandbox", graft->path);
+
+    for (size_t i = first; r == 0 && i < masks->count; i++)
+        if (needs_bind(graft, &masks->items[i]))
+            r = bind_mask(&binder, &masks->items[i], err);
+    return r < 0 ? r : pin_parents(&binder, err);
+}
+
+int mask_binds_apply_within(const struct graft *graft, const char *path, struct rootfs *rootfs, struct error *err)
+{
+    const struct mask_set *masks = &graft->tree->masks;
+    CLEANUP(binder_free) struct binder binder = {graft, rootfs, .alias_fd = -1, .stand_ins_fd = -1};
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < masks->count; i++)
+        if (path_is_within(masks->items[i].path, path))
+            r = bind_mask(&binder, &masks->items[i], err);
+    return r;
+}

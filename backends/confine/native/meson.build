@@ -1,0 +1,15 @@
+native_sources = files(
+  'grafts.c',
+  'home.c',
+  'home_masks.c',
+  'mask_binds.c',
+  'memory_store.c',
+  'mounts.c',
+  'namespaces.c',
+  'native.c',
+  'paths.c',
+  'rootfs.c',
+  'session.c',
+  'site.c',
+  'trees.c',
+)

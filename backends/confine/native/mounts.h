@@ -1,0 +1,27 @@
+/* The kernel's mount calls, on descriptors alone: no user's text ever becomes a mount option. Each returns a negative
+ * errno on failure. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/mount.h>
+
+#define MOUNT_WRITABLE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+#define MOUNT_READ_ONLY (MOUNT_WRITABLE | MOUNT_ATTR_RDONLY)
+
+/* A new file system, not yet attached. `options` is pairs of name and value that end with NULL, or NULL. */
+int mount_new(const char *type, const char *const *options, unsigned attributes);
+/* A private bind of `path` ("" is `dir_fd` itself; a link is not followed), not yet attached. */
+int mount_clone(int dir_fd, const char *path, bool recursive, unsigned attributes);
+/* Attaches `mount_fd` on `path` ("" is `dir_fd` itself; a link is not followed). */
+int mount_attach(int mount_fd, int dir_fd, const char *path);
+/* Both of the above. */
+int mount_bind(int from_fd, const char *from, int to_fd, const char *to, bool recursive, unsigned attributes);
+int mount_seal(int mount_fd);
+
+/* Mounts an overlay on the directory `name` of `dir_fd`, and returns its root. `lowers` has the highest first. */
+int mount_overlay(int dir_fd, const char *name, const int *lowers, size_t lower_count, int upper_fd, int work_fd);
+
+/* Opens the place for a mount at the absolute `path` under `root_fd`, following no link. With `create`, makes what is
+ * missing and moves aside what is in the way. */
+int mount_point_open(int root_fd, const char *path, bool is_directory, bool create);

@@ -1,0 +1,176 @@
+#include "backends/confine/native/namespaces.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "backends/sys/kernel_file.h"
+#include "backends/sys/privilege.h"
+#include "protocol/base/io.h"
+#include "protocol/base/test_hook.h"
+
+#define LIMIT_MAP_BYTES 65536
+
+static bool root_has_user_namespaces;
+static bool in_user_namespace; /* one that sandboxd made */
+
+static pid_t clone_with(unsigned long flags)
+{
+    return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
+}
+
+/* A container that covers parts of /proc lets no user namespace mount another. */
+void namespaces_probe(void)
+{
+    if (!capability_is_effective(CAP_SYS_ADMIN) || test_hook("NO_CALLER_USERNS"))
+        return;
+    pid_t pid = clone_with(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS);
+    if (pid == 0)
+        _exit(mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0);
+    int status = 0;
+    root_has_user_namespaces = pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+bool namespaces_overreach(void)
+{
+    return !in_user_namespace;
+}
+
+/* Maps every id that this process has to itself. */
+static int map_all(int proc_fd, const char *name)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/self/%s", name);
+    cleanup_buffer struct buffer own = {0};
+    cleanup_buffer struct buffer map = {0};
+    int r = read_file_at(AT_FDCWD, path, LIMIT_MAP_BYTES, &own);
+    for (char *cursor = own.data; r == 0 && cursor;) {
+        uintmax_t first = strtoumax(cursor, &cursor, 10);
+        (void)strtoumax(cursor, &cursor, 10);
+        uintmax_t count = strtoumax(cursor, &cursor, 10);
+        if (count == 0)
+            break;
+        buffer_printf(&map, "%ju %ju %ju\n", first, first, count);
+    }
+    return r < 0 ? r : kernel_file_write(proc_fd, name, "%s", buffer_string(&map));
+}
+
+static int map_own_ids(int proc_fd, uid_t uid, gid_t gid)
+{
+    int r = kernel_file_write(proc_fd, "setgroups", "deny");
+    if (r == 0)
+        r = kernel_file_write(proc_fd, "gid_map", "%u %u 1", gid, gid);
+    return r < 0 ? r : kernel_file_write(proc_fd, "uid_map", "%u %u 1", uid, uid);
+}
+
+static bool may_map_others(void)
+{
+    return capability_is_effective(CAP_SETUID) && capability_is_effective(CAP_SETGID);
+}
+
+static int map_ids(pid_t pid, uid_t caller)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/%d", pid);
+    cleanup_fd int proc_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (proc_fd < 0)
+        return -errno;
+    if (!may_map_others())
+        return map_own_ids(proc_fd, geteuid(), getegid());
+    /* A capability counts for a file only if both its owner and its group are mapped. */
+    int r = map_all(proc_fd, "gid_map");
+    if (r < 0)
+        return r;
+    return caller == 0 ? map_all(proc_fd, "uid_map") : kernel_file_write(proc_fd, "uid_map", "%u %u 1", caller, caller);
+}
+
+static int refuse(struct error *err, int code)
+{
+    error_raise(err, ERROR_UNAVAILABLE, "cannot make the namespaces of backend native: %s", strerror(-code));
+    error_hint(err, "'sbxctl doctor' tells what this host lacks, and which backends it has");
+    return error_negative(code);
+}
+
+/* The maps of a process that is not dumpable belong to root. Only the daemon's own user sees this window. */
+static void allow_mapping(bool allow)
+{
+    (void)prctl(PR_SET_DUMPABLE, allow && geteuid() != 0, 0, 0, 0);
+}
+
+static pid_t clone_mapped(unsigned long flags, uid_t caller)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    cleanup_fd int wait_fd = ends[0];
+    cleanup_fd int release_fd = ends[1];
+    allow_mapping(true);
+    pid_t pid = clone_with(flags | CLONE_NEWUSER);
+    int r = pid < 0 ? -errno : 0;
+    if (pid == 0) {
+        char byte = 0;
+        fd_close(&release_fd);
+        if (TEMP_FAILURE_RETRY(read(wait_fd, &byte, 1)) != 1)
+            _exit(EXIT_FAILURE);
+        in_user_namespace = true;
+    }
+    allow_mapping(false);
+    if (pid > 0)
+        r = map_ids(pid, caller);
+    if (pid > 0 && r == 0)
+        r = write_all(release_fd, "m", 1);
+    return r < 0 ? r : pid;
+}
+
+pid_t namespaces_clone(const struct credentials *caller, struct error *err)
+{
+    if (test_hook("NO_USERNS"))
+        return refuse(err, -EPERM);
+    unsigned long flags = test_hook("NO_PIDNS") ? 0 : CLONE_NEWPID;
+    bool privileged = capability_is_effective(CAP_SYS_ADMIN);
+    pid_t pid = 0;
+    if (!in_user_namespace && (!privileged || (caller->uid != 0 && root_has_user_namespaces)))
+        pid = clone_mapped(flags, caller->uid);
+    else if ((pid = clone_with(flags)) < 0)
+        pid = -errno;
+    return pid < 0 ? refuse(err, pid) : pid;
+}
+
+int namespaces_enter_owner(int mount_fd, struct error *err)
+{
+    cleanup_fd int user_fd = ioctl(mount_fd, NS_GET_USERNS);
+    struct stat owner;
+    struct stat own;
+    if (user_fd < 0 || fstat(user_fd, &owner) < 0 || stat("/proc/self/ns/user", &own) < 0)
+        return error_set(err, -errno, "cannot find the workspace's user namespace");
+    if (owner.st_ino == own.st_ino)
+        return 0;
+    if (setns(user_fd, CLONE_NEWUSER) < 0)
+        return error_set(err, -errno, "cannot enter the workspace's user namespace");
+    in_user_namespace = true;
+    return 0;
+}
+
+int namespaces_gain_mount_right(const struct credentials *caller, struct error *err)
+{
+    if (test_hook("NO_USERNS"))
+        return refuse(err, -EPERM);
+    if (capability_is_effective(CAP_SYS_ADMIN))
+        return 0;
+    /* Only a process outside the namespace can write the wider maps, so the work goes on in a child. */
+    pid_t pid = clone_mapped(0, caller->uid);
+    if (pid > 0)
+        _exit(waitpid(pid, NULL, 0) < 0);
+    return pid < 0 ? refuse(err, pid) : 0;
+}

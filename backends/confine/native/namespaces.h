@@ -1,0 +1,19 @@
+/* How an init gains the right to mount. Runs with the launcher's credentials.
+ *
+ * A root caller of a daemon that has CAP_SYS_ADMIN needs nothing. Everybody else gets a user namespace, and it maps
+ * no uid but the caller's even when the daemon is root: an overlay reaches its layers with the capabilities of whoever
+ * mounted it, and these must not extend to other people's files. */
+#pragma once
+
+#include "backends/sys/credentials.h"
+
+/* Once, in the launcher: finds out whether root's daemon can give its callers user namespaces. */
+void namespaces_probe(void);
+/* Like fork(), into a new pid namespace and, where one is needed, a new user namespace. */
+pid_t namespaces_clone(const struct credentials *caller, struct error *err);
+/* Enters the user namespace that owns the mount namespace `mount_fd`, unless the process is in it already. */
+int namespaces_enter_owner(int mount_fd, struct error *err);
+/* Without CAP_SYS_ADMIN, returns in a child that has a user namespace of its own; the parent waits and exits. */
+int namespaces_gain_mount_right(const struct credentials *caller, struct error *err);
+/* Whether this process's capabilities reach the files of others than the caller. */
+bool namespaces_overreach(void);

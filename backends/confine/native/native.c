@@ -1,0 +1,240 @@
+#include "backends/confine/native/native.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/stat.h>
+
+#include "backends/confine/init/loopback.h"
+#include "backends/confine/init/seccomp_filter.h"
+#include "backends/confine/native/home_masks.h"
+#include "backends/confine/native/memory_store.h"
+#include "backends/confine/native/mounts.h"
+#include "backends/confine/native/site.h"
+#include "backends/sys/beneath.h"
+#include "backends/sys/privilege.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/test_hook.h"
+#include "protocol/base/text.h"
+
+static bool names_system_path(const struct strv *paths)
+{
+    STRV_EACH (path, paths)
+        if (path_is_within(path, "/etc"))
+            return true;
+    return false;
+}
+
+/* A spare has a network namespace, has opened the store, and has covered the secrets in /etc. */
+bool native_spare_fits(const struct plan *model, const struct plan *plan)
+{
+    return plan->backend == BACKEND_NATIVE && plan->kind != PLAN_ESCALATED && !plan->joins && plan->store &&
+           plan->network != NETWORK_HOST && !names_system_path(&plan->read) && !names_system_path(&plan->write) &&
+           string_equal(model->store, plan->store) && credentials_equal(&model->credentials, &plan->credentials);
+}
+
+static int enter_network(struct site *site, const struct plan *plan, struct error *err)
+{
+    int *network_fd = &site->session.fds[SESSION_NETWORK_NAMESPACE];
+    if (plan->network == NETWORK_HOST || test_hook("NO_NETNS"))
+        return 0;
+    if (*network_fd >= 0)
+        return setns(*network_fd, CLONE_NEWNET) < 0 ? error_set(err, -errno, "cannot join the workspace's network") : 0;
+    if (unshare(CLONE_NEWNET) < 0 || (*network_fd = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC)) < 0)
+        return error_set(err, -errno, "cannot make a network namespace");
+    return loopback_bring_up(err);
+}
+
+static int enter_namespaces(struct site *site, const struct plan *plan, struct error *err)
+{
+    /* A slave, so that nothing leaks out but a directory that is mounted on demand still arrives. */
+    if (unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+        return error_set(err, -errno, "cannot make the sandbox's namespaces");
+    if (plan->joins) {
+        int r = session_unpack(&site->sandbox->handles, &site->session, err);
+        if (r == 0)
+            r = session_refresh(&site->session, err);
+        if (r == 0)
+            r = session_clone_mounts(&site->session, err);
+        if (r < 0)
+            return r;
+    } else {
+        site->session.fds[SESSION_MOUNT_NAMESPACE] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+        if (site->session.fds[SESSION_MOUNT_NAMESPACE] < 0)
+            return error_set(err, -errno, "cannot keep the sandbox's mount namespace");
+    }
+    return enter_network(site, plan, err);
+}
+
+/* The one path that is opened as the daemon's user, because the store's parent admits nobody else. */
+static int open_store(struct site *site, const struct plan *plan, struct error *err)
+{
+    if (plan->joins)
+        return 0;
+    cleanup_free char *path = plan->store ? xstrdup(plan->store) : memory_store_path(site->sandbox->state_dir);
+    site->store_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return site->store_fd < 0 ? error_set(err, -errno, "cannot open the store %s", path) : 0;
+}
+
+static int begin_scratch(struct site *site, struct error *err)
+{
+    int r = 0;
+    for (size_t i = SESSION_TMP; r == 0 && i < SESSION_HOME_CONTEXT; i++)
+        if (site->session.fds[i] >= 0)
+            r = rootfs_park(&site->rootfs, site->session.fds[i]);
+    if (r < 0)
+        return error_set(err, r, "cannot take over the mounts of the workspace's live session");
+
+    cleanup_fd int parent = rootfs_scratch_directory(&site->rootfs, 0700);
+    r = parent < 0 || mkdirat(parent, "layer", 0700) < 0 ? -errno : 0;
+    if (r == 0)
+        site->home_masks_fd = r = open_beneath(parent, "layer", O_PATH | O_DIRECTORY, 0);
+    if (r >= 0)
+        r = home_masks_begin(site->home_masks_fd);
+    return r < 0 ? error_set(err, r, "cannot begin the home directory's mask layer") : 0;
+}
+
+/* Leaves capabilities on. */
+static int prepare_for_caller(struct sandbox *sandbox, const struct plan *plan, struct error *err)
+{
+    struct site *site = sandbox->backend_data = xmalloc(sizeof(*site));
+    *site = (struct site){.sandbox = sandbox, .store_fd = -1, .home_masks_fd = -1, .landlock.fd = -1};
+    session_init(&site->session);
+    umask(0);
+
+    int r = enter_namespaces(site, plan, err);
+    if (r == 0)
+        r = open_store(site, plan, err);
+    if (r == 0)
+        r = privilege_drop_bounding_set(err);
+    if (r == 0)
+        r = privilege_assume(&plan->credentials, err);
+    if (r == 0)
+        r = site_raise(err);
+    if (r == 0)
+        r = rootfs_build(&site->rootfs, err);
+    return r < 0 ? r : begin_scratch(site, err);
+}
+
+int native_prepare_spare(struct sandbox *sandbox, const struct plan *model, struct error *err)
+{
+    int r = prepare_for_caller(sandbox, model, err);
+    const struct site *site = sandbox->backend_data;
+    return r < 0 ? r : rootfs_cover_system_secrets(&site->rootfs, &(const struct plan){0}, err);
+}
+
+static int collect_grafts(struct site *site, struct error *err)
+{
+    int r = site_lower(err);
+    if (r < 0)
+        return r;
+    home_locate(site);
+    paths_find_hidden(site);
+    r = trees_add(site, err);
+    if (r == 0)
+        r = paths_add_grants(site, err);
+    if (r == 0)
+        r = home_add(site, err);
+    if (r == 0)
+        paths_add_covers(site);
+    return r;
+}
+
+static int assemble_root(struct site *site, struct error *err)
+{
+    int r = site_raise(err);
+    if (r == 0)
+        r = grafts_attach(&site->grafts, &site->rootfs, err);
+    if (r == 0)
+        r = rootfs_cover_system_secrets(&site->rootfs, &site->sandbox->plan, err);
+    if (r < 0)
+        return r;
+    paths_link_aliases(site);
+    return rootfs_enter(&site->rootfs, err);
+}
+
+static int write_ruleset(struct site *site, struct error *err)
+{
+    /* In a private network, abstract sockets are shared with the workspace's other runs on purpose. */
+    bool shares_network = site->sandbox->plan.network == NETWORK_HOST;
+    int r = landlock_open(&site->landlock, 0,
+                          LANDLOCK_SCOPED_SIGNALS | (shares_network ? LANDLOCK_SCOPED_ABSTRACT_SOCKETS : 0));
+    const struct landlock *landlock = r == 0 ? &site->landlock : NULL;
+    strv_add(&site->sandbox->writable, "/proc");
+    strv_add(&site->sandbox->writable, "/dev/pts");
+    r = grafts_allow(&site->grafts, landlock, &site->sandbox->writable);
+    if (r == 0 && landlock)
+        r = landlock_allow_path(landlock, "/", LANDLOCK_GRANT_READ);
+    if (r == 0 && landlock)
+        r = landlock_allow_path(landlock, "/dev", LANDLOCK_GRANT_DEVICE);
+    if (r == 0 && landlock)
+        r = landlock_allow_path(landlock, "/proc", LANDLOCK_GRANT_DEVICE);
+    return r < 0 ? error_set(err, r, "cannot write the Landlock rules") : 0;
+}
+
+static int open_network_doors(struct site *site, struct error *err)
+{
+    struct sandbox *sandbox = site->sandbox;
+    int *shared = &site->session.fds[SESSION_DIAL];
+    if (sandbox->plan.network == NETWORK_HOST || site->session.fds[SESSION_NETWORK_NAMESPACE] < 0)
+        return 0;
+    sandbox->dial_fd = TAKE_FD(*shared);
+    int r = loopback_open_doors(sandbox, err);
+    if (r == 0 && sandbox->dial_fd >= 0 && (*shared = fcntl(sandbox->dial_fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        return error_set(err, -errno, "cannot keep the channel for published ports");
+    return r;
+}
+
+/* From here on init holds nothing that leads out of the sandbox, once the session has gone to the daemon. */
+static int hand_over(struct site *site, struct error *err)
+{
+    int r = site->sandbox->plan.joins ? 0 : session_pack(&site->session, &site->sandbox->ready.session);
+    session_close(&site->session);
+    grafts_free(&site->grafts);
+    fd_close(&site->store_fd);
+    fd_close(&site->home_masks_fd);
+    return r < 0 ? error_set(err, r, "cannot describe the session") : 0;
+}
+
+static int native_prepare(struct sandbox *sandbox, struct error *err)
+{
+    int r = sandbox->backend_data ? 0 : prepare_for_caller(sandbox, &sandbox->plan, err);
+    struct site *site = sandbox->backend_data;
+    if (r == 0)
+        r = collect_grafts(site, err);
+    if (r == 0)
+        r = assemble_root(site, err);
+    if (r == 0)
+        r = write_ruleset(site, err);
+    if (r == 0)
+        r = privilege_drop_capabilities(err);
+    if (r == 0)
+        r = open_network_doors(site, err);
+    return r < 0 ? r : hand_over(site, err);
+}
+
+static int native_confine(struct sandbox *sandbox, struct fd_list *for_init, struct error *err)
+{
+    const struct site *site = sandbox->backend_data;
+    int r = site->landlock.fd < 0 ? 0 : landlock_enforce(&site->landlock);
+    if (r < 0)
+        return error_set(err, r, "cannot enforce the Landlock rules");
+    int listener = -1;
+    r = seccomp_filter_install(&listener, err);
+    if (listener >= 0)
+        fd_list_add(for_init, listener);
+    return r;
+}
+
+static int native_confined(struct sandbox *sandbox, struct error *err)
+{
+    (void)err;
+    if (sandbox->from_command.count > 0)
+        sandbox->rename_fd = TAKE_FD(sandbox->from_command.fds[0]);
+    return 0;
+}
+
+const struct backend backend_native = {
+    .prepare = native_prepare,
+    .confine = native_confine,
+    .confined = native_confined,
+};

@@ -1,0 +1,84 @@
+#include "backends/confine/native/session.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+
+#include "backends/confine/native/home_masks.h"
+#include "backends/confine/native/mounts.h"
+#include "protocol/base/io.h"
+
+void session_init(struct session *session)
+{
+    for (size_t i = 0; i < SESSION_PART_COUNT; i++)
+        session->fds[i] = -1;
+}
+
+/* The parts that exist, in order, and then a file with a bit for each of them. */
+int session_pack(struct session *session, struct fd_list *out)
+{
+    uint32_t present = 0;
+    for (size_t i = 0; i < SESSION_PART_COUNT; i++) {
+        if (session->fds[i] < 0)
+            continue;
+        present |= 1U << i;
+        fd_list_add(out, TAKE_FD(session->fds[i]));
+    }
+    int index_fd = memfd_create("sandboxd-session", MFD_CLOEXEC);
+    if (index_fd < 0)
+        return -errno;
+    fd_list_add(out, index_fd);
+    return write_all(index_fd, &present, sizeof(present));
+}
+
+int session_unpack(struct fd_list *packed, struct session *session, struct error *err)
+{
+    uint32_t present = 0;
+    if (packed->count == 0 || pread(packed->fds[packed->count - 1], &present, sizeof(present), 0) != sizeof(present) ||
+        (size_t)__builtin_popcount(present) != packed->count - 1)
+        return error_raise(err, ERROR_INTERNAL, "the workspace's live session is not one of backend native");
+    size_t next = 0;
+    for (size_t i = 0; i < SESSION_PART_COUNT; i++) {
+        if (present & 1U << i) {
+            session->fds[i] = TAKE_FD(packed->fds[next]);
+            next++;
+        }
+    }
+    return 0;
+}
+
+int session_clone_mounts(struct session *session, struct error *err)
+{
+    cleanup_fd int own_fd = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    if (own_fd < 0 || setns(session->fds[SESSION_MOUNT_NAMESPACE], CLONE_NEWNS) < 0)
+        return error_set(err, -errno, "cannot enter the workspace's live session");
+    for (size_t i = SESSION_TMP; i < SESSION_HOME_CONTEXT; i++) {
+        cleanup_fd int shared = TAKE_FD(session->fds[i]);
+        if (shared < 0)
+            continue;
+        session->fds[i] = mount_clone(shared, "", false, MOUNT_WRITABLE);
+        if (session->fds[i] < 0) {
+            error_set(err, session->fds[i], "cannot share the mounts of the workspace's live session");
+            return error_hint(err, "end the workspace's other runs and shells, and try again");
+        }
+    }
+    return setns(own_fd, CLONE_NEWNS) < 0 ? error_set(err, -errno, "cannot leave the workspace's live session") : 0;
+}
+
+int session_refresh(const struct session *session, struct error *err)
+{
+    int layer_fd = session->fds[SESSION_HOME_MASKS];
+    int r = layer_fd < 0 ? 0 : home_masks_sweep(layer_fd, session->fds[SESSION_HOME_LOWER]);
+    if (r < 0)
+        return error_set(err, r, "cannot conceal the new entries of the home directory");
+    for (size_t i = SESSION_HOME_CONTEXT; i < SESSION_HOME_LOWER; i++)
+        if (session->fds[i] >= 0 && fsconfig(session->fds[i], FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0)
+            return error_set(err, -errno, "cannot refresh the workspace's view of the source");
+    return 0;
+}
+
+void session_close(struct session *session)
+{
+    for (size_t i = 0; i < SESSION_PART_COUNT; i++)
+        fd_close(&session->fds[i]);
+}

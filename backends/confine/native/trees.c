@@ -1,0 +1,139 @@
+/* The staged trees of a view, each at its own path. */
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "backends/confine/native/namespaces.h"
+#include "backends/confine/native/site.h"
+#include "backends/sys/beneath.h"
+
+struct lowers {
+    int fds[LIMIT_VIEW_LAYERS + 2];
+    size_t count;
+};
+
+static void lowers_close(struct lowers *lowers)
+{
+    for (size_t i = 0; i < lowers->count; i++)
+        fd_close(&lowers->fds[i]);
+}
+
+/* A real open, since O_PATH checks no permission. */
+static int open_source(const struct view_tree *tree, struct error *err)
+{
+    cleanup_fd int fd = open(tree->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0 || faccessat(fd, ".", W_OK | X_OK, AT_EACCESS) < 0)
+        return error_set(err, -errno, "cannot open the source %s", tree->path);
+    if (status.st_dev != tree->device || status.st_ino != tree->inode) {
+        error_raise(err, ERROR_CONFLICT, "%s was replaced while the sandbox was being built", tree->path);
+        return error_hint(err, "try again");
+    }
+    if (tree->kind == VIEW_OVERLAY && namespaces_overreach() && geteuid() != 0 && status.st_uid != geteuid()) {
+        error_raise(
+            err, ERROR_UNAVAILABLE,
+            "%s belongs to another user, and without user namespaces only one's own directory can be an overlay",
+            tree->path);
+        return error_hint(err, "use --mode copy");
+    }
+    return TAKE_FD(fd);
+}
+
+static bool conceals_anything(const struct mask_set *masks)
+{
+    for (size_t i = 0; i < masks->count; i++)
+        if (masks->items[i].mode != MASK_READONLY)
+            return true;
+    return false;
+}
+
+static int build_mask_layer(struct site *site, const struct view_tree *tree, int source_fd, struct error *err)
+{
+    cleanup_fd int fd = rootfs_scratch_directory(&site->rootfs, 0700);
+    if (fd < 0)
+        return error_set(err, fd, "cannot make the mask layer");
+    int r = mask_layer_build(&tree->masks, source_fd, fd, err);
+    return r < 0 ? r : TAKE_FD(fd);
+}
+
+/* `graft` learns whether binds have to conceal. */
+static int open_lowers(struct site *site, struct graft *graft, struct lowers *lowers, struct error *err)
+{
+    STRV_EACH (layer, &graft->tree->frozen) {
+        int fd = open_beneath(site->store_fd, layer, O_PATH | O_DIRECTORY, 0);
+        if (fd < 0)
+            return error_set(err, fd, "cannot open the workspace's layer %s", layer);
+        lowers->fds[lowers->count++] = fd;
+    }
+    if (conceals_anything(&graft->tree->masks)) {
+        int fd = build_mask_layer(site, graft->tree, graft->source_fd, err);
+        /* An empty stand-in for a directory takes an attribute that tmpfs has only since Linux 6.6. */
+        graft->binds_conceal = fd == -EOPNOTSUPP;
+        if (fd < 0 && !graft->binds_conceal)
+            return fd;
+        if (fd >= 0)
+            lowers->fds[lowers->count++] = fd;
+    }
+    int fd = fcntl(graft->source_fd, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0)
+        return error_set(err, -errno, "cannot open the source %s", graft->path);
+    lowers->fds[lowers->count++] = fd;
+    return 0;
+}
+
+static int mount_tree(struct site *site, struct graft *graft, size_t index, struct error *err)
+{
+    CLEANUP(lowers_close) struct lowers lowers = {0};
+    int r = open_lowers(site, graft, &lowers, err);
+    if (r < 0)
+        return r;
+    int fd = site_mount_overlay(site, lowers.fds, lowers.count, graft->tree->upper, graft->tree->work,
+                                SESSION_TREE_CONTEXTS + index, err);
+    if (fd >= 0)
+        return fd;
+    error_prefix(err, "%s", graft->path);
+    if (fd != -ENOSPC && fd != -EDQUOT) {
+        err->kind = ERROR_UNAVAILABLE;
+        error_hint(err, "use --mode copy, which works on any file system");
+    }
+    return fd;
+}
+
+static int open_origin(struct site *site, struct graft *graft, size_t index, struct error *err)
+{
+    const struct view_tree *tree = graft->tree;
+    if (tree->kind == VIEW_DIRECT) {
+        graft->binds_conceal = true;
+        int fd = fcntl(graft->source_fd, F_DUPFD_CLOEXEC, 0);
+        return fd < 0 ? error_set(err, -errno, "cannot open the source %s", tree->path) : fd;
+    }
+    graft->share_fd = &site->session.fds[SESSION_TREES + index];
+    if (tree->kind == VIEW_OVERLAY && !site->sandbox->plan.joins)
+        return mount_tree(site, graft, index, err);
+    /* The session's mask layer knows nothing of the secrets that have appeared since it was mounted. */
+    graft->binds_conceal = tree->kind == VIEW_OVERLAY;
+    return site_open_shared(site, SESSION_TREES + index, tree->upper, err);
+}
+
+int trees_add(struct site *site, struct error *err)
+{
+    const struct view *view = &site->sandbox->view;
+    for (size_t i = 0; i < view->tree_count; i++) {
+        struct graft *graft = grafts_add(&site->grafts, GRAFT_TREE, view->trees[i].path, -1);
+        graft->tree = &view->trees[i];
+        if (graft->tree->kind != VIEW_DIRECTORY) {
+            graft->source_fd = open_source(graft->tree, err);
+            if (graft->source_fd < 0)
+                return graft->source_fd;
+        }
+        graft->origin_fd = open_origin(site, graft, i, err);
+        if (graft->origin_fd < 0)
+            return graft->origin_fd;
+    }
+
+    int tmp_fd = site_open_shared(site, SESSION_TMP, view->tmp, err);
+    if (tmp_fd < 0)
+        return tmp_fd;
+    grafts_add(&site->grafts, GRAFT_PRIVATE, "/tmp", tmp_fd)->share_fd = &site->session.fds[SESSION_TMP];
+    return 0;
+}

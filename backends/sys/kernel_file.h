@@ -1,0 +1,11 @@
+/* The small text files of /proc and of cgroups. */
+#pragma once
+
+#include <stdint.h>
+
+#include "protocol/base/cleanup.h"
+
+/* One write(2), as these files want it. Returns a negative errno. */
+int kernel_file_write(int dir_fd, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
+/* The number after `key` at the start of a line ("" for the first line), or a negative errno. */
+int64_t kernel_file_number(int dir_fd, const char *path, const char *key);

@@ -1,0 +1,107 @@
+#include "daemon/launcher/children.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "backends/sys/kernel_file.h"
+#include "backends/sys/process_tree.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/text.h"
+
+#define CGROUP_PREFIX "run-"
+
+void children_add(struct children *children, pid_t pid, uint64_t serial)
+{
+    children->items = array_reserve(children->items, &children->capacity, children->count + 1, sizeof(struct child));
+    children->items[children->count++] = (struct child){pid, serial};
+}
+
+static struct child *children_find(const struct children *children, pid_t pid)
+{
+    for (size_t i = 0; i < children->count; i++)
+        if (children->items[i].pid == pid)
+            return &children->items[i];
+    return NULL;
+}
+
+char *cgroup_path(const char *cgroup_dir, uint64_t serial)
+{
+    return xasprintf("%s/" CGROUP_PREFIX "%" PRIu64, cgroup_dir, serial);
+}
+
+static void cgroup_remove(struct children *children, const char *path)
+{
+    if (rmdir(path) == 0 || errno != EBUSY)
+        return;
+    cleanup_free char *kill_file = xasprintf("%s/cgroup.kill", path);
+    (void)kernel_file_write(AT_FDCWD, kill_file, "1");
+    strv_add(&children->dying_cgroups, path);
+}
+
+void cgroups_take_over(struct children *children, const char *cgroup_dir)
+{
+    cleanup_dir DIR *dir = opendir(cgroup_dir);
+    if (!dir)
+        return;
+    /* One at a time, since a write that names a missing controller enables none. */
+    (void)kernel_file_write(dirfd(dir), "cgroup.subtree_control", "+memory");
+    (void)kernel_file_write(dirfd(dir), "cgroup.subtree_control", "+pids");
+    for (const struct dirent *entry = NULL; (entry = readdir(dir));) {
+        if (!string_starts_with(entry->d_name, CGROUP_PREFIX))
+            continue;
+        uint64_t serial = strtoull(entry->d_name + strlen(CGROUP_PREFIX), NULL, 10);
+        children->last_serial = MAX(children->last_serial, serial);
+        cleanup_free char *path = cgroup_path(cgroup_dir, serial);
+        cgroup_remove(children, path);
+    }
+}
+
+static void retry_dying_cgroups(struct children *children)
+{
+    cleanup_strv struct strv paths = children->dying_cgroups;
+    children->dying_cgroups = (struct strv){0};
+    STRV_EACH (path, &paths)
+        cgroup_remove(children, path);
+}
+
+/* Their own children come to the launcher in turn, and go in the next round. */
+static bool kill_strays(const struct children *children)
+{
+    cleanup_process_list struct process_list tree = {0};
+    (void)process_list_descendants(getpid(), &tree);
+    bool found = false;
+    for (size_t i = 0; i < tree.count; i++)
+        if (tree.items[i].parent == getpid() && !children_find(children, tree.items[i].pid))
+            found |= kill(tree.items[i].pid, SIGKILL) == 0;
+    return found;
+}
+
+bool children_reap(struct children *children, const char *cgroup_dir)
+{
+    retry_dying_cgroups(children);
+    bool init_ended = false;
+    int status = 0;
+    for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+        struct child *child = children_find(children, pid);
+        if (!child)
+            continue;
+        uint64_t serial = child->serial;
+        *child = children->items[--children->count];
+        init_ended |= serial != 0;
+        children->has_strays |= serial != 0 && status != 0;
+        cleanup_free char *cgroup = serial && cgroup_dir ? cgroup_path(cgroup_dir, serial) : NULL;
+        if (cgroup)
+            cgroup_remove(children, cgroup);
+    }
+    if (children->has_strays)
+        children->has_strays = kill_strays(children);
+    return init_ended;
+}
+
+bool children_are_unsettled(const struct children *children)
+{
+    return children->has_strays || children->dying_cgroups.count > 0;
+}

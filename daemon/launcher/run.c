@@ -1,0 +1,124 @@
+/* LAUNCH_RUN: finds or starts the init of one sandbox. */
+
+#include <limits.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+
+#include "backends/confine/native/memory_store.h"
+#include "backends/confine/native/namespaces.h"
+#include "backends/confine/private_files.h"
+#include "daemon/launcher/launcher.h"
+
+#define FIRST_HANDLE (1 + SANDBOX_STREAMS)
+
+static int compare_fds(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+void launcher_leave(const struct fd_list *keep)
+{
+    struct fd_list sorted = *keep;
+    qsort(sorted.fds, sorted.count, sizeof(int), compare_fds);
+    unsigned next = STDERR_FILENO + 1;
+    for (size_t i = 0; i <= sorted.count; i++) {
+        unsigned kept = i < sorted.count ? (unsigned)sorted.fds[i] : UINT_MAX;
+        if (kept > next && close_range(next, kept - 1, 0) < 0)
+            _exit(EXIT_FAILURE);
+        next = MAX(next, kept + 1);
+    }
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+void launcher_begin_init(const struct launcher *launcher, uint64_t serial, const struct fd_list *keep,
+                         struct sandbox *sandbox)
+{
+    struct fd_list kept = *keep;
+    fd_list_add(&kept, launcher->lifeline_fd);
+    launcher_leave(&kept);
+    sandbox_init(sandbox);
+    sandbox->host = launcher->host;
+    sandbox->state_dir = launcher->state_dir;
+    sandbox->lifeline_fd = launcher->lifeline_fd;
+    sandbox->cgroup = launcher->cgroup_dir ? cgroup_path(launcher->cgroup_dir, serial) : NULL;
+}
+
+static int announce(const struct sandbox *sandbox, struct error *err)
+{
+    cleanup_fd int pidfd = pidfd_open(getpid(), 0);
+    int r = pidfd < 0 ? -errno : message_send(sandbox->control_fd, EVENT_SPAWNED, NULL, &(struct fd_list){{pidfd}, 1});
+    return r < 0 ? error_set(err, r, "cannot announce the sandbox") : 0;
+}
+
+void launcher_run_init(struct sandbox *sandbox, struct message *request, const struct error *failure)
+{
+    struct error err = {0};
+    int r = sandbox_load(sandbox, request, &err);
+    if (r == 0)
+        r = announce(sandbox, &err);
+    if (r < 0 || failure)
+        sandbox_fail(sandbox, r < 0 ? &err : failure);
+    message_free(request);
+    sandbox->backend = backend_for_plan(&sandbox->plan);
+    sandbox_run(sandbox);
+}
+
+/* A process cannot change its own pid namespace, and the launcher must not enter a workspace's user namespace. So a
+ * go-between enters it, starts init, and stays as its parent. Returns in init. */
+static void start_through_go_between(const struct plan *plan, struct message *request)
+{
+    int handle = request->fds.fds[FIRST_HANDLE];
+    struct error err = {0};
+    int r = namespaces_enter_owner(handle, &err);
+    if (r == 0 && !plan->joins)
+        r = memory_store_enter(handle, &err);
+    pid_t pid = r < 0 ? r : namespaces_clone(&plan->credentials, &err);
+    if (pid == 0)
+        return;
+    if (pid < 0)
+        failure_send(request->fds.fds[0], &err);
+    launcher_leave(&(struct fd_list){0});
+    _exit(pid > 0 && waitpid(pid, NULL, 0) < 0);
+}
+
+static int start_init(struct launcher *launcher, const struct plan *plan, struct message *request, struct error *err)
+{
+    bool native = plan->backend == BACKEND_NATIVE && plan->kind != PLAN_ESCALATED;
+    bool has_handle = request->fds.count > FIRST_HANDLE;
+    if (native && has_handle != (plan->joins || !plan->store))
+        return error_raise(err, ERROR_INTERNAL, "the request for a sandbox lacks its session or its store");
+    if (plan->credentials.uid == 0 && plan->kind != PLAN_ESCALATED)
+        (void)private_files_get();
+
+    uint64_t serial = ++launcher->children.last_serial;
+    pid_t pid = 0;
+    if (native && !has_handle)
+        pid = namespaces_clone(&plan->credentials, err);
+    else if ((pid = fork()) < 0)
+        pid = error_set(err, -errno, "cannot start the sandbox's init");
+    if (pid > 0)
+        children_add(&launcher->children, pid, serial);
+    if (pid != 0)
+        return MIN(pid, 0);
+
+    struct sandbox sandbox;
+    launcher_begin_init(launcher, serial, &request->fds, &sandbox);
+    if (native && has_handle)
+        start_through_go_between(plan, request);
+    launcher_run_init(&sandbox, request, NULL);
+}
+
+int launch_run(struct launcher *launcher, struct message *request, struct error *err)
+{
+    CLEANUP(plan_free) struct plan plan = {0};
+    struct record record = message_record(request);
+    int r = plan_decode(&record, &plan, err);
+    if (r < 0)
+        return r;
+    if (!backend_for_plan(&plan))
+        return error_raise(err, ERROR_UNAVAILABLE, "this system has no backend %s", backend_names[plan.backend]);
+    return spares_serve(&launcher->spares, &plan, request) ? 0 : start_init(launcher, &plan, request, err);
+}
