@@ -100,7 +100,8 @@ static void judge_filesystem(const struct evidence *evidence, struct verdict *ve
     gap_if(verdict, number(evidence, self, "can_chmod_outside", true),
            "the mode, times and attributes of the caller's files outside the workspace can be changed");
     gap_if(verdict,
-           abi < LANDLOCK_ABI_UNIX_SOCKETS && may_hold(texts(evidence, DIMENSION_NETWORK, "socket_families"), "unix"),
+           abi < LANDLOCK_ABI_UNIX_SOCKETS && number(evidence, self, "can_connect_outside", true) &&
+               may_hold(texts(evidence, DIMENSION_NETWORK, "socket_families"), "unix"),
            "the host's Unix sockets can be reached by path");
 }
 
@@ -140,10 +141,14 @@ static void judge_network(const struct evidence *evidence, struct verdict *verdi
         return;
     }
     const struct strv *families = texts(evidence, self, "socket_families");
-    if (!has_seccomp(evidence) || may_hold(families, "inet") || may_hold(families, "inet6"))
+    bool has_ip = may_hold(families, "inet") || may_hold(families, "inet6");
+    if (!has_seccomp(evidence) || (has_ip && number(evidence, self, "can_use_ip_directly", true)))
         return;
     strv_add(&verdict->mechanisms, "seccomp");
-    gap_if(verdict, landlock_abi(evidence) < LANDLOCK_ABI_SCOPES && may_hold(families, "unix"),
+    mechanism_if(verdict, texts(evidence, self, "proxy"), "proxy");
+    gap_if(verdict,
+           landlock_abi(evidence) < LANDLOCK_ABI_SCOPES && number(evidence, self, "can_connect_abstract", true) &&
+               may_hold(families, "unix"),
            "the host's abstract Unix sockets can be reached");
 }
 

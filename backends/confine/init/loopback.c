@@ -40,7 +40,9 @@ static int open_proxy(struct sandbox *sandbox, struct error *err)
 
 int loopback_open_doors(struct sandbox *sandbox, struct error *err)
 {
-    if (sandbox->plan.publishes && sandbox->dial_fd < 0) {
+    /* The proxy dials in too, for requests that name the sandbox's own loopback. */
+    bool dials = sandbox->plan.publishes || sandbox->plan.network == NETWORK_ALLOWLIST;
+    if (dials && sandbox->dial_fd < 0) {
         int r = forward_channel_new(&sandbox->ready.dial_fd, &sandbox->dial_fd);
         if (r < 0)
             return error_set(err, r, "cannot open the channel for published ports");
