@@ -15,8 +15,6 @@
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
-#pragma weak file_call_main
-
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127

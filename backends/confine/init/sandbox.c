@@ -11,8 +11,6 @@
 #include "backends/confine/init/supervise.h"
 #include "protocol/base/alloc.h"
 
-#pragma weak shell_hooks
-
 enum run_fd {
     RUN_FD_CONTROL,
     RUN_FD_STREAMS,

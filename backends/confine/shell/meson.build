@@ -1,4 +1,4 @@
-shell_sources = files()
+shell_sources = files('channel.c', 'interrupt.c', 'members.c', 'relay.c', 'script.c', 'shell.c', 'streams.c')
 
 # The part that the daemon links too.
 shell_protocol_dep = declare_dependency(

@@ -1,0 +1,38 @@
+/* Moves one stream of a shell's command between its FIFO and the daemon's pipe, without copying. Standing between the
+ * two lets init end the stream with the command, while background jobs still hold the FIFO. */
+#pragma once
+
+#include <poll.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+struct relay {
+    int from; /* -1 once the stream has ended */
+    int to;
+    bool blocked; /* `to` is full */
+};
+
+#define RELAY_CLOSED ((struct relay){.from = -1, .to = -1})
+
+/* What the relay waits for; the descriptor is -1 if nothing. */
+struct pollfd relay_interest(const struct relay *relay);
+/* Moves what it can without blocking. At the end of the stream it closes both sides. */
+void relay_pump(struct relay *relay);
+void relay_close(struct relay *relay);
+
+/* Where the output of background jobs goes once their command has ended: it is read and dropped, so that they neither
+ * block nor die of SIGPIPE. */
+struct drain {
+    int epoll_fd;
+    size_t count;
+};
+
+#define LIMIT_DRAINED_STREAMS 900
+
+int drain_open(struct drain *drain);
+/* Call when `epoll_fd` is readable. */
+void drain_discard(struct drain *drain);
+
+/* Delivers what the FIFO holds now, closes the daemon's side, and leaves the rest to `drain`. It waits only if the
+ * daemon's pipe is full and cannot grow, and no longer than until `abort_fd` is readable. */
+void relay_finish(struct relay *relay, struct drain *drain, int abort_fd);

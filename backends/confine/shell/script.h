@@ -1,0 +1,44 @@
+/* The text that init feeds to the shell. The shell reads it as a script from a FIFO, and between commands holds no
+ * other descriptor: each command's streams, and the report that follows it, are FIFOs that it opens by name. So there
+ * is nothing for a command to inherit, close or write a false marker to. Pure. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+
+#include "protocol/base/buffer.h"
+
+/* Makes the shell drop the rest of its command. Nothing else uses it, and without a trap it does nothing. */
+#define SCRIPT_ABANDON_SIGNAL SIGURG
+
+/* The names in the channel's directory. The script's name opens the shell's error messages. */
+#define NAME_BASH_SCRIPT "bash"
+#define NAME_SH_SCRIPT "sh"
+#define NAME_REPORT "report"
+#define NAME_STDIN "0"
+#define NAME_STDOUT "1"
+#define NAME_STDERR "2"
+
+/* A report is a number, a space, the shell's directory and a NUL. The number is the dialect in the first report, and
+ * the command's status in the others. */
+enum dialect {
+    DIALECT_POSIX,
+    DIALECT_BASH,
+};
+
+/* For `bash -c` or `sh -c`: becomes the same shell, reading its script from `directory`. */
+void script_bootstrap(const char *directory, struct buffer *out);
+/* The first lines, which both dialects understand. `resume` may be NULL. */
+void script_greeting(const char *directory, const char *resume, struct buffer *out);
+void script_setup(enum dialect dialect, struct buffer *out);
+
+struct script_command {
+    const char *text;
+    bool has_input;
+    int last_status; /* what $? reads at first */
+};
+
+void script_command(enum dialect dialect, const char *directory, const struct script_command *command,
+                    struct buffer *out);
+/* Asks again for a report that did not come. */
+void script_report_again(enum dialect dialect, const char *directory, struct buffer *out);

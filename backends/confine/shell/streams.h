@@ -1,0 +1,25 @@
+/* The three streams of a shell's command. */
+#pragma once
+
+#include "backends/confine/shell/channel.h"
+#include "backends/confine/shell/relay.h"
+#include "backends/sys/message.h"
+
+#define STREAM_COUNT 3
+
+struct streams {
+    struct relay relays[STREAM_COUNT]; /* by descriptor number */
+    bool has_input;
+};
+
+#define STREAMS_CLOSED ((struct streams){.relays = {RELAY_CLOSED, RELAY_CLOSED, RELAY_CLOSED}})
+
+/* Makes fresh FIFOs. If that succeeds, it takes the daemon's three pipes out of `pipes`. */
+int streams_open(struct streams *streams, const struct channel *channel, struct fd_list *pipes, bool has_input);
+/* Call now and then while the command runs: opening a FIFO for reading waits until somebody opens it for writing. */
+void streams_offer_input(struct streams *streams, const struct channel *channel);
+/* Whether the shell has yet to open its input. */
+bool streams_await_reader(const struct streams *streams);
+bool streams_have_output_open(const struct streams *streams);
+/* See relay_finish(). */
+void streams_finish(struct streams *streams, struct drain *drain, int abort_fd);
