@@ -61,7 +61,7 @@ int mount_overlay(int dir_fd, const char *name, const int *lowers, size_t lower_
     if (test_hook("NO_OVERLAY"))
         return -ENODEV;
     cleanup_buffer struct buffer options = {0};
-    buffer_append_string(&options, "userxattr,volatile,index=off,metacopy=off,xino=off");
+    buffer_append_string(&options, "userxattr,volatile,index=off,metacopy=off,xino=off,uuid=off");
     buffer_printf(&options, ",upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d,lowerdir=", upper_fd, work_fd);
     for (size_t i = 0; i < lower_count; i++)
         buffer_printf(&options, "%s/proc/self/fd/%d", i ? ":" : "", lowers[i]);
