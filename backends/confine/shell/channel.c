@@ -9,6 +9,7 @@
 
 #include "backends/confine/shell/script.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 
 #define LIMIT_REPORT_BYTES (16 * PATH_MAX)
 
@@ -67,7 +68,7 @@ int channel_open(struct channel *channel, const char *parent, struct error *err)
 
 void channel_remove(struct channel *channel)
 {
-    static const char *const names[] = {NAME_BASH_SCRIPT, NAME_SH_SCRIPT, NAME_REPORT,
+    static const char *const names[] = {NAME_BASH_SCRIPT, NAME_SH_SCRIPT, NAME_COMMAND, NAME_REPORT,
                                         NAME_STDIN,       NAME_STDOUT,    NAME_STDERR};
     if (channel->directory_fd < 0)
         return;
@@ -75,6 +76,13 @@ void channel_remove(struct channel *channel)
         unlinkat(channel->directory_fd, names[i], 0);
     fd_close(&channel->directory_fd);
     rmdir(channel->directory);
+}
+
+int channel_store_command(const struct channel *channel, const struct buffer *text)
+{
+    unlinkat(channel->directory_fd, NAME_COMMAND, 0);
+    cleanup_fd int fd = openat(channel->directory_fd, NAME_COMMAND, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd < 0 ? -errno : write_all(fd, text->data, text->size);
 }
 
 bool channel_has_unsent(const struct channel *channel)

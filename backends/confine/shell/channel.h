@@ -28,6 +28,9 @@ void channel_remove(struct channel *channel);
 int channel_make_fifo(const struct channel *channel, const char *name);
 int channel_open_fifo(const struct channel *channel, const char *name, int access_mode);
 
+/* Leaves `text` in the file NAME_COMMAND. */
+int channel_store_command(const struct channel *channel, const struct buffer *text);
+
 void channel_flush(struct channel *channel);
 bool channel_has_unsent(const struct channel *channel);
 /* Whether the shell has read all that there is. Bash reads a FIFO no further than the line that it runs. */

@@ -4,6 +4,7 @@
 
 /* Empty while a command runs, its status until that is reported, and unset otherwise. */
 #define STATUS "_sandboxd_status"
+#define TAKE_STATUS STATUS "=${" STATUS "+${" STATUS ":-$?}}\n"
 
 static const struct {
     const char *builtin;    /* runs the builtin, whatever function has its name */
@@ -70,9 +71,9 @@ void script_setup(enum dialect dialect, struct buffer *out)
 /* The empty line at the end is read only once the report was attempted: see channel_is_exhausted(). */
 static void append_report(const char *builtin, const char *directory, struct buffer *out)
 {
-    buffer_printf(out, "\\%s printf '%%d %%s\\0' \"$" STATUS "\" \"${PWD-}\"", builtin);
+    buffer_printf(out, "\\%s printf '%%s %%s\\0' \"${" STATUS "-}\" \"${PWD-}\"", builtin);
     append_redirection(out, ">|", directory, NAME_REPORT);
-    buffer_printf(out, " && \\%s unset " STATUS "\n\n", builtin);
+    buffer_printf(out, " && \\%s unset " STATUS " || \\%s :\n\n", builtin, builtin);
 }
 
 void script_command(enum dialect dialect, const char *directory, const struct script_command *command,
@@ -97,13 +98,20 @@ void script_command(enum dialect dialect, const char *directory, const struct sc
     append_redirection(out, "2>|", directory, NAME_STDERR);
 
     /* Behind the prefix, `&&` keeps `set -e` from judging eval's status a second time, yet leaves it in force inside.
-     * The status is taken on a line of its own, which runs even if an error made the shell drop this one. */
-    buffer_printf(out, " && \\%s :\n" STATUS "=${" STATUS ":-$?}\n", builtin);
+     */
+    buffer_printf(out, " && \\%s :\n" TAKE_STATUS, builtin);
     append_report(builtin, directory, out);
+}
+
+void script_run_stored(const char *directory, struct buffer *out)
+{
+    buffer_append_string(out, "\\builtin eval \"$(");
+    append_redirection(out, "<", directory, NAME_COMMAND);
+    buffer_append_string(out, ")\"\n\n");
 }
 
 void script_report_again(enum dialect dialect, const char *directory, struct buffer *out)
 {
-    buffer_printf(out, "\\unset -f %s\n", dialects[dialect].builtin);
+    buffer_printf(out, TAKE_STATUS "\\unset -f %s\n", dialects[dialect].builtin);
     append_report(dialects[dialect].builtin, directory, out);
 }

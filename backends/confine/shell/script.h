@@ -14,6 +14,7 @@
 /* The names in the channel's directory. The script's name opens the shell's error messages. */
 #define NAME_BASH_SCRIPT "bash"
 #define NAME_SH_SCRIPT "sh"
+#define NAME_COMMAND "c"
 #define NAME_REPORT "report"
 #define NAME_STDIN "0"
 #define NAME_STDOUT "1"
@@ -40,5 +41,7 @@ struct script_command {
 
 void script_command(enum dialect dialect, const char *directory, const struct script_command *command,
                     struct buffer *out);
+/* For bash, which reads a FIFO one byte at a time: runs what script_command() gave from the file NAME_COMMAND. */
+void script_run_stored(const char *directory, struct buffer *out);
 /* Asks again for a report that did not come. */
 void script_report_again(enum dialect dialect, const char *directory, struct buffer *out);

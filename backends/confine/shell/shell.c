@@ -106,6 +106,17 @@ static int open_streams(struct fd_list *pipes, bool has_input)
     return r < 0 ? r : streams_open(&shell.streams, &shell.channel, pipes, has_input);
 }
 
+static void send_command(const struct script_command *command)
+{
+    cleanup_buffer struct buffer text = {0};
+    script_command(shell.dialect, shell.channel.directory, command, &text);
+    if (shell.dialect == DIALECT_BASH && channel_store_command(&shell.channel, &text) == 0)
+        script_run_stored(shell.channel.directory, &shell.channel.script);
+    else
+        buffer_append(&shell.channel.script, text.data, text.size);
+    channel_flush(&shell.channel);
+}
+
 static void begin_command(struct sandbox *sandbox, struct message *message)
 {
     if (shell.state != SHELL_IDLE)
@@ -124,8 +135,7 @@ static void begin_command(struct sandbox *sandbox, struct message *message)
     limiter_restart(&sandbox->limiter);
 
     command.text = text;
-    script_command(shell.dialect, shell.channel.directory, &command, &shell.channel.script);
-    channel_flush(&shell.channel);
+    send_command(&command);
 
     int64_t now = monotonic_ms();
     shell.state = SHELL_RUNNING;
@@ -154,15 +164,15 @@ static void end_command(struct sandbox *sandbox, int64_t cpu_ms, int64_t rss_byt
 /* A shell reports death by a signal and exit(128 + N) alike; only a signal that we sent is known to be one. */
 static void set_status(struct outcome *outcome, int status)
 {
+    int sent = shell.interrupt.signal != 0 ? shell.interrupt.signal : shell.turn.signal;
     int signal = status - SIGNAL_STATUS_BASE;
-    bool sent = signal > 0 && (signal == shell.turn.signal || signal == shell.interrupt.signal ||
-                               (signal == SIGKILL && shell.interrupt.signal != 0));
-    if (!sent && shell.interrupt.signal != 0 && status == 0) {
-        signal = shell.interrupt.signal; /* the command was dropped between two of its parts */
-        sent = true;
-    }
-    outcome->exit_code = sent ? -1 : status;
-    outcome->signal = sent ? signal : 0;
+    bool interrupted = shell.interrupt.signal != 0;
+    /* The command was dropped inside `wait`, or between two of its parts. */
+    if (signal == SCRIPT_ABANDON_SIGNAL || (interrupted && status == 0))
+        signal = sent;
+    bool signalled = signal > 0 && (signal == sent || (interrupted && signal == SIGKILL));
+    outcome->exit_code = signalled ? -1 : status;
+    outcome->signal = signalled ? signal : 0;
 }
 
 /* The shell's own name for its directory keeps symbolic links, but a command can unset or overwrite it. */
@@ -206,8 +216,8 @@ static void take_report(struct sandbox *sandbox)
     relay_pump(&shell.streams.relays[STDERR_FILENO]);
 }
 
-/* Bash has read past the line that reports, and nothing came: the command removed the FIFOs, or left the shell unable
- * to run anything (`set -n`). The first can be mended. */
+/* Bash has read past the line that reports, and nothing came. It dropped that line with the command, or the command
+ * removed the FIFOs; or else it can no longer run anything (`set -n`), and asking again does not help. */
 static void recover_report(struct sandbox *sandbox)
 {
     if (shell.dialect != DIALECT_BASH || !channel_is_exhausted(&shell.channel))
