@@ -111,6 +111,13 @@ void json_write(struct buffer *out, struct json_object *value)
     }
 }
 
+char *json_to_text(struct json_object *value)
+{
+    struct buffer text = {0};
+    json_write(&text, value);
+    return buffer_take(&text);
+}
+
 struct json_object *json_new_object(void)
 {
     return checked(json_object_new_object());
@@ -143,6 +150,12 @@ static struct json_object *new_base64(const char *data, size_t size)
 struct json_object *json_new_text(const char *text)
 {
     return text ? new_lossy(text, strlen(text)) : NULL;
+}
+
+struct json_object *json_new_verbatim(const char *text)
+{
+    /* A number is the one kind of value that json-c lets carry its own spelling. */
+    return checked(json_object_new_double_s(0, text));
 }
 
 void json_set(struct json_object *object, const char *key, struct json_object *value)
@@ -221,6 +234,14 @@ void json_append(struct json_object *array, struct json_object *value)
 {
     if (json_object_array_add(array, value) < 0)
         out_of_memory();
+}
+
+void json_merge(struct json_object *object, struct json_object *more)
+{
+    if (!json_object_is_type(more, json_type_object))
+        return;
+    json_object_object_foreach (more, key, value)
+        json_set(object, key, json_object_get(value));
 }
 
 void json_extend(struct json_object *array, struct json_object *more)

@@ -24,6 +24,8 @@ int json_parse(const char *text, size_t size, struct json_object **ret, struct e
 int json_parse_reply(const char *text, size_t size, struct json_object **ret, struct error *err);
 /* Appends the value on one line. */
 void json_write(struct buffer *out, struct json_object *value);
+/* The same as a new string. */
+char *json_to_text(struct json_object *value);
 /* Appends `data` as a quoted string, with U+FFFD for bytes that are not UTF-8. */
 void json_write_string(struct buffer *out, const char *data, size_t size);
 
@@ -32,6 +34,8 @@ struct json_object *json_new_object(void);
 struct json_object *json_new_array(void);
 /* A string with U+FFFD for bytes that are not UTF-8; NULL gives null. */
 struct json_object *json_new_text(const char *text);
+/* Stands for `text`, which must be valid JSON on one line, without parsing it. It can only be written. */
+struct json_object *json_new_verbatim(const char *text);
 void json_set(struct json_object *object, const char *key, struct json_object *value);
 void json_set_int(struct json_object *object, const char *key, int64_t value);
 void json_set_bool(struct json_object *object, const char *key, bool value);
@@ -43,6 +47,8 @@ void json_set_strv(struct json_object *object, const char *key, const struct str
 struct json_object *json_set_object(struct json_object *object, const char *key);
 struct json_object *json_set_array(struct json_object *object, const char *key);
 void json_append(struct json_object *array, struct json_object *value);
+/* Gives `object` references to all members of `more`, which may be NULL. */
+void json_merge(struct json_object *object, struct json_object *more);
 /* Appends references to all of `more`, which may be NULL. */
 void json_extend(struct json_object *array, struct json_object *more);
 

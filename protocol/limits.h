@@ -10,7 +10,7 @@
 #define LIMIT_JSON_DEPTH 32
 #define LIMIT_REQUEST_VALUES 100000 /* a parsed value costs far more memory than its text */
 #define LIMIT_BATCH_REQUESTS 1024
-#define LIMIT_METADATA_BYTES (256 * KIB_BYTES)
+#define LIMIT_METADATA_BYTES (128 * KIB_BYTES)
 #define LIMIT_NAME_BYTES 128 /* workspaces and checkpoints */
 
 #define LIMIT_RUN_CHANGES 1000

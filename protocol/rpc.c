@@ -63,10 +63,7 @@ struct json_object *rpc_error_new(const struct error *err, struct json_object *d
     json_set(error, "message", json_new_text(err->message));
 
     struct json_object *data = json_set_object(error, "data");
-    if (json_object_is_type(details, json_type_object)) {
-        json_object_object_foreach (details, key, value)
-            json_set(data, key, json_object_get(value));
-    }
+    json_merge(data, details);
     if (!standard_codes[err->kind])
         json_set_string(data, "kind", error_kind_name(err->kind));
     json_set(data, "hint", json_new_text(error_advice(err)));
