@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "backends/sys/privilege.h"
 #include "daemon/policy/policy_json.h"
 #include "daemon/worker/job.h"
 #include "daemon/worker/protocol.h"
@@ -135,10 +136,11 @@ static void start_job(struct message *message)
 int main(void)
 {
     /* The worker holds descriptors that its own user could not open. */
-    if (prctl(PR_SET_DUMPABLE, 0) < 0 || git_libgit2_init() < 0) {
+    if (privilege_settle_after_exec(NULL) < 0 || git_libgit2_init() < 0) {
         log_error("cannot initialise the worker");
         return EXIT_FAILURE;
     }
+    prctl(PR_SET_NAME, "sandboxd-worker");
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     umask(0);

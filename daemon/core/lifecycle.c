@@ -1,0 +1,349 @@
+#include "daemon/core/lifecycle.h"
+
+#include <inttypes.h>
+#include <uv.h>
+
+#include "daemon/core/job.h"
+#include "daemon/core/session.h"
+#include "daemon/ipc/launcher.h"
+#include "daemon/policy/policy_json.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/log.h"
+#include "protocol/base/text.h"
+#include "protocol/limits.h"
+
+/* Without layer_bytes, a layer in memory may take this share of it. */
+#define MEMORY_STORE_SHARE 4
+
+int name_check(const char *what, const char *name, struct error *err)
+{
+    cleanup_free char *escaped = text_escaped(name);
+    if (!name[0] || strlen(name) > LIMIT_NAME_BYTES || strcmp(escaped, name) != 0)
+        return error_raise(err, ERROR_INVALID_PARAMS, "%s must have 1 to %d bytes and no control characters", what,
+                           LIMIT_NAME_BYTES);
+    return 0;
+}
+
+static char *policy_to_text(const struct policy *policy)
+{
+    cleanup_json struct json_object *object = policy_to_json(policy);
+    return json_to_text(object);
+}
+
+static int choose(enum backend_id backend, enum stage_mode mode, const struct policy *policy,
+                  const char *overlay_obstacle, struct choice *ret, struct error *err)
+{
+    struct choice_request request = {
+        .backend = backend,
+        .mode = mode,
+        .policy = policy,
+        .allowed_backends = service.config.allowed_backends,
+        .overlay_obstacle = overlay_obstacle,
+    };
+    return choice_make(service.features, &request, ret, err);
+}
+
+static int check_room(const struct user *user, struct error *err)
+{
+    if ((int64_t)user->workspaces.count < service.config.quota.workspaces)
+        return 0;
+    int r = error_raise(err, ERROR_LIMIT_EXCEEDED, "you have %" PRId64 " workspaces, which is the quota",
+                        service.config.quota.workspaces);
+    error_hint(err, "apply or discard some ('sbxctl ls'), or run 'sbxctl gc'");
+    return r;
+}
+
+static int make_memory_store(struct workspace *workspace, const struct policy *policy, struct error *err)
+{
+    int64_t size = (int64_t)(uv_get_total_memory() / MEMORY_STORE_SHARE);
+    if (policy->limits.layer_bytes != NO_LIMIT)
+        size = MIN(size, policy->limits.layer_bytes);
+    if (service.config.quota.disk_bytes > 0)
+        size = MIN(size, service.config.quota.disk_bytes);
+
+    cleanup_buffer struct buffer payload = {0};
+    credentials_encode(&workspace->credentials, &payload);
+    record_put_int(&payload, size);
+    cleanup_message struct message answer = {0};
+    int r = launcher_call(LAUNCH_MEMORY_STORE, &payload, NULL, &answer, err);
+    if (r < 0)
+        return r;
+    if (answer.fds.count == 0)
+        return error_raise(err, ERROR_INTERNAL, "the launcher made no memory store");
+
+    workspace->memory = xmalloc(sizeof(*workspace->memory));
+    *workspace->memory = (struct memory_store){.references = 1, .root_fd = TAKE_FD(answer.fds.fds[0])};
+    for (size_t i = 1; i < answer.fds.count; i++)
+        fd_list_add(&workspace->memory->handle, TAKE_FD(answer.fds.fds[i]));
+    return 0;
+}
+
+static int stage(const struct caller *caller, struct workspace *workspace, const struct workspace_wish *wish,
+                 const struct policy *policy, struct error *err)
+{
+    int r = workspace->mode == MODE_TMPFS ? make_memory_store(workspace, policy, err) : 0;
+    if (r < 0)
+        return r;
+
+    cleanup_json struct json_object *params = json_new_object();
+    if (wish->branch)
+        json_set_string(params, "branch", wish->branch);
+    if (wish->timeout_ms > 0)
+        json_set_int(params, "timeout_ms", wish->timeout_ms);
+    cleanup_json struct json_object *result = NULL;
+    r = workspace_job(workspace, &(struct job_order){"stage.create", params, job_hooks_for(caller, true)}, &result,
+                      err);
+
+    struct json_object *warnings = json_get(result, "warnings");
+    for (size_t i = 0; i < json_length(warnings); i++)
+        strv_add(&workspace->warnings, json_object_get_string(json_object_array_get_idx(warnings, i)) ?: "");
+    return r;
+}
+
+/* Ends the creation of a workspace, which holds its place on the list meanwhile, with the given result. */
+static int conclude(struct workspace *workspace, int result, struct workspace **ret)
+{
+    if (result < 0) {
+        workspace_remove_later(workspace);
+        return result;
+    }
+    workspace_set_state(workspace, WORKSPACE_READY);
+    *ret = workspace_ref(workspace);
+    return 0;
+}
+
+static int create(const struct caller *caller, const struct workspace_wish *wish, const struct source *source,
+                  const char *home, struct workspace **ret, struct error *err)
+{
+    CLEANUP(policy_free) struct policy policy = {0};
+    struct choice choice = {0};
+    int r = check_room(caller->user, err);
+    if (r == 0)
+        r = policy_resolve(wish->policy, service.config.ceiling, &policy, err);
+    if (r == 0)
+        r = choose(wish->backend, wish->mode, &policy, source->overlay_obstacle, &choice, err);
+    if (r == 0 && wish->branch && choice.mode != MODE_WORKTREE)
+        r = error_raise(err, ERROR_INVALID_PARAMS, "params.branch needs mode worktree");
+    if (r < 0)
+        return r;
+
+    cleanup_workspace struct workspace *workspace = workspace_new(caller->user, caller->credentials);
+    workspace->source = xstrdup(source->path);
+    workspace->name = xstrdup_or_null(wish->name);
+    workspace->home = xstrdup_or_null(home);
+    workspace->mode = choice.mode;
+    workspace->backend = choice.backend;
+    workspace->policy_text = policy_to_text(&policy);
+    workspace_set_state(workspace, WORKSPACE_CREATING);
+    return conclude(workspace, stage(caller, workspace, wish, &policy, err), ret);
+}
+
+static bool has_other_shape(const struct workspace *workspace, const struct workspace_wish *wish)
+{
+    return (wish->mode != MODE_AUTO && wish->mode != workspace->mode) ||
+           (wish->backend != BACKEND_AUTO && wish->backend != workspace->backend);
+}
+
+/* Whether a new workspace would serve the wish differently, in a way that this one cannot be changed to. */
+static bool is_unsuitable(const struct workspace *workspace, const struct workspace_wish *wish)
+{
+    return workspace->state == WORKSPACE_LOST || has_other_shape(workspace, wish) ||
+           (wish->branch && workspace->mode != MODE_WORKTREE);
+}
+
+static int refuse_unsuitable(const struct workspace *workspace, struct error *err)
+{
+    int r = workspace_check_ready(workspace, err);
+    if (r < 0)
+        return r;
+    r = error_raise(err, ERROR_CONFLICT, "workspace '%s' of %s has mode %s and backend %s, and holds %s",
+                    workspace->name, workspace->source, stage_mode_names[workspace->mode],
+                    backend_names[workspace->backend], workspace->pending ? "pending changes" : "live runs");
+    error_hint(err, "apply or discard it first, or use another workspace (--new, -w NAME)");
+    return r;
+}
+
+static int reuse(const struct caller *caller, struct workspace *workspace, const struct workspace_wish *wish,
+                 struct workspace **ret, struct error *err)
+{
+    workspace_touch(workspace, caller);
+    cleanup_workspace struct workspace *held = workspace_ref(workspace);
+    int r = wish->policy ? workspace_set_policy(workspace, wish->policy, err) : 0;
+    if (r == 0)
+        *ret = TAKE_PTR(held);
+    return r;
+}
+
+static bool is_empty_and_unused(const struct workspace *workspace)
+{
+    return !workspace->pending && !workspace->session && !workspace->lock.held && !workspace->lock.queue.waiters.first;
+}
+
+/* Makes the new workspace before it lets go of the old, so that a refusal changes nothing. */
+static int replace(const struct caller *caller, struct workspace *workspace, const struct workspace_wish *wish,
+                   const struct source *source, const char *home, struct workspace **ret, struct error *err)
+{
+    cleanup_workspace struct workspace *old = workspace_ref(workspace);
+    lock_acquire(&old->lock);
+    int r = 0;
+    if (old->pending || old->session) {
+        r = refuse_unsuitable(old, err);
+    } else {
+        /* The policy stays with the name, unless the wish has its own. */
+        cleanup_json struct json_object *policy = NULL;
+        struct workspace_wish full_wish = *wish;
+        if (!wish->policy && json_parse_reply(old->policy_text, strlen(old->policy_text), &policy, NULL) == 0)
+            full_wish.policy = policy;
+        enum workspace_state state = old->state;
+        workspace_set_state(old, WORKSPACE_CREATING);
+        r = create(caller, &full_wish, source, home, ret, err);
+        workspace_set_state(old, state);
+        if (r == 0)
+            workspace_remove_later(old);
+    }
+    lock_release(&old->lock);
+    return r;
+}
+
+static struct workspace *await_named(const struct user *user, const char *source, const char *name)
+{
+    struct workspace *workspace = NULL;
+    while (name && (workspace = workspace_named(user, source, name)) && workspace->state == WORKSPACE_CREATING) {
+        cleanup_workspace struct workspace *held = workspace_ref(workspace);
+        condition_wait(&held->changed, NEVER);
+    }
+    return workspace;
+}
+
+int workspace_obtain(const struct caller *caller, const struct workspace_wish *wish, struct workspace **ret,
+                     struct error *err)
+{
+    CLEANUP(source_free) struct source source = {0};
+    const char *home = home_choose(caller->user, wish->inherit_env, NULL);
+    int r = wish->name ? name_check("params.name", wish->name, err) : 0;
+    if (r == 0)
+        r = source_inspect(caller, wish->source, home, &source, err);
+    if (r == 0)
+        r = service_check_source(source.path, err);
+    if (r < 0)
+        return r;
+
+    for (;;) {
+        struct workspace *existing = await_named(caller->user, source.path, wish->name);
+        if (!existing)
+            return create(caller, wish, &source, home, ret, err);
+        if (!is_unsuitable(existing, wish))
+            return reuse(caller, existing, wish, ret, err);
+        if (existing->pending || existing->session || is_empty_and_unused(existing))
+            return replace(caller, existing, wish, &source, home, ret, err);
+
+        /* Somebody is at work in it: see what they leave. */
+        cleanup_workspace struct workspace *held = workspace_ref(existing);
+        lock_acquire(&held->lock);
+        lock_release(&held->lock);
+    }
+}
+
+static int fork_locked(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
+                       struct workspace **ret, struct error *err)
+{
+    if (name && workspace_named(caller->user, parent->source, name))
+        return error_raise(err, ERROR_CONFLICT, "%s already has a workspace named '%s'", parent->source, name);
+    int r = check_room(caller->user, err);
+    if (r < 0)
+        return r;
+
+    cleanup_workspace struct workspace *child = workspace_new(caller->user, caller->credentials);
+    child->source = xstrdup(parent->source);
+    child->name = xstrdup_or_null(name);
+    child->home = xstrdup_or_null(parent->home);
+    child->mode = parent->mode;
+    child->backend = parent->backend;
+    child->policy_text = xstrdup(parent->policy_text);
+    child->pending = parent->pending;
+    child->memory = parent->memory;
+    if (child->memory)
+        child->memory->references++;
+    workspace_set_state(child, WORKSPACE_CREATING);
+
+    cleanup_json struct json_object *params = json_new_object();
+    json_set_string(params, "into", child->id);
+    if (checkpoint)
+        json_set_string(params, "checkpoint", checkpoint);
+    r = workspace_set_environment(child, &parent->inherit_env, err);
+    if (r == 0)
+        r = workspace_job(parent, &(struct job_order){"stage.fork", params, job_hooks_for(caller, false)}, NULL, err);
+    return conclude(child, r, ret);
+}
+
+int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
+                   struct workspace **ret, struct error *err)
+{
+    int r = name ? name_check("params.name", name, err) : 0;
+    if (r == 0)
+        r = session_lock_quiet(parent, caller->details, err);
+    if (r < 0)
+        return r;
+    r = fork_locked(caller, parent, checkpoint, name, ret, err);
+    workspace_unlock(parent);
+    return r;
+}
+
+int workspace_set_policy(struct workspace *workspace, struct json_object *request, struct error *err)
+{
+    CLEANUP(policy_free) struct policy policy = {0};
+    int r = workspace_check_ready(workspace, err);
+    if (r == 0)
+        r = policy_resolve(request, service.config.ceiling, &policy, err);
+    if (r < 0)
+        return r;
+    cleanup_free char *text = policy_to_text(&policy);
+    if (strcmp(text, workspace->policy_text) == 0)
+        return 0;
+
+    struct choice same = {0};
+    r = choose(workspace->backend, workspace->mode, &policy, NULL, &same, err);
+    if (r < 0)
+        return r;
+    free(workspace->policy_text);
+    workspace->policy_text = TAKE_PTR(text);
+    return workspace_save(workspace, STORE_COMMITTED, err);
+}
+
+static int destroy(struct workspace *workspace, struct error *err)
+{
+    bool has_layers = workspace->mode != MODE_TMPFS || workspace->memory;
+    int r = has_layers ? workspace_job(workspace, &(struct job_order){"stage.destroy"}, NULL, err) : 0;
+    if (r == WORKER_DIED)
+        r = workspace_job(workspace, &(struct job_order){"stage.destroy"}, NULL, err);
+    if (r < 0)
+        return r;
+    workspace_set_state(workspace, WORKSPACE_GONE);
+    return workspace_save(workspace, STORE_LATER, err);
+}
+
+int workspace_remove(struct workspace *workspace, struct error *err)
+{
+    workspace_set_state(workspace, WORKSPACE_REMOVING);
+    /* On a full disk this write may fail, and removing layers is then the way out. */
+    (void)workspace_save(workspace, STORE_COMMITTED, NULL);
+    return destroy(workspace, err);
+}
+
+static void remove_in_background(void *argument)
+{
+    cleanup_workspace struct workspace *workspace = argument;
+    lock_acquire(&workspace->lock);
+    session_await_drained(workspace);
+    struct error err;
+    if (destroy(workspace, &err) < 0)
+        log_warning("workspace %s stays on the disk until the next start: %s", workspace->id, err.message);
+    lock_release(&workspace->lock);
+}
+
+void workspace_remove_later(struct workspace *workspace)
+{
+    workspace_set_state(workspace, WORKSPACE_REMOVING);
+    (void)workspace_save(workspace, STORE_LATER, NULL);
+    service_start_task(remove_in_background, workspace_ref(workspace));
+}

@@ -1,0 +1,30 @@
+/* How workspaces come and go. Every call here waits, unless it says otherwise. */
+#pragma once
+
+#include "daemon/core/workspace.h"
+
+/* What a client asked for. All borrowed. */
+struct workspace_wish {
+    const char *source;
+    const char *name; /* NULL: a new workspace that has none */
+    enum stage_mode mode;
+    enum backend_id backend;
+    struct json_object *policy; /* NULL: the default, or the one that it has */
+    const struct strv *inherit_env;
+    const char *branch;
+    int64_t timeout_ms; /* for set-up; 0: the mode's default */
+};
+
+/* Finds or makes the workspace. A new one is on disk but not in the database: that is for the caller to save. */
+int workspace_obtain(const struct caller *caller, const struct workspace_wish *wish, struct workspace **ret,
+                     struct error *err);
+int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
+                   struct workspace **ret, struct error *err);
+int workspace_set_policy(struct workspace *workspace, struct json_object *policy, struct error *err);
+
+/* With the lock held and no session. */
+int workspace_remove(struct workspace *workspace, struct error *err);
+/* Does not wait: the workspace is gone for its user at once, and from the disk soon. */
+void workspace_remove_later(struct workspace *workspace);
+
+int name_check(const char *what, const char *name, struct error *err);

@@ -1,0 +1,62 @@
+/* The driver of an ordinary run: one sandbox, for one command. */
+
+#include "daemon/core/run.h"
+#include "daemon/policy/command.h"
+
+static void build_argv(const struct run *run, bool is_script, struct strv *out)
+{
+    const struct run_spec *spec = &run->spec;
+    /* Inside a sandbox, init looks for the shell. */
+    if (is_script && spec->escalation) {
+        strv_add(out, access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh");
+        strv_add(out, "-c");
+        strv_add(out, "--");
+    }
+    if (is_script)
+        strv_add(out, spec->command);
+    else
+        strv_extend(out, &spec->argv);
+    if (!spec->escalation)
+        node_permissions_wrap(&run->policy, out, is_script);
+}
+
+static int start(struct run *run, const int stdio[3], struct error *err)
+{
+    const struct run_spec *spec = &run->spec;
+    if (!spec->escalation && run_refuse_unless_allowed(run))
+        return 0;
+
+    bool is_script = spec->argv.count == 0;
+    cleanup_strv struct strv argv = {0};
+    build_argv(run, is_script, &argv);
+
+    struct sandbox_spec wanted = {
+        .kind = spec->escalation ? PLAN_ESCALATED
+                : is_script      ? PLAN_SCRIPT
+                                 : PLAN_COMMAND,
+        .id = run->id,
+        .policy = &run->policy,
+        .argv = &argv,
+        .inherit_env = &spec->inherit_env,
+        .env = &spec->env,
+        .cwd = spec->cwd,
+        .tty_rows = spec->tty_rows,
+        .tty_cols = spec->tty_cols,
+        .stdio = {stdio[0], stdio[1], stdio[2]},
+        .has_no_input = spec->input.size == 0 && !spec->open_stdin,
+    };
+    struct caller caller = run_caller(run);
+    struct sandbox *sandbox = NULL;
+    int r = sandbox_open(&caller, run->workspace, &wanted, &sandbox, err);
+    if (r < 0)
+        return r;
+    run_announce(run, sandbox);
+    return sandbox_send(sandbox, CONTROL_GO, NULL, NULL, err);
+}
+
+static struct json_object *finish(struct run *run)
+{
+    return sandbox_close(run->sandbox);
+}
+
+const struct run_driver run_command_driver = {.start = start, .stop_message = CONTROL_STOP, .finish = finish};

@@ -1,0 +1,415 @@
+#include "daemon/core/sandbox.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/pidfd.h>
+
+#include "daemon/core/job.h"
+#include "daemon/core/sandbox_parts.h"
+#include "daemon/core/session.h"
+#include "daemon/core/settle.h"
+#include "daemon/core/upkeep.h"
+#include "daemon/ipc/launcher.h"
+#include "daemon/loop/watch.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/text.h"
+#include "protocol/limits.h"
+
+/* Long enough for a container engine to fetch an image. */
+#define SETUP_TIMEOUT_MS 300000
+#define STOP_PATIENCE_MS (KILL_GRACE_MS + 3000)
+/* A connection may still wait to be accepted when the sandbox that made it has gone. */
+#define EXPOSURE_AFTERMATH_MS 5000
+/* A scan that takes longer has met a layer that is worth freezing. */
+#define SLOW_SCAN_MS 5
+
+static bool is_exposed(const struct sandbox *sandbox)
+{
+    return sandbox->kind != PLAN_ESCALATED && sandbox->workspace->backend != BACKEND_NATIVE;
+}
+
+int sandbox_send(struct sandbox *sandbox, uint32_t type, const struct buffer *payload, const struct fd_list *fds,
+                 struct error *err)
+{
+    int r = message_send(sandbox->control_fd, type, payload, fds);
+    return r < 0 ? error_set(err, r == -EAGAIN ? -EBUSY : r, "the sandbox of %s does not listen", sandbox->label) : 0;
+}
+
+void sandbox_kill(struct sandbox *sandbox)
+{
+    if (sandbox->pid_fd >= 0)
+        (void)pidfd_send_signal(sandbox->pid_fd, SIGKILL, NULL, 0);
+}
+
+static void note_exit(struct sandbox *sandbox, const struct message *message)
+{
+    sandbox->exited = true;
+    if (message && message->type == EVENT_FAILED) {
+        sandbox->failed = true;
+        launcher_failure(message, &sandbox->failure);
+        return;
+    }
+    if (message) {
+        struct record record = message_record(message);
+        outcome_decode(&record, &sandbox->outcome);
+        sandbox->has_outcome = record_end(&record) == 0;
+    }
+    if (!sandbox->has_outcome) {
+        error_raise(&sandbox->failure, ERROR_IO, "the sandbox's supervisor died without a report");
+        error_hint(&sandbox->failure, "something killed it; the daemon's log may say more");
+    }
+}
+
+bool sandbox_next_event(struct sandbox *sandbox, int64_t deadline, struct message *ret)
+{
+    cleanup_message struct message message = {0};
+    int r = sandbox->exited ? -EAGAIN : task_receive(sandbox->control_fd, deadline, &message);
+    if (r == -EAGAIN)
+        return false;
+    if (r <= 0 || message.type == EVENT_EXITED || message.type == EVENT_FAILED) {
+        note_exit(sandbox, r > 0 ? &message : NULL);
+        return false;
+    }
+    if (message.type == EVENT_SPAWNED) {
+        if (message.fds.count > 0 && sandbox->pid_fd < 0)
+            sandbox->pid_fd = TAKE_FD(message.fds.fds[0]);
+        return false;
+    }
+    *ret = message;
+    message = (struct message){0};
+    return true;
+}
+
+/* Asks the worker for the view, and notes where this command's changes begin. */
+static int begin(struct sandbox *sandbox, const struct policy *policy, const char *home, bool mounts,
+                 struct buffer *ret_view, char **ret_masks_hash, struct error *err)
+{
+    cleanup_json struct json_object *params = json_new_object();
+    json_set_bool(params, "mounts", mounts);
+    cleanup_json struct json_object *result = NULL;
+    struct job_order order = {"run.begin", params, {.interruptible = true}, .policy = policy, .home = home};
+    int r = workspace_job(sandbox->workspace, &order, &result, err);
+    if (r < 0)
+        return r;
+
+    free(sandbox->cursor);
+    sandbox->cursor = xstrdup(json_get_string(result, "cursor") ?: "");
+    *ret_masks_hash = xstrdup(json_get_string(result, "masks_hash") ?: "");
+    json_extend(sandbox->warnings, json_get(result, "warnings"));
+    const char *view = json_get_string(result, "view");
+    if (ret_view && (!view || base64_decode(ret_view, view, strlen(view)) < 0))
+        return error_raise(err, ERROR_INTERNAL, "the worker gave no view of the workspace");
+    return 0;
+}
+
+static int refresh(const struct session *session, struct error *err)
+{
+    cleanup_message struct message answer = {0};
+    return session->handle.count == 0 ? 0 : launcher_call(LAUNCH_REFRESH, NULL, &session->handle, &answer, err);
+}
+
+static int await_ready(struct sandbox *sandbox, struct ready *out, struct error *err)
+{
+    int64_t deadline = monotonic_ms() + SETUP_TIMEOUT_MS;
+    for (;;) {
+        cleanup_message struct message message = {0};
+        if (sandbox_next_event(sandbox, deadline, &message) && message.type == EVENT_READY)
+            return ready_decode(&message, out, err);
+        if (sandbox->exited && !sandbox->has_outcome) {
+            *err = sandbox->failure;
+            return error_negative(err->code);
+        }
+        if (task_is_interrupted())
+            return error_raise(err, ERROR_IO, "the request was cancelled before its sandbox was ready");
+        if (sandbox->exited || monotonic_ms() >= deadline)
+            return error_raise(err, ERROR_IO, "the sandbox did not become ready");
+    }
+}
+
+static int64_t pid_of(int pid_fd)
+{
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", pid_fd);
+    cleanup_buffer struct buffer info = {0};
+    const char *line = read_file_at(-1, path, 4096, &info) < 0 ? NULL : strstr(buffer_string(&info), "\nPid:");
+    int64_t pid = line ? strtol(line + strlen("\nPid:"), NULL, 10) : 0;
+    return pid > 0 ? pid : -1;
+}
+
+static int join_session(struct sandbox *sandbox, const struct sandbox_spec *spec, struct ready *ready,
+                        struct error *err)
+{
+    struct workspace *workspace = sandbox->workspace;
+    struct session *session = workspace->session;
+    if (session->members.count == 1) {
+        session->handle = ready->session;
+        ready->session = (struct fd_list){0};
+    }
+    /* After a crash, the next daemon waits for this process before it reads the layer. */
+    workspace->session_pid = session->members.count == 1 ? pid_of(sandbox->pid_fd) : -1;
+    (void)workspace_save(workspace, STORE_LATER, NULL);
+    return session_serve_network(sandbox, spec->policy, spec->inherit_env, ready, err);
+}
+
+static int build(const struct caller *caller, struct sandbox *sandbox, const struct sandbox_spec *spec,
+                 struct error *err)
+{
+    struct workspace *workspace = sandbox->workspace;
+    bool staged = spec->kind != PLAN_ESCALATED;
+    cleanup_buffer struct buffer view = {0};
+    int r = 0;
+    if (staged) {
+        bool first = workspace->session->members.count == 1;
+        const char *home = home_choose(caller->user, spec->inherit_env, workspace->home);
+        r = begin(sandbox, spec->policy, home, first, &view, &sandbox->masks_hash, err);
+        if (r == 0 && !first)
+            r = refresh(workspace->session, err);
+    }
+    if (r == 0)
+        r = sandbox->control_fd = sandbox_launch(caller, workspace, spec, staged ? &view : NULL, err);
+    if (r < 0)
+        return r;
+
+    CLEANUP(ready_free) struct ready ready = {.terminal_fd = -1, .proxy_fd = -1, .dial_fd = -1};
+    r = await_ready(sandbox, &ready, err);
+    if (r == 0)
+        r = audit_from_evidence(sandbox, spec->policy, &ready.evidence, &sandbox->audit, err);
+    if (r < 0)
+        return r;
+    sandbox->terminal_fd = TAKE_FD(ready.terminal_fd);
+    STRV_EACH (warning, &ready.warnings)
+        json_append(sandbox->warnings, json_new_text(warning));
+    return staged ? join_session(sandbox, spec, &ready, err) : 0;
+}
+
+/* The configuration may have changed since the workspace was made. */
+static int check_still_allowed(const struct workspace *workspace, struct error *err)
+{
+    if (service.stopping)
+        return error_raise(err, ERROR_BUSY, "the daemon is stopping and starts no more runs");
+    if (!(service.config.allowed_backends & 1U << workspace->backend))
+        return error_raise(err, ERROR_POLICY_DENIED, "the administrator has switched off backend %s, which %s uses",
+                           backend_names[workspace->backend], workspace->id);
+    return service_check_source(workspace->source, err);
+}
+
+static struct sandbox *sandbox_new(struct workspace *workspace, const struct sandbox_spec *spec)
+{
+    struct sandbox *sandbox = xmalloc(sizeof(*sandbox));
+    *sandbox = (struct sandbox){
+        .workspace = workspace_ref(workspace),
+        .kind = spec->kind,
+        .control_fd = -1,
+        .pid_fd = -1,
+        .terminal_fd = -1,
+        .warnings = json_new_array(),
+        .denials = json_new_array(),
+    };
+    snprintf(sandbox->label, sizeof(sandbox->label), "%s", spec->id);
+    workspace->user->sandboxes++;
+    workspace->user->exposed_sandboxes += is_exposed(sandbox);
+    return sandbox;
+}
+
+int sandbox_open(const struct caller *caller, struct workspace *workspace, const struct sandbox_spec *given,
+                 struct sandbox **ret, struct error *err)
+{
+    bool staged = given->kind != PLAN_ESCALATED;
+    int r = check_still_allowed(workspace, err);
+    if (r == 0)
+        r = staged ? session_lock_for(workspace, given->policy, caller->details, err) : workspace_lock(workspace, err);
+    if (r < 0)
+        return r;
+
+    /* A copy, since another request may replace the workspace's while this one waits. */
+    cleanup_strv struct strv inherited = {0};
+    struct sandbox_spec spec = *given;
+    if (!spec.inherit_env || spec.inherit_env->count == 0) {
+        strv_extend(&inherited, &workspace->inherit_env);
+        spec.inherit_env = &inherited;
+    }
+
+    workspace_touch(workspace, caller);
+    struct sandbox *sandbox = sandbox_new(workspace, &spec);
+    if (staged)
+        session_add(sandbox, spec.policy);
+    r = build(caller, sandbox, &spec, err);
+    if (r < 0)
+        json_object_put(sandbox_close_locked(sandbox));
+    else
+        *ret = sandbox;
+    workspace_unlock(workspace);
+    return r;
+}
+
+static struct json_object *run_end(struct sandbox *sandbox, bool last)
+{
+    struct workspace *workspace = sandbox->workspace;
+    cleanup_json struct json_object *params = json_new_object();
+    json_set_string(params, "cursor", sandbox->cursor);
+    json_set_bool(params, "last", last);
+
+    int64_t started = monotonic_ms();
+    struct json_object *result = NULL;
+    struct error err;
+    int r = workspace_job(workspace, &(struct job_order){"run.end", params}, &result, &err);
+    if (r == WORKER_DIED)
+        r = workspace_job(workspace, &(struct job_order){"run.end", params}, &result, &err);
+
+    /* What cannot be read is never taken for nothing. */
+    workspace->pending = r < 0 || json_get_bool(result, "pending");
+    upkeep_schedule(workspace, last && monotonic_ms() - started > SLOW_SCAN_MS);
+    if (r < 0) {
+        error_prefix(&err, "the run's changes are kept in the workspace, but could not be listed");
+        json_append(sandbox->warnings, json_new_text(err.message));
+    }
+    return result;
+}
+
+static void hand_on(struct json_object *scan, const char *key, struct json_object **list)
+{
+    json_extend(*list, json_get(scan, key));
+    json_set(scan, key, *list);
+    *list = json_new_array();
+}
+
+static struct json_object *scan(struct sandbox *sandbox, bool last)
+{
+    struct json_object *result = sandbox->cursor ? run_end(sandbox, last) : NULL;
+    if (!result)
+        result = json_new_object();
+    if (!json_get(result, "summary"))
+        json_set(result, "summary", summary_new_empty());
+    hand_on(result, "warnings", &sandbox->warnings);
+    hand_on(result, "denials", &sandbox->denials);
+    return result;
+}
+
+int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, bool *ret_stale, struct error *err)
+{
+    struct workspace *workspace = sandbox->workspace;
+    int r = check_still_allowed(workspace, err);
+    if (r == 0)
+        r = workspace_lock(workspace, err);
+    if (r < 0)
+        return r;
+
+    cleanup_free char *masks_hash = NULL;
+    r = begin(sandbox, policy, NULL, false, NULL, &masks_hash, err);
+    *ret_stale = r == 0 && !string_equal(masks_hash, sandbox->masks_hash);
+    if (r == 0 && !*ret_stale)
+        r = refresh(workspace->session, err);
+    workspace_unlock(workspace);
+    return r;
+}
+
+struct json_object *sandbox_end_command(struct sandbox *sandbox)
+{
+    struct workspace *workspace = sandbox->workspace;
+    lock_acquire(&workspace->lock);
+    struct json_object *result = scan(sandbox, false);
+    (void)workspace_save(workspace, STORE_LATER, NULL);
+    lock_release(&workspace->lock);
+    return result;
+}
+
+static void await_process(struct sandbox *sandbox)
+{
+    int64_t deadline = monotonic_ms() + STOP_PATIENCE_MS;
+    while (sandbox->pid_fd >= 0 && !task_wait_readable(sandbox->pid_fd, deadline)) {
+        if (monotonic_ms() >= deadline) {
+            sandbox_kill(sandbox);
+            deadline = NEVER;
+        }
+    }
+}
+
+/* Returns once no process of the sandbox can write any more. */
+static void stop(struct sandbox *sandbox)
+{
+    /* Before it is ready, a sandbox has run nothing. */
+    if (!sandbox->audit || sandbox->has_outcome)
+        return;
+    (void)sandbox_send(sandbox, CONTROL_STOP, NULL, NULL, NULL);
+    for (int64_t deadline = monotonic_ms() + STOP_PATIENCE_MS; !sandbox->exited;) {
+        cleanup_message struct message ignored = {0};
+        sandbox_next_event(sandbox, deadline, &ignored);
+        if (monotonic_ms() >= deadline) {
+            sandbox_kill(sandbox);
+            deadline = NEVER;
+        }
+    }
+    if (!sandbox->has_outcome) {
+        fd_close(&sandbox->control_fd);
+        await_process(sandbox);
+    }
+}
+
+struct teardown {
+    struct sandbox *sandbox;
+    struct fd_list handle;
+    bool handle_is_last; /* closing it unmounts, which takes too long for the loop */
+};
+
+static void close_handle(void *handle)
+{
+    fd_list_close(handle);
+}
+
+static void tear_down(void *argument)
+{
+    cleanup_free struct teardown *teardown = argument;
+    cleanup_free struct sandbox *sandbox = teardown->sandbox;
+    cleanup_workspace struct workspace *workspace = sandbox->workspace;
+
+    if (teardown->handle_is_last && teardown->handle.count > 0)
+        task_offload(close_handle, &teardown->handle);
+    fd_list_close(&teardown->handle);
+    fd_close(&sandbox->control_fd);
+    await_process(sandbox);
+
+    workspace->user->sandboxes--;
+    if (is_exposed(sandbox)) {
+        workspace->user->exposed_sandboxes--;
+        workspace->user->exposed_until = monotonic_ms() + EXPOSURE_AFTERMATH_MS;
+    }
+    workspace->draining--;
+    condition_broadcast(&workspace->changed);
+
+    fd_close(&sandbox->pid_fd);
+    fd_close(&sandbox->terminal_fd);
+    json_object_put(sandbox->audit);
+    json_object_put(sandbox->warnings);
+    json_object_put(sandbox->denials);
+    free(sandbox->cursor);
+    free(sandbox->masks_hash);
+}
+
+struct json_object *sandbox_close_locked(struct sandbox *sandbox)
+{
+    struct workspace *workspace = sandbox->workspace;
+    struct session *session = sandbox->kind == PLAN_ESCALATED ? NULL : workspace->session;
+    stop(sandbox);
+    struct json_object *result = scan(sandbox, session && session->members.count == 1);
+
+    struct teardown *teardown = xmalloc(sizeof(*teardown));
+    *teardown = (struct teardown){sandbox, .handle_is_last = !sandbox->has_outcome || (session && session->was_shared)};
+    if (session) {
+        session_remove(sandbox, &teardown->handle);
+        (void)workspace_save(workspace, STORE_LATER, NULL);
+    }
+    workspace->draining++;
+    service_start_task(tear_down, teardown);
+    return result;
+}
+
+struct json_object *sandbox_close(struct sandbox *sandbox)
+{
+    cleanup_workspace struct workspace *workspace = workspace_ref(sandbox->workspace);
+    stop(sandbox);
+    lock_acquire(&workspace->lock);
+    struct json_object *result = sandbox_close_locked(sandbox);
+    lock_release(&workspace->lock);
+    return result;
+}

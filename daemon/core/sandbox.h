@@ -1,0 +1,77 @@
+/* One init and the processes beneath it, as the daemon sees them (backends/confine/control.h). A sandbox holds one
+ * command, one persistent shell or one file call. Only one task at a time may read its events. */
+#pragma once
+
+#include "backends/confine/control.h"
+#include "daemon/core/workspace.h"
+
+/* All borrowed. */
+struct sandbox_spec {
+    enum plan_kind kind;
+    const char *id; /* of the run or the shell */
+    const struct policy *policy;
+    const struct strv *argv;
+    const struct strv *inherit_env; /* NULL or empty: the workspace's */
+    const struct strv *env;         /* may be NULL */
+    const char *cwd;
+    int64_t tty_rows;
+    int64_t tty_cols;
+    int stdio[3];
+    bool has_no_input; /* nothing will ever arrive on stdio[0] */
+};
+
+struct sandbox {
+    struct link link; /* in the session; an escalated run has none */
+    struct workspace *workspace;
+    enum plan_kind kind;
+    char label[ID_BYTES]; /* how a `busy` error names it; its owner may change that */
+    int control_fd;
+    int pid_fd;
+    int terminal_fd; /* the master side, or -1; for the taking */
+
+    struct json_object *audit;
+    struct json_object *warnings; /* arrays that fill while it lives, until a scan hands them on */
+    struct json_object *denials;
+    char *cursor;     /* where the change set of its current command begins */
+    char *masks_hash; /* of the masks that it was built with */
+
+    bool exited;
+    bool has_outcome; /* without one, `failure` says why */
+    bool failed;      /* init reported that it could not start the command */
+    struct outcome outcome;
+    struct error failure;
+
+    /* Set by the owner of a sandbox that can be spared, and called with the workspace's lock held when the session
+     * must end. If no command is in progress, and no background job is alive or `force` is set, it calls
+     * sandbox_close_locked(). It may wait, but not for that lock. */
+    void (*try_release)(void *owner, bool force);
+    void *owner;
+};
+
+/* Builds a sandbox, measures it against the policy, and leaves it waiting for CONTROL_GO. Takes the workspace's lock
+ * meanwhile, but no place (admission.h). An interrupt of the task gives up. */
+int sandbox_open(const struct caller *caller, struct workspace *workspace, const struct sandbox_spec *spec,
+                 struct sandbox **ret, struct error *err);
+
+/* Never waits: ERROR_BUSY when init is not reading. */
+int sandbox_send(struct sandbox *sandbox, uint32_t type, const struct buffer *payload, const struct fd_list *fds,
+                 struct error *err);
+/* Waits once. Returns true with a message that is for the owner; the end of the sandbox sets `exited` instead. */
+bool sandbox_next_event(struct sandbox *sandbox, int64_t deadline, struct message *ret);
+/* The last resort, for an init that does not answer CONTROL_STOP. */
+void sandbox_kill(struct sandbox *sandbox);
+
+/* A scan is what the worker's run.end gave ({changes, summary, ...}), always with `summary`, and with the sandbox's
+ * own `warnings` and `denials` added. When the layer could not be read, a warning says so. */
+
+/* Around each command of a sandbox that holds many; both take the lock. The first shows the sandbox what the host has
+ * changed, and sets `ret_stale` if it has to be replaced because other paths are masked now. */
+int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, bool *ret_stale, struct error *err);
+struct json_object *sandbox_end_command(struct sandbox *sandbox);
+
+/* Ends whatever is alive, frees the sandbox and returns the final scan. Unmounting goes on in the background. */
+struct json_object *sandbox_close(struct sandbox *sandbox);
+struct json_object *sandbox_close_locked(struct sandbox *sandbox);
+
+/* The audit of a command that was refused before it had a sandbox. */
+struct json_object *audit_new_empty(const struct workspace *workspace, const struct policy *policy);

@@ -1,0 +1,13 @@
+/* What the files that make up a sandbox share. */
+#pragma once
+
+#include "daemon/core/sandbox.h"
+
+/* sandbox_plan.c: sends the plan to the launcher and returns the control socket. `view` is NULL for an escalated run.
+ */
+int sandbox_launch(const struct caller *caller, const struct workspace *workspace, const struct sandbox_spec *spec,
+                   const struct buffer *view, struct error *err);
+
+/* audit.c: the audit that the evidence supports, or ERROR_UNAVAILABLE when that is less than the policy requires. */
+int audit_from_evidence(const struct sandbox *sandbox, const struct policy *policy, const struct evidence *evidence,
+                        struct json_object **ret, struct error *err);

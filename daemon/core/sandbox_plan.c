@@ -1,0 +1,102 @@
+/* Turns a workspace, a policy and a command into the plan that init follows. */
+
+#include "daemon/core/job.h"
+#include "daemon/core/sandbox_parts.h"
+#include "daemon/core/session.h"
+#include "daemon/ipc/launcher.h"
+#include "daemon/policy/command.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+static int expand_home(const struct strv *paths, const char *home, struct strv *out, struct error *err)
+{
+    STRV_EACH (path, paths) {
+        if (path[0] == '~' && !home)
+            return error_raise(err, ERROR_INVALID_PATH, "the policy names %s, but you have no HOME", path);
+        strv_take(out, path[0] == '~' ? xasprintf("%s%s", home, path + 1) : xstrdup(path));
+    }
+    return 0;
+}
+
+static void build_environment(const struct workspace *workspace, const struct sandbox_spec *spec, struct strv *out)
+{
+    const struct strv *explicit = spec->env ? spec->env : &(struct strv){0};
+    if (spec->kind != PLAN_ESCALATED) {
+        environment_build(spec->policy, workspace->source, spec->inherit_env, explicit, out);
+    } else {
+        strv_extend(out, spec->inherit_env);
+        STRV_EACH (variable, explicit) {
+            cleanup_free char *name = xmemdup(variable, strcspn(variable, "="));
+            strv_setenv(out, name, strv_getenv(explicit, name));
+        }
+    }
+    if (!strv_getenv(out, "PATH"))
+        strv_setenv(out, "PATH", DEFAULT_PATH);
+}
+
+static char *absolute_cwd(const char *source, const char *cwd)
+{
+    return cwd && cwd[0] == '/' ? xstrdup(cwd) : cwd ? xasprintf("%s/%s", source, cwd) : xstrdup(source);
+}
+
+static int fill_plan(const struct caller *caller, const struct workspace *workspace, const struct sandbox_spec *spec,
+                     const struct buffer *view, struct plan *plan, struct error *err)
+{
+    const struct policy *policy = spec->policy;
+    *plan = (struct plan){
+        .kind = spec->kind,
+        .backend = view ? workspace->backend : BACKEND_HOST,
+        .mode = view ? workspace->mode : MODE_DIRECT,
+        .credentials = credentials_copy(caller->credentials),
+        .run_id = xstrdup(spec->id),
+        .cwd = view ? xstrdup_or_null(spec->cwd) : absolute_cwd(workspace->source, spec->cwd),
+        .home = xstrdup_or_null(home_choose(caller->user, spec->inherit_env, workspace->home)),
+        .tty_rows = spec->tty_rows,
+        .tty_cols = spec->tty_cols,
+        .store = workspace->memory && view ? NULL : user_store_path(caller->user, workspace_store_kind(workspace)),
+        .network = NETWORK_HOST,
+    };
+    if (spec->argv)
+        strv_extend(&plan->argv, spec->argv);
+    build_environment(workspace, spec, &plan->env);
+    if (!view)
+        return 0;
+
+    buffer_append(&plan->view, view->data, view->size);
+    strv_add(&plan->secret, service.state_dir);
+    if (service.socket_path)
+        strv_add(&plan->secret, service.socket_path);
+    plan->joins = workspace->session->members.count > 1;
+    plan->preset = policy->preset;
+    plan->home_mode = policy->home;
+    plan->network = policy->network;
+    plan->publishes = policy->publish_count > 0;
+    plan->limits = policy->limits;
+    plan->container_image = xstrdup_or_null(policy->container_image);
+
+    int r = expand_home(&policy->read, plan->home, &plan->read, err);
+    if (r == 0)
+        r = expand_home(&policy->write, plan->home, &plan->write, err);
+    return r < 0 ? r : expand_home(&policy->hide, plan->home, &plan->hide, err);
+}
+
+int sandbox_launch(const struct caller *caller, const struct workspace *workspace, const struct sandbox_spec *spec,
+                   const struct buffer *view, struct error *err)
+{
+    CLEANUP(plan_free) struct plan plan = {0};
+    int r = fill_plan(caller, workspace, spec, view, &plan, err);
+    if (r < 0)
+        return r;
+    cleanup_buffer struct buffer payload = {0};
+    plan_encode(&plan, &payload);
+
+    struct fd_list fds = {.fds = {spec->stdio[0], spec->stdio[1], spec->stdio[2]}, .count = 3};
+    const struct fd_list *handle = plan.joins   ? &workspace->session->handle
+                                   : plan.store ? NULL
+                                                : &workspace->memory->handle;
+    for (size_t i = 0; handle && i < handle->count; i++)
+        fd_list_add(&fds, handle->fds[i]);
+    return launcher_request(LAUNCH_RUN, &payload, &fds, err);
+}

@@ -1,0 +1,33 @@
+/* The live sandboxes of one workspace. The first mounts its layers and the others join, so that they share files,
+ * /tmp and loopback. Two sessions of a workspace never overlap: no layer is mounted twice, and none is rewritten while
+ * mounted. Members come and go only under the workspace's lock. */
+#pragma once
+
+#include "daemon/core/sandbox.h"
+
+struct session {
+    struct list members;
+    struct fd_list handle; /* for the launcher, to join or refresh it */
+    char policy_hash[POLICY_HASH_CHARS + 1];
+    struct list relays; /* its proxy and forwarded ports */
+    bool was_shared;
+};
+
+/* Takes the lock at a moment when nothing is live or mounted. Idle shells are ended for that; anything else that is
+ * alive makes it ERROR_BUSY, with the ids in `details`, which may be NULL. */
+int session_lock_quiet(struct workspace *workspace, struct json_object *details, struct error *err);
+/* Takes the lock at a moment when a sandbox under this policy can join, or begin, the session. */
+int session_lock_for(struct workspace *workspace, const struct policy *policy, struct json_object *details,
+                     struct error *err);
+/* With the lock held and no session: waits until the last one has been torn down. */
+void session_await_drained(struct workspace *workspace);
+/* Ends every shell of the workspace that has no command in progress, whatever else is alive in it. */
+void session_end_shells(struct workspace *workspace);
+
+/* For sandbox.c, with the lock held. */
+void session_add(struct sandbox *sandbox, const struct policy *policy);
+/* Serves the proxy and the ports that `ready` asks for, until the session ends. Waits until they are bound. */
+int session_serve_network(struct sandbox *sandbox, const struct policy *policy, const struct strv *inherit_env,
+                          struct ready *ready, struct error *err);
+/* When that was the last member, `ret_handle` gets what still holds the session's mounts. */
+void session_remove(struct sandbox *sandbox, struct fd_list *ret_handle);

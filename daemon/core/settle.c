@@ -1,0 +1,155 @@
+#include "daemon/core/settle.h"
+
+#include "daemon/core/job.h"
+#include "daemon/core/lifecycle.h"
+#include "daemon/core/session.h"
+#include "daemon/core/upkeep.h"
+#include "protocol/base/io.h"
+#include "protocol/base/log.h"
+
+#define RECOVERY_ATTEMPTS 5
+
+struct json_object *summary_new_empty(void)
+{
+    static const char *const counts[] = {"added", "modified", "deleted", "renamed", "total"};
+    struct json_object *summary = json_new_object();
+    for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
+        json_set_int(summary, counts[i], 0);
+    return summary;
+}
+
+/* Only the worker's word that nothing is left makes a workspace empty, and so liable to expire. */
+static void note_result(struct workspace *workspace, struct json_object *result)
+{
+    workspace->pending = !json_get(result, "pending") || json_get_bool(result, "pending");
+    upkeep_schedule(workspace, false);
+}
+
+int workspace_rewrite(const struct caller *caller, struct workspace *workspace, const char *method,
+                      struct json_object *params, struct json_object **ret, struct error *err)
+{
+    int r = session_lock_quiet(workspace, caller->details, err);
+    if (r < 0)
+        return r;
+    r = workspace_job(workspace, &(struct job_order){method, params, job_hooks_for(caller, false)}, ret, err);
+    if (r == 0) {
+        note_result(workspace, *ret);
+        (void)workspace_save(workspace, STORE_COMMITTED, NULL);
+    }
+    workspace_unlock(workspace);
+    return r;
+}
+
+int workspace_recover_apply(struct workspace *workspace, struct error *err)
+{
+    int r = WORKER_DIED;
+    for (int attempt = 0; attempt < RECOVERY_ATTEMPTS && r == WORKER_DIED; attempt++)
+        r = workspace_job(workspace, &(struct job_order){"store.recover"}, NULL, err);
+    if (r < 0)
+        return r;
+    /* It may have been completed, in which case it can be undone. */
+    workspace->applied_at = realtime_ms();
+    workspace->applying = false;
+    return workspace_save(workspace, STORE_COMMITTED, err);
+}
+
+/* The intent is durable before the worker touches the source, so that any later daemon knows to recover. */
+static int change_source(const struct caller *caller, struct workspace *workspace, const char *method,
+                         struct json_object *params, struct json_object **ret, struct error *err)
+{
+    int r = workspace->applying ? workspace_recover_apply(workspace, err) : 0;
+    if (r < 0)
+        return r;
+
+    workspace->applying = true;
+    r = workspace_save(workspace, STORE_DURABLE, err);
+    if (r == 0)
+        r = workspace_job(workspace, &(struct job_order){method, params, job_hooks_for(caller, false)}, ret, err);
+    if (r != WORKER_DIED) {
+        workspace->applying = false;
+        return r;
+    }
+
+    struct error recovery;
+    if (workspace_recover_apply(workspace, &recovery) < 0) {
+        log_error("cannot recover %s after its worker died: %s", workspace->id, recovery.message);
+        error_hint(err, "recovery failed too (%.300s); it is tried again by the next apply or undo", recovery.message);
+    } else {
+        error_hint(err, "the source is wholly old or wholly new: 'sbxctl status' shows what is still pending");
+    }
+    return r;
+}
+
+int workspace_apply(const struct caller *caller, struct workspace *workspace, struct json_object *params,
+                    struct json_object **ret, struct error *err)
+{
+    bool dry_run = json_get_bool(params, "dry_run");
+    int r = service_check_source(workspace->source, err);
+    if (r == 0)
+        r = dry_run ? workspace_lock(workspace, err) : session_lock_quiet(workspace, caller->details, err);
+    if (r < 0)
+        return r;
+
+    if (dry_run) {
+        struct job_order order = {"workspace.apply", params, job_hooks_for(caller, true)};
+        r = workspace_job(workspace, &order, ret, err);
+    } else {
+        r = change_source(caller, workspace, "workspace.apply", params, ret, err);
+        if (r == 0)
+            note_result(workspace, *ret);
+        if (r == 0 && json_get_int(json_get(*ret, "summary"), "total", 0) > 0)
+            workspace->applied_at = realtime_ms();
+        (void)workspace_save(workspace, STORE_COMMITTED, NULL);
+    }
+    workspace_unlock(workspace);
+    return r;
+}
+
+int workspace_undo(const struct caller *caller, struct workspace *workspace, struct json_object *params,
+                   struct json_object **ret, struct error *err)
+{
+    int r = service_check_source(workspace->source, err);
+    if (r < 0)
+        return r;
+    if (workspace->state == WORKSPACE_READY)
+        r = session_lock_quiet(workspace, caller->details, err);
+    else
+        lock_acquire(&workspace->lock);
+    if (r < 0)
+        return r;
+
+    r = change_source(caller, workspace, "workspace.undo", params, ret, err);
+    /* Whatever was applied to this source before it is now the latest, though the workspace can still be named. */
+    if (r == 0)
+        workspace->applied_at = MIN(workspace->applied_at, workspace->created_at);
+    (void)workspace_save(workspace, STORE_COMMITTED, NULL);
+    workspace_unlock(workspace);
+    return r;
+}
+
+int workspace_discard(const struct caller *caller, struct workspace *workspace, struct json_object **ret,
+                      struct error *err)
+{
+    int r = 0;
+    if (workspace->state == WORKSPACE_LOST)
+        lock_acquire(&workspace->lock);
+    else
+        r = session_lock_quiet(workspace, caller->details, err);
+    if (r < 0)
+        return r;
+
+    /* The count is a courtesy: a workspace whose source has vanished must still go. */
+    cleanup_json struct json_object *status = NULL;
+    if (workspace->state == WORKSPACE_READY)
+        (void)workspace_job(workspace, &(struct job_order){"stage.status"}, &status, err);
+    r = workspace_remove(workspace, err);
+    workspace_unlock(workspace);
+    if (r < 0)
+        return r;
+
+    struct json_object *summary = json_get(status, "summary");
+    *ret = json_new_object();
+    json_set(*ret, "summary", summary ? json_object_get(summary) : summary_new_empty());
+    json_set_bool(*ret, "pending", false);
+    return 0;
+}
