@@ -1,0 +1,38 @@
+/* The params that say which workspace to find or make, shared by execute and workspace.create. */
+#pragma once
+
+#include "daemon/core/lifecycle.h"
+#include "protocol/fields.h"
+
+struct wish_params {
+    char *source;
+    const char *name;
+    int mode;
+    int backend;
+    struct json_object *policy;
+    const char *branch;
+};
+
+#define WISH_FIELDS(params) \
+    FIELD_PATH("source", &(params)->source), FIELD_STRING("name", &(params)->name), \
+        FIELD_CHOICE("mode", &(params)->mode, stage_mode_names), \
+        FIELD_CHOICE("backend", &(params)->backend, backend_names), FIELD_ANY("policy", &(params)->policy), \
+        FIELD_STRING("branch", &(params)->branch)
+
+static inline struct workspace_wish wish_from_params(const struct wish_params *params, const struct strv *inherit_env)
+{
+    return (struct workspace_wish){
+        .source = params->source,
+        .name = params->name,
+        .mode = (enum stage_mode)params->mode,
+        .backend = (enum backend_id)params->backend,
+        .policy = params->policy,
+        .inherit_env = inherit_env,
+        .branch = params->branch,
+    };
+}
+
+static inline void wish_params_free(struct wish_params *params)
+{
+    free(params->source);
+}
