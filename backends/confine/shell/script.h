@@ -41,7 +41,10 @@ struct script_command {
 
 void script_command(enum dialect dialect, const char *directory, const struct script_command *command,
                     struct buffer *out);
-/* For bash, which reads a FIFO one byte at a time: runs what script_command() gave from the file NAME_COMMAND. */
+/* The rest is for bash. An open "$( leaves the parser of 5.2 in a state that corrupts memory at the next quote; a
+ * plain syntax error clears it. */
+void script_reset_parser(int last_status, struct buffer *out);
+/* Bash reads a FIFO one byte at a time, so this runs what script_command() gave from the file NAME_COMMAND. */
 void script_run_stored(const char *directory, struct buffer *out);
 /* Asks again for a report that did not come. */
-void script_report_again(enum dialect dialect, const char *directory, struct buffer *out);
+void script_report_again(const char *directory, struct buffer *out);

@@ -110,6 +110,8 @@ static void send_command(const struct script_command *command)
 {
     cleanup_buffer struct buffer text = {0};
     script_command(shell.dialect, shell.channel.directory, command, &text);
+    if (shell.dialect == DIALECT_BASH)
+        script_reset_parser(command->last_status, &shell.channel.script);
     if (shell.dialect == DIALECT_BASH && channel_store_command(&shell.channel, &text) == 0)
         script_run_stored(shell.channel.directory, &shell.channel.script);
     else
@@ -230,7 +232,7 @@ static void recover_report(struct sandbox *sandbox)
         return;
     }
     shell.turn.asked_again = true;
-    script_report_again(shell.dialect, shell.channel.directory, &shell.channel.script);
+    script_report_again(shell.channel.directory, &shell.channel.script);
     channel_flush(&shell.channel);
 }
 
