@@ -1,0 +1,28 @@
+/* All of one session's traffic with the outside: the proxy's connections and those to published ports, each on a
+ * thread of its own. Runs as the caller. */
+#pragma once
+
+#include "backends/net/proxy.h"
+#include "backends/policy/policy.h"
+#include "protocol/base/error.h"
+
+#define LIMIT_GATEWAY_CONNECTIONS 256 /* at once; more wait to be accepted */
+
+struct gateway_options {
+    const struct policy *policy;
+    const struct strv *upstream; /* the caller's proxy variables, as NAME=VALUE */
+    int proxy_fd;                /* listens in the sandbox; or -1 */
+    int dial_fd;                 /* see forward.h; or -1 */
+    /* Called by one thread at a time, and never after gateway_close(). */
+    void (*report)(void *context, const struct net_denial *denial);
+    void *context;
+};
+
+struct gateway;
+
+/* Binds the published ports. Keeps copies of all that it needs. */
+int gateway_open(const struct gateway_options *options, struct gateway **ret, struct error *err);
+/* Accepts connections until the peer of the socket `until_fd` shuts down. */
+int gateway_serve(struct gateway *gateway, int until_fd, struct error *err);
+/* Frees the ports at once. Connections end in the background, as a name lookup cannot be interrupted. */
+void gateway_close(struct gateway *gateway);

@@ -1,0 +1,48 @@
+/* net.serve: carries a session's proxy traffic and published ports until the daemon cancels the job. */
+
+#include "backends/net/gateway.h"
+#include "daemon/worker/policy/methods.h"
+
+static void send_denial(void *context, const struct net_denial *denial)
+{
+    cleanup_json struct json_object *event = json_new_object();
+    struct json_object *object = json_set_object(event, "denial");
+    json_set_string(object, "kind", "host");
+    json_set_string(object, "target", denial->target);
+    json_set_string(object, "reason", denial->reason);
+    json_set_string(object, "allow", denial->allow);
+    job_send_event(context, event);
+}
+
+int job_net_serve(struct job *job, struct error *err)
+{
+    bool has_proxy = false;
+    bool has_dial = false;
+    cleanup_strv struct strv upstream = {0};
+    int r = FIELDS_DECODE(job->params, "params", err, FIELD_BOOL("proxy", &has_proxy), FIELD_BOOL("dial", &has_dial),
+                          FIELD_ENV("upstream", &upstream));
+    if (r < 0)
+        return r;
+    if (job->extra_fds.count != (size_t)has_proxy + has_dial)
+        return error_raise(err, ERROR_INTERNAL, "net.serve came with %zu descriptors", job->extra_fds.count);
+
+    const struct gateway_options options = {
+        .policy = &job->policy,
+        .upstream = &upstream,
+        .proxy_fd = has_proxy ? job->extra_fds.fds[0] : -1,
+        .dial_fd = has_dial ? job->extra_fds.fds[has_proxy] : -1,
+        .report = send_denial,
+        .context = job,
+    };
+    struct gateway *gateway = NULL;
+    r = gateway_open(&options, &gateway, err);
+    if (r < 0)
+        return r;
+
+    cleanup_json struct json_object *event = json_new_object();
+    json_set_bool(event, "ready", true);
+    job_send_event(job, event);
+    r = gateway_serve(gateway, job->socket_fd, err);
+    gateway_close(gateway);
+    return r;
+}
