@@ -25,7 +25,7 @@ static const struct config defaults = {
     .shell_idle_ms = 60 * MINUTE_MS,
     .stop_drain_ms = 5 * SECOND_MS,
     .total_runs = 1024,
-    .disk_reserve_bytes = 256 * MIB_BYTES,
+    .disk_reserve_bytes = -1,
     .quota = {.connections = 512,
               .runs = 256,
               .queued_runs = 1024,
@@ -42,6 +42,7 @@ static const struct config defaults = {
 enum value_kind {
     VALUE_COUNT,
     VALUE_SIZE,
+    VALUE_SIZE_OR_AUTO, /* "auto" reads as -1 */
     VALUE_DURATION,
     VALUE_MILLISECONDS, /* a duration in which a bare number counts milliseconds */
     VALUE_FLAG,
@@ -72,7 +73,7 @@ static const struct setting settings[] = {
     {"daemon", "shell_idle", VALUE_DURATION, AT(shell_idle_ms), 1},
     {"daemon", "stop_drain", VALUE_DURATION, AT(stop_drain_ms)},
     {"daemon", "total_runs", VALUE_COUNT, AT(total_runs), 1},
-    {"daemon", "disk_reserve", VALUE_SIZE, AT(disk_reserve_bytes)},
+    {"daemon", "disk_reserve", VALUE_SIZE_OR_AUTO, AT(disk_reserve_bytes), -1},
 
     {"quota", "connections", VALUE_COUNT, AT(quota.connections), 1},
     {"quota", "runs", VALUE_COUNT, AT(quota.runs), 1},
@@ -140,6 +141,12 @@ static int count_parse(const char *text, int64_t *ret)
     return *ret > LARGEST_COUNT ? -ERANGE : 0;
 }
 
+static int size_or_auto_parse(const char *text, int64_t *ret)
+{
+    *ret = -1;
+    return string_equal(text, "auto") ? 0 : size_parse_bytes(text, ret);
+}
+
 static int milliseconds_parse(const char *text, int64_t *ret)
 {
     int r = count_parse(text, ret);
@@ -155,6 +162,7 @@ static int read_number(const struct setting *setting, const char *value, int64_t
     } forms[] = {
         [VALUE_COUNT] = {count_parse, "a whole number", ""},
         [VALUE_SIZE] = {size_parse_bytes, "a size such as 512M or 10G", " bytes"},
+        [VALUE_SIZE_OR_AUTO] = {size_or_auto_parse, "'auto' or a size such as 512M", " bytes"},
         [VALUE_DURATION] = {duration_parse_ms, "a duration such as 30s, 10m or 7d", " ms"},
         [VALUE_MILLISECONDS] = {milliseconds_parse, "a duration such as 500ms or 10m", " ms"},
     };

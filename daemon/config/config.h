@@ -22,8 +22,8 @@ struct config {
         int64_t workspaces;
         int64_t disk_bytes; /* 0: no quota */
     } quota;
-    int64_t total_runs; /* live at once, all users together */
-    int64_t disk_reserve_bytes;
+    int64_t total_runs;         /* live at once, all users together */
+    int64_t disk_reserve_bytes; /* -1: chosen by the size of the disk */
 
     struct {
         int64_t runs_ms;

@@ -49,6 +49,7 @@ line for each run.
 
 *SIGTERM*, *SIGINT*
 	Refuse new runs, let live ones go on for *stop_drain*, end them, and exit.
+	A second signal ends them at once.
 
 After *SIGKILL* or a crash every run ends and reads *lost*. Pending changes are
 kept, and the next start finishes or rolls back an interrupted apply.
@@ -105,8 +106,8 @@ Commands inherit the service's hardening, so these settings must stay off:
 
 # EXIT STATUS
 
-0 after a stop or an idle exit, 75 when another daemon holds the state
-directory, and another non-zero status when it cannot start.
+0 after a stop or an idle exit, 1 when it cannot start, 2 for a mistake in the
+options, and 75 when another daemon holds the state directory.
 
 # SEE ALSO
 

@@ -59,9 +59,9 @@ _list_
 *total_runs* = _number_
 	Live runs of all users together. Default: 1024.
 
-*disk_reserve* = _size_
+*disk_reserve* = _size_ | *auto*
 	Free space that runs may not use on the state directory's file system.
-	Default: 256M.
+	Default: *auto*, a twentieth of the file system but at most 256M.
 
 # SECTION [quota]
 
