@@ -9,10 +9,9 @@
 #include "backends/confine/bwrap/session.h"
 #include "backends/confine/choice/programs.h"
 #include "backends/confine/host/hidden_paths.h"
-#include "backends/confine/init/loopback.h"
 #include "backends/confine/inner/inner.h"
 #include "backends/confine/inner/outer.h"
-#include "backends/confine/layout.h"
+#include "backends/policy/visibility.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/test_hook.h"
@@ -21,7 +20,7 @@
 #define TRIAL_TIMEOUT_MS 20000
 
 static const char *const kernel_paths[] = {"/sys/devices/system", "/sys/kernel/mm", NULL};
-static const char *const private_paths[] = {"/run", "/var/tmp", NULL};
+
 
 /* Only the home is in question: a workspace in mode overlay exists because the probe found overlays. */
 static bool has_overlays(const char *program, const struct sandbox *sandbox)
@@ -49,14 +48,16 @@ static void add_system_paths(struct mounts *mounts, const char *const *paths, co
     }
 }
 
-static int list_mounts(struct mounts *mounts, const struct sandbox *sandbox, const char *program, struct error *err)
+static int list_mounts(struct mounts *mounts, struct sandbox *sandbox, const char *program, struct error *err)
 {
     const struct plan *plan = &sandbox->plan;
     int r = mounts_open(mounts, sandbox, err);
     if (r < 0)
         return r;
-    add_system_paths(mounts, layout_system_paths, &plan->hide);
+    add_system_paths(mounts, system_directories, &plan->hide);
     add_system_paths(mounts, kernel_paths, &plan->hide);
+    mounts_add(mounts, MOUNT_TMPFS, "/run", NULL);
+    mounts_add(mounts, MOUNT_TMPFS, "/var/tmp", NULL);
     cleanup_free char *resolver = plan->network == NETWORK_HOST ? realpath("/etc/resolv.conf", NULL) : NULL;
     if (resolver && !path_is_within(resolver, "/etc"))
         mounts_add(mounts, MOUNT_READ, resolver, resolver);
@@ -78,6 +79,9 @@ static void add_mount(struct strv *argv, const struct mount *mount)
     case MOUNT_PRIVATE:
         ADD_ARGUMENTS(argv, "--bind", mount->source);
         break;
+    case MOUNT_TMPFS:
+        ADD_ARGUMENTS(argv, "--tmpfs");
+        break;
     case MOUNT_SYMLINK:
         ADD_ARGUMENTS(argv, "--symlink", mount->source);
         break;
@@ -91,70 +95,66 @@ static void add_mount(struct strv *argv, const struct mount *mount)
     strv_add(argv, mount->target);
 }
 
-/* A policy that shows the whole of / comes first, so that it does not cover the sandbox's own /proc, /dev and /run. */
 static void add_filesystem(struct strv *argv, const struct mounts *mounts, struct strv *writable)
 {
-    size_t next = 0;
-    while (next < mounts->count && string_equal(mounts->items[next].target, "/"))
-        add_mount(argv, &mounts->items[next++]);
-    bool own_root = next == 0;
-
     ADD_ARGUMENTS(argv, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm");
-    for (const char *const *path = private_paths; *path; path++) {
-        ADD_ARGUMENTS(argv, "--tmpfs", *path);
-        strv_add(writable, *path);
+    for (size_t i = 0; i < mounts->count; i++) {
+        add_mount(argv, &mounts->items[i]);
+        if (mounts->items[i].kind == MOUNT_TMPFS)
+            strv_add(writable, mounts->items[i].target);
     }
-    while (next < mounts->count)
-        add_mount(argv, &mounts->items[next++]);
-    if (own_root)
-        ADD_ARGUMENTS(argv, "--remount-ro", "/");
+    ADD_ARGUMENTS(argv, "--remount-ro", "/");
 }
 
-/* Takes `self_fd`. Returns only on a failure. */
-static int start(struct sandbox *sandbox, int self_fd, struct error *err)
+static int describe_sandbox(struct sandbox *sandbox, struct tool *tool, struct mounts *mounts, struct error *err)
 {
-    static struct tool tool = {
-        .name = "bubblewrap", .hint = "'sbxctl doctor' shows what this host supports", .listener_fd = -1};
-    static struct mounts mounts;
-    fd_list_add(&tool.inherited, self_fd);
     cleanup_free char *program = program_find("bwrap");
     if (!program)
         return error_raise(err, ERROR_UNAVAILABLE, "bubblewrap is no longer installed");
-    int r = list_mounts(&mounts, sandbox, program, err);
+    int r = list_mounts(mounts, sandbox, program, err);
     if (r < 0)
         return r;
+
+    ADD_ARGUMENTS(&tool->argv, program, "--die-with-parent", "--as-pid-1", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--chdir", "/", "--cap-drop", "ALL");
+    /* For bwrap_shield_kernel(), after which the inner init drops them. */
+    if (geteuid() == 0)
+        ADD_ARGUMENTS(&tool->argv, "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP");
+    if (sandbox->plan.network != NETWORK_HOST)
+        strv_add(&tool->argv, "--unshare-net");
+    add_filesystem(&tool->argv, mounts, &sandbox->writable);
+    strv_add(&tool->argv, "--");
+    return 0;
+}
+
+/* Returns only on a failure. */
+static int prepare(struct sandbox *sandbox, struct error *err)
+{
+    static struct tool tool = {
+        .name = "bubblewrap",
+        .hint = "'sbxctl doctor' shows what this host supports",
+        .listener_fd = -1,
+        .refresh = bwrap_session_refresh,
+    };
+    static struct mounts mounts;
+    int self_fd = outer_open_self(err);
+    int r = self_fd < 0 ? self_fd : privilege_become(&sandbox->plan.credentials, err);
+    if (r >= 0)
+        r = sandbox->plan.joins ? bwrap_session_join(sandbox, &tool, err) : describe_sandbox(sandbox, &tool, &mounts, err);
+    if (r < 0)
+        return r;
+
     int channel[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) < 0)
         return error_set(err, -errno, "cannot make a socket pair");
     tool.channel_fd = channel[0];
     fd_list_add(&tool.inherited, channel[1]);
-
-    ADD_ARGUMENTS(&tool.argv, program, "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL", "--unshare-pid",
-                  "--unshare-ipc", "--unshare-uts", "--chdir", "/");
-    if (sandbox->plan.network != NETWORK_HOST)
-        strv_add(&tool.argv, "--unshare-net");
-    add_filesystem(&tool.argv, &mounts, &sandbox->writable);
     /* By descriptor, as the executable may lie where the sandbox cannot see. */
-    cleanup_free char *self = xasprintf("/proc/self/fd/%d", self_fd);
-    cleanup_free char *number = xasprintf("%d", channel[1]);
-    ADD_ARGUMENTS(&tool.argv, "--", self, INNER_OPTION, number);
+    fd_list_add(&tool.inherited, self_fd);
+    strv_take(&tool.argv, xasprintf("/proc/self/fd/%d", self_fd));
+    strv_add(&tool.argv, INNER_OPTION);
+    strv_take(&tool.argv, xasprintf("%d", channel[1]));
     outer_add_test_environment(&tool.env);
     return outer_run(sandbox, &tool, &mounts, err);
 }
 
-static int prepare(struct sandbox *sandbox, struct error *err)
-{
-    cleanup_fd int self_fd = outer_open_self(err);
-    int r = self_fd < 0 ? self_fd : privilege_become(&sandbox->plan.credentials, err);
-    if (r < 0)
-        return r;
-    if (!sandbox->plan.joins)
-        return start(sandbox, TAKE_FD(self_fd), err);
-
-    evidence_append(&sandbox->ready.evidence, DIMENSION_FILESYSTEM, "also", "bubblewrap");
-    r = bwrap_session_join(sandbox, err);
-    return r < 0 ? r : loopback_open_doors(sandbox, err);
-}
-
-/* The hooks after `prepare` serve a run that joins; the first run has an inner init. */
-const struct backend backend_bwrap = {.prepare = prepare, .confine = inner_confine, .confined = inner_confined};
+const struct backend backend_bwrap = {.prepare = prepare};

@@ -1,1 +1,1 @@
-bwrap_sources = files()
+bwrap_sources = files('bwrap.c', 'home.c', 'session.c')

@@ -10,9 +10,10 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <limits.h>
 
-#include "backends/sys/privilege.h"
 #include "protocol/base/io.h"
+#include "protocol/base/text.h"
 
 #define LIMIT_WRITABLE_LIST_BYTES (16L * 1024 * 1024)
 
@@ -22,7 +23,7 @@ enum session_fd {
     SESSION_NETWORK,
     SESSION_UTS,
     SESSION_WRITABLE, /* a record of sandbox->writable */
-    SESSION_FD_COUNT,
+    SESSION_DIAL, /* only with published ports */
 };
 
 static const char *const namespace_files[SESSION_WRITABLE] = {"/proc/self/ns/user", "/proc/self/ns/mnt",
@@ -43,6 +44,8 @@ int bwrap_session_offer(struct sandbox *sandbox, struct error *err)
     if (r < 0)
         return error_set(err, r, "cannot describe the session");
     fd_list_add(&sandbox->ready.session, TAKE_FD(memory));
+    if (sandbox->dial_fd >= 0)
+        fd_list_add(&sandbox->ready.session, fcntl(sandbox->dial_fd, F_DUPFD_CLOEXEC, 0));
     return 0;
 }
 
@@ -72,72 +75,95 @@ static int enter(int fd, const char *own_file)
 }
 
 /* bubblewrap may nest two user namespaces. The outer one owns the others; the command lives in the inner one. */
-static int enter_namespaces(const int *session, bool *ret_nested)
+static int enter_as_owner(const int *session)
 {
     cleanup_fd int owner = ioctl(session[SESSION_MOUNT], NS_GET_USERNS);
-    if (owner < 0)
-        return -errno;
-    *ret_nested = !is_same_file(owner, session[SESSION_USER]);
-    int r = enter(owner, namespace_files[SESSION_USER]);
+    int r = owner < 0 ? -errno : enter(owner, namespace_files[SESSION_USER]);
     for (int kind = SESSION_UTS; r >= 0 && kind >= SESSION_MOUNT; kind--)
         r = enter(session[kind], namespace_files[kind]);
-    return r < 0 || unshare(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC) == 0 ? r : -errno;
+    return r;
 }
 
-/* A caller who is root owns these files even without capabilities. */
-static int mount_proc(void)
+static int make_read_only(const char *path, unsigned long flags)
 {
-    static const char *const owned_by_root[] = {"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"};
-    const unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC;
-    if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 || mount("proc", "/proc", "proc", flags, NULL) < 0)
-        return -errno;
-    for (size_t i = 0; i < ARRAY_SIZE(owned_by_root); i++) {
-        const char *path = owned_by_root[i];
-        if (access(path, F_OK) == 0 && (mount(path, path, NULL, MS_BIND, NULL) < 0 ||
-                                        mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | flags, NULL) < 0))
-            return -errno;
+    if (access(path, F_OK) < 0)
+        return 0;
+    return mount(path, path, NULL, MS_BIND, NULL) < 0 || mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | flags, NULL) < 0 ? -errno : 0;
+}
+
+/* Root owns the kernel's settings and the host's device nodes, and needs no capability to change them. */
+int bwrap_shield_kernel(struct error *err)
+{
+    static const char *const paths[] = {
+        "/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs", "/proc/acpi", "/proc/scsi",
+        "/proc/asound", "/proc/driver", "/proc/dynamic_debug", "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
+    };
+    for (size_t i = 0; geteuid() == 0 && i < ARRAY_SIZE(paths); i++) {
+        int r = make_read_only(paths[i], MS_NOSUID | (path_is_within(paths[i], "/proc") ? MS_NODEV | MS_NOEXEC : 0));
+        if (r < 0)
+            return error_set(err, r, "cannot make %s read-only", paths[i]);
     }
     return 0;
 }
 
-static _Noreturn void wait_outside(struct sandbox *sandbox, pid_t init)
+/* Returns in a child, which is pid 1 of the new namespace. */
+static int enter_session(const struct tool *tool)
 {
-    for (size_t i = 0; i < SANDBOX_STREAMS; i++)
-        fd_close(&sandbox->streams[i]);
-    fd_close(&sandbox->control_fd);
-    fd_list_close(&sandbox->handles);
-    TEMP_FAILURE_RETRY(waitpid(init, NULL, 0));
-    _exit(EXIT_SUCCESS);
+    const int *session = tool->session.fds;
+    int r = enter_as_owner(session);
+    if (r < 0)
+        return r;
+    pid_t init = unshare(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC) < 0 ? -1 : fork();
+    if (init < 0)
+        return -errno;
+    if (init > 0) {
+        close_range(0, UINT_MAX, 0);
+        TEMP_FAILURE_RETRY(waitpid(init, NULL, 0));
+        _exit(EXIT_SUCCESS);
+    }
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
+        mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+        return -errno;
+    return enter(session[SESSION_USER], namespace_files[SESSION_USER]);
 }
 
-int bwrap_session_join(struct sandbox *sandbox, struct error *err)
+int bwrap_session_join(struct sandbox *sandbox, struct tool *tool, struct error *err)
 {
-    const int *session = sandbox->handles.fds;
-    if (sandbox->handles.count != SESSION_FD_COUNT)
+    tool->session = sandbox->handles;
+    sandbox->handles = (struct fd_list){0};
+    if (tool->session.count <= SESSION_DIAL)
         return error_raise(err, ERROR_INTERNAL, "the workspace's live sandbox was not made by bubblewrap");
-    read_writable(session[SESSION_WRITABLE], &sandbox->writable);
-    bool nested = false;
-    int r = enter_namespaces(session, &nested);
-    if (r < 0) {
-        error_format_errno(err, r, "cannot join the sandbox that bubblewrap made for the workspace's live run");
-        error_hint(err, "wait for that run to end, or use another workspace");
-        return r;
-    }
+    /* The outer init has added one descriptor at the end. */
+    if (tool->session.count > SESSION_DIAL + 1)
+        sandbox->dial_fd = TAKE_FD(tool->session.fds[SESSION_DIAL]);
+    read_writable(tool->session.fds[SESSION_WRITABLE], &sandbox->writable);
+    tool->enter = enter_session;
+    tool->name = "joining bubblewrap's namespaces";
+    tool->hint = "wait for the workspace's live run to end, or use another workspace";
+    bwrap_session_refresh(tool, sandbox);
+    return 0;
+}
 
-    signal(SIGCHLD, SIG_DFL);
-    pid_t init = fork();
-    if (init < 0)
-        return error_set(err, -errno, "cannot start the sandbox's init");
-    if (init > 0)
-        wait_outside(sandbox, init);
-    r = mount_proc();
-    if (r >= 0 && nested && setns(session[SESSION_USER], CLONE_NEWUSER) < 0)
-        r = -errno;
-    if (r < 0)
-        return error_set(err, r, "cannot give the run a /proc of its own");
-    r = privilege_drop_bounding_set(err);
-    if (r >= 0)
-        r = privilege_drop_capabilities(err);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    return r;
+/* Reconfiguring a file system drops its cached names. */
+static void reconfigure(const char *path)
+{
+    cleanup_fd int context = fspick(AT_FDCWD, path, FSPICK_CLOEXEC | FSPICK_SYMLINK_NOFOLLOW);
+    if (context >= 0)
+        fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
+}
+
+void bwrap_session_refresh(const struct tool *tool, const struct sandbox *sandbox)
+{
+    const struct view *view = &sandbox->view;
+    if (view->trees[0].kind != VIEW_OVERLAY || tool->session.count <= SESSION_WRITABLE)
+        return;
+    pid_t child = fork();
+    if (child == 0) {
+        bool entered = enter_as_owner(tool->session.fds) >= 0;
+        for (size_t i = 0; entered && i < view->tree_count; i++)
+            reconfigure(view->trees[i].path);
+        _exit(EXIT_SUCCESS);
+    }
+    if (child > 0)
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
 }

@@ -2,10 +2,14 @@
  * mounted twice. They enter its namespaces as the caller, and make pid, IPC and mount namespaces of their own there. */
 #pragma once
 
-#include "backends/confine/init/sandbox.h"
+#include "backends/confine/inner/outer.h"
 
-/* In the inner init: fills ready.session. */
+/* In the inner init, with whatever capabilities bubblewrap has left it. */
+int bwrap_shield_kernel(struct error *err);
+/* In the first inner init: fills ready.session. */
 int bwrap_session_offer(struct sandbox *sandbox, struct error *err);
-/* In an init that is the caller. Returns in a child of it, which is pid 1 of the new sandbox and has no capabilities.
- */
-int bwrap_session_join(struct sandbox *sandbox, struct error *err);
+
+/* Takes the session from sandbox->handles, and sets `tool` up to enter it. */
+int bwrap_session_join(struct sandbox *sandbox, struct tool *tool, struct error *err);
+/* Makes the session's overlays see what the host has changed. */
+void bwrap_session_refresh(const struct tool *tool, const struct sandbox *sandbox);

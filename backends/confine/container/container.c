@@ -14,32 +14,18 @@
 #define REMOVE_TIMEOUT_MS 60000
 #define ENGINE_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-/* Where the engine keeps its images and how it is reached. A daemon that is the caller's own has the caller's. */
-static const char *const engine_variables[] = {
-    "PATH",
-    "XDG_RUNTIME_DIR",
-    "XDG_CONFIG_HOME",
-    "XDG_DATA_HOME",
-    "DBUS_SESSION_BUS_ADDRESS",
-    "CONTAINERS_CONF",
-    "CONTAINERS_STORAGE_CONF",
-    "DOCKER_HOST",
-    "DOCKER_CONFIG",
-};
 /* The engine mounts these by itself, from files and memory that belong to the container. */
 static const char *const engine_mounts[] = {
     "/run", "/var/tmp", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv", "/run/secrets"};
 
-static void describe_environment(struct tool *tool, const struct plan *plan, bool own_daemon)
+/* Nothing of the command's environment, which could point the engine at a configuration that the command wrote. */
+static void describe_environment(struct tool *tool, const struct plan *plan)
 {
     strv_setenv(&tool->env, "PATH", ENGINE_PATH);
     strv_setenv(&tool->env, "HOME", plan->home);
     cleanup_free char *runtime = xasprintf("/run/user/%u", getuid());
     if (getuid() != 0 && access(runtime, W_OK) == 0)
         strv_setenv(&tool->env, "XDG_RUNTIME_DIR", runtime);
-    for (size_t i = 0; own_daemon && i < ARRAY_SIZE(engine_variables); i++)
-        if (getenv(engine_variables[i]))
-            strv_setenv(&tool->env, engine_variables[i], getenv(engine_variables[i]));
 }
 
 /* Files that the command makes must be the caller's. Rootless docker shows the caller as root. */
@@ -47,9 +33,9 @@ static void add_user(struct tool *tool, bool podman)
 {
     cleanup_free char *user = xasprintf("--user=%u:%u", getuid(), getgid());
     cleanup_free char *rootless = xasprintf("unix:///run/user/%u/docker.sock", getuid());
-    if (!podman && !strv_getenv(&tool->env, "DOCKER_HOST") && access(rootless + strlen("unix://"), W_OK) == 0)
+    bool rootless_docker = !podman && access(rootless + strlen("unix://"), W_OK) == 0;
+    if (rootless_docker)
         strv_setenv(&tool->env, "DOCKER_HOST", rootless);
-    bool rootless_docker = !podman && string_equal(strv_getenv(&tool->env, "DOCKER_HOST"), rootless);
     strv_add(&tool->argv, rootless_docker ? "--user=0:0" : user);
     if (podman && getuid() != 0)
         strv_add(&tool->argv, "--userns=keep-id");
@@ -115,7 +101,7 @@ static int check_plan(const struct sandbox *sandbox, struct error *err)
 }
 
 /* Returns the socket that the inner init will connect to. */
-static int list_mounts(struct mounts *mounts, const struct sandbox *sandbox, int self_fd, struct strv *command,
+static int list_mounts(struct mounts *mounts, struct sandbox *sandbox, int self_fd, struct strv *command,
                        struct error *err)
 {
     int r = mounts_open(mounts, sandbox, err);
@@ -143,6 +129,8 @@ static void describe_run(struct tool *tool, struct sandbox *sandbox, const struc
     add_mounts(&tool->argv, mounts);
     for (size_t i = 0; i < ARRAY_SIZE(engine_mounts); i++)
         strv_add(&sandbox->writable, engine_mounts[i]);
+    if (plan->joins && plan->network != NETWORK_HOST)
+        strv_add(&sandbox->ready.warnings, "a container does not share its loopback with the workspace's other live runs");
     ADD_ARGUMENTS(&tool->argv, "--entrypoint", command->items[0], plan->container_image);
     for (size_t i = 1; i < command->count; i++)
         strv_add(&tool->argv, command->items[i]);
@@ -153,7 +141,7 @@ static int prepare(struct sandbox *sandbox, struct error *err)
 {
     static struct tool tool = {.channel_fd = -1, .remove = remove_container, .await_exit = true};
     static struct mounts mounts;
-    bool own_daemon = getuid() == sandbox->plan.credentials.uid;
+    
     cleanup_fd int self_fd = outer_open_self(err);
     int r = self_fd < 0 ? self_fd : privilege_become(&sandbox->plan.credentials, err);
     if (r >= 0)
@@ -170,7 +158,7 @@ static int prepare(struct sandbox *sandbox, struct error *err)
     tool.listener_fd = list_mounts(&mounts, sandbox, self_fd, &command, err);
     if (tool.listener_fd < 0)
         return tool.listener_fd;
-    describe_environment(&tool, &sandbox->plan, own_daemon);
+    describe_environment(&tool, &sandbox->plan);
     describe_run(&tool, sandbox, &mounts, &command);
     return outer_run(sandbox, &tool, &mounts, err);
 }

@@ -1,1 +1,1 @@
-container_sources = files()
+container_sources = files('container.c', 'kit.c')

@@ -1,10 +1,12 @@
-/* The host's paths that a confined command must not reach, wherever they lie. Runs as the caller. */
+/* The paths of the host that a plan hides and grants, by the rules of backends/policy/visibility.h. Runs as the caller. */
 #pragma once
 
-#include "backends/confine/plan.h"
+#include "backends/confine/init/sandbox.h"
 
 /* Those that exist, with links resolved, sorted: the policy's, the daemon's own, and credential stores. */
 void hidden_paths_collect(const struct plan *plan, struct strv *out);
+/* The policy's `write` paths, or its `read` paths, resolved. Warns of those that are left out. */
+void granted_paths_collect(struct sandbox *sandbox, bool write, struct strv *out);
 
 /* Whether `path` is one of `directories` or lies beneath one. */
 bool paths_contain(const struct strv *directories, const char *path);

@@ -1,1 +1,1 @@
-host_sources = files()
+host_sources = files('hidden_paths.c', 'host.c', 'in_place.c')

@@ -42,7 +42,8 @@ static void adopt_image_environment(struct strv *env)
     }
 }
 
-void inner_expect_kernel_mounts(struct sandbox *sandbox)
+/* Every tool makes these. */
+static void expect_kernel_mounts(struct sandbox *sandbox)
 {
     FILE *table = setmntent("/proc/self/mounts", "re");
     for (const struct mntent *entry; table && (entry = getmntent(table));)
@@ -62,36 +63,21 @@ static int prepare(struct sandbox *sandbox, struct error *err)
     }
     /* Under a rootless engine, the caller may appear as another user. */
     plan->credentials.uid = getuid();
-    inner_expect_kernel_mounts(sandbox);
+    expect_kernel_mounts(sandbox);
     evidence_append(&sandbox->ready.evidence, DIMENSION_FILESYSTEM, "also",
                     plan->backend == BACKEND_BWRAP ? "bubblewrap" : "container");
 
-    int r = privilege_drop_capabilities(err);
-    if (r >= 0 && plan->backend == BACKEND_BWRAP)
-        r = bwrap_session_offer(sandbox, err);
     if (plan->backend == BACKEND_CONTAINER)
         adopt_image_environment(&plan->env);
-    if (plan->backend == BACKEND_CONTAINER && plan->joins && plan->network != NETWORK_HOST)
-        strv_add(&sandbox->ready.warnings,
-                 "a container shares neither loopback nor proxy with the workspace's other live runs");
-    return r < 0 ? r : loopback_open_doors(sandbox, err);
-}
 
-int inner_confine(struct sandbox *sandbox, struct fd_list *for_init, struct error *err)
-{
-    int listener = -1;
-    int r = seccomp_filter_install(sandbox->view.trees[0].kind == VIEW_OVERLAY ? &listener : NULL, err);
-    if (listener >= 0)
-        fd_list_add(for_init, listener);
-    return r;
-}
-
-int inner_confined(struct sandbox *sandbox, struct error *err)
-{
-    (void)err;
-    if (sandbox->from_command.count > 0)
-        sandbox->rename_fd = TAKE_FD(sandbox->from_command.fds[0]);
-    return 0;
+    int r = plan->backend == BACKEND_BWRAP ? bwrap_shield_kernel(err) : 0;
+    if (r >= 0)
+        r = privilege_drop_bounding_set(err);
+    if (r >= 0)
+        r = privilege_drop_capabilities(err);
+    if (r >= 0 && plan->network != NETWORK_HOST)
+        r = loopback_open_doors(sandbox, err);
+    return r < 0 || plan->backend != BACKEND_BWRAP || plan->joins ? r : bwrap_session_offer(sandbox, err);
 }
 
 static bool ask_admission(int control_fd)
@@ -120,15 +106,22 @@ static int confine(struct sandbox *sandbox, struct fd_list *for_init, struct err
             return r;
         evidence_set_bool(&sandbox->ready.evidence, DIMENSION_RESOURCES, "in_cgroup", true);
     }
-    return inner_confine(sandbox, for_init, err);
+    int listener = -1;
+    int r = seccomp_filter_install(sandbox->view.trees[0].kind == VIEW_OVERLAY ? &listener : NULL, err);
+    if (listener >= 0)
+        fd_list_add(for_init, listener);
+    return r;
 }
 
 static int confined(struct sandbox *sandbox, struct error *err)
 {
+    (void)err;
     const struct inner *inner = sandbox->backend_data;
     if (evidence_find(&sandbox->ready.evidence, DIMENSION_RESOURCES, "in_cgroup"))
         sandbox->limiter.cgroup_fd = inner->cgroup_fd;
-    return inner_confined(sandbox, err);
+    if (sandbox->from_command.count > 0)
+        sandbox->rename_fd = TAKE_FD(sandbox->from_command.fds[0]);
+    return 0;
 }
 
 static int open_channel(const char *channel)
@@ -158,13 +151,16 @@ static int receive_context(int channel_fd, struct sandbox *sandbox, struct inner
     cleanup_message struct message message = {0};
     if (message_receive(channel_fd, &message) <= 0 || message.type != INNER_CONTEXT)
         return -EPROTO;
-    inner->cgroup_fd = message.fds.count > 0 ? TAKE_FD(message.fds.fds[0]) : -1;
     struct record record = message_record(&message);
+    size_t cgroups = (size_t)record_get_range(&record, 0, message.fds.count > 0);
+    inner->cgroup_fd = cgroups ? TAKE_FD(message.fds.fds[0]) : -1;
+    sandbox->dial_fd = message.fds.count > cgroups ? TAKE_FD(message.fds.fds[cgroups]) : -1;
     size_t size = 0;
     const char *host = record_get_bytes(&record, &size);
     if (size != sizeof(sandbox->host))
         return -EPROTO;
     memcpy(&sandbox->host, host, size);
+    record_get_strv(&record, &sandbox->ready.warnings);
     record_get_strv(&record, &sandbox->writable);
     check_mounts(&record, &inner->mismatch);
     return record_end(&record);

@@ -12,7 +12,8 @@
 #define INNER_OPTION "--inner"
 
 enum inner_type {
-    /* Host facts, the writable mount points, and what to find at some of them. fds: the run's cgroup, if it has one. */
+    /* Whether the run has a cgroup, host facts, warnings, the writable mount points, and what to find at some of them.
+     * fds: that cgroup, then the dial channel of a session that is joined; each only if there is one. */
     INNER_CONTEXT = 300,
     /* A plan. fds: the three streams. */
     INNER_RUN,
@@ -23,8 +24,3 @@ enum inner_type {
 
 /* `sandboxd-launcher --inner CHANNEL`, where CHANNEL is a descriptor's number or a socket's path. */
 int inner_main(const char *channel);
-/* The last steps in the command's process: for an inner init, and for one that joins its namespaces. */
-int inner_confine(struct sandbox *sandbox, struct fd_list *for_init, struct error *err);
-int inner_confined(struct sandbox *sandbox, struct error *err);
-/* Adds to sandbox->writable the mounts that every tool makes under /dev and /proc. */
-void inner_expect_kernel_mounts(struct sandbox *sandbox);

@@ -59,14 +59,12 @@ int mounts_add_private_home(struct mounts *mounts, const struct sandbox *sandbox
     return 0;
 }
 
-static void add_host_paths(struct mounts *mounts, enum mount_kind kind, const struct strv *paths,
-                           const struct strv *hidden)
+static void add_host_paths(struct mounts *mounts, enum mount_kind kind, struct sandbox *sandbox)
 {
-    STRV_EACH (path, paths) {
-        cleanup_free char *real = realpath(path, NULL);
-        if (real && !paths_contain(hidden, real))
-            mounts_add(mounts, kind, real, real);
-    }
+    cleanup_strv struct strv granted = {0};
+    granted_paths_collect(sandbox, kind == MOUNT_WRITE, &granted);
+    STRV_EACH (path, &granted)
+        mounts_add(mounts, kind, path, path);
 }
 
 /* The deepest mount at or above `path` among the first `count`; of two at one place, the later. */
@@ -81,14 +79,18 @@ static const struct mount *mount_above(const struct mounts *mounts, size_t count
     return found;
 }
 
+/* The cover of a directory is empty, but for the mount points of what the policy grants beneath it. */
 static void cover_if_shown(struct mounts *mounts, const char *path)
 {
     const struct mount *above = mount_above(mounts, mounts->count, path);
     struct stat status;
     if (!above || !string_equal(above->source, above->target) || stat(path, &status) < 0)
         return;
-    cleanup_free char *cover = mounts_cover(mounts, S_ISDIR(status.st_mode));
-    mounts_add(mounts, MOUNT_READ, path, cover);
+    bool holds_mounts = false;
+    for (size_t i = 0; i < mounts->count; i++)
+        holds_mounts |= path_is_within(mounts->items[i].target, path) && !string_equal(mounts->items[i].target, path);
+    cleanup_free char *cover = holds_mounts ? mounts_make_directory(mounts, "cover") : mounts_cover(mounts, S_ISDIR(status.st_mode));
+    mounts_add(mounts, holds_mounts ? MOUNT_PRIVATE : MOUNT_READ, path, cover);
 }
 
 /* The tool makes a missing mount point, and would follow a link that a command has left on the way to it. */
@@ -145,15 +147,15 @@ static int compare_mounts(const void *left, const void *right)
     return order ? order : (a->order > b->order) - (a->order < b->order);
 }
 
-int mounts_complete(struct mounts *mounts, const struct sandbox *sandbox, struct error *err)
+int mounts_complete(struct mounts *mounts, struct sandbox *sandbox, struct error *err)
 {
     const struct plan *plan = &sandbox->plan;
     cleanup_strv struct strv hidden = {0};
     hidden_paths_collect(plan, &hidden);
     cleanup_free char *tmp = xasprintf("%s/%s", plan->store, sandbox->view.tmp);
     mounts_add(mounts, MOUNT_PRIVATE, "/tmp", tmp);
-    add_host_paths(mounts, MOUNT_READ, &plan->read, &hidden);
-    add_host_paths(mounts, MOUNT_WRITE, &plan->write, &hidden);
+    add_host_paths(mounts, MOUNT_READ, sandbox);
+    add_host_paths(mounts, MOUNT_WRITE, sandbox);
 
     int r = 0;
     for (size_t i = 0; r >= 0 && i < sandbox->view.tree_count; i++)

@@ -10,6 +10,7 @@ enum mount_kind {
     MOUNT_READ,
     MOUNT_WRITE,
     MOUNT_PRIVATE,      /* writable, and the workspace's own: whatever is in the way of a mount point may be removed */
+    MOUNT_TMPFS,
     MOUNT_SYMLINK,      /* `source` is the link's text */
     MOUNT_OVERLAY,      /* `upper` over `lowers` */
     MOUNT_READ_OVERLAY, /* `lowers` alone */
@@ -45,7 +46,7 @@ char *mounts_make_directory(const struct mounts *mounts, const char *name);
 int mounts_add_private_home(struct mounts *mounts, const struct sandbox *sandbox, struct error *err);
 /* Adds the policy's extra paths, /tmp and the staged trees with their masks; covers whatever hidden path the list
  * would show; and puts parents before what lies beneath them. */
-int mounts_complete(struct mounts *mounts, const struct sandbox *sandbox, struct error *err);
+int mounts_complete(struct mounts *mounts, struct sandbox *sandbox, struct error *err);
 
 /* For mounts.c. */
 int mounts_add_tree(struct mounts *mounts, const struct plan *plan, const struct view_tree *tree, struct error *err);

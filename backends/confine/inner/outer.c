@@ -3,6 +3,9 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
 
 #include "backends/confine/inner/inner.h"
 #include "protocol/base/alloc.h"
@@ -11,6 +14,7 @@
 
 /* An inner init that is told to go ends its tree well within this; an engine then still has to clean up. */
 #define TOOL_EXIT_MS 30000
+#define LIMIT_SESSION_FDS 8
 
 enum watched {
     WATCH_DAEMON,
@@ -36,7 +40,9 @@ static void encode_context(const struct outer *outer, struct buffer *out)
         if (mounts->items[i].kind == MOUNT_WRITE || mounts->items[i].kind == MOUNT_PRIVATE ||
             mounts->items[i].kind == MOUNT_OVERLAY)
             strv_add(writable, mounts->items[i].target);
+    record_put_int(out, outer->sandbox->limiter.cgroup_fd >= 0);
     record_put_bytes(out, &outer->sandbox->host, sizeof(outer->sandbox->host));
+    record_put_strv(out, &outer->sandbox->ready.warnings);
     record_put_strv(out, writable);
 
     for (size_t i = 0; i < mounts->count; i++) {
@@ -54,10 +60,12 @@ static int hand_over(const struct outer *outer)
 {
     struct sandbox *sandbox = outer->sandbox;
     cleanup_buffer struct buffer context = {0};
-    struct fd_list cgroup = {0};
+    struct fd_list handles = {0};
     encode_context(outer, &context);
     if (sandbox->limiter.cgroup_fd >= 0)
-        fd_list_add(&cgroup, sandbox->limiter.cgroup_fd);
+        fd_list_add(&handles, sandbox->limiter.cgroup_fd);
+    if (sandbox->dial_fd >= 0)
+        fd_list_add(&handles, sandbox->dial_fd);
 
     cleanup_buffer struct buffer plan = {0};
     struct fd_list streams = {0};
@@ -65,7 +73,7 @@ static int hand_over(const struct outer *outer)
     for (size_t i = 0; i < SANDBOX_STREAMS; i++)
         fd_list_add(&streams, TAKE_FD(sandbox->streams[i]));
 
-    int r = message_send(outer->tool->channel_fd, INNER_CONTEXT, &context, &cgroup);
+    int r = message_send(outer->tool->channel_fd, INNER_CONTEXT, &context, &handles);
     if (r >= 0)
         r = message_send(outer->tool->channel_fd, INNER_RUN, &plan, &streams);
     fd_list_close(&streams);
@@ -97,6 +105,24 @@ static void dismiss(struct tool *tool)
     tool->pid = 0;
 }
 
+/* The daemon and the launcher may be root, and the inner init's descriptors are whatever the caller made them. The
+ * terminal must be one, and the session gets a last descriptor that keeps it from passing for a native one. */
+static bool pass_ready(struct outer *outer, struct message *message)
+{
+    struct tool *tool = outer->tool;
+    CLEANUP(ready_free) struct ready ready;
+    unsigned number = 0;
+    if (ready_decode(message, &ready, NULL) < 0 || ready.session.count > LIMIT_SESSION_FDS ||
+        (ready.terminal_fd >= 0 && ioctl(ready.terminal_fd, TIOCGPTN, &number) < 0))
+        return false;
+    for (size_t i = 0; i < ready.session.count && !outer->sandbox->plan.joins; i++)
+        fd_list_add(&tool->session, fcntl(ready.session.fds[i], F_DUPFD_CLOEXEC, 0));
+    if (ready.session.count > 0)
+        fd_list_add(&ready.session, open("/dev/null", O_RDONLY | O_CLOEXEC));
+    outer->answered = true;
+    return ready_send(outer->sandbox->control_fd, &ready) >= 0;
+}
+
 /* Each returns false once there is nothing more to pass on. */
 static bool pass_from_inner(struct outer *outer)
 {
@@ -113,11 +139,13 @@ static bool pass_from_inner(struct outer *outer)
         admit(outer->sandbox, &message);
         return true;
     }
+    if (message.type == EVENT_READY)
+        return !outer->answered && pass_ready(outer, &message);
     outer->answered = true;
     bool last = message.type == EVENT_FAILED || (message.type == EVENT_EXITED && tool->await_exit);
     if (last)
         dismiss(tool);
-    return message_send(outer->sandbox->control_fd, message.type, &message.payload, &message.fds) >= 0 && !last;
+    return message_send(outer->sandbox->control_fd, message.type, &message.payload, NULL) >= 0 && !last;
 }
 
 static bool pass_from_daemon(struct outer *outer)
@@ -126,6 +154,8 @@ static bool pass_from_daemon(struct outer *outer)
     if (message_receive(outer->sandbox->control_fd, &message) <= 0 ||
         (message.type == CONTROL_STOP && !outer->answered))
         return false;
+    if (message.type == CONTROL_SHELL_EXEC && outer->tool->refresh)
+        outer->tool->refresh(outer->tool, outer->sandbox);
     /* If the inner init is gone, its socket will say so, after whatever it has sent. */
     if (outer->answered)
         message_send(outer->tool->channel_fd, message.type, &message.payload, &message.fds);
@@ -172,6 +202,8 @@ int outer_run(struct sandbox *sandbox, struct tool *tool, const struct mounts *m
 {
     struct outer outer = {.sandbox = sandbox, .tool = tool, .mounts = mounts};
     signal(SIGPIPE, SIG_IGN);
+    /* An engine's monitor detaches itself, and the launcher would take it for the stray of a run that has died. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     int r = tool_start(tool, err);
     if (r < 0)
         return r;

@@ -13,6 +13,11 @@ struct tool {
     /* One of the two: our end of a pair, or a socket that the inner init will connect to. */
     int channel_fd;
     int listener_fd;
+    /* May be NULL. Called in the tool's process before exec; returns a negative errno on failure. */
+    int (*enter)(const struct tool *tool);
+    /* May be NULL. Called before each command of a shell. */
+    void (*refresh)(const struct tool *tool, const struct sandbox *sandbox);
+    struct fd_list session; /* for these two: what the session's first inner init offered */
     /* May be NULL. Removes what a tool that has failed or was killed may have left. */
     void (*remove)(const struct tool *tool);
     /* The run is over only when the tool has ended. */

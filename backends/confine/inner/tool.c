@@ -44,6 +44,11 @@ static _Noreturn void exec_tool(const struct tool *tool, int output_fd, pid_t pa
         dup2(null_fd, STDIN_FILENO) < 0 || dup2(output_fd, STDOUT_FILENO) < 0 || dup2(output_fd, STDERR_FILENO) < 0 ||
         close_range(SANDBOX_STREAMS, UINT_MAX, CLOSE_RANGE_CLOEXEC) < 0)
         _exit(EXIT_CANNOT_EXEC);
+    int r = tool->enter ? tool->enter(tool) : 0;
+    if (r < 0) {
+        dprintf(STDERR_FILENO, "%s\n", strerror(-r));
+        _exit(EXIT_CANNOT_EXEC);
+    }
     for (size_t i = 0; i < tool->inherited.count; i++)
         fcntl(tool->inherited.fds[i], F_SETFD, 0);
 

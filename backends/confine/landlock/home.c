@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "backends/confine/host/hidden_paths.h"
-#include "backends/confine/layout.h"
+#include "backends/policy/visibility.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -28,7 +28,7 @@ void home_list_shown(const struct plan *plan, struct strv *out)
     cleanup_dir DIR *home = plan->home && plan->home_mode == HOME_OVERLAY ? opendir(plan->home) : NULL;
     for (const struct dirent *entry; home && (entry = readdir(home));)
         if (!is_dot_or_dot_dot(entry->d_name) &&
-            layout_home_shows(plan->home, entry->d_name, strv_getenv(&plan->env, "PATH")))
+            home_entry_is_visible(plan->home, entry->d_name, strv_getenv(&plan->env, "PATH")))
             strv_add(out, entry->d_name);
 }
 

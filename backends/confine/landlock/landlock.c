@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "backends/confine/host/in_place.h"
-#include "backends/confine/init/loopback.h"
 #include "backends/confine/init/seccomp_filter.h"
 #include "backends/confine/landlock/attempts.h"
 #include "backends/confine/landlock/calls.h"
@@ -14,6 +13,7 @@
 #include "backends/sys/landlock.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
+#include "backends/net/proxy_env.h"
 
 #define SHM_NAME ".shm"
 
@@ -31,16 +31,32 @@ static int open_shm(const char *tmp)
     return open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-/* Every sandbox of the session has a proxy port of its own, or else is told the first one's. */
+static int listen_on_loopback(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    cleanup_fd int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0)
+        return -errno;
+    return TAKE_FD(fd);
+}
+
+/* The proxy's socket is all that a session shares: later sandboxes read the port from it. */
 static int open_proxy(struct sandbox *sandbox, struct broker *broker, struct error *err)
 {
-    sandbox->plan.publishes = false;
-    int r = loopback_open_doors(sandbox, err);
-    if (r < 0 || sandbox->plan.network != NETWORK_ALLOWLIST)
-        return r;
-    const char *url = strv_getenv(&sandbox->plan.env, "http_proxy");
-    const char *port = url ? strrchr(url, ':') : NULL;
-    broker->proxy_port = port ? (uint16_t)strtol(port + 1, NULL, 10) : 0;
+    if (sandbox->plan.network != NETWORK_ALLOWLIST)
+        return 0;
+    bool shared = sandbox->plan.joins && sandbox->handles.count > 0;
+    int fd = shared ? sandbox->handles.fds[0] : listen_on_loopback();
+    struct sockaddr_in address = {0};
+    if (fd < 0 || getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) < 0)
+        return error_set(err, fd < 0 ? fd : -errno, "cannot listen for the proxy");
+    if (!shared) {
+        sandbox->ready.proxy_fd = fd;
+        fd_list_add(&sandbox->ready.session, fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    }
+    broker->proxy_port = ntohs(address.sin_port);
+    proxy_env_set(&sandbox->plan.env, broker->proxy_port);
+    evidence_set_text(&sandbox->ready.evidence, DIMENSION_NETWORK, "proxy", strv_getenv(&sandbox->plan.env, "http_proxy"));
     return 0;
 }
 

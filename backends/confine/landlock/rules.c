@@ -6,7 +6,7 @@
 #include "backends/confine/host/hidden_paths.h"
 #include "backends/confine/host/in_place.h"
 #include "backends/confine/landlock/home.h"
-#include "backends/confine/layout.h"
+#include "backends/policy/visibility.h"
 #include "backends/sys/landlock.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -29,24 +29,25 @@ static void collect_home(const struct plan *plan, struct grants *out)
     if (!home)
         return;
     /* A link among these leads only where another rule allows. */
-    STRV_EACH (name, &names)
-        strv_take(&out->read, xasprintf("%s/%s", home, name));
+    STRV_EACH (name, &names) {
+        cleanup_free char *path = xasprintf("%s/%s", home, name);
+        if (!paths_contain(&out->denied, path))
+            strv_add(&out->read, path);
+    }
     if (!string_equal(home, "/"))
         out->home = TAKE_PTR(home);
 }
 
-void grants_collect(const struct sandbox *sandbox, struct grants *out)
+void grants_collect(struct sandbox *sandbox, struct grants *out)
 {
     const struct plan *plan = &sandbox->plan;
-    add_all_resolved(&out->system, (char *const *)layout_system_paths);
+    add_all_resolved(&out->system, (char *const *)system_directories);
     add_all_resolved(&out->system, (char *const *)kernel_paths);
     if (plan->network == NETWORK_HOST)
         paths_add_resolved(&out->system, "/etc/resolv.conf");
-    add_all_resolved(&out->read, plan->read.items);
-    add_all_resolved(&out->write, plan->write.items);
+    granted_paths_collect(sandbox, false, &out->read);
+    granted_paths_collect(sandbox, true, &out->write);
     hidden_paths_collect(plan, &out->denied);
-    collect_home(plan, out);
-
     for (size_t i = 0; i < sandbox->view.tree_count; i++) {
         const struct view_tree *tree = &sandbox->view.trees[i];
         cleanup_free char *path = in_place_tree_path(sandbox, tree);
@@ -55,14 +56,23 @@ void grants_collect(const struct sandbox *sandbox, struct grants *out)
         if (tree->kind != VIEW_DIRECT)
             strv_add(&out->denied, tree->path);
     }
+    collect_home(plan, out);
     paths_add_resolved(&out->own, sandbox->paths.tmp);
     paths_add_resolved(&out->own, sandbox->paths.home);
 }
 
 bool grants_allow_write(const struct grants *grants, const char *path)
 {
-    return paths_contain(&grants->own, path) ||
-           (paths_contain(&grants->write, path) && !paths_contain(&grants->denied, path));
+    if (paths_contain(&grants->own, path))
+        return true;
+    STRV_EACH (granted, &grants->write) {
+        bool allowed = path_is_within(path, granted);
+        STRV_EACH (denied, &grants->denied)
+            allowed &= !(path_is_within(path, denied) && path_is_within(denied, granted));
+        if (allowed)
+            return true;
+    }
+    return false;
 }
 
 static bool holds_any_directory(const char *directory, const struct strv *paths)
@@ -106,7 +116,7 @@ static int allow_list(const struct landlock *ruleset, const struct grants *grant
     if (paths == &grants->system && grants->home)
         strv_add(&except, grants->home);
     STRV_EACH (path, paths) {
-        int r = paths_contain(&grants->denied, path) ? 0 : allow_except(ruleset, path, rights, &except);
+        int r = paths == &grants->system && paths_contain(&grants->denied, path) ? 0 : allow_except(ruleset, path, rights, &except);
         if (r < 0)
             return error_set(err, r, "cannot add %s to the Landlock ruleset", path);
     }

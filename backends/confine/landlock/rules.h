@@ -3,7 +3,7 @@
 
 #include "backends/confine/init/sandbox.h"
 
-/* What the command may read and write, absolute and with links resolved. `denied` wins over the three lists before it.
+/* What the command may read and write, absolute and with links resolved. `denied` is left out of whatever lies above it.
  */
 struct grants {
     struct strv system;
@@ -14,6 +14,6 @@ struct grants {
     char *home;      /* the real one, or NULL */
 };
 
-void grants_collect(const struct sandbox *sandbox, struct grants *out);
+void grants_collect(struct sandbox *sandbox, struct grants *out);
 bool grants_allow_write(const struct grants *grants, const char *path);
 int grants_enforce(const struct grants *grants, const struct plan *plan, struct error *err);
