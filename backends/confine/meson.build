@@ -15,6 +15,7 @@ subdir('init')
 subdir('native')
 subdir('shell')
 subdir('file_call')
+subdir('inner')
 subdir('bwrap')
 subdir('landlock')
 subdir('container')
@@ -22,7 +23,7 @@ subdir('host')
 confine_deps = [confine_spec_dep, mask_set_dep, net_dep, policy_dep, libseccomp, threads] + confine_extra_deps
 confine_lib = static_library(
   'confine',
-  init_sources + native_sources + shell_sources + file_call_sources + bwrap_sources + landlock_sources + container_sources + host_sources,
+  init_sources + native_sources + shell_sources + file_call_sources + inner_sources + bwrap_sources + landlock_sources + container_sources + host_sources,
   dependencies: confine_deps,
 )
 confine_dep = declare_dependency(link_with: confine_lib, dependencies: confine_deps)

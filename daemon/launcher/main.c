@@ -10,6 +10,7 @@
 #include <sys/signalfd.h>
 
 #include "backends/confine/init/seccomp_filter.h"
+#include "backends/confine/inner/inner.h"
 #include "backends/confine/native/namespaces.h"
 #include "daemon/launcher/launcher.h"
 #include "protocol/base/alloc.h"
@@ -163,6 +164,8 @@ static int serve(struct launcher *launcher)
 
 int main(int argc, char **argv)
 {
+    if (argc == 3 && string_equal(argv[1], INNER_OPTION))
+        return inner_main(argv[2]);
     if (argc < 2 || argc > 3 || argv[1][0] != '/') {
         fputs("sandboxd-launcher is a part of sandboxd, and is started by it\n", stderr);
         return 2;

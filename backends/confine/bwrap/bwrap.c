@@ -21,7 +21,6 @@
 
 static const char *const kernel_paths[] = {"/sys/devices/system", "/sys/kernel/mm", NULL};
 
-
 /* Only the home is in question: a workspace in mode overlay exists because the probe found overlays. */
 static bool has_overlays(const char *program, const struct sandbox *sandbox)
 {
@@ -115,7 +114,8 @@ static int describe_sandbox(struct sandbox *sandbox, struct tool *tool, struct m
     if (r < 0)
         return r;
 
-    ADD_ARGUMENTS(&tool->argv, program, "--die-with-parent", "--as-pid-1", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--chdir", "/", "--cap-drop", "ALL");
+    ADD_ARGUMENTS(&tool->argv, program, "--die-with-parent", "--as-pid-1", "--unshare-pid", "--unshare-ipc",
+                  "--unshare-uts", "--chdir", "/", "--cap-drop", "ALL");
     /* For bwrap_shield_kernel(), after which the inner init drops them. */
     if (geteuid() == 0)
         ADD_ARGUMENTS(&tool->argv, "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP");
@@ -139,7 +139,8 @@ static int prepare(struct sandbox *sandbox, struct error *err)
     int self_fd = outer_open_self(err);
     int r = self_fd < 0 ? self_fd : privilege_become(&sandbox->plan.credentials, err);
     if (r >= 0)
-        r = sandbox->plan.joins ? bwrap_session_join(sandbox, &tool, err) : describe_sandbox(sandbox, &tool, &mounts, err);
+        r = sandbox->plan.joins ? bwrap_session_join(sandbox, &tool, err)
+                                : describe_sandbox(sandbox, &tool, &mounts, err);
     if (r < 0)
         return r;
 

@@ -1,6 +1,7 @@
 #include "backends/confine/bwrap/session.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/nsfs.h>
 #include <sched.h>
 #include <signal.h>
@@ -10,7 +11,6 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <limits.h>
 
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -23,7 +23,7 @@ enum session_fd {
     SESSION_NETWORK,
     SESSION_UTS,
     SESSION_WRITABLE, /* a record of sandbox->writable */
-    SESSION_DIAL, /* only with published ports */
+    SESSION_DIAL,     /* only with published ports */
 };
 
 static const char *const namespace_files[SESSION_WRITABLE] = {"/proc/self/ns/user", "/proc/self/ns/mnt",
@@ -88,15 +88,20 @@ static int make_read_only(const char *path, unsigned long flags)
 {
     if (access(path, F_OK) < 0)
         return 0;
-    return mount(path, path, NULL, MS_BIND, NULL) < 0 || mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | flags, NULL) < 0 ? -errno : 0;
+    return mount(path, path, NULL, MS_BIND, NULL) < 0 ||
+                   mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | flags, NULL) < 0
+               ? -errno
+               : 0;
 }
 
 /* Root owns the kernel's settings and the host's device nodes, and needs no capability to change them. */
 int bwrap_shield_kernel(struct error *err)
 {
     static const char *const paths[] = {
-        "/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs", "/proc/acpi", "/proc/scsi",
-        "/proc/asound", "/proc/driver", "/proc/dynamic_debug", "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
+        "/proc/sys",    "/proc/sysrq-trigger", "/proc/irq",    "/proc/bus",
+        "/proc/fs",     "/proc/acpi",          "/proc/scsi",   "/proc/asound",
+        "/proc/driver", "/proc/dynamic_debug", "/dev/null",    "/dev/zero",
+        "/dev/full",    "/dev/random",         "/dev/urandom", "/dev/tty",
     };
     for (size_t i = 0; geteuid() == 0 && i < ARRAY_SIZE(paths); i++) {
         int r = make_read_only(paths[i], MS_NOSUID | (path_is_within(paths[i], "/proc") ? MS_NODEV | MS_NOEXEC : 0));

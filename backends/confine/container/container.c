@@ -130,7 +130,8 @@ static void describe_run(struct tool *tool, struct sandbox *sandbox, const struc
     for (size_t i = 0; i < ARRAY_SIZE(engine_mounts); i++)
         strv_add(&sandbox->writable, engine_mounts[i]);
     if (plan->joins && plan->network != NETWORK_HOST)
-        strv_add(&sandbox->ready.warnings, "a container does not share its loopback with the workspace's other live runs");
+        strv_add(&sandbox->ready.warnings,
+                 "a container does not share its loopback with the workspace's other live runs");
     ADD_ARGUMENTS(&tool->argv, "--entrypoint", command->items[0], plan->container_image);
     for (size_t i = 1; i < command->count; i++)
         strv_add(&tool->argv, command->items[i]);
@@ -141,7 +142,7 @@ static int prepare(struct sandbox *sandbox, struct error *err)
 {
     static struct tool tool = {.channel_fd = -1, .remove = remove_container, .await_exit = true};
     static struct mounts mounts;
-    
+
     cleanup_fd int self_fd = outer_open_self(err);
     int r = self_fd < 0 ? self_fd : privilege_become(&sandbox->plan.credentials, err);
     if (r >= 0)

@@ -1,9 +1,9 @@
 #include "backends/confine/host/hidden_paths.h"
 
-#include "protocol/base/text.h"
 #include "backends/confine/private_files.h"
 #include "backends/policy/visibility.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
 
 bool paths_contain(const struct strv *directories, const char *path)
 {
@@ -73,7 +73,8 @@ static bool is_forbidden(const struct plan *plan, const char *path)
 /* Returns why the path is left out, or NULL. */
 static const char *grant(const struct sandbox *sandbox, bool write, const char *path, struct strv *out)
 {
-    if (path_is_within(path, "/proc") || string_equal(path, "/dev") || path_is_within(path, "/dev/pts") || (write && path_is_within(path, "/sys")))
+    if (path_is_within(path, "/proc") || string_equal(path, "/dev") || path_is_within(path, "/dev/pts") ||
+        (write && path_is_within(path, "/sys")))
         return "the sandbox has its own";
     if (is_forbidden(&sandbox->plan, path))
         return "it is hidden";
@@ -90,7 +91,8 @@ static void grant_whole_host(const struct sandbox *sandbox, bool write, struct s
     cleanup_dir DIR *root = opendir("/");
     for (const struct dirent *entry; root && (entry = readdir(root));) {
         cleanup_free char *path = xasprintf("/%s", entry->d_name);
-        if (entry->d_type != DT_LNK && access(path, R_OK) == 0 && !strv_contains(&(struct strv){.items = (char **)own, .count = ARRAY_SIZE(own) - 1}, entry->d_name))
+        if (entry->d_type != DT_LNK && access(path, R_OK) == 0 &&
+            !strv_contains(&(struct strv){.items = (char **)own, .count = ARRAY_SIZE(own) - 1}, entry->d_name))
             grant(sandbox, write, path, out);
     }
 }
@@ -105,6 +107,7 @@ void granted_paths_collect(struct sandbox *sandbox, bool write, struct strv *out
         else if (real)
             refusal = grant(sandbox, write, real, out);
         if (refusal)
-            strv_take(&sandbox->ready.warnings, xasprintf("filesystem.%s: %s is left out: %s", write ? "write" : "read", path, refusal));
+            strv_take(&sandbox->ready.warnings,
+                      xasprintf("filesystem.%s: %s is left out: %s", write ? "write" : "read", path, refusal));
     }
 }

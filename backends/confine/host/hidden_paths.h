@@ -1,4 +1,5 @@
-/* The paths of the host that a plan hides and grants, by the rules of backends/policy/visibility.h. Runs as the caller. */
+/* The paths of the host that a plan hides and grants, by the rules of backends/policy/visibility.h. Runs as the caller.
+ */
 #pragma once
 
 #include "backends/confine/init/sandbox.h"

@@ -1,4 +1,8 @@
+#include "backends/confine/bwrap/bwrap.h"
+#include "backends/confine/container/container.h"
+#include "backends/confine/host/host.h"
 #include "backends/confine/init/sandbox.h"
+#include "backends/confine/landlock/landlock.h"
 #include "backends/confine/native/native.h"
 #include "backends/sys/privilege.h"
 
@@ -10,7 +14,8 @@ static int escalated_prepare(struct sandbox *sandbox, struct error *err)
 static const struct backend escalated = {.prepare = escalated_prepare};
 
 static const struct backend *const backends[BACKEND_COUNT] = {
-    [BACKEND_NATIVE] = &backend_native,
+    [BACKEND_NATIVE] = &backend_native,       [BACKEND_BWRAP] = &backend_bwrap, [BACKEND_LANDLOCK] = &backend_landlock,
+    [BACKEND_CONTAINER] = &backend_container, [BACKEND_HOST] = &backend_host,
 };
 
 const struct backend *backend_for_plan(const struct plan *plan)

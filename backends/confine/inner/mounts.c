@@ -89,7 +89,8 @@ static void cover_if_shown(struct mounts *mounts, const char *path)
     bool holds_mounts = false;
     for (size_t i = 0; i < mounts->count; i++)
         holds_mounts |= path_is_within(mounts->items[i].target, path) && !string_equal(mounts->items[i].target, path);
-    cleanup_free char *cover = holds_mounts ? mounts_make_directory(mounts, "cover") : mounts_cover(mounts, S_ISDIR(status.st_mode));
+    cleanup_free char *cover =
+        holds_mounts ? mounts_make_directory(mounts, "cover") : mounts_cover(mounts, S_ISDIR(status.st_mode));
     mounts_add(mounts, holds_mounts ? MOUNT_PRIVATE : MOUNT_READ, path, cover);
 }
 

@@ -1,11 +1,11 @@
 #include "backends/confine/inner/outer.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/socket.h>
-#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 
 #include "backends/confine/inner/inner.h"
 #include "protocol/base/alloc.h"

@@ -10,10 +10,10 @@
 #include "backends/confine/landlock/attempts.h"
 #include "backends/confine/landlock/calls.h"
 #include "backends/confine/landlock/home.h"
+#include "backends/net/proxy_env.h"
 #include "backends/sys/landlock.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
-#include "backends/net/proxy_env.h"
 
 #define SHM_NAME ".shm"
 
@@ -56,7 +56,8 @@ static int open_proxy(struct sandbox *sandbox, struct broker *broker, struct err
     }
     broker->proxy_port = ntohs(address.sin_port);
     proxy_env_set(&sandbox->plan.env, broker->proxy_port);
-    evidence_set_text(&sandbox->ready.evidence, DIMENSION_NETWORK, "proxy", strv_getenv(&sandbox->plan.env, "http_proxy"));
+    evidence_set_text(&sandbox->ready.evidence, DIMENSION_NETWORK, "proxy",
+                      strv_getenv(&sandbox->plan.env, "http_proxy"));
     return 0;
 }
 

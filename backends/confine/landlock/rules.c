@@ -116,7 +116,9 @@ static int allow_list(const struct landlock *ruleset, const struct grants *grant
     if (paths == &grants->system && grants->home)
         strv_add(&except, grants->home);
     STRV_EACH (path, paths) {
-        int r = paths == &grants->system && paths_contain(&grants->denied, path) ? 0 : allow_except(ruleset, path, rights, &except);
+        int r = paths == &grants->system && paths_contain(&grants->denied, path)
+                    ? 0
+                    : allow_except(ruleset, path, rights, &except);
         if (r < 0)
             return error_set(err, r, "cannot add %s to the Landlock ruleset", path);
     }

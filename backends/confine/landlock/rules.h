@@ -3,7 +3,8 @@
 
 #include "backends/confine/init/sandbox.h"
 
-/* What the command may read and write, absolute and with links resolved. `denied` is left out of whatever lies above it.
+/* What the command may read and write, absolute and with links resolved. `denied` is left out of whatever lies above
+ * it.
  */
 struct grants {
     struct strv system;
