@@ -42,7 +42,8 @@ static int read_version(struct error *err)
 {
     cleanup_query struct query query = query_begin("PRAGMA user_version");
     int r = query_next(&query, err);
-    return r <= 0 ? r : (int)MAX(query_int(&query), 0);
+    int64_t version = r > 0 ? query_int(&query) : 0;
+    return r < 0 ? r : (int)MAX(version, 0);
 }
 
 static int migrate(int version, struct error *err)
