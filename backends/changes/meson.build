@@ -1,1 +1,11 @@
-changes_dep = declare_dependency(dependencies: [sys_dep])
+changes_deps = [sys_dep, policy_dep, mask_set_dep, libgit2, libmd, dependency('libxxhash', version: '>=0.8'), threads]
+changes_lib = static_library(
+  'changes',
+  files(
+    'files.c',
+    'node.c',
+    'walk.c',
+  ),
+  dependencies: changes_deps,
+)
+changes_dep = declare_dependency(link_with: changes_lib, dependencies: changes_deps)

@@ -1,1 +1,9 @@
-stage_dep = declare_dependency(dependencies: [sys_dep])
+stage_deps = [changes_dep, view_dep, mask_index_dep]
+stage_lib = static_library(
+  'stage',
+  files(
+    'mode.c',
+  ),
+  dependencies: stage_deps,
+)
+stage_dep = declare_dependency(link_with: stage_lib, dependencies: stage_deps)

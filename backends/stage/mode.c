@@ -1,0 +1,14 @@
+#include "backends/stage/mode.h"
+
+/* Mode tmpfs is an overlay whose store is a tmpfs. */
+static const struct stage_mode_ops overlay_mode = {.kind = VIEW_OVERLAY};
+
+static const struct stage_mode_ops *const modes[MODE_COUNT] = {
+    [MODE_OVERLAY] = &overlay_mode,
+    [MODE_TMPFS] = &overlay_mode,
+};
+
+const struct stage_mode_ops *stage_mode_find(enum stage_mode mode)
+{
+    return modes[mode];
+}
