@@ -4,7 +4,9 @@ foreach target, dependencies : {
   'config': [config_dep],
   'glob': [policy_dep],
   'launcher': [confine_spec_dep],
+  'proxy': [proxy_dep],
   'request': [policy_json_dep],
+  'secrets': [mask_index_dep],
 }
   executable(
     'fuzz-' + target,
