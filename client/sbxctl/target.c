@@ -140,34 +140,6 @@ int target_policy(struct cli *cli, struct target *target, bool one_shot, struct 
     return r;
 }
 
-static int check_setting_stays(struct cli *cli, const struct target *target, const char *key, const char *wanted)
-{
-    const char *actual = format_member(target->info, key, "");
-    if (!wanted || string_equal(wanted, "auto") || string_equal(wanted, actual))
-        return 0;
-    int r =
-        error_raise(&cli->err, ERROR_CONFLICT, "workspace %s cannot change to %s %s", target->workspace, key, wanted);
-    error_hint(&cli->err, "leave out --%s, or take a fresh workspace with --new", key);
-    return r;
-}
-
-static int describe_by_id(struct cli *cli, struct target *target, struct json_object *policy,
-                          struct json_object *params)
-{
-    json_set_string(params, "workspace", target->workspace);
-    int r = check_setting_stays(cli, target, "mode", target->mode);
-    if (r == 0)
-        r = check_setting_stays(cli, target, "backend", target->backend);
-    if (r == 0)
-        r = check_setting_stays(cli, target, "branch", target->branch);
-    if (r < 0 || !policy)
-        return r;
-
-    struct json_object *change = target_params(target);
-    json_set(change, "policy", json_object_get(policy));
-    return cli_call(cli, "workspace.set_policy", change, NULL);
-}
-
 static void set_if_given(struct json_object *params, const char *key, const char *value)
 {
     if (value)
@@ -180,11 +152,12 @@ int target_describe(struct cli *cli, struct target *target, bool one_shot, struc
     int r = target_policy(cli, target, one_shot, &policy);
     if (r < 0)
         return r;
-    if (target_is_id(target->workspace))
-        return describe_by_id(cli, target, policy, params);
-
-    json_set_string(params, "source", target->source);
-    set_if_given(params, "name", one_shot ? NULL : target_name(target));
+    if (target_is_id(target->workspace)) {
+        json_set_string(params, "workspace", target->workspace);
+    } else {
+        json_set_string(params, "source", target->source);
+        set_if_given(params, "name", one_shot ? NULL : target_name(target));
+    }
     set_if_given(params, "mode", target->branch && !target->mode ? "worktree" : target->mode);
     set_if_given(params, "backend", target->backend);
     set_if_given(params, "branch", target->branch);
@@ -199,8 +172,10 @@ int target_create(struct cli *cli, struct target *target)
     int r = target_locate(cli, target);
     if (r == 0)
         r = target_describe(cli, target, false, params);
-    if (r < 0 || target_is_id(target->workspace))
+    if (r < 0)
         return r;
+    if (target_is_id(target->workspace))
+        return json_get(params, "policy") ? cli_call(cli, "workspace.set_policy", TAKE_PTR(params), NULL) : 0;
     environment_inherit(params);
     json_set_bool(params, "progress", true);
     json_release(&target->info);
