@@ -90,7 +90,7 @@ Both take:
 	Set a variable, or pass on one that the policy would filter out.
 
 *--allow-net* _HOST_
-	Let this run reach _HOST_, \*._HOST_ or _HOST_:_PORT_.
+	Let this run reach _HOST_, _\*.HOST_ or _HOST:PORT_.
 
 *--timeout* _DURATION_
 	Such as _30s_ or _5m_; _0_ is none. The default is ten minutes, and none on
@@ -217,8 +217,8 @@ else the user's own daemon, which it starts on demand and which exits when idle.
 :  The policy refused the command, or it is not executable.
 |  *127*
 :  The command was not found.
-|  *128*+_N_
-:  Signal _N_ ended the command.
+|  *128+N*
+:  Signal N ended the command.
 
 The other verbs exit with *0*, *1* after a failure, *2* after a mistake in the
 arguments, or *3* after a conflict.
