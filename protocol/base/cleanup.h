@@ -4,13 +4,23 @@
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
-#ifndef MIN
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
-#endif
+
+/* Unlike those of <sys/param.h>, these evaluate each argument once. */
+#undef MIN
+#undef MAX
+#define MIN(a, b) PICK_(a, <, b, __COUNTER__)
+#define MAX(a, b) PICK_(a, >, b, __COUNTER__)
+#define PICK_(a, comparison, b, unique) PICK_NAMED_(a, comparison, b, unique)
+#define PICK_NAMED_(a, comparison, b, unique) \
+    ({ \
+        __typeof__((a) + (b)) left_##unique = (a); \
+        __typeof__((a) + (b)) right_##unique = (b); \
+        left_##unique comparison right_##unique ? left_##unique : right_##unique; \
+    })
 
 #define PRINTF_LIKE(format_index, first_index) __attribute__((format(printf, format_index, first_index)))
 #define CLEANUP(function) __attribute__((cleanup(function)))
