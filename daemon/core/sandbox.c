@@ -295,6 +295,10 @@ int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, 
     if (r < 0)
         return r;
 
+    /* What the proxy refused while this sandbox was idle was asked for by others. */
+    json_object_put(sandbox->denials);
+    sandbox->denials = json_new_array();
+
     cleanup_free char *masks_hash = NULL;
     r = begin(sandbox, policy, NULL, false, NULL, &masks_hash, err);
     *ret_stale = r == 0 && !string_equal(masks_hash, sandbox->masks_hash);

@@ -41,10 +41,12 @@ struct sandbox {
     struct outcome outcome;
     struct error failure;
 
-    /* Set by the owner of a sandbox that can be spared, and called with the workspace's lock held when the session
-     * must end. If no command is in progress, and no background job is alive or `force` is set, it calls
-     * sandbox_close_locked(). It may wait, but not for that lock. */
-    void (*try_release)(void *owner, bool force);
+    /* Set by the owner of a sandbox that can be spared. When the session must end, `claim` says whether nothing would
+     * be lost with this one, and if so keeps it that way until `release`, which calls sandbox_close_locked() if `end`
+     * is set. Both are called with the workspace's lock held. They may wait, but not for that lock. */
+    bool (*claim)(void *owner);
+    void (*release)(void *owner, bool end);
+    bool claimed;
     void *owner;
 };
 

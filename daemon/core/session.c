@@ -27,29 +27,18 @@ void session_await_drained(struct workspace *workspace)
         condition_wait(&workspace->changed, NEVER);
 }
 
-static void release_shells(struct workspace *workspace, bool force)
+/* Names the members that are in the way; those that are about to leave by themselves are not. If there is none, the
+ * idle shells are ended, and otherwise left as they were. The loops may wait: the lock keeps the list still. */
+static void clear_session(struct session *session, struct strv *out_lasting)
 {
-    if (!workspace->session)
-        return;
-    /* This loop may wait: the lock keeps the list still but for the member that is released. */
-    LIST_EACH (struct sandbox, member, &workspace->session->members, link)
-        if (member->try_release)
-            member->try_release(member->owner, force);
-}
-
-void session_end_shells(struct workspace *workspace)
-{
-    lock_acquire(&workspace->lock);
-    release_shells(workspace, true);
-    lock_release(&workspace->lock);
-}
-
-/* Members that are about to leave by themselves are waited for; the others are named. */
-static void list_lasting_members(const struct session *session, struct strv *out)
-{
+    LIST_EACH (struct sandbox, member, &session->members, link) {
+        member->claimed = member->claim && member->claim(member->owner);
+        if (!member->claimed && !member->exited && member->kind != PLAN_FILE_CALL)
+            strv_add(out_lasting, member->label);
+    }
     LIST_EACH (struct sandbox, member, &session->members, link)
-        if (!member->exited && member->kind != PLAN_FILE_CALL)
-            strv_add(out, member->label);
+        if (member->claimed)
+            member->release(member->owner, out_lasting->count == 0);
 }
 
 static int refuse_busy(const struct workspace *workspace, const struct strv *live, bool for_policy,
@@ -74,14 +63,14 @@ int session_lock_for(struct workspace *workspace, const struct policy *policy, s
         if (policy && workspace->session && string_equal(workspace->session->policy_hash, policy->hash))
             return 0;
 
-        release_shells(workspace, false);
+        cleanup_strv struct strv live = {0};
+        if (workspace->session)
+            clear_session(workspace->session, &live);
         if (!workspace->session) {
             session_await_drained(workspace);
             return 0;
         }
 
-        cleanup_strv struct strv live = {0};
-        list_lasting_members(workspace->session, &live);
         workspace_unlock(workspace);
         if (live.count > 0)
             return refuse_busy(workspace, &live, policy != NULL, details, err);

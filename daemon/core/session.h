@@ -21,8 +21,6 @@ int session_lock_for(struct workspace *workspace, const struct policy *policy, s
                      struct error *err);
 /* With the lock held and no session: waits until the last one has been torn down. */
 void session_await_drained(struct workspace *workspace);
-/* Ends every shell of the workspace that has no command in progress, whatever else is alive in it. */
-void session_end_shells(struct workspace *workspace);
 
 /* For sandbox.c, with the lock held. */
 void session_add(struct sandbox *sandbox, const struct policy *policy);

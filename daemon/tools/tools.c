@@ -1,14 +1,24 @@
 #include "daemon/tools/tools.h"
 
-const struct method tool_methods[] = {{0}};
+#include "daemon/tools/methods.h"
+#include "daemon/tools/shell.h"
 
-int approval_obtain(struct request *request, struct workspace *workspace, struct run_request *asked, const char *reason,
-                    struct error *err)
-{
-    (void)request, (void)workspace, (void)asked, (void)reason;
-    return error_raise(err, ERROR_UNAVAILABLE, "escalation is not available");
-}
+const struct method tool_methods[] = {
+    {"shell.open", method_shell_open},
+    {"shell.exec", method_shell_exec},
+    {"shell.close", method_shell_close},
+    {"file.read", method_file_read},
+    {"file.write", method_file_write},
+    {"file.list", method_file_list},
+    {"file.stat", method_file_stat},
+    {"file.remove", method_file_remove},
+    {"approval.list", method_approval_list},
+    {"approval.decide", method_approval_decide},
+    {0},
+};
 
 void tools_stop(void)
 {
+    approvals_withdraw_all();
+    shells_close_all();
 }

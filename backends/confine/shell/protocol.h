@@ -9,7 +9,8 @@
  *     CONTROL_SHELL_QUERY
  *                                         EVENT_SHELL_JOBS    int: how many processes live beside the shell
  *
- * When the shell ends, the sandbox ends as any other does, with EVENT_EXITED. The plan's argv is empty, or names the
+ * When the shell ends, EVENT_SHELL_DONE says so at once, and the sandbox ends as any other does.
+ * The plan's argv is empty, or names the
  * directory in which to resume if that still exists. */
 #pragma once
 

@@ -371,6 +371,8 @@ static void notice_exit(struct sandbox *sandbox, pid_t pid, int status, const st
         done->outcome.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
         done->outcome.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
         end_command(sandbox, rusage_cpu_ms(usage), 0);
+    } else {
+        send_done(sandbox);
     }
     shell.state = SHELL_GONE;
     channel_remove(&shell.channel);
