@@ -2,8 +2,11 @@ changes_deps = [sys_dep, policy_dep, mask_set_dep, libgit2, libmd, dependency('l
 changes_lib = static_library(
   'changes',
   files(
+    'change_list.c',
     'files.c',
+    'layer.c',
     'node.c',
+    'tree.c',
     'walk.c',
   ),
   dependencies: changes_deps,
