@@ -26,6 +26,8 @@ struct mask_set mask_set_copy(const struct mask_set *set)
     struct mask_set copy = {0};
     for (size_t i = 0; i < set->count; i++)
         mask_set_add(&copy, &set->items[i]);
+    strv_extend(&copy.git_indexes, &set->git_indexes);
+    strv_extend(&copy.git_tops, &set->git_tops);
     return copy;
 }
 
@@ -115,5 +117,7 @@ void mask_set_free(struct mask_set *set)
     for (size_t i = 0; i < set->count; i++)
         free(set->items[i].path);
     free(set->items);
+    strv_free(&set->git_indexes);
+    strv_free(&set->git_tops);
     *set = (struct mask_set){0};
 }

@@ -20,6 +20,9 @@ struct mask_set {
     struct mask *items;
     size_t count;
     size_t capacity;
+    /* For git_quiet.h, and not encoded: each index that tracks a masked file, and the top of its work tree. */
+    struct strv git_indexes;
+    struct strv git_tops;
 };
 
 /* Copies the path. mask_set_sort() must follow unless the paths came in order. */

@@ -9,6 +9,7 @@ mask_set_dep = declare_dependency(link_with: mask_set_lib, dependencies: [sys_de
 mask_index_lib = static_library(
   'mask_index',
   files(
+    'git_quiet.c',
     'git_tracking.c',
     'mask_index.c',
     'mask_rules.c',

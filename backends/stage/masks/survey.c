@@ -14,6 +14,7 @@ enum notice {
     NOTICE_TRACKED,
     NOTICE_EDITED,
     NOTICE_BAD_INDEX,
+    NOTICE_GIT_ELSEWHERE,
     NOTICE_UNLISTED,
     NOTICE_LINK,
     NOTICE_COUNT,
@@ -23,6 +24,7 @@ static const char *const notice_texts[NOTICE_COUNT] = {
     [NOTICE_TRACKED] = "not masked, because git tracks it and history shows it anyway (add it to masks to hide it)",
     [NOTICE_EDITED] = "masked though git tracks it, because it holds what git does not (add it to unmask to show it)",
     [NOTICE_BAD_INDEX] = "masked whether or not git tracks it, because the git index cannot be read",
+    [NOTICE_GIT_ELSEWHERE] = "masked, and tracked by an index outside the source, so git may report it as changed",
     [NOTICE_UNLISTED] = "hidden, because the directory cannot be searched for secrets (check its mode and depth)",
     [NOTICE_LINK] = "masked, but as a symbolic link: a target in the source needs a mask of its own",
 };
@@ -33,6 +35,7 @@ struct surveyor {
     int source_fd;
     struct survey *survey;
     struct buffer path;
+    uint64_t git_stamp; /* of the indexes that track masked files */
     struct {
         struct buffer names;
         size_t count;
@@ -115,6 +118,22 @@ static enum finding examine_entry(struct surveyor *surveyor, const struct tree_e
     return FINDING_CONCEALED;
 }
 
+/* The workspace will have its own copy of this index, which must be made anew when the host's changes. */
+static void note_masked_tracked_file(struct surveyor *surveyor, const struct git_tracking *git)
+{
+    struct mask_set *set = &surveyor->survey->masks;
+    if (git->prefix || !git->index_path || !path_is_within(git->index_path, surveyor->source)) {
+        notice_add(surveyor, NOTICE_GIT_ELSEWHERE);
+        return;
+    }
+    const char *relative = git->index_path + strlen(surveyor->source) + 1;
+    if (strv_contains(&set->git_indexes, relative))
+        return;
+    strv_add(&set->git_indexes, relative);
+    strv_add(&set->git_tops, git->directory);
+    surveyor->git_stamp += (uint64_t)git->stamp;
+}
+
 /* `git` is the repository around the directory, or NULL at the root. */
 static void examine_directory(struct surveyor *surveyor, struct tree_directory *directory, struct git_tracking *git)
 {
@@ -130,6 +149,8 @@ static void examine_directory(struct surveyor *surveyor, struct tree_directory *
         entry->finding = examine_entry(surveyor, entry, git);
         if (entry->finding == FINDING_CONCEALED && S_ISREG(entry->type))
             inode_set_add(&surveyor->tree->secrets, entry->inode);
+        if (entry->finding == FINDING_CONCEALED && !S_ISDIR(entry->type) && git_tracking_find(git, surveyor->path.data))
+            note_masked_tracked_file(surveyor, git);
         if (entry->directory)
             examine_directory(surveyor, entry->directory, git);
         buffer_truncate(&surveyor->path, before);
@@ -247,7 +268,8 @@ int survey_make(struct source_tree *tree, const char *source, int source_fd, str
     examine_directory(&surveyor, &tree->root, NULL);
     inode_set_sort(&tree->secrets);
 
-    int r = collect_directory(&surveyor, &tree->root, &(struct parent){.ruling = &(struct ruling){0}});
+    struct parent root = {.ruling = &(struct ruling){0}, .stamp = surveyor.git_stamp};
+    int r = collect_directory(&surveyor, &tree->root, &root);
     if (r < 0) {
         r = error_set(err, r, "cannot look for links to secrets in ./%s", buffer_string(&surveyor.path));
     } else if (out->masks.count > LIMIT_MASKS) {
