@@ -118,11 +118,12 @@ export class Pool {
 
   async acquire(signal?: AbortSignal): Promise<Connection> {
     signal?.throwIfAborted();
-    for (let connection; (connection = this.#idle.pop()); connection.close()) {
+    for (let connection; (connection = this.#idle.pop()); ) {
       if (connection.reusable) {
         connection.idle = false;
         return connection;
       }
+      connection.close();
     }
     return new Connection(await dial(this.path));
   }

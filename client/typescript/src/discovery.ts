@@ -33,7 +33,7 @@ function attempt<T>(action: () => T): T | undefined {
 async function connect(path: string): Promise<Socket> {
   const detour = Buffer.byteLength(path) > SUN_PATH_BYTES ? fs.openSync(path, O_PATH) : undefined;
   try {
-    for (const deadline = Date.now() + START_MS; ; await sleep(5)) {
+    for (const deadline = Date.now() + START_MS; ; ) {
       const socket = connectTo({ path: detour === undefined ? path : `/proc/self/fd/${detour}` });
       try {
         await once(socket, "connect");
@@ -41,6 +41,7 @@ async function connect(path: string): Promise<Socket> {
       } catch (error) {
         // A full backlog makes a blocking connect wait, and this one fail.
         if ((error as NodeJS.ErrnoException).code !== "EAGAIN" || Date.now() > deadline) throw error;
+        await sleep(5);
       }
     }
   } finally {
@@ -118,9 +119,10 @@ class UserDaemon {
   async start(): Promise<Socket> {
     const program = findProgram();
     fs.mkdirSync(this.#state, { recursive: true, mode: 0o700 });
-    for (const began = Date.now(); ; await sleep(100)) {
+    for (const began = Date.now(); ; ) {
       const [daemon, logOffset] = await this.#spawn(program);
-      for (let ended = false; !ended && Date.now() < began + START_MS; await sleep(2)) {
+      for (let ended = false; !ended && Date.now() < began + START_MS; ) {
+        await sleep(2);
         ended = (daemon.exitCode ?? daemon.signalCode) !== null;
         const socket = await this.connect();
         if (!socket) continue;
@@ -130,6 +132,7 @@ class UserDaemon {
       // Either another daemon is on its way in or out, or the new one was idle before we reached it.
       const passing = daemon.exitCode === 0 || daemon.exitCode === EX_TEMPFAIL;
       if (!passing || Date.now() > began + HANDOVER_MS) throw this.#failure(daemon, logOffset);
+      await sleep(100);
     }
   }
 

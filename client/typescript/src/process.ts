@@ -35,7 +35,8 @@ export async function runToEnd(pool: Pool, method: string, params: Json, stdin: 
   } catch (error) {
     if (live) {
       connection.close();
-      if (!(error instanceof DaemonConnectionError)) await ignoring(pool.call("run.cancel", { run: live }), SandboxError);
+      if (!(error instanceof DaemonConnectionError))
+        await ignoring(pool.call("run.cancel", { run: live }), SandboxError);
     }
     throw error;
   } finally {

@@ -202,6 +202,9 @@ export class Workspace extends Handle {
 
   /** Drops pending changes. With no globs, removes the workspace. */
   async discard({ signal, ...selection }: Selection = {}): Promise<Summary> {
+    if (selection.include === undefined && selection.exclude?.length === 0) {
+      throw new TypeError("exclude is empty: leave it out to remove the whole workspace");
+    }
     return summaryOf(await this.#call("workspace.discard", selectionParams(selection), signal));
   }
 

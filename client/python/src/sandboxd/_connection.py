@@ -16,6 +16,7 @@ import socket
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 from ._discovery import dial
@@ -45,6 +46,8 @@ class Connection(ABC):
         self._socket = sock
         self._buffer = bytearray()
         self._pid = os.getpid()
+        self._reading = False
+        self._closed = False
         #: A request has been sent, and its reply has not been read.
         self.awaiting = False
 
@@ -80,10 +83,15 @@ class Connection(ABC):
         return message
 
     async def _read_more(self) -> bytes:
+        self._reading = True
         try:
             data = await self._read()
-        except ConnectionError:
+        except OSError:
             data = b""
+        finally:
+            self._reading = False
+            if self._closed:
+                self._socket.close()
         if not data:
             hint = "pending changes are kept; the next call connects again"
             raise DaemonConnectionError("the daemon closed the connection before it replied", {"hint": hint})
@@ -106,7 +114,13 @@ class Connection(ABC):
         return False
 
     def close(self) -> None:
-        self._socket.close()
+        """Also wakes a reader in another task or thread, which is then the one to close the socket."""
+        self._closed = True
+        if self._pid == os.getpid():
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+        if not self._reading:
+            self._socket.close()
 
 
 class BlockingConnection(Connection):

@@ -130,11 +130,16 @@ class StreamedProcess(AsyncProcess):
         if not self._connection:
             self._finish(await self._pool.call("run.wait", {"run": self.id}))
             return
-        message = await self._connection.receive()
+        try:
+            message = await self._connection.receive()
+        except DaemonConnectionError:
+            if self._connection:
+                raise
+            return  # Another task closed this process.
         if message.get("method") == "run.output":
             params = message["params"]
             self._pending.append(Output(stream=params["stream"], data=get_bytes(params, "data")))
-        elif "method" not in message:
+        elif "method" not in message and self._connection:
             self._pool.release(self._connection)
             self._connection = None
             self._finish(result_of(message))

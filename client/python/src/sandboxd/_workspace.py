@@ -147,6 +147,8 @@ class AsyncWorkspace(Handle):
 
     async def discard(self, include: Globs | None = None, *, exclude: Globs | None = None) -> Summary:
         """Drops pending changes. With no globs, removes the workspace."""
+        if include is None and exclude is not None and not exclude:
+            raise ValueError("exclude is empty: pass None to remove the whole workspace")
         return Summary._of(await self._call("workspace.discard", **glob_params(include, exclude)))
 
     async def undo(self, *, force: bool = False) -> Summary:
