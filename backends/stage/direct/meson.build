@@ -1,0 +1,1 @@
+direct_sources = files('direct.c')

@@ -1,0 +1,1 @@
+worktree_sources = files('checkout.c', 'worktree.c')
