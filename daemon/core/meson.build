@@ -4,6 +4,7 @@ core_lib = static_library(
   files(
     'admission.c',
     'audit.c',
+    'disk.c',
     'housekeeping.c',
     'job.c',
     'lifecycle.c',

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/core/admission.h"
+#include "daemon/core/disk.h"
 #include "daemon/core/housekeeping.h"
 #include "daemon/core/lifecycle.h"
 #include "daemon/core/run_parts.h"
@@ -239,10 +240,11 @@ static void await_command(struct run *run)
 
 static int start_command(struct run *run)
 {
+    struct caller caller = run_caller(run);
     CLEANUP(fd_list_close) struct fd_list stdio = {0};
     int r = workspace_run_policy(run->workspace, &run->spec.allow_net, &run->policy, &run->failure);
     if (r == 0)
-        r = run_limits_check_start(run, &run->failure);
+        r = disk_check_room(&caller, 0, &run->failure);
     if (r == 0)
         r = run_streams_open(run, &stdio, &run->failure);
     if (r == 0)

@@ -25,7 +25,6 @@ void run_record_save_live(struct run *run);
 int run_record_save_ended(struct run *run, struct error *err);
 
 /* run_limits.c */
-int run_limits_check_start(struct run *run, struct error *err);
 /* Starts the task that watches the disk for a run that has lasted a while. */
 void run_limits_watch(struct run *run);
 /* Once its processes are gone: names the limit that the run has hit, if any. */
