@@ -144,6 +144,17 @@ int open_owned(int root_fd, const char *path, int flags)
     return fd;
 }
 
+int owned_stat(int root_fd, const char *path, struct node *ret)
+{
+    cleanup_fd int fd = open_owned(root_fd, path, O_PATH | O_NOFOLLOW);
+    if (fd >= 0)
+        return node_stat(fd, "", ret);
+    if (fd != -ENOENT && fd != -ENOTDIR && fd != -ELOOP)
+        return fd;
+    *ret = (struct node){0};
+    return 0;
+}
+
 size_t path_parent_length(const char *path)
 {
     const char *slash = strrchr(path, '/');

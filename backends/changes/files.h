@@ -35,6 +35,8 @@ int fd_link(int fd, int dir_fd, const char *name);
 
 /* open_beneath() for a tree in the store. Where a mode keeps its owner out, it is lifted for a moment. */
 int open_owned(int root_fd, const char *path, int flags);
+/* A path whose directory is missing, or is no directory, is absent. */
+int owned_stat(int root_fd, const char *path, struct node *ret);
 
 /* The length of the directory part of `path`, without the slash; 0 at the top. */
 size_t path_parent_length(const char *path);

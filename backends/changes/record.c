@@ -1,0 +1,296 @@
+#include "backends/changes/record.h"
+
+#include <fcntl.h>
+#include <sys/random.h>
+#include <sys/xattr.h>
+
+#include "backends/sys/beneath.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+#define TEXT_PROBE_BYTES 8000
+/* Reading a file only to know what was deleted is not worth it beyond this. */
+#define LIMIT_DELETED_DIGEST_BYTES (64L * 1024 * 1024)
+
+struct recorder {
+    struct tree *tree;
+    struct layer *top;
+    const struct scan *scan;
+    const struct record_options *options;
+    struct cursor origin;
+    struct buffer content; /* of the base at hand, if `has_content` */
+    bool has_content;
+    bool digest_all;
+    uint64_t next_stamp;
+};
+
+bool content_is_text(const struct buffer *content)
+{
+    return !memchr(buffer_string(content), '\0', MIN(content->size, TEXT_PROBE_BYTES));
+}
+
+bool content_is_same(const struct node *known, int root_fd, const char *path, struct node *now, bool owned)
+{
+    if (!node_may_equal(known, now))
+        return false;
+    if (!node_has_content(known) || node_untouched(known, now))
+        return true;
+    if (!(known->flags & NODE_DIGEST))
+        return node_same_file(known, now);
+    now->flags |= known->flags & NODE_GIT_INDEX;
+    return node_digest_at(root_fd, path, now, owned) == 0 && node_same_digest(known, now);
+}
+
+/* A time in the future is a clock's fault, and says nothing. */
+static bool changed_during_run(const struct recorder *recorder, const struct node *host)
+{
+    return !recorder->tree->is_snapshot && host->ctime_ns > recorder->options->since_ns &&
+           host->ctime_ns <= realtime_ns() + NS_PER_SECOND;
+}
+
+/* overlayfs marks what it copied up. If the host has no such file, and it was not moved here, the host lost it. */
+static bool was_deleted_during_run(struct recorder *recorder, const struct sighting *sighting)
+{
+    if (recorder->tree->is_snapshot || recorder->scan->has_deletions || !S_ISREG(sighting->node.mode) ||
+        sighting->node.flags & NODE_LINKED)
+        return false;
+    struct node parent;
+    int parent_fd = cursor_parent(&recorder->origin, sighting->path);
+    if (parent_fd < 0 || node_stat(parent_fd, "", &parent) < 0 || !changed_during_run(recorder, &parent))
+        return false;
+    cleanup_fd int fd = node_open(recorder->scan->files_fd, sighting->path, &sighting->node, true);
+    return fd >= 0 && fgetxattr(fd, "user.overlay.origin", NULL, 0) >= 0;
+}
+
+/* Digests the base, and keeps its content at hand if that may be needed. Fails if it is no longer the same file. */
+static int read_base(struct recorder *recorder, const char *path, struct entry *entry)
+{
+    struct node *base = &entry->base;
+    cleanup_fd int fd = node_open(recorder->tree->origin_fd, path, base, recorder->tree->is_snapshot);
+    if (fd < 0)
+        return fd;
+
+    struct node read = *base;
+    buffer_truncate(&recorder->content, 0);
+    bool whole = node_exists(&entry->staged) && base->size <= LIMIT_MERGE_BYTES && !(base->flags & NODE_GIT_INDEX);
+    int r = whole ? node_read(fd, base, LIMIT_MERGE_BYTES, &recorder->content) : 0;
+    if (r == 0 && whole && S_ISREG(base->mode))
+        node_digest_bytes(&read, &recorder->content);
+    else if (r == 0)
+        r = node_digest(fd, &read);
+
+    struct node after;
+    if (r == 0)
+        r = node_stat(fd, "", &after);
+    if (r == 0 && (!node_same_file(base, &after) || (base->flags & NODE_DIGEST && !node_same_digest(base, &read))))
+        r = -ESTALE;
+    if (r < 0)
+        return r;
+    *base = read;
+    recorder->has_content = whole;
+    return 0;
+}
+
+static void find_base(struct recorder *recorder, const struct sighting *sighting, struct entry *entry)
+{
+    const struct tree *tree = recorder->tree;
+    const char *path = sighting->path;
+    struct node *base = &entry->base;
+    entry->since_ns = recorder->options->since_ns;
+    if (tree->masks.count > 0 && mask_set_find(&tree->masks, path))
+        entry->flags |= ENTRY_MASKED;
+
+    int r = cursor_stat(&recorder->origin, path, base);
+    if (r == -EACCES && tree->is_snapshot)
+        r = owned_stat(tree->origin_fd, path, base);
+    if (node_exists(base) && tree_covers(tree, 0, path))
+        *base = (struct node){0};
+    else if (r < 0 || (!node_exists(base) && was_deleted_during_run(recorder, sighting)))
+        entry->flags |= ENTRY_BASE_UNKNOWN;
+    if (!node_exists(base) || entry->flags & ENTRY_MASKED)
+        return;
+
+    base->flags |= tree_node_flags(tree, path, base);
+    bool stale = changed_during_run(recorder, base);
+    if (S_ISDIR(base->mode)) {
+        /* Entries come and go all the time. Only a change of mode leaves the two times apart. */
+        stale &= base->ctime_ns != base->mtime_ns && S_ISDIR(entry->staged.mode) && base->mode != entry->staged.mode;
+    } else if (stale && string_equal(path, recorder->options->git_index_path) &&
+               recorder->options->git_index.flags & NODE_DIGEST) {
+        *base = recorder->options->git_index;
+        stale = false;
+    } else if (node_has_content(base) &&
+               (node_exists(&entry->staged) || tree->is_snapshot || base->size <= LIMIT_DELETED_DIGEST_BYTES)) {
+        stale |= read_base(recorder, path, entry) == -ESTALE;
+    }
+    if (stale)
+        entry->flags |= ENTRY_BASE_UNKNOWN;
+}
+
+static bool staged_equals(const struct recorder *recorder, const char *path, struct node *staged,
+                          const struct node *other)
+{
+    return other->flags & NODE_DIGEST && node_may_equal(staged, other) &&
+           node_digest_at(recorder->scan->files_fd, path, staged, true) == 0 && node_same_digest(staged, other);
+}
+
+static uint64_t find_stamp(struct recorder *recorder, const char *path, struct entry *entry, struct item last)
+{
+    struct node *staged = &entry->staged;
+    if (!node_has_content(staged))
+        return 0;
+    if (last.layer == recorder->top && node_untouched(&last.entry->staged, staged)) {
+        *staged = last.entry->staged;
+        return last.entry->stamp;
+    }
+    if (staged_equals(recorder, path, staged, &entry->base))
+        return 0;
+
+    if (last.entry && node_may_equal(&last.entry->staged, staged)) {
+        /* A frozen layer still has the old content, and so has the top layer of a snapshot. */
+        struct node old = last.entry->staged;
+        if (last.layer != recorder->top || recorder->tree->is_snapshot)
+            (void)node_digest_at(layer_files(last.layer), path, &old, true);
+        bool same_inode = node_same_file(&old, staged) && old.ctime_ns == staged->ctime_ns;
+        if (staged_equals(recorder, path, staged, &old) || (same_inode && !(old.flags & NODE_DIGEST)))
+            return last.entry->stamp;
+    }
+    return recorder->next_stamp++ | 1ULL << 63;
+}
+
+static void save_base(struct recorder *recorder, const char *path, struct entry *entry, struct item last)
+{
+    if (last.entry && last.entry->saved_at != NOT_SAVED) {
+        entry->saved_at = last.layer == recorder->top ? last.entry->saved_at
+                                                      : layer_adopt_base(recorder->top, last.layer, last.entry);
+        return;
+    }
+    if (entry->stamp == 0 || !node_has_content(&entry->base) || entry->base.size > LIMIT_MERGE_BYTES ||
+        entry->flags & (ENTRY_BASE_UNKNOWN | ENTRY_MASKED))
+        return;
+    /* The path was only touched, or deleted, until now. */
+    if (last.entry && last.entry->stamp == 0)
+        (void)read_base(recorder, path, entry);
+    if (recorder->has_content && content_is_text(&recorder->content))
+        entry->saved_at = layer_save_base(recorder->top, &recorder->content);
+}
+
+/* Copies a file of a working copy into the top layer. Modes and times are in the index, so directories are plain. */
+static int capture(const struct recorder *recorder, const char *path, const struct node *staged)
+{
+    cleanup_fd int from = node_open(recorder->scan->files_fd, path, staged, true);
+    if (from < 0)
+        return from;
+    int files_fd = layer_files(recorder->top);
+    const char *name;
+    cleanup_fd int parent = open_parent_beneath(files_fd, path, &name);
+    if (parent < 0) {
+        int r = parents_ensure(files_fd, path, 0700);
+        parent = r < 0 ? r : open_parent_beneath(files_fd, path, &name);
+    }
+    if (parent < 0)
+        return parent;
+    int r = node_copy(from, staged, parent, name, NULL);
+    if (r == -EEXIST && (r = tree_remove(parent, name)) == 0)
+        r = node_copy(from, staged, parent, name, NULL);
+    return r;
+}
+
+static int update_snapshot_layer(const struct recorder *recorder, const char *path, struct entry *entry,
+                                 struct item last)
+{
+    bool held = last.layer == recorder->top && node_has_content(&last.entry->staged);
+    if (!node_has_content(&entry->staged)) {
+        const char *name;
+        cleanup_fd int parent = held ? open_parent_beneath(layer_files(recorder->top), path, &name) : -1;
+        return parent < 0 ? 0 : tree_remove(parent, name);
+    }
+    if (held && node_untouched(&last.entry->staged, &entry->staged))
+        return 0;
+    int r = capture(recorder, path, &entry->staged);
+    if (r != -ENOENT && r != -ESTALE)
+        return r;
+    /* A live command got there first; the next scan names the path again. */
+    entry->staged = (struct node){0};
+    entry->stamp = 0;
+    return 0;
+}
+
+static int record_sighting(struct recorder *recorder, const struct sighting *sighting, struct draft *draft)
+{
+    const struct tree *tree = recorder->tree;
+    const char *path = sighting->path;
+    struct item last = tree_find(tree, 0, path);
+    struct entry entry = {.staged = sighting->node, .saved_at = NOT_SAVED};
+    entry.staged.flags |= tree_node_flags(tree, path, &entry.staged);
+    recorder->has_content = false;
+    if (last.entry) {
+        entry.base = last.entry->base;
+        entry.since_ns = last.entry->since_ns;
+        entry.flags = last.entry->flags & ~ENTRY_COVERS;
+    } else {
+        find_base(recorder, sighting, &entry);
+    }
+
+    entry.stamp = find_stamp(recorder, path, &entry, last);
+    if (!entry_is_change(&entry))
+        entry.flags &= ~ENTRY_BASE_UNKNOWN;
+    if (sighting->covers)
+        entry.flags |= ENTRY_COVERS;
+    save_base(recorder, path, &entry, last);
+    if (recorder->digest_all)
+        (void)node_digest_at(recorder->scan->files_fd, path, &entry.staged, true);
+
+    int r = tree->is_snapshot ? update_snapshot_layer(recorder, path, &entry, last) : 0;
+    bool is_nothing = !node_exists(&entry.staged) && !node_exists(&entry.base) && !sighting->covers &&
+                      !tree_find(tree, 1, path).entry;
+    if (r == 0 && !is_nothing)
+        draft_add(draft, path, &entry);
+    return r;
+}
+
+/* A file that stays in the top layer can be overwritten, and then only its digest tells an edit from a touch. */
+static bool stays_on_top(const struct scan *scan, const struct record_options *options)
+{
+    int64_t bytes = 0;
+    for (size_t i = 0; i < scan->count; i++)
+        bytes += scan->items[i].node.size;
+    return options->live || (scan->count <= FREEZE_ENTRIES && bytes <= FREEZE_BYTES);
+}
+
+int record_scan(struct tree *tree, const struct scan *scan, const struct record_options *options, struct error *err)
+{
+    struct layer *top = tree->layers[0];
+    if (scan->count == 0 && top->count == 0 && !top->damaged)
+        return 0;
+
+    struct recorder recorder = {
+        .tree = tree,
+        .top = top,
+        .scan = scan,
+        .options = options,
+        .origin = CURSOR_AT(tree->origin_fd),
+        .digest_all = !tree->is_snapshot && stays_on_top(scan, options),
+    };
+    if (getrandom(&recorder.next_stamp, sizeof(recorder.next_stamp), 0) < 0)
+        return error_set(err, -errno, "cannot get random bytes");
+
+    cleanup_draft struct draft draft = {0};
+    int r = 0;
+    size_t kept = tree->is_snapshot ? 0 : top->count; /* a snapshot's scan names only what is new */
+    for (size_t i = 0; r == 0 && i <= scan->count; i++) {
+        for (; kept < top->count; kept++) {
+            const char *path = layer_path(top, &top->entries[kept]);
+            int order = i < scan->count ? strcmp(path, scan->items[i].path) : -1;
+            if (order > 0)
+                break;
+            if (order < 0)
+                draft_add(&draft, path, &top->entries[kept]);
+        }
+        if (i < scan->count && (r = record_sighting(&recorder, &scan->items[i], &draft)) < 0)
+            r = error_set(err, r, "cannot record the change to %s", scan->items[i].path);
+    }
+    cursor_close(&recorder.origin);
+    buffer_free(&recorder.content);
+    return r < 0 ? r : layer_adopt(top, &draft);
+}

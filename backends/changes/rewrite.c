@@ -1,0 +1,198 @@
+#include "backends/changes/rewrite.h"
+
+#include <fcntl.h>
+#include <signal.h>
+
+#include "backends/changes/record.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+static int compare_strings(const void *key, const void *item)
+{
+    return strcmp(key, *(char *const *)item);
+}
+
+bool paths_contain(const struct strv *sorted, const char *path)
+{
+    return sorted->count > 0 && bsearch(path, sorted->items, sorted->count, sizeof(char *), compare_strings);
+}
+
+static bool survives(const struct item *item, const struct strv *dropped)
+{
+    return entry_is_change(item->entry) && !paths_contain(dropped, item->path);
+}
+
+bool tree_is_empty_without(const struct tree *tree, const struct strv *dropped)
+{
+    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
+    for (struct item item; tree_pass_next(&pass, &item);)
+        if (survives(&item, dropped))
+            return false;
+    return true;
+}
+
+static bool leads_to_survivor(const struct tree *tree, const char *path, const struct strv *dropped)
+{
+    cleanup_free char *prefix = xasprintf("%s/", path);
+    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, prefix);
+    for (struct item item; tree_pass_next(&pass, &item) && string_starts_with(item.path, prefix);)
+        if (survives(&item, dropped))
+            return true;
+    return false;
+}
+
+/* A directory whose own change is gone stays for what it holds, as the host has it now. */
+static void settle_directory(const struct tree *tree, const char *path, struct entry *entry)
+{
+    struct cursor host = CURSOR_AT(tree->host_fd);
+    struct node now = {0};
+    if (cursor_stat(&host, path, &now) == 0 && S_ISDIR(now.mode))
+        entry->base = now;
+    cursor_close(&host);
+    entry->staged = entry->base;
+    entry->flags = 0;
+}
+
+static int place(const struct tree *tree, const struct item *item, struct entry *entry, struct cursor *into)
+{
+    const struct node *staged = &entry->staged;
+    int parent = cursor_parent(into, item->path);
+    entry->flags &= ~ENTRY_COVERS;
+    if (tree->is_snapshot && !node_has_content(staged))
+        return 0;
+    if (parent < 0 && !node_exists(staged))
+        return 0; /* deleted along with its directory */
+    if (parent < 0 && tree->is_snapshot) {
+        (void)parents_ensure(into->root_fd, item->path, 0700);
+        cursor_close(into);
+        parent = cursor_parent(into, item->path);
+    }
+    if (parent < 0)
+        return parent;
+
+    const char *name = path_name(item->path);
+    if (S_ISDIR(staged->mode))
+        return mkdirat(parent, name, 0700) < 0 ? -errno : 0;
+    if (!tree->is_snapshot)
+        entry->flags |= ENTRY_COVERS;
+    if (!node_exists(staged))
+        return mknodat(parent, name, S_IFCHR, 0) < 0 ? -errno : 0;
+    cleanup_fd int fd = open_owned(layer_files(item->layer), item->path, O_PATH | O_NOFOLLOW);
+    return fd < 0 ? fd : fd_link(fd, parent, name);
+}
+
+static int finish_directories(struct layer *layer)
+{
+    for (size_t i = layer->count; i-- > 0;) {
+        const struct entry *entry = &layer->entries[i];
+        int r = S_ISDIR(entry->staged.mode)
+                    ? node_finish_directory(layer_files(layer), layer_path(layer, entry), &entry->staged)
+                    : 0;
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct strv *dropped, struct layer *into,
+                 struct error *err)
+{
+    bool whole = first == 0 && end == tree->layer_count;
+    cleanup_draft struct draft draft = {0};
+    cleanup_cursor struct cursor cursor = CURSOR_AT(layer_files(into));
+    struct tree_pass pass = tree_pass_from(tree, first, end, "");
+    for (struct item item; tree_pass_next(&pass, &item);) {
+        struct entry entry = *item.entry;
+        if (whole && !survives(&item, dropped)) {
+            if (!(S_ISDIR(entry.staged.mode) || S_ISDIR(entry.base.mode)) ||
+                !leads_to_survivor(tree, item.path, dropped))
+                continue;
+            if (entry_is_change(&entry))
+                settle_directory(tree, item.path, &entry);
+            if (!S_ISDIR(entry.staged.mode))
+                entry.staged = S_ISDIR(item.entry->staged.mode) ? item.entry->staged : item.entry->base;
+            entry.stamp = 0;
+        }
+        if (entry.saved_at != NOT_SAVED)
+            entry.saved_at = layer_adopt_base(into, item.layer, &entry);
+        int r = place(tree, &item, &entry, &cursor);
+        if (r < 0)
+            return error_set(err, r, "cannot move %s to a new layer", item.path);
+        draft_add(&draft, item.path, &entry);
+    }
+    layer_adopt(into, &draft);
+    int r = tree->is_snapshot ? 0 : finish_directories(into);
+    return r < 0 ? error_set(err, r, "cannot finish a new layer") : layer_store(into, false, err);
+}
+
+static bool is_stale(const struct item *item, struct cursor *host)
+{
+    struct node now;
+    const struct node *base = &item->entry->base;
+    if (cursor_stat(host, item->path, &now) < 0)
+        return false;
+    return now.mode != base->mode || (node_has_content(base) && !node_same_file(base, &now)) ||
+           !content_is_same(base, host->root_fd, item->path, &now, false);
+}
+
+/* The kernel grants a read lease only on a file that nobody has open for writing. */
+static bool is_being_written(struct layer *top, const struct item *item)
+{
+    cleanup_fd int fd = node_open(layer_files(top), item->path, &item->entry->staged, true);
+    return fd < 0 || fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0;
+}
+
+static bool wants_dropping(const struct item *item, enum idle_scope scope, struct cursor *host)
+{
+    const struct node *staged = &item->entry->staged;
+    if (scope == IDLE_BURDENSOME)
+        return item->layer->idle_count > FREEZE_ENTRIES || S_ISDIR(staged->mode) || staged->flags & NODE_GIT_INDEX;
+    if (scope == IDLE_STALE_LIVE)
+        return S_ISREG(staged->mode) && is_stale(item, host) && !is_being_written(item->layer, item);
+    return is_stale(item, host);
+}
+
+static bool remove_in_place(const struct tree *tree, const struct item *item, struct cursor *files)
+{
+    if (item->layer != tree->layers[0] || tree_find(tree, 1, item->path).entry || tree_covers(tree, 0, item->path))
+        return false;
+    int parent = cursor_parent(files, item->path);
+    return parent >= 0 &&
+           unlinkat(parent, path_name(item->path), S_ISDIR(item->entry->staged.mode) ? AT_REMOVEDIR : 0) == 0;
+}
+
+int tree_drop_idle(struct tree *tree, enum idle_scope scope, struct error *err)
+{
+    struct layer *top = tree->layers[0];
+    cleanup_cursor struct cursor host = CURSOR_AT(tree->host_fd);
+    cleanup_cursor struct cursor files = CURSOR_AT(layer_files(top));
+    cleanup_free bool *removed = NULL;
+    size_t stuck = 0;
+
+    /* Idle entries are listed from the last path to the first, so a directory comes after what it holds. */
+    for (size_t i = 0; i < (scope == IDLE_STALE ? tree->layer_count : 1); i++) {
+        struct layer *layer = tree->layers[i];
+        for (size_t n = 0; n < layer->idle_count; n++) {
+            struct item item = tree_find(tree, 0, layer_path(layer, &layer->entries[layer->idle[n]]));
+            if (item.layer != layer || !wants_dropping(&item, scope, &host))
+                continue;
+            if (!remove_in_place(tree, &item, &files)) {
+                stuck++;
+                continue;
+            }
+            removed = removed ? removed : xcalloc(top->count, sizeof(*removed));
+            removed[layer->idle[n]] = true;
+        }
+    }
+
+    int r = 0;
+    if (removed) {
+        cleanup_draft struct draft draft = {0};
+        for (size_t i = 0; i < top->count; i++)
+            if (!removed[i])
+                draft_add(&draft, layer_path(top, &top->entries[i]), &top->entries[i]);
+        layer_adopt(top, &draft);
+        r = layer_store(top, false, err);
+    }
+    return r < 0 ? r : stuck > (scope == IDLE_BURDENSOME ? FREEZE_ENTRIES : 0);
+}

@@ -1,0 +1,217 @@
+#include "backends/changes/scan.h"
+
+#include <sys/xattr.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+struct overlay_walk {
+    struct scan *scan;
+    struct strv opaque;
+    bool marked_whiteouts; /* the directory at hand may hold whiteouts that are empty files with an attribute */
+};
+
+static void scan_add(struct scan *scan, const char *path, struct sighting sighting)
+{
+    sighting.path = xstrdup(path);
+    scan->items = array_reserve(scan->items, &scan->capacity, scan->count + 1, sizeof(sighting));
+    scan->items[scan->count++] = sighting;
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(((const struct sighting *)a)->path, ((const struct sighting *)b)->path);
+}
+
+static void scan_sort(struct scan *scan)
+{
+    if (scan->count > 1)
+        qsort(scan->items, scan->count, sizeof(*scan->items), compare_paths);
+}
+
+static struct sighting *scan_find(const struct scan *scan, const char *path)
+{
+    const struct sighting key = {.path = (char *)path};
+    return scan->count ? bsearch(&key, scan->items, scan->count, sizeof(key), compare_paths) : NULL;
+}
+
+void scan_free(struct scan *scan)
+{
+    for (size_t i = 0; i < scan->count; i++)
+        free(scan->items[i].path);
+    free(scan->items);
+    *scan = (struct scan){0};
+}
+
+static int enter_upper(void *context, int fd, const char *path)
+{
+    struct overlay_walk *walk = context;
+    if (fd < 0)
+        return fd;
+    char mark = 0;
+    (void)fgetxattr(fd, "user.overlay.opaque", &mark, 1);
+    walk->marked_whiteouts = mark == 'x';
+    if (mark == 'y')
+        strv_add(&walk->opaque, path);
+    return 0;
+}
+
+static bool is_whiteout(const struct overlay_walk *walk, int dir_fd, const char *path, const struct stat *status)
+{
+    if (S_ISCHR(status->st_mode))
+        return status->st_rdev == 0;
+    if (!walk->marked_whiteouts || !S_ISREG(status->st_mode) || status->st_size > 0)
+        return false;
+    cleanup_free char *name = path_join(fd_path(dir_fd).text, path_name(path));
+    return lgetxattr(name, "user.overlay.whiteout", NULL, 0) >= 0;
+}
+
+static int visit_upper(void *context, int dir_fd, const char *path, const struct stat *status)
+{
+    struct overlay_walk *walk = context;
+    struct sighting sighting = {.covers = !S_ISDIR(status->st_mode)};
+    if (is_whiteout(walk, dir_fd, path, status))
+        walk->scan->has_deletions = true;
+    else
+        sighting.node = node_from_stat(status);
+    scan_add(walk->scan, path, sighting);
+    return 0;
+}
+
+static bool shorten_to_parent(char *path)
+{
+    size_t length = path_parent_length(path);
+    path[length] = '\0';
+    return length > 0;
+}
+
+bool tree_covers(const struct tree *tree, size_t first, const char *path)
+{
+    if (tree->is_snapshot || (tree->layer_count == 1 && tree->layers[0]->count == 0))
+        return false;
+    cleanup_free char *above = xstrdup(path);
+    while (shorten_to_parent(above)) {
+        for (size_t i = first; i < tree->layer_count; i++) {
+            const struct entry *entry = layer_find(tree->layers[i], above);
+            if (entry && entry->flags & ENTRY_COVERS)
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool scan_covers(const struct scan *scan, const char *path)
+{
+    cleanup_free char *above = xstrdup(path);
+    while (shorten_to_parent(above)) {
+        const struct sighting *sighting = scan_find(scan, above);
+        if (sighting && sighting->covers)
+            return true;
+    }
+    return false;
+}
+
+struct expansion {
+    const struct tree *tree;
+    struct strv *deleted;
+};
+
+static int visit_deleted(void *context, int dir_fd, const char *path, const struct stat *status)
+{
+    (void)dir_fd, (void)status;
+    const struct expansion *expansion = context;
+    strv_add(expansion->deleted, path);
+    return mask_set_find(&expansion->tree->masks, path) ? WALK_SKIP : 0;
+}
+
+/* What the caller cannot list, a command could not have deleted; the check before an apply will meet it. */
+static int enter_deleted(void *context, int fd, const char *path)
+{
+    (void)context, (void)path;
+    return fd == -EACCES ? 0 : MIN(fd, 0);
+}
+
+/* Lists what a whiteout, an opaque directory or a file hides. This is done once, when it appears: whatever the host
+ * puts there later was never deleted. */
+static int expand(const struct tree *tree, struct cursor *origin, const struct sighting *sighting, struct strv *deleted)
+{
+    struct item last = tree_find(tree, 0, sighting->path);
+    if (last.layer == tree->layers[0] && last.entry->flags & ENTRY_COVERS)
+        return 0;
+
+    if (last.entry && S_ISDIR(last.entry->staged.mode)) {
+        cleanup_free char *prefix = xasprintf("%s/", sighting->path);
+        struct tree_pass pass = tree_pass_from(tree, 1, tree->layer_count, prefix);
+        for (struct item item; tree_pass_next(&pass, &item) && string_starts_with(item.path, prefix);)
+            if (node_exists(&item.entry->staged))
+                strv_add(deleted, item.path);
+    }
+
+    struct node host;
+    if (cursor_stat(origin, sighting->path, &host) < 0 || !S_ISDIR(host.mode) ||
+        (last.entry && last.entry->flags & ENTRY_COVERS) || mask_set_find(&tree->masks, sighting->path))
+        return 0;
+    struct expansion expansion = {tree, deleted};
+    return walk_tree(&(struct walk){tree->origin_fd, false, visit_deleted, enter_deleted, &expansion}, sighting->path);
+}
+
+static int add_implied_deletions(const struct tree *tree, struct scan *scan)
+{
+    cleanup_strv struct strv deleted = {0};
+    cleanup_cursor struct cursor origin = CURSOR_AT(tree->origin_fd);
+    for (size_t i = 0; i < scan->count; i++) {
+        int r = scan->items[i].covers ? expand(tree, &origin, &scan->items[i], &deleted) : 0;
+        if (r < 0)
+            return r;
+    }
+    const struct layer *top = tree->layers[0];
+    for (size_t i = 0; i < top->count; i++) {
+        const char *path = layer_path(top, &top->entries[i]);
+        if (!scan_find(scan, path) && scan_covers(scan, path))
+            strv_add(&deleted, path);
+    }
+    if (deleted.count == 0)
+        return 0;
+
+    strv_sort_unique(&deleted);
+    size_t sighted = scan->count;
+    STRV_EACH (path, &deleted)
+        if (!scan_find(&(struct scan){.items = scan->items, .count = sighted}, path))
+            scan_add(scan, path, (struct sighting){.implied = true});
+    scan->has_deletions = true;
+    scan_sort(scan);
+    return 0;
+}
+
+int scan_overlay(struct tree *tree, struct scan *ret, struct error *err)
+{
+    struct overlay_walk walk = {.scan = ret};
+    ret->files_fd = layer_files(tree->layers[0]);
+    int r = MIN(ret->files_fd, 0);
+    if (r == 0)
+        r = walk_tree(&(struct walk){ret->files_fd, true, visit_upper, enter_upper, &walk}, "");
+    scan_sort(ret);
+    STRV_EACH (path, &walk.opaque) {
+        struct sighting *sighting = scan_find(ret, path);
+        if (sighting)
+            sighting->covers = true;
+    }
+    strv_free(&walk.opaque);
+    if (r == 0)
+        r = add_implied_deletions(tree, ret);
+    return r < 0 ? error_set(err, r, "cannot read the layer over %s", tree->path) : 0;
+}
+
+int scan_paths(int working_fd, const struct strv *paths, struct scan *ret, struct error *err)
+{
+    ret->files_fd = working_fd;
+    STRV_EACH (path, paths) {
+        struct sighting sighting = {0};
+        int r = owned_stat(working_fd, path, &sighting.node);
+        if (r < 0)
+            return error_set(err, r, "cannot examine %s in the workspace", path);
+        if (path[0])
+            scan_add(ret, path, sighting);
+    }
+    return 0;
+}

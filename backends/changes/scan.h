@@ -1,0 +1,31 @@
+/* Finds out what a tree's top layer holds, without walking the source. Runs as the caller. */
+#pragma once
+
+#include "backends/changes/tree.h"
+
+/* One path that may have changed. */
+struct sighting {
+    char *path;
+    struct node node; /* zero when it was deleted */
+    bool covers;      /* see ENTRY_COVERS */
+    bool implied;     /* deleted by something above it, with no mark of its own */
+};
+
+/* Sorted by path. */
+struct scan {
+    struct sighting *items;
+    size_t count;
+    size_t capacity;
+    int files_fd; /* where the sighted paths can be read; borrowed */
+    bool has_deletions;
+};
+
+/* Reads the top layer as overlayfs wrote it, and spells out every deletion. */
+int scan_overlay(struct tree *tree, struct scan *ret, struct error *err);
+/* Looks at the sorted `paths` of a working copy. */
+int scan_paths(int working_fd, const struct strv *paths, struct scan *ret, struct error *err);
+void scan_free(struct scan *scan);
+#define cleanup_scan CLEANUP(scan_free)
+
+/* Whether something above `path`, in the layers from `first` down, hid it from commands. */
+bool tree_covers(const struct tree *tree, size_t first, const char *path);
