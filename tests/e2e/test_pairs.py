@@ -180,11 +180,16 @@ def test_extra_paths_and_home_follow_the_policy(each, backend):
         box.write(box.scratch / name, "x")
     for name in (".toolrc", ".config/tool/rc", "Documents/letter"):
         box.write(box.home / name, "x")
+    box.write(box.home / "dotfiles/git", "[test]\nlinked = yes\n")
+    box.host("ln -s dotfiles/git ~/.gitconfig")
     home = snapshot(box.home)
     paths = {key: [str(box.scratch / name)] for key, name in [("read", "read"), ("write", "write"), ("hide", "read/hidden")]}
+    paths["hide"].append(str(box.write("hidden-in-source", "x")))
     workspace = create(box, backend, filesystem=paths)
+    assert not succeeds(box, "grep x hidden-in-source", workspace)
 
     ok(box, f"set -e; cat {box.scratch}/read/f ~/.toolrc ~/.config/tool/rc; echo y >{box.scratch}/write/f", workspace=workspace)
+    ok(box, "git config test.linked", workspace=workspace)
     ok(box, 'mkdir -p ~/.cache/tool && echo kept >~/.cache/tool/f && echo kept >"$TMPDIR/f"', workspace=workspace)
     assert ok(box, 'cat ~/.cache/tool/f "$TMPDIR/f"', workspace=workspace)["stdout"] == "kept\nkept\n"
     for script in (f"echo y >{box.scratch}/read/f", f"cat {box.scratch}/read/hidden/f", "cat ~/Documents/letter"):
@@ -261,6 +266,27 @@ def test_live_runs_share_files_and_loopback_and_see_the_hosts_edits(each, backen
     joined = ok(box, "test -e /tmp/up && : </dev/tcp/127.0.0.1/8123 && ! pgrep python", workspace=workspace)
     assert joined["audit"]["full"], joined["audit"]
     box.call("shell.close", shell=shell)
+
+
+@pytest.mark.parametrize(("backend", "mode"), [("bwrap", "overlay"), ("bwrap", "direct")])
+def test_a_run_that_joins_does_not_see_a_newer_secret(each, backend, mode):
+    workspace = create(each, backend, mode, masks=[{"pattern": "keys/", "mode": "hide"}])
+    each.run("sleep 600", workspace=workspace, yield_ms=1, detach=True)
+    wait_for(lambda: succeeds(each, "true", workspace))
+    for name in (".env", "keys/k", "plain"):
+        each.write(name, f"{name}\n")
+    assert each.run("cat .env keys/k plain", workspace=workspace)["stdout"] == "plain\n"
+
+
+@pytest.mark.parametrize("backend", ["native", "bwrap"])
+def test_in_mode_direct_a_secret_cannot_be_moved_from_under_its_mask(box, backend):
+    box.write("config/token", "private")
+    box.write("other/f")
+    workspace = create(box, backend, "direct", masks=[{"pattern": "config/token", "mode": "hide"}])
+    assert succeeds(box, "mv other elsewhere", workspace)
+    assert not succeeds(box, "mv config moved", workspace)
+    assert not succeeds(box, "grep -r private .", workspace)
+    assert (box.source / "config/token").read_text() == "private"
 
 
 @pytest.mark.parametrize("backend", CONFINED)

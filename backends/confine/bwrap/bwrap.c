@@ -31,7 +31,7 @@ static bool has_overlays(const char *program, const struct sandbox *sandbox)
     struct tool tool = {.name = "bubblewrap"};
     ADD_ARGUMENTS(&tool.argv, program, "--unshare-user-try", "--ro-bind", "/", "/", "--overlay-src", "/usr/share",
                   "--tmp-overlay", "/usr/share", "/bin/sh", "-c", ":");
-    return tool_start(&tool, NULL) >= 0 && tool_finish(&tool, TRIAL_TIMEOUT_MS);
+    return tool_start(&tool, NULL, NULL) >= 0 && tool_finish(&tool, TRIAL_TIMEOUT_MS);
 }
 
 static void add_system_paths(struct mounts *mounts, const char *const *paths, const struct strv *hidden)

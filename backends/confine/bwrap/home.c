@@ -80,19 +80,35 @@ static void add_overlay(const struct home *home, const char *path, const char *t
     mount->work = mounts_make_directory(home->mounts, "work");
 }
 
+static char *as_seen(const struct home *home, const char *path)
+{
+    return path_is_within(path, home->real) ? xasprintf("%s%s", home->seen_as, path + strlen(home->real))
+                                            : xstrdup(path);
+}
+
+static void add_linked_identity(const struct home *home, const struct plan *plan)
+{
+    cleanup_strv struct strv files = {0};
+    home_list_linked_identity(plan, &home->hidden, &files);
+    STRV_EACH (file, &files) {
+        cleanup_free char *target = as_seen(home, file);
+        if (!paths_contain(&home->skipped, file))
+            mounts_add(home->mounts, MOUNT_READ, target, file);
+    }
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the deepest obstacle */
 static void add_entry(const struct home *home, const char *relative)
 {
     cleanup_free char *named = xasprintf("%s/%s", home->real, relative);
     cleanup_free char *target = xasprintf("%s/%s", home->seen_as, relative);
-    /* Dotfile managers make links into a directory that is shown itself. What leads out of the home is left out. */
+
     cleanup_free char *path = realpath(named, NULL);
     struct stat status;
-    if (!path || !path_is_within(path, home->real) || paths_contain(&home->hidden, path) ||
-        paths_contain(&home->skipped, path) || stat(path, &status) < 0)
+    if (!path || paths_contain(&home->hidden, path) || paths_contain(&home->skipped, named) || stat(path, &status) < 0)
         return;
     if (!string_equal(path, named)) {
-        cleanup_free char *text = xasprintf("%s%s", home->seen_as, path + strlen(home->real));
+        cleanup_free char *text = as_seen(home, path);
         mounts_add(home->mounts, MOUNT_SYMLINK, target, text);
     } else if (S_ISREG(status.st_mode)) {
         mounts_add(home->mounts, MOUNT_READ, target, path);
@@ -144,5 +160,6 @@ int bwrap_add_home(struct mounts *mounts, const struct sandbox *sandbox, bool ov
     for (size_t i = 0; r >= 0 && i < names.count; i++)
         if (overlays || !home_is_cache(names.items[i]))
             add_entry(&home, names.items[i]);
+    add_linked_identity(&home, plan);
     return r;
 }

@@ -12,22 +12,37 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "backends/sys/beneath.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
-#define LIMIT_WRITABLE_LIST_BYTES (16L * 1024 * 1024)
+#define LIMIT_NOTES_BYTES (64L * 1024 * 1024)
 
 enum session_fd {
     SESSION_USER,
     SESSION_MOUNT,
     SESSION_NETWORK,
     SESSION_UTS,
-    SESSION_WRITABLE, /* a record of sandbox->writable */
-    SESSION_DIAL,     /* only with published ports */
+    SESSION_NOTES, /* a record of sandbox->writable, then of the masks in force */
+    SESSION_DIAL,  /* only with published ports */
 };
 
-static const char *const namespace_files[SESSION_WRITABLE] = {"/proc/self/ns/user", "/proc/self/ns/mnt",
-                                                              "/proc/self/ns/net", "/proc/self/ns/uts"};
+static const char *const namespace_files[SESSION_NOTES] = {"/proc/self/ns/user", "/proc/self/ns/mnt",
+                                                           "/proc/self/ns/net", "/proc/self/ns/uts"};
+
+static char *mask_key(const struct view_tree *tree, const struct mask *mask)
+{
+    return xasprintf("%s:%s/%s", mask->mode == MASK_READONLY ? "protect" : "conceal", tree->path, mask->path);
+}
+
+static void list_masks(const struct view *view, struct strv *out)
+{
+    for (size_t tree = 0; tree < view->tree_count; tree++)
+        for (size_t i = 0; i < view->trees[tree].masks.count; i++)
+            strv_take(out, mask_key(&view->trees[tree], &view->trees[tree].masks.items[i]));
+    strv_sort_unique(out);
+}
 
 int bwrap_session_offer(struct sandbox *sandbox, struct error *err)
 {
@@ -37,10 +52,13 @@ int bwrap_session_offer(struct sandbox *sandbox, struct error *err)
             return error_set(err, -errno, "cannot open %s", namespace_files[i]);
         fd_list_add(&sandbox->ready.session, fd);
     }
-    cleanup_buffer struct buffer writable = {0};
-    record_put_strv(&writable, &sandbox->writable);
-    cleanup_fd int memory = memfd_create("writable", MFD_CLOEXEC);
-    int r = memory < 0 ? -errno : write_all(memory, writable.data, writable.size);
+    cleanup_strv struct strv masks = {0};
+    cleanup_buffer struct buffer notes = {0};
+    list_masks(&sandbox->view, &masks);
+    record_put_strv(&notes, &sandbox->writable);
+    record_put_strv(&notes, &masks);
+    cleanup_fd int memory = memfd_create("session", MFD_CLOEXEC);
+    int r = memory < 0 ? -errno : write_all(memory, notes.data, notes.size);
     if (r < 0)
         return error_set(err, r, "cannot describe the session");
     fd_list_add(&sandbox->ready.session, TAKE_FD(memory));
@@ -49,14 +67,16 @@ int bwrap_session_offer(struct sandbox *sandbox, struct error *err)
     return 0;
 }
 
-static void read_writable(int fd, struct strv *out)
+static void read_notes(int fd, struct strv *writable, struct strv *masks)
 {
     struct stat status;
-    if (fstat(fd, &status) < 0 || status.st_size > LIMIT_WRITABLE_LIST_BYTES)
+    if (fstat(fd, &status) < 0 || status.st_size > LIMIT_NOTES_BYTES)
         return;
     cleanup_buffer struct buffer content = {0};
     ssize_t size = pread(fd, buffer_reserve(&content, (size_t)status.st_size), (size_t)status.st_size, 0);
-    record_get_strv(&(struct record){.data = content.data, .size = (size_t)MAX(size, 0)}, out);
+    struct record record = {.data = content.data, .size = (size_t)MAX(size, 0)};
+    record_get_strv(&record, writable);
+    record_get_strv(&record, masks);
 }
 
 static bool is_same_file(int a, int b)
@@ -111,8 +131,47 @@ int bwrap_shield_kernel(struct error *err)
     return 0;
 }
 
+static int cover(const struct view_tree *tree, const struct mask *mask)
+{
+    cleanup_fd int root_fd = open(tree->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    cleanup_fd int fd = root_fd < 0 ? -errno : open_beneath(root_fd, mask->path, O_PATH, 0);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fd == -ENOENT || fd == -ELOOP || fd == -ENOTDIR ? 0 : -EACCES;
+    cleanup_free char *target = xasprintf("/proc/self/fd/%d", fd);
+    if (mask->mode != MASK_READONLY && S_ISDIR(status.st_mode))
+        return mount("tmpfs", target, "tmpfs", MS_RDONLY, NULL) < 0 ? -errno : 0;
+
+    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
+    cleanup_fd int clone = open_tree(AT_FDCWD, mask->mode == MASK_READONLY ? target : "/dev/null",
+                                     OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+    if (clone < 0 || mount_setattr(clone, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) < 0 ||
+        move_mount(clone, "", fd, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+        return -errno;
+    return 0;
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* The host may have added a secret since the session began. A copy has been brought up to date already. */
+static int cover_new_masks(const struct view_tree *tree, const struct strv *known)
+{
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < tree->masks.count; i++) {
+        const struct mask *mask = &tree->masks.items[i];
+        cleanup_free char *key = mask_key(tree, mask);
+        bool is_known = known->count > 0 && bsearch(&key, known->items, known->count, sizeof(key), compare_texts);
+        if (!is_known && (tree->kind != VIEW_DIRECTORY || mask->mode == MASK_READONLY))
+            r = cover(tree, mask);
+    }
+    return r;
+}
+
 /* Returns in a child, which is pid 1 of the new namespace. */
-static int enter_session(const struct tool *tool)
+static int enter_session(const struct tool *tool, const struct sandbox *sandbox)
 {
     const int *session = tool->session.fds;
     int r = enter_as_owner(session);
@@ -129,7 +188,9 @@ static int enter_session(const struct tool *tool)
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
         mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
         return -errno;
-    return enter(session[SESSION_USER], namespace_files[SESSION_USER]);
+    for (size_t i = 0; r >= 0 && i < sandbox->view.tree_count; i++)
+        r = cover_new_masks(&sandbox->view.trees[i], &tool->session_masks);
+    return r < 0 ? r : enter(session[SESSION_USER], namespace_files[SESSION_USER]);
 }
 
 int bwrap_session_join(struct sandbox *sandbox, struct tool *tool, struct error *err)
@@ -141,7 +202,7 @@ int bwrap_session_join(struct sandbox *sandbox, struct tool *tool, struct error 
     /* The outer init has added one descriptor at the end. */
     if (tool->session.count > SESSION_DIAL + 1)
         sandbox->dial_fd = TAKE_FD(tool->session.fds[SESSION_DIAL]);
-    read_writable(tool->session.fds[SESSION_WRITABLE], &sandbox->writable);
+    read_notes(tool->session.fds[SESSION_NOTES], &sandbox->writable, &tool->session_masks);
     tool->enter = enter_session;
     tool->name = "joining bubblewrap's namespaces";
     tool->hint = "wait for the workspace's live run to end, or use another workspace";
@@ -160,7 +221,7 @@ static void reconfigure(const char *path)
 void bwrap_session_refresh(const struct tool *tool, const struct sandbox *sandbox)
 {
     const struct view *view = &sandbox->view;
-    if (view->trees[0].kind != VIEW_OVERLAY || tool->session.count <= SESSION_WRITABLE)
+    if (view->trees[0].kind != VIEW_OVERLAY || tool->session.count <= SESSION_NOTES)
         return;
     pid_t child = fork();
     if (child == 0) {

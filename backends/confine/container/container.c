@@ -83,7 +83,7 @@ static void remove_container(const struct tool *engine)
 {
     struct tool removal = {.name = engine->name, .env = engine->env};
     ADD_ARGUMENTS(&removal.argv, engine->argv.items[0], "rm", "--force", "--volumes", engine->instance);
-    if (tool_start(&removal, NULL) >= 0)
+    if (tool_start(&removal, NULL, NULL) >= 0)
         tool_finish(&removal, REMOVE_TIMEOUT_MS);
     strv_free(&removal.argv);
     buffer_free(&removal.output);

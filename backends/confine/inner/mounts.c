@@ -7,6 +7,12 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
+/* Something that cannot be opened. */
+static char *mounts_cover(const struct mounts *mounts, bool directory)
+{
+    return xasprintf("%s/%s", mounts->scratch, directory ? "covered-directory" : "covered-file");
+}
+
 int mounts_open(struct mounts *mounts, const struct sandbox *sandbox, struct error *err)
 {
     const struct plan *plan = &sandbox->plan;
@@ -23,11 +29,6 @@ int mounts_open(struct mounts *mounts, const struct sandbox *sandbox, struct err
     if (mknod(file, S_IFREG, 0) < 0 || mkdir(directory, S_IXUSR) < 0)
         return error_set(err, -errno, "cannot write in %s", mounts->scratch);
     return 0;
-}
-
-char *mounts_cover(const struct mounts *mounts, bool directory)
-{
-    return xasprintf("%s/%s", mounts->scratch, directory ? "covered-directory" : "covered-file");
 }
 
 /* A failure shows when the tool tries to mount it. */
@@ -166,8 +167,8 @@ int mounts_complete(struct mounts *mounts, struct sandbox *sandbox, struct error
     STRV_EACH (path, &hidden)
         cover_if_shown(mounts, path);
     if (mounts->count > LIMIT_TOOL_MOUNTS) {
-        error_format_kind(err, ERROR_UNAVAILABLE, "backend %s would need %zu mounts for these masks, and can make %d",
-                          backend_names[plan->backend], mounts->count, LIMIT_TOOL_MOUNTS);
+        error_format_kind(err, ERROR_UNAVAILABLE, "these masks would take backend %s more than %d mounts",
+                          backend_names[plan->backend], LIMIT_TOOL_MOUNTS);
         return error_negative(error_hint(err, "use --backend native, or mask whole directories"));
     }
 

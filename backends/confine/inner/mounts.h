@@ -50,5 +50,3 @@ int mounts_complete(struct mounts *mounts, struct sandbox *sandbox, struct error
 
 /* For mounts.c. */
 int mounts_add_tree(struct mounts *mounts, const struct plan *plan, const struct view_tree *tree, struct error *err);
-/* Something in `scratch` that cannot be opened. */
-char *mounts_cover(const struct mounts *mounts, bool directory);

@@ -204,7 +204,7 @@ int outer_run(struct sandbox *sandbox, struct tool *tool, const struct mounts *m
     signal(SIGPIPE, SIG_IGN);
     /* An engine's monitor detaches itself, and the launcher would take it for the stray of a run that has died. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    int r = tool_start(tool, err);
+    int r = tool_start(tool, sandbox, err);
     if (r < 0)
         return r;
     if (tool->channel_fd < 0 || hand_over(&outer) >= 0)

@@ -14,10 +14,11 @@ struct tool {
     int channel_fd;
     int listener_fd;
     /* May be NULL. Called in the tool's process before exec; returns a negative errno on failure. */
-    int (*enter)(const struct tool *tool);
+    int (*enter)(const struct tool *tool, const struct sandbox *sandbox);
     /* May be NULL. Called before each command of a shell. */
     void (*refresh)(const struct tool *tool, const struct sandbox *sandbox);
     struct fd_list session; /* for these two: what the session's first inner init offered */
+    struct strv session_masks;
     /* May be NULL. Removes what a tool that has failed or was killed may have left. */
     void (*remove)(const struct tool *tool);
     /* The run is over only when the tool has ended. */
@@ -42,8 +43,8 @@ static inline void add_arguments(struct strv *argv, const char *const *arguments
 int outer_open_self(struct error *err);
 /* Adds the variables of a test build's switches, and of the sanitizers. */
 void outer_add_test_environment(struct strv *env);
-/* Starts the program in tool->argv, which dies with this process. */
-int tool_start(struct tool *tool, struct error *err);
+/* Starts the program in tool->argv, which dies with this process. `sandbox` is for `enter`. */
+int tool_start(struct tool *tool, const struct sandbox *sandbox, struct error *err);
 void tool_read_output(struct tool *tool);
 /* Waits for it to end, and kills it if it does not. Returns whether it succeeded. */
 bool tool_finish(struct tool *tool, int64_t timeout_ms);

@@ -33,7 +33,7 @@ void outer_add_test_environment(struct strv *env)
 #endif
 }
 
-static _Noreturn void exec_tool(const struct tool *tool, int output_fd, pid_t parent)
+static _Noreturn void exec_tool(const struct tool *tool, const struct sandbox *sandbox, int output_fd, pid_t parent)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -44,7 +44,7 @@ static _Noreturn void exec_tool(const struct tool *tool, int output_fd, pid_t pa
         dup2(null_fd, STDIN_FILENO) < 0 || dup2(output_fd, STDOUT_FILENO) < 0 || dup2(output_fd, STDERR_FILENO) < 0 ||
         close_range(SANDBOX_STREAMS, UINT_MAX, CLOSE_RANGE_CLOEXEC) < 0)
         _exit(EXIT_CANNOT_EXEC);
-    int r = tool->enter ? tool->enter(tool) : 0;
+    int r = tool->enter ? tool->enter(tool, sandbox) : 0;
     if (r < 0) {
         dprintf(STDERR_FILENO, "%s\n", strerror(-r));
         _exit(EXIT_CANNOT_EXEC);
@@ -58,7 +58,7 @@ static _Noreturn void exec_tool(const struct tool *tool, int output_fd, pid_t pa
     _exit(EXIT_CANNOT_EXEC);
 }
 
-int tool_start(struct tool *tool, struct error *err)
+int tool_start(struct tool *tool, const struct sandbox *sandbox, struct error *err)
 {
     int output[2];
     if (pipe2(output, O_CLOEXEC) < 0)
@@ -67,7 +67,7 @@ int tool_start(struct tool *tool, struct error *err)
     signal(SIGCHLD, SIG_DFL);
     tool->pid = fork();
     if (tool->pid == 0)
-        exec_tool(tool, output[1], self);
+        exec_tool(tool, sandbox, output[1], self);
     int r = tool->pid < 0 ? -errno : 0;
     close(output[1]);
     fd_list_close(&tool->inherited);

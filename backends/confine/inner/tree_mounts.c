@@ -12,7 +12,8 @@ struct tree_mounts {
     const struct view_tree *tree;
     char *root; /* what masks are looked up in: the copy, or else the host's directory */
     int root_fd;
-    char *mask_layer; /* NULL for a copy */
+    char *mask_layer; /* of an overlay */
+    struct strv pinned;
 };
 
 static void tree_mounts_free(struct tree_mounts *work)
@@ -20,6 +21,7 @@ static void tree_mounts_free(struct tree_mounts *work)
     free(work->root);
     fd_close(&work->root_fd);
     free(work->mask_layer);
+    strv_free(&work->pinned);
 }
 
 static void expect(struct mount *mount, const struct stat *status)
@@ -76,30 +78,60 @@ static bool is_in_view(const struct tree_mounts *work, const char *store, const 
     return !is_shadowed(store, work->tree->upper, path, status->st_mode & S_IFMT);
 }
 
-static void add_mask(const struct tree_mounts *work, const char *store, const struct mask *mask)
+/* A mount travels with its directory, so renaming a parent would free a protected path, or carry a secret to a name
+ * that no mask matches in the next run. A mount point cannot be renamed. */
+static void pin_parents(struct tree_mounts *work, const char *path)
+{
+    for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
+        cleanup_free char *parent = xmemdup(path, (size_t)(slash - path));
+        struct stat status;
+        if (strv_contains(&work->pinned, parent) || mask_set_find(&work->tree->masks, parent) ||
+            !find_entry(work->root_fd, parent, &status))
+            continue;
+        cleanup_free char *target = xasprintf("%s/%s", work->tree->path, parent);
+        cleanup_free char *source = xasprintf("%s/%s", work->root, parent);
+        expect(mounts_add(work->mounts, MOUNT_WRITE, target, source), &status);
+        strv_add(&work->pinned, parent);
+    }
+}
+
+/* A mount cannot make a name vanish, so MASK_HIDE reads as MASK_EMPTY here. */
+static int add_stand_in(const struct tree_mounts *work, const struct mask *mask, mode_t file_mode, const char *target,
+                        struct error *err)
+{
+    struct mask actual = {
+        .path = mask->path, .mode = mask->mode == MASK_HIDE ? MASK_EMPTY : mask->mode, .file_mode = file_mode};
+    cleanup_free char *directory = mounts_make_directory(work->mounts, "stand-in");
+    cleanup_free char *source = xasprintf("%s/entry", directory);
+    cleanup_fd int dir_fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    mounts_add(work->mounts, MOUNT_READ, target, source);
+    return mask_stand_in_create(&actual, work->root_fd, dir_fd, "entry", err);
+}
+
+static int add_mask(struct tree_mounts *work, const char *store, const struct mask *mask, struct error *err)
 {
     const struct view_tree *tree = work->tree;
     struct stat status;
     if ((mask->mode != MASK_READONLY && tree->kind != VIEW_DIRECT) || !find_entry(work->root_fd, mask->path, &status) ||
         !is_in_view(work, store, mask->path, &status))
-        return;
+        return 0;
+    if (tree->kind != VIEW_OVERLAY)
+        pin_parents(work, mask->path);
     cleanup_free char *target = xasprintf("%s/%s", tree->path, mask->path);
-    cleanup_free char *real = xasprintf("%s/%s", work->root, mask->path);
-    cleanup_free char *stand_in = work->mask_layer ? xasprintf("%s/%s", work->mask_layer, mask->path) : NULL;
+    if (mask->mode != MASK_READONLY)
+        return add_stand_in(work, mask, status.st_mode, target, err);
 
-    if (mask->mode == MASK_HIDE) {
-        cleanup_free char *cover = mounts_cover(work->mounts, S_ISDIR(status.st_mode));
-        mounts_add(work->mounts, MOUNT_READ, target, cover);
-    } else if (mask->mode != MASK_READONLY) {
-        mounts_add(work->mounts, MOUNT_READ, target, stand_in);
-    } else if (tree->kind == VIEW_OVERLAY && S_ISDIR(status.st_mode) && access(stand_in, F_OK) == 0) {
+    cleanup_free char *real = xasprintf("%s/%s", work->root, mask->path);
+    cleanup_free char *masks = work->mask_layer ? xasprintf("%s/%s", work->mask_layer, mask->path) : NULL;
+    if (masks && S_ISDIR(status.st_mode) && access(masks, F_OK) == 0) {
         /* Something beneath it is concealed, which a plain mount of the host's directory would undo. */
         struct mount *mount = mounts_add(work->mounts, MOUNT_READ_OVERLAY, target, NULL);
         strv_add(&mount->lowers, real);
-        strv_add(&mount->lowers, stand_in);
+        strv_add(&mount->lowers, masks);
     } else {
         expect(mounts_add(work->mounts, MOUNT_READ, target, real), &status);
     }
+    return 0;
 }
 
 int mounts_add_tree(struct mounts *mounts, const struct plan *plan, const struct view_tree *tree, struct error *err)
@@ -114,14 +146,14 @@ int mounts_add_tree(struct mounts *mounts, const struct plan *plan, const struct
     if (!copied && (status.st_dev != tree->device || status.st_ino != tree->inode))
         return error_raise(err, ERROR_CONFLICT, "%s was replaced while the run was starting", tree->path);
 
-    int r = copied ? 0 : build_mask_layer(&work, err);
+    int r = tree->kind == VIEW_OVERLAY ? build_mask_layer(&work, err) : 0;
     if (r < 0)
         return r;
     if (tree->kind == VIEW_OVERLAY)
         add_overlay(&work, plan->store);
     else
         expect(mounts_add(mounts, MOUNT_WRITE, tree->path, work.root), &status);
-    for (size_t i = 0; i < tree->masks.count; i++)
-        add_mask(&work, plan->store, &tree->masks.items[i]);
-    return 0;
+    for (size_t i = 0; r >= 0 && i < tree->masks.count && mounts->count <= LIMIT_TOOL_MOUNTS; i++)
+        r = add_mask(&work, plan->store, &tree->masks.items[i], err);
+    return r;
 }

@@ -32,6 +32,19 @@ void home_list_shown(const struct plan *plan, struct strv *out)
             strv_add(out, entry->d_name);
 }
 
+void home_list_linked_identity(const struct plan *plan, const struct strv *hidden, struct strv *out)
+{
+    static const char *const names[] = {".gitconfig", ".config/git/config"};
+    for (size_t i = 0; plan->home && plan->home_mode == HOME_OVERLAY && i < ARRAY_SIZE(names); i++) {
+        cleanup_free char *path = xasprintf("%s/%s", plan->home, names[i]);
+        cleanup_free char *real = realpath(path, NULL);
+        struct stat status;
+        if (real && !string_equal(real, path) && !paths_contain(hidden, real) && stat(real, &status) == 0 &&
+            S_ISREG(status.st_mode))
+            strv_add(out, real);
+    }
+}
+
 /* A link to a file that cannot be read would make tools fail where a missing file does not. */
 static void link_unless_hidden(const char *target, int dir_fd, const char *name, const struct strv *hidden)
 {

@@ -34,6 +34,7 @@ static void collect_home(const struct plan *plan, struct grants *out)
         if (!paths_contain(&out->denied, path))
             strv_add(&out->read, path);
     }
+    home_list_linked_identity(plan, &out->denied, &out->read);
     if (!string_equal(home, "/"))
         out->home = TAKE_PTR(home);
 }
