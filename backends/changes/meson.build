@@ -3,6 +3,8 @@ changes_lib = static_library(
   'changes',
   files(
     'change_list.c',
+    'diff.c',
+    'export.c',
     'files.c',
     'layer.c',
     'node.c',
@@ -10,6 +12,7 @@ changes_lib = static_library(
     'renames.c',
     'rewrite.c',
     'scan.c',
+    'sensitive.c',
     'tree.c',
     'walk.c',
   ),
