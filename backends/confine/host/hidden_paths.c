@@ -47,6 +47,27 @@ void hidden_paths_collect(const struct plan *plan, struct strv *out)
     strv_sort_unique(out);
 }
 
+int hidden_paths_check(const struct sandbox *sandbox, struct error *err)
+{
+    cleanup_strv struct strv hidden = {0};
+    STRV_EACH (path, &sandbox->plan.hide)
+        paths_add_resolved(&hidden, path);
+    for (size_t i = 0; i < sandbox->view.tree_count; i++) {
+        const struct view_tree *tree = &sandbox->view.trees[i];
+        STRV_EACH (path, &hidden) {
+            if (!path_is_within(path, tree->path) || string_equal(path, tree->path))
+                continue;
+            const struct mask *mask = mask_set_find(&tree->masks, path + strlen(tree->path) + 1);
+            if (mask && mask->mode != MASK_READONLY)
+                continue;
+            error_format_kind(err, ERROR_UNAVAILABLE, "backend %s cannot hide %s, which is staged",
+                              backend_names[sandbox->plan.backend], path);
+            return error_negative(error_hint(err, "give it a pattern under \"masks\" in the policy"));
+        }
+    }
+    return 0;
+}
+
 /* The source is staged and masked whatever the policy says of it; only `write` reaches inside. */
 static bool tree_prevails(const struct view *view, bool write, const char *path)
 {

@@ -159,7 +159,7 @@ int mounts_complete(struct mounts *mounts, struct sandbox *sandbox, struct error
     add_host_paths(mounts, MOUNT_READ, sandbox);
     add_host_paths(mounts, MOUNT_WRITE, sandbox);
 
-    int r = 0;
+    int r = hidden_paths_check(sandbox, err);
     for (size_t i = 0; r >= 0 && i < sandbox->view.tree_count; i++)
         r = mounts_add_tree(mounts, plan, &sandbox->view.trees[i], err);
     if (r < 0)

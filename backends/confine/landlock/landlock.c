@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "backends/confine/host/hidden_paths.h"
 #include "backends/confine/host/in_place.h"
 #include "backends/confine/init/seccomp_filter.h"
 #include "backends/confine/landlock/attempts.h"
@@ -90,6 +91,8 @@ static int prepare(struct sandbox *sandbox, struct error *err)
         r = privilege_drop_capabilities(err);
     if (r >= 0)
         r = in_place_locate(sandbox, err);
+    if (r >= 0)
+        r = hidden_paths_check(sandbox, err);
     if (r >= 0)
         r = make_home(sandbox, err);
     if (r < 0)
