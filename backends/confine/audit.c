@@ -137,7 +137,7 @@ static void judge_network(const struct evidence *evidence, struct verdict *verdi
         mechanism_if(verdict, texts(evidence, self, "proxy"), "proxy");
         const struct strv *interfaces = texts(evidence, self, "interfaces");
         gap_if(verdict, !interfaces || interfaces->count > (size_t)strv_contains(interfaces, "lo"),
-               "an interface other than loopback has an address");
+               "an interface other than loopback is up");
         return;
     }
     const struct strv *families = texts(evidence, self, "socket_families");

@@ -8,7 +8,7 @@
 #include "protocol/base/text.h"
 
 #define LIMIT_ETC_DEPTH 6
-#define WALK_LIFETIME_MS 10000
+#define WALK_LIFETIME_MS 60000
 
 static void walk(const char *path, int depth, struct strv *out) /* NOLINT(misc-no-recursion): bounded */
 {

@@ -99,9 +99,10 @@ int privilege_assume(const struct credentials *caller, struct error *err)
 
 int privilege_drop_bounding_set(struct error *err)
 {
-    uint64_t set = capabilities_read_bounding_set();
-    if (set == 0 || !capability_is_effective(CAP_SETPCAP))
+    /* Whoever has CAP_SETPCAP but not in the bounding set has been here before. */
+    if (!capability_is_effective(CAP_SETPCAP) || prctl(PR_CAPBSET_READ, CAP_SETPCAP, 0, 0, 0) == 0)
         return 0;
+    uint64_t set = capabilities_read_bounding_set();
     for (int capability = 0; capability < CAPABILITY_BITS; capability++)
         if (set & 1ULL << capability && prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) < 0)
             return error_set(err, -errno, "cannot empty the capability bounding set");

@@ -79,10 +79,9 @@ static bool kill_strays(const struct children *children)
     return found;
 }
 
-bool children_reap(struct children *children, const char *cgroup_dir)
+void children_reap(struct children *children, const char *cgroup_dir)
 {
     retry_dying_cgroups(children);
-    bool init_ended = false;
     int status = 0;
     for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
         struct child *child = children_find(children, pid);
@@ -90,7 +89,6 @@ bool children_reap(struct children *children, const char *cgroup_dir)
             continue;
         uint64_t serial = child->serial;
         *child = children->items[--children->count];
-        init_ended |= serial != 0;
         children->has_strays |= serial != 0 && status != 0;
         cleanup_free char *cgroup = serial && cgroup_dir ? cgroup_path(cgroup_dir, serial) : NULL;
         if (cgroup)
@@ -98,7 +96,6 @@ bool children_reap(struct children *children, const char *cgroup_dir)
     }
     if (children->has_strays)
         children->has_strays = kill_strays(children);
-    return init_ended;
 }
 
 bool children_are_unsettled(const struct children *children)

@@ -23,8 +23,8 @@ struct children {
 };
 
 void children_add(struct children *children, pid_t pid, uint64_t serial);
-/* Reaps all that have ended, and cleans up after them. Returns whether an init was among them. */
-bool children_reap(struct children *children, const char *cgroup_dir);
+/* Reaps all that have ended, and cleans up after them. */
+void children_reap(struct children *children, const char *cgroup_dir);
 /* Whether children_reap() should be called again soon, with no signal to ask for it. */
 bool children_are_unsettled(const struct children *children);
 

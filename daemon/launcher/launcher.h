@@ -26,7 +26,7 @@ int launch_memory_store(struct launcher *launcher, struct message *request, stru
 
 /* In a new child: closes every descriptor but the standard three and `keep`, and unblocks signals. */
 void launcher_leave(const struct fd_list *keep);
-/* In a new child that is to be an init. `serial` names its cgroup. */
+/* In a new child that is to be an init. `serial` names its cgroup; with 0 it has none. */
 void launcher_begin_init(const struct launcher *launcher, uint64_t serial, const struct fd_list *keep,
                          struct sandbox *sandbox);
 /* Announces this init on the request's control socket, and runs it. `failure` is NULL or why it cannot. */

@@ -132,9 +132,10 @@ static int serve(struct launcher *launcher)
     enum {
         MOUNTS,
         CHILDREN,
-        REQUESTS
+        REQUESTS,
+ SPARES
     };
-    struct pollfd fds[] = {
+    struct pollfd fds[SPARES + LIMIT_SPARE_CALLERS] = {
         [MOUNTS] = {open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), POLLPRI},
         [CHILDREN] = {take_signals(), POLLIN},
         [REQUESTS] = {LAUNCHER_SOCKET_FD, POLLIN},
@@ -143,8 +144,8 @@ static int serve(struct launcher *launcher)
         return -errno;
     namespaces_probe();
 
-    for (bool lull = false;;) {
-        int64_t deadline_ms = spares_tend(launcher, lull);
+    for (;;) {
+        int64_t deadline_ms = spares_watch(&launcher->spares, fds + SPARES);
         int64_t wait_ms = deadline_ms == INT64_MAX ? -1 : MAX(deadline_ms - monotonic_ms(), 0);
         bool unsettled = children_are_unsettled(&launcher->children);
         if (unsettled && (wait_ms < 0 || wait_ms > SETTLE_RETRY_MS))
@@ -154,11 +155,13 @@ static int serve(struct launcher *launcher)
 
         if (fds[MOUNTS].revents)
             spares_discard(&launcher->spares);
+        spares_tend(launcher, fds + SPARES);
         if (fds[REQUESTS].revents && !take_request(launcher))
             return 0;
         struct signalfd_siginfo signal;
         bool ended = fds[CHILDREN].revents && read(fds[CHILDREN].fd, &signal, sizeof(signal)) > 0;
-        lull = (ended || unsettled) && children_reap(&launcher->children, launcher->cgroup_dir);
+        if (ended || unsettled)
+            children_reap(&launcher->children, launcher->cgroup_dir);
     }
 }
 

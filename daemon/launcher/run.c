@@ -43,7 +43,7 @@ void launcher_begin_init(const struct launcher *launcher, uint64_t serial, const
     sandbox->host = launcher->host;
     sandbox->state_dir = launcher->state_dir;
     sandbox->lifeline_fd = launcher->lifeline_fd;
-    sandbox->cgroup = launcher->cgroup_dir ? cgroup_path(launcher->cgroup_dir, serial) : NULL;
+    sandbox->cgroup = launcher->cgroup_dir && serial ? cgroup_path(launcher->cgroup_dir, serial) : NULL;
 }
 
 static int announce(const struct sandbox *sandbox, struct error *err)

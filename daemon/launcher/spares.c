@@ -3,17 +3,16 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "backends/confine/native/namespaces.h"
 #include "backends/confine/native/native.h"
-#include "backends/confine/private_files.h"
-#include "daemon/launcher/launcher.h"
+#include "daemon/launcher/breeder.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
 
 /* Building a spare would slow the run that has just begun, so it waits for that to end, but no longer than this. */
-#define REFILL_DELAY_MS 8
+#define REFILL_DELAY_MS 10
 #define SPARE_IDLE_MS 120000
+#define EVICTION_IDLE_MS 1000
 #define NEVER INT64_MAX
 
 static int pool_take(struct spare_pool *pool)
@@ -25,12 +24,17 @@ static int pool_take(struct spare_pool *pool)
 
 static void pool_release(struct spare_pool *pool)
 {
+    if (!pool->model.store)
+        return;
     while (pool->count > 0)
         close(pool_take(pool));
+    fd_close(&pool->breeder_fd);
+    fd_close(&pool->running_fd);
     plan_free(&pool->model);
-    pool->used_ms = 0;
+    *pool = (struct spare_pool){0};
 }
 
+/* NULL when every pool is another caller's, and in use: evicting one for each run would only cost. */
 static struct spare_pool *pool_for(struct spares *spares, const struct plan *plan)
 {
     struct spare_pool *oldest = spares->pools;
@@ -40,79 +44,98 @@ static struct spare_pool *pool_for(struct spares *spares, const struct plan *pla
         if (pool->used_ms < oldest->used_ms)
             oldest = pool;
     }
+    if (oldest->model.store && monotonic_ms() < oldest->used_ms + EVICTION_IDLE_MS)
+        return NULL;
     pool_release(oldest);
+    *oldest = (struct spare_pool){.breeder_fd = -1, .running_fd = -1, .refill_at_ms = NEVER};
     oldest->model.credentials = credentials_copy(&plan->credentials);
     oldest->model.store = xstrdup(plan->store);
-    oldest->refill_at_ms = NEVER;
     return oldest;
+}
+
+static bool pool_add(struct spare_pool *pool)
+{
+    int pair[2];
+    if (!pool->breeder_ready || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return false;
+    cleanup_fd int own_fd = pair[0];
+    cleanup_fd int spare_fd = pair[1];
+    int r = message_send(pool->breeder_fd, LAUNCH_RUN, NULL, &(struct fd_list){{spare_fd}, 1});
+    if (r == -EPIPE || r == -ECONNRESET) {
+        fd_close(&pool->breeder_fd);
+        pool->breeder_ready = false;
+    }
+    if (r == 0)
+        pool->sockets[pool->count++] = TAKE_FD(own_fd);
+    return r == 0;
 }
 
 bool spares_serve(struct spares *spares, const struct plan *plan, const struct message *request)
 {
-    if (!native_spare_fits(plan, plan) || test_hook("NO_SPARES"))
+    struct spare_pool *pool = native_spare_fits(plan, plan) && !test_hook("NO_SPARES") ? pool_for(spares, plan) : NULL;
+    if (!pool)
         return false;
-    struct spare_pool *pool = pool_for(spares, plan);
     pool->used_ms = monotonic_ms();
     pool->refill_at_ms = MIN(pool->refill_at_ms, pool->used_ms + REFILL_DELAY_MS);
-    while (pool->count > 0) {
-        cleanup_fd int fd = pool_take(pool);
-        if (message_send(fd, request->type, &request->payload, &request->fds) == 0)
+    /* One that is made now is still quicker than starting from nothing. */
+    for (size_t tries = 0; tries <= SPARES_PER_CALLER && (pool->count > 0 || pool_add(pool)); tries++) {
+        fd_close(&pool->running_fd);
+        pool->running_fd = pool_take(pool);
+        if (message_send(pool->running_fd, request->type, &request->payload, &request->fds) == 0)
             return true;
     }
     return false;
 }
 
-static _Noreturn void spare_main(const struct launcher *launcher, const struct plan *model, uint64_t serial, int fd)
+int64_t spares_watch(const struct spares *spares, struct pollfd *fds)
 {
-    struct sandbox sandbox;
-    launcher_begin_init(launcher, serial, &(struct fd_list){{fd}, 1}, &sandbox);
-    struct error err = {0};
-    int r = native_prepare_spare(&sandbox, model, &err);
-    struct message request = {0};
-    if (message_receive(fd, &request) <= 0)
-        _exit(EXIT_SUCCESS);
-    close(fd);
-    launcher_run_init(&sandbox, &request, r < 0 ? &err : NULL);
-}
-
-static bool pool_add(struct launcher *launcher, struct spare_pool *pool)
-{
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-        return false;
-    if (pool->model.credentials.uid == 0)
-        (void)private_files_get();
-    uint64_t serial = ++launcher->children.last_serial;
-    pid_t pid = namespaces_clone(&pool->model.credentials, NULL);
-    if (pid == 0)
-        spare_main(launcher, &pool->model, serial, pair[1]);
-    close(pair[1]);
-    if (pid < 0) {
-        close(pair[0]);
-        return false;
-    }
-    children_add(&launcher->children, pid, serial);
-    pool->sockets[pool->count++] = pair[0];
-    return true;
-}
-
-int64_t spares_tend(struct launcher *launcher, bool lull)
-{
-    int64_t now_ms = monotonic_ms();
-    int64_t next_ms = NEVER;
+    int64_t due_ms = NEVER;
     for (size_t i = 0; i < LIMIT_SPARE_CALLERS; i++) {
-        struct spare_pool *pool = &launcher->spares.pools[i];
-        if (pool->model.store && now_ms >= pool->used_ms + SPARE_IDLE_MS)
-            pool_release(pool);
+        const struct spare_pool *pool = &spares->pools[i];
+        fds[i] = (struct pollfd){.fd = -1, .events = POLLIN};
         if (!pool->model.store)
             continue;
-        if (pool->refill_at_ms != NEVER && (lull || now_ms >= pool->refill_at_ms)) {
-            bool wants_more = pool->count < SPARES_PER_CALLER && pool_add(launcher, pool);
-            pool->refill_at_ms = wants_more && pool->count < SPARES_PER_CALLER ? now_ms : NEVER;
-        }
-        next_ms = MIN(next_ms, MIN(pool->refill_at_ms, pool->used_ms + SPARE_IDLE_MS));
+        fds[i].fd = pool->breeder_ready ? pool->running_fd : pool->breeder_fd;
+        due_ms = MIN(due_ms, MIN(pool->refill_at_ms, pool->used_ms + SPARE_IDLE_MS));
     }
-    return next_ms;
+    return due_ms;
+}
+
+/* Returns whether it is a good time to build. */
+static bool pool_take_news(struct spare_pool *pool)
+{
+    if (pool->breeder_ready) {
+        fd_close(&pool->running_fd);
+        return true;
+    }
+    cleanup_message struct message message = {0};
+    pool->breeder_ready = message_receive(pool->breeder_fd, &message) > 0;
+    if (!pool->breeder_ready)
+        fd_close(&pool->breeder_fd);
+    return pool->breeder_ready;
+}
+
+static void pool_refill(struct launcher *launcher, struct spare_pool *pool)
+{
+    pool->refill_at_ms = NEVER;
+    if (pool->breeder_fd < 0) {
+        int fd = breeder_start(launcher, &pool->model);
+        pool->breeder_fd = MAX(fd, -1);
+    }
+    while (pool->count < SPARES_PER_CALLER && pool_add(pool))
+        continue;
+}
+
+void spares_tend(struct launcher *launcher, const struct pollfd *fds)
+{
+    int64_t now_ms = monotonic_ms();
+    for (size_t i = 0; i < LIMIT_SPARE_CALLERS; i++) {
+        struct spare_pool *pool = &launcher->spares.pools[i];
+        if (now_ms >= pool->used_ms + SPARE_IDLE_MS)
+            pool_release(pool);
+        if (pool->model.store && ((fds[i].revents && pool_take_news(pool)) || now_ms >= pool->refill_at_ms))
+            pool_refill(launcher, pool);
+    }
 }
 
 void spares_discard(struct spares *spares)

@@ -116,28 +116,25 @@ static int enter_directory(struct sandbox *sandbox, struct error *err)
 }
 
 /* A cgroup is entered while its files can still be read; rlimits come last, so that they cannot fail the rest. */
-static int confine_and_report(struct sandbox *sandbox, int link_fd, struct error *err)
+static int confine_process(struct sandbox *sandbox, struct fd_list *for_init, struct error *err)
 {
-    struct fd_list for_init = {0};
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_DFL);
+    umask(022);
+
     int r = take_streams(sandbox, err);
     if (r == 0)
         r = enter_directory(sandbox, err);
     if (r == 0 && sandbox->limiter.cgroup_fd >= 0)
         r = limiter_enter(&sandbox->limiter, &sandbox->ready.evidence, err);
     if (r == 0 && sandbox->backend->confine)
-        r = sandbox->backend->confine(sandbox, &for_init, err);
+        r = sandbox->backend->confine(sandbox, for_init, err);
     if (r < 0)
         return r;
     witness_gather(sandbox);
-    if (sandbox->limiter.cgroup_fd < 0)
-        (void)limiter_enter(&sandbox->limiter, &sandbox->ready.evidence, err);
-
-    struct ready report = sandbox->ready;
-    report.terminal_fd = report.proxy_fd = report.dial_fd = -1;
-    report.session = for_init;
-    r = ready_send(link_fd, &report);
-    fd_list_close(&for_init);
-    return r < 0 ? error_set(err, r, "cannot report the evidence") : 0;
+    return sandbox->limiter.cgroup_fd >= 0 ? 0 : limiter_enter(&sandbox->limiter, &sandbox->ready.evidence, err);
 }
 
 static int place_extra_fds(struct command *command)
@@ -209,23 +206,28 @@ static _Noreturn void exec_command(struct sandbox *sandbox)
     exit_without_exec(program, errno);
 }
 
-static _Noreturn void command_main(struct sandbox *sandbox, int link_fd)
+static _Noreturn void forked_main(struct sandbox *sandbox, int link_fd)
 {
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    signal(SIGPIPE, SIG_DFL);
-    umask(022);
-
     struct error err = {0};
-    if (confine_and_report(sandbox, link_fd, &err) < 0) {
+    struct fd_list for_init = {0};
+    if (confine_process(sandbox, &for_init, &err) < 0) {
         failure_send(link_fd, &err);
         _exit(EXIT_FAILURE);
     }
+    struct ready report = {sandbox->ready.evidence, sandbox->ready.warnings, .terminal_fd = -1,
+                           .session = for_init,     .proxy_fd = -1,          .dial_fd = -1};
     char go = 0;
-    if (TEMP_FAILURE_RETRY(read(link_fd, &go, 1)) != 1)
+    if (ready_send(link_fd, &report) < 0 || TEMP_FAILURE_RETRY(read(link_fd, &go, 1)) != 1)
         _exit(EXIT_FAILURE);
     exec_command(sandbox);
+}
+
+static void close_given_fds(struct sandbox *sandbox)
+{
+    for (size_t i = 0; i < SANDBOX_STREAMS; i++)
+        fd_close(&sandbox->streams[i]);
+    for (size_t i = 0; i < sandbox->command.extra_count; i++)
+        fd_close(&sandbox->command.extra[i].fd);
 }
 
 static int receive_report(struct sandbox *sandbox, int link_fd, struct error *err)
@@ -257,16 +259,84 @@ int command_spawn(struct sandbox *sandbox, struct error *err)
     sandbox->command_pid = fork();
     if (sandbox->command_pid == 0) {
         close(link[0]);
-        command_main(sandbox, link[1]);
+        forked_main(sandbox, link[1]);
     }
     fd_close(&link[1]);
     if (sandbox->command_pid < 0)
         return error_set(err, -errno, "cannot start the command's process");
 
-    for (size_t i = 0; i < SANDBOX_STREAMS; i++)
-        fd_close(&sandbox->streams[i]);
-    for (size_t i = 0; i < sandbox->command.extra_count; i++)
-        fd_close(&sandbox->command.extra[i].fd);
+    close_given_fds(sandbox);
     int r = receive_report(sandbox, link_fd, err);
     return r < 0 ? r : TAKE_FD(link_fd);
+}
+
+bool command_can_start_directly(const struct sandbox *sandbox)
+{
+    return sandbox->backend->may_share_memory && sandbox->command.extra_count == 0 &&
+           (sandbox->plan.kind == PLAN_COMMAND || sandbox->plan.kind == PLAN_SCRIPT);
+}
+
+static bool await_go(int control_fd)
+{
+    for (;;) {
+        cleanup_message struct message message = {0};
+        if (message_receive(control_fd, &message) <= 0 || message.type == CONTROL_STOP)
+            return false;
+        if (message.type == CONTROL_GO)
+            return true;
+    }
+}
+
+/* Init reads `result` and `err` once it resumes. Descriptors are this process's own, so it closes none. */
+static _Noreturn __attribute__((noinline)) void borrowing_main(struct sandbox *sandbox, int link_fd,
+                                                               volatile int *result, struct error *err)
+{
+    struct fd_list for_init = {0};
+    int r = confine_process(sandbox, &for_init, err);
+    if (r == 0 && ((r = message_send(link_fd, EVENT_READY, NULL, &for_init)) < 0 ||
+                   (r = ready_send(sandbox->control_fd, &sandbox->ready)) < 0))
+        error_set(err, r, "cannot report the evidence");
+    *result = r;
+    if (r < 0)
+        _exit(EXIT_FAILURE);
+    if (await_go(sandbox->control_fd))
+        exec_command(sandbox);
+    (void)kill(getpid(), SIGKILL);
+    _exit(EXIT_FAILURE);
+}
+
+static pid_t lend_memory(struct sandbox *sandbox, int link_fd, volatile int *result, struct error *err)
+{
+    char **own_environment = environ;
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork): init has one thread, and waits
+     */
+    pid_t pid = vfork();
+    if (pid == 0)
+        borrowing_main(sandbox, link_fd, result, err);
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    environ = own_environment;
+    return pid;
+}
+
+int command_start_directly(struct sandbox *sandbox, struct error *err)
+{
+    int link[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) < 0)
+        return error_set(err, -errno, "cannot make a socket pair");
+    cleanup_fd int link_fd = link[0];
+    volatile int result = 1;
+    sandbox->command_pid = lend_memory(sandbox, link[1], &result, err);
+    fd_close(&link[1]);
+    if (sandbox->command_pid < 0)
+        return error_set(err, -errno, "cannot start the command's process");
+    close_given_fds(sandbox);
+    if (result < 0)
+        return result;
+
+    struct message message = {0};
+    if (result > 0 || message_receive(link_fd, &message) <= 0)
+        return error_raise(err, ERROR_IO, "the command's process died while it was being confined");
+    sandbox->from_command = message.fds;
+    buffer_free(&message.payload);
+    return 0;
 }

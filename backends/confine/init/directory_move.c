@@ -140,16 +140,19 @@ static void remove_twin(int parent_fd, const char *name, int depth)
     (void)unlinkat(parent_fd, name, AT_REMOVEDIR);
 }
 
-/* Another process may have added or replaced the file since it was linked; then it is this one that must move. Inode
- * numbers cannot tell, as an overlay may give two links different ones. But renaming one link onto another does
- * nothing, so a file that is still there afterwards is its twin. */
+/* Another process may have added or replaced the file since it was linked; then it has a single name, and must move.
+ * Inode numbers cannot tell, as an overlay may give two links different ones. */
 static void retire_file(int from_fd, int to_fd, const char *name)
 {
-    struct stat before;
-    struct stat after;
-    if (fstatat(from_fd, name, &before, AT_SYMLINK_NOFOLLOW) == 0 && renameat(from_fd, name, to_fd, name) == 0 &&
-        fstatat(from_fd, name, &after, AT_SYMLINK_NOFOLLOW) == 0 && before.st_ino == after.st_ino)
+    struct stat old;
+    struct stat twin;
+    if (fstatat(from_fd, name, &old, AT_SYMLINK_NOFOLLOW) < 0)
+        return;
+    bool has_twin = fstatat(to_fd, name, &twin, AT_SYMLINK_NOFOLLOW) == 0;
+    if (has_twin && (old.st_nlink > 1 || twin.st_mtime > old.st_mtime))
         (void)unlinkat(from_fd, name, 0);
+    else
+        (void)renameat(from_fd, name, to_fd, name);
 }
 
 static void retire_original(const struct directory_move *move, const char *path, int from_parent_fd,

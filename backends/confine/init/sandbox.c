@@ -127,31 +127,26 @@ static int build(struct sandbox *sandbox, struct error *err)
     return r < 0 || !plan->tty_rows ? r : open_terminal(sandbox, err);
 }
 
-/* Returns the descriptor that starts the command. */
-static int make_ready(struct sandbox *sandbox, const struct supervise_hooks *hooks, struct error *err)
+/* `ret_go_fd` is the descriptor that starts the command, unless it has started already. */
+static int start(struct sandbox *sandbox, int *ret_go_fd, struct error *err)
 {
-    int r = build(sandbox, err);
-    if (r == 0)
-        r = command_describe(sandbox, err);
-    if (r == 0 && hooks->describe)
-        r = hooks->describe(sandbox, err);
+    bool directly = command_can_start_directly(sandbox);
+    int r = directly ? command_start_directly(sandbox, err) : command_spawn(sandbox, err);
     if (r < 0)
         return r;
-
-    cleanup_fd int go_fd = command_spawn(sandbox, err);
-    if (go_fd < 0)
-        return go_fd;
+    if (!directly)
+        *ret_go_fd = r;
     r = sandbox->backend->confined ? sandbox->backend->confined(sandbox, err) : 0;
     if (r < 0)
         return r;
-    r = ready_send(sandbox->control_fd, &sandbox->ready);
+    r = directly ? 0 : ready_send(sandbox->control_fd, &sandbox->ready);
     if (r < 0)
         return error_set(err, r, "cannot report to the daemon");
 
     fd_list_close(&sandbox->ready.session);
     fd_close(&sandbox->ready.proxy_fd);
     fd_close(&sandbox->ready.dial_fd);
-    return TAKE_FD(go_fd);
+    return 0;
 }
 
 /* Exiting unmounts, which the reply must not wait behind: the daemon says when, by closing the socket. */
@@ -171,8 +166,13 @@ void sandbox_run(struct sandbox *sandbox)
     static const struct supervise_hooks no_hooks = {0};
     const struct supervise_hooks *hooks = sandbox->plan.kind == PLAN_SHELL ? &shell_hooks : &no_hooks;
     struct error err = {0};
-    int go_fd = make_ready(sandbox, hooks, &err);
-    if (go_fd < 0)
+    int go_fd = -1;
+    int r = build(sandbox, &err);
+    if (r == 0)
+        r = command_describe(sandbox, &err);
+    if (r == 0 && hooks->describe)
+        r = hooks->describe(sandbox, &err);
+    if (r < 0 || start(sandbox, &go_fd, &err) < 0)
         sandbox_fail(sandbox, &err);
 
     struct outcome outcome;

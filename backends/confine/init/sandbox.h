@@ -44,6 +44,9 @@ struct backend {
     int (*confined)(struct sandbox *sandbox, struct error *err);
     /* In init, once no process is left and before EVENT_EXITED. */
     void (*finish)(struct sandbox *sandbox, struct outcome *outcome);
+    /* `confine` starts no thread and leaves init's memory usable, and `confined` may wait until after exec. A plain
+     * command's process can then borrow that memory instead of copying it. */
+    bool may_share_memory;
 };
 
 /* NULL for a backend that this system does not have. */

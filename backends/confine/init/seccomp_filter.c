@@ -15,11 +15,6 @@
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
 
-#define NAMESPACE_FLAGS \
-    (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET)
-/* To clone(2) this bit is part of the exit signal; only unshare(2) reads it as a namespace. */
-#define UNSHARE_NEWTIME 0x80
-
 /* Every other call fails with ENOSYS, which programs take as "fall back": clone3, whose flags a filter cannot read,
  * io_uring, the key rings, and whatever the kernel gains next. Names that this architecture lacks are skipped. */
 static const char allowed_calls[] =
@@ -60,20 +55,25 @@ static const char allowed_calls[] =
     "msgrcv msgctl mq_open mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr "
     "uname sysinfo getrandom";
 
-/* These get the answer that programs expect when they lack a privilege. */
-static const char forbidden_calls[] =
-    "mount umount2 pivot_root chroot setns sethostname setdomainname settimeofday clock_settime reboot swapon swapoff "
-    "syslog bpf perf_event_open userfaultfd";
-
+/* The allow-list passes these on to the seal. */
+static const char judged_calls[] = "clone unshare ioctl";
+static const char building_calls[] =
+    "mount umount2 pivot_root fsopen fsconfig fsmount fspick open_tree move_mount mount_setattr";
 static const char rename_calls[] = "rename renameat renameat2";
 
-enum filter_variant {
-    FILTER_PLAIN,
-    FILTER_NOTIFYING,
-    FILTER_VARIANTS,
+/* These get the answer that programs expect when they lack a privilege. */
+static const char forbidden_calls[] = "chroot setns sethostname setdomainname settimeofday clock_settime reboot swapon "
+                                      "swapoff syslog bpf perf_event_open userfaultfd";
+
+enum filter {
+    FILTER_ALLOW_LIST,
+    FILTER_SEAL,
+    FILTER_SEAL_NOTIFYING,
+    FILTER_COUNT,
 };
 
-static struct buffer programs[FILTER_VARIANTS];
+static struct buffer programs[FILTER_COUNT];
+static bool allow_list_is_loaded;
 
 static int add_calls(scmp_filter_ctx filter, uint32_t action, const char *names)
 {
@@ -89,19 +89,10 @@ static int add_calls(scmp_filter_ctx filter, uint32_t action, const char *names)
     return 0;
 }
 
-static int add_masked(scmp_filter_ctx filter, uint32_t action, int call, unsigned argument, uint64_t mask,
-                      uint64_t value)
+static int deny_masked(scmp_filter_ctx filter, int call, unsigned argument, uint64_t mask, uint64_t value)
 {
-    return seccomp_rule_add(filter, action, call, 1, SCMP_CMP64(argument, SCMP_CMP_MASKED_EQ, mask, value));
-}
-
-static int add_without_flags(scmp_filter_ctx filter, int call, uint64_t flags)
-{
-    int r = add_masked(filter, SCMP_ACT_ALLOW, call, 0, flags, 0);
-    for (uint64_t flag = 1; r == 0 && flag <= flags; flag <<= 1)
-        if (flags & flag)
-            r = add_masked(filter, SCMP_ACT_ERRNO(EPERM), call, 0, flag, flag);
-    return r;
+    return seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), call, 1,
+                            SCMP_CMP64(argument, SCMP_CMP_MASKED_EQ, mask, value));
 }
 
 /* AF_VSOCK, for one, ignores network namespaces. */
@@ -115,109 +106,112 @@ static int add_sockets(scmp_filter_ctx filter)
     return r;
 }
 
-/* Allows every request but the two that type into a terminal. The kernel reads only 32 bits of the request, and
- * libseccomp has no masked "differs", so the rest is spelled out: requests that differ from the two in some bit where
- * those agree, and the other combinations of the remaining bits. */
-static int add_ioctls(scmp_filter_ctx filter)
+static int add_allow_list(scmp_filter_ctx filter)
 {
-    const uint32_t varying = TIOCSTI ^ TIOCLINUX;
+    static const char *const lists[] = {allowed_calls, judged_calls, building_calls, rename_calls};
     int r = 0;
-    for (uint32_t bit = 1; r == 0 && bit; bit <<= 1)
-        if (!(varying & bit))
-            r = add_masked(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, bit, ~(uint32_t)TIOCSTI & bit);
-    for (uint32_t bits = 0; r == 0 && bits <= varying; bits++)
-        if (!(bits & ~varying) && bits != (TIOCSTI & varying) && bits != (TIOCLINUX & varying))
-            r = add_masked(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, varying, bits);
-    return r;
-}
-
-static int add_rules(scmp_filter_ctx filter, enum filter_variant variant)
-{
-    int r = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-    if (r == 0)
-        r = seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary tree */
-    if (r == 0)
-        r = add_calls(filter, SCMP_ACT_ALLOW, allowed_calls);
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(lists); i++)
+        r = add_calls(filter, SCMP_ACT_ALLOW, lists[i]);
     if (r == 0)
         r = add_calls(filter, SCMP_ACT_ERRNO(EPERM), forbidden_calls);
-    if (r == 0)
-        r = add_calls(filter, variant == FILTER_NOTIFYING ? SCMP_ACT_NOTIFY : SCMP_ACT_ALLOW, rename_calls);
-    if (r == 0)
-        r = add_without_flags(filter, SCMP_SYS(clone), NAMESPACE_FLAGS);
-    if (r == 0)
-        r = add_without_flags(filter, SCMP_SYS(unshare), NAMESPACE_FLAGS | UNSHARE_NEWTIME);
-    if (r == 0)
-        r = add_sockets(filter);
-    return r < 0 ? r : add_ioctls(filter);
+    return r < 0 ? r : add_sockets(filter);
 }
 
-static int compile_variant(enum filter_variant variant)
+static int add_seal(scmp_filter_ctx filter, bool notifying)
+{
+    int r = add_calls(filter, SCMP_ACT_ERRNO(EPERM), building_calls);
+    /* Every other namespace takes a capability, which only a new user namespace could give. */
+    if (r == 0)
+        r = deny_masked(filter, SCMP_SYS(clone), 0, CLONE_NEWUSER, CLONE_NEWUSER);
+    if (r == 0)
+        r = deny_masked(filter, SCMP_SYS(unshare), 0, CLONE_NEWUSER, CLONE_NEWUSER);
+    /* The two requests that type into a terminal. The kernel reads only 32 bits of the number. */
+    if (r == 0)
+        r = deny_masked(filter, SCMP_SYS(ioctl), 1, UINT32_MAX, TIOCSTI);
+    if (r == 0)
+        r = deny_masked(filter, SCMP_SYS(ioctl), 1, UINT32_MAX, TIOCLINUX);
+    return r < 0 || !notifying ? r : add_calls(filter, SCMP_ACT_NOTIFY, rename_calls);
+}
+
+static int compile(enum filter which)
 {
     cleanup_fd int fd = memfd_create("seccomp", MFD_CLOEXEC);
     if (fd < 0)
         return -errno;
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    scmp_filter_ctx filter = seccomp_init(which == FILTER_ALLOW_LIST ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW);
     if (!filter)
         return -EINVAL;
-    int r = add_rules(filter, variant);
+    int r = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    if (r == 0 && which == FILTER_ALLOW_LIST)
+        r = seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary tree */
+    if (r == 0)
+        r = which == FILTER_ALLOW_LIST ? add_allow_list(filter) : add_seal(filter, which == FILTER_SEAL_NOTIFYING);
     if (r == 0)
         r = seccomp_export_bpf(filter, fd);
     seccomp_release(filter);
     if (r == 0 && lseek(fd, 0, SEEK_SET) < 0)
         r = -errno;
-    if (r == 0)
-        r = read_all(fd, BPF_MAXINSNS * sizeof(struct sock_filter), &programs[variant]);
-    if (r < 0)
-        buffer_free(&programs[variant]);
-    return r;
+    return r < 0 ? r : read_all(fd, BPF_MAXINSNS * sizeof(struct sock_filter), &programs[which]);
 }
 
 int seccomp_filter_compile(struct error *err)
 {
-    int r = programs[FILTER_PLAIN].size ? 0 : compile_variant(FILTER_PLAIN);
+    if (programs[FILTER_SEAL].size)
+        return 0;
+    int r = compile(FILTER_ALLOW_LIST);
+    if (r == 0)
+        r = compile(FILTER_SEAL);
     if (r < 0)
         return error_set(err, r, "cannot compile the seccomp filter");
     /* libseccomp refuses this one where the kernel has no notifications, and then the plain one serves. */
-    if (!programs[FILTER_NOTIFYING].size)
-        (void)compile_variant(FILTER_NOTIFYING);
+    (void)compile(FILTER_SEAL_NOTIFYING);
     return 0;
 }
 
-static int load(enum filter_variant variant, unsigned flags)
+static int load(enum filter which, unsigned flags)
 {
     struct sock_fprog program = {
-        .len = (unsigned short)(programs[variant].size / sizeof(struct sock_filter)),
-        .filter = (void *)programs[variant].data,
+        .len = (unsigned short)(programs[which].size / sizeof(struct sock_filter)),
+        .filter = (void *)programs[which].data,
     };
     /* SPEC_ALLOW: older kernels would otherwise slow every build down with mitigations meant for browsers. */
     long r = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags | SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program);
     return r < 0 ? -errno : (int)r;
 }
 
-int seccomp_filter_install(int *ret_listener, struct error *err)
+int seccomp_filter_preload(struct error *err)
 {
-    if (ret_listener)
-        *ret_listener = -1;
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_set(err, -errno, "cannot set no-new-privs");
-    if (test_hook("NO_SECCOMP"))
+    if (allow_list_is_loaded || test_hook("NO_SECCOMP"))
         return 0;
     int r = seccomp_filter_compile(err);
     if (r < 0)
         return r;
+    r = load(FILTER_ALLOW_LIST, 0);
+    allow_list_is_loaded = r == 0;
+    bool absent = r == -ENOSYS || r == -EINVAL || r == -EPERM;
+    return r < 0 && !absent ? error_set(err, r, "cannot install the seccomp filter") : 0;
+}
+
+int seccomp_filter_install(int *ret_listener, struct error *err)
+{
+    if (ret_listener)
+        *ret_listener = -1;
+    int r = seccomp_filter_preload(err);
+    if (r < 0 || !allow_list_is_loaded)
+        return r;
 
     if (ret_listener) {
         /* The second flag (Linux 5.19) keeps a signal from restarting a rename that is being carried out. */
-        r = load(FILTER_NOTIFYING, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+        r = load(FILTER_SEAL_NOTIFYING, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
         if (r == -EINVAL)
-            r = load(FILTER_NOTIFYING, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+            r = load(FILTER_SEAL_NOTIFYING, SECCOMP_FILTER_FLAG_NEW_LISTENER);
         if (r >= 0) {
             *ret_listener = r;
             return 0;
         }
     }
-    r = load(FILTER_PLAIN, 0);
-    if (r < 0 && r != -ENOSYS && r != -EINVAL && r != -EPERM)
-        return error_set(err, r, "cannot install the seccomp filter");
-    return 0;
+    r = load(FILTER_SEAL, 0);
+    return r < 0 ? error_set(err, r, "cannot install the seccomp filter") : 0;
 }

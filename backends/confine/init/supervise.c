@@ -135,8 +135,6 @@ static void start_command(struct supervisor *supervisor)
         return;
     (void)write_all(supervisor->go_fd, "g", 1);
     fd_close(&supervisor->go_fd);
-    if (limiter_is_active(&supervisor->sandbox->limiter))
-        supervisor->sample_at_ms = monotonic_ms() + LIMITER_SAMPLE_MS;
 }
 
 static void take_control_message(struct supervisor *supervisor)
@@ -222,7 +220,7 @@ void supervise(struct sandbox *sandbox, const struct supervise_hooks *hooks, int
         .go_fd = go_fd,
         .term_at_ms = NEVER,
         .kill_at_ms = NEVER,
-        .sample_at_ms = NEVER,
+        .sample_at_ms = limiter_is_active(&sandbox->limiter) ? monotonic_ms() + LIMITER_SAMPLE_MS : NEVER,
     };
     if (children_fd < 0) {
         struct error err = {0};

@@ -34,5 +34,6 @@ extern const struct supervise_hooks shell_hooks;
  * three streams and no other descriptor. Returns the exit code. */
 int file_call_main(char **argv);
 
-/* Returns once no process of the run is left. A byte written to `go_fd` starts the command. */
+/* Returns once no process of the run is left. A byte written to `go_fd` starts the command; it is -1 if that has
+ * started already. */
 void supervise(struct sandbox *sandbox, const struct supervise_hooks *hooks, int go_fd, struct outcome *ret);

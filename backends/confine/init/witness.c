@@ -1,10 +1,11 @@
 #include "backends/confine/init/witness.h"
 
 #include <fcntl.h>
-#include <ifaddrs.h>
 #include <linux/capability.h>
 #include <mntent.h>
+#include <net/if.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -13,8 +14,10 @@
 #include "backends/sys/landlock.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
+#define LIMIT_INTERFACE_TABLE_BYTES (1 << 20)
 #define LIMIT_LISTED_MOUNTS 64
 /* A mount point may be PATH_MAX long, and four times that once it is escaped. */
 #define MOUNT_LINE_BYTES (64 * 1024)
@@ -127,18 +130,27 @@ static void note_process(struct evidence *facts, const struct host_facts *host, 
     evidence_set_int(facts, self, "capabilities_bounding", (int64_t)capabilities_read_bounding_set());
 }
 
-/* Those with an address: some kernels put unconfigured tunnel devices into every network namespace. */
+static bool interface_is_down(const char *name)
+{
+    cleanup_fd int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq request = {0};
+    snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
+    return ioctl(fd, SIOCGIFFLAGS, &request) == 0 && !(request.ifr_flags & IFF_UP);
+}
+
+/* Some kernels put tunnel devices, which are down, into every network namespace. */
 static void note_interfaces(struct evidence *facts)
 {
-    struct ifaddrs *addresses = NULL;
-    if (getifaddrs(&addresses) < 0)
+    cleanup_buffer struct buffer table = {0};
+    if (read_file_at(AT_FDCWD, "/proc/self/net/dev", LIMIT_INTERFACE_TABLE_BYTES, &table) < 0 || !table.data)
         return;
     cleanup_strv struct strv names = {0};
-    for (const struct ifaddrs *entry = addresses; entry; entry = entry->ifa_next)
-        if (entry->ifa_addr && (entry->ifa_addr->sa_family == AF_INET || entry->ifa_addr->sa_family == AF_INET6))
-            strv_add(&names, entry->ifa_name);
-    freeifaddrs(addresses);
-    strv_sort_unique(&names);
+    for (char *rest = table.data, *line = NULL; (line = strsep(&rest, "\n"));) {
+        const char *name = strsep(&line, ":");
+        name += strspn(name, " ");
+        if (line && (string_equal(name, "lo") || !interface_is_down(name)))
+            strv_add(&names, name);
+    }
     evidence_set_list(facts, DIMENSION_NETWORK, "interfaces", &names);
 }
 

@@ -60,7 +60,7 @@ static int attach_cover(struct graft *graft, struct rootfs *rootfs)
     if (target < 0)
         return target == -ENOENT || target == -ENOTDIR || target == -ELOOP ? 0 : target;
     if (!is_directory(target))
-        return rootfs_cover(rootfs, target);
+        return template_cover(&rootfs->base, target);
     cleanup_fd int empty = rootfs_scratch_directory(rootfs, 0111);
     graft->mount_fd = empty < 0 ? empty : mount_clone(empty, "", false, MOUNT_WRITABLE);
     return graft->mount_fd < 0 ? graft->mount_fd : mount_attach(graft->mount_fd, target, "");

@@ -44,6 +44,10 @@ void home_locate(struct site *site)
         strv_add(&site->aliases, given);
         strv_add(&site->aliases, site->home);
     }
+    cleanup_dir DIR *dir = site->home ? opendir(site->home) : NULL;
+    for (const struct dirent *entry = NULL; dir && (entry = readdir(dir));)
+        if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
+            strv_add(&site->home_entries, entry->d_name);
     free(sandbox->paths.home);
     sandbox->paths.home = xstrdup(site->home ? site->home : STAND_IN_HOME);
 }
@@ -53,14 +57,6 @@ static bool entry_is_visible(const struct site *site, const char *name)
     const struct plan *plan = &site->sandbox->plan;
     const char *search_path = strv_getenv(&plan->env, "PATH");
     return home_entry_is_visible(site->home, name, search_path) || home_entry_is_visible(plan->home, name, search_path);
-}
-
-static void list_visible_entries(const struct site *site, struct strv *out)
-{
-    cleanup_dir DIR *dir = opendir(site->home);
-    for (const struct dirent *entry = NULL; dir && (entry = readdir(dir));)
-        if (entry_is_visible(site, entry->d_name))
-            strv_add(out, entry->d_name);
 }
 
 static int conceal(const struct site *site, int home_fd, const char *path)
@@ -73,12 +69,10 @@ static int conceal(const struct site *site, int home_fd, const char *path)
 /* The real trees are concealed too, or moving their mount points away would uncover them, masks and all. */
 static int fill_mask_layer(const struct site *site, int home_fd)
 {
-    cleanup_strv struct strv visible = {0};
-    list_visible_entries(site, &visible);
     int r = 0;
-    for (size_t i = 0; r == 0 && i < visible.count; i++)
-        if (visible.items[i][0] != '.')
-            r = home_masks_spare(site->home_masks_fd, visible.items[i]);
+    STRV_EACH (name, &site->home_entries)
+        if (r == 0 && name[0] != '.' && entry_is_visible(site, name))
+            r = home_masks_spare(site->home_masks_fd, name);
     if (r == 0)
         r = home_masks_sweep(site->home_masks_fd, home_fd);
 
@@ -107,7 +101,10 @@ static int mount_home(struct site *site, struct error *err)
         return error_set(err, r, "cannot conceal its entries");
 
     const struct view *view = &site->sandbox->view;
-    int lowers[] = {site->home_masks_fd, home_fd};
+    cleanup_fd int stores_fd = open(TEMPLATE_PATH "/" TEMPLATE_HOME_STORES, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (stores_fd < 0)
+        return error_set(err, -errno, "cannot conceal its credential stores");
+    int lowers[] = {site->home_masks_fd, stores_fd, home_fd};
     int fd = site_mount_overlay(site, lowers, ARRAY_SIZE(lowers), view->home_upper, view->home_work,
                                 SESSION_HOME_CONTEXT, err);
     if (fd >= 0) {
@@ -125,12 +122,11 @@ static bool is_cache(const char *name)
 
 static void bind_visible_entries(struct site *site)
 {
-    cleanup_strv struct strv visible = {0};
-    list_visible_entries(site, &visible);
-    STRV_EACH (name, &visible) {
+    STRV_EACH (name, &site->home_entries) {
         cleanup_free char *path = xasprintf("%s/%s", site->home, name);
         struct stat status;
-        if (!is_cache(name) && lstat(path, &status) == 0 && (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))
+        if (entry_is_visible(site, name) && !is_cache(name) && lstat(path, &status) == 0 &&
+            (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))
             paths_add_readable(site, path);
     }
 }

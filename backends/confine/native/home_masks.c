@@ -18,15 +18,25 @@ static int white_out(int layer_fd, int dir_fd, const char *name)
     return linkat(layer_fd, WHITEOUT, dir_fd, name, 0) < 0 && errno != EEXIST ? -errno : 0;
 }
 
-int home_masks_begin(int layer_fd)
+int home_masks_add_stores(int layer_fd)
 {
-    if (mknodat(layer_fd, WHITEOUT, S_IFCHR | 0600, 0) < 0 || mkdirat(layer_fd, SPARED, 0700) < 0)
+    if (mknodat(layer_fd, WHITEOUT, S_IFCHR | 0600, 0) < 0)
         return -errno;
     int r = 0;
     for (const char *const *store = home_credential_stores; r == 0 && *store; store++)
         if (!strchr(*store, '/'))
             r = white_out(layer_fd, layer_fd, *store);
     return r;
+}
+
+int home_masks_new(int parent_fd)
+{
+    if (mkdirat(parent_fd, "layer", 0700) < 0)
+        return -errno;
+    cleanup_fd int fd = open_beneath(parent_fd, "layer", O_PATH | O_DIRECTORY, 0);
+    if (fd >= 0 && (mknodat(fd, WHITEOUT, S_IFCHR | 0600, 0) < 0 || mkdirat(fd, SPARED, 0700) < 0))
+        return -errno;
+    return TAKE_FD(fd);
 }
 
 int home_masks_add(int layer_fd, int home_fd, const char *path)

@@ -3,7 +3,10 @@
 #pragma once
 
 /* Conceals the credential stores at the top of any home, so that one which appears later is hidden too. */
-int home_masks_begin(int layer_fd);
+int home_masks_add_stores(int layer_fd);
+
+/* Makes a layer for the functions below in the empty directory `parent_fd`, and returns it. */
+int home_masks_new(int parent_fd);
 int home_masks_add(int layer_fd, int home_fd, const char *path);
 /* Notes that the entry `name`, although it is no dot-entry, is to stay visible. */
 int home_masks_spare(int layer_fd, const char *name);

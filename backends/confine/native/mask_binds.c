@@ -95,7 +95,7 @@ static int pin_parents(struct binder *binder, struct error *err)
     for (size_t i = binder->parents.count; i-- > 0;) {
         const char *path = binder->parents.items[i];
         cleanup_fd int fd = open_beneath(binder->alias_fd, path, O_PATH | O_DIRECTORY, 0);
-        int r = fd < 0 ? fd : rootfs_cover(binder->rootfs, fd);
+        int r = fd < 0 ? fd : template_cover(&binder->rootfs->base, fd);
         if (r < 0)
             return error_set(err, r, "cannot pin the directory %s", path);
     }

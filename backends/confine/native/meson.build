@@ -11,5 +11,6 @@ native_sources = files(
   'rootfs.c',
   'session.c',
   'site.c',
+  'template.c',
   'trees.c',
 )

@@ -79,9 +79,9 @@ int mount_overlay(int dir_fd, const char *name, const int *lowers, size_t lower_
 
 static int open_as(int dir_fd, const char *path, bool is_directory)
 {
-    cleanup_fd int fd = open_beneath(dir_fd, path, O_PATH | O_NOFOLLOW, 0);
+    cleanup_fd int fd = open_beneath(dir_fd, path, O_PATH | O_NOFOLLOW | (is_directory ? O_DIRECTORY : 0), 0);
     struct stat status;
-    if (fd >= 0 && (fstat(fd, &status) < 0 || S_ISDIR(status.st_mode) != is_directory))
+    if (fd >= 0 && !is_directory && (fstat(fd, &status) < 0 || S_ISDIR(status.st_mode)))
         return -ENOTDIR;
     return TAKE_FD(fd);
 }

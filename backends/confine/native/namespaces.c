@@ -133,11 +133,10 @@ static pid_t clone_mapped(unsigned long flags, uid_t caller)
     return r < 0 ? r : pid;
 }
 
-pid_t namespaces_clone(const struct credentials *caller, struct error *err)
+static pid_t clone_for(const struct credentials *caller, unsigned long flags, struct error *err)
 {
     if (test_hook("NO_USERNS"))
         return refuse(err, -EPERM);
-    unsigned long flags = test_hook("NO_PIDNS") ? 0 : CLONE_NEWPID;
     bool privileged = capability_is_effective(CAP_SYS_ADMIN);
     pid_t pid = 0;
     if (!in_user_namespace && (!privileged || (caller->uid != 0 && root_has_user_namespaces)))
@@ -145,6 +144,16 @@ pid_t namespaces_clone(const struct credentials *caller, struct error *err)
     else if ((pid = clone_with(flags)) < 0)
         pid = -errno;
     return pid < 0 ? refuse(err, pid) : pid;
+}
+
+pid_t namespaces_clone(const struct credentials *caller, struct error *err)
+{
+    return clone_for(caller, test_hook("NO_PIDNS") ? 0 : CLONE_NEWPID, err);
+}
+
+pid_t namespaces_fork(const struct credentials *caller, struct error *err)
+{
+    return clone_for(caller, 0, err);
 }
 
 int namespaces_enter_owner(int mount_fd, struct error *err)

@@ -16,19 +16,21 @@
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
 
-static bool names_system_path(const struct strv *paths)
+static bool reaches_into_template(const struct strv *paths)
 {
     STRV_EACH (path, paths)
-        if (path_is_within(path, "/etc"))
+        if (path_is_within(path, "/etc") || path_is_within(path, "/dev"))
             return true;
     return false;
 }
 
-/* A spare has a network namespace, has opened the store, and has covered the secrets in /etc. */
+/* A spare has a network namespace, shares its /etc covers and its /dev, and can no longer make a cgroup. */
 bool native_spare_fits(const struct plan *model, const struct plan *plan)
 {
+    const struct resource_limits *limits = &plan->limits;
     return plan->backend == BACKEND_NATIVE && plan->kind != PLAN_ESCALATED && !plan->joins && plan->store &&
-           plan->network != NETWORK_HOST && !names_system_path(&plan->read) && !names_system_path(&plan->write) &&
+           plan->network != NETWORK_HOST && !limits->memory_bytes && !limits->processes && !limits->cpu_ms &&
+           !reaches_into_template(&plan->read) && !reaches_into_template(&plan->write) &&
            string_equal(model->store, plan->store) && credentials_equal(&model->credentials, &plan->credentials);
 }
 
@@ -44,53 +46,28 @@ static int enter_network(struct site *site, const struct plan *plan, struct erro
     return loopback_bring_up(err);
 }
 
-static int enter_namespaces(struct site *site, const struct plan *plan, struct error *err)
+/* A slave, so that nothing leaks out but a directory that is mounted on demand still arrives. */
+static int leave_host_mounts(struct error *err)
 {
-    /* A slave, so that nothing leaks out but a directory that is mounted on demand still arrives. */
-    if (unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
-        return error_set(err, -errno, "cannot make the sandbox's namespaces");
-    if (plan->joins) {
-        int r = session_unpack(&site->sandbox->handles, &site->session, err);
-        if (r == 0)
-            r = session_refresh(&site->session, err);
-        if (r == 0)
-            r = session_clone_mounts(&site->session, err);
-        if (r < 0)
-            return r;
-    } else {
-        site->session.fds[SESSION_MOUNT_NAMESPACE] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
-        if (site->session.fds[SESSION_MOUNT_NAMESPACE] < 0)
-            return error_set(err, -errno, "cannot keep the sandbox's mount namespace");
-    }
-    return enter_network(site, plan, err);
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+        return error_set(err, -errno, "cannot make a mount namespace");
+    return 0;
 }
 
-/* The one path that is opened as the daemon's user, because the store's parent admits nobody else. */
-static int open_store(struct site *site, const struct plan *plan, struct error *err)
+static int join_session(struct site *site, struct error *err)
 {
-    if (plan->joins)
-        return 0;
-    cleanup_free char *path = plan->store ? xstrdup(plan->store) : memory_store_path(site->sandbox->state_dir);
-    site->store_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return site->store_fd < 0 ? error_set(err, -errno, "cannot open the store %s", path) : 0;
-}
-
-static int begin_scratch(struct site *site, struct error *err)
-{
-    int r = 0;
-    for (size_t i = SESSION_TMP; r == 0 && i < SESSION_HOME_CONTEXT; i++)
-        if (site->session.fds[i] >= 0)
-            r = rootfs_park(&site->rootfs, site->session.fds[i]);
-    if (r < 0)
-        return error_set(err, r, "cannot take over the mounts of the workspace's live session");
-
-    cleanup_fd int parent = rootfs_scratch_directory(&site->rootfs, 0700);
-    r = parent < 0 || mkdirat(parent, "layer", 0700) < 0 ? -errno : 0;
+    int r = session_unpack(&site->sandbox->handles, &site->session, err);
     if (r == 0)
-        site->home_masks_fd = r = open_beneath(parent, "layer", O_PATH | O_DIRECTORY, 0);
-    if (r >= 0)
-        r = home_masks_begin(site->home_masks_fd);
-    return r < 0 ? error_set(err, r, "cannot begin the home directory's mask layer") : 0;
+        r = session_refresh(&site->session, err);
+    return r < 0 ? r : session_clone_mounts(&site->session, err);
+}
+
+/* The one path that is followed as the daemon's user, because the store's parent admits nobody else. Unlike a
+ * descriptor, the working directory goes along into a new mount namespace. */
+static int enter_store(const struct site *site, const struct plan *plan, struct error *err)
+{
+    cleanup_free char *path = plan->store ? xstrdup(plan->store) : memory_store_path(site->sandbox->state_dir);
+    return chdir(path) < 0 ? error_set(err, -errno, "cannot enter the store %s", path) : 0;
 }
 
 /* Leaves capabilities on. */
@@ -101,25 +78,68 @@ static int prepare_for_caller(struct sandbox *sandbox, const struct plan *plan, 
     session_init(&site->session);
     umask(0);
 
-    int r = enter_namespaces(site, plan, err);
+    int r = leave_host_mounts(err);
     if (r == 0)
-        r = open_store(site, plan, err);
+        r = plan->joins ? join_session(site, err) : enter_store(site, plan, err);
     if (r == 0)
         r = privilege_drop_bounding_set(err);
     if (r == 0)
         r = privilege_assume(&plan->credentials, err);
     if (r == 0)
         r = site_raise(err);
+    return r < 0 ? r : template_build(&site->rootfs.base, plan, err);
+}
+
+static int begin_session(struct site *site, struct error *err)
+{
+    site->store_fd = open(".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    site->session.fds[SESSION_MOUNT_NAMESPACE] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    if (site->store_fd < 0 || site->session.fds[SESSION_MOUNT_NAMESPACE] < 0)
+        return error_set(err, -errno, "cannot begin the workspace's session");
+    cleanup_fd int parent_fd = rootfs_scratch_directory(&site->rootfs, 0700);
+    site->home_masks_fd = parent_fd < 0 ? parent_fd : home_masks_new(parent_fd);
+    return site->home_masks_fd < 0 ? error_set(err, site->home_masks_fd, "cannot begin the home's mask layer") : 0;
+}
+
+static int park_session_mounts(struct site *site, struct error *err)
+{
+    for (size_t i = SESSION_TMP; i < SESSION_HOME_CONTEXT; i++) {
+        int r = site->session.fds[i] < 0 ? 0 : rootfs_park(&site->rootfs, site->session.fds[i]);
+        if (r < 0)
+            return error_set(err, r, "cannot take over the mounts of the workspace's live session");
+    }
+    return 0;
+}
+
+static int prepare_for_run(struct site *site, const struct plan *plan, struct error *err)
+{
+    if (unshare(CLONE_NEWIPC | CLONE_NEWUTS) < 0)
+        return error_set(err, -errno, "cannot make the sandbox's namespaces");
+    int r = enter_network(site, plan, err);
     if (r == 0)
         r = rootfs_build(&site->rootfs, err);
-    return r < 0 ? r : begin_scratch(site, err);
+    if (r < 0)
+        return r;
+    return plan->joins ? park_session_mounts(site, err) : begin_session(site, err);
+}
+
+int native_prepare_template(struct sandbox *sandbox, const struct plan *model, struct error *err)
+{
+    int r = prepare_for_caller(sandbox, model, err);
+    return r < 0 ? r : seccomp_filter_preload(err);
 }
 
 int native_prepare_spare(struct sandbox *sandbox, const struct plan *model, struct error *err)
 {
-    int r = prepare_for_caller(sandbox, model, err);
-    const struct site *site = sandbox->backend_data;
-    return r < 0 ? r : rootfs_cover_system_secrets(&site->rootfs, &(const struct plan){0}, err);
+    if (unshare(CLONE_NEWNS) < 0)
+        return error_set(err, -errno, "cannot make a mount namespace");
+    return prepare_for_run(sandbox->backend_data, model, err);
+}
+
+static int prepare_on_demand(struct sandbox *sandbox, struct error *err)
+{
+    int r = prepare_for_caller(sandbox, &sandbox->plan, err);
+    return r < 0 ? r : prepare_for_run(sandbox->backend_data, &sandbox->plan, err);
 }
 
 static int collect_grafts(struct site *site, struct error *err)
@@ -144,8 +164,9 @@ static int assemble_root(struct site *site, struct error *err)
     int r = site_raise(err);
     if (r == 0)
         r = grafts_attach(&site->grafts, &site->rootfs, err);
-    if (r == 0)
-        r = rootfs_cover_system_secrets(&site->rootfs, &site->sandbox->plan, err);
+    /* A grant may have uncovered them, or the host may have replaced them since. */
+    if (r == 0 && site->rootfs.base.covers_secrets)
+        r = template_cover_secrets(&site->rootfs.base, site->rootfs.root_fd, &site->sandbox->plan, err);
     if (r < 0)
         return r;
     paths_link_aliases(site);
@@ -197,7 +218,7 @@ static int hand_over(struct site *site, struct error *err)
 
 static int native_prepare(struct sandbox *sandbox, struct error *err)
 {
-    int r = sandbox->backend_data ? 0 : prepare_for_caller(sandbox, &sandbox->plan, err);
+    int r = sandbox->backend_data ? 0 : prepare_on_demand(sandbox, err);
     struct site *site = sandbox->backend_data;
     if (r == 0)
         r = collect_grafts(site, err);
@@ -237,4 +258,5 @@ const struct backend backend_native = {
     .prepare = native_prepare,
     .confine = native_confine,
     .confined = native_confined,
+    .may_share_memory = true,
 };

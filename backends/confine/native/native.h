@@ -1,7 +1,8 @@
 /* Backend `native`: namespaces, a fresh root, Landlock and seccomp, with no other program involved.
  *
- * A sandbox is built in two halves. The first depends only on who the caller is, so a spare init does it ahead of
- * time; the second, backend_native.prepare, needs the whole plan. */
+ * A sandbox is built in three steps. The first depends only on who the caller is, so it is done once and inherited; the
+ * second is done ahead of time by a spare init; the third, backend_native.prepare, needs the plan, and begins with
+ * whichever of the others have not been done. */
 #pragma once
 
 #include "backends/confine/init/sandbox.h"
@@ -10,5 +11,7 @@ extern const struct backend backend_native;
 
 /* Whether a spare that was made for `model` can serve `plan`. */
 bool native_spare_fits(const struct plan *model, const struct plan *plan);
-/* The first half, in a process from namespaces_clone(). */
+/* The first step. Makes this process the caller; `sandbox` serves every process that is forked from it. */
+int native_prepare_template(struct sandbox *sandbox, const struct plan *model, struct error *err);
+/* The second, in a process from namespaces_clone(). */
 int native_prepare_spare(struct sandbox *sandbox, const struct plan *model, struct error *err);

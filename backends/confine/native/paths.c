@@ -29,6 +29,28 @@ static bool lies_within(const char *path, const struct strv *directories)
     return false;
 }
 
+static bool may_exist(const struct site *site, const char *store)
+{
+    size_t length = strcspn(store, "/");
+    STRV_EACH (name, &site->home_entries)
+        if (strncmp(name, store, length) == 0 && !name[length])
+            return true;
+    return !site->home_entries.count;
+}
+
+static char *resolve_store(const struct site *site, int home_fd, const char *store)
+{
+    cleanup_fd int fd = open_beneath(home_fd, store, O_PATH, 0);
+    if (fd < 0 && fd != -ELOOP)
+        return NULL;
+    cleanup_free char *path = xasprintf("%s/%s", site->home, store);
+    if (fd >= 0)
+        return TAKE_PTR(path);
+    /* A history is often a link to /dev/null. */
+    struct stat status;
+    return stat(path, &status) < 0 || S_ISCHR(status.st_mode) ? NULL : realpath(path, NULL);
+}
+
 static void find_credential_stores(struct site *site)
 {
     const struct plan *plan = &site->sandbox->plan;
@@ -36,13 +58,17 @@ static void find_credential_stores(struct site *site)
     cleanup_strv struct strv granted = {0};
     add_resolved(&granted, &plan->read);
     add_resolved(&granted, &plan->write);
-    for (const char *const *store = home_credential_stores; home_fd >= 0 && *store; store++) {
-        struct stat status;
-        /* A history is often a link to /dev/null. */
-        if (fstatat(home_fd, *store, &status, 0) < 0 || S_ISCHR(status.st_mode))
-            continue;
-        cleanup_free char *path = xasprintf("%s/%s", site->home, *store);
-        cleanup_free char *resolved = realpath(path, NULL);
+    cleanup_strv struct strv stores = {0};
+    for (const char *const *store = home_credential_stores; home_fd >= 0 && *store; store++)
+        if (may_exist(site, *store))
+            strv_add(&stores, *store);
+    /* Histories are known by their names' endings. */
+    STRV_EACH (name, &site->home_entries)
+        if (name[0] == '.' && !strv_contains(&stores, name) && !home_entry_is_visible(site->home, name, NULL))
+            strv_add(&stores, name);
+
+    STRV_EACH (store, &stores) {
+        cleanup_free char *resolved = resolve_store(site, home_fd, store);
         if (resolved && !strv_contains(&granted, resolved) && !path_is_within(site->home, resolved))
             strv_take(&site->hidden, TAKE_PTR(resolved));
     }
@@ -166,10 +192,8 @@ int paths_add_grants(struct site *site, struct error *err)
 
 static bool is_in_system_directory(const char *path)
 {
-    for (const char *const *directory = system_directories; *directory; directory++)
-        if (path_is_within(path, *directory))
-            return true;
-    return path_is_within(path, "/sys") || path_is_within(path, "/proc") || path_is_within(path, "/dev");
+    return template_shows(path) || path_is_within(path, "/sys") || path_is_within(path, "/proc") ||
+           path_is_within(path, "/dev");
 }
 
 void paths_add_covers(struct site *site)

@@ -14,7 +14,8 @@ struct site {
     int store_fd;      /* -1 in a sandbox that joins */
     int home_masks_fd; /* the layer that conceals parts of the home */
     struct grafts grafts;
-    char *home;            /* the real home, resolved; NULL if there is none to show or to hide */
+    char *home; /* the real home, resolved; NULL if there is none to show or to hide */
+    struct strv home_entries;
     struct strv forbidden; /* what no grant reveals, resolved: the daemon's files and `hide` */
     struct strv hidden;    /* the same, and the credential stores that exist */
     struct strv aliases;   /* pairs: a path that the plan names through a link, and where that leads */
