@@ -84,16 +84,36 @@ static int bound_preset(struct draft *request, const struct draft *ceiling, stru
     return 0;
 }
 
+static enum network_mode widest_network(const struct draft *ceiling)
+{
+    bool lists_hosts_only = !ceiling->said.network && ceiling->said.network_allow;
+    return lists_hosts_only ? MIN(ceiling->policy.network, NETWORK_ALLOWLIST) : ceiling->policy.network;
+}
+
+/* A bound would be worthless if callers could ask for a backend that ignores it, so it implies a requirement. */
+static enum requirement least_requirement(const struct draft *ceiling, enum dimension dimension)
+{
+    const struct policy *policy = &ceiling->policy;
+    const bool is_bounded[DIMENSION_COUNT] = {
+        [DIMENSION_FILESYSTEM] = ceiling->said.read || ceiling->said.write || ceiling->said.unmask ||
+                                 policy->home == HOME_EMPTY || policy->hide.count > 0 || policy->protect.count > 0 ||
+                                 policy->mask_count > 0,
+        [DIMENSION_NETWORK] = widest_network(ceiling) != NETWORK_HOST,
+    };
+    return is_bounded[dimension] && !ceiling->said.require[dimension] ? REQUIRE_REQUIRED : policy->require[dimension];
+}
+
 static int bound_requirements(struct draft *request, const struct draft *ceiling, struct error *err)
 {
     for (int i = 0; i < DIMENSION_COUNT; i++) {
-        if (request->policy.require[i] >= ceiling->policy.require[i])
+        enum requirement least = least_requirement(ceiling, (enum dimension)i);
+        if (request->policy.require[i] >= least)
             continue;
         if (request->said.require[i]) {
             cleanup_free char *key = xasprintf("require.%s", dimension_names[i]);
             return refuse(key, requirement_names[request->policy.require[i]], err);
         }
-        request->policy.require[i] = ceiling->policy.require[i];
+        request->policy.require[i] = least;
     }
     return 0;
 }
@@ -153,9 +173,7 @@ static int bound_ports(struct draft *request, const struct draft *ceiling, struc
 static int bound_network(struct draft *request, const struct draft *ceiling, struct error *err)
 {
     struct policy *policy = &request->policy;
-    enum network_mode widest = ceiling->policy.network;
-    if (!ceiling->said.network && ceiling->said.network_allow)
-        widest = MIN(widest, NETWORK_ALLOWLIST);
+    enum network_mode widest = widest_network(ceiling);
     if (policy->network > widest) {
         if (request->said.network)
             return refuse("network.mode", network_mode_names[policy->network], err);

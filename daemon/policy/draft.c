@@ -216,6 +216,9 @@ static int decode_network(struct decoder *decoder, struct json_object *object)
         policy->network = NETWORK_ALLOWLIST;
         draft->said.network = true;
     }
+    /* Asking for the host's network takes back the preset's demand for an isolated one. */
+    if (policy->network == NETWORK_HOST && !draft->said.require[DIMENSION_NETWORK])
+        policy->require[DIMENSION_NETWORK] = REQUIRE_OFF;
     if (r == 0)
         r = check_list(decoder, "allow", &policy->network_allow, check_host);
     return r < 0 ? r : decode_ports(decoder, ports);
