@@ -1,5 +1,7 @@
 /* The methods shell.*, and the driver that makes a run of one command in a shell. */
 
+#include <string.h>
+
 #include "backends/confine/shell/protocol.h"
 #include "daemon/policy/command.h"
 #include "daemon/server/run_request.h"
