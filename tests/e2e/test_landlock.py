@@ -19,7 +19,8 @@ METADATA = {
     "chown": "os.chown(path, -1, os.getgid())",
     "utime": "os.utime(path, (1, 2)); assert os.stat(path).st_mtime == 2",
     "futimens": "os.utime(os.open(path, os.O_RDONLY))",
-    "setxattr": "os.setxattr(path, 'user.a', b'b'); assert os.getxattr(path, 'user.a') == b'b'; os.removexattr(path, 'user.a')",
+    "setxattr": "os.setxattr(path, 'user.a', b'b'); assert os.getxattr(path, 'user.a') == b'b'",
+    "removexattr": "os.removexattr(path, 'user.a')",
     "truncate": "os.truncate(path, 0)",
     "open-truncating": "os.open(path, os.O_RDWR | os.O_TRUNC)",
 }
@@ -75,7 +76,7 @@ def test_sockets_work_inside_the_workspace_and_nowhere_else(confined):
         for path in (stream, datagram):
             os.chmod(path, 0o777)
         attempts = {
-            "own": "s = socket.create_server('own', family=socket.AF_UNIX); socket.socket(socket.AF_UNIX).connect('own')",
+            "own": "s = socket.create_server('s', family=socket.AF_UNIX); socket.socket(s.family).connect('s')",
             "path": f"socket.socket(socket.AF_UNIX).connect({stream!r})",
             "link": f"os.symlink({stream!r}, 'link'); socket.socket(socket.AF_UNIX).connect('link')",
             "abstract": f"socket.socket(socket.AF_UNIX).connect({abstract!r})",
@@ -116,7 +117,11 @@ def test_shared_memory_is_private(confined):
 
 def test_the_audit_holds_and_states_its_gap(confined):
     audit = confined.run("true", backend="landlock", policy=POLICY)["audit"]
-    assert [audit[name]["state"] for name in ("filesystem", "network", "process")] == ["enforced", "enforced", "partial"]
+    assert [audit[name]["state"] for name in ("filesystem", "network", "process")] == [
+        "enforced",
+        "enforced",
+        "partial",
+    ]
     assert audit["filesystem"]["evidence"]["can_chmod_outside"] is False
     assert any("pid namespace" in gap for gap in audit["process"]["gaps"])
 

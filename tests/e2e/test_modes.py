@@ -68,7 +68,9 @@ def test_no_secret_reaches_the_disk_of_a_copy(box):
     box.write("plain", f"plain-{secret[7:]}")
     workspace = create(box, "copy", policy={"masks": [{"pattern": "emptied", "mode": "empty"}]})
     assert output(box, "cat emptied; ls -A deep", workspace) == ""
-    stored = b"".join(path.read_bytes() for path in box.daemon.state_dir.glob(f"*/*/{workspace}/**/*") if path.is_file())
+    stored = b"".join(
+        path.read_bytes() for path in box.daemon.state_dir.glob(f"*/*/{workspace}/**/*") if path.is_file()
+    )
     assert f"plain-{secret[7:]}".encode() in stored
     assert secret.encode() not in stored
 
@@ -161,7 +163,8 @@ def test_a_worktree_runs_nothing_that_the_repository_configures(box):
     ran = box.scratch / "ran"
     box.write(box.scratch / "trap", f"#!/bin/sh\necho $0 >>{ran}\ncat\n", mode=0o755)
     box.host(f"""{REPOSITORY}
-        printf '* filter=trap\\n*.bat text eol=crlf\\n' >.gitattributes; echo line >run.bat; git add -A; git commit -qm more
+        printf '* filter=trap\\n*.bat text eol=crlf\\n' >.gitattributes; echo line >run.bat
+        git add -A; git commit -qm more
         git config filter.trap.smudge {box.scratch}/trap; git config core.fsmonitor {box.scratch}/trap
         ln -s {box.scratch}/trap .git/hooks/post-checkout
     """)

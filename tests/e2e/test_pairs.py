@@ -139,22 +139,25 @@ def outside(each):
         def connect(family, address):
             return f'python3 -Sc "from socket import *; socket({family}).connect({address!r})"'
 
-        yield udp, {
-            "filesystem": [
-                f"cat {box.scratch}/file",
-                f"cat {box.home}/.ssh/id",
-                f"cat {box.home}/.config/gh/hosts.yml",
-                f"grep private {box.source}/.env",
-                f"echo x >>{box.scratch}/file",
-                f"chmod 600 {box.scratch}/file",
-                f"touch -c {box.scratch}/file && test -e {box.scratch}/file",
-                connect("AF_UNIX", path),
-                connect("AF_UNIX", str(box.daemon.socket)),
-            ],
-            "process": [f"kill -0 {victim.pid}", f"prlimit --pid {victim.pid} --core=0"],
-            "network": [connect("AF_INET", tcp.getsockname()), connect("AF_UNIX", abstract)],
-            "environment": [f"grep -a private /proc/{victim.pid}/environ"],
-        }
+        yield (
+            udp,
+            {
+                "filesystem": [
+                    f"cat {box.scratch}/file",
+                    f"cat {box.home}/.ssh/id",
+                    f"cat {box.home}/.config/gh/hosts.yml",
+                    f"grep private {box.source}/.env",
+                    f"echo x >>{box.scratch}/file",
+                    f"chmod 600 {box.scratch}/file",
+                    f"touch -c {box.scratch}/file && test -e {box.scratch}/file",
+                    connect("AF_UNIX", path),
+                    connect("AF_UNIX", str(box.daemon.socket)),
+                ],
+                "process": [f"kill -0 {victim.pid}", f"prlimit --pid {victim.pid} --core=0"],
+                "network": [connect("AF_INET", tcp.getsockname()), connect("AF_UNIX", abstract)],
+                "environment": [f"grep -a private /proc/{victim.pid}/environ"],
+            },
+        )
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -183,12 +186,18 @@ def test_extra_paths_and_home_follow_the_policy(each, backend):
     box.write(box.home / "dotfiles/git", "[test]\nlinked = yes\n")
     box.host("ln -s dotfiles/git ~/.gitconfig")
     home = snapshot(box.home)
-    paths = {key: [str(box.scratch / name)] for key, name in [("read", "read"), ("write", "write"), ("hide", "read/hidden")]}
+    paths = {
+        key: [str(box.scratch / name)] for key, name in [("read", "read"), ("write", "write"), ("hide", "read/hidden")]
+    }
     paths["hide"].append(str(box.write("hidden-in-source", "x")))
     workspace = create(box, backend, filesystem=paths)
     assert not succeeds(box, "grep x hidden-in-source", workspace)
 
-    ok(box, f"set -e; cat {box.scratch}/read/f ~/.toolrc ~/.config/tool/rc; echo y >{box.scratch}/write/f", workspace=workspace)
+    ok(
+        box,
+        f"set -e; cat {box.scratch}/read/f ~/.toolrc ~/.config/tool/rc; echo y >{box.scratch}/write/f",
+        workspace=workspace,
+    )
     ok(box, "git config test.linked", workspace=workspace)
     ok(box, 'mkdir -p ~/.cache/tool && echo kept >~/.cache/tool/f && echo kept >"$TMPDIR/f"', workspace=workspace)
     assert ok(box, 'cat ~/.cache/tool/f "$TMPDIR/f"', workspace=workspace)["stdout"] == "kept\nkept\n"
@@ -200,7 +209,9 @@ def test_extra_paths_and_home_follow_the_policy(each, backend):
 
 @pytest.mark.parametrize(("backend", "mode"), [pair for pair in PAIRS if pair[0] == "bwrap"])
 def test_protected_paths_are_read_only_and_keep_their_masks(box, backend, mode):
-    box.host("git init -q; mkdir docs; echo 1 >docs/f; echo 2 >free; git add -A; git commit -qm first; echo x >docs/.env")
+    box.host(
+        "git init -q; mkdir docs; echo 1 >docs/f; echo 2 >free; git add -A; git commit -qm first; echo x >docs/.env"
+    )
     workspace = create(box, backend, mode, filesystem={"protect": ["docs"]})
     ok(box, "cat docs/f && echo 3 >free", workspace=workspace)
     for script in ("echo 3 >docs/f", "touch docs/new", "mv docs elsewhere", "grep x docs/.env"):
@@ -258,7 +269,8 @@ def test_live_runs_share_files_and_loopback_and_see_the_hosts_edits(each, backen
     box.write("page", "old")
     workspace = create(box, backend, "overlay")
     shell = box.call("shell.open", workspace=workspace, inherit_env=box.env)["shell"]
-    serve = "python3 -Sc \"import socket, time; s = socket.create_server(('', 8123)); open('/tmp/up', 'w'); time.sleep(600)\""
+    server = "import socket, time; s = socket.create_server(('', 8123)); open('/tmp/up', 'w'); time.sleep(600)"
+    serve = f'python3 -Sc "{server}"'
     box.call("shell.exec", shell=shell, command=f"cat page new; {serve} & until test -e /tmp/up; do sleep 0.01; done")
 
     box.host("echo fresh >t; mv t page; echo added >new")

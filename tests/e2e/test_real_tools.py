@@ -30,19 +30,24 @@ def work(box, script):
 def test_git_uses_the_identity_in_the_home_and_handles_submodules(each):
     box = each
     box.env = {name: value for name, value in box.env.items() if not name.startswith(("GIT_AUTHOR", "GIT_COMMITTER"))}
-    box.write(box.home / ".gitconfig", "[user]\nname = Home\nemail = home@example.invalid\n[protocol]\nallow = always\n")
+    box.write(
+        box.home / ".gitconfig", "[user]\nname = Home\nemail = home@example.invalid\n[protocol]\nallow = always\n"
+    )
     box.host("""
         set -e
         git init -q -b main; git init -q -b main upstream; echo upstream >.gitignore
         echo 1 >upstream/lib; git -C upstream add lib; git -C upstream commit -qm lib
         git submodule -q add ./upstream vendor/old; git add -A; git commit -qm first
     """)
-    work(box, """
+    work(
+        box,
+        """
         git mv vendor/old vendor/new
         echo 2 >>vendor/new/lib; git -C vendor/new commit -qam inside
         git submodule -q add ./upstream second
         git commit -qam second
-    """)
+    """,
+    )
     shown = box.host("git log --format='%an %s'; git status -s; git -C vendor/new log --format=%s; cat second/lib")
     assert shown.stdout == "Home second\nHome first\ninside\nlib\n1\n"
 
@@ -66,7 +71,9 @@ def test_meson_leaves_a_build_directory_that_works_outside(box):
 def test_cargo_from_a_toolchain_in_the_home(own_box):
     if not shutil.which("rustc"):
         pytest.skip("rustc is not installed")
-    sysroot = Path(subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True, check=True).stdout.strip())
+    sysroot = Path(
+        subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True, check=True).stdout.strip()
+    )
     box = own_box("root" if os.geteuid() == 0 else "rootless")
     if sysroot != Path("/usr"):
         toolchain = box.caller.make_directory(box.home / ".toolchains/rust")
@@ -119,7 +126,9 @@ def test_pip_in_a_virtual_environment(box):
 def test_pytest_with_processes_terminals_and_servers(each):
     if each.host("python3 -B -c 'import pytest'", check=False).returncode != 0:
         pytest.skip("python3 has no pytest")
-    each.write("test_it.py", """
+    each.write(
+        "test_it.py",
+        """
 import multiprocessing, os, socket
 
 def test_workers():
@@ -132,7 +141,8 @@ def test_terminal(tmp_path):
 def test_server():
     with socket.create_server(("localhost", 0)) as server:
         socket.create_connection(server.getsockname()).close()
-""")
+""",
+    )
     assert "3 passed" in work(each, "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3 -m pytest -q")
 
 

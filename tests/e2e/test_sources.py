@@ -98,5 +98,7 @@ def test_a_linked_worktree_commits_and_the_branch_moves_by_apply(box, backend, m
     assert box.host("git log --format=%s topic").stdout == "first\n"
 
     box.call("workspace.apply", workspace=run["workspace"])
-    assert box.host("git log --format=%s; git status -s; git fsck --no-progress", cwd=linked).stdout == "second\nfirst\n"
+    assert (
+        box.host("git log --format=%s; git status -s; git fsck --no-progress", cwd=linked).stdout == "second\nfirst\n"
+    )
     assert box.host("git log --format=%s; git status -s").stdout == "first\n"

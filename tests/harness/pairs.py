@@ -20,7 +20,9 @@ MODES = ("overlay", "tmpfs", "copy", "worktree", "direct")
 def documented_table(heading: str) -> dict[str, dict[str, str]]:
     """The first table under a heading of docs/backends.md, as {first cell: {column: cell}}."""
     section = (REPO / "docs" / "backends.md").read_text().split(f"# {heading}\n")[1].split("\n#")[0]
-    rows = [[cell.strip(" `") for cell in line.strip("|").split("|")] for line in section.splitlines() if line[:1] == "|"]
+    rows = [
+        [cell.strip(" `") for cell in line.strip("|").split("|")] for line in section.splitlines() if line[:1] == "|"
+    ]
     return {row[0]: dict(zip(rows[0][1:], row[1:], strict=True)) for row in rows[2:]}
 
 

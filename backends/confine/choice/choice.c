@@ -32,6 +32,8 @@ static const char *expected_gap(const struct host_features *features, const stru
 {
     if (backend == BACKEND_HOST)
         return "it confines nothing";
+    if (dimension == DIMENSION_NETWORK && policy->network == NETWORK_HOST)
+        return "network.mode is \"host\"";
     if (dimension == DIMENSION_RESOURCES && has_resource_limits(policy) &&
         !features->mechanisms[MECHANISM_CGROUP].available)
         return "with no delegated cgroup, limits hold for each process and their sum is only sampled";
@@ -45,11 +47,7 @@ static const char *expected_gap(const struct host_features *features, const stru
 static const char *unmet(const struct host_features *features, const struct policy *policy, enum backend_id backend,
                          enum dimension dimension)
 {
-    /* A policy that asks for the host's network has asked for none of it to be confined. */
-    if (policy->require[dimension] != REQUIRE_REQUIRED ||
-        (dimension == DIMENSION_NETWORK && policy->network == NETWORK_HOST))
-        return NULL;
-    return expected_gap(features, policy, backend, dimension);
+    return policy->require[dimension] == REQUIRE_REQUIRED ? expected_gap(features, policy, backend, dimension) : NULL;
 }
 
 static bool meets_policy(const struct host_features *features, const struct policy *policy, enum backend_id backend)
