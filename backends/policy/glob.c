@@ -262,3 +262,15 @@ void glob_list_free(struct glob_list *list)
     free(list->patterns);
     free(list);
 }
+
+char *glob_for_path(const char *path)
+{
+    struct buffer pattern = {0};
+    buffer_append_byte(&pattern, '/');
+    for (const char *at = path; *at; at++) {
+        if (strchr(WILDCARDS " ", *at))
+            buffer_append_byte(&pattern, '\\');
+        buffer_append_byte(&pattern, *at);
+    }
+    return buffer_take(&pattern);
+}

@@ -21,6 +21,9 @@ ssize_t glob_list_select(const struct glob_list *list, const char *path, bool is
 bool glob_list_reaches_beneath(const struct glob_list *list, const char *directory);
 void glob_list_free(struct glob_list *list);
 
+/* A new pattern that matches the relative `path` and nothing else. */
+char *glob_for_path(const char *path);
+
 static inline void glob_list_release(struct glob_list **list)
 {
     glob_list_free(*list);

@@ -116,3 +116,14 @@ void policy_paths_expand(const struct strv *paths, const char *home, struct strv
             strv_take(out, xasprintf("%s%s", home, path + 1));
     }
 }
+
+void policy_expand_home(struct policy *policy, const char *home)
+{
+    struct strv *lists[] = {&policy->read, &policy->write, &policy->hide};
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        struct strv expanded = {0};
+        policy_paths_expand(lists[i], home, &expanded);
+        strv_free(lists[i]);
+        *lists[i] = expanded;
+    }
+}

@@ -33,3 +33,5 @@ void hidden_paths_list(const char *home, const struct strv *read, const struct s
 
 /* Appends a policy's `paths` with "~" replaced by `home`. With no home, such paths are left out. */
 void policy_paths_expand(const struct strv *paths, const char *home, struct strv *out);
+/* The same in place, for `read`, `write` and `hide`. The hash stays that of the policy as it was given. */
+void policy_expand_home(struct policy *policy, const char *home);

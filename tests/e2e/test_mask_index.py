@@ -81,6 +81,15 @@ def test_unmask_reaches_into_a_masked_directory(box):
     assert masked(box, hiding("vault", unmask=["b"])) == {"vault/a", "vault/other", "vault/public/c"}
 
 
+def test_a_hidden_path_inside_the_source_is_a_mask_that_nothing_lifts(box):
+    source = box.write(box.home / "project/[a] */file").parent.parent
+    box.write(source / "a b/file")
+    box.write(source / "target")
+    box.host(f"ln -s {source}/target {box.scratch}/link")
+    policy = {"filesystem": {"hide": ["~/project/[a] *", f"{box.scratch}/link"]}, "unmask": ["*"]}
+    assert masked(box, policy, source=source) == {"[a] *", "target"}
+
+
 def test_a_read_only_mask_reveals_a_secret_only_by_name(box):
     box.write("config/.env")
     modes = {}

@@ -80,12 +80,12 @@ static struct mask_index *cache_acquire(const struct buffer *key)
 }
 
 static int index_update(struct mask_index *index, const char *source, int source_fd, const struct policy *policy,
-                        struct error *err)
+                        const struct strv *hidden, struct error *err)
 {
     struct source_tree *tree = &index->tree;
     bool is_new = !tree->rules;
     if (is_new) {
-        int r = mask_rules_new(policy, &tree->rules, err);
+        int r = mask_rules_new(policy, hidden, &tree->rules, err);
         if (r < 0)
             return r;
         tree->watcher = watcher_new(source);
@@ -106,10 +106,21 @@ static int index_update(struct mask_index *index, const char *source, int source
     return r;
 }
 
+static void find_hidden_paths(const struct policy *policy, const char *source, struct strv *out)
+{
+    STRV_EACH (path, &policy->hide) {
+        cleanup_free char *resolved = path[0] == '/' ? realpath(path, NULL) : NULL;
+        if (resolved && path_is_within(resolved, source) && !string_equal(resolved, source))
+            strv_add(out, resolved + strlen(source) + 1);
+    }
+}
+
 int mask_index_get(const char *source, int source_fd, const struct policy *policy, struct mask_set *ret,
                    struct strv *warnings, struct error *err)
 {
-    if (policy->preset == PRESET_NONE && policy->mask_count == 0 && policy->protect.count == 0) {
+    cleanup_strv struct strv hidden = {0};
+    find_hidden_paths(policy, source, &hidden);
+    if (policy->preset == PRESET_NONE && policy->mask_count + policy->protect.count + hidden.count == 0) {
         *ret = (struct mask_set){0};
         return 0;
     }
@@ -121,11 +132,12 @@ int mask_index_get(const char *source, int source_fd, const struct policy *polic
     record_put_string(&key, source);
     record_put_int(&key, (int64_t)status.st_dev);
     record_put_int(&key, (int64_t)status.st_ino);
+    record_put_strv(&key, &hidden);
     mask_rules_key(policy, &key);
 
     struct mask_index *index = cache_acquire(&key);
     pthread_mutex_lock(&index->lock);
-    int r = index_update(index, source, source_fd, policy, err);
+    int r = index_update(index, source, source_fd, policy, &hidden, err);
     if (r < 0) {
         index_forget(index);
     } else {

@@ -6,7 +6,8 @@
 
 #define LIMIT_MASK_INDEXES 8 /* sources that one worker keeps current; each takes an inotify instance */
 
-/* `source` is canonical. A directory that cannot be listed is hidden, and any other failure is an error.
+/* `source` is canonical. Absolute `hide` paths that lead into it are masked too: see policy_expand_home().
+ * A directory that cannot be listed is hidden, and any other failure is an error.
  * Adds to `warnings`, which may be NULL, what the user should know (a secret that git tracks and so stays visible). */
 int mask_index_get(const char *source, int source_fd, const struct policy *policy, struct mask_set *ret,
                    struct strv *warnings, struct error *err);

@@ -67,12 +67,16 @@ static void rule_list_free(struct rule_list *list)
     glob_list_free(list->globs);
 }
 
-int mask_rules_new(const struct policy *policy, struct mask_rules **ret, struct error *err)
+int mask_rules_new(const struct policy *policy, const struct strv *hidden, struct mask_rules **ret, struct error *err)
 {
     struct mask_rules *rules = xcalloc(1, sizeof(*rules));
     for (size_t i = 0; i < policy->mask_count; i++) {
         const struct mask_rule *rule = &policy->masks[i];
         rule_list_add(rule->locked ? &rules->locked : &rules->explicit, rule->pattern, rule->mode);
+    }
+    STRV_EACH (path, hidden) {
+        cleanup_free char *pattern = glob_for_path(path);
+        rule_list_add(&rules->locked, pattern, MASK_HIDE);
     }
     STRV_EACH (pattern, &policy->protect)
         rule_list_add(&rules->protect, pattern, MASK_READONLY);

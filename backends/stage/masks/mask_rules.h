@@ -28,7 +28,8 @@ struct mask_rules;
 
 /* Appends all of the policy that the rules depend on. */
 void mask_rules_key(const struct policy *policy, struct buffer *out);
-int mask_rules_new(const struct policy *policy, struct mask_rules **ret, struct error *err);
+/* `hidden` has more paths, relative to the source, that nothing may reveal. */
+int mask_rules_new(const struct policy *policy, const struct strv *hidden, struct mask_rules **ret, struct error *err);
 struct ruling mask_rules_judge(const struct mask_rules *rules, const struct ruling *parent, const char *path,
                                bool is_directory);
 /* The same, judging each directory above `path` first. */

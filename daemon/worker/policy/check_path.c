@@ -101,7 +101,7 @@ static const char *path_beneath(const char *path, const char *directory)
 static int mask_of_missing(const struct question *question, const char *relative)
 {
     struct mask_rules *rules = NULL;
-    if (mask_rules_new(&question->job->policy, &rules, NULL) < 0)
+    if (mask_rules_new(&question->job->policy, &(struct strv){0}, &rules, NULL) < 0)
         return MASK_HIDE;
     struct ruling ruling = mask_rules_judge_path(rules, relative, false);
     mask_rules_free(rules);
