@@ -145,6 +145,7 @@ static int start_sandbox(struct shell *shell, const struct caller *caller, const
     if (r < 0)
         return r;
     shell->has_ended = false;
+    shell->is_new = true;
     shell->sandbox->claim = claim;
     shell->sandbox->release = release;
     shell->sandbox->owner = shell;

@@ -18,6 +18,7 @@ struct shell {
     struct run *run;         /* the command that holds the turn, if one does */
     struct sandbox *sandbox; /* NULL until the next command needs one */
     bool has_ended;          /* the process in that sandbox has */
+    bool is_new;             /* it has run no command yet */
     char policy_hash[POLICY_HASH_CHARS + 1];
     char *cwd;
     int64_t used_ms;

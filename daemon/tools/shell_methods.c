@@ -26,11 +26,13 @@ static void end_turn(struct shell *shell)
     lock_release(&shell->turn);
 }
 
-static int send_command(struct run *run, const int stdio[3], struct error *err)
+static int send_command(struct run *run, struct shell *shell, const int stdio[3], struct error *err)
 {
     cleanup_strv struct strv script = {0};
     strv_add(&script, run->spec.command);
-    node_permissions_wrap(&run->policy, &script, true);
+    if (shell->is_new)
+        node_permissions_wrap(&run->policy, &script, true);
+    shell->is_new = false;
 
     cleanup_buffer struct buffer payload = {0};
     shell_command_encode(script.items[0], run->spec.input.size > 0 || run->spec.open_stdin, &payload);
@@ -85,7 +87,7 @@ static int start(struct run *run, const int stdio[3], struct error *err)
     run->driver_context = shell;
     r = take_turn(run, shell, err);
     if (run->sandbox)
-        return send_command(run, stdio, err);
+        return send_command(run, shell, stdio, err);
     end_turn(shell);
     return r;
 }

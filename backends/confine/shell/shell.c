@@ -255,8 +255,11 @@ static void tick(struct sandbox *sandbox, int64_t now)
 
 static void try_to_end(struct sandbox *sandbox, int64_t now)
 {
-    bool waits = shell.interrupt.signal != 0 && interrupt_step(&shell.interrupt, &shell.members, true);
-    if (waits || (streams_have_output_open(&shell.streams) && now - shell.turn.reported_ms < LINGER_MS)) {
+    bool interrupted = shell.interrupt.signal != 0;
+    bool waits = interrupted && interrupt_step(&shell.interrupt, &shell.members, true);
+    if (!waits && streams_have_output_open(&shell.streams))
+        waits = now - shell.turn.reported_ms < LINGER_MS || (!interrupted && streams_are_emptying(&shell.streams));
+    if (waits) {
         shell.turn.tick_ms = now + INTERRUPT_STEP_MS;
         return;
     }

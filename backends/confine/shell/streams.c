@@ -54,6 +54,12 @@ bool streams_have_output_open(const struct streams *streams)
     return streams->relays[STDOUT_FILENO].from >= 0 || streams->relays[STDERR_FILENO].from >= 0;
 }
 
+bool streams_are_emptying(const struct streams *streams)
+{
+    struct pollfd fds[] = {{.fd = streams->relays[STDOUT_FILENO].from}, {.fd = streams->relays[STDERR_FILENO].from}};
+    return poll(fds, ARRAY_SIZE(fds), 0) > 0; /* only a hang-up is reported */
+}
+
 void streams_finish(struct streams *streams, struct drain *drain, int abort_fd)
 {
     relay_close(&streams->relays[STDIN_FILENO]);
