@@ -82,6 +82,13 @@ def test_files_can_be_emptied_and_removed(box, workspace):
     assert workspace.list_dir() == []
 
 
+def test_a_write_to_a_masked_file_is_reported(box, workspace):
+    box.write("key", "secret")
+    workspace.set_policy({"masks": [{"pattern": "key", "mode": "empty"}]})
+    assert [(denial.kind, denial.target) for denial in workspace.write_file("key", "new")] == [("masked_write", "key")]
+    assert workspace.write_file("other", "new") == []
+
+
 def test_the_environment_is_filtered_unless_it_is_given(box, client, monkeypatch):
     monkeypatch.setenv("API_TOKEN", "secret")
     workspace = client.workspace(box.source, env={"A": "1", "B": "1"})
@@ -194,6 +201,8 @@ def test_leaving_a_workspace_does_what_on_exit_says(box, client, workspace):
     with client.workspace(box.source, on_exit="discard") as discarded:
         discarded.write_file("discarded", "")
         discarded.start("sleep 60", detach=True)
+        shell = client.call("shell.open", workspace=discarded.id)["shell"]
+        client.call("shell.exec", shell=shell, command="sleep 60 &")
     with client.workspace(box.source, on_exit="apply") as applied:
         applied.run("true")
         applied.write_file("applied", "")

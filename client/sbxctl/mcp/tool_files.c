@@ -31,7 +31,7 @@ static int read_chunk(struct session *session, const char *path, size_t offset, 
     return !json_get_bool(chunk, "eof");
 }
 
-static int write_whole(struct session *session, const char *path, const struct buffer *content)
+static int write_whole(struct session *session, const char *path, const struct buffer *content, struct buffer *out)
 {
     size_t offset = 0;
     do {
@@ -41,9 +41,12 @@ static int write_whole(struct session *session, const char *path, const struct b
         sbx_set_bytes(params, "content", buffer_string(content) + offset, size);
         if (offset > 0)
             json_set_int(params, "offset", (int64_t)offset);
-        int r = session_call(session, "file.write", params, NULL);
+        cleanup_json struct json_object *written = NULL;
+        int r = session_call(session, "file.write", params, &written);
         if (r < 0)
             return r;
+        if (offset == 0)
+            tools_note_denials(out, written);
         offset += size;
     } while (offset < content->size);
     return 0;
@@ -101,7 +104,7 @@ static int call_write_file(struct session *session, struct json_object *argument
     int r = FIELDS_DECODE(arguments, "arguments", &session->cli->err, FIELD_STRING("path", &path, .required = true),
                           FIELD_BYTES("content", &content, .required = true));
     if (r == 0)
-        r = write_whole(session, path, &content);
+        r = write_whole(session, path, &content, out);
     if (r == 0)
         buffer_printf(out, "Wrote %s to %s.\n", format_counted((int64_t)content.size, "byte").text, path);
     return r;
@@ -187,7 +190,7 @@ static int call_edit_file(struct session *session, struct json_object *arguments
     if (after.size > LIMIT_EDIT_BYTES)
         return too_large_to_edit(err, path);
 
-    r = write_whole(session, path, &after);
+    r = write_whole(session, path, &after, out);
     if (r == 0)
         buffer_printf(out, "Made %s in %s.\n", format_counted(count, "replacement").text, path);
     return r;

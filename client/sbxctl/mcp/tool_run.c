@@ -13,7 +13,6 @@
 #define FIRST_REPLY_MS 100 /* after this the run has an id, by which it can be cancelled */
 #define BACKGROUND_GLANCE_MS 1000
 #define STREAM_BYTES (16 * KIB_BYTES)
-#define SHOWN_DENIALS 10
 
 static void show_stream(struct buffer *out, struct json_object *run, const char *stream, const char *gap_key)
 {
@@ -50,12 +49,7 @@ static int show_run(struct buffer *out, struct json_object *run)
 {
     show_stream(out, run, "stdout", "stdout_omitted");
     show_stream(out, run, "stderr", "stderr_omitted");
-    struct json_object *denials = json_get(run, "denials");
-    for (size_t i = 0; i < MIN(json_length(denials), SHOWN_DENIALS); i++) {
-        struct json_object *denial = json_object_array_get_idx(denials, i);
-        excerpt_note(out, "the sandbox refused %.200s: %.200s; only the user can allow it",
-                     format_member(denial, "target", ""), format_member(denial, "reason", ""));
-    }
+    tools_note_denials(out, run);
     if (json_get_int(json_get(run, "summary"), "total", 0) > 0)
         excerpt_note(out, "%s", format_summary(json_get(run, "summary")).text);
     show_outcome(out, run);

@@ -1,7 +1,10 @@
 #include "client/sbxctl/mcp/tools.h"
 
+#include "client/sbxctl/format.h"
 #include "client/sbxctl/mcp/excerpt.h"
 #include "protocol/base/text.h"
+
+#define SHOWN_DENIALS 10
 
 static const struct tool *const tools[] = {
     &tool_run,     &tool_job,  &tool_read_file,  &tool_write_file, &tool_edit_file,
@@ -83,4 +86,14 @@ struct json_object *tools_call(const struct tool *tool, struct session *session,
     json_append(json_set_array(result, "content"), block);
     json_set_bool(result, "isError", r != 0);
     return result;
+}
+
+void tools_note_denials(struct buffer *out, struct json_object *result)
+{
+    struct json_object *denials = json_get(result, "denials");
+    for (size_t i = 0; i < MIN(json_length(denials), SHOWN_DENIALS); i++) {
+        struct json_object *denial = json_object_array_get_idx(denials, i);
+        excerpt_note(out, "the sandbox refused %.200s: %.200s; only the user can allow it",
+                     format_member(denial, "target", ""), format_member(denial, "reason", ""));
+    }
 }

@@ -23,6 +23,7 @@ import {
   type Applied,
   changeOf,
   type Changes,
+  type Denial,
   type Diff,
   type FileInfo,
   fileInfoOf,
@@ -141,11 +142,12 @@ export class Workspace extends Handle {
     return toBuffer(await this.readBytes(path, options)).toString();
   }
 
-  /** Replaces a file, and makes its parents. */
-  async writeFile(path: Bytes, content: Bytes, options: Abortable & { mode?: number } = {}): Promise<void> {
+  /** Replaces a file, and makes its parents. Returns a denial if it is masked, so that apply will not carry it over. */
+  async writeFile(path: Bytes, content: Bytes, options: Abortable & { mode?: number } = {}): Promise<Denial[]> {
     const { mode, signal, ...rest } = options;
     refuseUnknown(rest);
     const data = toBuffer(content);
+    let denials: Denial[] = [];
     for (const [offset, chunk] of chunks(data)) {
       const last = offset + chunk.length === data.length; // A read-only mode must not stop the later chunks.
       const params = {
@@ -154,8 +156,10 @@ export class Workspace extends Handle {
         offset: offset || undefined,
         mode: last ? mode?.toString(8).padStart(3, "0") : undefined,
       };
-      await this.#call("file.write", params, signal);
+      const written = await this.#call("file.write", params, signal);
+      if (denials.length === 0) denials = (written.denials ?? []) as Denial[];
     }
+    return denials;
   }
 
   async listDir(path: Bytes = ".", { signal }: Abortable = {}): Promise<FileInfo[]> {
@@ -262,7 +266,12 @@ export class Workspace extends Handle {
     } catch (error) {
       // The runs of a named workspace may be somebody else's.
       if (!(error instanceof BusyError) || this.name !== null) throw error;
-      for (const run of error.runs) await this.#pool.call("run.cancel", { run });
+      for (const live of error.runs) {
+        const [method, key] = live.startsWith("s_")
+          ? (["shell.close", "shell"] as const)
+          : (["run.cancel", "run"] as const);
+        await ignoring(this.#pool.call(method, { [key]: live }), NotFoundError);
+      }
       await this.discard();
     }
   }

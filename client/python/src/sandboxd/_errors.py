@@ -70,7 +70,7 @@ class BusyError(SandboxError):
 
     @property
     def runs(self) -> list[str]:
-        """The ids of the runs that are in the way."""
+        """The ids of what is in the way: live runs, and shells with background jobs."""
         return list(self.data.get("runs", ()))
 
 

@@ -12,7 +12,7 @@ from ._errors import BusyError, NotFoundError
 from ._lifetime import Handle, Opening
 from ._options import Command, Environment, Globs, OnExit, Policy, RunOptions, execute_params, glob_params
 from ._process import AsyncProcess, run_to_end, start_detached, start_streamed
-from ._results import Applied, Change, Changes, Diff, FileInfo, Run, Summary
+from ._results import Applied, Change, Changes, Denial, Diff, FileInfo, Run, Summary
 from ._shell import AsyncShell
 from ._wire import CHUNK_BYTES, Json, StrPath, chunks, get_bytes, get_path, put_bytes, put_path, to_bytes
 
@@ -79,18 +79,24 @@ class AsyncWorkspace(Handle):
         """Reads a file as text, with its line ends as they are."""
         return (await self.read_bytes(path)).decode(encoding, errors)
 
-    async def write_file(self, path: StrPath, content: str | bytes, *, mode: int | None = None) -> None:
-        """Replaces a file, and makes its parents. Text is written as UTF-8."""
+    async def write_file(self, path: StrPath, content: str | bytes, *, mode: int | None = None) -> list[Denial]:
+        """Replaces a file, and makes its parents. Text is written as UTF-8.
+
+        Returns a denial if the file is masked, so that apply will not carry the write over.
+        """
         data = to_bytes(content)
+        denials: list[Denial] = []
         for offset, chunk in chunks(data):
             last = offset + len(chunk) == len(data)  # A read-only mode must not stop the later chunks.
-            await self._call(
+            written = await self._call(
                 "file.write",
                 **put_path("path", path),
                 **put_bytes("content", chunk),
                 offset=offset or None,
                 mode=f"{mode:03o}" if last and mode is not None else None,
             )
+            denials = denials or [Denial._of(denial) for denial in written.get("denials", ())]
+        return denials
 
     async def list_dir(self, path: StrPath = ".") -> list[FileInfo]:
         entries = await self._pool.items("file.list", {"workspace": self.id, **put_path("path", path)}, "entries")
@@ -206,8 +212,10 @@ class AsyncWorkspace(Handle):
         except BusyError as busy:
             if self.name is not None:
                 raise  # The runs of a named workspace may be somebody else's.
-            for run in busy.runs:
-                await self._pool.call("run.cancel", {"run": run})
+            for live in busy.runs:
+                method, key = ("shell.close", "shell") if live.startswith("s_") else ("run.cancel", "run")
+                with suppress(NotFoundError):
+                    await self._pool.call(method, {key: live})
             await self.discard()
 
 
