@@ -1,0 +1,142 @@
+"""Apply and undo are all or nothing: each step in turn is made to fail, or to kill the worker or the daemon too."""
+
+import os
+import select
+import signal
+
+import pytest
+
+from harness import RpcError, snapshot, wait_for
+
+SETUP = """
+umask 022; seq 20 >merged; echo old >edited; echo old >deleted; echo old >tool; seq 30 >moved; echo old >retyped
+mkdir -p gone/deep flattened kept; echo old >gone/deep/f; echo old >flattened/f; echo old >kept/f; ln -s edited link
+"""
+ACT = """
+sed -i 1s/.*/ours/ merged; echo new >edited; rm deleted; chmod 755 tool; mv moved kept/moved; ln -sfn tool link
+rm retyped; mkdir retyped; echo new >retyped/f; rm -r gone flattened; echo new >flattened; chmod 700 kept
+mkdir -p new/sealed; echo new >new/sealed/f; ln new/sealed/f twin; chmod 555 new/sealed
+"""
+HOST_EDIT = "sed -i 20s/.*/theirs/ merged"
+MOST_STEPS = 500
+
+
+class Trial:
+    """One source with changes pending, and what it looks like without and with them."""
+
+    def __init__(self, first, verb):
+        self.box = first.sibling()
+        self.box.host(SETUP)
+        self.box.host(f"cp -a . ../scratch/direct; cd ../scratch/direct; umask 022; {ACT} {HOST_EDIT}")
+        self.workspace = self.box.run(ACT)["workspace"]
+        self.box.host(HOST_EDIT)
+        self.old, self.new = snapshot(self.box.source), snapshot(self.box.scratch / "direct")
+        self.verb = verb
+        if verb == "undo":
+            self.box.call("workspace.apply", workspace=self.workspace)
+            self.old, self.new = self.new, self.old
+
+    def attempt(self):
+        try:
+            self.box.call(f"workspace.{self.verb}", workspace=self.workspace)
+        except RpcError:
+            return False
+        return True
+
+    def assert_no_file_is_missing_or_torn(self):
+        now = snapshot(self.box.source)
+        for path in self.old.keys() & self.new.keys():
+            assert path in now, path
+            assert now[path][2] in (self.old[path][2], self.new[path][2]), path
+
+    def assert_wholly_old_or_new_and_can_finish(self):
+        now = snapshot(self.box.source)
+        assert now in (self.old, self.new)
+        if now == self.old:
+            assert self.attempt()
+        assert snapshot(self.box.source) == self.new
+        assert self.box.call("workspace.changes", workspace=self.workspace)["changes"] == [] or self.verb == "undo"
+        if self.verb == "apply":
+            self.box.call("workspace.undo", workspace=self.workspace)
+            assert snapshot(self.box.source) == self.old
+
+
+def with_hook(own_box, hook):
+    """A box, and the file that tells its worker at which step the hook strikes."""
+    box = own_box(start=False)
+    switch = box.write(box.scratch / "step", "0")
+    box.daemon.env[f"SANDBOXD_TEST_{hook}"] = str(switch)
+    box.daemon.start()
+    return box, switch
+
+
+@pytest.mark.parametrize("verb", ["apply", "undo"])
+@pytest.mark.parametrize("hook", ["APPLY_FAIL_AT", "APPLY_KILL_AT"])
+def test_a_fault_at_any_step_leaves_the_source_wholly_old_or_wholly_new(own_box, hook, verb):
+    box, switch = with_hook(own_box, hook)
+    last_fault = 0
+    # A fault after the point of no return need not show, so go on well past the last one that did.
+    for step in range(1, MOST_STEPS):
+        if step > last_fault + 5:
+            break
+        trial = Trial(box, verb)
+        switch.write_text(str(step))
+        succeeded = trial.attempt()
+        switch.write_text("0")
+        if succeeded:
+            assert snapshot(trial.box.source) == trial.new, step
+        else:
+            last_fault = step
+        trial.assert_wholly_old_or_new_and_can_finish()
+    assert 10 < last_fault < MOST_STEPS - 10
+
+
+def attempt_and_kill_daemon(trial):
+    """While its launcher is stopped the daemon cannot replace a dead worker, and so cannot recover before it dies."""
+    daemon = trial.box.daemon
+    launcher = daemon.children()[0]
+    deaths = daemon.log().count("died during a job")
+    os.kill(launcher, signal.SIGSTOP)
+    try:
+        connection = trial.box.connect()
+        connection.send(f"workspace.{trial.verb}", workspace=trial.workspace)
+        wait_for(
+            lambda: select.select([connection.socket], [], [], 0)[0] or daemon.log().count("died during a job") > deaths
+        )
+        daemon.kill()
+    finally:
+        os.kill(launcher, signal.SIGKILL)
+    return daemon.log().count("died during a job") == deaths
+
+
+@pytest.mark.parametrize("verb", ["apply", "undo"])
+def test_a_daemon_killed_at_any_step_recovers_when_it_starts_again(own_box, verb):
+    box, switch = with_hook(own_box, "APPLY_KILL_AT")
+    for step in range(1, MOST_STEPS):
+        trial = Trial(box, verb)
+        switch.write_text(str(step))
+        finished = attempt_and_kill_daemon(trial)
+        switch.write_text("0")
+        trial.assert_no_file_is_missing_or_torn()
+        box.daemon.start()
+        trial.assert_wholly_old_or_new_and_can_finish()
+        if finished:
+            break
+    assert 10 < step < MOST_STEPS - 1
+
+
+def test_a_layer_left_unsynced_by_a_reboot_is_flagged_and_needs_force(own_box):
+    box = own_box(env={"SANDBOXD_TEST_BOOT_ID": "first"})
+    connection = box.connect()
+    connection.send("execute", workspace=box.workspace, command="echo x >f; echo written; sleep 600", stream=True)
+    connection.notification("run.output")
+    box.daemon.kill()
+    box.daemon.env["SANDBOXD_TEST_BOOT_ID"] = "second"
+    box.daemon.start()
+
+    assert box.call("workspace.changes", workspace=box.workspace)["unsynced"]
+    with pytest.raises(RpcError) as refusal:
+        box.call("workspace.apply", workspace=box.workspace)
+    assert "force" in refusal.value.data["hint"]
+    box.call("workspace.apply", workspace=box.workspace, force=True)
+    assert (box.source / "f").read_text() == "x\n"
