@@ -3,13 +3,16 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
-static struct change *change_list_grow(struct change_list *list, struct json_object *item)
+static struct change *change_list_grow(struct change_list *list)
 {
     list->items = array_reserve(list->items, &list->capacity, list->count + 1, sizeof(*list->items));
-    struct change *change = &list->items[list->count++];
-    char *path = json_get_path(item, "path");
-    *change = (struct change){.path = path ? path : xstrdup(""), .root = json_get_path(item, "root")};
-    return change;
+    return &list->items[list->count++];
+}
+
+char *change_path_from_json(struct json_object *item, const char *key)
+{
+    cleanup_free char *path = json_get_path(item, key);
+    return xasprintf("%s%s", json_get(item, "root") ? ".git/" : "", path ? path : "");
 }
 
 static enum change_op op_from_name(const char *name)
@@ -25,20 +28,24 @@ void change_list_add(struct change_list *list, struct json_object *changes)
 {
     for (size_t i = 0; i < json_length(changes); i++) {
         struct json_object *item = json_object_array_get_idx(changes, i);
-        struct change *change = change_list_grow(list, item);
-        change->op = op_from_name(json_get_string(item, "op"));
-        change->old_path = change->op == OP_RENAMED ? json_get_path(item, "old_path") : NULL;
-        change->conflict = xstrdup_or_null(json_get_string(item, json_get(item, "op") ? "conflict" : "reason"));
-        change->is_directory = string_equal(json_get_string(item, "kind"), "directory");
-        change->sensitive = json_get_bool(item, "sensitive");
+        enum change_op op = op_from_name(json_get_string(item, "op"));
+        *change_list_grow(list) = (struct change){
+            .path = change_path_from_json(item, "path"),
+            .old_path = op == OP_RENAMED ? change_path_from_json(item, "old_path") : NULL,
+            .root = json_get_path(item, "root"),
+            .conflict = xstrdup_or_null(json_get_string(item, json_get(item, "op") ? "conflict" : "reason")),
+            .op = op,
+            .is_directory = string_equal(json_get_string(item, "kind"), "directory"),
+            .sensitive = json_get_bool(item, "sensitive"),
+        };
     }
 }
 
 void change_list_add_group(struct change_list *list, struct json_object *group)
 {
-    struct change *change = change_list_grow(list, group);
-    change->is_directory = true;
-    change->group = group;
+    char *path = json_get_path(group, "path");
+    if (path)
+        *change_list_grow(list) = (struct change){.path = path, .is_directory = true, .group = group};
 }
 
 static void change_free(struct change *change)
@@ -64,9 +71,6 @@ static int byte_rank(char byte)
 
 int change_compare_paths(const struct change *a, const struct change *b)
 {
-    int order = strcmp(a->root ? a->root : "", b->root ? b->root : "");
-    if (order != 0)
-        return order;
     size_t at = 0;
     while (a->path[at] && a->path[at] == b->path[at])
         at++;
@@ -92,7 +96,7 @@ static int compare_for_display(const void *left, const void *right)
 
 static bool is_covered_by(const struct change *change, const struct change *earlier)
 {
-    if (urgency(change) != urgency(earlier) || !string_equal(change->root, earlier->root))
+    if (urgency(change) != urgency(earlier))
         return false;
     return earlier->group ? path_is_within(change->path, earlier->path)
                           : change->op == earlier->op && string_equal(change->path, earlier->path);
@@ -131,8 +135,7 @@ size_t change_list_count_within(const struct change_list *list, size_t first, si
     size_t at = first + 1;
     for (; at < end; at++) {
         const char *path = list->items[at].path;
-        if (strncmp(path, head->path, length) != 0 || (path[length] != '/' && path[length] != '\0') ||
-            !string_equal(list->items[at].root, head->root))
+        if (strncmp(path, head->path, length) != 0 || (path[length] != '/' && path[length] != '\0'))
             break;
     }
     return at - first;

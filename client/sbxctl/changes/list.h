@@ -13,9 +13,9 @@ enum change_op {
 };
 
 struct change {
-    char *path;     /* relative to the source, or to `root` */
+    char *path;     /* as globs match it: what lies in a linked git directory is under .git/ */
     char *old_path; /* of a rename */
-    char *root;     /* of a change outside the source */
+    char *root;     /* that git directory */
     char *conflict; /* the reason */
     enum change_op op;
     bool is_directory;
@@ -44,6 +44,8 @@ struct rows {
     size_t capacity;
 };
 
+/* A path of one of the protocol's changes, in the form of `change.path`, as a new string. */
+char *change_path_from_json(struct json_object *item, const char *key);
 /* Adds an array of the protocol's changes, or of its conflicts. */
 void change_list_add(struct change_list *list, struct json_object *changes);
 /* Adds one of the protocol's groups, which stands for all the ordinary changes in its directory. */

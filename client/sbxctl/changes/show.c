@@ -71,11 +71,11 @@ void row_describe(const struct change_list *list, struct row row, struct row_tex
     struct buffer name = {0};
     if (change->old_path && row.fold_length == 0)
         buffer_printf(&name, "%s -> ", change->old_path);
-    if (change->root)
-        buffer_printf(&name, "%s/", change->root);
     buffer_append(&name, change->path, row.fold_length > 0 ? row.fold_length : strlen(change->path));
     if (change->is_directory || row.fold_length > 0)
         buffer_append_byte(&name, '/');
+    if (change->root)
+        buffer_printf(&name, "  [in %s]", change->root);
 
     *ret = (struct row_text){.name = buffer_take(&name), .note_style = change->conflict ? RED : YELLOW};
     if (row.fold_length > 0) {

@@ -92,8 +92,7 @@ void choices_toggle_current(struct choices *choices)
     const struct change *directory = &choices->list.items[row->first];
     for (size_t i = 0; directory->is_directory && i < choices->list.count; i++) {
         struct change *change = &choices->list.items[i];
-        if (string_equal(change->root, directory->root) && path_is_within(change->path, directory->path) &&
-            !(selected && change_needs_attention(change)))
+        if (path_is_within(change->path, directory->path) && !(selected && change_needs_attention(change)))
             change->selected = selected;
     }
 }
@@ -121,11 +120,6 @@ struct tally choices_tally(const struct choices *choices, bool only_selected)
     return tally;
 }
 
-char *change_glob(const struct change *change, size_t length)
-{
-    return glob_of_path(change->path, length);
-}
-
 static int compare_paths(const void *a, const void *b)
 {
     return change_compare_paths(a, b);
@@ -144,7 +138,7 @@ static void collect_globs(const struct change_list *sorted, size_t first, size_t
             selected += sorted->items[i].selected;
 
         if (selected == next - first) {
-            strv_take(globs, change_glob(head, length));
+            strv_take(globs, glob_of_path(head->path, length));
         } else if (selected > 0) {
             while (first < next && !sorted->items[first].path[length])
                 first++;
@@ -170,7 +164,7 @@ void choices_set_globs(const struct choices *choices, struct json_object *params
     cleanup_strv struct strv exclude = {0};
     for (const struct change *change = list->items; change < list->items + list->count; change++)
         if (change->old_path && !change->selected)
-            strv_take(&exclude, change_glob(change, strlen(change->path)));
+            strv_take(&exclude, glob_of_path(change->path, strlen(change->path)));
     if (exclude.count > 0)
         json_set_strv(params, "exclude", &exclude);
 }

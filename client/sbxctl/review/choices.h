@@ -37,5 +37,3 @@ struct tally choices_tally(const struct choices *choices, bool only_selected);
 
 /* Sets the `include` and `exclude` that pick the selection. */
 void choices_set_globs(const struct choices *choices, struct json_object *params);
-/* A new glob for the first `length` bytes of the change's path. */
-char *change_glob(const struct change *change, size_t length);

@@ -1,6 +1,7 @@
 #include "client/sbxctl/review/preview.h"
 
 #include "client/sbxctl/changes/patch.h"
+#include "client/sbxctl/changes/selection.h"
 #include "client/sbxctl/format.h"
 #include "client/sbxctl/table.h"
 #include "protocol/base/alloc.h"
@@ -58,7 +59,7 @@ static bool add_diff(struct preview *preview, struct cli *cli, const struct targ
                      const char *revision)
 {
     cleanup_strv struct strv include = {0};
-    strv_take(&include, change_glob(change, strlen(change->path)));
+    strv_take(&include, glob_of_path(change->path, strlen(change->path)));
     struct json_object *params = target_params(target);
     json_set_strv(params, "include", &include);
     json_set_int(params, "max_lines", PREVIEW_LINES);

@@ -31,7 +31,7 @@ static void add_unlisted_conflicts(struct change_list *list, struct json_object 
     cleanup_json struct json_object *unlisted = json_new_array();
     for (size_t i = 0; i < json_length(conflicts); i++) {
         struct json_object *conflict = json_object_array_get_idx(conflicts, i);
-        cleanup_free char *path = json_get_path(conflict, "path");
+        cleanup_free char *path = change_path_from_json(conflict, "path");
         if (!is_listed(list, path))
             json_append(unlisted, json_object_get(conflict));
     }
