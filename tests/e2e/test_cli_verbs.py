@@ -216,6 +216,18 @@ def test_approve_shows_exactly_what_would_run(box):
     assert (box.source / "ran").exists()
 
 
+def test_approve_shows_the_input_too(box):
+    connection = box.connect()
+    connection.send(
+        "execute", source=box.source, argv=["sh"], stdin="a\0b\n", open_stdin=True, escalate="why", stream=True
+    )
+    approval = connection.notification("approval.pending")["approval"]
+    listing = box.sbxctl("approve").stdout
+    assert r"Input      a\x00b\n" in listing
+    assert "whatever the requester sends" in listing
+    box.sbxctl("deny", approval)
+
+
 def test_deny_refuses_the_command(box):
     process, approval = escalate(box, "touch ran")
     box.sbxctl("deny", approval)

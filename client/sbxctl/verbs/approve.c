@@ -7,6 +7,20 @@
 #include "client/sbxctl/verbs.h"
 #include "protocol/base/text.h"
 
+/* To an interpreter, the input is the program. */
+static void print_input(FILE *out, struct json_object *approval)
+{
+    cleanup_buffer struct buffer input = {0};
+    json_get_bytes(approval, "stdin", &input);
+    if (input.size > 0) {
+        cleanup_buffer struct buffer escaped = {0};
+        text_escape(&escaped, input.data, input.size, false);
+        print_line(out, PLAIN, "  Input      %s", escaped.data);
+    }
+    if (json_get_bool(approval, "open_stdin"))
+        print_line(out, YELLOW, "  Input      whatever the requester sends while it runs, which you will not see");
+}
+
 static void print_request(FILE *out, struct json_object *approval)
 {
     cleanup_free char *command = format_command(approval);
@@ -22,6 +36,7 @@ static void print_request(FILE *out, struct json_object *approval)
     print_line(out, BOLD, "%s%s", quoted ? "bash -c " : "", quoted ? quoted : command);
     print_line(out, PLAIN, "  Directory  %s", cwd ? cwd : source ? source : "");
     print_line(out, PLAIN, "  Reason     %s", format_member(approval, "reason", ""));
+    print_input(out, approval);
     if (*variables)
         print_line(out, PLAIN, "  Variables  %s", variables);
     print_line(out, PLAIN, "  Expires    %s", format_time(json_get_int(approval, "expires_at", 0)).text);
