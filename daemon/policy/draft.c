@@ -168,8 +168,9 @@ static int decode_mask(struct decoder *decoder, size_t index, struct json_object
     bool locked = false;
     int r = FIELDS_DECODE(object, label, decoder->err, FIELD_PATH("pattern", &pattern, .required = true),
                           FIELD_CHOICE("mode", &mode, mask_mode_names), FIELD_BOOL("locked", &locked));
-    if (r == 0)
-        r = check_item(decoder, "masks", index, &pattern, check_glob);
+    if (r < 0 || !pattern)
+        return r;
+    r = check_item(decoder, "masks", index, &pattern, check_glob);
     if (r == 0)
         policy_add_mask(decoder->policy, &(struct mask_rule){pattern, (enum mask_mode)mode, locked});
     return r;

@@ -37,6 +37,7 @@ def test_presets_mask_secrets_and_leave_their_look_alikes(box):
     }
     harmless = {
         **dict.fromkeys([".env.example", ".env.local.sample", "example.env", "id_ed25519.pub", "env.py"], "x"),
+        "build/test_key": "\x7fELF" + KEY,
         "cacert.pem": CERTIFICATE,
         "venv/.env/bin/python": "x",
         ".npmrc": "save-exact=true",
@@ -142,6 +143,22 @@ def test_a_file_is_masked_once_it_holds_a_key_by_any_route(box):
     assert masked(box) == set()
 
 
+def test_a_hard_link_is_masked_unless_the_file_is_empty(box):
+    os.link(box.write(".env"), box.source / "index.js")
+    assert masked(box) == {".env"}
+    box.write(".env", "A=1")
+    assert masked(box) == {".env", "index.js"}
+
+
+def test_a_token_in_a_remote_gets_a_warning(box):
+    box.host("git init -q; git remote add origin https://someone@git.test/a")
+    assert listing(box)["warnings"] == []
+    box.host("git remote set-url origin https://someone:hunter2@git.test/a")
+    [warning] = listing(box)["warnings"]
+    assert warning.startswith(".git/config: holds a password")
+    assert masked(box) == set()
+
+
 def test_a_directory_that_cannot_be_listed_is_hidden(box):
     box.write("closed/.env")
     box.host("chmod 300 closed")
@@ -168,18 +185,18 @@ def change_at_random(box, chance, step):
     moved = chance.choice(directories)
     action = chance.choice(["file", "file", "directory", "link", "rename", "unlink", "move", "replace"])
     if action == "directory":
-        box.write(target.with_suffix("") / "inner/a.env")
+        box.write(target.with_suffix("") / "inner/a.env", "x")
     elif action == "move" and moved not in target.parents:
         moved.rename(target.with_suffix(""))
     elif action == "replace" and moved != box.source:
         shutil.rmtree(moved)
-        box.write(moved / "b.env")
+        box.write(moved / "b.env", "x")
     elif files and action in ("link", "rename"):
         getattr(os, action)(chance.choice(files), target)
     elif files and action == "unlink":
         chance.choice(files).unlink()
     else:
-        box.write(target)
+        box.write(target, "x")
 
 
 @pytest.mark.parametrize("watches", [None, "3", "0"])

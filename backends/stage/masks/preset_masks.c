@@ -67,6 +67,7 @@ void preset_masks_get(enum policy_preset preset, struct preset_masks *out)
 {
     if (preset == PRESET_NONE)
         return;
+    add_files(out, (const char *const[]){"**/.git/config", NULL}, CONTENT_GIT_LOGIN);
     add_files(out, maybe_keys, CONTENT_PRIVATE_KEY);
     add_files(out, maybe_credentials, CONTENT_CREDENTIAL);
     add_files(out, secrets, CONTENT_ANY);

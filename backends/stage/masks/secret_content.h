@@ -8,6 +8,7 @@ enum content_test {
     CONTENT_ANY,         /* the name is proof enough */
     CONTENT_PRIVATE_KEY, /* a key in PEM, OpenSSH, PGP, PuTTY or age form, also inside JSON */
     CONTENT_CREDENTIAL,  /* that, a setting whose name speaks of a secret, or a URL with a password */
+    CONTENT_GIT_LOGIN,   /* a password or a token in a repository's configuration */
 };
 
 /* A NUL must follow the content. */

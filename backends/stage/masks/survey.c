@@ -15,6 +15,7 @@ enum notice {
     NOTICE_EDITED,
     NOTICE_BAD_INDEX,
     NOTICE_GIT_ELSEWHERE,
+    NOTICE_GIT_LOGIN,
     NOTICE_UNLISTED,
     NOTICE_LINK,
     NOTICE_COUNT,
@@ -25,6 +26,7 @@ static const char *const notice_texts[NOTICE_COUNT] = {
     [NOTICE_EDITED] = "masked though git tracks it, because it holds what git does not (add it to unmask to show it)",
     [NOTICE_BAD_INDEX] = "masked whether or not git tracks it, because the git index cannot be read",
     [NOTICE_GIT_ELSEWHERE] = "masked, and tracked by an index outside the source, so git may report it as changed",
+    [NOTICE_GIT_LOGIN] = "holds a password or a token, but git needs the file (move it to a credential helper)",
     [NOTICE_UNLISTED] = "hidden, because the directory cannot be searched for secrets (check its mode and depth)",
     [NOTICE_LINK] = "masked, but as a symbolic link: a target in the source needs a mask of its own",
 };
@@ -99,12 +101,23 @@ static enum finding examine_preset_file(struct surveyor *surveyor, const struct 
     return is_same ? FINDING_TRACKED : FINDING_CONCEALED;
 }
 
+static enum finding examine_git_config(struct surveyor *surveyor)
+{
+    cleanup_buffer struct buffer content = {0};
+    if (read_watched(surveyor, &content) == 0 &&
+        content_is_secret(CONTENT_GIT_LOGIN, buffer_string(&content), content.size))
+        notice_add(surveyor, NOTICE_GIT_LOGIN);
+    return FINDING_HARMLESS;
+}
+
 static enum finding examine_entry(struct surveyor *surveyor, const struct tree_entry *entry, struct git_tracking *git)
 {
     if (entry->ruling.origin == ORIGIN_NONE)
         return FINDING_HARMLESS;
     if (entry->ruling.origin != ORIGIN_PRESET || S_ISDIR(entry->type))
         return FINDING_CONCEALED;
+    if (entry->ruling.test == CONTENT_GIT_LOGIN)
+        return examine_git_config(surveyor);
     if (S_ISREG(entry->type))
         return examine_preset_file(surveyor, entry, git);
 
@@ -178,6 +191,14 @@ static void mask_add(struct surveyor *surveyor, const struct parent *parent, enu
     mask_set_add(&surveyor->survey->masks, &mask);
 }
 
+/* Package managers that share files by content link all empty ones together, and those give nothing away. */
+static bool has_content(struct surveyor *surveyor)
+{
+    struct stat status;
+    cleanup_fd int fd = open_beneath(surveyor->source_fd, surveyor->path.data, O_PATH | O_NOFOLLOW, 0);
+    return lease_list_add(&surveyor->survey->leases, fd, &status) < 0 || status.st_size > 0;
+}
+
 static void masks_truncate(struct mask_set *set, size_t count)
 {
     while (set->count > count)
@@ -198,7 +219,7 @@ static int collect_hard_links(struct surveyor *surveyor, const struct tree_direc
     cleanup_dir DIR *listing = fd < 0 ? NULL : fdopendir(fd);
     if (!listing)
         return fd < 0 ? fd : -errno;
-    fd = -1;
+    (void)TAKE_FD(fd);
 
     for (const struct dirent *item; errno = 0, item = readdir(listing);) {
         if (!inode_set_has(&tree->secrets, inode_key(directory->device, item->d_ino)) ||
@@ -206,7 +227,8 @@ static int collect_hard_links(struct surveyor *surveyor, const struct tree_direc
                                                    sizeof(struct tree_entry), compare_name_with_entry)))
             continue;
         size_t before = path_push(&surveyor->path, item->d_name);
-        if (!mask_rules_judge(tree->rules, parent->ruling, surveyor->path.data, false).unmasked)
+        if (!mask_rules_judge(tree->rules, parent->ruling, surveyor->path.data, false).unmasked &&
+            has_content(surveyor))
             mask_add(surveyor, parent, MASK_HIDE, S_IFREG);
         buffer_truncate(&surveyor->path, before);
     }
@@ -226,7 +248,7 @@ static int collect_entry(struct surveyor *surveyor, const struct tree_entry *ent
 
     bool is_concealed = entry->finding == FINDING_CONCEALED && !self.shows_something;
     bool is_link_to_secret = entry->finding == FINDING_HARMLESS && !entry->ruling.unmasked && S_ISREG(entry->type) &&
-                             inode_set_has(&surveyor->tree->secrets, entry->inode);
+                             inode_set_has(&surveyor->tree->secrets, entry->inode) && has_content(surveyor);
     bool is_unknown = directory && directory->unknown && !entry->ruling.unmasked;
     if (is_concealed) {
         masks_truncate(&surveyor->survey->masks, first_beneath);
