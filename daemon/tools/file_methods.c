@@ -6,7 +6,6 @@
 
 #include "daemon/tools/file_sandbox.h"
 #include "daemon/tools/methods.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 /* Leaves room to add any chunk. */
@@ -38,12 +37,13 @@ static int perform(struct request *request, struct file_call *call, struct error
     int r = workspace_find(&request->caller, call->workspace_id, &workspace, err);
     if (r < 0)
         return r;
-    if (strlen(call->path) >= PATH_MAX)
+    const char *path = call->path ?: ".";
+    if (strlen(path) >= PATH_MAX)
         return error_raise(err, ERROR_INVALID_PATH, "params.path is over the limit of %d bytes", PATH_MAX - 1);
-    call->request.path = call->path[0] ? call->path : ".";
+    call->request.path = path[0] ? path : ".";
     r = file_sandbox_call(&request->caller, workspace, &call->request, &call->content, &call->reply, err);
     if (r == 0)
-        json_set_string(request->result, "path", call->path);
+        json_set_string(request->result, "path", path);
     return r;
 }
 
@@ -152,8 +152,6 @@ int method_file_list(struct request *request, struct error *err)
     if (base64_decode(&after, cursor, strlen(cursor)) < 0 || after.size > NAME_MAX)
         return error_raise(err, ERROR_INVALID_PARAMS, "params.cursor must be the next_cursor of an earlier reply");
     call.request.after = buffer_string(&after);
-    if (!call.path)
-        call.path = xstrdup(".");
     r = perform(request, &call, err);
     return r < 0 ? r : describe_page(&call, request->result, err);
 }

@@ -165,7 +165,7 @@ static int start_sandbox(struct shell *shell, const struct caller *caller, const
 int shell_prepare(struct shell *shell, const struct caller *caller, const struct policy *policy, bool *ret_restarted,
                   struct error *err)
 {
-    bool stale = !is_alive(shell) || !string_equal(shell->policy_hash, policy->hash);
+    bool stale = !is_alive(shell) || strcmp(shell->policy_hash, policy->hash) != 0;
     if (!stale) {
         int r = sandbox_begin_command(shell->sandbox, policy, &stale, err);
         if (r < 0)

@@ -123,9 +123,9 @@ int method_shell_open(struct request *request, struct error *err)
     struct shell *shell = NULL;
     int r = REQUEST_DECODE(request, err, FIELD_STRING("workspace", &workspace_id, .required = true),
                            FIELD_ENV("inherit_env", &inherit_env), FIELD_ENV("env", &env), FIELD_PATH("cwd", &cwd));
-    if (r == 0)
+    if (r >= 0)
         r = workspace_find(&request->caller, workspace_id, &workspace, err);
-    if (r == 0)
+    if (r >= 0)
         r = shell_open(&request->caller, workspace, &inherit_env, &env, cwd, &shell, err);
     if (r < 0)
         return r;
@@ -143,9 +143,9 @@ int method_shell_exec(struct request *request, struct error *err)
     struct shell *shell = NULL;
     int r = REQUEST_DECODE(request, err, FIELD_STRING("shell", &id, .required = true),
                            FIELD_PATH("command", &asked.spec.command, .required = true), RUN_REQUEST_FIELDS(&asked));
-    if (r == 0)
+    if (r >= 0)
         r = run_request_check(request, &asked, err);
-    if (r == 0)
+    if (r >= 0)
         r = shell_find(request->caller.user, id, &shell, err);
     if (r < 0)
         return r;
@@ -161,7 +161,7 @@ int method_shell_close(struct request *request, struct error *err)
     const char *id = NULL;
     struct shell *shell = NULL;
     int r = REQUEST_DECODE(request, err, FIELD_STRING("shell", &id, .required = true));
-    if (r == 0)
+    if (r >= 0)
         r = shell_find(request->caller.user, id, &shell, err);
     if (r < 0)
         return r;

@@ -103,6 +103,12 @@ static int remove_visited(const char *path, const struct stat *status, int type,
     return remove(path) < 0 && errno != ENOENT ? -1 : 0;
 }
 
+/* Inside a sandbox, a mount point is what the policy protects. */
+static int removal_error(void)
+{
+    return errno == EBUSY ? -EACCES : -errno;
+}
+
 int file_remove(const struct file_request *request, struct buffer *out, struct error *err)
 {
     (void)out;
@@ -117,12 +123,12 @@ int file_remove(const struct file_request *request, struct buffer *out, struct e
     if (remove(copy) == 0)
         return 0;
     if (errno != ENOTEMPTY && errno != EEXIST)
-        return error_set(err, -errno, "cannot remove %s", request->path);
+        return error_set(err, removal_error(), "cannot remove %s", request->path);
     if (!request->recursive) {
         error_raise(err, ERROR_IS_DIRECTORY, "%s is a directory that is not empty", request->path);
         return error_hint(err, "pass recursive: true to remove it with everything in it");
     }
     if (nftw(copy, remove_visited, REMOVE_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS) < 0)
-        return error_set(err, -errno, "cannot remove everything in %s", request->path);
+        return error_set(err, removal_error(), "cannot remove everything in %s", request->path);
     return 0;
 }
