@@ -17,6 +17,7 @@ void plan_encode(const struct plan *plan, struct buffer *out)
     record_put_string(out, plan->home);
     record_put_int(out, plan->tty_rows);
     record_put_int(out, plan->tty_cols);
+    record_put_int(out, plan->has_no_input);
 
     record_put_string(out, plan->store);
     record_put_bytes(out, buffer_string(&plan->view), plan->view.size);
@@ -66,6 +67,7 @@ int plan_decode(struct record *record, struct plan *out, struct error *err)
     out->home = record_get_string(record);
     out->tty_rows = record_get_range(record, 0, UINT16_MAX);
     out->tty_cols = record_get_range(record, 0, UINT16_MAX);
+    out->has_no_input = record_get_range(record, 0, 1);
 
     out->store = record_get_string(record);
     size_t view_size = 0;

@@ -42,6 +42,7 @@ struct plan {
     char *home;       /* the caller's home on the host, or NULL */
     int64_t tty_rows; /* 0 without a terminal */
     int64_t tty_cols;
+    bool has_no_input; /* stdin is /dev/null: given an empty pipe, ripgrep would search that */
 
     char *store;        /* the absolute path of the caller's store; NULL when that is the memory store */
     struct buffer view; /* see view_decode() */

@@ -133,7 +133,7 @@ static int serve(struct launcher *launcher)
         MOUNTS,
         CHILDREN,
         REQUESTS,
- SPARES
+        SPARES
     };
     struct pollfd fds[SPARES + LIMIT_SPARE_CALLERS] = {
         [MOUNTS] = {open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), POLLPRI},

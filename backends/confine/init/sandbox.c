@@ -99,6 +99,13 @@ static int open_terminal(struct sandbox *sandbox, struct error *err)
     return 0;
 }
 
+static int open_no_input(struct sandbox *sandbox, struct error *err)
+{
+    fd_close(&sandbox->streams[STDIN_FILENO]);
+    sandbox->streams[STDIN_FILENO] = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    return sandbox->streams[STDIN_FILENO] < 0 ? error_set(err, -errno, "cannot open /dev/null") : 0;
+}
+
 static int take_up_parenthood(struct error *err)
 {
     sigset_t children;
@@ -124,7 +131,11 @@ static int build(struct sandbox *sandbox, struct error *err)
         return error_raise(err, ERROR_INTERNAL, "backend %s did not become the caller", backend_names[plan->backend]);
     fd_list_close(&sandbox->handles);
     r = take_up_parenthood(err);
-    return r < 0 || !plan->tty_rows ? r : open_terminal(sandbox, err);
+    if (r < 0)
+        return r;
+    if (plan->tty_rows)
+        return open_terminal(sandbox, err);
+    return plan->has_no_input ? open_no_input(sandbox, err) : 0;
 }
 
 /* `ret_go_fd` is the descriptor that starts the command, unless it has started already. */

@@ -12,6 +12,7 @@ enum session_part {
     SESSION_DIAL,
     /* Mounts. */
     SESSION_TMP,
+    SESSION_VAR_TMP,
     SESSION_HOME,
     SESSION_TREES,
     /* The file system contexts of the overlays among them. */

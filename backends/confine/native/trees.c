@@ -1,4 +1,4 @@
-/* The staged trees of a view, each at its own path. */
+/* The staged trees of a view, each at its own path, and its temporary directories. */
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -115,6 +115,15 @@ static int open_origin(struct site *site, struct graft *graft, size_t index, str
     return site_open_shared(site, SESSION_TREES + index, tree->upper, err);
 }
 
+static int add_temporary(struct site *site, const char *path, enum session_part part, const char *in_store,
+                         struct error *err)
+{
+    int fd = site_open_shared(site, part, in_store, err);
+    if (fd >= 0)
+        grafts_add(&site->grafts, GRAFT_PRIVATE, path, fd)->share_fd = &site->session.fds[part];
+    return MIN(fd, 0);
+}
+
 int trees_add(struct site *site, struct error *err)
 {
     const struct view *view = &site->sandbox->view;
@@ -130,10 +139,6 @@ int trees_add(struct site *site, struct error *err)
         if (graft->origin_fd < 0)
             return graft->origin_fd;
     }
-
-    int tmp_fd = site_open_shared(site, SESSION_TMP, view->tmp, err);
-    if (tmp_fd < 0)
-        return tmp_fd;
-    grafts_add(&site->grafts, GRAFT_PRIVATE, "/tmp", tmp_fd)->share_fd = &site->session.fds[SESSION_TMP];
-    return 0;
+    int r = add_temporary(site, "/tmp", SESSION_TMP, view->tmp, err);
+    return r < 0 || !view->var_tmp ? r : add_temporary(site, "/var/tmp", SESSION_VAR_TMP, view->var_tmp, err);
 }

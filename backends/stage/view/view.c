@@ -17,6 +17,7 @@ void view_encode(const struct view *view, struct buffer *out)
         mask_set_encode(&tree->masks, out);
     }
     record_put_string(out, view->tmp);
+    record_put_string(out, view->var_tmp);
     record_put_string(out, view->home_upper);
     record_put_string(out, view->home_work);
 }
@@ -44,6 +45,7 @@ int view_decode(const struct buffer *encoded, struct view *out, struct error *er
         record.failed |= !tree_is_complete(tree);
     }
     out->tmp = record_get_string(&record);
+    out->var_tmp = record_get_string(&record);
     out->home_upper = record_get_string(&record);
     out->home_work = record_get_string(&record);
 
@@ -62,6 +64,7 @@ void view_free(struct view *view)
         mask_set_free(&view->trees[i].masks);
     }
     free(view->tmp);
+    free(view->var_tmp);
     free(view->home_upper);
     free(view->home_work);
     *view = (struct view){0};

@@ -42,6 +42,7 @@ struct view {
     struct view_tree trees[LIMIT_VIEW_TREES]; /* the source, then a linked git directory */
     size_t tree_count;
     char *tmp;        /* the workspace's /tmp */
+    char *var_tmp;    /* its /var/tmp; with NULL, that lasts only as long as a sandbox */
     char *home_upper; /* the workspace's writes to its home */
     char *home_work;  /* fresh for each mount */
 };
