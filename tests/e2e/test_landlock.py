@@ -90,6 +90,21 @@ def test_sockets_work_inside_the_workspace_and_nowhere_else(confined):
         assert allowed(box, attempts, policy={**POLICY, "network": {"mode": "host"}}) == ["own", "udp", "listen"]
 
 
+def test_connections_work_where_an_engine_forbids_borrowing_descriptors(own_box):
+    box = own_box(env={"SANDBOXD_TEST_LANDLOCK_ABI": "4", "SANDBOXD_TEST_NO_PIDFD_GETFD": "1"})
+    skip_unless_available(box, "landlock")
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
+        udp.bind(("127.0.0.1", 0))
+        attempts = {
+            "own": "s = socket.create_server('s', family=socket.AF_UNIX); socket.socket(s.family).connect('s')",
+            "tcp": f"socket.create_connection({tcp.getsockname()}, timeout=60).send(b'tcp')",
+            "udp": f"s = socket.socket(type=socket.SOCK_DGRAM); s.connect({udp.getsockname()}); s.send(b'udp')",
+        }
+        assert allowed(box, attempts, policy={**POLICY, "network": {"mode": "host"}}) == list(attempts)
+        with tcp.accept()[0] as connection:
+            assert (connection.recv(8), udp.recv(8)) == (b"tcp", b"udp")
+
+
 def test_only_the_runs_own_processes_can_be_signalled_or_tuned(confined):
     box = confined
     other = box.popen(["sleep", "600"], start_new_session=True)

@@ -9,9 +9,12 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
+#include <sys/xattr.h>
 
 #include "backends/confine/landlock/calls.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/test_hook.h"
+#include "protocol/base/text.h"
 
 #define LIMIT_CONNECTING 256
 #define SOCKET_TYPE_MASK 0xf
@@ -34,24 +37,47 @@ static int borrow_socket(const struct request *request)
 {
     long process = proc_field((pid_t)request->call.pid, "status", "Tgid", 10);
     cleanup_fd int pidfd = process < 0 ? -1 : (int)syscall(SYS_pidfd_open, process, 0);
-    if (pidfd < 0)
+    if (pidfd < 0 || test_hook("NO_PIDFD_GETFD"))
         return -EPERM;
     long fd = syscall(SYS_pidfd_getfd, pidfd, (int)request->call.data.args[0], 0);
     return fd < 0 ? -errno : (int)fd;
 }
 
-/* Container engines forbid borrowing. A new stream socket then takes the place of the caller's, without its options. */
-static int replace_socket(const struct request *request, int family)
+/* A new socket of the kind that the caller's is. */
+static int socket_like(pid_t pid, int number, int flags)
 {
+    static const struct {
+        const char *protocol;
+        int family;
+        int type;
+    } kinds[] = {
+        {"TCP", AF_INET, SOCK_STREAM},   {"TCPv6", AF_INET6, SOCK_STREAM},      {"UDP", AF_INET, SOCK_DGRAM},
+        {"UDPv6", AF_INET6, SOCK_DGRAM}, {"UNIX-STREAM", AF_UNIX, SOCK_STREAM}, {"UNIX", AF_UNIX, SOCK_STREAM},
+    };
+    char protocol[32] = "";
+    cleanup_free char *link = xasprintf("/proc/%d/fd/%d", pid, number);
+    if (getxattr(link, "system.sockprotoname", protocol, sizeof(protocol) - 1) < 0)
+        return -ENOTSOCK;
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+        if (!string_equal(protocol, kinds[i].protocol))
+            continue;
+        int fd = socket(kinds[i].family, kinds[i].type | flags, 0);
+        return fd < 0 ? -errno : fd;
+    }
+    return -EACCES;
+}
+
+/* Container engines forbid borrowing. A new socket then takes the place of the caller's, without its options. */
+static int replace_socket(const struct request *request)
+{
+    pid_t pid = (pid_t)request->call.pid;
     int number = (int)request->call.data.args[0];
     cleanup_free char *info = xasprintf("fdinfo/%d", number);
-    long flags = proc_field((pid_t)request->call.pid, info, "flags", 8);
+    long flags = proc_field(pid, info, "flags", 8);
     if (flags < 0)
         return -EBADF;
-    cleanup_fd int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | (flags & O_NONBLOCK ? SOCK_NONBLOCK : 0), 0);
-    if (fd < 0)
-        return -errno;
-    int r = request_give_fd(request, fd, number, flags & O_CLOEXEC);
+    cleanup_fd int fd = socket_like(pid, number, SOCK_CLOEXEC | (flags & O_NONBLOCK ? SOCK_NONBLOCK : 0));
+    int r = fd < 0 ? fd : request_give_fd(request, fd, number, flags & O_CLOEXEC);
     return r < 0 ? r : TAKE_FD(fd);
 }
 
@@ -96,9 +122,8 @@ static int connection_prepare(struct connection *connection)
     if (r < 0)
         return r;
     connection->socket_fd = borrow_socket(request);
-    bool may_be_datagram = connection->address.any.sa_family != AF_UNIX && request->broker->network == NETWORK_HOST;
-    if ((connection->socket_fd == -EPERM || connection->socket_fd == -ENOSYS) && !may_be_datagram)
-        connection->socket_fd = replace_socket(request, connection->address.any.sa_family);
+    if (connection->socket_fd == -EPERM || connection->socket_fd == -ENOSYS)
+        connection->socket_fd = replace_socket(request);
     return MIN(connection->socket_fd, 0);
 }
 
