@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "backends/policy/visibility.h"
 #include "backends/sys/privilege.h"
 #include "daemon/policy/policy_json.h"
 #include "daemon/worker/job.h"
@@ -59,6 +60,8 @@ static int run_job(struct job *job, const struct buffer *text, struct error *err
         r = policy_resolve(policy, NULL, &job->policy, err);
     if (r < 0)
         return r;
+
+    policy_expand_home(&job->policy, job->home);
 
     const struct job_method *method = find_method(name);
     if (!method)
