@@ -193,8 +193,9 @@ static int decode_ports(struct decoder *decoder, struct json_object *array)
     decoder->policy->publish = xcalloc(count, sizeof(uint16_t));
     for (size_t i = 0; i < count; i++) {
         struct json_object *value = json_object_array_get_idx(array, i);
-        int64_t port = json_object_is_type(value, json_type_int) ? json_object_get_int64(value) : 0;
-        if (port < 1 || port > UINT16_MAX)
+        bool is_number = json_object_is_type(value, json_type_int) || json_object_is_type(value, json_type_double);
+        double port = is_number ? json_object_get_double(value) : 0;
+        if (port < 1 || port > UINT16_MAX || port != (uint16_t)port)
             return error_raise(decoder->err, ERROR_INVALID_PARAMS, "%s.publish[%zu] must be a port from 1 to 65535",
                                decoder->label, i);
         decoder->policy->publish[decoder->policy->publish_count++] = (uint16_t)port;

@@ -12,6 +12,8 @@ int policy_resolve(struct json_object *request, struct json_object *ceiling, str
 {
     cleanup_draft struct draft draft = {0};
     int r = draft_decode(request, "policy", PRESET_AGENT, &draft, err);
+    if (r < 0 && err && !err->hint[0])
+        error_hint(err, "'sbxctl policy show' prints a whole policy to start from");
     if (r == 0 && ceiling) {
         cleanup_draft struct draft bounds = {0};
         r = ceiling_decode(ceiling, &bounds, err);

@@ -68,7 +68,7 @@ def test_order_and_spelling_do_not_change_the_hash(box):
     respelled = {
         "limits": {"cpu_ms": 1e3, "processes": None},
         "commands": {"deny": ["rm", "rm"], "allow": []},
-        "network": {"publish": [9000, 8000, 8000], "allow": ["[0::1]:80", "A.TEST."]},
+        "network": {"publish": [9000.0, 8000, 8000], "allow": ["[0::1]:80", "A.TEST."]},
         "masks": [{"pattern": "*.b"}, {"pattern": "*.a"}],
         "filesystem": {"home": "empty", "protect": ["y", "x"], "read": ["~/./b/", "/srv//a"]},
         "require": {"resources": "off", "network": "required"},
@@ -123,6 +123,7 @@ def test_the_default_hash_is_the_one_that_stored_audits_hold(box):
         ({"unmask": ["x" * 4000] * 300}, "a policy is at most"),
         ({"network": {"allow": ["https://a.test/"]}}, "policy.network.allow[0]"),
         ({"network": {"publish": [65536]}}, "policy.network.publish[0]"),
+        ({"network": {"publish": [80, 80.5]}}, "policy.network.publish[1]"),
         ({"env": {"allow": ["A=1"]}}, "policy.env.allow[0]"),
         ({"commands": {"deny": ["git push"]}}, "policy.commands.deny[0]"),
         ({"limits": {"memory_bytes": "1G"}}, "policy.limits.memory_bytes"),
