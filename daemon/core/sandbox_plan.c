@@ -53,6 +53,7 @@ static int fill_plan(const struct caller *caller, const struct workspace *worksp
         .run_id = xstrdup(spec->id),
         .cwd = view ? xstrdup_or_null(spec->cwd) : absolute_cwd(workspace->source, spec->cwd),
         .home = xstrdup_or_null(home_choose(caller->user, spec->inherit_env, workspace->home)),
+        .has_no_input = spec->has_no_input,
         .tty_rows = spec->tty_rows,
         .tty_cols = spec->tty_cols,
         .store = workspace->memory && view ? NULL : user_store_path(caller->user, workspace_store_kind(workspace)),
