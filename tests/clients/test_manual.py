@@ -12,6 +12,7 @@ import tomllib
 from inspect_ai.util._sandbox import self_check
 from langchain_tests.integration_tests import SandboxIntegrationTests
 from mcp import Client, StdioServerParameters
+from test_deepagents_standard import OUTDATED
 from test_inspect_self_check import NEED_A_SECOND_USER
 
 from harness import REPO
@@ -73,4 +74,4 @@ def test_the_conformance_table_counts_the_installed_suites():
     assert f"inspect-ai {version('inspect-ai')} | {checks - len(NEED_A_SECOND_USER)} of {checks} |" in manual.TEXT
     checks = sum(name.startswith("test_") for name in dir(SandboxIntegrationTests))
     versions = f"langchain-tests {version('langchain-tests')}, deepagents {version('deepagents')}"
-    assert f"{versions} | {checks} of {checks} |" in manual.TEXT
+    assert f"{versions} | {checks - len(OUTDATED)} of {checks} |" in manual.TEXT
