@@ -9,7 +9,7 @@ import pytest
 
 from harness import snapshot
 
-HELLO_C = '#include <stdio.h>\nint main(void) { int answer = 42; return printf("%d\\n", answer) < 0; }\n'
+HELLO_C = '#include <stdio.h>\nint main(void) {\nint answer = 42;\nreturn printf("%d\\n", answer) < 0; }\n'
 
 
 def need(box, *tools):
