@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 
 #include "backends/confine/init/seccomp_filter.h"
 #include "backends/confine/inner/inner.h"
@@ -112,6 +113,7 @@ static int launcher_start(struct launcher *launcher, struct error *err)
     scrub_environment();
     /* A signal from the daemon's terminal is the daemon's to act on. */
     (void)setsid();
+    umask(022);
     int lifeline[2];
     if (fcntl(LAUNCHER_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 || close_range(LAUNCHER_SOCKET_FD + 1, UINT_MAX, 0) < 0 ||
         chdir("/") < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 || pipe2(lifeline, O_CLOEXEC) < 0)

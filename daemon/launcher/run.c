@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <sys/pidfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "backends/confine/native/memory_store.h"
@@ -111,6 +112,17 @@ static int start_init(struct launcher *launcher, const struct plan *plan, struct
     launcher_run_init(&sandbox, request, NULL);
 }
 
+/* Opening /dev/stdout opens the pipe anew, which takes permission on it. Init is no longer able to give that. */
+static void give_streams_to_caller(const struct credentials *caller, const struct fd_list *fds)
+{
+    for (size_t i = 1; i < FIRST_HANDLE && caller->uid != geteuid(); i++) {
+        struct stat status;
+        if (fstat(fds->fds[i], &status) == 0 && S_ISFIFO(status.st_mode) &&
+            fchown(fds->fds[i], caller->uid, caller->gid) < 0)
+            return;
+    }
+}
+
 int launch_run(struct launcher *launcher, struct message *request, struct error *err)
 {
     CLEANUP(plan_free) struct plan plan = {0};
@@ -120,5 +132,6 @@ int launch_run(struct launcher *launcher, struct message *request, struct error 
         return r;
     if (!backend_for_plan(&plan))
         return error_raise(err, ERROR_UNAVAILABLE, "this system has no backend %s", backend_names[plan.backend]);
+    give_streams_to_caller(&plan.credentials, &request->fds);
     return spares_serve(&launcher->spares, &plan, request) ? 0 : start_init(launcher, &plan, request, err);
 }

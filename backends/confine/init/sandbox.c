@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <termios.h>
 
 #include "backends/confine/init/command.h"
@@ -67,18 +66,6 @@ void sandbox_fail(struct sandbox *sandbox, const struct error *err)
     _exit(EXIT_SUCCESS);
 }
 
-/* Opening /dev/stdout opens the pipe anew, which takes permission on it. */
-static void give_streams_to_caller(const struct sandbox *sandbox)
-{
-    const struct credentials *caller = &sandbox->plan.credentials;
-    for (size_t i = 0; i < SANDBOX_STREAMS; i++) {
-        struct stat status;
-        if (fstat(sandbox->streams[i], &status) == 0 && S_ISFIFO(status.st_mode) && status.st_uid != caller->uid &&
-            fchown(sandbox->streams[i], caller->uid, caller->gid) < 0)
-            return;
-    }
-}
-
 static int open_terminal(struct sandbox *sandbox, struct error *err)
 {
     int master = sandbox->ready.terminal_fd = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
@@ -121,7 +108,6 @@ static int take_up_parenthood(struct error *err)
 static int build(struct sandbox *sandbox, struct error *err)
 {
     const struct plan *plan = &sandbox->plan;
-    give_streams_to_caller(sandbox);
     if (plan->kind != PLAN_ESCALATED)
         limiter_prepare(&sandbox->limiter, &plan->limits, sandbox->cgroup, plan->credentials.uid);
     int r = sandbox->backend->prepare(sandbox, err);
