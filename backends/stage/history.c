@@ -1,0 +1,228 @@
+#include "backends/stage/history.h"
+
+#include "backends/changes/record.h"
+#include "backends/changes/rewrite.h"
+#include "backends/stage/session.h"
+#include "backends/stage/snapshot.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+
+/* Each layer makes a mount and a failed look-up a little slower. */
+#define MERGE_ABOVE_LAYERS 12
+
+static const struct strv no_paths;
+
+static void list_layers(const struct tree *tree, size_t first, struct strv *names)
+{
+    for (size_t i = first; i < tree->layer_count; i++)
+        if (tree->layers[i]->count > 0)
+            strv_add(names, tree->layers[i]->name);
+}
+
+/* Puts an empty top layer over one that merges the layers [first, end), over the rest. */
+static int merge_layers(struct stage *stage, size_t index, size_t first, size_t end, const struct strv *dropped, struct error *err)
+{
+    cleanup_layer struct layer *merged = NULL;
+    cleanup_strv struct strv frozen = {0};
+    int r = stage_new_layer(stage, &merged, err);
+    if (r == 0)
+        r = tree_rewrite(&stage->trees[index], first, end, dropped, merged, err);
+    if (r < 0)
+        return r;
+    strv_add(&frozen, merged->name);
+    list_layers(&stage->trees[index], end, &frozen);
+    return stage_set_layers(stage, index, &frozen, err);
+}
+
+int history_drop(struct stage *stage, size_t index, const struct strv *paths, struct error *err)
+{
+    const struct tree *tree = &stage->trees[index];
+    if (tree_is_empty_without(tree, paths))
+        return stage_set_layers(stage, index, &(struct strv){0}, err);
+    return merge_layers(stage, index, 0, tree->layer_count, paths, err);
+}
+
+/* Merges the newest frozen layers, stopping above one that is larger than all of those together. A large old layer is
+ * thus left alone until as much again has been written. */
+static int limit_depth(struct stage *stage, size_t index, struct error *err)
+{
+    const struct tree *tree = &stage->trees[index];
+    if (tree->layer_count <= MERGE_ABOVE_LAYERS)
+        return 0;
+    size_t end = 1;
+    for (size_t entries = 0; end < tree->layer_count && (end < 4 || tree->layers[end]->count <= entries); end++)
+        entries += tree->layers[end]->count;
+    return merge_layers(stage, index, 1, end, &no_paths, err);
+}
+
+static int freeze(struct stage *stage, size_t index, struct error *err)
+{
+    struct tree *tree = &stage->trees[index];
+    int r = tree->is_snapshot ? 0 : tree_drop_idle(tree, IDLE_BURDENSOME, err);
+    if (r != 0)
+        return r < 0 ? r : history_drop(stage, index, &no_paths, err);
+    if (tree->layers[0]->count == 0)
+        return 0;
+
+    cleanup_strv struct strv frozen = {0};
+    list_layers(tree, 0, &frozen);
+    r = stage->session.live ? layer_store(tree->layers[0], false, err) : 0;
+    if (r == 0)
+        r = stage_set_layers(stage, index, &frozen, err);
+    return r < 0 ? r : limit_depth(stage, index, err);
+}
+
+static int freeze_all(struct stage *stage, struct error *err)
+{
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
+        r = freeze(stage, i, err);
+    return r;
+}
+
+int history_tidy(struct stage *stage, struct error *err)
+{
+    for (size_t i = 0; !stage->session.live && i < stage->tree_count; i++) {
+        const struct layer *top = stage->trees[i].layers[0];
+        if (top->count <= FREEZE_ENTRIES && top->bytes <= FREEZE_BYTES)
+            continue;
+        int r = freeze(stage, i, err);
+        if (r == 0)
+            r = stage_save(stage, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+int history_prepare_mount(struct stage *stage, struct error *err)
+{
+    int r = history_tidy(stage, err);
+    for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
+        r = tree_drop_idle(&stage->trees[i], IDLE_STALE, err);
+        if (r > 0 && (r = history_drop(stage, i, &no_paths, err)) == 0)
+            r = stage_save(stage, err);
+    }
+    return r;
+}
+
+static char *invent_name(const struct state *state)
+{
+    for (size_t number = state->checkpoint_count + 1;; number++) {
+        cleanup_free char *name = xasprintf("checkpoint-%zu", number);
+        if (!state_find_checkpoint(state, name))
+            return TAKE_PTR(name);
+    }
+}
+
+int history_checkpoint(struct stage *stage, const char *name, const char **ret_name, struct error *err)
+{
+    struct state *state = &stage->state;
+    struct checkpoint *checkpoint = name ? state_find_checkpoint(state, name) : NULL;
+    if (!checkpoint && state->checkpoint_count == LIMIT_CHECKPOINTS) {
+        int r = error_raise(err, ERROR_LIMIT_EXCEEDED, "a workspace holds at most %d checkpoints", LIMIT_CHECKPOINTS);
+        error_hint(err, "use the name of an old checkpoint again, or fork the workspace");
+        return r;
+    }
+    int r = stage_require_layers(stage, "take a checkpoint", err);
+    if (r == 0)
+        r = freeze_all(stage, err);
+    if (r < 0)
+        return r;
+
+    struct checkpoint taken = {.name = name ? xstrdup(name) : invent_name(state), .created_at = realtime_ms()};
+    for (size_t i = 0; i < stage->tree_count; i++)
+        list_layers(&stage->trees[i], 1, &taken.layers[i]);
+    if (checkpoint)
+        checkpoint_free(checkpoint);
+    else
+        checkpoint = state_add_checkpoint(state);
+    *checkpoint = taken;
+    *ret_name = taken.name;
+    return stage_save(stage, err);
+}
+
+static int find_checkpoint(const struct stage *stage, const char *name, const struct checkpoint **ret, struct error *err)
+{
+    *ret = state_find_checkpoint(&stage->state, name);
+    if (*ret)
+        return 0;
+    int r = error_raise(err, ERROR_NOT_FOUND, "the workspace has no checkpoint called %s", name);
+    error_hint(err, "'sbxctl status' lists its checkpoints");
+    return r;
+}
+
+/* Announces the paths of a snapshot's layers, but for those of the layers that `unchanged` names. */
+static int announce_layers(const struct stage *stage, size_t index, const struct strv *unchanged, struct error *err)
+{
+    const struct tree *tree = &stage->trees[index];
+    if (!tree->is_snapshot)
+        return 0;
+    cleanup_strv struct strv paths = {0};
+    for (size_t i = 0; i < tree->layer_count; i++) {
+        const struct layer *layer = tree->layers[i];
+        for (size_t n = strv_contains(unchanged, layer->name) ? layer->count : 0; n < layer->count; n++)
+            strv_add(&paths, layer_path(layer, &layer->entries[n]));
+    }
+    return snapshot_announce(stage->spec.durable_fd, stage->spec.id, index, &paths, false, err);
+}
+
+static int switch_layers(struct stage *stage, size_t index, const struct strv *frozen, struct error *err)
+{
+    cleanup_strv struct strv former = {0};
+    list_layers(&stage->trees[index], 0, &former);
+    int r = announce_layers(stage, index, frozen, err);
+    if (r == 0)
+        r = stage_set_layers(stage, index, frozen, err);
+    return r < 0 ? r : announce_layers(stage, index, &former, err);
+}
+
+int history_rollback(struct stage *stage, const char *name, struct error *err)
+{
+    const struct checkpoint *checkpoint = NULL;
+    int r = stage_require_layers(stage, "roll back", err);
+    if (r == 0)
+        r = find_checkpoint(stage, name, &checkpoint, err);
+    for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
+        r = switch_layers(stage, i, &checkpoint->layers[i], err);
+    if (r == 0)
+        r = stage_save(stage, err);
+    return r < 0 ? r : snapshot_catch_up(stage, err);
+}
+
+static int fork_tree(struct stage *parent, struct stage *child, size_t index, const struct checkpoint *checkpoint, struct error *err)
+{
+    cleanup_strv struct strv present = {0};
+    list_layers(&parent->trees[index], 1, &present);
+    struct mode_tree from = stage_mode_tree(parent, index);
+    struct mode_tree to = stage_mode_tree(child, index);
+    to.masks = from.masks;
+    int r = parent->ops->fork ? parent->ops->fork(&from, &to, err) : 0;
+    return r < 0 ? r : switch_layers(child, index, checkpoint ? &checkpoint->layers[index] : &present, err);
+}
+
+int history_fork(struct stage *stage, const char *id, const char *name, struct error *err)
+{
+    const struct checkpoint *checkpoint = NULL;
+    int r = stage_require_layers(stage, "fork", err);
+    if (r == 0)
+        r = name ? find_checkpoint(stage, name, &checkpoint, err) : freeze_all(stage, err);
+    stage->state.shared = true;
+    if (r == 0)
+        r = stage_save(stage, err);
+    if (r < 0)
+        return r;
+
+    struct stage_spec spec = stage->spec;
+    spec.id = id;
+    cleanup_stage struct stage child = {
+        .state = {.shared = true, .git_dir = xstrdup_or_null(stage->state.git_dir), .git_index = xstrdup_or_null(stage->state.git_index)},
+    };
+    r = stage_lay_out(&spec, &child, err);
+    for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
+        r = fork_tree(stage, &child, i, checkpoint, err);
+    if (r == 0)
+        r = session_load(&child, err);
+    child.session.unsynced |= stage->session.unsynced;
+    return r < 0 ? r : stage_save(&child, err);
+}

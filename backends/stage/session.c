@@ -1,0 +1,348 @@
+#include "backends/stage/session.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+
+#include "backends/changes/record.h"
+#include "backends/changes/rewrite.h"
+#include "backends/stage/history.h"
+#include "backends/stage/snapshot.h"
+#include "backends/sys/beneath.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+#define WORK_PREFIX "work."
+#define RUN_PREFIX "run."
+#define REMEMBERED_GIT_INDEXES 16
+
+static const char *git_index_path(const struct stage *stage, size_t tree)
+{
+    return tree > 0 ? stage->state.git_index : ".git/index";
+}
+
+static int scan_tree(struct stage *stage, size_t index, bool live, struct error *err)
+{
+    struct tree *tree = &stage->trees[index];
+    const struct record_options options = {
+        .since_ns = stage->session.since_ns,
+        .live = live,
+        .git_index_path = git_index_path(stage, index),
+        .git_index = stage->session.git_index,
+    };
+    if (tree->is_snapshot)
+        return snapshot_record(stage, index, &options, err);
+
+    cleanup_scan struct scan scan = {0};
+    int r = scan_overlay(tree, &scan, err);
+    if (r == 0)
+        r = record_scan(tree, &scan, &options, err);
+    /* On a full disk the index lives in memory only, and the session stays open so that every job scans again. */
+    if (r > 0 && layer_store(tree->layers[0], false, NULL) < 0)
+        stage->session.live = SESSION_UNRECORDED;
+    return r;
+}
+
+int session_scan(struct stage *stage, bool live, struct error *err)
+{
+    int changed = 0;
+    stage->session.live = live;
+    for (size_t i = 0; stage->ops->kind != VIEW_DIRECT && i < stage->tree_count; i++) {
+        int r = scan_tree(stage, i, live, err);
+        if (r < 0) {
+            stage->session.live = SESSION_UNRECORDED;
+            return r;
+        }
+        changed |= r;
+    }
+    stage->session.writes += changed;
+    return changed;
+}
+
+int session_catch_up(struct stage *stage, bool over, struct error *err)
+{
+    int r = stage_load_masks(stage, NULL, err);
+    if (r < 0 || !stage->session.live)
+        return r;
+    r = session_scan(stage, !over, err);
+    if (r < 0)
+        return r;
+    if (over)
+        stage->session.run_count = 0;
+    (void)session_store(stage, NULL);
+    return stage->session.live ? 0 : snapshot_catch_up(stage, err);
+}
+
+/* Reading git's index for every run would cost a large repository more than the sandbox does. */
+static struct node read_git_index(const struct stage *stage)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct node remembered[REMEMBERED_GIT_INDEXES];
+
+    int root_fd = stage->trees[stage->tree_count - 1].host_fd;
+    const char *path = git_index_path(stage, stage->tree_count - 1);
+    struct node node;
+    if (stage->ops->kind != VIEW_OVERLAY || node_stat(root_fd, path, &node) < 0 || !S_ISREG(node.mode))
+        return (struct node){0};
+    node.flags |= NODE_GIT_INDEX;
+
+    struct node *slot = &remembered[node.inode % REMEMBERED_GIT_INDEXES];
+    pthread_mutex_lock(&lock);
+    struct node known = *slot;
+    pthread_mutex_unlock(&lock);
+    if (node_untouched(&known, &node))
+        return known;
+    (void)node_digest_at(root_fd, path, &node, false);
+    pthread_mutex_lock(&lock);
+    *slot = node;
+    pthread_mutex_unlock(&lock);
+    return node;
+}
+
+/* File times come from a clock that ticks every few milliseconds. From Linux 6.13 on, touching a file whose times were
+ * just read takes the exact time, and no later file time is earlier. So after this, an edit on the host is stamped
+ * later than the run's beginning, however soon it comes. */
+static void advance_file_clock(int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) == 0)
+        (void)futimens(fd, NULL);
+}
+
+static char *earlier_name(int64_t cursor, size_t tree)
+{
+    return xasprintf(RUN_PREFIX "%" PRId64 ".%zu", cursor, tree);
+}
+
+/* An index is replaced, never changed, so a link keeps what the top layer held when the run began. */
+static void keep_earlier_index(const struct stage *stage, int64_t cursor, size_t tree)
+{
+    const struct layer *top = stage->trees[tree].layers[0];
+    if (top->count == 0)
+        return;
+    cleanup_free char *index = xasprintf("%s.index", top->name);
+    cleanup_free char *name = earlier_name(cursor, tree);
+    cleanup_free char *link = xasprintf("%s.index", name);
+    (void)linkat(stage->shelf.records_fd, index, stage->dir_fd, link, 0);
+}
+
+static int work_directory(const struct stage *stage, const char *purpose, bool make, char **ret, struct error *err)
+{
+    *ret = xasprintf("%s/" WORK_PREFIX "%" PRId64 ".%s", stage->spec.id, stage->session.mounts, purpose);
+    if (!make || mkdirat(stage->spec.store_fd, *ret, 0700) == 0)
+        return 0;
+    if (errno == EEXIST && tree_remove(stage->spec.store_fd, *ret) == 0 && mkdirat(stage->spec.store_fd, *ret, 0700) == 0)
+        return 0;
+    return error_set(err, -errno, "cannot make a work directory in the state directory");
+}
+
+static int describe_tree(struct stage *stage, size_t index, bool mounts, struct view_tree *out, struct error *err)
+{
+    const struct tree *tree = &stage->trees[index];
+    struct stat status;
+    if (fstat(tree->host_fd, &status) < 0)
+        return error_set(err, -errno, "cannot examine %s", tree->path);
+    *out = (struct view_tree){
+        .kind = stage->ops->kind,
+        .path = xstrdup(tree->path),
+        .device = status.st_dev,
+        .inode = status.st_ino,
+        .masks = mask_set_copy(&tree->masks),
+    };
+    if (out->kind == VIEW_DIRECTORY)
+        out->upper = xasprintf("%s/mode%zu/" MODE_TREE, stage->spec.id, index);
+    if (out->kind != VIEW_OVERLAY)
+        return 0;
+
+    out->upper = path_join(LAYERS_DIR, tree->layers[0]->name);
+    for (size_t i = 1; i < tree->layer_count; i++)
+        strv_take(&out->frozen, path_join(LAYERS_DIR, tree->layers[i]->name));
+    /* The top of the merged tree takes its mode from the top layer. */
+    if (mounts && fchmodat(stage->spec.store_fd, out->upper, status.st_mode & 07777, 0) < 0)
+        return error_set(err, -errno, "cannot prepare the layer over %s", tree->path);
+    return work_directory(stage, index ? "git" : "source", mounts, &out->work, err);
+}
+
+static int prepare_layers(struct stage *stage, bool mounts, struct error *err)
+{
+    int r = stage->session.live ? session_scan(stage, !mounts, err) : 0;
+    if (r >= 0 && mounts)
+        r = snapshot_catch_up(stage, err);
+    if (r < 0 || stage->ops->kind != VIEW_OVERLAY)
+        return MIN(r, 0);
+    if (mounts)
+        return history_prepare_mount(stage, err);
+    for (size_t i = 0; r >= 0 && i < stage->tree_count; i++)
+        r = tree_drop_idle(&stage->trees[i], IDLE_STALE_LIVE, err);
+    return MIN(r, 0);
+}
+
+struct cursor_text {
+    char text[24];
+};
+
+static struct cursor_text cursor_text(int64_t cursor)
+{
+    struct cursor_text out;
+    snprintf(out.text, sizeof(out.text), "%" PRId64, cursor);
+    return out;
+}
+
+int session_begin_run(struct stage *stage, bool mounts, struct view *view, int64_t *ret_cursor, struct error *err)
+{
+    struct session *session = &stage->session;
+    int r = stage_require_source(stage, err);
+    if (r == 0)
+        r = stage_load_masks(stage, &stage->warnings, err);
+    if (r == 0)
+        r = prepare_layers(stage, mounts, err);
+    if (r < 0)
+        return r;
+
+    if (mounts) {
+        session->run_count = 0;
+        session->mounts++;
+    }
+    int64_t cursor = realtime_ns();
+    if (session->run_count == 0) {
+        session->since_ns = cursor;
+        session->git_index = read_git_index(stage);
+    }
+    if (session->run_count < LIMIT_OPEN_RUNS)
+        session->runs[session->run_count++] = cursor;
+    session->live = true;
+    r = session_store(stage, err);
+    advance_file_clock(stage->session_fd);
+
+    struct cursor_text name = cursor_text(cursor);
+    for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
+        struct mode_tree tree = stage_mode_tree(stage, i);
+        keep_earlier_index(stage, cursor, i);
+        r = stage->ops->begin ? stage->ops->begin(&tree, &(struct mode_run){name.text, mounts}, err) : 0;
+        if (r == 0)
+            r = describe_tree(stage, i, mounts, &view->trees[view->tree_count++], err);
+    }
+    view->tmp = path_join(stage->spec.id, "tmp");
+    view->home_upper = path_join(stage->spec.id, "home");
+    *ret_cursor = cursor;
+    return r < 0 ? r : work_directory(stage, "home", mounts, &view->home_work, err);
+}
+
+/* A report of mode direct becomes an index, so that it is sorted and paired like any other. */
+struct report {
+    struct buffer entries;
+    struct strv paths;
+};
+
+static void note_report(void *context, const char *path, const struct node *before, const struct node *after)
+{
+    struct report *report = context;
+    const struct entry entry = {.base = *before, .staged = *after, .stamp = 1, .path_at = (uint32_t)report->paths.count};
+    buffer_append(&report->entries, &entry, sizeof(entry));
+    strv_add(&report->paths, path);
+}
+
+static int compare_reported(const void *a, const void *b, void *paths)
+{
+    char **items = paths;
+    return strcmp(items[((const struct entry *)a)->path_at], items[((const struct entry *)b)->path_at]);
+}
+
+static int report_direct(struct stage *stage, size_t index, const struct mode_run *run, struct run_changes *out, struct error *err)
+{
+    struct report report = {0};
+    struct mode_tree tree = stage_mode_tree(stage, index);
+    int r = stage->ops->report(&tree, run, note_report, &report, err);
+    struct entry *entries = (void *)report.entries.data;
+    size_t count = report.paths.count;
+    if (count > 1)
+        qsort_r(entries, count, sizeof(*entries), compare_reported, (void *)report.paths.items);
+
+    cleanup_draft struct draft draft = {0};
+    for (size_t i = 0; i < count; i++)
+        draft_add(&draft, report.paths.items[entries[i].path_at], &entries[i]);
+    buffer_free(&report.entries);
+    strv_free(&report.paths);
+
+    struct layer *layer = out->earlier[index];
+    layer_adopt(layer, &draft);
+    layer->files_fd = fcntl(stage->trees[index].host_fd, F_DUPFD_CLOEXEC, 0);
+    size_t first = out->list.count;
+    for (const struct entry *entry = layer->entries; entry < layer->entries + layer->count; entry++) {
+        struct item item = {layer_path(layer, entry), entry, layer};
+        change_list_add(&out->list, (struct change){.tree = &stage->trees[index], .before = &entry->base, .after = &entry->staged, .old = item, .new = item});
+    }
+    change_list_find_renames(&out->list, first);
+    return r;
+}
+
+static int list_run_changes(struct stage *stage, size_t index, int64_t cursor, bool last, struct run_changes *out, struct error *err)
+{
+    cleanup_free char *name = earlier_name(cursor, index);
+    int r = layer_open((struct shelf){-1, stage->dir_fd}, name, &out->earlier[index], err);
+    if (r < 0)
+        return r;
+    if (out->earlier[index]->index.data) {
+        cleanup_free char *link = xasprintf("%s.index", name);
+        unlinkat(stage->dir_fd, link, 0);
+    }
+    struct cursor_text text = cursor_text(cursor);
+    if (stage->ops->kind == VIEW_DIRECT)
+        return stage->trees[index].host_fd < 0 ? 0 : report_direct(stage, index, &(struct mode_run){text.text, last}, out, err);
+    change_list_add_since(&out->list, &stage->trees[index], out->earlier[index], &out->masked);
+    return 0;
+}
+
+static void forget_run(struct session *session, int64_t cursor, bool last)
+{
+    int64_t kept = 0;
+    for (int64_t i = 0; !last && i < session->run_count; i++)
+        if (session->runs[i] != cursor)
+            session->runs[kept++] = session->runs[i];
+    session->run_count = kept;
+    if (kept > 0)
+        session->since_ns = session->runs[0];
+}
+
+int session_end_run(struct stage *stage, int64_t cursor, bool last, struct run_changes *out, struct error *err)
+{
+    struct session *session = &stage->session;
+    if (cursor == 0 && session->run_count > 0)
+        cursor = session->runs[0];
+    int r = stage_load_masks(stage, NULL, err);
+    if (r == 0)
+        r = session_scan(stage, !last, err);
+    for (size_t i = 0; r >= 0 && cursor != 0 && i < stage->tree_count; i++)
+        r = list_run_changes(stage, i, cursor, last, out, err);
+    if (r < 0)
+        return r;
+    forget_run(session, cursor, last);
+    (void)session_store(stage, NULL);
+    return 0;
+}
+
+void run_changes_free(struct run_changes *changes)
+{
+    change_list_free(&changes->list);
+    strv_free(&changes->masked);
+    for (size_t i = 0; i < LIMIT_STAGE_TREES; i++)
+        layer_release(&changes->earlier[i]);
+}
+
+static void sweep_directory(int store_fd, const char *id)
+{
+    cleanup_strv struct strv names = {0};
+    cleanup_fd int fd = open_beneath(store_fd, id, O_PATH | O_DIRECTORY, 0);
+    (void)directory_list(fd, "", &names);
+    STRV_EACH(name, &names)
+        if (string_starts_with(name, WORK_PREFIX) || string_starts_with(name, RUN_PREFIX))
+            (void)tree_remove(fd, name);
+}
+
+void session_sweep(struct stage *stage)
+{
+    sweep_directory(stage->spec.store_fd, stage->spec.id);
+    if (stage->spec.mode == MODE_TMPFS)
+        sweep_directory(stage->spec.durable_fd, stage->spec.id);
+}

@@ -1,0 +1,37 @@
+/* Runs, as a stage sees them: what a sandbox is to mount, what each run changed, and whether all that has reached the
+ * disk. Runs as the caller. */
+#pragma once
+
+#include "backends/changes/change_list.h"
+#include "backends/stage/stage.h"
+
+/* What one run changed. It borrows from the stage. */
+struct run_changes {
+    struct change_list list;
+    struct strv masked; /* the masked paths that it wrote */
+    struct layer *earlier[LIMIT_STAGE_TREES];
+};
+
+void run_changes_free(struct run_changes *changes);
+#define cleanup_run_changes CLEANUP(run_changes_free)
+
+/* `mounts` is true for the first run of a session. The cursor names the run for session_end_run(). */
+int session_begin_run(struct stage *stage, bool mounts, struct view *view, int64_t *ret_cursor, struct error *err);
+/* A cursor of 0 means the oldest run that has not ended. `last` says that no process is left. */
+int session_end_run(struct stage *stage, int64_t cursor, bool last, struct run_changes *out, struct error *err);
+/* Loads the masks, and brings the indexes up to date with a session that is live or was cut short. With `over`, the
+ * caller knows that no process is left. */
+int session_catch_up(struct stage *stage, bool over, struct error *err);
+/* Removes what past sessions left behind. */
+void session_sweep(struct stage *stage);
+
+/* For stage_open(). After a reboot, finds out whether the layers can be trusted. */
+int session_load(struct stage *stage, struct error *err);
+int session_store(struct stage *stage, struct error *err);
+/* The layers have changed, and are not on the disk until session_sync() has run. */
+int session_note_write(struct stage *stage, struct error *err);
+/* Needs no lock. */
+int session_sync(const struct stage_spec *spec, struct error *err);
+
+/* Scans the top layers. Returns 1 if an index changed. */
+int session_scan(struct stage *stage, bool live, struct error *err);

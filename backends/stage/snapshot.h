@@ -1,0 +1,16 @@
+/* Keeps the working copy of a VIEW_DIRECTORY mode and the layers in step. The layers are the truth; the copy only
+ * shows them. Runs as the caller. */
+#pragma once
+
+#include "backends/changes/record.h"
+#include "backends/stage/stage.h"
+
+/* From the copy to the top layer, after commands wrote. Returns 1 if the index changed. */
+int snapshot_record(struct stage *stage, size_t tree, const struct record_options *options, struct error *err);
+
+/* Notes, before the layers or the host are changed by something other than a command, which paths that will touch.
+ * With `from_host`, those that are then not pending are taken from the host anew. */
+int snapshot_announce(int durable_fd, const char *id, size_t tree, const struct strv *paths, bool from_host, struct error *err);
+/* From the layers to the copy, for the announced paths. Safe to repeat, so a crash only delays it. */
+int snapshot_catch_up(struct stage *stage, struct error *err);
+void snapshot_forget(int durable_fd, const char *id);

@@ -1,0 +1,334 @@
+#include "backends/stage/stage.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/random.h>
+
+#include "backends/changes/journal.h"
+#include "backends/stage/masks/mask_index.h"
+#include "backends/stage/session.h"
+#include "backends/stage/snapshot.h"
+#include "backends/stage/source.h"
+#include "backends/stage/store.h"
+#include "backends/sys/beneath.h"
+#include "protocol/base/alloc.h"
+
+int stage_records_fd(const struct stage_spec *spec)
+{
+    return spec->mode == MODE_TMPFS ? spec->durable_fd : spec->store_fd;
+}
+
+static int start(const struct stage_spec *spec, struct stage *stage, struct error *err)
+{
+    stage->spec = *spec;
+    stage->ops = stage_mode_find(spec->mode);
+    if (!stage->ops || !spec->id || !spec->source) {
+        stage->ops = NULL;
+        return error_raise(err, ERROR_INTERNAL, "the job names no workspace, source or mode");
+    }
+    stage->session_fd = -1;
+    stage->shelf.files_fd = directory_ensure(spec->store_fd, LAYERS_DIR);
+    stage->shelf.records_fd = directory_ensure(stage_records_fd(spec), LAYERS_DIR);
+    stage->dir_fd = open_beneath(stage_records_fd(spec), spec->id, O_RDONLY | O_DIRECTORY, 0);
+
+    /* The daemon runs one job at a time for a workspace, but the worker of a daemon that died may still be here. */
+    int r = MIN(MIN(stage->shelf.files_fd, stage->shelf.records_fd), MIN(stage->dir_fd, 0));
+    if (r == 0 && TEMP_FAILURE_RETRY(flock(stage->dir_fd, LOCK_EX)) < 0)
+        r = -errno;
+    return r < 0 ? error_set(err, r, "cannot open the layers of workspace %s", spec->id) : 0;
+}
+
+static int open_tree(struct stage *stage, const char *path, struct error *err)
+{
+    size_t index = stage->tree_count++;
+    struct tree *tree = &stage->trees[index];
+    *tree = (struct tree){.path = xstrdup(path), .is_git_dir = index > 0, .host_fd = source_open(path)};
+    tree->origin_fd = tree->host_fd;
+    stage->mode_fds[index] = -1;
+    if (stage->ops->kind == VIEW_OVERLAY)
+        return 0;
+
+    cleanup_free char *name = xasprintf("mode%zu", index);
+    if (stage->spec.store_path)
+        stage->mode_paths[index] = xasprintf("%s/%s/%s", stage->spec.store_path, stage->spec.id, name);
+    stage->mode_fds[index] = directory_ensure(stage->dir_fd, name);
+    if (stage->mode_fds[index] < 0)
+        return error_set(err, stage->mode_fds[index], "cannot open the workspace's copy of %s", path);
+    if (stage->ops->kind == VIEW_DIRECTORY) {
+        tree->is_snapshot = true;
+        tree->origin_fd = open_beneath(stage->mode_fds[index], MODE_ORIGIN, O_PATH | O_DIRECTORY, 0);
+    }
+    return 0;
+}
+
+static int open_trees(struct stage *stage, struct error *err)
+{
+    int r = open_tree(stage, stage->spec.source, err);
+    return r == 0 && stage->state.git_dir ? open_tree(stage, stage->state.git_dir, err) : r;
+}
+
+static void close_layers(struct tree *tree)
+{
+    while (tree->layer_count > 0)
+        layer_free(tree->layers[--tree->layer_count]);
+}
+
+static int add_layers(struct stage *stage, struct tree *tree, const struct strv *names, struct error *err)
+{
+    STRV_EACH(name, names) {
+        if (tree->layer_count == LIMIT_TREE_LAYERS)
+            return error_raise(err, ERROR_LIMIT_EXCEEDED, "the workspace has over %d layers", LIMIT_TREE_LAYERS);
+        int r = layer_open(stage->shelf, name, &tree->layers[tree->layer_count], err);
+        if (r < 0)
+            return r;
+        tree->layer_count++;
+    }
+    return 0;
+}
+
+static int open_layers(struct stage *stage, struct error *err)
+{
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
+        close_layers(&stage->trees[i]);
+        r = add_layers(stage, &stage->trees[i], &stage->state.layers[i], err);
+    }
+    return r;
+}
+
+int stage_new_layer(struct stage *stage, struct layer **ret, struct error *err)
+{
+    uint64_t random;
+    if (getrandom(&random, sizeof(random), 0) < 0)
+        return error_set(err, -errno, "cannot get random bytes");
+    cleanup_free char *name = xasprintf("%s.%016" PRIx64, stage->spec.id, random);
+    if (mkdirat(stage->shelf.files_fd, name, 0700) < 0)
+        return error_set(err, -errno, "cannot make a layer in the state directory");
+    strv_add(&stage->stored_layers, name);
+    return layer_open(stage->shelf, name, ret, err);
+}
+
+int stage_set_layers(struct stage *stage, size_t index, const struct strv *frozen, struct error *err)
+{
+    struct layer *top = NULL;
+    int r = stage_new_layer(stage, &top, err);
+    if (r < 0)
+        return r;
+    struct tree *tree = &stage->trees[index];
+    close_layers(tree);
+    tree->layers[tree->layer_count++] = top;
+    return add_layers(stage, tree, frozen, err);
+}
+
+static void name_layers(struct stage *stage)
+{
+    for (size_t i = 0; i < stage->tree_count; i++) {
+        strv_free(&stage->state.layers[i]);
+        for (size_t n = 0; n < stage->trees[i].layer_count; n++)
+            strv_add(&stage->state.layers[i], stage->trees[i].layers[n]->name);
+    }
+}
+
+static void release_unused_layers(struct stage *stage)
+{
+    cleanup_strv struct strv candidates = stage->stored_layers;
+    stage->stored_layers = (struct strv){0};
+    state_list_layers(&stage->state, &stage->stored_layers);
+    store_release_layers(stage_records_fd(&stage->spec), stage->shelf, &candidates, &stage->state);
+}
+
+int stage_save(struct stage *stage, struct error *err)
+{
+    name_layers(stage);
+    int r = stage->session_fd >= 0 ? session_note_write(stage, err) : 0;
+    if (r == 0)
+        r = state_write(&stage->state, stage->dir_fd, STATE_FILE, false, err);
+    if (r == 0)
+        release_unused_layers(stage);
+    return r;
+}
+
+int stage_save_for_apply(struct stage *stage, const char *apply, struct error *err)
+{
+    name_layers(stage);
+    free(stage->state.apply);
+    stage->state.apply = xstrdup(apply);
+    return state_write(&stage->state, stage->dir_fd, NEXT_STATE_FILE, false, err);
+}
+
+int stage_settle_apply(struct stage *stage, struct error *err)
+{
+    if (faccessat(stage->dir_fd, NEXT_STATE_FILE, F_OK, AT_EACCESS) < 0)
+        return 0;
+    cleanup_state struct state next = {0};
+    bool readable = state_read(stage->dir_fd, NEXT_STATE_FILE, &next, NULL) == 0;
+    bool applied = readable && next.apply && journal_succeeded(stage->spec.durable_fd, next.apply);
+    if ((applied ? renameat(stage->dir_fd, NEXT_STATE_FILE, stage->dir_fd, STATE_FILE)
+                 : unlinkat(stage->dir_fd, NEXT_STATE_FILE, 0)) < 0)
+        return error_set(err, -errno, "cannot update the workspace after an apply");
+
+    state_list_layers(&next, &stage->stored_layers);
+    state_free(&stage->state);
+    int r = state_read(stage->dir_fd, STATE_FILE, &stage->state, err);
+    if (r < 0)
+        return r;
+    release_unused_layers(stage);
+    return open_layers(stage, err);
+}
+
+int stage_open(const struct stage_spec *spec, struct stage *stage, struct error *err)
+{
+    int r = start(spec, stage, err);
+    if (r == 0)
+        r = state_read(stage->dir_fd, STATE_FILE, &stage->state, err);
+    state_list_layers(&stage->state, &stage->stored_layers);
+    if (r == 0)
+        r = open_trees(stage, err);
+    if (r == 0)
+        r = open_layers(stage, err);
+    if (r == 0)
+        r = stage_settle_apply(stage, err);
+    if (r == 0)
+        r = session_load(stage, err);
+    return r == 0 && !stage->session.live ? snapshot_catch_up(stage, err) : r;
+}
+
+int stage_lay_out(const struct stage_spec *spec, struct stage *stage, struct error *err)
+{
+    cleanup_free char *tmp = path_join(spec->id, "tmp");
+    cleanup_free char *home = path_join(spec->id, "home");
+    if (mkdirat(spec->store_fd, spec->id, 0700) < 0 || mkdirat(spec->store_fd, tmp, 01777) < 0 ||
+        mkdirat(spec->store_fd, home, 0700) < 0 ||
+        (spec->mode == MODE_TMPFS && mkdirat(spec->durable_fd, spec->id, 0700) < 0))
+        return error_set(err, -errno, "cannot make a workspace in the state directory");
+    int r = start(spec, stage, err);
+    return r < 0 ? r : open_trees(stage, err);
+}
+
+static int create_tree(struct stage *stage, size_t index, const struct mode_setup *setup, struct error *err)
+{
+    int r = stage_set_layers(stage, index, &(struct strv){0}, err);
+    if (r < 0 || !stage->ops->create)
+        return r;
+    r = index == 0 ? stage_load_masks(stage, NULL, err) : 0;
+    struct mode_tree tree = stage_mode_tree(stage, index);
+    return r < 0 ? r : stage->ops->create(&tree, setup, err);
+}
+
+int stage_create(const struct stage_spec *spec, const struct mode_setup *setup, struct stage *stage, struct error *err)
+{
+    if (setup->branch && spec->mode != MODE_WORKTREE)
+        return error_raise(err, ERROR_INVALID_PARAMS, "a branch can only be given with mode worktree");
+    int r = stage_lay_out(spec, stage, err);
+    if (r == 0)
+        r = stage_require_source(stage, err);
+    if (r == 0 && !stage->ops->source_only &&
+        source_find_git_dir(spec->source, stage->trees[0].host_fd, &stage->state.git_dir, &stage->state.git_index, &stage->warnings))
+        r = open_tree(stage, stage->state.git_dir, err);
+    for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
+        r = create_tree(stage, i, setup, err);
+    if (r == 0)
+        r = stage_save(stage, err);
+    if (r < 0 && stage->ops)
+        store_release_layers(stage_records_fd(spec), stage->shelf, &stage->stored_layers, &(struct state){0});
+    return r;
+}
+
+int stage_destroy(const struct stage_spec *spec, struct error *err)
+{
+    cleanup_stage struct stage stage = {0};
+    if (start(spec, &stage, NULL) == 0) {
+        cleanup_state struct state next = {0};
+        (void)state_read(stage.dir_fd, STATE_FILE, &stage.state, NULL);
+        (void)state_read(stage.dir_fd, NEXT_STATE_FILE, &next, NULL);
+        state_list_layers(&stage.state, &stage.stored_layers);
+        state_list_layers(&next, &stage.stored_layers);
+        if (stage.ops->destroy && open_trees(&stage, NULL) == 0) {
+            for (size_t i = 0; i < stage.tree_count; i++) {
+                struct mode_tree tree = stage_mode_tree(&stage, i);
+                stage.ops->destroy(&tree);
+            }
+        }
+        unlinkat(stage.dir_fd, STATE_FILE, 0);
+        unlinkat(stage.dir_fd, NEXT_STATE_FILE, 0);
+        store_release_layers(stage_records_fd(spec), stage.shelf, &stage.stored_layers, &(struct state){.shared = stage.state.shared});
+        if (stage.ops->kind == VIEW_DIRECTORY)
+            snapshot_forget(spec->durable_fd, spec->id);
+    }
+    int r = spec->id ? tree_remove(spec->store_fd, spec->id) : -EINVAL;
+    if (r == 0 && spec->mode == MODE_TMPFS)
+        r = tree_remove(spec->durable_fd, spec->id);
+    return r < 0 ? error_set(err, r, "cannot remove the workspace's files") : 0;
+}
+
+void stage_close(struct stage *stage)
+{
+    for (size_t i = 0; i < stage->tree_count; i++) {
+        tree_close(&stage->trees[i]);
+        fd_close(&stage->mode_fds[i]);
+        free(stage->mode_paths[i]);
+    }
+    if (stage->ops) {
+        fd_close(&stage->session_fd);
+        fd_close(&stage->shelf.files_fd);
+        fd_close(&stage->shelf.records_fd);
+        fd_close(&stage->dir_fd);
+    }
+    state_free(&stage->state);
+    strv_free(&stage->stored_layers);
+    strv_free(&stage->warnings);
+    *stage = (struct stage){0};
+}
+
+struct mode_tree stage_mode_tree(struct stage *stage, size_t index)
+{
+    const struct tree *tree = &stage->trees[index];
+    return (struct mode_tree){
+        .path = tree->path,
+        .host_fd = MAX(tree->host_fd, -1),
+        .is_git_dir = tree->is_git_dir,
+        .dir_fd = stage->mode_fds[index],
+        .dir_path = stage->mode_paths[index],
+        .masks = &tree->masks,
+        .progress = stage->spec.progress,
+        .warnings = &stage->warnings,
+    };
+}
+
+int stage_require_source(const struct stage *stage, struct error *err)
+{
+    for (size_t i = 0; i < stage->tree_count; i++) {
+        if (stage->trees[i].host_fd >= 0)
+            continue;
+        int r = error_set(err, stage->trees[i].host_fd, "cannot open %s", stage->trees[i].path);
+        error_hint(err, "put the directory back, or save the pending changes with 'sbxctl export'");
+        return r;
+    }
+    return 0;
+}
+
+int stage_require_layers(const struct stage *stage, const char *action, struct error *err)
+{
+    if (stage->ops->kind != VIEW_DIRECT)
+        return 0;
+    int r = error_raise(err, ERROR_UNAVAILABLE, "mode direct writes straight to the source, so it cannot %s", action);
+    error_hint(err, "use a workspace in mode overlay, tmpfs, copy or worktree");
+    return r;
+}
+
+int stage_load_masks(struct stage *stage, struct strv *warnings, struct error *err)
+{
+    struct tree *tree = &stage->trees[0];
+    mask_set_free(&tree->masks);
+    return tree->host_fd < 0 ? 0 : mask_index_get(tree->path, tree->host_fd, stage->spec.policy, &tree->masks, warnings, err);
+}
+
+bool stage_has_changes(const struct stage *stage)
+{
+    for (size_t i = 0; i < stage->tree_count; i++)
+        if (tree_has_changes(&stage->trees[i]))
+            return true;
+    return false;
+}

@@ -1,0 +1,235 @@
+#include "backends/stage/store.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/file.h>
+
+#include "backends/changes/rewrite.h"
+#include "backends/stage/snapshot.h"
+#include "backends/sys/beneath.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+#define WORKSPACE_PREFIX "w_"
+/* Nobody waits for the removal of a layer whose index is larger than this. */
+#define BACKGROUND_INDEX_BYTES (128L * 1024)
+
+static int add_used_layers(int records_fd, const char *id, struct strv *used)
+{
+    static const char *const files[] = {NEXT_STATE_FILE, STATE_FILE};
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+        cleanup_state struct state state = {0};
+        cleanup_free char *path = path_join(id, files[i]);
+        int r = state_read(records_fd, path, &state, NULL);
+        if (r < 0 && r != -ENOENT)
+            return r;
+        state_list_layers(&state, used);
+    }
+    return 0;
+}
+
+/* Fails if any workspace is unreadable, as any layer might then be in use. */
+static int list_used_layers(int records_fd, struct strv *used)
+{
+    cleanup_strv struct strv names = {0};
+    int r = directory_list(records_fd, "", &names);
+    STRV_EACH(name, &names)
+        if (r == 0 && string_starts_with(name, WORKSPACE_PREFIX))
+            r = add_used_layers(records_fd, name, used);
+    strv_sort_unique(used);
+    return r;
+}
+
+struct removal {
+    int dir_fd;
+    char *name;
+};
+
+static void *remove_in_background(void *argument)
+{
+    struct removal *removal = argument;
+    (void)tree_remove(removal->dir_fd, removal->name);
+    fd_close(&removal->dir_fd);
+    free(removal->name);
+    free(removal);
+    return NULL;
+}
+
+/* What a crash leaves of a layer is store_collect()'s. */
+static void remove_layer(struct shelf shelf, const char *name)
+{
+    cleanup_free char *index = xasprintf("%s.index", name);
+    struct node node = {0};
+    if (node_stat(shelf.records_fd, index, &node) < 0 || node.size <= BACKGROUND_INDEX_BYTES) {
+        (void)layer_remove(shelf, name);
+        return;
+    }
+    (void)layer_remove((struct shelf){-1, shelf.records_fd}, name);
+    struct removal *removal = xmalloc(sizeof(*removal));
+    *removal = (struct removal){fcntl(shelf.files_fd, F_DUPFD_CLOEXEC, 0), xstrdup(name)};
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, remove_in_background, removal) == 0)
+        pthread_detach(thread);
+    else
+        remove_in_background(removal);
+}
+
+void store_release_layers(int records_fd, struct shelf shelf, struct strv *names, const struct state *state)
+{
+    cleanup_strv struct strv used = {0};
+    state_list_layers(state, &used);
+    strv_sort_unique(&used);
+    strv_sort_unique(names);
+    bool asked_others = !state->shared;
+    STRV_EACH(name, names) {
+        if (!asked_others && !paths_contain(&used, name)) {
+            asked_others = true;
+            if (list_used_layers(records_fd, &used) < 0)
+                return;
+        }
+        if (!paths_contain(&used, name))
+            remove_layer(shelf, name);
+    }
+}
+
+static bool is_older(int dir_fd, const char *name, int64_t age_ms)
+{
+    struct node node;
+    return node_stat(dir_fd, name, &node) == 0 && (realtime_ns() - node.ctime_ns) / NS_PER_MS >= age_ms;
+}
+
+static bool holds_work(int store_fd, const char *id)
+{
+    cleanup_strv struct strv layers = {0};
+    if (add_used_layers(store_fd, id, &layers) < 0)
+        return true;
+    STRV_EACH(layer, &layers) {
+        cleanup_strv struct strv names = {0};
+        cleanup_free char *path = path_join(LAYERS_DIR, layer);
+        cleanup_free char *index = xasprintf("%s.index", path);
+        if (directory_list(store_fd, path, &names) < 0 || names.count > 0 || faccessat(store_fd, index, F_OK, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void collect_workspaces(int store_fd, int durable_fd, struct collection *collection)
+{
+    cleanup_strv struct strv names = {0};
+    (void)directory_list(store_fd, "", &names);
+    STRV_EACH(id, &names) {
+        if (!string_starts_with(id, WORKSPACE_PREFIX) || paths_contain(&collection->keep, id) || !is_older(store_fd, id, collection->min_age_ms))
+            continue;
+        if (holds_work(store_fd, id)) {
+            strv_add(&collection->orphans, id);
+        } else if (tree_remove(store_fd, id) == 0) {
+            snapshot_forget(durable_fd, id);
+            collection->removed_layers++;
+        }
+    }
+}
+
+/* A layer is named after the workspace that made it, and while a job has that open, more of its layers may come into
+ * use. So its lock is held while its state is read once more. */
+static bool is_unused(int store_fd, const char *layer)
+{
+    cleanup_free char *id = xmemdup(layer, strcspn(layer, "."));
+    cleanup_fd int fd = open_beneath(store_fd, id, O_RDONLY | O_DIRECTORY, 0);
+    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return false;
+    cleanup_strv struct strv used = {0};
+    return (fd >= 0 || fd == -ENOENT) && list_used_layers(store_fd, &used) == 0 && !paths_contain(&used, layer);
+}
+
+int store_collect(int store_fd, int durable_fd, struct collection *collection, struct error *err)
+{
+    strv_sort_unique(&collection->keep);
+    collect_workspaces(store_fd, durable_fd, collection);
+
+    cleanup_strv struct strv layers = {0};
+    cleanup_strv struct strv used = {0};
+    cleanup_fd int fd = directory_ensure(store_fd, LAYERS_DIR);
+    int r = fd < 0 ? fd : directory_list(fd, "", &layers);
+    if (r < 0)
+        return error_set(err, r, "cannot list the layers in the state directory");
+    if (list_used_layers(store_fd, &used) < 0)
+        return 0;
+
+    STRV_EACH(name, &layers) {
+        char *dot = strchr(name, '.');
+        char *suffix = dot ? strchr(dot + 1, '.') : NULL;
+        cleanup_free char *layer = xmemdup(name, suffix ? (size_t)(suffix - name) : strlen(name));
+        if (!paths_contain(&used, layer) && is_unused(store_fd, layer) && tree_remove(fd, name) == 0)
+            collection->removed_layers += !suffix;
+    }
+    return 0;
+}
+
+struct usage {
+    int64_t bytes;
+    bool incomplete;
+};
+
+static int count_entry(void *context, int dir_fd, const char *path, const struct stat *status)
+{
+    (void)dir_fd, (void)path;
+
+    ((struct usage *)context)->bytes += (int64_t)status->st_blocks * S_BLKSIZE;
+    return 0;
+}
+
+static int note_unreadable(void *context, int fd, const char *path)
+{
+    /* overlayfs keeps a closed directory of its own in each work directory. */
+    ((struct usage *)context)->incomplete |= fd < 0 && !string_equal(path_name(path), "work");
+    return 0;
+}
+
+int64_t store_usage(int store_fd)
+{
+    struct usage usage = {0};
+    (void)walk_tree(&(struct walk){store_fd, false, count_entry, note_unreadable, &usage}, "");
+    return usage.bytes;
+}
+
+static struct usage measure(int store_fd, const struct strv *directories, bool owned)
+{
+    struct usage usage = {0};
+    STRV_EACH(directory, directories)
+        (void)walk_tree(&(struct walk){store_fd, owned, count_entry, note_unreadable, &usage}, directory);
+    return usage;
+}
+
+int64_t store_workspace_usage(const struct stage_spec *spec)
+{
+    cleanup_state struct state state = {0};
+    cleanup_fd int dir_fd = open_beneath(stage_records_fd(spec), spec->id, O_RDONLY | O_DIRECTORY, 0);
+    cleanup_fd int records_fd = open_beneath(stage_records_fd(spec), LAYERS_DIR, O_PATH | O_DIRECTORY, 0);
+    (void)state_read(dir_fd, STATE_FILE, &state, NULL);
+
+    cleanup_strv struct strv directories = {0};
+    strv_take(&directories, path_join(spec->id, "tmp"));
+    strv_take(&directories, path_join(spec->id, "home"));
+    int64_t bytes = 0;
+    for (size_t tree = 0; tree < LIMIT_STAGE_TREES && state.layers[tree].count > 0; tree++) {
+        if (spec->mode == MODE_COPY || spec->mode == MODE_WORKTREE) {
+            /* A working copy counts for what it has gained. */
+            cleanup_strv struct strv origin = {0};
+            strv_take(&origin, xasprintf("%s/mode%zu/" MODE_ORIGIN, spec->id, tree));
+            strv_take(&directories, xasprintf("%s/mode%zu/" MODE_TREE, spec->id, tree));
+            bytes -= measure(spec->store_fd, &origin, false).bytes;
+            continue;
+        }
+        strv_take(&directories, path_join(LAYERS_DIR, state.layers[tree].items[0]));
+        for (size_t i = 1; i < state.layers[tree].count; i++) {
+            cleanup_layer struct layer *frozen = NULL;
+            if (layer_open((struct shelf){-1, records_fd}, state.layers[tree].items[i], &frozen, NULL) == 0)
+                bytes += frozen->bytes;
+        }
+    }
+    /* A command cannot hide bytes behind a mode, but no scan may see that mode lifted. */
+    struct usage usage = measure(spec->store_fd, &directories, false);
+    if (usage.incomplete && flock(dir_fd, LOCK_EX | LOCK_NB) == 0)
+        usage = measure(spec->store_fd, &directories, true);
+    return MAX(bytes + usage.bytes, 0);
+}

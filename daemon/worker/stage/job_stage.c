@@ -1,0 +1,161 @@
+#include "daemon/worker/stage/job_stage.h"
+
+#include <stdio.h>
+
+#include "backends/stage/session.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+#include "protocol/limits.h"
+
+#define LIMIT_GROUPS_LISTED 1000
+#define LARGE_GROUP_CHANGES 100
+
+static bool report_progress(void *job, const char *phase, int64_t done, int64_t total)
+{
+    job_report_progress(job, phase, done, total);
+    return !job_is_cancelled(job);
+}
+
+struct progress job_progress(struct job *job)
+{
+    return (struct progress){report_progress, job};
+}
+
+struct stage_spec job_stage_spec(const struct job *job, const struct progress *progress)
+{
+    return (struct stage_spec){
+        .store_fd = job->store_fd,
+        .durable_fd = job->durable_fd,
+        .store_path = job->workspace.store_path,
+        .id = job->workspace.id,
+        .source = job->workspace.source,
+        .mode = job->workspace.mode,
+        .policy = &job->policy,
+        .progress = progress,
+    };
+}
+
+int job_stage_open(struct job *job, struct job_stage *out, struct error *err)
+{
+    out->progress = job_progress(job);
+    struct stage_spec spec = job_stage_spec(job, &out->progress);
+    return stage_open(&spec, &out->stage, err);
+}
+
+int job_stage_open_quiet(struct job *job, struct job_stage *out, struct error *err)
+{
+    int r = job_stage_open(job, out, err);
+    return r < 0 ? r : session_catch_up(&out->stage, true, err);
+}
+
+void job_stage_close(struct job_stage *opened)
+{
+    stage_close(&opened->stage);
+}
+
+static const char *const op_names[CHANGE_OP_COUNT] = {"added", "modified", "deleted", "renamed"};
+
+void json_set_summary(struct json_object *object, const char *key, const struct summary *summary)
+{
+    struct json_object *counts = json_set_object(object, key);
+    int64_t total = 0;
+    for (int op = 0; op < CHANGE_OP_COUNT; op++) {
+        json_set_int(counts, op_names[op], summary->ops[op]);
+        total += summary->ops[op];
+    }
+    json_set_int(counts, "total", total);
+}
+
+struct json_object *change_to_json(const struct change *change)
+{
+    const struct node *node = node_exists(change->after) ? change->after : change->before;
+    char mode[8];
+    snprintf(mode, sizeof(mode), "%03o", node->mode & 07777);
+
+    struct json_object *object = json_new_object();
+    json_set_string(object, "path", change->new.path);
+    json_set_string(object, "op", op_names[change->op]);
+    json_set_string(object, "kind", S_ISREG(node->mode) ? "file" : S_ISDIR(node->mode) ? "directory" : S_ISLNK(node->mode) ? "symlink" : "other");
+    json_set_int(object, "size", node->size);
+    json_set_string(object, "mode", mode);
+    json_set_bool(object, "sensitive", change->sensitive);
+    if (change->op == CHANGE_RENAMED)
+        json_set_string(object, "old_path", change->old.path);
+    if (change->tree->is_git_dir)
+        json_set_string(object, "root", change->tree->path);
+    if (change->conflict)
+        json_set_string(object, "conflict", change->conflict);
+    return object;
+}
+
+/* The end of the row of changes that lie beneath the same top-level directory as the one at `first`; `first` itself if
+ * that one lies in none. */
+static size_t group_end(const struct change_list *list, size_t first)
+{
+    const struct change *head = &list->items[first];
+    if (head->tree->is_git_dir)
+        return list->count;
+    const char *slash = strchr(head->new.path, '/');
+    size_t end = first;
+    while (slash && end < list->count && list->items[end].tree == head->tree &&
+           strncmp(list->items[end].new.path, head->new.path, (size_t)(slash - head->new.path) + 1) == 0)
+        end++;
+    return end;
+}
+
+static struct json_object *group_to_json(const struct change_list *list, size_t first, size_t end)
+{
+    const struct change *head = &list->items[first];
+    cleanup_free char *name = head->tree->is_git_dir ? xstrdup(".git") : xmemdup(head->new.path, strcspn(head->new.path, "/"));
+    struct summary summary = {0};
+    for (size_t i = first; i < end; i++)
+        summary_count(&summary, &list->items[i]);
+    /* Names such as "a.c" sort between the directory "a" and what it holds. */
+    for (size_t i = first; !head->tree->is_git_dir && i-- > 0 && string_starts_with(list->items[i].new.path, name);)
+        if (string_equal(list->items[i].new.path, name))
+            summary_count(&summary, &list->items[i]);
+
+    struct json_object *group = json_new_object();
+    json_set_string(group, "path", name);
+    json_set_summary(group, "summary", &summary);
+    json_set_int(group, "files", summary.files);
+    if (head->tree->is_git_dir)
+        json_set_string(group, "root", head->tree->path);
+    return group;
+}
+
+void json_set_overview(struct json_object *object, const struct change_list *list)
+{
+    struct summary summary = change_list_summary(list);
+    json_set_summary(object, "summary", &summary);
+
+    struct json_object *groups = json_set_array(object, "groups");
+    for (size_t i = 0, end; i < list->count && json_length(groups) < LIMIT_GROUPS_LISTED; i = MAX(end, i + 1)) {
+        end = group_end(list, i);
+        if (end > i)
+            json_append(groups, group_to_json(list, i, end));
+    }
+    int64_t sensitive = 0;
+    for (size_t i = 0; i < list->count; i++)
+        sensitive += list->items[i].sensitive;
+    json_set_int(object, "sensitive", sensitive);
+}
+
+void json_set_notable(struct json_object *object, const struct change_list *list, size_t first)
+{
+    struct json_object *notable = json_set_array(object, "notable");
+    for (size_t i = first; i < list->count && json_length(notable) < LIMIT_RUN_CHANGES; i++)
+        if (list->items[i].sensitive)
+            json_append(notable, change_to_json(&list->items[i]));
+    for (size_t start = 0, end; start < list->count; start = end) {
+        end = MAX(group_end(list, start), start + 1);
+        for (size_t i = MAX(start, first); end - start <= LARGE_GROUP_CHANGES && i < end; i++)
+            if (!list->items[i].sensitive && json_length(notable) < LIMIT_RUN_CHANGES)
+                json_append(notable, change_to_json(&list->items[i]));
+    }
+}
+
+void json_set_pending(struct json_object *object, const struct stage *stage)
+{
+    json_set_bool(object, "pending", stage->state.checkpoint_count > 0 || stage_has_changes(stage));
+}

@@ -1,0 +1,29 @@
+/* What the handlers of the stage's jobs share. */
+#pragma once
+
+#include "backends/changes/change_list.h"
+#include "backends/stage/stage.h"
+#include "daemon/worker/job.h"
+
+/* A job's workspace. It points into itself, so it stays where it was opened. */
+struct job_stage {
+    struct stage stage;
+    struct progress progress;
+};
+
+struct progress job_progress(struct job *job);
+struct stage_spec job_stage_spec(const struct job *job, const struct progress *progress);
+int job_stage_open(struct job *job, struct job_stage *out, struct error *err);
+/* For jobs that the daemon sends only when no process of the workspace is left. */
+int job_stage_open_quiet(struct job *job, struct job_stage *out, struct error *err);
+void job_stage_close(struct job_stage *opened);
+#define cleanup_job_stage CLEANUP(job_stage_close)
+
+void json_set_summary(struct json_object *object, const char *key, const struct summary *summary);
+struct json_object *change_to_json(const struct change *change);
+/* Sets `summary`, `groups` and `sensitive`. */
+void json_set_overview(struct json_object *object, const struct change_list *list);
+/* Sets `notable`: of the changes from position `first` on, those that a summary should not lose in a large directory. */
+void json_set_notable(struct json_object *object, const struct change_list *list, size_t first);
+/* Sets `pending`. */
+void json_set_pending(struct json_object *object, const struct stage *stage);

@@ -1,0 +1,17 @@
+/* The handlers of `stage_job_methods`. */
+#pragma once
+
+#include "daemon/worker/job.h"
+
+int source_inspect_job(struct job *job, struct error *err);
+int stage_create_job(struct job *job, struct error *err);
+int stage_destroy_job(struct job *job, struct error *err);
+int stage_tidy_job(struct job *job, struct error *err);
+int stage_sync_job(struct job *job, struct error *err);
+int stage_usage_job(struct job *job, struct error *err);
+int stage_status_job(struct job *job, struct error *err);
+int stage_fork_job(struct job *job, struct error *err);
+int checkpoint_job(struct job *job, struct error *err);
+int rollback_job(struct job *job, struct error *err);
+int run_begin_job(struct job *job, struct error *err);
+int run_end_job(struct job *job, struct error *err);

@@ -1,0 +1,104 @@
+/* The two jobs around every run. */
+
+#include <inttypes.h>
+
+#include "backends/changes/sensitive.h"
+#include "backends/stage/session.h"
+#include "daemon/worker/stage/job_stage.h"
+#include "daemon/worker/stage/jobs.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+#include "protocol/limits.h"
+
+#define LIMIT_MASK_DENIALS 100
+
+static void set_view(struct json_object *result, const struct view *view)
+{
+    cleanup_buffer struct buffer encoded = {0};
+    cleanup_buffer struct buffer text = {0};
+    view_encode(view, &encoded);
+    base64_encode(&text, encoded.data, encoded.size);
+    json_set_string(result, "view", text.data);
+
+    buffer_truncate(&encoded, 0);
+    mask_set_encode(&view->trees[0].masks, &encoded);
+    struct digest digest = digest_of(encoded.data, encoded.size);
+    cleanup_free char *hash = xasprintf("%016" PRIx64 "%016" PRIx64, digest.high, digest.low);
+    json_set_string(result, "masks_hash", hash);
+}
+
+int run_begin_job(struct job *job, struct error *err)
+{
+    bool mounts = false;
+    cleanup_job_stage struct job_stage opened = {0};
+    CLEANUP(view_free) struct view view = {0};
+    int64_t cursor = 0;
+    int r = FIELDS_DECODE(job->params, "params", err, FIELD_BOOL("mounts", &mounts));
+    if (r == 0)
+        r = job_stage_open(job, &opened, err);
+    if (r == 0)
+        r = session_begin_run(&opened.stage, mounts, &view, &cursor, err);
+    if (r < 0)
+        return r;
+
+    cleanup_free char *text = xasprintf("%" PRId64, cursor);
+    json_set_string(job->result, "cursor", text);
+    json_set_strv(job->result, "warnings", &opened.stage.warnings);
+    set_view(job->result, &view);
+    return 0;
+}
+
+static void set_denials(struct json_object *result, const struct tree *tree, const struct strv *masked)
+{
+    struct json_object *denials = json_set_array(result, "denials");
+    for (size_t i = 0; i < MIN(masked->count, LIMIT_MASK_DENIALS); i++) {
+        const char *path = masked->items[i];
+        const struct mask *mask = mask_set_find(&tree->masks, path) ?: mask_set_find_beneath(&tree->masks, path);
+        cleanup_free char *allow = xasprintf("add \"/%s\" to the policy's unmask", mask ? mask->path : path);
+        struct json_object *denial = json_new_object();
+        json_set_string(denial, "kind", "masked_write");
+        json_set_string(denial, "target", path);
+        json_set_string(denial, "reason", "the policy masks this path, so the write will never reach the source");
+        json_set(denial, "allow", json_new_text(allow));
+        json_append(denials, denial);
+    }
+}
+
+static void warn_of_depth(const struct change_list *list, struct strv *warnings)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (!change_is_too_deep(&list->items[i]))
+            continue;
+        strv_take(warnings, xasprintf("directories whose paths reach %d bytes are not looked into, and cannot be applied", LIMIT_PATH_BYTES));
+        return;
+    }
+}
+
+int run_end_job(struct job *job, struct error *err)
+{
+    const char *cursor = "0";
+    bool last = false;
+    cleanup_job_stage struct job_stage opened = {0};
+    cleanup_run_changes struct run_changes changes = {0};
+    int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRING("cursor", &cursor), FIELD_BOOL("last", &last));
+    if (r == 0)
+        r = job_stage_open(job, &opened, err);
+    if (r == 0)
+        r = session_end_run(&opened.stage, strtoll(cursor, NULL, 10), last, &changes, err);
+    if (r == 0 && changes.list.count > 0)
+        r = change_list_mark_sensitive(&changes.list, &job->policy.sensitive, err);
+    if (r < 0)
+        return r;
+
+    struct json_object *listed = json_set_array(job->result, "changes");
+    for (size_t i = 0; i < MIN(changes.list.count, LIMIT_RUN_CHANGES); i++)
+        json_append(listed, change_to_json(&changes.list.items[i]));
+    json_set_overview(job->result, &changes.list);
+    if (changes.list.count > LIMIT_RUN_CHANGES)
+        json_set_notable(job->result, &changes.list, LIMIT_RUN_CHANGES);
+    json_set_pending(job->result, &opened.stage);
+    set_denials(job->result, &opened.stage.trees[0], &changes.masked);
+    warn_of_depth(&changes.list, &opened.stage.warnings);
+    json_set_strv(job->result, "warnings", &opened.stage.warnings);
+    return 0;
+}
