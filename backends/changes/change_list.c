@@ -162,3 +162,8 @@ int change_open_after(const struct change *change)
 {
     return node_open(layer_files(change->new.layer), change->new.path, change->after, true);
 }
+
+bool change_is_too_deep(const struct change *change)
+{
+    return S_ISDIR(change->after->mode) && strlen(change->new.path) >= LIMIT_PATH_BYTES;
+}

@@ -45,6 +45,9 @@ void change_list_add_since(struct change_list *list, const struct tree *tree, st
 /* Turns pairs of a deletion and an addition from position `first` on into renames. */
 void change_list_find_renames(struct change_list *list, size_t first);
 
+/* A directory that the scan did not enter, so its content is unknown. */
+bool change_is_too_deep(const struct change *change);
+
 void change_list_add(struct change_list *list, struct change change);
 /* Drops the changes whose `tree` was set to NULL. */
 void change_list_compact(struct change_list *list);

@@ -6,6 +6,7 @@ changes_lib = static_library(
     'diff.c',
     'export.c',
     'files.c',
+    'journal.c',
     'layer.c',
     'node.c',
     'record.c',

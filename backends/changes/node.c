@@ -187,8 +187,7 @@ static bool digest_git_index(int fd, struct digest *ret)
     cleanup_buffer struct buffer staged = {0};
     for (size_t i = 0; i < git_index_entrycount(index); i++) {
         const git_index_entry *entry = git_index_get_byindex(index, i);
-        buffer_printf(&staged, "%o %x %x %s", entry->mode,
-                      entry->flags & (GIT_INDEX_ENTRY_STAGEMASK | GIT_INDEX_ENTRY_VALID),
+        buffer_printf(&staged, "%o %x %x %s", entry->mode, entry->flags & GIT_INDEX_ENTRY_STAGEMASK,
                       entry->flags_extended & GIT_INDEX_ENTRY_EXTENDED_FLAGS, entry->path);
         buffer_append_byte(&staged, '\0');
         buffer_append(&staged, entry->id.id, sizeof(entry->id.id));

@@ -20,7 +20,8 @@ static void list_layers(const struct tree *tree, size_t first, struct strv *name
 }
 
 /* Puts an empty top layer over one that merges the layers [first, end), over the rest. */
-static int merge_layers(struct stage *stage, size_t index, size_t first, size_t end, const struct strv *dropped, struct error *err)
+static int merge_layers(struct stage *stage, size_t index, size_t first, size_t end, const struct strv *dropped,
+                        struct error *err)
 {
     cleanup_layer struct layer *merged = NULL;
     cleanup_strv struct strv frozen = {0};
@@ -142,7 +143,8 @@ int history_checkpoint(struct stage *stage, const char *name, const char **ret_n
     return stage_save(stage, err);
 }
 
-static int find_checkpoint(const struct stage *stage, const char *name, const struct checkpoint **ret, struct error *err)
+static int find_checkpoint(const struct stage *stage, const char *name, const struct checkpoint **ret,
+                           struct error *err)
 {
     *ret = state_find_checkpoint(&stage->state, name);
     if (*ret)
@@ -190,7 +192,8 @@ int history_rollback(struct stage *stage, const char *name, struct error *err)
     return r < 0 ? r : snapshot_catch_up(stage, err);
 }
 
-static int fork_tree(struct stage *parent, struct stage *child, size_t index, const struct checkpoint *checkpoint, struct error *err)
+static int fork_tree(struct stage *parent, struct stage *child, size_t index, const struct checkpoint *checkpoint,
+                     struct error *err)
 {
     cleanup_strv struct strv present = {0};
     list_layers(&parent->trees[index], 1, &present);
@@ -216,7 +219,9 @@ int history_fork(struct stage *stage, const char *id, const char *name, struct e
     struct stage_spec spec = stage->spec;
     spec.id = id;
     cleanup_stage struct stage child = {
-        .state = {.shared = true, .git_dir = xstrdup_or_null(stage->state.git_dir), .git_index = xstrdup_or_null(stage->state.git_index)},
+        .state = {.shared = true,
+                  .git_dir = xstrdup_or_null(stage->state.git_dir),
+                  .git_index = xstrdup_or_null(stage->state.git_index)},
     };
     r = stage_lay_out(&spec, &child, err);
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++)

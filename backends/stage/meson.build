@@ -5,7 +5,15 @@ stage_deps = [changes_dep, view_dep, mask_index_dep]
 stage_lib = static_library(
   'stage',
   files(
+    'history.c',
     'mode.c',
+    'session.c',
+    'session_file.c',
+    'snapshot.c',
+    'source.c',
+    'stage.c',
+    'state.c',
+    'store.c',
   ),
   copy_sources + direct_sources + worktree_sources,
   dependencies: stage_deps,

@@ -116,7 +116,7 @@ static char *earlier_name(int64_t cursor, size_t tree)
 }
 
 /* An index is replaced, never changed, so a link keeps what the top layer held when the run began. */
-static void keep_earlier_index(const struct stage *stage, int64_t cursor, size_t tree)
+static void keep_earlier_index(struct stage *stage, int64_t cursor, size_t tree)
 {
     const struct layer *top = stage->trees[tree].layers[0];
     if (top->count == 0)
@@ -124,7 +124,8 @@ static void keep_earlier_index(const struct stage *stage, int64_t cursor, size_t
     cleanup_free char *index = xasprintf("%s.index", top->name);
     cleanup_free char *name = earlier_name(cursor, tree);
     cleanup_free char *link = xasprintf("%s.index", name);
-    (void)linkat(stage->shelf.records_fd, index, stage->dir_fd, link, 0);
+    if (linkat(stage->shelf.records_fd, index, stage->dir_fd, link, 0) < 0)
+        strv_add(&stage->warnings, "the state directory is full, so the run's changes may include earlier ones");
 }
 
 static int work_directory(const struct stage *stage, const char *purpose, bool make, char **ret, struct error *err)
@@ -132,7 +133,8 @@ static int work_directory(const struct stage *stage, const char *purpose, bool m
     *ret = xasprintf("%s/" WORK_PREFIX "%" PRId64 ".%s", stage->spec.id, stage->session.mounts, purpose);
     if (!make || mkdirat(stage->spec.store_fd, *ret, 0700) == 0)
         return 0;
-    if (errno == EEXIST && tree_remove(stage->spec.store_fd, *ret) == 0 && mkdirat(stage->spec.store_fd, *ret, 0700) == 0)
+    if (errno == EEXIST && tree_remove(stage->spec.store_fd, *ret) == 0 &&
+        mkdirat(stage->spec.store_fd, *ret, 0700) == 0)
         return 0;
     return error_set(err, -errno, "cannot make a work directory in the state directory");
 }
@@ -238,7 +240,8 @@ struct report {
 static void note_report(void *context, const char *path, const struct node *before, const struct node *after)
 {
     struct report *report = context;
-    const struct entry entry = {.base = *before, .staged = *after, .stamp = 1, .path_at = (uint32_t)report->paths.count};
+    const struct entry entry = {
+        .base = *before, .staged = *after, .stamp = 1, .path_at = (uint32_t)report->paths.count};
     buffer_append(&report->entries, &entry, sizeof(entry));
     strv_add(&report->paths, path);
 }
@@ -249,7 +252,8 @@ static int compare_reported(const void *a, const void *b, void *paths)
     return strcmp(items[((const struct entry *)a)->path_at], items[((const struct entry *)b)->path_at]);
 }
 
-static int report_direct(struct stage *stage, size_t index, const struct mode_run *run, struct run_changes *out, struct error *err)
+static int report_direct(struct stage *stage, size_t index, const struct mode_run *run, struct run_changes *out,
+                         struct error *err)
 {
     struct report report = {0};
     struct mode_tree tree = stage_mode_tree(stage, index);
@@ -271,13 +275,18 @@ static int report_direct(struct stage *stage, size_t index, const struct mode_ru
     size_t first = out->list.count;
     for (const struct entry *entry = layer->entries; entry < layer->entries + layer->count; entry++) {
         struct item item = {layer_path(layer, entry), entry, layer};
-        change_list_add(&out->list, (struct change){.tree = &stage->trees[index], .before = &entry->base, .after = &entry->staged, .old = item, .new = item});
+        change_list_add(&out->list, (struct change){.tree = &stage->trees[index],
+                                                    .before = &entry->base,
+                                                    .after = &entry->staged,
+                                                    .old = item,
+                                                    .new = item});
     }
     change_list_find_renames(&out->list, first);
     return r;
 }
 
-static int list_run_changes(struct stage *stage, size_t index, int64_t cursor, bool last, struct run_changes *out, struct error *err)
+static int list_run_changes(struct stage *stage, size_t index, int64_t cursor, bool last, struct run_changes *out,
+                            struct error *err)
 {
     cleanup_free char *name = earlier_name(cursor, index);
     int r = layer_open((struct shelf){-1, stage->dir_fd}, name, &out->earlier[index], err);
@@ -289,7 +298,9 @@ static int list_run_changes(struct stage *stage, size_t index, int64_t cursor, b
     }
     struct cursor_text text = cursor_text(cursor);
     if (stage->ops->kind == VIEW_DIRECT)
-        return stage->trees[index].host_fd < 0 ? 0 : report_direct(stage, index, &(struct mode_run){text.text, last}, out, err);
+        return stage->trees[index].host_fd < 0
+                   ? 0
+                   : report_direct(stage, index, &(struct mode_run){text.text, last}, out, err);
     change_list_add_since(&out->list, &stage->trees[index], out->earlier[index], &out->masked);
     return 0;
 }
@@ -335,7 +346,7 @@ static void sweep_directory(int store_fd, const char *id)
     cleanup_strv struct strv names = {0};
     cleanup_fd int fd = open_beneath(store_fd, id, O_PATH | O_DIRECTORY, 0);
     (void)directory_list(fd, "", &names);
-    STRV_EACH(name, &names)
+    STRV_EACH (name, &names)
         if (string_starts_with(name, WORK_PREFIX) || string_starts_with(name, RUN_PREFIX))
             (void)tree_remove(fd, name);
 }

@@ -106,9 +106,11 @@ int session_load(struct stage *stage, struct error *err)
         for (size_t i = 0; i < stage->tree_count; i++)
             change_list_add_pending(&list, &stage->trees[i]);
         for (size_t i = 0; i < list.count; i++)
-            buffer_append(&revisions[round], &(uint64_t){list.items[i].new.entry->stamp + list.items[i].after->mode}, sizeof(uint64_t));
+            buffer_append(&revisions[round], &(uint64_t){list.items[i].new.entry->stamp + list.items[i].after->mode},
+                          sizeof(uint64_t));
     }
-    session->unsynced |= !digest_equal(digest_of(revisions[0].data, revisions[0].size), digest_of(revisions[1].data, revisions[1].size));
+    session->unsynced |=
+        !digest_equal(digest_of(revisions[0].data, revisions[0].size), digest_of(revisions[1].data, revisions[1].size));
     session->unsynced &= stage_has_changes(stage) || stage->state.checkpoint_count > 0;
     buffer_free(&revisions[0]);
     buffer_free(&revisions[1]);
@@ -117,7 +119,8 @@ int session_load(struct stage *stage, struct error *err)
 
 int session_sync(const struct stage_spec *spec, struct error *err)
 {
-    cleanup_fd int dir_fd = spec->mode == MODE_TMPFS ? -1 : open_beneath(spec->store_fd, spec->id, O_RDONLY | O_DIRECTORY, 0);
+    cleanup_fd int dir_fd =
+        spec->mode == MODE_TMPFS ? -1 : open_beneath(spec->store_fd, spec->id, O_RDONLY | O_DIRECTORY, 0);
     cleanup_fd int session_fd = dir_fd < 0 ? -1 : open_beneath(dir_fd, SESSION_FILE, O_RDONLY, 0);
     if (session_fd < 0)
         return 0;

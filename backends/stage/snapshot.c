@@ -32,12 +32,13 @@ int snapshot_record(struct stage *stage, size_t index, const struct record_optio
 }
 
 /* A note is a row of items: the tree's digit, 'h' for the host or 'l' for the layers, the path, and a NUL. */
-int snapshot_announce(int durable_fd, const char *id, size_t tree, const struct strv *paths, bool from_host, struct error *err)
+int snapshot_announce(int durable_fd, const char *id, size_t tree, const struct strv *paths, bool from_host,
+                      struct error *err)
 {
     cleanup_fd int dir_fd = directory_ensure(durable_fd, NOTES_DIR);
     cleanup_buffer struct buffer note = {0};
     (void)read_file_at(dir_fd, id, LIMIT_NOTE_BYTES, &note);
-    STRV_EACH(path, paths)
+    STRV_EACH (path, paths)
         buffer_printf(&note, "%zu%c%s%c", tree, from_host ? 'h' : 'l', path, '\0');
     int r = dir_fd < 0 ? dir_fd : file_replace(dir_fd, id, &note, false);
     return r < 0 ? error_set(err, r, "cannot write to the state directory") : 0;
@@ -81,10 +82,11 @@ static int put(int root_fd, const char *path, const struct node *node, int from_
 static int refresh_origin(const struct tree *tree, const struct strv *paths)
 {
     cleanup_cursor struct cursor host = CURSOR_AT(tree->host_fd);
-    STRV_EACH(path, paths) {
+    STRV_EACH (path, paths) {
         const struct entry *entry = tree_find(tree, 0, path).entry;
         struct node node;
-        if ((entry && entry_is_change(entry)) || mask_set_find(&tree->masks, path) || cursor_stat(&host, path, &node) < 0)
+        if ((entry && entry_is_change(entry)) || mask_set_find(&tree->masks, path) ||
+            cursor_stat(&host, path, &node) < 0)
             continue;
         int r = put(tree->origin_fd, path, &node, tree->host_fd, false);
         if (r < 0)
@@ -95,7 +97,7 @@ static int refresh_origin(const struct tree *tree, const struct strv *paths)
 
 static int refresh_working_copy(const struct tree *tree, int working_fd, const struct strv *paths)
 {
-    STRV_EACH(path, paths) {
+    STRV_EACH (path, paths) {
         struct item item = tree_find(tree, 0, path);
         struct node node = item.entry ? item.entry->staged : (struct node){0};
         int r = item.entry ? 0 : owned_stat(tree->origin_fd, path, &node);
@@ -129,7 +131,8 @@ static int catch_up_tree(struct stage *stage, size_t index, const struct buffer 
         r = refresh_origin(tree, &from_host);
     if (r == 0)
         r = refresh_working_copy(tree, working_fd, &paths);
-    return r < 0 ? error_set(err, r, "cannot update the workspace's copy of %s", tree->path) : stage->ops->mark(&mode_tree, &paths, true, err);
+    return r < 0 ? error_set(err, r, "cannot update the workspace's copy of %s", tree->path)
+                 : stage->ops->mark(&mode_tree, &paths, true, err);
 }
 
 int snapshot_catch_up(struct stage *stage, struct error *err)

@@ -10,7 +10,8 @@ int snapshot_record(struct stage *stage, size_t tree, const struct record_option
 
 /* Notes, before the layers or the host are changed by something other than a command, which paths that will touch.
  * With `from_host`, those that are then not pending are taken from the host anew. */
-int snapshot_announce(int durable_fd, const char *id, size_t tree, const struct strv *paths, bool from_host, struct error *err);
+int snapshot_announce(int durable_fd, const char *id, size_t tree, const struct strv *paths, bool from_host,
+                      struct error *err);
 /* From the layers to the copy, for the announced paths. Safe to repeat, so a crash only delays it. */
 int snapshot_catch_up(struct stage *stage, struct error *err);
 void snapshot_forget(int durable_fd, const char *id);

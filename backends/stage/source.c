@@ -43,7 +43,7 @@ static char *find_mount_beneath(const char *path)
             strv_add(&points, entry.mnt_dir);
     }
     char *found = NULL;
-    STRV_EACH(point, &points)
+    STRV_EACH (point, &points)
         if (!found && path_is_within(point, path) && !string_equal(point, path))
             found = xstrdup(point);
     pthread_mutex_unlock(&lock);
@@ -56,9 +56,10 @@ static const char *unfit_file_system(int fd)
         uint32_t magic;
         const char *name;
     } unfit[] = {
-        {NFS_SUPER_MAGIC, "NFS"},   {SMB_SUPER_MAGIC, "SMB"},   {CIFS_SUPER_MAGIC, "CIFS"}, {SMB2_SUPER_MAGIC, "SMB"},
-        {V9FS_MAGIC, "9p"},         {CEPH_SUPER_MAGIC, "Ceph"}, {AFS_FS_MAGIC, "AFS"},      {FUSE_SUPER_MAGIC, "FUSE"},
-        {MSDOS_SUPER_MAGIC, "FAT"}, {EXFAT_SUPER_MAGIC, "exFAT"},
+        {NFS_SUPER_MAGIC, "NFS"},     {SMB_SUPER_MAGIC, "SMB"},   {CIFS_SUPER_MAGIC, "CIFS"},
+        {SMB2_SUPER_MAGIC, "SMB"},    {V9FS_MAGIC, "9p"},         {CEPH_SUPER_MAGIC, "Ceph"},
+        {AFS_FS_MAGIC, "AFS"},        {FUSE_SUPER_MAGIC, "FUSE"}, {MSDOS_SUPER_MAGIC, "FAT"},
+        {EXFAT_SUPER_MAGIC, "exFAT"},
     };
     struct statfs status;
     if (fstatfs(fd, &status) < 0)
@@ -106,7 +107,8 @@ static int check_place(const char *path, const char *home, const char *state_dir
     return 0;
 }
 
-int source_inspect(const char *path, const char *home, const char *state_dir, char **ret_canonical, char **ret_obstacle, struct error *err)
+int source_inspect(const char *path, const char *home, const char *state_dir, char **ret_canonical, char **ret_obstacle,
+                   struct error *err)
 {
     cleanup_free char *canonical = realpath(path, NULL);
     cleanup_fd int fd = canonical ? source_open(canonical) : -errno;
@@ -157,7 +159,8 @@ static bool is_submodule_of(const char *git_dir, int git_fd, const char *source)
     git_config *config = NULL;
     git_buf value = {0};
     cleanup_free char *work_tree = NULL;
-    if (fd >= 0 && git_config_open_ondisk(&config, fd_path(fd).text) == 0 && git_config_get_string_buf(&value, config, "core.worktree") == 0)
+    if (fd >= 0 && git_config_open_ondisk(&config, fd_path(fd).text) == 0 &&
+        git_config_get_string_buf(&value, config, "core.worktree") == 0)
         work_tree = resolve_from(git_dir, value.ptr);
     git_buf_dispose(&value);
     git_config_free(config);
@@ -187,7 +190,8 @@ bool source_find_git_dir(const char *source, int source_fd, char **ret_dir, char
     if (!shared || path_is_within(source, shared) || faccessat(AT_FDCWD, shared, W_OK, AT_EACCESS) < 0) {
         if (warnings)
             strv_take(warnings, xasprintf("git will not work in the workspace: %s is not a writable git directory "
-                                          "outside the source that links back to it", own));
+                                          "outside the source that links back to it",
+                                          own));
         return false;
     }
     const char *inner = own + strlen(shared);

@@ -8,7 +8,8 @@
 int source_open(const char *path);
 
 /* Refuses what cannot be a source. `home` may be NULL. `ret_obstacle` is NULL where an overlay will work. */
-int source_inspect(const char *path, const char *home, const char *state_dir, char **ret_canonical, char **ret_obstacle, struct error *err);
+int source_inspect(const char *path, const char *home, const char *state_dir, char **ret_canonical, char **ret_obstacle,
+                   struct error *err);
 
 /* For a linked worktree or a submodule, finds the git directory outside it and, relative to that, its index. The file
  * ".git" is the command's to write, so the directory counts only if it names the source in turn. */

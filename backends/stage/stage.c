@@ -77,7 +77,7 @@ static void close_layers(struct tree *tree)
 
 static int add_layers(struct stage *stage, struct tree *tree, const struct strv *names, struct error *err)
 {
-    STRV_EACH(name, names) {
+    STRV_EACH (name, names) {
         if (tree->layer_count == LIMIT_TREE_LAYERS)
             return error_raise(err, ERROR_LIMIT_EXCEEDED, "the workspace has over %d layers", LIMIT_TREE_LAYERS);
         int r = layer_open(stage->shelf, name, &tree->layers[tree->layer_count], err);
@@ -225,7 +225,8 @@ int stage_create(const struct stage_spec *spec, const struct mode_setup *setup, 
     if (r == 0)
         r = stage_require_source(stage, err);
     if (r == 0 && !stage->ops->source_only &&
-        source_find_git_dir(spec->source, stage->trees[0].host_fd, &stage->state.git_dir, &stage->state.git_index, &stage->warnings))
+        source_find_git_dir(spec->source, stage->trees[0].host_fd, &stage->state.git_dir, &stage->state.git_index,
+                            &stage->warnings))
         r = open_tree(stage, stage->state.git_dir, err);
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
         r = create_tree(stage, i, setup, err);
@@ -253,7 +254,8 @@ int stage_destroy(const struct stage_spec *spec, struct error *err)
         }
         unlinkat(stage.dir_fd, STATE_FILE, 0);
         unlinkat(stage.dir_fd, NEXT_STATE_FILE, 0);
-        store_release_layers(stage_records_fd(spec), stage.shelf, &stage.stored_layers, &(struct state){.shared = stage.state.shared});
+        store_release_layers(stage_records_fd(spec), stage.shelf, &stage.stored_layers,
+                             &(struct state){.shared = stage.state.shared});
         if (stage.ops->kind == VIEW_DIRECTORY)
             snapshot_forget(spec->durable_fd, spec->id);
     }
@@ -322,7 +324,9 @@ int stage_load_masks(struct stage *stage, struct strv *warnings, struct error *e
 {
     struct tree *tree = &stage->trees[0];
     mask_set_free(&tree->masks);
-    return tree->host_fd < 0 ? 0 : mask_index_get(tree->path, tree->host_fd, stage->spec.policy, &tree->masks, warnings, err);
+    return tree->host_fd < 0
+               ? 0
+               : mask_index_get(tree->path, tree->host_fd, stage->spec.policy, &tree->masks, warnings, err);
 }
 
 bool stage_has_changes(const struct stage *stage)

@@ -13,7 +13,7 @@ static void get_layers(struct record *record, struct strv *layers)
     for (size_t i = 0; i < LIMIT_STAGE_TREES; i++) {
         record_get_strv(record, &layers[i]);
         record->failed |= layers[i].count > LIMIT_TREE_LAYERS;
-        STRV_EACH(name, &layers[i])
+        STRV_EACH (name, &layers[i])
             record->failed |= name[0] == '.' || name[0] == '\0' || strchr(name, '/');
     }
 }

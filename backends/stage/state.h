@@ -16,8 +16,8 @@ struct checkpoint {
 };
 
 struct state {
-    bool shared; /* has been forked or is a fork, so other workspaces may use its frozen layers */
-    char *git_dir; /* the second tree, or NULL */
+    bool shared;     /* has been forked or is a fork, so other workspaces may use its frozen layers */
+    char *git_dir;   /* the second tree, or NULL */
     char *git_index; /* the worktree's index within it */
     struct strv layers[LIMIT_STAGE_TREES];
     struct checkpoint *checkpoints;

@@ -33,7 +33,7 @@ static int list_used_layers(int records_fd, struct strv *used)
 {
     cleanup_strv struct strv names = {0};
     int r = directory_list(records_fd, "", &names);
-    STRV_EACH(name, &names)
+    STRV_EACH (name, &names)
         if (r == 0 && string_starts_with(name, WORKSPACE_PREFIX))
             r = add_used_layers(records_fd, name, used);
     strv_sort_unique(used);
@@ -81,7 +81,7 @@ void store_release_layers(int records_fd, struct shelf shelf, struct strv *names
     strv_sort_unique(&used);
     strv_sort_unique(names);
     bool asked_others = !state->shared;
-    STRV_EACH(name, names) {
+    STRV_EACH (name, names) {
         if (!asked_others && !paths_contain(&used, name)) {
             asked_others = true;
             if (list_used_layers(records_fd, &used) < 0)
@@ -103,7 +103,7 @@ static bool holds_work(int store_fd, const char *id)
     cleanup_strv struct strv layers = {0};
     if (add_used_layers(store_fd, id, &layers) < 0)
         return true;
-    STRV_EACH(layer, &layers) {
+    STRV_EACH (layer, &layers) {
         cleanup_strv struct strv names = {0};
         cleanup_free char *path = path_join(LAYERS_DIR, layer);
         cleanup_free char *index = xasprintf("%s.index", path);
@@ -117,8 +117,9 @@ static void collect_workspaces(int store_fd, int durable_fd, struct collection *
 {
     cleanup_strv struct strv names = {0};
     (void)directory_list(store_fd, "", &names);
-    STRV_EACH(id, &names) {
-        if (!string_starts_with(id, WORKSPACE_PREFIX) || paths_contain(&collection->keep, id) || !is_older(store_fd, id, collection->min_age_ms))
+    STRV_EACH (id, &names) {
+        if (!string_starts_with(id, WORKSPACE_PREFIX) || paths_contain(&collection->keep, id) ||
+            !is_older(store_fd, id, collection->min_age_ms))
             continue;
         if (holds_work(store_fd, id)) {
             strv_add(&collection->orphans, id);
@@ -155,7 +156,7 @@ int store_collect(int store_fd, int durable_fd, struct collection *collection, s
     if (list_used_layers(store_fd, &used) < 0)
         return 0;
 
-    STRV_EACH(name, &layers) {
+    STRV_EACH (name, &layers) {
         char *dot = strchr(name, '.');
         char *suffix = dot ? strchr(dot + 1, '.') : NULL;
         cleanup_free char *layer = xmemdup(name, suffix ? (size_t)(suffix - name) : strlen(name));
@@ -195,7 +196,7 @@ int64_t store_usage(int store_fd)
 static struct usage measure(int store_fd, const struct strv *directories, bool owned)
 {
     struct usage usage = {0};
-    STRV_EACH(directory, directories)
+    STRV_EACH (directory, directories)
         (void)walk_tree(&(struct walk){store_fd, owned, count_entry, note_unreadable, &usage}, directory);
     return usage;
 }

@@ -75,7 +75,11 @@ struct json_object *change_to_json(const struct change *change)
     struct json_object *object = json_new_object();
     json_set_string(object, "path", change->new.path);
     json_set_string(object, "op", op_names[change->op]);
-    json_set_string(object, "kind", S_ISREG(node->mode) ? "file" : S_ISDIR(node->mode) ? "directory" : S_ISLNK(node->mode) ? "symlink" : "other");
+    json_set_string(object, "kind",
+                    S_ISREG(node->mode)   ? "file"
+                    : S_ISDIR(node->mode) ? "directory"
+                    : S_ISLNK(node->mode) ? "symlink"
+                                          : "other");
     json_set_int(object, "size", node->size);
     json_set_string(object, "mode", mode);
     json_set_bool(object, "sensitive", change->sensitive);
@@ -106,7 +110,8 @@ static size_t group_end(const struct change_list *list, size_t first)
 static struct json_object *group_to_json(const struct change_list *list, size_t first, size_t end)
 {
     const struct change *head = &list->items[first];
-    cleanup_free char *name = head->tree->is_git_dir ? xstrdup(".git") : xmemdup(head->new.path, strcspn(head->new.path, "/"));
+    cleanup_free char *name =
+        head->tree->is_git_dir ? xstrdup(".git") : xmemdup(head->new.path, strcspn(head->new.path, "/"));
     struct summary summary = {0};
     for (size_t i = first; i < end; i++)
         summary_count(&summary, &list->items[i]);

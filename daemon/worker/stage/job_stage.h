@@ -23,7 +23,8 @@ void json_set_summary(struct json_object *object, const char *key, const struct 
 struct json_object *change_to_json(const struct change *change);
 /* Sets `summary`, `groups` and `sensitive`. */
 void json_set_overview(struct json_object *object, const struct change_list *list);
-/* Sets `notable`: of the changes from position `first` on, those that a summary should not lose in a large directory. */
+/* Sets `notable`: of the changes from position `first` on, those that a summary should not lose in a large directory.
+ */
 void json_set_notable(struct json_object *object, const struct change_list *list, size_t first);
 /* Sets `pending`. */
 void json_set_pending(struct json_object *object, const struct stage *stage);

@@ -1,1 +1,13 @@
-stage_jobs_dep = disabler()
+stage_jobs_deps = [worker_job_dep, stage_dep]
+stage_jobs_lib = static_library(
+  'stage_jobs',
+  files(
+    'job_stage.c',
+    'jobs.c',
+    'review.c',
+    'run_jobs.c',
+    'stage_jobs.c',
+  ),
+  dependencies: stage_jobs_deps,
+)
+stage_jobs_dep = declare_dependency(link_with: stage_jobs_lib, dependencies: stage_jobs_deps)

@@ -15,7 +15,8 @@ int review_list(struct review *review, const struct strv *include, const struct 
     return r < 0 ? r : change_list_mark_sensitive(&review->changes, &stage->spec.policy->sensitive, err);
 }
 
-int review_open(struct job *job, const struct strv *include, const struct strv *exclude, struct review *out, struct error *err)
+int review_open(struct job *job, const struct strv *include, const struct strv *exclude, struct review *out,
+                struct error *err)
 {
     int r = job_stage_open(job, &out->opened, err);
     if (r == 0)

@@ -9,7 +9,8 @@ struct review {
     char *revision;             /* of all the changes, selected or not */
 };
 
-int review_open(struct job *job, const struct strv *include, const struct strv *exclude, struct review *out, struct error *err);
+int review_open(struct job *job, const struct strv *include, const struct strv *exclude, struct review *out,
+                struct error *err);
 /* The same for a stage that is open and has caught up with its session. */
 int review_list(struct review *review, const struct strv *include, const struct strv *exclude, struct error *err);
 void review_close(struct review *review);

@@ -69,7 +69,9 @@ static void warn_of_depth(const struct change_list *list, struct strv *warnings)
     for (size_t i = 0; i < list->count; i++) {
         if (!change_is_too_deep(&list->items[i]))
             continue;
-        strv_take(warnings, xasprintf("directories whose paths reach %d bytes are not looked into, and cannot be applied", LIMIT_PATH_BYTES));
+        strv_take(warnings,
+                  xasprintf("directories whose paths reach %d bytes are not looked into, and cannot be applied",
+                            LIMIT_PATH_BYTES));
         return;
     }
 }

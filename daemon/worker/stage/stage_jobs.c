@@ -24,7 +24,8 @@ int source_inspect_job(struct job *job, struct error *err)
 int stage_create_job(struct job *job, struct error *err)
 {
     struct mode_setup setup = {.timeout_ms = -1};
-    int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRING("branch", &setup.branch), FIELD_INT("timeout_ms", &setup.timeout_ms, 0, INT64_MAX));
+    int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRING("branch", &setup.branch),
+                          FIELD_INT("timeout_ms", &setup.timeout_ms, 0, INT64_MAX));
     if (r < 0)
         return r;
 
@@ -97,7 +98,8 @@ int stage_fork_job(struct job *job, struct error *err)
     const char *into = NULL;
     const char *checkpoint = NULL;
     cleanup_job_stage struct job_stage opened = {0};
-    int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRING("into", &into, .required = true), FIELD_STRING("checkpoint", &checkpoint));
+    int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRING("into", &into, .required = true),
+                          FIELD_STRING("checkpoint", &checkpoint));
     if (r == 0)
         r = job_stage_open_quiet(job, &opened, err);
     return r < 0 ? r : history_fork(&opened.stage, into, checkpoint, err);
