@@ -199,7 +199,7 @@ int layer_read_base(struct layer *layer, const struct entry *entry, struct buffe
     return -ENODATA;
 }
 
-void draft_add(struct draft *draft, const char *path, const struct entry *entry)
+void index_draft_add(struct index_draft *draft, const char *path, const struct entry *entry)
 {
     struct entry copy = *entry;
     copy.path_at = (uint32_t)draft->paths.size;
@@ -207,7 +207,7 @@ void draft_add(struct draft *draft, const char *path, const struct entry *entry)
     buffer_append(&draft->paths, path, strlen(path) + 1);
 }
 
-void draft_free(struct draft *draft)
+void index_draft_free(struct index_draft *draft)
 {
     buffer_free(&draft->entries);
     buffer_free(&draft->paths);
@@ -232,7 +232,7 @@ static void list_idle(const struct layer *layer, struct buffer *idle)
     }
 }
 
-bool layer_adopt(struct layer *layer, struct draft *draft)
+bool layer_adopt(struct layer *layer, struct index_draft *draft)
 {
     const struct layer next = {
         .entries = (const void *)draft->entries.data,

@@ -73,15 +73,15 @@ int64_t layer_adopt_base(struct layer *layer, struct layer *from, const struct e
 int layer_read_base(struct layer *layer, const struct entry *entry, struct buffer *out);
 
 /* The next index of a layer. Entries come in the order of their paths. */
-struct draft {
+struct index_draft {
     struct buffer entries;
     struct buffer paths;
 };
 
-void draft_add(struct draft *draft, const char *path, const struct entry *entry);
-void draft_free(struct draft *draft);
-#define cleanup_draft CLEANUP(draft_free)
+void index_draft_add(struct index_draft *draft, const char *path, const struct entry *entry);
+void index_draft_free(struct index_draft *draft);
+#define cleanup_index_draft CLEANUP(index_draft_free)
 
 /* Makes the draft the layer's index in memory, using it up. Returns whether that differs from the last one. */
-bool layer_adopt(struct layer *layer, struct draft *draft);
+bool layer_adopt(struct layer *layer, struct index_draft *draft);
 int layer_store(struct layer *layer, bool durable, struct error *err);

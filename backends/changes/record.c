@@ -216,7 +216,7 @@ static int update_snapshot_layer(const struct recorder *recorder, const char *pa
     return 0;
 }
 
-static int record_sighting(struct recorder *recorder, const struct sighting *sighting, struct draft *draft)
+static int record_sighting(struct recorder *recorder, const struct sighting *sighting, struct index_draft *draft)
 {
     const struct tree *tree = recorder->tree;
     const char *path = sighting->path;
@@ -245,7 +245,7 @@ static int record_sighting(struct recorder *recorder, const struct sighting *sig
     bool is_nothing = !node_exists(&entry.staged) && !node_exists(&entry.base) && !sighting->covers &&
                       !tree_find(tree, 1, path).entry;
     if (r == 0 && !is_nothing)
-        draft_add(draft, path, &entry);
+        index_draft_add(draft, path, &entry);
     return r;
 }
 
@@ -275,7 +275,7 @@ int record_scan(struct tree *tree, const struct scan *scan, const struct record_
     if (getrandom(&recorder.next_stamp, sizeof(recorder.next_stamp), 0) < 0)
         return error_set(err, -errno, "cannot get random bytes");
 
-    cleanup_draft struct draft draft = {0};
+    cleanup_index_draft struct index_draft draft = {0};
     int r = 0;
     size_t kept = tree->is_snapshot ? 0 : top->count; /* a snapshot's scan names only what is new */
     for (size_t i = 0; r == 0 && i <= scan->count; i++) {
@@ -285,7 +285,7 @@ int record_scan(struct tree *tree, const struct scan *scan, const struct record_
             if (order > 0)
                 break;
             if (order < 0)
-                draft_add(&draft, path, &top->entries[kept]);
+                index_draft_add(&draft, path, &top->entries[kept]);
         }
         if (i < scan->count && (r = record_sighting(&recorder, &scan->items[i], &draft)) < 0)
             r = error_set(err, r, "cannot record the change to %s", scan->items[i].path);

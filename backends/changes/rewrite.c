@@ -98,7 +98,7 @@ int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct
                  struct error *err)
 {
     bool whole = first == 0 && end == tree->layer_count;
-    cleanup_draft struct draft draft = {0};
+    cleanup_index_draft struct index_draft draft = {0};
     cleanup_cursor struct cursor cursor = CURSOR_AT(layer_files(into));
     struct tree_pass pass = tree_pass_from(tree, first, end, "");
     for (struct item item; tree_pass_next(&pass, &item);) {
@@ -118,7 +118,7 @@ int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct
         int r = place(tree, &item, &entry, &cursor);
         if (r < 0)
             return error_set(err, r, "cannot move %s to a new layer", item.path);
-        draft_add(&draft, item.path, &entry);
+        index_draft_add(&draft, item.path, &entry);
     }
     layer_adopt(into, &draft);
     int r = tree->is_snapshot ? 0 : finish_directories(into);
@@ -187,10 +187,10 @@ int tree_drop_idle(struct tree *tree, enum idle_scope scope, struct error *err)
 
     int r = 0;
     if (removed) {
-        cleanup_draft struct draft draft = {0};
+        cleanup_index_draft struct index_draft draft = {0};
         for (size_t i = 0; i < top->count; i++)
             if (!removed[i])
-                draft_add(&draft, layer_path(top, &top->entries[i]), &top->entries[i]);
+                index_draft_add(&draft, layer_path(top, &top->entries[i]), &top->entries[i]);
         layer_adopt(top, &draft);
         r = layer_store(top, false, err);
     }

@@ -263,9 +263,9 @@ static int report_direct(struct stage *stage, size_t index, const struct mode_ru
     if (count > 1)
         qsort_r(entries, count, sizeof(*entries), compare_reported, (void *)report.paths.items);
 
-    cleanup_draft struct draft draft = {0};
+    cleanup_index_draft struct index_draft draft = {0};
     for (size_t i = 0; i < count; i++)
-        draft_add(&draft, report.paths.items[entries[i].path_at], &entries[i]);
+        index_draft_add(&draft, report.paths.items[entries[i].path_at], &entries[i]);
     buffer_free(&report.entries);
     strv_free(&report.paths);
 
