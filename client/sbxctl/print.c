@@ -6,6 +6,8 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
+#define JSON_INDENT 2
+
 static enum colour_choice colour_choice;
 static bool owes_newline;
 
@@ -124,10 +126,37 @@ void print_json(struct json_object *value)
     print_json_text(buffer_string(&text));
 }
 
+/* A member or an item a line. json-c's own layout spends two lines on each empty list. */
+static void write_indented(struct buffer *out, struct json_object *value, int indent)
+{
+    const char *separator = "";
+    if (json_object_is_type(value, json_type_object) && json_object_object_length(value) > 0) {
+        buffer_append_byte(out, '{');
+        json_object_object_foreach (value, key, member) {
+            buffer_printf(out, "%s\n%*s", separator, indent + JSON_INDENT, "");
+            json_write_string(out, key, strlen(key));
+            buffer_append_string(out, ": ");
+            write_indented(out, member, indent + JSON_INDENT);
+            separator = ",";
+        }
+        buffer_printf(out, "\n%*s}", indent, "");
+    } else if (json_length(value) > 0) {
+        buffer_append_byte(out, '[');
+        for (size_t i = 0; i < json_length(value); i++) {
+            buffer_printf(out, "%s\n%*s", i > 0 ? "," : "", indent + JSON_INDENT, "");
+            json_write(out, json_object_array_get_idx(value, i));
+        }
+        buffer_printf(out, "\n%*s]", indent, "");
+    } else {
+        json_write(out, value);
+    }
+}
+
 void print_json_indented(struct json_object *value)
 {
-    print_json_text(json_object_to_json_string_ext(value, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
-                                                              JSON_C_TO_STRING_NOSLASHESCAPE));
+    cleanup_buffer struct buffer text = {0};
+    write_indented(&text, value, 0);
+    print_json_text(buffer_string(&text));
 }
 
 /* A message has room for a few paths; the rest are in its data. */

@@ -69,7 +69,9 @@ static void try_out(const struct doctor *doctor, const char *key, struct json_ob
         json_set(entry, "audit", json_object_get(json_get(run, "audit")));
     } else {
         json_set_string(entry, "reason", doctor->cli->err.message);
-        json_set_string(entry, "hint", doctor->cli->err.hint);
+        /* The general advice for what is unavailable is to come here. */
+        bool is_circular = string_starts_with(doctor->cli->err.hint, "'sbxctl doctor'");
+        json_set_string(entry, "hint", is_circular ? NULL : doctor->cli->err.hint);
     }
 }
 
