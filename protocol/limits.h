@@ -21,6 +21,6 @@
 #define DEFAULT_OUTPUT_BYTES MIB_BYTES
 #define LIMIT_OUTPUT_BYTES (16 * MIB_BYTES) /* kept for each stream of a run */
 #define LIMIT_FILE_CHUNK_BYTES (4 * MIB_BYTES)
-#define LIMIT_PATCH_BYTES (32 * MIB_BYTES) /* in one reply */
+#define LIMIT_PATCH_BYTES (16 * MIB_BYTES) /* in one reply */
 
 #define KILL_GRACE_MS 2000 /* between SIGTERM and SIGKILL */

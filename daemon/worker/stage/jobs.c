@@ -1,6 +1,8 @@
 #include "daemon/worker/stage/jobs.h"
 
 const struct job_method stage_job_methods[] = {
+    {"workspace.diff", diff_job},
+    {"workspace.export", export_job},
     {"source.inspect", source_inspect_job},
     {"stage.create", stage_create_job},
     {"run.begin", run_begin_job},

@@ -3,6 +3,8 @@
 
 #include "daemon/worker/job.h"
 
+int diff_job(struct job *job, struct error *err);
+int export_job(struct job *job, struct error *err);
 int source_inspect_job(struct job *job, struct error *err);
 int stage_create_job(struct job *job, struct error *err);
 int stage_destroy_job(struct job *job, struct error *err);

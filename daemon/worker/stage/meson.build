@@ -2,6 +2,8 @@ stage_jobs_deps = [worker_job_dep, stage_dep]
 stage_jobs_lib = static_library(
   'stage_jobs',
   files(
+    'diff_job.c',
+    'export_job.c',
     'job_stage.c',
     'jobs.c',
     'review.c',
