@@ -18,9 +18,9 @@ function count(word) {
 /^Skipped: +[0-9]+/ { skipped += $2 }
 
 # node --test
-/^# pass [0-9]+$/ { passed += $3 }
-/^# fail [0-9]+$/ { failed += $3 }
-/^# skipped [0-9]+$/ { skipped += $3 }
+/^(#|ℹ) pass [0-9]+$/ { passed += $3 }
+/^(#|ℹ) fail [0-9]+$/ { failed += $3 }
+/^(#|ℹ) skipped [0-9]+$/ { skipped += $3 }
 
 /^stage [a-z]+ ended with status [0-9]+ after/ {
     if ($6 != 0 && !failed)

@@ -20,7 +20,7 @@ def stage(output, status):
             0,
         ),
         ([stage("== 1 failed, 5 passed, 2 errors in 61.00s (0:01:01) ==", 1)], "5 passed, 3 failed", 1),
-        ([stage("# pass 3\n# fail 0\nlint: 2 passed, 0 failed\r", 0)], "5 passed, 0 failed", 0),
+        ([stage("ℹ pass 3\nℹ fail 0\nlint: 2 passed, 0 failed\r", 0)], "5 passed, 0 failed", 0),
         ([stage("9 passed in 0.10s", 124)], "9 passed, 1 failed", 1),
         ([stage("", 0), "9 passed in 0.10s\n"], "1 passed, 1 failed", 1),
     ],

@@ -12,8 +12,9 @@ declare -A package_groups=(
     [build]="gcc libc6-dev meson ninja-build pkgconf scdoc libgit2-dev libinih-dev libjson-c-dev libmd-dev
         libseccomp-dev libsqlite3-dev libsystemd-dev libuv1-dev libxxhash-dev"
     [test]="libcmocka-dev python3-pytest python3-pytest-timeout python3-pytest-xdist python3-fastjsonschema
-        python3-jsonschema python3-venv attr bubblewrap curl git iproute2 make nodejs:node npm:npm procps socat"
-    [lint]="clang-format clang-tidy shellcheck python3-venv git libcmocka-dev"
+        python3-jsonschema python3-venv attr bubblewrap curl git iproute2 jq make nodejs:node npm:npm procps
+        python3-pip ripgrep:rg socat"
+    [lint]="clang-format clang-tidy shellcheck python3-venv git libcmocka-dev nodejs:node npm:npm"
     [package]="build-essential debhelper lintian"
     [vm]="mmdebstrap e2fsprogs qemu-system-x86 qemu-utils"
     [fuzz]="clang libclang-rt-dev"
@@ -55,7 +56,7 @@ need() {
     local group entry missing=()
     [ $# -gt 0 ] || set -- "${!package_groups[@]}"
     if ! command -v dpkg-query >/dev/null; then
-        say "this is not Debian, so nothing is installed for you; tools/common.sh lists what is needed ($*)"
+        say "this is not Debian, so nothing is installed for you; .ci/common.sh lists what is needed ($*)"
         return
     fi
     for group; do
