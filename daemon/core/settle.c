@@ -119,9 +119,8 @@ int workspace_undo(const struct caller *caller, struct workspace *workspace, str
         return r;
 
     r = change_source(caller, workspace, "workspace.undo", params, ret, err);
-    /* Whatever was applied to this source before it is now the latest, though the workspace can still be named. */
     if (r == 0)
-        workspace->applied_at = MIN(workspace->applied_at, workspace->created_at);
+        workspace->applied_at = 0;
     (void)workspace_save(workspace, STORE_COMMITTED, NULL);
     workspace_unlock(workspace);
     return r;

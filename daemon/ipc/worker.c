@@ -15,13 +15,18 @@
 #include "protocol/rpc.h"
 
 #define SEND_TIMEOUT_MS 30000
+/* Each job is a thread, and threads are shared by all users of the service. */
+#define LIMIT_ACTIVE_JOBS 128
 
 struct worker {
     struct link link;
     struct credentials credentials;
     struct lock sending;
-    int socket_fd; /* -1 until it has started, and after it has died */
-    int64_t jobs;
+    int socket_fd;  /* -1 until it has started, and after it has died */
+    int64_t jobs;   /* waiting or active */
+    int64_t active; /* not counting those that last */
+    struct lock turnstile;
+    struct condition job_ended;
     int64_t idle_since;
 };
 
@@ -158,13 +163,28 @@ static int await_answer(struct worker *worker, int fd, const struct job_hooks *h
     }
 }
 
+static void await_turn(struct worker *worker)
+{
+    lock_acquire(&worker->turnstile);
+    while (worker->active >= LIMIT_ACTIVE_JOBS)
+        condition_wait(&worker->job_ended, NEVER);
+    worker->active++;
+    lock_release(&worker->turnstile);
+}
+
 int worker_call(const struct credentials *credentials, struct json_object *job, const struct fd_list *fds,
                 const struct job_hooks *hooks, struct buffer *ret, struct error *err)
 {
     struct worker *worker = worker_for(credentials);
     worker->jobs++;
+    /* A job that serves descriptors lasts as long as its session, and the quota on runs bounds those. */
+    bool lasts = fds->count > JOB_FD_EXTRA - JOB_FD_STORE;
+    if (!lasts)
+        await_turn(worker);
     cleanup_fd int fd = submit(worker, job, fds, err);
     int r = fd < 0 ? fd : await_answer(worker, fd, hooks, ret, err);
+    worker->active -= !lasts;
+    condition_broadcast(&worker->job_ended);
     worker->jobs--;
     worker->idle_since = monotonic_ms();
     return r;

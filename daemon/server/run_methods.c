@@ -176,6 +176,20 @@ static int list_page(struct request *request, const struct run_filter *filter, s
     return 0;
 }
 
+/* A workspace that is gone is still known by its runs. */
+static int check_workspace_is_known(const struct caller *caller, const char *id, struct error *err)
+{
+    cleanup_workspace struct workspace *workspace = NULL;
+    int r = workspace_find(caller, id, &workspace, err);
+    if (r == 0)
+        return 0;
+    CLEANUP(run_rows_free) struct run_rows none = {0};
+    bool has_runs = false;
+    struct run_filter filter = {.uid = caller->user->uid, .workspace = id, .before_number = INT64_MAX};
+    int listed = store_list_runs(&filter, &none, &has_runs, err);
+    return listed < 0 || has_runs ? listed : r;
+}
+
 static int run_list(struct request *request, struct error *err)
 {
     struct run_filter filter = {
@@ -188,6 +202,8 @@ static int run_list(struct request *request, struct error *err)
                            FIELD_INT("limit", &filter.limit, 1, LIMIT_PAGE_ITEMS), FIELD_STRING("cursor", &cursor));
     if (r == 0)
         r = cursor_parse(cursor, &filter.before_number, err);
+    if (r == 0 && filter.workspace)
+        r = check_workspace_is_known(&request->caller, filter.workspace, err);
     if (r < 0)
         return r;
 

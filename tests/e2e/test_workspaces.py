@@ -155,6 +155,7 @@ def test_ids_and_sources_of_one_user_are_out_of_anothers_reach(box):
     box.source.chmod(0o700)
     for method, params in [
         ("run.get", {"run": run["run"]}),
+        ("run.list", {"workspace": run["workspace"]}),
         ("run.cancel", {"run": run["run"]}),
         ("execute", {"workspace": run["workspace"], "argv": ["true"]}),
         *(
@@ -165,7 +166,7 @@ def test_ids_and_sources_of_one_user_are_out_of_anothers_reach(box):
         with pytest.raises(RpcError) as refusal:
             other.call(method, **params)
         assert refusal.value.kind == "not_found", method
-    assert other.call("run.list", workspace=run["workspace"])["runs"] == []
+    assert other.call("run.list", source=box.source)["runs"] == []
     with pytest.raises(RpcError) as refusal:
         other.run("cat secret", source=box.source)
     assert refusal.value.kind == "permission_denied"
