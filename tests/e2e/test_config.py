@@ -51,13 +51,13 @@ def test_backends_and_escalation_can_be_taken_away(own_box, box):
 
 
 def test_a_policy_cannot_loosen_the_ceiling(own_box, box):
-    loose = {"unmask": ["*.kdbx"]}
-    box.write("vault.kdbx", "secret")
-    assert box.run("cat vault.kdbx", policy=loose)["stdout"] == "secret"
+    loose = {"unmask": ["*.ledger"]}
+    box.write("books.ledger", "secret")
+    assert box.run("cat books.ledger", policy=loose)["stdout"] == "secret"
 
-    bounded = own_box(config="[ceiling]\nnetwork.mode = none\nmasks.hide = *.kdbx\nlimits.processes = 500\n")
-    bounded.write("vault.kdbx", "secret")
-    assert bounded.run("cat vault.kdbx", policy=loose)["stdout"] == ""
+    bounded = own_box(config="[ceiling]\nnetwork.mode = none\nmasks.hide = *.ledger\nlimits.processes = 500\n")
+    bounded.write("books.ledger", "secret")
+    assert bounded.run("cat books.ledger", policy=loose)["stdout"] == ""
     assert bounded.call("policy.resolve", policy={})["limits"]["processes"] == 500
     for policy in [{"network": {"mode": "host"}}, {"limits": {"processes": 501}}]:
         assert refusal(bounded, policy=policy).kind == "policy_denied"
@@ -65,15 +65,15 @@ def test_a_policy_cannot_loosen_the_ceiling(own_box, box):
 
 def test_a_reloaded_ceiling_binds_workspaces_that_already_exist(own_box):
     box = own_box()
-    box.write("vault.kdbx", "secret")
+    box.write("books.ledger", "secret")
     workspace = box.run("true")["workspace"]
-    assert box.run("cat vault.kdbx", workspace=workspace)["stdout"] == "secret"
+    assert box.run("cat books.ledger", workspace=workspace)["stdout"] == "secret"
 
-    box.daemon.config_file.write_text("[ceiling]\nmasks.hide = *.kdbx\n")
+    box.daemon.config_file.write_text("[ceiling]\nmasks.hide = *.ledger\n")
     os.kill(box.daemon.pid, signal.SIGHUP)
-    wait_for(lambda: box.run("cat vault.kdbx", workspace=workspace)["stdout"] == "")
+    wait_for(lambda: box.run("cat books.ledger", workspace=workspace)["stdout"] == "")
 
-    box.daemon.config_file.write_text("[ceiling]\n\nmasks.hid = *.kdbx\n")
+    box.daemon.config_file.write_text("[ceiling]\n\nmasks.hid = *.ledger\n")
     os.kill(box.daemon.pid, signal.SIGHUP)
     wait_for(lambda: "line 3: unknown key 'masks.hid'" in box.daemon.log())
-    assert box.run("cat vault.kdbx", workspace=workspace)["stdout"] == ""
+    assert box.run("cat books.ledger", workspace=workspace)["stdout"] == ""

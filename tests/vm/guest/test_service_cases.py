@@ -1,6 +1,7 @@
 """The cases of tests/cases through the system service, under its hardening and on this kernel."""
 
 import pytest
+
 from e2e.test_cases import CASES, check_case
 
 
