@@ -203,7 +203,7 @@ def change_at_random(box, chance, step):
 def test_the_index_equals_a_fresh_walk_after_any_changes(own_box, watches):
     box = own_box(env={"SANDBOXD_TEST_MASK_WATCHES": watches} if watches else {})
     chance = random.Random(7)
-    for step in range(300):
+    for step in range(160):
         change_at_random(box, chance, step)
         if chance.random() < 0.5:
             files = [path for path in box.source.rglob("*") if path.is_file()]

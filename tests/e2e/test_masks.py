@@ -103,6 +103,21 @@ def test_git_sees_nothing_amiss_when_a_tracked_file_is_masked(box, mode, mask):
     assert box.host("git ls-files -v; git status --short").stdout == "H code\nH config/keys\n"
 
 
+@pytest.mark.parametrize("version", [2, 3, 4])
+def test_the_marked_index_is_sound_in_every_version_and_is_no_change(box, version):
+    long_path = "a/" + "x" * 200
+    for name in (long_path, "b/keys", "c", "nested/keys"):
+        box.write(name, SECRET)
+    box.host(f"(cd nested; {COMMIT}); git init -q; git add a b c; git commit -qm first; echo nested >.git/info/exclude")
+    box.host(f"git update-index --index-version {version}" + "; git update-index --skip-worktree a/*" * (version > 2))
+    script = "git status --short; git -C nested status --short; git fsck 2>&1; git ls-files -v b c"
+    run = box.run(script, policy=masks(hide="keys"))
+    assert (run["stdout"], run["changes"]) == ("h b/keys\nH c\n", [])
+
+    box.host("git rm -q c; git commit -qm second")
+    assert box.run(script)["stdout"] == "h b/keys\n"
+
+
 def test_adding_a_name_to_the_index_reveals_nothing(box):
     box.write("code")
     box.host(COMMIT)

@@ -1,98 +1,61 @@
 #include "backends/stage/masks/git_quiet.h"
 
 #include <fcntl.h>
-#include <git2.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
-#include "backends/stage/masks/git_tracking.h"
+#include "backends/stage/masks/git_marks.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
-/* Says whether an entry should carry the mark. */
-typedef bool mark_rule(const git_index_entry *entry, void *context);
-
-static void index_release(git_index **index)
-{
-    git_index_free(*index);
-}
-
-/* NULL for anything but a regular file that libgit2 can read as an index. */
-static git_index *index_open_at(int dir_fd, const char *name, struct stat *ret_status)
-{
-    if (fstatat(dir_fd, name, ret_status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(ret_status->st_mode) ||
-        ret_status->st_size > LIMIT_GIT_INDEX_BYTES)
-        return NULL;
-    cleanup_free char *path = xasprintf("/proc/self/fd/%d/%s", dir_fd, name);
-    git_index *index = NULL;
-    return git_index_open(&index, path) < 0 ? NULL : index;
-}
-
-static bool is_marked(const git_index_entry *entry)
-{
-    return entry->flags & GIT_INDEX_ENTRY_VALID;
-}
-
-static int index_rewrite(int dir_fd, const char *name, mark_rule *rule, void *context)
-{
+struct index_file {
+    struct buffer content;
     struct stat status;
-    CLEANUP(index_release) git_index *index = index_open_at(dir_fd, name, &status);
-    bool changed = false;
-    for (size_t i = 0; index && i < git_index_entrycount(index); i++) {
-        git_index_entry entry = *git_index_get_byindex(index, i);
-        if (rule(&entry, context) == is_marked(&entry))
-            continue;
-        entry.flags ^= GIT_INDEX_ENTRY_VALID;
-        if (git_index_add(index, &entry) < 0)
-            return -EIO;
-        changed = true;
-    }
-    if (!changed)
-        return 0;
-    if (git_index_write(index) < 0)
-        return -EIO;
-    /* git trusts no cached status that is as new as its index, so the time must stay. */
-    const struct timespec times[] = {status.st_atim, status.st_mtim};
-    return fchmodat(dir_fd, name, status.st_mode & 0777, 0) < 0 ||
-                   utimensat(dir_fd, name, times, AT_SYMLINK_NOFOLLOW) < 0
-               ? -errno
-               : 0;
+};
+
+static void index_file_free(struct index_file *file)
+{
+    buffer_free(&file->content);
 }
 
-static int copy_parents(int source_fd, int tree_fd, const char *path)
+#define cleanup_index_file CLEANUP(index_file_free)
+
+static bool index_file_read(int root_fd, const char *path, struct index_file *out)
 {
-    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
-        cleanup_free char *directory = xmemdup(path, (size_t)(slash - path));
-        const char *name = NULL;
-        cleanup_fd int parent_fd = open_parent_beneath(tree_fd, directory, &name);
-        struct stat status;
-        if (parent_fd < 0)
-            return parent_fd;
-        if (fstatat(source_fd, directory, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-            (mkdirat(parent_fd, name, status.st_mode & 0777) < 0 && errno != EEXIST))
-            return -errno;
-    }
-    return 0;
+    cleanup_fd int fd = open_beneath(root_fd, path, O_RDONLY, 0);
+    return fd >= 0 && fstat(fd, &out->status) == 0 && S_ISREG(out->status.st_mode) &&
+           out->status.st_size <= LIMIT_GIT_INDEX_BYTES && read_all(fd, LIMIT_GIT_INDEX_BYTES, &out->content) == 0;
 }
 
-static int copy_if_missing(int source_fd, int tree_fd, const char *path)
+/* Returns the new file. git trusts no cached status that is as new as its index, so the times are kept. */
+static int index_file_create(const struct index_file *file, int dir_fd, const char *name)
 {
-    cleanup_fd int present_fd = open_beneath(tree_fd, path, O_PATH | O_NOFOLLOW, 0);
-    if (present_fd != -ENOENT)
-        return 0;
-    struct stat status;
-    cleanup_fd int from_fd = open_beneath(source_fd, path, O_RDONLY, 0);
-    if (from_fd < 0 || fstat(from_fd, &status) < 0)
-        return from_fd < 0 ? from_fd : -errno;
-    cleanup_buffer struct buffer content = {0};
-    int r = read_all(from_fd, LIMIT_GIT_INDEX_BYTES, &content);
-    if (r == 0)
-        r = copy_parents(source_fd, tree_fd, path);
-    cleanup_fd int fd = r < 0 ? r : open_beneath(tree_fd, path, O_WRONLY | O_CREAT | O_EXCL, status.st_mode & 0777);
-    r = fd < 0 ? fd : write_all(fd, content.data, content.size);
-    const struct timespec times[] = {status.st_atim, status.st_mtim};
-    return r == 0 && futimens(fd, times) < 0 ? -errno : r;
+    cleanup_fd int fd = open_beneath(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL, file->status.st_mode & 0777);
+    int r = fd < 0 ? fd : write_all(fd, file->content.data, file->content.size);
+    if (r < 0)
+        return r;
+    const struct timespec times[] = {file->status.st_atim, file->status.st_mtim};
+    return futimens(fd, times) < 0 ? -errno : TAKE_FD(fd);
+}
+
+/* A workspace's index may hold staged work, so it is replaced in one step. */
+static int index_file_replace(const struct index_file *file, int root_fd, const char *path)
+{
+    const char *name = NULL;
+    cleanup_fd int dir_fd = open_parent_beneath(root_fd, path, &name);
+    if (dir_fd < 0)
+        return dir_fd;
+    cleanup_free char *temporary = xasprintf("%s.marked", name);
+    (void)unlinkat(dir_fd, temporary, 0);
+    cleanup_fd int fd = index_file_create(file, dir_fd, temporary);
+    int r = MIN(fd, 0);
+    if (r == 0 && (fsync(fd) < 0 || renameat(dir_fd, temporary, dir_fd, name) < 0))
+        r = -errno;
+    if (r < 0)
+        (void)unlinkat(dir_fd, temporary, 0);
+    return r;
 }
 
 struct work_tree {
@@ -100,57 +63,44 @@ struct work_tree {
     const char *top;
 };
 
-static bool is_concealed(const struct mask_set *set, const char *path)
-{
-    const struct mask *mask = mask_set_find(set, path);
-    return mask && mask->mode != MASK_READONLY;
-}
-
-static bool mark_if_masked(const git_index_entry *entry, void *context)
+static bool mark_if_masked(void *context, const char *path, bool is_marked)
 {
     const struct work_tree *tree = context;
-    cleanup_free char *path = xasprintf("%s%s%s", tree->top, tree->top[0] ? "/" : "", entry->path);
-    return is_marked(entry) || is_concealed(tree->set, path);
+    cleanup_free char *joined = tree->top[0] ? xasprintf("%s/%s", tree->top, path) : NULL;
+    return is_marked || mask_set_conceals(tree->set, joined ? joined : path);
 }
 
-int git_quiet_mark(const struct mask_set *set, int source_fd, int tree_fd, struct error *err)
+int git_quiet_mark(const struct mask_set *set, int from_fd, int to_fd, struct error *err)
 {
     for (size_t i = 0; i < set->git_indexes.count; i++) {
         const char *path = set->git_indexes.items[i];
-        if (is_concealed(set, path))
+        cleanup_index_file struct index_file file = {0};
+        if (mask_set_conceals(set, path) || !index_file_read(from_fd, path, &file) ||
+            git_marks_edit(&file.content, mark_if_masked, &(struct work_tree){set, set->git_tops.items[i]}) <= 0)
             continue;
-        int r = copy_if_missing(source_fd, tree_fd, path);
-        const char *name = NULL;
-        cleanup_fd int dir_fd = r < 0 ? r : open_parent_beneath(tree_fd, path, &name);
-        r = dir_fd < 0 ? dir_fd
-                       : index_rewrite(dir_fd, name, mark_if_masked, &(struct work_tree){set, set->git_tops.items[i]});
+        int r = index_file_replace(&file, to_fd, path);
         if (r < 0)
             return error_set(err, r, "cannot tell %s of the masked files", path);
     }
     return 0;
 }
 
-/* The source's own index, which is read only if a mark turns up. */
-struct original {
-    int source_fd;
-    const char *path;
-    bool loaded;
-    git_index *index;
-};
-
-static bool mark_as_in_original(const git_index_entry *entry, void *context)
+static bool note_mark(void *context, const char *path, bool is_marked)
 {
-    struct original *original = context;
-    if (!is_marked(entry))
-        return false;
-    if (!original->loaded) {
-        const char *name = NULL;
-        cleanup_fd int dir_fd = open_parent_beneath(original->source_fd, original->path, &name);
-        original->index = dir_fd < 0 ? NULL : index_open_at(dir_fd, name, &(struct stat){0});
-        original->loaded = true;
-    }
-    const git_index_entry *own = original->index ? git_index_get_bypath(original->index, entry->path, 0) : NULL;
-    return own && is_marked(own);
+    if (is_marked)
+        strv_add(context, path);
+    return is_marked;
+}
+
+static int compare_paths(const void *path, const void *item)
+{
+    return strcmp(path, *(char *const *)item);
+}
+
+static bool keep_listed_mark(void *context, const char *path, bool is_marked)
+{
+    const struct strv *listed = context;
+    return is_marked && listed->count > 0 && bsearch(path, listed->items, listed->count, sizeof(char *), compare_paths);
 }
 
 int git_quiet_unmark(int source_fd, const char *path, int dir_fd, const char *name, struct error *err)
@@ -158,8 +108,19 @@ int git_quiet_unmark(int source_fd, const char *path, int dir_fd, const char *na
     const char *slash = strrchr(path, '/');
     if (!slash || !string_equal(slash, "/index") || !(string_starts_with(path, ".git/") || strstr(path, "/.git/")))
         return 0;
-    struct original original = {.source_fd = source_fd, .path = path};
-    int r = index_rewrite(dir_fd, name, mark_as_in_original, &original);
-    git_index_free(original.index);
-    return r < 0 ? error_set(err, r, "cannot prepare %s", path) : 0;
+
+    cleanup_strv struct strv users_own = {0};
+    cleanup_index_file struct index_file original = {0};
+    if (index_file_read(source_fd, path, &original))
+        (void)git_marks_edit(&original.content, note_mark, &users_own);
+    strv_sort_unique(&users_own);
+
+    cleanup_index_file struct index_file staged = {0};
+    if (!index_file_read(dir_fd, name, &staged) || git_marks_edit(&staged.content, keep_listed_mark, &users_own) <= 0)
+        return 0;
+    /* No second name, which a crash would leave in the source: a staged file can be made again. */
+    cleanup_fd int fd = unlinkat(dir_fd, name, 0) < 0 ? -errno : index_file_create(&staged, dir_fd, name);
+    if (fd < 0 || fsync(fd) < 0)
+        return error_set(err, fd < 0 ? fd : -errno, "cannot prepare %s", path);
+    return 0;
 }

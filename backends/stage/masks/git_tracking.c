@@ -7,6 +7,7 @@
 #include <git2.h>
 #include <limits.h>
 
+#include "backends/stage/masks/git_marks.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"

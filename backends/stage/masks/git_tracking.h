@@ -3,8 +3,6 @@
 
 #include "backends/stage/masks/watcher.h"
 
-#define LIMIT_GIT_INDEX_BYTES (512L * 1024 * 1024)
-
 struct git_index;
 struct git_index_entry;
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include "backends/stage/masks/git_quiet.h"
 #include "backends/stage/masks/mask_set.h"
 #include "backends/stage/masks/placeholder.h"
 #include "backends/sys/beneath.h"
@@ -49,9 +50,11 @@ int mask_stand_in_create(const struct mask *mask, int source_fd, int dir_fd, con
     return r < 0 ? error_set(err, r, "cannot create the stand-in for %s", mask->path) : 0;
 }
 
-/* Makes the first `size` bytes of `path` the layer's current directory, creating what is missing. */
-static int layer_enter(struct layer *layer, const char *path, size_t size)
+/* Makes the directory of `path` the layer's current one, creating what is missing. */
+static int layer_enter(struct layer *layer, const char *path)
 {
+    const char *slash = strrchr(path, '/');
+    size_t size = slash ? (size_t)(slash - path) : 0;
     if (layer->parent && strlen(layer->parent) == size && memcmp(layer->parent, path, size) == 0)
         return 0;
     free(layer->parent);
@@ -85,7 +88,7 @@ static int layer_add(struct layer *layer, const struct mask *mask)
 {
     const char *slash = strrchr(mask->path, '/');
     const char *name = slash ? slash + 1 : mask->path;
-    int r = layer_enter(layer, mask->path, slash ? (size_t)(slash - mask->path) : 0);
+    int r = layer_enter(layer, mask->path);
     if (r < 0)
         return r;
     if (mask->mode == MASK_HIDE)
@@ -110,6 +113,16 @@ static int layer_mirror_directory(const struct layer *layer, const char *path)
     return fchmod(fd, real.st_mode & 07777) < 0 || futimens(fd, times) < 0 ? -errno : 0;
 }
 
+static int layer_add_git_indexes(struct layer *layer, const struct mask_set *set, struct error *err)
+{
+    STRV_EACH (path, &set->git_indexes) {
+        int r = mask_set_conceals(set, path) ? 0 : layer_enter(layer, path);
+        if (r < 0)
+            return error_set(err, r, "cannot make room for %s among the masks", path);
+    }
+    return git_quiet_mark(set, layer->source_fd, layer->root_fd, err);
+}
+
 static void layer_free(struct layer *layer)
 {
     free(layer->parent);
@@ -125,9 +138,12 @@ int mask_layer_build(const struct mask_set *set, int source_fd, int layer_fd, st
         if (r < 0)
             return error_set(err, r, "cannot mask %s", set->items[i].path);
     }
+    int r = layer_add_git_indexes(&layer, set, err);
+    if (r < 0)
+        return r;
     /* Children first, as a mirrored mode may shut us out. */
     for (size_t i = layer.directories.count; i-- > 0;) {
-        int r = layer_mirror_directory(&layer, layer.directories.items[i]);
+        r = layer_mirror_directory(&layer, layer.directories.items[i]);
         if (r < 0)
             return error_set(err, r, "cannot mirror the directory %s", layer.directories.items[i]);
     }

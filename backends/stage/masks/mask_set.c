@@ -64,6 +64,12 @@ const struct mask *mask_set_find(const struct mask_set *set, const char *path)
     return found;
 }
 
+bool mask_set_conceals(const struct mask_set *set, const char *path)
+{
+    const struct mask *mask = mask_set_find(set, path);
+    return mask && mask->mode != MASK_READONLY;
+}
+
 const struct mask *mask_set_find_beneath(const struct mask_set *set, const char *directory)
 {
     if (set->count == 0)
@@ -81,6 +87,8 @@ void mask_set_encode(const struct mask_set *set, struct buffer *out)
         record_put_int(out, set->items[i].file_mode);
         record_put_int(out, set->items[i].stamp);
     }
+    record_put_strv(out, &set->git_indexes);
+    record_put_strv(out, &set->git_tops);
 }
 
 /* Relative, with no empty, "." or ".." component. */
@@ -110,6 +118,11 @@ void mask_set_decode(struct record *record, struct mask_set *out)
         else
             mask_set_add(out, &mask);
     }
+    record_get_strv(record, &out->git_indexes);
+    record_get_strv(record, &out->git_tops);
+    record->failed |= out->git_indexes.count != out->git_tops.count;
+    STRV_EACH (path, &out->git_indexes)
+        record->failed |= !path_is_plain(path);
 }
 
 void mask_set_free(struct mask_set *set)

@@ -20,7 +20,7 @@ struct mask_set {
     struct mask *items;
     size_t count;
     size_t capacity;
-    /* For git_quiet.h, and not encoded: each index that tracks a masked file, and the top of its work tree. */
+    /* For git_quiet.h: each index that tracks a masked file, and the top of its work tree. */
     struct strv git_indexes;
     struct strv git_tops;
 };
@@ -32,6 +32,8 @@ struct mask_set mask_set_copy(const struct mask_set *set);
 
 /* The mask on `path` or on a directory above it, or NULL. One that conceals wins over MASK_READONLY. */
 const struct mask *mask_set_find(const struct mask_set *set, const char *path);
+/* Whether that mask is there, and is not MASK_READONLY. */
+bool mask_set_conceals(const struct mask_set *set, const char *path);
 /* A mask strictly beneath `directory`, or NULL. */
 const struct mask *mask_set_find_beneath(const struct mask_set *set, const char *directory);
 void mask_set_encode(const struct mask_set *set, struct buffer *out);
@@ -41,7 +43,7 @@ void mask_set_free(struct mask_set *set);
 #define cleanup_mask_set CLEANUP(mask_set_free)
 
 /* Fills the empty directory `layer_fd` with an overlay layer that, laid over the source, gives every mask but
- * MASK_READONLY: whiteouts, stand-ins, and parents that mirror the source's. */
+ * MASK_READONLY: whiteouts, stand-ins, marked git indexes, and parents that mirror the source's. */
 int mask_layer_build(const struct mask_set *set, int source_fd, int layer_fd, struct error *err);
 /* Creates what stands in for a MASK_EMPTY or MASK_PLACEHOLDER entry as `name` in `dir_fd`. */
 int mask_stand_in_create(const struct mask *mask, int source_fd, int dir_fd, const char *name, struct error *err);

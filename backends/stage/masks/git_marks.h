@@ -1,0 +1,16 @@
+/* Reads and sets the assume-unchanged bit of a git index's entries, and leaves every other byte but the checksum as it
+ * is. Pure. Init needs this where libgit2 is not linked, and libgit2 would drop the extensions that it does not know.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "protocol/base/buffer.h"
+
+#define LIMIT_GIT_INDEX_BYTES (512L * 1024 * 1024)
+
+/* Says whether the entry should carry the mark. */
+typedef bool git_mark_rule(void *context, const char *path, bool is_marked);
+
+/* Returns 1 when a mark changed, else 0. After -EBADMSG (not a SHA-1 index of version 2 to 4) `index` is of no use. */
+int git_marks_edit(struct buffer *index, git_mark_rule *rule, void *context);
