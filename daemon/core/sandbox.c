@@ -103,12 +103,6 @@ static int begin(struct sandbox *sandbox, const struct policy *policy, const cha
     return 0;
 }
 
-static int refresh(const struct session *session, struct error *err)
-{
-    cleanup_message struct message answer = {0};
-    return session->handle.count == 0 ? 0 : launcher_call(LAUNCH_REFRESH, NULL, &session->handle, &answer, err);
-}
-
 static int await_ready(struct sandbox *sandbox, struct ready *out, struct error *err)
 {
     int64_t deadline = monotonic_ms() + SETUP_TIMEOUT_MS;
@@ -164,7 +158,7 @@ static int build(const struct caller *caller, struct sandbox *sandbox, const str
         const char *home = home_choose(caller->user, spec->inherit_env, workspace->home);
         r = begin(sandbox, spec->policy, home, first, &view, &sandbox->masks_hash, err);
         if (r == 0 && !first)
-            r = refresh(workspace->session, err);
+            r = session_refresh_view(workspace->session, err);
     }
     if (r == 0)
         r = sandbox->control_fd = sandbox_launch(caller, workspace, spec, staged ? &view : NULL, err);
@@ -299,11 +293,12 @@ int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, 
     json_object_put(sandbox->denials);
     sandbox->denials = json_new_array();
 
+    session_begin_refresh(workspace->session);
     cleanup_free char *masks_hash = NULL;
     r = begin(sandbox, policy, NULL, false, NULL, &masks_hash, err);
     *ret_stale = r == 0 && !string_equal(masks_hash, sandbox->masks_hash);
-    if (r == 0 && !*ret_stale)
-        r = refresh(workspace->session, err);
+    int refreshed = session_refresh_view(workspace->session, r < 0 ? &(struct error){0} : err);
+    r = r < 0 ? r : refreshed;
     workspace_unlock(workspace);
     return r;
 }

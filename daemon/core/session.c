@@ -1,11 +1,15 @@
 #include "daemon/core/session.h"
 
 #include "daemon/core/job.h"
+#include "daemon/ipc/launcher.h"
+#include "daemon/loop/watch.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 #include "protocol/base/log.h"
 #include "protocol/base/text.h"
 
 #define LIMIT_DENIALS 100
+#define REFRESH_TIMEOUT_MS 60000
 
 /* One net.serve job. Its task frees it, once the session has let go. */
 struct relay {
@@ -90,6 +94,7 @@ void session_add(struct sandbox *sandbox, const struct policy *policy)
         workspace->session->was_shared = true;
     } else {
         workspace->session = xcalloc(1, sizeof(*workspace->session));
+        workspace->session->refresher_fd = -1;
         memcpy(workspace->session->policy_hash, policy->hash, sizeof(policy->hash));
     }
     list_append(&workspace->session->members, &sandbox->link);
@@ -109,9 +114,48 @@ void session_remove(struct sandbox *sandbox, struct fd_list *ret_handle)
         workspace->draining++;
         task_interrupt(relay->task);
     }
+    fd_close(&session->refresher_fd);
     *ret_handle = session->handle;
     free(TAKE_PTR(workspace->session));
     workspace->session_pid = 0;
+}
+
+void session_begin_refresh(struct session *session)
+{
+    if (!session->refresh_begun && session->refresher_fd >= 0)
+        session->refresh_begun = message_send(session->refresher_fd, LAUNCH_REFRESH, NULL, &session->handle) == 0;
+}
+
+static int await_refresher(struct session *session, struct error *err)
+{
+    cleanup_message struct message answer = {0};
+    int r = -EAGAIN;
+    for (int64_t deadline = monotonic_ms() + REFRESH_TIMEOUT_MS; r == -EAGAIN && monotonic_ms() < deadline;)
+        r = task_receive(session->refresher_fd, deadline, &answer);
+    if (r > 0 && answer.type == LAUNCH_DONE)
+        return 0;
+    fd_close(&session->refresher_fd);
+    if (r > 0)
+        return launcher_failure(&answer, err);
+    return error_set(err, r == -EAGAIN ? -ETIMEDOUT : -EPIPE, "cannot refresh the workspace's view of the source");
+}
+
+int session_refresh_view(struct session *session, struct error *err)
+{
+    if (session->handle.count == 0)
+        return 0;
+    session_begin_refresh(session);
+    int r = session->refresh_begun ? await_refresher(session, err) : -EPIPE;
+    session->refresh_begun = false;
+    if (r != -EPIPE)
+        return r;
+
+    fd_close(&session->refresher_fd);
+    r = launcher_request(LAUNCH_REFRESH, NULL, &session->handle, err);
+    if (r < 0)
+        return r;
+    session->refresher_fd = r;
+    return await_refresher(session, err);
 }
 
 /* The proxy cannot tell which sandbox asked, so each member hears of each refusal, once. */

@@ -11,6 +11,8 @@ struct session {
     char policy_hash[POLICY_HASH_CHARS + 1];
     struct list relays; /* its proxy and forwarded ports */
     bool was_shared;
+    int refresher_fd; /* to the process that answered its last LAUNCH_REFRESH, or -1 */
+    bool refresh_begun;
 };
 
 /* Takes the lock at a moment when nothing is live or mounted. Idle shells are ended for that; anything else that is
@@ -24,6 +26,9 @@ void session_await_drained(struct workspace *workspace);
 
 /* For sandbox.c, with the lock held. */
 void session_add(struct sandbox *sandbox, const struct policy *policy);
+/* Makes the mounts see what the host has changed. The first call is optional: it lets that happen during other work. */
+void session_begin_refresh(struct session *session);
+int session_refresh_view(struct session *session, struct error *err);
 /* Serves the proxy and the ports that `ready` asks for, until the session ends. Waits until they are bound. */
 int session_serve_network(struct sandbox *sandbox, const struct policy *policy, const struct strv *inherit_env,
                           struct ready *ready, struct error *err);
