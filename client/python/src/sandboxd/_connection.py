@@ -199,3 +199,6 @@ class Pool:
         with self._lock:
             while self._idle:
                 self._idle.pop().close()
+
+    def __del__(self) -> None:
+        self.close()  # An adapter that was given a directory has no moment at which to close its client.
