@@ -151,3 +151,25 @@ def test_thousand_commands_leave_the_daemon_flat(own_box, site):
     wait_for(lambda: footprint()[0] <= processes + 2 and footprint()[1] <= descriptors + 2)
     # SQLite's page cache is still filling; a sanitizer keeps freed memory in quarantine.
     assert site.sanitized or footprint()[2] - memory_kib < 2560
+
+
+@pytest.mark.parametrize(
+    ("backend", "mode"), [("native", "copy"), ("bwrap", "auto"), ("landlock", "copy"), ("host", "direct")]
+)
+def test_shell_and_files_work_on_other_backends(box, backend, mode):
+    found = next(item for item in box.call("daemon.info")["backends"] if item["name"] == backend)
+    if not found["available"]:
+        pytest.skip(found["reason"])
+    policy = {"require": dict.fromkeys(("filesystem", "process", "network", "environment"), "preferred")}
+    created = box.call(
+        "workspace.create", source=box.source, backend=backend, mode=mode, policy=policy, inherit_env=box.env
+    )
+    shell = Shell(box, created["workspace"])
+    box.call("file.write", workspace=shell.workspace, path="sub/in", content="written")
+    shell.out("cd sub; kept=yes; sleep 1002 & job=$!")
+    box.call("run.cancel", run=shell.start("echo ready; sleep 1001; touch after"))
+    assert changed(shell("cat in - >out", stdin=" and piped")) == {"sub/out": "added"}
+    assert shell.out("kill -0 $job && echo $kept; ls") == "yes\nin\nout\n"
+    assert box.call("file.read", workspace=shell.workspace, path="sub/out")["content"] == "written and piped"
+    shell("exit")
+    assert shell("ls")["stdout"] == "in\nout\n"
