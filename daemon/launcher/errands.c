@@ -1,13 +1,9 @@
 /* The requests that are done by one short-lived child, and the worker, which the child becomes. */
 
 #include <fcntl.h>
-#include <limits.h>
-#include <signal.h>
-#include <sys/prctl.h>
 
 #include "backends/confine/choice/choice.h"
 #include "backends/confine/native/memory_store.h"
-#include "backends/confine/native/session.h"
 #include "backends/sys/privilege.h"
 #include "daemon/launcher/launcher.h"
 #include "daemon/worker/protocol.h"
@@ -60,24 +56,6 @@ static int probe(const struct launcher *launcher, struct message *request, struc
 int launch_probe(struct launcher *launcher, struct message *request, struct error *err)
 {
     return run_errand(launcher, request, probe, -1, err);
-}
-
-/* The sessions of other backends have nothing that could be stale. */
-static int refresh(const struct launcher *launcher, struct message *request, struct answer *answer, struct error *err)
-{
-    (void)launcher;
-    (void)answer;
-    struct fd_list packed = {0};
-    for (size_t i = 1; i < request->fds.count; i++)
-        fd_list_add(&packed, request->fds.fds[i]);
-    struct session session;
-    session_init(&session);
-    return session_unpack(&packed, &session, NULL) < 0 ? 0 : session_refresh(&session, err);
-}
-
-int launch_refresh(struct launcher *launcher, struct message *request, struct error *err)
-{
-    return run_errand(launcher, request, refresh, -1, err);
 }
 
 static int make_memory_store(const struct launcher *launcher, struct message *request, struct answer *answer,

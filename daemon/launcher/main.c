@@ -129,6 +129,16 @@ static int launcher_start(struct launcher *launcher, struct error *err)
     return r;
 }
 
+/* Returns the timeout of the next poll. */
+static int plan_wait(struct launcher *launcher, struct pollfd *spare_fds, bool unsettled)
+{
+    int64_t now_ms = monotonic_ms();
+    int64_t spares_ms = spares_watch(&launcher->spares, spare_fds);
+    int64_t refresher_ms = refresher_tend(&launcher->refresher);
+    int64_t due_ms = MIN(MIN(spares_ms, refresher_ms), unsettled ? now_ms + SETTLE_RETRY_MS : INT64_MAX);
+    return due_ms == INT64_MAX ? -1 : (int)MAX(due_ms - now_ms, 0);
+}
+
 static int serve(struct launcher *launcher)
 {
     enum {
@@ -147,12 +157,9 @@ static int serve(struct launcher *launcher)
     namespaces_probe();
 
     for (;;) {
-        int64_t deadline_ms = spares_watch(&launcher->spares, fds + SPARES);
-        int64_t wait_ms = deadline_ms == INT64_MAX ? -1 : MAX(deadline_ms - monotonic_ms(), 0);
         bool unsettled = children_are_unsettled(&launcher->children);
-        if (unsettled && (wait_ms < 0 || wait_ms > SETTLE_RETRY_MS))
-            wait_ms = SETTLE_RETRY_MS;
-        if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), (int)wait_ms)) < 0)
+        int wait_ms = plan_wait(launcher, fds + SPARES, unsettled);
+        if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), wait_ms)) < 0)
             return -errno;
 
         if (fds[MOUNTS].revents)
@@ -175,7 +182,7 @@ int main(int argc, char **argv)
         fputs("sandboxd-launcher is a part of sandboxd, and is started by it\n", stderr);
         return 2;
     }
-    static struct launcher launcher;
+    static struct launcher launcher = {.refresher.socket_fd = -1};
     launcher.state_dir = argv[1];
     launcher.cgroup_dir = argv[2];
 

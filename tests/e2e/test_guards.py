@@ -10,6 +10,7 @@ import subprocess
 import uuid
 
 import pytest
+
 from harness import RpcError, snapshot, wait_for
 
 DIMENSIONS = ("filesystem", "process", "network", "environment")
@@ -46,7 +47,7 @@ def listener():
         server.bind(str(address).replace("@", "\0", 1))
         server.listen()
         if not str(address).startswith("@"):
-            os.chmod(address, 0o777)  # noqa: S103
+            os.chmod(address, 0o777)
 
     yield listen
     for server in sockets:

@@ -1,6 +1,7 @@
 """What a command sees under backend `native`: its home, the policy's paths, and masks that are mounts."""
 
 import pytest
+
 from harness import snapshot, wait_for
 
 STORES = [

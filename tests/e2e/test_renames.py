@@ -3,14 +3,19 @@
 import shlex
 
 import pytest
+
 from harness import snapshot, wait_for
 
 SETUP = """
 mkdir -p a/deep/er a/empty a/frozen full/x vacant && echo 1 >a/file && echo 2 >a/deep/er/file && echo 3 >a/frozen/file
-ln -s file a/link && ln -s nowhere a/dangling && mkfifo a/fifo && echo f >plain && chmod 750 a/deep && chmod 555 a/frozen
-touch -d 2001-01-01 a/file a/deep
+ln -s file a/link && ln -s nowhere a/dangling && mkfifo a/fifo && echo f >plain
+chmod 750 a/deep && chmod 555 a/frozen && touch -d 2001-01-01 a/file a/deep
 """
-SHOW = "find . -mindepth 1 -printf '%p %y %m %l\\n' | sort; find . -type f | sort | xargs cat; find . ! -newermt 2002-01-01 | sort"
+SHOW = """
+find . -mindepth 1 -printf '%p %y %m %l\\n' | sort
+find . -type f | sort | xargs cat
+find . ! -newermt 2002-01-01 | sort
+"""
 
 CALLS = {
     "plain": "os.rename('a', 'b')",
@@ -25,19 +30,21 @@ CALLS = {
     "onto a file": "os.rename('a', 'plain')",
     "into itself": "os.rename('a', 'a/deep/a')",
     "into nowhere": "os.rename('a', 'missing/b')",
+    "an exchange": "print(ctypes.CDLL(None).renameat2(-100, b'a', -100, b'full', 2))",
+    "an exchange with a file": "print(ctypes.CDLL(None).renameat2(-100, b'plain', -100, b'a', 2))",
     "a file": "os.rename('a/file', 'file')",
 }
 
 
 def python(code):
-    guarded = f"import os, threading\ntry: {code}\nexcept OSError as error: print(error.strerror)"
+    guarded = f"import ctypes, os, threading\ntry: {code}\nexcept OSError as error: print(error.strerror)"
     return shlex.join(["/usr/bin/python3", "-I", "-S", "-c", guarded])
 
 
 def assert_same_as_outside(box, code):
     box.host(SETUP)
     before = snapshot(box.source)
-    script = f"{python(code)}; {SHOW}"
+    script = f"{python(code)}{SHOW}"
     inside = box.run(script, mode="overlay")
     assert snapshot(box.source) == before
     assert (inside["stdout"], inside["stderr"]) == (box.host(script).stdout, "")

@@ -7,6 +7,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+
 from harness import RpcError, wait_for
 from harness.observe import all_processes, descendants, process_status
 

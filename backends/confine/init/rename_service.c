@@ -1,6 +1,7 @@
 #include "backends/confine/init/rename_service.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
@@ -28,7 +29,16 @@ struct call {
     struct seccomp_notif notification;
 };
 
-/* One of the two names in a rename. */
+struct arguments {
+    bool is_link;
+    int from_fd;
+    uint64_t from;
+    int to_fd;
+    uint64_t to;
+    unsigned flags;
+};
+
+/* One of the two names in a call. Once it is resolved, `path` ends before `name`. */
 struct operand {
     char path[PATH_MAX];
     const char *name;
@@ -81,12 +91,17 @@ static bool operand_resolve(struct operand *operand, pid_t pid, int dir_fd, uint
     return operand->parent_fd >= 0;
 }
 
+static bool is_on_overlay(const struct operand *operand)
+{
+    struct statfs filesystem;
+    return fstatfs(operand->parent_fd, &filesystem) == 0 && filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
 static bool is_overlay_directory(const struct operand *operand)
 {
     struct stat status;
-    struct statfs filesystem;
     return fstatat(operand->parent_fd, operand->name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode) &&
-           fstatfs(operand->parent_fd, &filesystem) == 0 && filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
+           is_on_overlay(operand);
 }
 
 static bool on_one_mount(int a_fd, int b_fd)
@@ -122,46 +137,112 @@ static char *find_masks(const struct sandbox *sandbox, const struct operand *fro
     return NULL;
 }
 
-/* Returns the call's result, or LEAVE_TO_KERNEL. */
-static int carry_out(const struct call *call)
+static int move_by_twin(const struct call *call, const struct operand *from, int to_parent_fd, const char *to_name,
+                        unsigned flags)
 {
-    const struct seccomp_data *data = &call->notification.data;
-    bool has_directories = data->nr == SYS_renameat2;
-#ifdef SYS_renameat
-    has_directories |= data->nr == SYS_renameat;
-#endif
-    unsigned flags = data->nr == SYS_renameat2 ? (unsigned)data->args[4] : 0;
-    pid_t pid = (pid_t)call->notification.pid;
-
-    CLEANUP(operand_free) struct operand from;
-    CLEANUP(operand_free) struct operand to;
-    from.parent_fd = to.parent_fd = -1;
-    if (flags & ~RENAME_NOREPLACE ||
-        !operand_resolve(&from, pid, has_directories ? (int)data->args[0] : AT_FDCWD,
-                         data->args[has_directories ? 1 : 0]) ||
-        !is_overlay_directory(&from) ||
-        !operand_resolve(&to, pid, has_directories ? (int)data->args[2] : AT_FDCWD,
-                         data->args[has_directories ? 3 : 1]) ||
-        !on_one_mount(from.parent_fd, to.parent_fd) || !caller_waits(call))
-        return LEAVE_TO_KERNEL;
-
-    if (renameat2(from.parent_fd, from.name, to.parent_fd, to.name, flags) == 0)
-        return 0;
-    if (errno != EXDEV)
-        return -errno;
-
     struct directory_move move = {
-        .from_parent_fd = from.parent_fd,
-        .from_name = from.name,
-        .to_parent_fd = to.parent_fd,
-        .to_name = to.name,
+        .from_parent_fd = from->parent_fd,
+        .from_name = from->name,
+        .to_parent_fd = to_parent_fd,
+        .to_name = to_name,
         .flags = flags,
         .wanted = caller_waits,
         .context = call,
     };
-    cleanup_free char *path = find_masks(call->sandbox, &from, &move.masks);
+    cleanup_free char *path = find_masks(call->sandbox, from, &move.masks);
     move.path = path;
     return directory_move(&move);
+}
+
+/* Leaves the directory where it is, but wholly in the upper layer, where the overlay can exchange it. */
+static int lift(const struct call *call, const struct operand *operand)
+{
+    if (!is_overlay_directory(operand))
+        return 0;
+    const struct mask_set *masks = NULL;
+    cleanup_free char *path = find_masks(call->sandbox, operand, &masks);
+    if (path && mask_set_find_beneath(masks, path))
+        return -EXDEV;
+    cleanup_free char *aside = xasprintf(".sandboxd-exchange-%" PRIx64, (uint64_t)call->notification.id);
+    int r = move_by_twin(call, operand, operand->parent_fd, aside, RENAME_NOREPLACE);
+    if (r == 0 && renameat(operand->parent_fd, aside, operand->parent_fd, operand->name) < 0)
+        return -errno;
+    return r;
+}
+
+static int rename_directory(const struct call *call, const struct operand *from, const struct operand *to,
+                            unsigned flags)
+{
+    if (renameat2(from->parent_fd, from->name, to->parent_fd, to->name, flags) == 0)
+        return 0;
+    if (errno != EXDEV)
+        return -errno;
+    if (!(flags & RENAME_EXCHANGE))
+        return move_by_twin(call, from, to->parent_fd, to->name, flags);
+
+    int r = lift(call, from);
+    if (r == 0)
+        r = lift(call, to);
+    if (r == 0 && renameat2(from->parent_fd, from->name, to->parent_fd, to->name, flags) < 0)
+        return -errno;
+    return r;
+}
+
+/* git links its new objects from names that begin with "tmp_", and those are in the upper layer already. */
+static bool is_git_object(const struct operand *operand)
+{
+    return operand->name != operand->path && strstr(operand->path, "/objects") &&
+           !string_starts_with(operand->name, "tmp_") && is_on_overlay(operand);
+}
+
+/* A local clone dies if a link has another inode number than the file had, but copies if it cannot link. */
+static int link_git_object(const struct operand *from, const struct operand *to)
+{
+    struct stat before;
+    struct stat after;
+    if (fstatat(from->parent_fd, from->name, &before, AT_SYMLINK_NOFOLLOW) < 0 ||
+        linkat(from->parent_fd, from->name, to->parent_fd, to->name, 0) < 0)
+        return LEAVE_TO_KERNEL;
+    if (fstatat(to->parent_fd, to->name, &after, AT_SYMLINK_NOFOLLOW) < 0 ||
+        (before.st_ino == after.st_ino && before.st_dev == after.st_dev))
+        return 0;
+    return unlinkat(to->parent_fd, to->name, 0) < 0 ? 0 : -EXDEV;
+}
+
+/* Newer architectures have only the calls that take directories. */
+static struct arguments decode(const struct seccomp_data *data)
+{
+#ifdef SYS_rename
+    if (data->nr == SYS_rename || data->nr == SYS_link)
+        return (struct arguments){data->nr == SYS_link, AT_FDCWD, data->args[0], AT_FDCWD, data->args[1], 0};
+#endif
+    bool has_flags = data->nr == SYS_renameat2 || data->nr == SYS_linkat;
+    return (struct arguments){
+        .is_link = data->nr == SYS_linkat,
+        .from_fd = (int)data->args[0],
+        .from = data->args[1],
+        .to_fd = (int)data->args[2],
+        .to = data->args[3],
+        .flags = has_flags ? (unsigned)data->args[4] : 0,
+    };
+}
+
+/* Returns the call's result, or LEAVE_TO_KERNEL. */
+static int carry_out(const struct call *call)
+{
+    struct arguments given = decode(&call->notification.data);
+    pid_t pid = (pid_t)call->notification.pid;
+    CLEANUP(operand_free) struct operand from = {.parent_fd = -1};
+    CLEANUP(operand_free) struct operand to = {.parent_fd = -1};
+    unsigned known_flags = given.is_link ? 0 : RENAME_NOREPLACE | RENAME_EXCHANGE;
+    if (given.flags & ~known_flags || !operand_resolve(&from, pid, given.from_fd, given.from))
+        return LEAVE_TO_KERNEL;
+
+    bool is_ours = given.is_link ? is_git_object(&from) : given.flags & RENAME_EXCHANGE || is_overlay_directory(&from);
+    if (!is_ours || !operand_resolve(&to, pid, given.to_fd, given.to) || !on_one_mount(from.parent_fd, to.parent_fd) ||
+        !is_on_overlay(&to) || !caller_waits(call))
+        return LEAVE_TO_KERNEL;
+    return given.is_link ? link_git_object(&from, &to) : rename_directory(call, &from, &to, given.flags);
 }
 
 static void serve_one(const struct sandbox *sandbox)

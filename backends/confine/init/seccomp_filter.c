@@ -22,8 +22,8 @@ static const char allowed_calls[] =
     "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 open openat openat2 creat close "
     "close_range lseek dup dup2 dup3 fcntl flock fsync fdatasync sync syncfs sync_file_range fallocate fadvise64 "
     "readahead truncate ftruncate sendfile splice tee vmsplice copy_file_range pipe pipe2 stat fstat lstat newfstatat "
-    "statx statfs fstatfs access faccessat faccessat2 getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir link "
-    "linkat unlink unlinkat symlink symlinkat readlink readlinkat mknod mknodat chmod fchmod fchmodat fchmodat2 chown "
+    "statx statfs fstatfs access faccessat faccessat2 getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir "
+    "unlink unlinkat symlink symlinkat readlink readlinkat mknod mknodat chmod fchmod fchmodat fchmodat2 chown "
     "fchown lchown fchownat umask utime utimes utimensat futimesat getxattr lgetxattr fgetxattr listxattr llistxattr "
     "flistxattr setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr name_to_handle_at cachestat "
     "io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents "
@@ -59,7 +59,7 @@ static const char allowed_calls[] =
 static const char judged_calls[] = "clone unshare ioctl";
 static const char building_calls[] =
     "mount umount2 pivot_root fsopen fsconfig fsmount fspick open_tree move_mount mount_setattr";
-static const char rename_calls[] = "rename renameat renameat2";
+static const char naming_calls[] = "rename renameat renameat2 link linkat";
 
 /* These get the answer that programs expect when they lack a privilege. */
 static const char forbidden_calls[] = "chroot setns sethostname setdomainname settimeofday clock_settime reboot swapon "
@@ -108,7 +108,7 @@ static int add_sockets(scmp_filter_ctx filter)
 
 static int add_allow_list(scmp_filter_ctx filter)
 {
-    static const char *const lists[] = {allowed_calls, judged_calls, building_calls, rename_calls};
+    static const char *const lists[] = {allowed_calls, judged_calls, building_calls, naming_calls};
     int r = 0;
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(lists); i++)
         r = add_calls(filter, SCMP_ACT_ALLOW, lists[i]);
@@ -130,7 +130,7 @@ static int add_seal(scmp_filter_ctx filter, bool notifying)
         r = deny_masked(filter, SCMP_SYS(ioctl), 1, UINT32_MAX, TIOCSTI);
     if (r == 0)
         r = deny_masked(filter, SCMP_SYS(ioctl), 1, UINT32_MAX, TIOCLINUX);
-    return r < 0 || !notifying ? r : add_calls(filter, SCMP_ACT_NOTIFY, rename_calls);
+    return r < 0 || !notifying ? r : add_calls(filter, SCMP_ACT_NOTIFY, naming_calls);
 }
 
 static int compile(enum filter which)

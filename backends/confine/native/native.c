@@ -57,8 +57,6 @@ static int leave_host_mounts(struct error *err)
 static int join_session(struct site *site, struct error *err)
 {
     int r = session_unpack(&site->sandbox->handles, &site->session, err);
-    if (r == 0)
-        r = session_refresh(&site->session, err);
     return r < 0 ? r : session_clone_mounts(&site->session, err);
 }
 
@@ -101,14 +99,14 @@ static int begin_session(struct site *site, struct error *err)
     return site->home_masks_fd < 0 ? error_set(err, site->home_masks_fd, "cannot begin the home's mask layer") : 0;
 }
 
-static int park_session_mounts(struct site *site, struct error *err)
+static int adopt_session(struct site *site, struct error *err)
 {
     for (size_t i = SESSION_TMP; i < SESSION_HOME_CONTEXT; i++) {
         int r = site->session.fds[i] < 0 ? 0 : rootfs_park(&site->rootfs, site->session.fds[i]);
         if (r < 0)
             return error_set(err, r, "cannot take over the mounts of the workspace's live session");
     }
-    return 0;
+    return session_refresh(&site->session, err);
 }
 
 static int prepare_for_run(struct site *site, const struct plan *plan, struct error *err)
@@ -120,7 +118,7 @@ static int prepare_for_run(struct site *site, const struct plan *plan, struct er
         r = rootfs_build(&site->rootfs, err);
     if (r < 0)
         return r;
-    return plan->joins ? park_session_mounts(site, err) : begin_session(site, err);
+    return plan->joins ? adopt_session(site, err) : begin_session(site, err);
 }
 
 int native_prepare_template(struct sandbox *sandbox, const struct plan *model, struct error *err)

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/fsuid.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "backends/confine/native/home_masks.h"
 #include "backends/confine/native/mounts.h"
@@ -65,10 +67,23 @@ int session_clone_mounts(struct session *session, struct error *err)
     return setns(own_fd, CLONE_NEWNS) < 0 ? error_set(err, -errno, "cannot leave the workspace's live session") : 0;
 }
 
+/* As the layer's owner, who is the caller: its tmpfs knows no other uid, and the home is the caller's to list. */
+static int sweep_home(const struct session *session)
+{
+    struct stat layer;
+    if (fstat(session->fds[SESSION_HOME_MASKS], &layer) < 0)
+        return -errno;
+    (void)setfsgid(layer.st_gid);
+    (void)setfsuid(layer.st_uid);
+    int r = home_masks_sweep(session->fds[SESSION_HOME_MASKS], session->fds[SESSION_HOME_LOWER]);
+    (void)setfsuid(geteuid());
+    (void)setfsgid(getegid());
+    return r;
+}
+
 int session_refresh(const struct session *session, struct error *err)
 {
-    int layer_fd = session->fds[SESSION_HOME_MASKS];
-    int r = layer_fd < 0 ? 0 : home_masks_sweep(layer_fd, session->fds[SESSION_HOME_LOWER]);
+    int r = session->fds[SESSION_HOME_MASKS] < 0 ? 0 : sweep_home(session);
     if (r < 0)
         return error_set(err, r, "cannot conceal the new entries of the home directory");
     for (size_t i = SESSION_HOME_CONTEXT; i < SESSION_HOME_LOWER; i++)
