@@ -135,6 +135,24 @@ def test_the_source_stays_staged_and_masked_under_a_writable_parent(box):
     assert set(snapshot(box.source)) == {b".env", b"out", b"out/.env", b"out/direct"}
 
 
+def test_what_is_hidden_in_a_writable_path_cannot_be_carried_to_another_name(each):
+    fill_home(each)
+    each.write("out/deep/key", "hunter2")
+    policy = {**filesystem(write=["~", each.source / "out"]), "masks": [{"pattern": "/out/deep/key", "mode": "hide"}]}
+    each.run("mv -T ~/.config ~/moved; mv -T out/deep out/moved; touch ~/.config/new out/deep/new", policy=policy)
+    assert each.run("grep -rls hunter2 ~/.config ~/moved out")["stdout"] == ""
+    each.host("ls ~/.config/{new,gh/hosts.yml} out/deep/{new,key}")
+
+
+def test_a_home_that_holds_the_daemons_state_is_still_an_overlay(own_box):
+    box = own_box("rootless")
+    home = box.daemon.state_dir.parent
+    box.write(home / ".settings", "plain\n")
+    env = {**box.env, "HOME": str(home), "PATH": f"{box.env['PATH']}:{box.daemon.state_dir}"}
+    run = box.run(f"echo more >>~/.settings; cat ~/.settings; ls {box.daemon.state_dir}", inherit_env=env)
+    assert (run["stdout"], run["warnings"], run["audit"]["full"]) == ("plain\nmore\n", [], True)
+
+
 def test_a_protected_path_cannot_be_changed_or_moved_from_under_its_parents(each):
     each.write("a/b/protected", "old\n")
     each.write("a/b/free")

@@ -11,6 +11,7 @@
 int seccomp_filter_compile(struct error *err);
 /* Sets no-new-privs and installs the allow-list alone, ahead of seccomp_filter_install(). */
 int seccomp_filter_preload(struct error *err);
-/* Sets no-new-privs and installs both filters. With `ret_listener`, rename and link calls are sent to that new descriptor; it is
- * -1 if the kernel has none to give. Returns 0 without a filter where the kernel has no seccomp: the evidence tells. */
+/* Sets no-new-privs and installs both filters. With `ret_listener`, rename and link calls are sent to that new
+ * descriptor; it is -1 if the kernel has none to give. Returns 0 without a filter where the kernel has no seccomp: the
+ * evidence tells. */
 int seccomp_filter_install(int *ret_listener, struct error *err);

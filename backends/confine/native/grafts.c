@@ -41,7 +41,7 @@ const struct graft *grafts_find(const struct grafts *grafts, const char *path)
     return find_among(grafts->items, grafts->count, path);
 }
 
-static bool shows_host(const struct graft *graft)
+bool graft_shows_host(const struct graft *graft)
 {
     return graft->kind == GRAFT_READ || graft->kind == GRAFT_WRITE ||
            (graft->kind == GRAFT_TREE && graft->tree->kind == VIEW_DIRECT);
@@ -80,7 +80,7 @@ static int attach_mount(struct graft *graft, const struct graft *above, struct r
     cleanup_fd int point = mount_point_open(rootfs->root_fd, graft->path, is_directory(graft->origin_fd), create);
     if (point < 0)
         return error_set(err, point, "cannot make a place for %s in the sandbox", graft->path);
-    graft->mount_fd = mount_clone(graft->origin_fd, "", shows_host(graft), attributes_of(graft));
+    graft->mount_fd = mount_clone(graft->origin_fd, "", graft_shows_host(graft), attributes_of(graft));
     if (graft->mount_fd < 0)
         return error_set(err, graft->mount_fd, "cannot show %s in the sandbox", graft->path);
     if (graft->share_fd) {
@@ -141,7 +141,7 @@ static uint64_t rights_at(const struct grafts *grafts, const char *path)
 {
     for (size_t i = 0; i < grafts->count; i++) {
         const struct graft *graft = &grafts->items[i];
-        if (shows_host(graft) && graft->kind != GRAFT_WRITE && path_is_within(graft->path, path) &&
+        if (graft_shows_host(graft) && graft->kind != GRAFT_WRITE && path_is_within(graft->path, path) &&
             is_directory(graft->mount_fd))
             return LANDLOCK_GRANT_WRITE & ~LANDLOCK_FS_RESOLVE_UNIX;
     }
@@ -160,7 +160,7 @@ int grafts_allow(const struct grafts *grafts, const struct landlock *landlock, s
         const struct graft *graft = &grafts->items[i];
         if (graft->kind == GRAFT_READ || graft->kind == GRAFT_COVER)
             continue;
-        strv_take(writable, xasprintf("%s%s", graft->path, shows_host(graft) ? "/" : ""));
+        strv_take(writable, xasprintf("%s%s", graft->path, graft_shows_host(graft) ? "/" : ""));
         if (landlock)
             r = landlock_allow_fd(landlock, graft->mount_fd, rights_at(grafts, graft->path));
     }

@@ -37,6 +37,8 @@ struct grafts {
 struct graft *grafts_add(struct grafts *grafts, enum graft_kind kind, const char *path, int origin_fd);
 /* The graft that will show `path`, or NULL where the root's own content will. */
 const struct graft *grafts_find(const struct grafts *grafts, const char *path);
+/* Whether it shows files of the host themselves, not a layer over them. */
+bool graft_shows_host(const struct graft *graft);
 /* Needs capabilities. */
 int grafts_attach(struct grafts *grafts, struct rootfs *rootfs, struct error *err);
 /* Grants what is writable, and lists it in the form of sandbox.writable. `landlock` may be NULL. */

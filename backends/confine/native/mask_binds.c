@@ -140,5 +140,16 @@ int mask_binds_apply_within(const struct graft *graft, const char *path, struct 
     for (size_t i = 0; r == 0 && i < masks->count; i++)
         if (path_is_within(masks->items[i].path, path))
             r = bind_mask(&binder, &masks->items[i], err);
+    /* These are the host's own directories, which the alias does not have, so they are pinned in plain sight. */
+    strv_sort_unique(&binder.parents);
+    for (size_t i = binder.parents.count; r == 0 && i-- > 0;) {
+        const char *parent = binder.parents.items[i];
+        if (!path_is_within(parent, path) || string_equal(parent, path))
+            continue;
+        cleanup_fd int fd = open_beneath(graft->mount_fd, parent, O_PATH | O_DIRECTORY, 0);
+        r = fd < 0 ? fd : mount_bind(fd, "", fd, "", true, MOUNT_WRITABLE);
+        if (r < 0)
+            return error_set(err, r, "cannot pin the directory %s", parent);
+    }
     return r;
 }

@@ -152,9 +152,7 @@ static int collect_grafts(struct site *site, struct error *err)
         r = paths_add_grants(site, err);
     if (r == 0)
         r = home_add(site, err);
-    if (r == 0)
-        paths_add_covers(site);
-    return r;
+    return r < 0 ? r : paths_add_covers(site, err);
 }
 
 static int assemble_root(struct site *site, struct error *err)
@@ -175,7 +173,8 @@ static int write_ruleset(struct site *site, struct error *err)
 {
     /* In a private network, abstract sockets are shared with the workspace's other runs on purpose. */
     bool shares_network = site->sandbox->plan.network == NETWORK_HOST;
-    int r = landlock_open(&site->landlock, 0,
+    /* The first ABI forbids every rename across directories, which would break more than it is worth here. */
+    int r = landlock_abi() < 2 ? -EOPNOTSUPP : landlock_open(&site->landlock, 0,
                           LANDLOCK_SCOPED_SIGNALS | (shares_network ? LANDLOCK_SCOPED_ABSTRACT_SOCKETS : 0));
     const struct landlock *landlock = r == 0 ? &site->landlock : NULL;
     strv_add(&site->sandbox->writable, "/proc");

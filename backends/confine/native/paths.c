@@ -196,7 +196,23 @@ static bool is_in_system_directory(const char *path)
            path_is_within(path, "/dev");
 }
 
-void paths_add_covers(struct site *site)
+/* Renaming a parent would carry the hidden file to a name that the next run does not hide. A mount point stays put. */
+static int pin_parents(struct site *site, const char *path, size_t top_length, struct error *err)
+{
+    cleanup_fd int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    for (const char *slash = path + top_length; *slash && (slash = strchr(slash + 1, '/'));) {
+        cleanup_free char *parent = xmemdup(path, (size_t)(slash - path));
+        int fd = open_beneath(root_fd, parent + 1, O_PATH | O_DIRECTORY, 0);
+        if (fd == -EACCES || fd == -ENOENT)
+            return 0;
+        if (fd < 0)
+            return error_set(err, fd, "cannot hide %s", path);
+        grafts_add(&site->grafts, GRAFT_WRITE, parent, fd);
+    }
+    return 0;
+}
+
+int paths_add_covers(struct site *site, struct error *err)
 {
     strv_sort_unique(&site->hidden);
     STRV_EACH (path, &site->hidden) {
@@ -205,9 +221,14 @@ void paths_add_covers(struct site *site)
         /* The home overlay has whiteouts instead, but only for what its first sandbox knew of. */
         if (above && site->sandbox->plan.joins && site->home && string_equal(above->path, site->home))
             shown |= site->session.fds[SESSION_HOME_CONTEXT] >= 0 && !string_equal(path, site->home);
+        bool movable = above && graft_shows_host(above) && above->kind != GRAFT_READ;
+        int r = movable ? pin_parents(site, path, strlen(above->path), err) : 0;
+        if (r < 0)
+            return r;
         if (shown)
             grafts_add(&site->grafts, GRAFT_COVER, path, -1);
     }
+    return 0;
 }
 
 void paths_link_aliases(const struct site *site)

@@ -38,7 +38,7 @@ void paths_find_hidden(struct site *site);
 int trees_add(struct site *site, struct error *err);
 int paths_add_grants(struct site *site, struct error *err);
 int home_add(struct site *site, struct error *err);
-void paths_add_covers(struct site *site);
+int paths_add_covers(struct site *site, struct error *err);
 /* With capabilities, once the grafts are attached. */
 void paths_link_aliases(const struct site *site);
 
