@@ -174,8 +174,10 @@ static int write_ruleset(struct site *site, struct error *err)
     /* In a private network, abstract sockets are shared with the workspace's other runs on purpose. */
     bool shares_network = site->sandbox->plan.network == NETWORK_HOST;
     /* The first ABI forbids every rename across directories, which would break more than it is worth here. */
-    int r = landlock_abi() < 2 ? -EOPNOTSUPP : landlock_open(&site->landlock, 0,
-                          LANDLOCK_SCOPED_SIGNALS | (shares_network ? LANDLOCK_SCOPED_ABSTRACT_SOCKETS : 0));
+    int r = landlock_abi() < 2
+                ? -EOPNOTSUPP
+                : landlock_open(&site->landlock, 0,
+                                LANDLOCK_SCOPED_SIGNALS | (shares_network ? LANDLOCK_SCOPED_ABSTRACT_SOCKETS : 0));
     const struct landlock *landlock = r == 0 ? &site->landlock : NULL;
     strv_add(&site->sandbox->writable, "/proc");
     strv_add(&site->sandbox->writable, "/dev/pts");
