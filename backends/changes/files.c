@@ -43,6 +43,12 @@ int file_replace(int dir_fd, const char *name, const struct buffer *content, boo
     return r == 0 && durable && fsync(dir_fd) < 0 ? -errno : r;
 }
 
+int root_open(const char *path)
+{
+    cleanup_fd int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return root < 0 ? -errno : open_beneath(root, path + (path[0] == '/'), O_RDONLY | O_DIRECTORY, 0);
+}
+
 int directory_ensure(int dir_fd, const char *name)
 {
     int fd = open_beneath(dir_fd, name, O_RDONLY | O_DIRECTORY, 0);

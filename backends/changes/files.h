@@ -23,6 +23,8 @@ struct fd_path fd_path(int fd);
 int pread_exact(int fd, void *data, size_t size, int64_t offset);
 /* Replaces `name` in one step. With `durable`, the new content is on the disk before the call returns. */
 int file_replace(int dir_fd, const char *name, const struct buffer *content, bool durable);
+/* Opens a canonical path for reading; a link that has since been put in its way is -ELOOP. */
+int root_open(const char *path);
 /* Opens a directory of our own for reading, making it first if it is missing. */
 int directory_ensure(int dir_fd, const char *name);
 /* Adds the names in the directory `path`. A missing directory is an empty one. */

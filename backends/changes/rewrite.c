@@ -17,12 +17,12 @@ bool paths_contain(const struct strv *sorted, const char *path)
     return sorted->count > 0 && bsearch(path, sorted->items, sorted->count, sizeof(char *), compare_strings);
 }
 
-static bool survives(const struct item *item, const struct strv *dropped)
+static bool survives(const struct item *item, const struct dropped *dropped)
 {
-    return entry_is_change(item->entry) && !paths_contain(dropped, item->path);
+    return entry_is_change(item->entry) && !paths_contain(&dropped->paths, item->path);
 }
 
-bool tree_is_empty_without(const struct tree *tree, const struct strv *dropped)
+bool tree_is_empty_without(const struct tree *tree, const struct dropped *dropped)
 {
     struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
     for (struct item item; tree_pass_next(&pass, &item);)
@@ -31,7 +31,7 @@ bool tree_is_empty_without(const struct tree *tree, const struct strv *dropped)
     return true;
 }
 
-static bool leads_to_survivor(const struct tree *tree, const char *path, const struct strv *dropped)
+static bool leads_to_survivor(const struct tree *tree, const char *path, const struct dropped *dropped)
 {
     cleanup_free char *prefix = xasprintf("%s/", path);
     struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, prefix);
@@ -41,16 +41,12 @@ static bool leads_to_survivor(const struct tree *tree, const char *path, const s
     return false;
 }
 
-/* A directory whose own change is gone stays for what it holds, as the host has it now. */
-static void settle_directory(const struct tree *tree, const char *path, struct entry *entry)
+/* A directory that is no longer a change stays for the sake of what it holds. */
+static void settle_directory(struct entry *entry, bool applied)
 {
-    struct cursor host = CURSOR_AT(tree->host_fd);
-    struct node now = {0};
-    if (cursor_stat(&host, path, &now) == 0 && S_ISDIR(now.mode))
-        entry->base = now;
-    cursor_close(&host);
-    entry->staged = entry->base;
-    entry->flags = 0;
+    if (S_ISDIR(entry->staged.mode) && (applied || !S_ISDIR(entry->base.mode)))
+        entry->base = entry->staged;
+    *entry = (struct entry){.staged = entry->base, .base = entry->base, .since_ns = entry->since_ns, .saved_at = NOT_SAVED};
 }
 
 static int place(const struct tree *tree, const struct item *item, struct entry *entry, struct cursor *into)
@@ -94,7 +90,7 @@ static int finish_directories(struct layer *layer)
     return 0;
 }
 
-int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct strv *dropped, struct layer *into,
+int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct dropped *dropped, struct layer *into,
                  struct error *err)
 {
     bool whole = first == 0 && end == tree->layer_count;
@@ -107,11 +103,7 @@ int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct
             if (!(S_ISDIR(entry.staged.mode) || S_ISDIR(entry.base.mode)) ||
                 !leads_to_survivor(tree, item.path, dropped))
                 continue;
-            if (entry_is_change(&entry))
-                settle_directory(tree, item.path, &entry);
-            if (!S_ISDIR(entry.staged.mode))
-                entry.staged = S_ISDIR(item.entry->staged.mode) ? item.entry->staged : item.entry->base;
-            entry.stamp = 0;
+            settle_directory(&entry, dropped->applied);
         }
         if (entry.saved_at != NOT_SAVED)
             entry.saved_at = layer_adopt_base(into, item.layer, &entry);

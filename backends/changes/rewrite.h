@@ -4,12 +4,18 @@
 
 #include "backends/changes/tree.h"
 
-/* Fills the empty layer `into` with the layers [first, end). When those are all of the tree's layers, it leaves out the
- * sorted `dropped` paths and every entry that is no change, so that the host's files show through again. */
-int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct strv *dropped, struct layer *into,
+/* Changes that leave the layers: because the host has them now, or because nobody wants them. */
+struct dropped {
+    struct strv paths; /* sorted */
+    bool applied;
+};
+
+/* Fills the empty layer `into` with the layers [first, end). When those are all of the tree's layers, it leaves out
+ * what is dropped and every entry that is no change, so that the host's files show through again. */
+int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct dropped *dropped, struct layer *into,
                  struct error *err);
 /* Whether tree_rewrite() of all layers would keep nothing. */
-bool tree_is_empty_without(const struct tree *tree, const struct strv *dropped);
+bool tree_is_empty_without(const struct tree *tree, const struct dropped *dropped);
 
 enum idle_scope {
     IDLE_STALE,      /* those that hide something new of the host's */

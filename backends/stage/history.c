@@ -10,7 +10,7 @@
 /* Each layer makes a mount and a failed look-up a little slower. */
 #define MERGE_ABOVE_LAYERS 12
 
-static const struct strv no_paths;
+static const struct dropped nothing;
 
 static void list_layers(const struct tree *tree, size_t first, struct strv *names)
 {
@@ -20,7 +20,7 @@ static void list_layers(const struct tree *tree, size_t first, struct strv *name
 }
 
 /* Puts an empty top layer over one that merges the layers [first, end), over the rest. */
-static int merge_layers(struct stage *stage, size_t index, size_t first, size_t end, const struct strv *dropped,
+static int merge_layers(struct stage *stage, size_t index, size_t first, size_t end, const struct dropped *dropped,
                         struct error *err)
 {
     cleanup_layer struct layer *merged = NULL;
@@ -35,12 +35,12 @@ static int merge_layers(struct stage *stage, size_t index, size_t first, size_t 
     return stage_set_layers(stage, index, &frozen, err);
 }
 
-int history_drop(struct stage *stage, size_t index, const struct strv *paths, struct error *err)
+int history_drop(struct stage *stage, size_t index, const struct dropped *dropped, struct error *err)
 {
     const struct tree *tree = &stage->trees[index];
-    if (tree_is_empty_without(tree, paths))
+    if (tree_is_empty_without(tree, dropped))
         return stage_set_layers(stage, index, &(struct strv){0}, err);
-    return merge_layers(stage, index, 0, tree->layer_count, paths, err);
+    return merge_layers(stage, index, 0, tree->layer_count, dropped, err);
 }
 
 /* Merges the newest frozen layers, stopping above one that is larger than all of those together. A large old layer is
@@ -53,7 +53,7 @@ static int limit_depth(struct stage *stage, size_t index, struct error *err)
     size_t end = 1;
     for (size_t entries = 0; end < tree->layer_count && (end < 4 || tree->layers[end]->count <= entries); end++)
         entries += tree->layers[end]->count;
-    return merge_layers(stage, index, 1, end, &no_paths, err);
+    return merge_layers(stage, index, 1, end, &nothing, err);
 }
 
 static int freeze(struct stage *stage, size_t index, struct error *err)
@@ -61,7 +61,7 @@ static int freeze(struct stage *stage, size_t index, struct error *err)
     struct tree *tree = &stage->trees[index];
     int r = tree->is_snapshot ? 0 : tree_drop_idle(tree, IDLE_BURDENSOME, err);
     if (r != 0)
-        return r < 0 ? r : history_drop(stage, index, &no_paths, err);
+        return r < 0 ? r : history_drop(stage, index, &nothing, err);
     if (tree->layers[0]->count == 0)
         return 0;
 
@@ -101,7 +101,7 @@ int history_prepare_mount(struct stage *stage, struct error *err)
     int r = history_tidy(stage, err);
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
         r = tree_drop_idle(&stage->trees[i], IDLE_STALE, err);
-        if (r > 0 && (r = history_drop(stage, i, &no_paths, err)) == 0)
+        if (r > 0 && (r = history_drop(stage, i, &nothing, err)) == 0)
             r = stage_save(stage, err);
     }
     return r;

@@ -2,14 +2,15 @@
  * run while a session is live. Runs as the caller. */
 #pragma once
 
+#include "backends/changes/rewrite.h"
 #include "backends/stage/stage.h"
 
 /* Freezes top layers that have grown large, and keeps the stacks shallow. */
 int history_tidy(struct stage *stage, struct error *err);
 /* The same, and also drops the unchanged copies that would hide something new of the host's. */
 int history_prepare_mount(struct stage *stage, struct error *err);
-/* Gives a tree layers that lack the sorted `paths`. The stage must then be saved. */
-int history_drop(struct stage *stage, size_t tree, const struct strv *paths, struct error *err);
+/* Gives a tree layers that lack what is dropped. The stage must then be saved. */
+int history_drop(struct stage *stage, size_t tree, const struct dropped *dropped, struct error *err);
 
 /* Moves a checkpoint of the same name. With a NULL name, makes one up. `ret_name` belongs to the stage. */
 int history_checkpoint(struct stage *stage, const char *name, const char **ret_name, struct error *err);

@@ -18,12 +18,6 @@
 
 #define GITDIR_PREFIX "gitdir: "
 
-int source_open(const char *path)
-{
-    cleanup_fd int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return root < 0 ? -errno : open_beneath(root, path + (path[0] == '/'), O_RDONLY | O_DIRECTORY, 0);
-}
-
 /* The list is read again only when the kernel says that it changed. */
 static char *find_mount_beneath(const char *path)
 {
@@ -111,7 +105,7 @@ int source_inspect(const char *path, const char *home, const char *state_dir, ch
                    struct error *err)
 {
     cleanup_free char *canonical = realpath(path, NULL);
-    cleanup_fd int fd = canonical ? source_open(canonical) : -errno;
+    cleanup_fd int fd = canonical ? root_open(canonical) : -errno;
     if (!canonical || fd < 0)
         return error_set(err, fd, "cannot open the source %s", path);
     int r = check_place(canonical, home, state_dir, err);
@@ -124,7 +118,7 @@ int source_inspect(const char *path, const char *home, const char *state_dir, ch
     cleanup_free char *git_index = NULL;
     *ret_obstacle = find_obstacle(canonical, fd);
     if (!*ret_obstacle && source_find_git_dir(canonical, fd, &git_dir, &git_index, NULL)) {
-        cleanup_fd int git_fd = source_open(git_dir);
+        cleanup_fd int git_fd = root_open(git_dir);
         *ret_obstacle = find_obstacle(git_dir, git_fd);
     }
     *ret_canonical = TAKE_PTR(canonical);
@@ -182,7 +176,7 @@ bool source_find_git_dir(const char *source, int source_fd, char **ret_dir, char
     cleanup_free char *own = follow_file(source, source_fd, ".git", GITDIR_PREFIX);
     if (!own || path_is_within(own, source))
         return false;
-    cleanup_fd int own_fd = source_open(own);
+    cleanup_fd int own_fd = root_open(own);
     cleanup_free char *shared = find_common_dir(own, own_fd, source);
     if (!shared && is_submodule_of(own, own_fd, source))
         shared = xstrdup(own);

@@ -4,9 +4,6 @@
 #include "protocol/base/error.h"
 #include "protocol/base/strv.h"
 
-/* Opens a canonical path for reading; a link that has since been put in its way is -ELOOP. */
-int source_open(const char *path);
-
 /* Refuses what cannot be a source. `home` may be NULL. `ret_obstacle` is NULL where an overlay will work. */
 int source_inspect(const char *path, const char *home, const char *state_dir, char **ret_canonical, char **ret_obstacle,
                    struct error *err);

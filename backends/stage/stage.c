@@ -44,7 +44,7 @@ static int open_tree(struct stage *stage, const char *path, struct error *err)
 {
     size_t index = stage->tree_count++;
     struct tree *tree = &stage->trees[index];
-    *tree = (struct tree){.path = xstrdup(path), .is_git_dir = index > 0, .host_fd = source_open(path)};
+    *tree = (struct tree){.path = xstrdup(path), .is_git_dir = index > 0, .host_fd = root_open(path)};
     tree->origin_fd = tree->host_fd;
     stage->mode_fds[index] = -1;
     if (stage->ops->kind == VIEW_OVERLAY)
