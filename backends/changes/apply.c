@@ -1,22 +1,15 @@
 #include "backends/changes/apply.h"
 
 #include <fcntl.h>
-#include <search.h>
 
 #include "backends/changes/fault.h"
 #include "backends/changes/record.h"
+#include "backends/changes/twins.h"
 #include "backends/changes/undo.h"
 #include "backends/stage/masks/git_quiet.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
-
-/* The first name that a staged file with several got on the host. */
-struct twin {
-    struct node staged;
-    struct node written;
-    char *path;
-};
 
 /* Builds one tree's temporaries and its part of the undo record. */
 struct builder {
@@ -29,10 +22,11 @@ struct builder {
     struct cursor kept;
     struct flush host_flush;
     struct flush kept_flush;
-    void *twins;
+    struct twins twins;
 };
 
-int apply_lock(int durable_fd, const struct tree *trees, size_t count, const struct progress *progress, struct error *err)
+int apply_lock(int durable_fd, const struct tree *trees, size_t count, const struct progress *progress,
+               struct error *err)
 {
     cleanup_strv struct strv roots = {0};
     for (size_t i = 0; i < count; i++) {
@@ -68,13 +62,14 @@ static void add_mode_steps(const struct apply *apply, size_t root, struct journa
         if (action->skipped || action->inside)
             continue;
         const char *path = action->item.path;
-        cleanup_free char *directory = xmemdup(path, only_changes_mode(action) ? strlen(path) : path_parent_length(path));
+        cleanup_free char *directory =
+            xmemdup(path, only_changes_mode(action) ? strlen(path) : path_parent_length(path));
         if (directory[0] && (paths.count == 0 || !string_equal(paths.items[paths.count - 1], directory)))
             strv_take(&paths, TAKE_PTR(directory));
     }
     strv_sort_unique(&paths);
 
-    STRV_EACH(path, &paths) {
+    STRV_EACH (path, &paths) {
         const struct action *action = plan_find(plan, path, strlen(path));
         struct step step = {.kind = STEP_MODE, .root = root};
         bool changes = action && !action->skipped;
@@ -98,7 +93,8 @@ static char **add_steps(const struct plan_of_tree *plan, size_t root, struct jou
         if (action->skipped || only_changes_mode(action) || (action->inside && !writes))
             continue;
         if (action->inside) {
-            places[i] = path_join(places[plan_find(plan, path, path_parent_length(path)) - plan->actions], path_name(path));
+            places[i] =
+                path_join(places[plan_find(plan, path, path_parent_length(path)) - plan->actions], path_name(path));
             continue;
         }
         cleanup_free char *directory = xmemdup(path, path_parent_length(path));
@@ -110,53 +106,6 @@ static char **add_steps(const struct plan_of_tree *plan, size_t root, struct jou
     return places;
 }
 
-static int compare_twins(const void *left, const void *right)
-{
-    const struct node *a = &((const struct twin *)left)->staged;
-    const struct node *b = &((const struct twin *)right)->staged;
-    const int64_t keys[2][4] = {{(int64_t)a->inode, a->size, a->mtime_ns, a->mode}, {(int64_t)b->inode, b->size, b->mtime_ns, b->mode}};
-    return memcmp(keys[0], keys[1], sizeof(keys[0]));
-}
-
-static void twin_free(void *twin)
-{
-    free(((struct twin *)twin)->path);
-    free(twin);
-}
-
-static void remember_twin(struct builder *builder, const struct node *staged, const struct node *written, const char *path)
-{
-    struct twin *twin = xmalloc(sizeof(*twin));
-    *twin = (struct twin){*staged, *written, xstrdup(path)};
-    struct twin **found = (struct twin **)tsearch(twin, &builder->twins, compare_twins);
-    if (!found || *found != twin)
-        twin_free(twin);
-}
-
-/* A new name for a file that did not change is a link to the host's own file. */
-static void remember_unchanged_twins(struct builder *builder)
-{
-    const struct tree *tree = builder->plan->tree;
-    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
-    for (struct item item; tree_pass_next(&pass, &item);) {
-        struct node host;
-        if (item.entry->staged.flags & NODE_LINKED && !entry_is_change(item.entry) && !tree_withholds(tree, item.path, item.entry) &&
-            cursor_stat(&builder->host, item.path, &host) == 0 && host.mode == item.entry->staged.mode &&
-            content_is_same(&item.entry->base, tree->host_fd, item.path, &host, false))
-            remember_twin(builder, &item.entry->staged, &host, item.path);
-    }
-}
-
-static bool link_to_twin(struct builder *builder, const struct action *action, int dir_fd, const char *name, struct node *written)
-{
-    struct twin **twin = (struct twin **)tfind(&(struct twin){action->item.entry->staged}, &builder->twins, compare_twins);
-    cleanup_fd int fd = twin && (*twin)->written.mode == action->wanted.mode ? open_beneath(builder->host.root_fd, (*twin)->path, O_PATH | O_NOFOLLOW, 0) : -1;
-    if (fd < 0 || fd_link(fd, dir_fd, name) < 0)
-        return false;
-    *written = (*twin)->written;
-    return true;
-}
-
 /* The very file that an apply replaced goes back, with its owner and its attributes. */
 static bool link_back(const struct action *action, int dir_fd, const char *name)
 {
@@ -166,18 +115,20 @@ static bool link_back(const struct action *action, int dir_fd, const char *name)
     return fd >= 0 && fd_link(fd, dir_fd, name) == 0;
 }
 
-static int copy_staged(struct builder *builder, const struct action *action, const char *place, int dir_fd, struct node *written)
+static int copy_staged(struct builder *builder, const struct action *action, const char *place, int dir_fd,
+                       struct node *written)
 {
     const char *name = path_name(place);
     const struct node *staged = &action->item.entry->staged;
-    bool linked = staged->flags & NODE_LINKED;
-    if ((linked && link_to_twin(builder, action, dir_fd, name, written)) || (builder->apply->reverts && link_back(action, dir_fd, name)))
+    struct twin *twin = twins_find(&builder->twins, staged);
+    if (twin_link(twin, builder->host.root_fd, action->wanted.mode, dir_fd, name, written) ||
+        (builder->apply->reverts && link_back(action, dir_fd, name)))
         return 0;
 
     cleanup_fd int fd = node_open(layer_files(action->item.layer), action->item.path, staged, true);
     int r = fd < 0 ? fd : node_copy(fd, &action->wanted, dir_fd, name, written);
-    if (r == 0 && linked)
-        remember_twin(builder, staged, written, place);
+    if (r == 0 && twin)
+        twin_set(twin, place, written);
     if (r == 0 && staged->flags & NODE_GIT_INDEX)
         r = git_quiet_unmark(builder->host.root_fd, action->item.path, dir_fd, name, NULL);
     return r;
@@ -187,7 +138,8 @@ static int copy_staged(struct builder *builder, const struct action *action, con
 static void keep_group(const struct action *action, int dir_fd, const char *name)
 {
     struct stat old;
-    if (S_ISREG(action->host.mode) && S_ISREG(action->wanted.mode) && fstatat(dir_fd, path_name(action->item.path), &old, AT_SYMLINK_NOFOLLOW) == 0 && old.st_gid != getegid())
+    if (S_ISREG(action->host.mode) && S_ISREG(action->wanted.mode) &&
+        fstatat(dir_fd, path_name(action->item.path), &old, AT_SYMLINK_NOFOLLOW) == 0 && old.st_gid != getegid())
         (void)!fchownat(dir_fd, name, (uid_t)-1, old.st_gid, AT_SYMLINK_NOFOLLOW);
 }
 
@@ -218,7 +170,8 @@ static int64_t save_written_text(struct builder *builder, const char *place, con
     return layer_save_base(builder->undo, &text);
 }
 
-static int keep_for_undo(struct builder *builder, const struct action *action, const char *place, const struct node *written)
+static int keep_for_undo(struct builder *builder, const struct action *action, const char *place,
+                         const struct node *written)
 {
     struct entry entry = {
         .staged = action->host,
@@ -237,7 +190,7 @@ static int keep_for_undo(struct builder *builder, const struct action *action, c
 static int build_all(struct builder *builder, struct error *err)
 {
     const struct plan_of_tree *plan = builder->plan;
-    remember_unchanged_twins(builder);
+    twins_gather(plan->tree, &builder->twins);
     for (size_t i = 0; i < plan->count; i++) {
         const struct action *action = &plan->actions[i];
         int r = progress_step(builder->apply->progress, "writing", i, plan->count, err);
@@ -279,7 +232,8 @@ static int build_tree(struct builder *builder, struct error *err)
     int r = build_all(builder, err);
     if (r == 0)
         r = finish_directories(builder, err);
-    if (r == 0 && ((r = fault_step()) < 0 || (r = flush_run(&builder->host_flush)) < 0 || (r = flush_run(&builder->kept_flush)) < 0))
+    if (r == 0 && ((r = fault_step()) < 0 || (r = flush_run(&builder->host_flush)) < 0 ||
+                   (r = flush_run(&builder->kept_flush)) < 0))
         r = error_set(err, r, "cannot write the new files of %s to the disk", builder->plan->tree->path);
     if (r == 0 && builder->undo && layer_adopt(builder->undo, &builder->reverse))
         r = layer_store(builder->undo, true, err);
@@ -289,7 +243,7 @@ static int build_tree(struct builder *builder, struct error *err)
     cursor_close(&builder->kept);
     strv_free(&builder->host_flush.paths);
     strv_free(&builder->kept_flush.paths);
-    tdestroy(builder->twins, twin_free);
+    twins_free(&builder->twins);
     return r;
 }
 

@@ -16,7 +16,8 @@ struct apply {
 };
 
 /* Takes the locks of the trees, which last until those are closed, and repairs what was interrupted there. */
-int apply_lock(int durable_fd, const struct tree *trees, size_t count, const struct progress *progress, struct error *err);
+int apply_lock(int durable_fd, const struct tree *trees, size_t count, const struct progress *progress,
+               struct error *err);
 /* Conflicts in the plans are the caller's to refuse; here they are overruled. */
 int apply_run(struct apply *apply, struct error *err);
 void apply_free(struct apply *apply);

@@ -25,7 +25,7 @@ void flush_add_parent(struct flush *flush, const char *path)
 int flush_run(struct flush *flush)
 {
     int r = 0;
-    STRV_EACH(path, &flush->paths) {
+    STRV_EACH (path, &flush->paths) {
         cleanup_fd int fd = flush->whole || r < 0 ? -ENOENT : open_beneath(flush->root_fd, path, O_RDONLY, 0);
         flush->whole |= fd == -EACCES;
         if (fd >= 0 && fsync(fd) < 0 && errno != EINVAL)

@@ -1,5 +1,5 @@
-/* Two ways to lose a commit of the host's touch no file that the host changed: pruning objects that it has come to need,
- * and adding a loose ref in front of one that it has packed. Runs as the caller. */
+/* Two ways to lose a commit of the host's touch no file that the host changed: pruning objects that it has come to
+ * need, and adding a loose ref in front of one that it has packed. Runs as the caller. */
 
 #include "backends/changes/plan.h"
 #include "backends/changes/record.h"
@@ -57,7 +57,10 @@ static int visit_history(void *context, int dir_fd, const char *path, const stru
     const struct history_walk *walk = context;
     const char *inner = path + walk->prefix;
     if (S_ISDIR(status->st_mode))
-        return strchr(inner, '/') || string_equal(inner, "refs") || string_equal(inner, "logs") || string_equal(inner, "worktrees") ? 0 : WALK_SKIP;
+        return strchr(inner, '/') || string_equal(inner, "refs") || string_equal(inner, "logs") ||
+                       string_equal(inner, "worktrees")
+                   ? 0
+                   : WALK_SKIP;
     struct node now = node_from_stat(status);
     bool names_commits = strstr(inner, "refs") || strstr(inner, "HEAD");
     return names_commits && host_changed(walk->tree, path, &now, walk->since_ns) ? MOVED_ON : 0;

@@ -55,7 +55,9 @@ static void encode(const struct journal *journal, struct buffer *out)
     record_put_strv(out, &journal->roots);
     record_put_int(out, (int64_t)journal->count);
     for (const struct step *step = journal->steps; step < journal->steps + journal->count; step++) {
-        const int64_t fields[] = {step->kind, (int64_t)step->root, step->mode, step->old.mode, (int64_t)step->old.inode, step->old.size, step->old.mtime_ns, (int64_t)step->fingerprint};
+        const int64_t fields[] = {step->kind,         (int64_t)step->root,       step->mode,
+                                  step->old.mode,     (int64_t)step->old.inode,  step->old.size,
+                                  step->old.mtime_ns, (int64_t)step->fingerprint};
         for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
             record_put_int(out, fields[i]);
         record_put_string(out, step->path);
@@ -99,7 +101,8 @@ int journal_begin(struct journal *journal, struct error *err)
 
     for (size_t i = 0; i < journal->count; i++) {
         const struct step *step = &journal->steps[i];
-        if (step->kind == STEP_MODE && ((r = fault_step()) < 0 || (r = step_set_mode(journal, i, step->old.mode | S_IRWXU)) < 0))
+        if (step->kind == STEP_MODE &&
+            ((r = fault_step()) < 0 || (r = step_set_mode(journal, i, step->old.mode | S_IRWXU)) < 0))
             return error_set(err, r, "cannot change the mode of %s", step->path);
     }
     return 0;
@@ -241,7 +244,8 @@ int journal_conclude(struct journal *journal, int result, struct error *err)
 int root_lock(int root_fd, const char *path, const struct progress *progress, struct error *err)
 {
     /* A file system without locks leaves the check after each swap as the only guard. */
-    for (int64_t deadline = monotonic_ms() + LIMIT_LOCK_WAIT_MS; flock(root_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;) {
+    for (int64_t deadline = monotonic_ms() + LIMIT_LOCK_WAIT_MS;
+         flock(root_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;) {
         if (monotonic_ms() > deadline)
             return error_raise(err, ERROR_BUSY, "another apply, or another program, holds the lock on %s", path);
         int r = progress_report(progress, "waiting", 0, 0, err);
@@ -284,7 +288,8 @@ static int recover_locked(struct journal *journal, struct error *err)
     int r = run_to_end(journal, true, &cause, NULL, err);
     if (r < 0)
         return error_prefix(err, "cannot repair an interrupted apply to %s", journal->roots.items[0]), r;
-    log_info("an interrupted %s in %s was %s", journal->reverts ? "undo" : "apply", journal->roots.items[0], journal->phase == JOURNAL_DONE ? "finished" : "rolled back");
+    log_info("an interrupted %s in %s was %s", journal->reverts ? "undo" : "apply", journal->roots.items[0],
+             journal->phase == JOURNAL_DONE ? "finished" : "rolled back");
     return 1;
 }
 
@@ -324,7 +329,7 @@ int journal_recover(int durable_fd, const struct strv *locked, struct error *err
     if (result < 0)
         return error_set(err, result, "cannot list the journals in the state directory");
     int recovered = 0;
-    STRV_EACH(file, &files) {
+    STRV_EACH (file, &files) {
         int r = strstr(file, ".new") ? 0 : recover_one(durable_fd, file, locked, result < 0 ? NULL : err);
         recovered += MAX(r, 0);
         result = result < 0 ? result : MIN(r, 0);

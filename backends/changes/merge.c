@@ -14,10 +14,12 @@ static bool read_text(int root_fd, const char *path, const struct node *node, bo
 
 static git_merge_file_input input_of(const struct buffer *content)
 {
-    return (git_merge_file_input){.version = GIT_MERGE_FILE_INPUT_VERSION, .ptr = buffer_string(content), .size = content->size};
+    return (git_merge_file_input){
+        .version = GIT_MERGE_FILE_INPUT_VERSION, .ptr = buffer_string(content), .size = content->size};
 }
 
-static bool merge_texts(const struct buffer *base, const struct buffer *ours, const struct buffer *theirs, struct buffer *out)
+static bool merge_texts(const struct buffer *base, const struct buffer *ours, const struct buffer *theirs,
+                        struct buffer *out)
 {
     const git_merge_file_input inputs[] = {input_of(base), input_of(ours), input_of(theirs)};
     git_merge_file_result result = {0};
@@ -49,7 +51,8 @@ bool action_merge(const struct tree *tree, struct action *action)
         return false;
 
     action->merged = true;
-    action->wanted = (struct node){.mode = action->wanted.mode, .size = (int64_t)merged.size, .mtime_ns = realtime_ns()};
+    action->wanted =
+        (struct node){.mode = action->wanted.mode, .size = (int64_t)merged.size, .mtime_ns = realtime_ns()};
     action->content = xmalloc(sizeof(*action->content));
     *action->content = merged;
     merged = (struct buffer){0};

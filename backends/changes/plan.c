@@ -63,7 +63,7 @@ static void add_lost_parents(struct plan_of_tree *plan)
         }
     }
     strv_sort_unique(&lost);
-    STRV_EACH(path, &lost) {
+    STRV_EACH (path, &lost) {
         const struct entry *entry = tree_find(plan->tree, 0, path).entry;
         struct node wanted = {.mode = S_IFDIR | 0755, .mtime_ns = realtime_ns()};
         if (entry && S_ISDIR(entry->staged.mode))
@@ -146,7 +146,8 @@ static bool reconcile(const struct tree *tree, struct action *action)
 static const char *lost_parent(const struct plan_of_tree *plan, const struct action *parent)
 {
     const char *reason = NULL;
-    for (; parent && !parent->item.entry; parent = plan_find(plan, parent->item.path, path_parent_length(parent->item.path)))
+    for (; parent && !parent->item.entry;
+         parent = plan_find(plan, parent->item.path, path_parent_length(parent->item.path)))
         reason = node_exists(&parent->host) ? parent_replaced : parent_deleted;
     return reason;
 }
@@ -173,7 +174,8 @@ static int judge(struct plan_of_tree *plan, struct action *action, struct cursor
     /* git removes the directories of objects and refs whenever it has emptied them. */
     const char *lost = lost_parent(plan, parent);
     const char *inner = tree_git_path(plan->tree, path);
-    bool is_routine = lost == parent_deleted && inner && strchr(inner, '/') && tree_git_path(plan->tree, parent->item.path);
+    bool is_routine =
+        lost == parent_deleted && inner && strchr(inner, '/') && tree_git_path(plan->tree, parent->item.path);
     if (lost && !is_routine)
         action->conflict = lost;
     else if (!reconcile(plan->tree, action))
@@ -204,11 +206,12 @@ static int visit_removed(void *context, int dir_fd, const char *path, const stru
     removal->fingerprint += fingerprint_of(status);
     struct action *action = find_among(removal->plan, removal->sorted, path, strlen(path));
     if (!action)
-        action = add_action(removal->plan, (struct action){
-                                               .item = own_path(removal->plan, path, strlen(path)),
-                                               .host = node_from_stat(status),
-                                               .conflict = "it is new on the host, in a directory that is to be deleted",
-                                           });
+        action =
+            add_action(removal->plan, (struct action){
+                                          .item = own_path(removal->plan, path, strlen(path)),
+                                          .host = node_from_stat(status),
+                                          .conflict = "it is new on the host, in a directory that is to be deleted",
+                                      });
     action->inside = true;
     return 0;
 }
@@ -219,7 +222,8 @@ static int enter_removed(void *context, int fd, const char *path)
     struct removal *removal = context;
     struct statx status = {0};
     int r = MIN(fd, 0);
-    if (r == 0 && statx(fd, "", AT_EMPTY_PATH, STATX_UID, &status) == 0 && status.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+    if (r == 0 && statx(fd, "", AT_EMPTY_PATH, STATX_UID, &status) == 0 &&
+        status.stx_attributes & STATX_ATTR_MOUNT_ROOT)
         r = -EBUSY;
     if (r == 0 && status.stx_uid != geteuid() && faccessat(fd, ".", W_OK, AT_EACCESS) < 0)
         r = -errno;
@@ -246,10 +250,11 @@ static int add_newcomers(struct plan_of_tree *plan, struct error *err)
     return 0;
 }
 
-int plan_make(const struct tree *tree, const struct strv *paths, const struct progress *progress, struct plan_of_tree *out, struct error *err)
+int plan_make(const struct tree *tree, const struct strv *paths, const struct progress *progress,
+              struct plan_of_tree *out, struct error *err)
 {
     out->tree = tree;
-    STRV_EACH(path, paths) {
+    STRV_EACH (path, paths) {
         struct item item = tree_find(tree, 0, path);
         if (item.entry)
             add_action(out, (struct action){.item = item, .wanted = item.entry->staged})->wanted.mode &= ~SET_ID_BITS;

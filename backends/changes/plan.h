@@ -1,5 +1,5 @@
-/* Compares chosen changes with the host as it is now, and works out what an apply would do to each path: write it, merge
- * it, leave it, or stop at a conflict. Reads only. Runs as the caller. */
+/* Compares chosen changes with the host as it is now, and works out what an apply would do to each path: write it,
+ * merge it, leave it, or stop at a conflict. Reads only. Runs as the caller. */
 #pragma once
 
 #include "backends/changes/progress.h"
@@ -23,11 +23,12 @@ struct plan_of_tree {
     struct action *actions;
     size_t count;
     size_t capacity;
-    struct strv paths;    /* of the actions without an entry */
-    bool keeps_objects;   /* git objects that the workspace pruned stay, as the host's history has moved on */
+    struct strv paths;  /* of the actions without an entry */
+    bool keeps_objects; /* git objects that the workspace pruned stay, as the host's history has moved on */
 };
 
-int plan_make(const struct tree *tree, const struct strv *paths, const struct progress *progress, struct plan_of_tree *out, struct error *err);
+int plan_make(const struct tree *tree, const struct strv *paths, const struct progress *progress,
+              struct plan_of_tree *out, struct error *err);
 struct action *plan_find(const struct plan_of_tree *plan, const char *path, size_t length);
 void plan_of_tree_free(struct plan_of_tree *plan);
 

@@ -46,7 +46,8 @@ static void settle_directory(struct entry *entry, bool applied)
 {
     if (S_ISDIR(entry->staged.mode) && (applied || !S_ISDIR(entry->base.mode)))
         entry->base = entry->staged;
-    *entry = (struct entry){.staged = entry->base, .base = entry->base, .since_ns = entry->since_ns, .saved_at = NOT_SAVED};
+    *entry =
+        (struct entry){.staged = entry->base, .base = entry->base, .since_ns = entry->since_ns, .saved_at = NOT_SAVED};
 }
 
 static int place(const struct tree *tree, const struct item *item, struct entry *entry, struct cursor *into)

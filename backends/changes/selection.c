@@ -32,7 +32,7 @@ static void add_ancestors(const struct tree *tree, struct strv *paths, entry_tes
 {
     cleanup_strv struct strv more = {0};
     cleanup_buffer struct buffer last = {0};
-    STRV_EACH(path, paths) {
+    STRV_EACH (path, paths) {
         size_t length = path_parent_length(path);
         if (length == 0 || (length == last.size && memcmp(last.data, path, length) == 0))
             continue;
@@ -76,7 +76,7 @@ static void drop_incomplete(const struct tree *tree, struct strv *paths, entry_t
 
     strv_sort_unique(&incomplete);
     struct strv kept = {0};
-    STRV_EACH(path, paths)
+    STRV_EACH (path, paths)
         if (!paths_contain(&incomplete, path))
             strv_add(&kept, path);
     strv_free(paths);
@@ -102,10 +102,13 @@ void change_list_add_withheld(struct change_list *list, const struct tree *tree)
     struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
     for (struct item item; tree_pass_next(&pass, &item);)
         if (entry_is_change(item.entry) && tree_withholds(tree, item.path, item.entry))
-            change_list_add(list, (struct change){.tree = tree, .before = &item.entry->base, .after = &item.entry->staged, .old = item, .new = item});
+            change_list_add(
+                list,
+                (struct change){
+                    .tree = tree, .before = &item.entry->base, .after = &item.entry->staged, .old = item, .new = item});
 }
 
 bool change_predates_mask(const struct change *change)
 {
-    return node_exists(change->after) && !(change->new.entry->flags & ENTRY_MASKED);
+    return node_exists(change->after) && !(change->new.entry->flags &ENTRY_MASKED);
 }

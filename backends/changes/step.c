@@ -46,7 +46,8 @@ static int move_to_free_name(int dir_fd, const char *from, const char *to)
 static bool holds_old(const struct step *step, int dir_fd, const char *name)
 {
     struct node node;
-    return node_stat(dir_fd, name, &node) == 0 && node_exists(&node) && node_same_type(&node, &step->old) && node.inode == step->old.inode;
+    return node_stat(dir_fd, name, &node) == 0 && node_exists(&node) && node_same_type(&node, &step->old) &&
+           node.inode == step->old.inode;
 }
 
 static bool exists(int dir_fd, const char *name)
@@ -70,11 +71,14 @@ static bool is_as_planned(const struct step *step, int dir_fd, const char *name)
     if (!S_ISDIR(step->old.mode))
         return node_same_file(&step->old, &node);
     uint64_t sum = 0;
-    return node.inode == step->old.inode && walk_tree(&(struct walk){dir_fd, false, add_fingerprint, NULL, &sum}, name) == 0 && sum == step->fingerprint;
+    return node.inode == step->old.inode &&
+           walk_tree(&(struct walk){dir_fd, false, add_fingerprint, NULL, &sum}, name) == 0 && sum == step->fingerprint;
 }
 
-/* Two files trade places through a hard link, so that the name is never missing. Nothing can do that for a directory. */
-static int replace_without_exchange(const struct step *step, int dir_fd, const char *name, const char *fresh, const char *old)
+/* Two files trade places through a hard link, so that the name is never missing. Nothing can do that for a directory.
+ */
+static int replace_without_exchange(const struct step *step, int dir_fd, const char *name, const char *fresh,
+                                    const char *old)
 {
     struct node node = {0};
     (void)node_stat(dir_fd, fresh, &node);

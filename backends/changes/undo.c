@@ -19,7 +19,8 @@ static int open_trees(struct undo *undo, const struct strv *roots, struct error 
 {
     for (size_t i = 0; i < MIN(roots->count, LIMIT_JOURNAL_ROOTS); i++) {
         struct tree *tree = &undo->trees[undo->tree_count++];
-        *tree = (struct tree){.path = xstrdup(roots->items[i]), .host_fd = root_open(roots->items[i]), .is_git_dir = i > 0};
+        *tree =
+            (struct tree){.path = xstrdup(roots->items[i]), .host_fd = root_open(roots->items[i]), .is_git_dir = i > 0};
         tree->origin_fd = tree->host_fd;
         if (tree->host_fd < 0)
             return error_set(err, tree->host_fd, "cannot open %s", tree->path);
@@ -68,7 +69,8 @@ int undo_keep(const struct tree *from, const struct action *action, struct curso
         return dir_fd;
     flush_add_parent(flush, path);
 
-    /* A link keeps the owner and the attributes too, but a file with other names could still be written through them. */
+    /* A link keeps the owner and the attributes too, but a file with other names could still be written through them.
+     */
     cleanup_fd int place = open_beneath(from->host_fd, path, O_PATH | O_NOFOLLOW, 0);
     if (place < 0 || (!(action->host.flags & NODE_LINKED) && fd_link(place, dir_fd, path_name(path)) == 0))
         return MIN(place, 0);
@@ -143,7 +145,7 @@ int64_t undo_expire(int durable_fd, int64_t age_ms)
     cleanup_strv struct strv names = {0};
     int64_t removed = 0;
     (void)directory_list(durable_fd, UNDO_DIR, &names);
-    STRV_EACH(name, &names) {
+    STRV_EACH (name, &names) {
         cleanup_free char *time = xmemdup(name, MIN(strlen(name), TIME_DIGITS));
         if ((realtime_ns() - strtoll(time, NULL, 16)) / NS_PER_MS < age_ms || journal_is_open(durable_fd, name))
             continue;

@@ -1,5 +1,5 @@
-/* An undo record is an apply turned round: layers whose staged files are what the host had, and whose bases are what the
- * apply wrote. Undoing is applying them, with the same checks. Runs as the caller. */
+/* An undo record is an apply turned round: layers whose staged files are what the host had, and whose bases are what
+ * the apply wrote. Undoing is applying them, with the same checks. Runs as the caller. */
 #pragma once
 
 #include "backends/changes/flush.h"

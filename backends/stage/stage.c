@@ -195,6 +195,25 @@ int stage_open(const struct stage_spec *spec, struct stage *stage, struct error 
     return r == 0 && !stage->session.live ? snapshot_catch_up(stage, err) : r;
 }
 
+int stage_open_beside(const struct stage *stage, struct stage *other, struct error *err)
+{
+    *other = (struct stage){
+        .spec = stage->spec,
+        .ops = stage->ops,
+        .dir_fd = fcntl(stage->dir_fd, F_DUPFD_CLOEXEC, 0),
+        .session_fd = -1,
+        .shelf = {fcntl(stage->shelf.files_fd, F_DUPFD_CLOEXEC, 0), fcntl(stage->shelf.records_fd, F_DUPFD_CLOEXEC, 0)},
+    };
+    int r = 0;
+    for (size_t i = 0; r == 0 && stage->session.live && i < stage->tree_count; i++)
+        r = layer_store(stage->trees[i].layers[0], false, err);
+    if (r == 0)
+        r = state_read(other->dir_fd, STATE_FILE, &other->state, err);
+    if (r == 0)
+        r = open_trees(other, err);
+    return r < 0 ? r : open_layers(other, err);
+}
+
 int stage_lay_out(const struct stage_spec *spec, struct stage *stage, struct error *err)
 {
     cleanup_free char *tmp = path_join(spec->id, "tmp");

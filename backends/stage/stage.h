@@ -56,6 +56,8 @@ struct stage {
 /* Both fill a zeroed stage, which needs stage_close() even after a failure. */
 int stage_create(const struct stage_spec *spec, const struct mode_setup *setup, struct stage *stage, struct error *err);
 int stage_open(const struct stage_spec *spec, struct stage *stage, struct error *err);
+/* Opens the layers of an open stage once more, under its lock, to be rearranged while those of `stage` are in use. */
+int stage_open_beside(const struct stage *stage, struct stage *other, struct error *err);
 void stage_close(struct stage *stage);
 #define cleanup_stage CLEANUP(stage_close)
 /* Idempotent. */

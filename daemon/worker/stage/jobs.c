@@ -15,5 +15,11 @@ const struct job_method stage_job_methods[] = {
     {"stage.fork", stage_fork_job},
     {"workspace.checkpoint", checkpoint_job},
     {"workspace.rollback", rollback_job},
+    {"workspace.changes", changes_job},
+    {"workspace.apply", apply_job},
+    {"workspace.discard", discard_job},
+    {"workspace.undo", undo_job},
+    {"store.recover", store_recover_job},
+    {"store.gc", store_gc_job},
     {0},
 };

@@ -2,6 +2,8 @@ stage_jobs_deps = [worker_job_dep, stage_dep]
 stage_jobs_lib = static_library(
   'stage_jobs',
   files(
+    'apply_jobs.c',
+    'changes_job.c',
     'diff_job.c',
     'export_job.c',
     'job_stage.c',
@@ -9,6 +11,8 @@ stage_jobs_lib = static_library(
     'review.c',
     'run_jobs.c',
     'stage_jobs.c',
+    'store_jobs.c',
+    'verdict.c',
   ),
   dependencies: stage_jobs_deps,
 )

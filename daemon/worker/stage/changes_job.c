@@ -1,0 +1,229 @@
+/* workspace.changes. A list of more than one page is kept in a file, so that each further page costs only its own
+ * length and all pages show one moment. */
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "backends/sys/beneath.h"
+#include "daemon/worker/stage/jobs.h"
+#include "daemon/worker/stage/verdict.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+#include "protocol/limits.h"
+
+#define LISTING_FILE "listing"
+#define KEY_CHARS 16
+
+struct query {
+    struct strv include;
+    struct strv exclude;
+    bool sensitive_only;
+    int64_t limit;
+    uint64_t key; /* names the changes and the selection; 0 on the first page */
+    size_t first;
+};
+
+/* The file is this, the offset of each change and of their end, the result without its changes, and the changes. */
+struct listing_head {
+    uint64_t key;
+    uint64_t count;
+};
+
+static void query_free(struct query *query)
+{
+    strv_free(&query->include);
+    strv_free(&query->exclude);
+}
+
+static int decode_query(struct job *job, struct query *query, struct error *err)
+{
+    const char *cursor = NULL;
+    int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRV("include", &query->include),
+                          FIELD_STRV("exclude", &query->exclude), FIELD_BOOL("sensitive_only", &query->sensitive_only),
+                          FIELD_INT("limit", &query->limit, 1, INT64_MAX), FIELD_STRING("cursor", &cursor));
+    query->limit = MIN(query->limit, LIMIT_PAGE_ITEMS);
+    if (r < 0 || !cursor)
+        return r;
+    char *end;
+    query->key = strtoull(cursor, &end, 16);
+    if (end - cursor == KEY_CHARS && *end == '-')
+        query->first = strtoull(end + 1, &end, 10);
+    if (*end || query->key == 0 || query->first == 0)
+        return error_raise(err, ERROR_INVALID_PARAMS, "params.cursor is not a next_cursor of workspace.changes");
+    return 0;
+}
+
+static uint64_t key_of(const struct query *query, const char *revision)
+{
+    cleanup_buffer struct buffer text = {0};
+    record_put_string(&text, revision);
+    record_put_strv(&text, &query->include);
+    record_put_strv(&text, &query->exclude);
+    record_put_int(&text, query->sensitive_only);
+    return digest_of(text.data, text.size).low | 1;
+}
+
+static void set_next_cursor(struct json_object *result, uint64_t key, size_t end, size_t count)
+{
+    cleanup_free char *cursor = end < count ? xasprintf("%016" PRIx64 "-%zu", key, end) : NULL;
+    json_set_string(result, "next_cursor", cursor);
+}
+
+static void encode_change(struct buffer *out, const struct change *change)
+{
+    const struct node *node = node_exists(change->after) ? change->after : change->before;
+    record_put_int(out, change->op);
+    record_put_int(out, change->sensitive);
+    record_put_int(out, node->mode);
+    record_put_int(out, node->size);
+    record_put_string(out, change->new.path);
+    record_put_string(out, change->op == CHANGE_RENAMED ? change->old.path : NULL);
+    record_put_string(out, change->tree->is_git_dir ? change->tree->path : NULL);
+    record_put_string(out, change->conflict);
+}
+
+static struct json_object *decode_change(struct record *record)
+{
+    struct change change = {.op = (enum change_op)record_get_range(record, 0, CHANGE_OP_COUNT - 1)};
+    change.sensitive = record_get_int(record);
+    struct node node = {.mode = (uint32_t)record_get_int(record)};
+    node.size = record_get_int(record);
+    cleanup_free char *path = record_get_string(record);
+    cleanup_free char *old_path = record_get_string(record);
+    cleanup_free char *root = record_get_string(record);
+    cleanup_free char *conflict = record_get_string(record);
+
+    const struct tree tree = {.path = root, .is_git_dir = root != NULL};
+    change.tree = &tree;
+    change.before = change.after = &node;
+    change.new.path = path;
+    change.old.path = old_path;
+    change.conflict = conflict;
+    return change_to_json(&change);
+}
+
+/* Without room for it, the next page is worked out afresh. */
+static void store_listing(int dir_fd, uint64_t key, struct json_object *overview, const struct change_list *list)
+{
+    cleanup_buffer struct buffer file = {0};
+    buffer_append(&file, &(struct listing_head){key, list->count}, sizeof(struct listing_head));
+    size_t table_size = (list->count + 1) * sizeof(uint64_t);
+    buffer_reserve(&file, table_size);
+    buffer_commit(&file, table_size);
+    json_write(&file, overview);
+    for (size_t i = 0; i <= list->count; i++) {
+        memcpy(file.data + sizeof(struct listing_head) + i * sizeof(uint64_t), &(uint64_t){file.size},
+               sizeof(uint64_t));
+        if (i < list->count)
+            encode_change(&file, &list->items[i]);
+    }
+    unlinkat(dir_fd, LISTING_FILE, 0);
+    (void)file_replace(dir_fd, LISTING_FILE, &file, false);
+}
+
+static uint64_t read_offset(int fd, size_t position)
+{
+    uint64_t offset = 0;
+    (void)pread_exact(fd, &offset, sizeof(offset), (int64_t)(sizeof(struct listing_head) + position * sizeof(offset)));
+    return offset;
+}
+
+static bool read_range(int fd, uint64_t start, uint64_t end, struct buffer *out)
+{
+    if (end <= start || end - start > MESSAGE_MAX_BYTES ||
+        pread_exact(fd, buffer_reserve(out, end - start), end - start, (int64_t)start) < 0)
+        return false;
+    buffer_commit(out, end - start);
+    return true;
+}
+
+static bool answer_from_listing(struct job *job, const struct query *query)
+{
+    struct stage_spec spec = job_stage_spec(job, NULL);
+    cleanup_free char *path = path_join(spec.id, LISTING_FILE);
+    cleanup_fd int fd = open_beneath(stage_records_fd(&spec), path, O_RDONLY, 0);
+    struct listing_head head;
+    if (fd < 0 || pread_exact(fd, &head, sizeof(head), 0) < 0 || head.key != query->key || query->first >= head.count)
+        return false;
+
+    size_t end = MIN(head.count, query->first + (size_t)query->limit);
+    cleanup_buffer struct buffer text = {0};
+    cleanup_buffer struct buffer page = {0};
+    cleanup_json struct json_object *result = NULL;
+    if (!read_range(fd, sizeof(head) + (head.count + 1) * sizeof(uint64_t), read_offset(fd, 0), &text) ||
+        !read_range(fd, read_offset(fd, query->first), read_offset(fd, end), &page) ||
+        json_parse_reply(text.data, text.size, &result, NULL) < 0)
+        return false;
+
+    struct record record = {.data = page.data, .size = page.size};
+    struct json_object *changes = json_set_array(result, "changes");
+    for (size_t i = query->first; i < end; i++)
+        json_append(changes, decode_change(&record));
+    if (record_end(&record) < 0)
+        return false;
+    set_next_cursor(result, query->key, end, head.count);
+    json_object_put(job->result);
+    job->result = TAKE_PTR(result);
+    return true;
+}
+
+static const char *conflict_at(const struct plan_of_tree *plan, const char *path)
+{
+    const struct action *action = plan_find(plan, path, strlen(path));
+    return action ? action->conflict : NULL;
+}
+
+/* A source that cannot be examined must not keep anyone from seeing the changes; the apply will say why. */
+static void mark_conflicts(struct job *job, struct review *review)
+{
+    cleanup_settled struct settled settled = {0};
+    cleanup_apply struct apply apply = {0};
+    if (review->changes.count > 0)
+        (void)verdict_plan(review, &settled, &apply, NULL);
+    if (json_set_conflicts(job->result, &apply, LIMIT_PATHS_LISTED, NULL) == 0)
+        return;
+    for (struct change *change = review->changes.items; change < review->changes.items + review->changes.count;
+         change++) {
+        const struct plan_of_tree *plan = &apply.plans[change->tree->is_git_dir];
+        change->conflict = conflict_at(plan, change->new.path) ?: conflict_at(plan, change->old.path);
+    }
+}
+
+int changes_job(struct job *job, struct error *err)
+{
+    CLEANUP(query_free) struct query query = {.limit = DEFAULT_PAGE_ITEMS};
+    int r = decode_query(job, &query, err);
+    if (r < 0 || (query.key && answer_from_listing(job, &query)))
+        return r;
+
+    cleanup_review struct review review = {0};
+    r = review_open(job, &query.include, &query.exclude, &review, err);
+    if (r < 0)
+        return r;
+    uint64_t key = key_of(&query, review.revision);
+    if (query.key && query.key != key) {
+        r = error_raise(err, ERROR_CONFLICT, "the changes, or the selection, are no longer those of the first page");
+        error_hint(err, "list them again, without a cursor");
+        return r;
+    }
+
+    struct change_list *list = &review.changes;
+    for (size_t i = 0; query.sensitive_only && i < list->count; i++)
+        if (!list->items[i].sensitive)
+            list->items[i].tree = NULL;
+    change_list_compact(list);
+    mark_conflicts(job, &review);
+    json_set_overview(job->result, list);
+    json_set_string(job->result, "revision", review.revision);
+    json_set_bool(job->result, "unsynced", review.opened.stage.session.unsynced);
+
+    size_t first = MIN(query.first, list->count);
+    size_t end = MIN(list->count, first + (size_t)query.limit);
+    if (end < list->count)
+        store_listing(review.opened.stage.dir_fd, key, job->result, list);
+    struct json_object *changes = json_set_array(job->result, "changes");
+    for (size_t i = first; i < end; i++)
+        json_append(changes, change_to_json(&list->items[i]));
+    set_next_cursor(job->result, key, end, list->count);
+    return 0;
+}
