@@ -55,8 +55,7 @@ static int list_mounts(struct mounts *mounts, struct sandbox *sandbox, const cha
         return r;
     add_system_paths(mounts, system_directories, &plan->hide);
     add_system_paths(mounts, kernel_paths, &plan->hide);
-    mounts_add(mounts, MOUNT_TMPFS, "/run", NULL);
-    mounts_add(mounts, MOUNT_TMPFS, "/var/tmp", NULL);
+
     cleanup_free char *resolver = plan->network == NETWORK_HOST ? realpath("/etc/resolv.conf", NULL) : NULL;
     if (resolver && !path_is_within(resolver, "/etc"))
         mounts_add(mounts, MOUNT_READ, resolver, resolver);
@@ -94,14 +93,11 @@ static void add_mount(struct strv *argv, const struct mount *mount)
     strv_add(argv, mount->target);
 }
 
-static void add_filesystem(struct strv *argv, const struct mounts *mounts, struct strv *writable)
+static void add_filesystem(struct strv *argv, const struct mounts *mounts)
 {
     ADD_ARGUMENTS(argv, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm");
-    for (size_t i = 0; i < mounts->count; i++) {
+    for (size_t i = 0; i < mounts->count; i++)
         add_mount(argv, &mounts->items[i]);
-        if (mounts->items[i].kind == MOUNT_TMPFS)
-            strv_add(writable, mounts->items[i].target);
-    }
     ADD_ARGUMENTS(argv, "--remount-ro", "/");
 }
 
@@ -121,7 +117,7 @@ static int describe_sandbox(struct sandbox *sandbox, struct tool *tool, struct m
         ADD_ARGUMENTS(&tool->argv, "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP");
     if (sandbox->plan.network != NETWORK_HOST)
         strv_add(&tool->argv, "--unshare-net");
-    add_filesystem(&tool->argv, mounts, &sandbox->writable);
+    add_filesystem(&tool->argv, mounts);
     strv_add(&tool->argv, "--");
     return 0;
 }

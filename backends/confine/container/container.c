@@ -15,8 +15,8 @@
 #define ENGINE_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* The engine mounts these by itself, from files and memory that belong to the container. */
-static const char *const engine_mounts[] = {
-    "/run", "/var/tmp", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv", "/run/secrets"};
+static const char *const engine_mounts[] = {"/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv",
+                                            "/run/secrets"};
 
 /* Nothing of the command's environment, which could point the engine at a configuration that the command wrote. */
 static void describe_environment(struct tool *tool, const struct plan *plan)
@@ -44,8 +44,7 @@ static void add_user(struct tool *tool, bool podman)
 static void add_isolation(struct strv *argv, const struct plan *plan, bool podman)
 {
     ADD_ARGUMENTS(argv, "--rm", "--pull=never", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges",
-                  "--ipc=private", "--log-driver=none", "--no-healthcheck", "--init=false", "--workdir=/",
-                  "--tmpfs=/run:mode=1777", "--tmpfs=/var/tmp:mode=1777");
+                  "--ipc=private", "--log-driver=none", "--no-healthcheck", "--init=false", "--workdir=/");
     /* SELinux would keep the container from the workspace, which must not be relabelled. */
     strv_add(argv, "--security-opt=label=disable");
     strv_add(argv, plan->network == NETWORK_HOST ? "--network=host" : "--network=none");
@@ -70,6 +69,10 @@ static void add_mounts(struct strv *argv, const struct mounts *mounts)
         const struct mount *mount = &mounts->items[i];
         if (i + 1 < mounts->count && string_equal(mount->target, mounts->items[i + 1].target))
             continue;
+        if (mount->kind == MOUNT_TMPFS) {
+            strv_take(argv, xasprintf("--tmpfs=%s:mode=1777", mount->target));
+            continue;
+        }
         cleanup_buffer struct buffer option = {0};
         buffer_append_string(&option, "--mount=type=bind");
         append_field(&option, "source", mount->source);

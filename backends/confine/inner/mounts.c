@@ -60,6 +60,13 @@ int mounts_add_private_home(struct mounts *mounts, const struct sandbox *sandbox
     return 0;
 }
 
+/* With no directory in the store, it lasts as long as the sandbox. */
+static void add_temporary(struct mounts *mounts, const char *target, const char *store, const char *directory)
+{
+    cleanup_free char *source = directory ? xasprintf("%s/%s", store, directory) : NULL;
+    mounts_add(mounts, source ? MOUNT_PRIVATE : MOUNT_TMPFS, target, source);
+}
+
 static void add_host_paths(struct mounts *mounts, enum mount_kind kind, struct sandbox *sandbox)
 {
     cleanup_strv struct strv granted = {0};
@@ -154,8 +161,9 @@ int mounts_complete(struct mounts *mounts, struct sandbox *sandbox, struct error
     const struct plan *plan = &sandbox->plan;
     cleanup_strv struct strv hidden = {0};
     hidden_paths_collect(plan, &hidden);
-    cleanup_free char *tmp = xasprintf("%s/%s", plan->store, sandbox->view.tmp);
-    mounts_add(mounts, MOUNT_PRIVATE, "/tmp", tmp);
+    add_temporary(mounts, "/run", plan->store, NULL);
+    add_temporary(mounts, "/tmp", plan->store, sandbox->view.tmp);
+    add_temporary(mounts, "/var/tmp", plan->store, sandbox->view.var_tmp);
     add_host_paths(mounts, MOUNT_READ, sandbox);
     add_host_paths(mounts, MOUNT_WRITE, sandbox);
 

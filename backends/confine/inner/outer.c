@@ -32,13 +32,17 @@ struct outer {
     bool answered; /* the daemon has had EVENT_READY or EVENT_FAILED */
 };
 
+static bool is_writable(enum mount_kind kind)
+{
+    return kind == MOUNT_WRITE || kind == MOUNT_PRIVATE || kind == MOUNT_TMPFS || kind == MOUNT_OVERLAY;
+}
+
 static void encode_context(const struct outer *outer, struct buffer *out)
 {
     const struct mounts *mounts = outer->mounts;
     struct strv *writable = &outer->sandbox->writable;
     for (size_t i = 0; i < mounts->count; i++)
-        if (mounts->items[i].kind == MOUNT_WRITE || mounts->items[i].kind == MOUNT_PRIVATE ||
-            mounts->items[i].kind == MOUNT_OVERLAY)
+        if (is_writable(mounts->items[i].kind))
             strv_add(writable, mounts->items[i].target);
     record_put_int(out, outer->sandbox->limiter.cgroup_fd >= 0);
     record_put_bytes(out, &outer->sandbox->host, sizeof(outer->sandbox->host));
