@@ -4,6 +4,7 @@
 
 #include "backends/confine/choice/choice.h"
 #include "backends/confine/native/memory_store.h"
+#include "backends/confine/native/session.h"
 #include "backends/sys/privilege.h"
 #include "daemon/launcher/launcher.h"
 #include "daemon/worker/protocol.h"
@@ -56,6 +57,40 @@ static int probe(const struct launcher *launcher, struct message *request, struc
 int launch_probe(struct launcher *launcher, struct message *request, struct error *err)
 {
     return run_errand(launcher, request, probe, -1, err);
+}
+
+/* The sessions of other backends have nothing that could be stale. Closes the descriptors. */
+static int refresh_once(struct fd_list *packed, struct error *err)
+{
+    CLEANUP(session_close) struct session session;
+    session_init(&session);
+    int r = session_unpack(packed, &session, NULL) < 0 ? 0 : session_refresh(&session, err);
+    fd_list_close(packed);
+    return r;
+}
+
+/* Stays for more requests, which spares a shell one fork a command. Between them it holds none of the mounts. */
+static int refresh(const struct launcher *launcher, struct message *request, struct answer *answer, struct error *err)
+{
+    (void)launcher;
+    (void)answer;
+    int socket_fd = request->fds.fds[0];
+    struct fd_list packed = {0};
+    for (size_t i = 1; i < request->fds.count; i++)
+        fd_list_add(&packed, request->fds.fds[i]);
+    int r = refresh_once(&packed, err);
+    while (r == 0 && message_send(socket_fd, LAUNCH_DONE, NULL, NULL) == 0) {
+        cleanup_message struct message next = {0};
+        if (message_receive(socket_fd, &next) <= 0)
+            break;
+        r = refresh_once(&next.fds, err);
+    }
+    return r;
+}
+
+int launch_refresh(struct launcher *launcher, struct message *request, struct error *err)
+{
+    return run_errand(launcher, request, refresh, -1, err);
 }
 
 static int make_memory_store(const struct launcher *launcher, struct message *request, struct answer *answer,

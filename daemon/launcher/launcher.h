@@ -4,7 +4,6 @@
 
 #include "backends/confine/init/sandbox.h"
 #include "daemon/launcher/children.h"
-#include "daemon/launcher/refresher.h"
 #include "daemon/launcher/requests.h"
 #include "daemon/launcher/spares.h"
 
@@ -16,7 +15,6 @@ struct launcher {
     int worker_fd;   /* the worker's executable, or a negative errno */
     struct children children;
     struct spares spares;
-    struct refresher refresher;
 };
 
 /* Each answers on the request's first descriptor, or returns an error for the launcher to send there. */

@@ -134,8 +134,7 @@ static int plan_wait(struct launcher *launcher, struct pollfd *spare_fds, bool u
 {
     int64_t now_ms = monotonic_ms();
     int64_t spares_ms = spares_watch(&launcher->spares, spare_fds);
-    int64_t refresher_ms = refresher_tend(&launcher->refresher);
-    int64_t due_ms = MIN(MIN(spares_ms, refresher_ms), unsettled ? now_ms + SETTLE_RETRY_MS : INT64_MAX);
+    int64_t due_ms = MIN(spares_ms, unsettled ? now_ms + SETTLE_RETRY_MS : INT64_MAX);
     return due_ms == INT64_MAX ? -1 : (int)MAX(due_ms - now_ms, 0);
 }
 
@@ -182,7 +181,7 @@ int main(int argc, char **argv)
         fputs("sandboxd-launcher is a part of sandboxd, and is started by it\n", stderr);
         return 2;
     }
-    static struct launcher launcher = {.refresher.socket_fd = -1};
+    static struct launcher launcher;
     launcher.state_dir = argv[1];
     launcher.cgroup_dir = argv[2];
 

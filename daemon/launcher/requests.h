@@ -19,7 +19,7 @@ enum launch_type {
      * memory store's handle if plan.store is NULL. With a terminal the three streams go unused. */
     LAUNCH_RUN,
     /* fds: the socket, then ready.session. Makes the session's mounts see what the host has changed.
-     * Answers LAUNCH_DONE. */
+     * Answers LAUNCH_DONE, and then takes the same request, with ready.session alone, on that socket until it ends. */
     LAUNCH_REFRESH,
     /* Credentials, then int: a size in bytes. Makes a tmpfs that belongs to the user and lives as long as its
      * descriptors. Answers LAUNCH_DONE with fds: the root directory, then a handle that is opaque to the daemon. */
