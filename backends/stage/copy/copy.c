@@ -16,8 +16,7 @@ static int create(const struct mode_tree *tree, const struct mode_setup *setup, 
 
 static int begin(const struct mode_tree *tree, const struct mode_run *run, struct error *err)
 {
-    (void)run;
-    return remask(tree, true, err);
+    return remask(tree, run, true, err);
 }
 
 const struct stage_mode_ops copy_mode = {

@@ -4,6 +4,7 @@
 
 #include "backends/changes/files.h"
 #include "backends/stage/copy/twin_trees.h"
+#include "backends/stage/masks/git_quiet.h"
 #include "backends/sys/message.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -147,7 +148,7 @@ static bool same_masks(const struct mask_set *a, const struct mask_set *b)
     return a->count == b->count;
 }
 
-int remask(const struct mode_tree *tree, bool reveal, struct error *err)
+static int follow_masks(const struct mode_tree *tree, bool reveal, struct error *err)
 {
     cleanup_mask_set struct mask_set before = {0};
     int r = tree->masks ? remask_recall(tree, &before, err) : 0;
@@ -169,4 +170,15 @@ int remask(const struct mode_tree *tree, bool reveal, struct error *err)
     if (r < 0 || marked < 0)
         return r < 0 ? r : marked;
     return remask_remember(tree, tree->masks, err);
+}
+
+int remask(const struct mode_tree *tree, const struct mode_run *run, bool reveal, struct error *err)
+{
+    int r = follow_masks(tree, reveal, err);
+    if (r < 0 || !run->alone || !tree->masks || tree->masks->git_indexes.count == 0)
+        return r;
+    cleanup_fd int tree_fd = open_owned(tree->dir_fd, MODE_TREE, O_RDONLY | O_DIRECTORY);
+    if (tree_fd < 0)
+        return error_set(err, tree_fd, "cannot open the workspace's copy");
+    return git_quiet_mark(tree->masks, tree_fd, tree_fd, err);
 }

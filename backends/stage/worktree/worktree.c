@@ -131,8 +131,7 @@ static int create(const struct mode_tree *tree, const struct mode_setup *setup, 
 /* A file that is no longer masked may be untracked, and then has no place here. */
 static int begin(const struct mode_tree *tree, const struct mode_run *run, struct error *err)
 {
-    (void)run;
-    return remask(tree, tree->is_git_dir, err);
+    return remask(tree, run, tree->is_git_dir, err);
 }
 
 static bool is_on_other_branch(const struct mode_tree *tree)
