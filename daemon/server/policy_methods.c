@@ -39,7 +39,8 @@ static int resolve(struct request *request, struct error *err)
 static int ask_worker(struct request *request, const char *method, bool needs_search_path, struct error *err)
 {
     cleanup_json struct json_object *ours = json_new_object();
-    static const char *const our_keys[] = {"policy", "workspace", "source", "inherit_env"};
+    /* The last is for the worker alone; taking it here makes it an unknown key. */
+    static const char *const our_keys[] = {"policy", "workspace", "source", "inherit_env", "search_path"};
     for (size_t i = 0; i < ARRAY_SIZE(our_keys); i++)
         request_take_param(request, our_keys[i], ours);
 

@@ -20,16 +20,12 @@ void job_send_event(const struct job *job, struct json_object *event)
     (void)message_send(job->socket_fd, JOB_EVENT, &text, NULL);
 }
 
-void job_report_progress(const struct job *job, const char *phase, int64_t done, int64_t total)
+void job_report_progress(struct job *job, const char *phase, int64_t done, int64_t total)
 {
-    /* The first call only starts the clock, so a short job reports nothing. */
-    static _Thread_local int64_t last_ms;
     int64_t now = monotonic_ms();
-    if (last_ms == 0)
-        last_ms = now;
-    if (now - last_ms < PROGRESS_INTERVAL_MS)
+    if (now - job->reported_ms < PROGRESS_INTERVAL_MS)
         return;
-    last_ms = now;
+    job->reported_ms = now;
 
     cleanup_json struct json_object *event = json_new_object();
     json_set_string(event, "phase", phase);

@@ -24,6 +24,7 @@ struct job {
     char *home; /* may be NULL */
     char *state_dir;
     struct json_object *params;
+    int64_t reported_ms; /* when it began, or last told of its progress */
 
     struct json_object *result;  /* an empty object for the handler to fill */
     struct json_object *details; /* an empty object, whose members join the `data` of an error */
@@ -43,4 +44,4 @@ bool job_is_cancelled(const struct job *job);
 /* Safe from several threads at once. */
 void job_send_event(const struct job *job, struct json_object *event);
 /* Sends the event {"phase", "done", "total"}, ten times a second at the most. `total` is 0 when unknown. */
-void job_report_progress(const struct job *job, const char *phase, int64_t done, int64_t total);
+void job_report_progress(struct job *job, const char *phase, int64_t done, int64_t total);

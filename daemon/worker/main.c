@@ -1,9 +1,10 @@
-/* sandboxd-worker: takes jobs from the daemon and runs each on its own thread. The launcher has made it the caller. */
+/* sandboxd-worker: takes jobs from the daemon, and runs them side by side. The launcher has made it the caller. */
 
 #include <git2.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -13,13 +14,13 @@
 #include "daemon/policy/policy_json.h"
 #include "daemon/worker/job.h"
 #include "daemon/worker/protocol.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
 #include "protocol/base/text.h"
 #include "protocol/rpc.h"
 
 #define TRIM_AFTER_JOB_MS 100
+#define IDLE_THREADS 2
 
 static const struct job_method *find_method(const char *name)
 {
@@ -88,14 +89,14 @@ static void send_answer(const struct job *job, int result, struct error *err)
     (void)message_send(job->socket_fd, JOB_ERROR, &text, NULL);
 }
 
-static void *job_thread(void *argument)
+static void handle_job(struct message *message)
 {
-    struct message *message = argument;
     int64_t started_ms = monotonic_ms();
     struct job job = {
         .socket_fd = message->fds.fds[JOB_FD_SOCKET],
         .store_fd = message->fds.fds[JOB_FD_STORE],
         .durable_fd = message->fds.fds[JOB_FD_DURABLE],
+        .reported_ms = started_ms,
         .result = json_new_object(),
         .details = json_new_object(),
     };
@@ -114,27 +115,61 @@ static void *job_thread(void *argument)
     free(job.workspace.store_path);
     free(job.home);
     free(job.state_dir);
-    message_free(message);
-    free(message);
     if (monotonic_ms() - started_ms > TRIM_AFTER_JOB_MS)
         malloc_trim(0);
-    return NULL;
 }
 
-/* A job that cannot start is dropped; the daemon reads that from the end of its socket. */
-static void start_job(struct message *message)
+/* Other threads may be in the middle of a job, so no exit handler may run. */
+static void receive_job(struct message *ret)
+{
+    for (;;) {
+        int r = message_receive(WORKER_SOCKET_FD, ret);
+        if (r > 0 && ret->type == WORKER_JOB && ret->fds.count >= JOB_FD_EXTRA)
+            return;
+        if (r == 0)
+            _exit(EXIT_SUCCESS);
+        log_error("cannot read a job: %s", strerror(r < 0 ? -r : EBADMSG));
+        /* The job is dropped, which the daemon reads from the end of its socket. */
+        if (r != -EMFILE)
+            _exit(EXIT_FAILURE);
+    }
+}
+
+static atomic_int waiting_threads;
+
+static void *serve(void *unused);
+
+/* Without one, the next job waits until a thread comes free. */
+static void add_thread(void)
 {
     pthread_t thread;
-    int r = message->type == WORKER_JOB && message->fds.count >= JOB_FD_EXTRA ? 0 : EBADMSG;
-    if (r == 0)
-        r = pthread_create(&thread, NULL, job_thread, message);
+    waiting_threads++;
+    int r = pthread_create(&thread, NULL, serve, NULL);
     if (r == 0) {
         pthread_detach(thread);
-        return;
+    } else {
+        waiting_threads--;
+        log_error("cannot start a thread: %s", strerror(r));
     }
-    log_error("cannot start a job: %s", strerror(r));
-    message_free(message);
-    free(message);
+}
+
+/* Idle threads wait on the socket itself, so a job starts with one wake-up. One of them is always left waiting. */
+static void serve_one_job(void)
+{
+    cleanup_message struct message message = {0};
+    receive_job(&message);
+    if (--waiting_threads == 0)
+        add_thread();
+    handle_job(&message);
+}
+
+static void *serve(void *unused)
+{
+    do
+        serve_one_job();
+    while (++waiting_threads <= IDLE_THREADS);
+    waiting_threads--;
+    return unused;
 }
 
 int main(void)
@@ -154,17 +189,7 @@ int main(void)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
     for (;;) {
-        struct message *message = xcalloc(1, sizeof(*message));
-        int r = message_receive(WORKER_SOCKET_FD, message);
-        if (r > 0) {
-            start_job(message);
-            continue;
-        }
-        free(message);
-        if (r < 0)
-            log_error("cannot read a job: %s", strerror(-r));
-        /* Other threads may be in the middle of a job, so no exit handler may run. */
-        if (r != -EMFILE)
-            _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+        waiting_threads++;
+        serve_one_job();
     }
 }
