@@ -135,6 +135,8 @@ int checkout_files(struct setup_clock *clock, git_commit *commit, int root_fd, s
 
 int checkout_index(git_commit *commit, int git_fd, struct error *err)
 {
+    struct node old = {0};
+    (void)node_stat(git_fd, "index", &old);
     if ((unlinkat(git_fd, "index", 0) < 0 && errno != ENOENT) ||
         (unlinkat(git_fd, "index.lock", 0) < 0 && errno != ENOENT))
         return error_set(err, -errno, "cannot replace the worktree's index");
@@ -146,5 +148,8 @@ int checkout_index(git_commit *commit, int git_fd, struct error *err)
     int r = written ? 0 : git_failure(err, "cannot write the worktree's index");
     git_index_free(index);
     git_tree_free(tree);
+    /* libgit2 leaves the mode to the umask, and a mode that git then corrects would count as a change. */
+    if (r >= 0 && fchmodat(git_fd, "index", S_ISREG(old.mode) ? old.mode & 0666 : 0644, 0) < 0)
+        return error_set(err, -errno, "cannot write the worktree's index");
     return r;
 }
