@@ -3,6 +3,7 @@ foreach target, dependencies : {
   'command': [policy_json_dep],
   'config': [config_dep],
   'glob': [policy_dep],
+  'index': [mask_set_dep],
   'launcher': [confine_spec_dep],
   'proxy': [proxy_dep],
   'request': [policy_json_dep],

@@ -23,6 +23,7 @@ from .stage import Tally, daemon_with_clients
 
 PR_SET_CHILD_SUBREAPER = 36
 RUNS_BETWEEN_APPLIES = 6
+WORKER = "sandboxd-worker"
 
 
 class Client:
@@ -91,10 +92,10 @@ class Client:
 def victims(daemon: Daemon, kind: str) -> list[int]:
     if kind == "daemon":
         return [daemon.pid]
-    statuses = {pid: process_status(pid) for pid in daemon.children() if is_running(pid)}
+    statuses = {pid: process_status(pid) for pid in descendants(os.getpid()) if is_running(pid)}
     if kind == "launcher":
         return [pid for pid, status in statuses.items() if status.get("PPid") == str(daemon.pid)]
-    return [pid for pid, status in statuses.items() if status.get("Name") == "sandboxd-worker"]
+    return [pid for pid, status in statuses.items() if status.get("Name") == WORKER]
 
 
 def orphans(daemon: Daemon) -> list[int]:
@@ -106,10 +107,16 @@ def orphans(daemon: Daemon) -> list[int]:
     return found
 
 
-def left_behind(daemon: Daemon) -> list[str]:
+def left_behind(daemon: Daemon, daemon_ended: bool) -> list[str]:
+    """A worker that has lost its launcher still serves the daemon, and must go only when that does."""
+
+    def strays() -> dict[int, str | None]:
+        names = {pid: process_status(pid).get("Name") for pid in orphans(daemon)}
+        return {pid: name for pid, name in names.items() if daemon_ended or name != WORKER}
+
     with contextlib.suppress(AssertionError):
-        wait_for(lambda: not orphans(daemon), timeout=20)
-    left = {pid: process_status(pid).get("Name") for pid in orphans(daemon)}
+        wait_for(lambda: not strays(), timeout=20)
+    left = strays()
     for pid in left:
         os.kill(pid, signal.SIGKILL)
     return [f"{name} ({pid})" for pid, name in left.items()]
@@ -163,7 +170,7 @@ def main() -> int:
                 await_progress(daemon, clients)
                 time.sleep(dice.uniform(0, 0.3))
                 kill_one(daemon, kind, dice)
-                left += [f"{process} after the {kind} was killed" for process in left_behind(daemon)]
+                left += [f"{stray} after the {kind} was killed" for stray in left_behind(daemon, kind == "daemon")]
             await_progress(daemon, clients)
         for future, client in zip(working, clients):
             future.result()
@@ -177,7 +184,7 @@ def main() -> int:
             tally.check(connection.call("audit.verify")["valid"], "the audit chain verifies")
             tally.check(not connection.call("run.list", status="running")["runs"], "no run still reads 'running'")
         tally.check(daemon.stop() == 0, "the daemon stops cleanly")
-        tally.check_none(left + left_behind(daemon), "processes left behind")
+        tally.check_none(left + left_behind(daemon, daemon_ended=True), "processes left behind")
     return tally.finish()
 
 

@@ -37,8 +37,10 @@ class Client:
 
     def work(self, runs: int) -> None:
         steps = [self.echo, self.pipe, self.write, self.read, self.one_shot, self.stream, self.write_and_apply]
+        mixture = self.random.choices(steps, weights=[20, 15, 25, 15, 15, 7, 3], k=runs)
         with self.connection:
-            for step in self.random.choices(steps, weights=[20, 15, 25, 15, 15, 7, 3], k=runs):
+            # Each kind comes once first, so that the warm-up makes all that the daemon makes only once.
+            for step in (steps + mixture)[:runs]:
                 try:
                     step(f"{self.random.getrandbits(64):016x}")
                 except (AssertionError, RpcError) as error:
