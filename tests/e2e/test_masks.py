@@ -1,8 +1,10 @@
 """Masks as a command meets them. test_mask_index.py has what gets masked, and when."""
 
+import contextlib
+
 import pytest
 
-from harness import snapshot
+from harness import RpcError, snapshot
 
 SECRET = "s3cr3t-value"
 MODES = ["overlay", "copy", "direct"]
@@ -126,3 +128,17 @@ def test_adding_a_name_to_the_index_reveals_nothing(box):
     run = box.run("cat .env")
     assert run["stdout"] == ""
     assert any("holds what git does not" in warning for warning in run["warnings"])
+
+
+@pytest.mark.parametrize("mode", ["overlay", "copy"])
+@pytest.mark.parametrize("mask", ["hide", "empty"])
+def test_apply_leaves_a_masked_file_and_its_hard_link_whole(box, mode, mask):
+    for script in ("echo x >config/key; echo x >twin", "rm -rf config twin"):
+        secret = box.write("config/key", SECRET)
+        box.host("ln -f config/key twin")
+        run = box.run(script, policy=masks(**{mask: "key"}), mode=mode)
+        assert "echo" not in script or {denial["target"] for denial in run["denials"]} == {"config/key", "twin"}
+        with contextlib.suppress(RpcError):
+            box.call("workspace.apply", workspace=run["workspace"], force=True)
+        assert (secret.read_text(), (box.source / "twin").read_text()) == (SECRET, SECRET)
+        box.call("workspace.discard", workspace=run["workspace"])
