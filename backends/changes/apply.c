@@ -293,7 +293,8 @@ int apply_run(struct apply *apply, struct error *err)
     if (r == 0)
         r = build_trees(apply, &journal, places, err);
     r = journal_conclude(&journal, r, err);
-    apply->raced = xstrdup_or_null(journal.raced);
+    fault_disarm();
+ apply->raced = xstrdup_or_null(journal.raced);
 
     for (size_t i = 0; i < apply->plan_count; i++) {
         for (size_t n = 0; n < apply->plans[i].count; n++)

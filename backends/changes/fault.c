@@ -23,6 +23,11 @@ void fault_arm(void)
     steps_to_death = read_hook(test_hook("APPLY_KILL_AT"));
 }
 
+void fault_disarm(void)
+{
+ steps_to_failure = steps_to_death = 0;
+}
+
 int fault_step(void)
 {
     if (steps_to_death > 0 && --steps_to_death == 0)

@@ -220,7 +220,7 @@ static void list_idle(const struct layer *layer, struct buffer *idle)
     for (size_t i = layer->count; i-- > 0;) {
         const char *path = layer_path(layer, &layer->entries[i]);
         size_t length = path_parent_length(path);
-        if (!needed[i] && !entry_is_change(&layer->entries[i])) {
+        if (!needed[i] && (!entry_is_change(&layer->entries[i]) || layer->entries[i].flags & ENTRY_MASKED)) {
             buffer_append(idle, &(uint32_t){(uint32_t)i}, sizeof(uint32_t));
         } else if (length > 0 && (length != parent.size || memcmp(parent.data, path, length) != 0)) {
             buffer_truncate(&parent, 0);

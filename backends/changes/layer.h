@@ -43,7 +43,7 @@ struct layer {
 
     const struct entry *entries;
     size_t count;
-    /* Entries that are no change and lead to none: they only hide the host's version. */
+    /* Entries that only hide the host's version: the masked ones, and those that are no change and lead to none. */
     const uint32_t *idle;
     size_t idle_count;
     int64_t bytes;

@@ -224,8 +224,11 @@ static int record_sighting(struct recorder *recorder, const struct sighting *sig
     struct entry entry = {.staged = sighting->node, .saved_at = NOT_SAVED};
     entry.staged.flags |= tree_node_flags(tree, path, &entry.staged);
     recorder->has_content = false;
-    if (last.entry) {
-        entry.base = last.entry->base;
+    /* A working copy gets the real file when a mask is lifted, so what was written under the mask is no base. */
+ if (tree->is_snapshot && last.entry && last.entry->flags & ENTRY_MASKED && !mask_set_find(&tree->masks, path))
+ last = (struct item){.path = path};
+ if (last.entry) {
+ entry.base = last.entry->base;
         entry.since_ns = last.entry->since_ns;
         entry.flags = last.entry->flags & ~ENTRY_COVERS;
     } else {

@@ -19,7 +19,7 @@ bool paths_contain(const struct strv *sorted, const char *path)
 
 static bool survives(const struct item *item, const struct dropped *dropped)
 {
-    return entry_is_change(item->entry) && !paths_contain(&dropped->paths, item->path);
+    return entry_is_change(item->entry) && !(item->entry->flags & ENTRY_MASKED) && !paths_contain(&dropped->paths, item->path);
 }
 
 bool tree_is_empty_without(const struct tree *tree, const struct dropped *dropped)
@@ -118,8 +118,10 @@ int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct
     return r < 0 ? error_set(err, r, "cannot finish a new layer") : layer_store(into, false, err);
 }
 
-static bool is_stale(const struct item *item, struct cursor *host)
+static bool is_stale(const struct tree *tree, const struct item *item, struct cursor *host)
 {
+ if (item->entry->flags & ENTRY_MASKED)
+ return !mask_set_find(&tree->masks, item->path);
     struct node now;
     const struct node *base = &item->entry->base;
     if (cursor_stat(host, item->path, &now) < 0)
@@ -135,14 +137,14 @@ static bool is_being_written(struct layer *top, const struct item *item)
     return fd < 0 || fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0;
 }
 
-static bool wants_dropping(const struct item *item, enum idle_scope scope, struct cursor *host)
+static bool wants_dropping(const struct tree *tree, const struct item *item, enum idle_scope scope, struct cursor *host)
 {
     const struct node *staged = &item->entry->staged;
     if (scope == IDLE_BURDENSOME)
         return item->layer->idle_count > FREEZE_ENTRIES || S_ISDIR(staged->mode) || staged->flags & NODE_GIT_INDEX;
     if (scope == IDLE_STALE_LIVE)
-        return S_ISREG(staged->mode) && is_stale(item, host) && !is_being_written(item->layer, item);
-    return is_stale(item, host);
+        return S_ISREG(staged->mode) && is_stale(tree, item, host) && !is_being_written(item->layer, item);
+    return is_stale(tree, item, host);
 }
 
 static bool remove_in_place(const struct tree *tree, const struct item *item, struct cursor *files)
@@ -167,7 +169,7 @@ int tree_drop_idle(struct tree *tree, enum idle_scope scope, struct error *err)
         struct layer *layer = tree->layers[i];
         for (size_t n = 0; n < layer->idle_count; n++) {
             struct item item = tree_find(tree, 0, layer_path(layer, &layer->entries[layer->idle[n]]));
-            if (item.layer != layer || !wants_dropping(&item, scope, &host))
+            if (item.layer != layer || !wants_dropping(tree, &item, scope, &host))
                 continue;
             if (!remove_in_place(tree, &item, &files)) {
                 stuck++;

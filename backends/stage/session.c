@@ -226,7 +226,8 @@ int session_begin_run(struct stage *stage, bool mounts, struct view *view, int64
             r = describe_tree(stage, i, mounts, &view->trees[view->tree_count++], err);
     }
     view->tmp = path_join(stage->spec.id, "tmp");
-    view->home_upper = path_join(stage->spec.id, "home");
+    view->var_tmp = path_join(stage->spec.id, "var-tmp");
+view->home_upper = path_join(stage->spec.id, "home");
     *ret_cursor = cursor;
     return r < 0 ? r : work_directory(stage, "home", mounts, &view->home_work, err);
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "backends/changes/record.h"
 #include "backends/stage/session.h"
@@ -81,6 +82,42 @@ static int rebuild_damaged_indexes(struct stage *stage, struct tree *tree, struc
     return 0;
 }
 
+static bool predates_boot(int dir_fd)
+{
+    struct timespec up;
+    struct node node;
+    return clock_gettime(CLOCK_BOOTTIME, &up) == 0 && node_stat(dir_fd, "tmp", &node) == 0 && node_exists(&node) &&
+           node.ctime_ns < realtime_ns() - (up.tv_sec + 1) * NS_PER_SECOND;
+}
+
+static uint64_t sum_of_changes(const struct stage *stage)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < stage->tree_count; i++) {
+        struct tree_pass pass = tree_pass_from(&stage->trees[i], 0, 1, "");
+        for (struct item item; tree_pass_next(&pass, &item);)
+            if (entry_is_change(item.entry))
+                sum += digest_of(item.path, strlen(item.path)).low ^ item.entry->stamp ^ item.entry->staged.mode;
+    }
+    return sum;
+}
+
+/* Even the note that a run had begun may be lost, so the top layers have the last word. */
+static int check_after_reboot(struct stage *stage, struct error *err)
+{
+    struct session *session = &stage->session;
+    uint64_t recorded = sum_of_changes(stage);
+    session->unsynced |= session->writes > read_synced(stage->dir_fd) || (session->format == 0 && recorded != 0);
+    int r = stage_load_masks(stage, NULL, err);
+    if (r == 0)
+        r = session_scan(stage, false, err);
+    if (r < 0)
+        return r;
+    session->unsynced |= sum_of_changes(stage) != recorded;
+    session->unsynced &= stage_has_changes(stage) || stage->state.checkpoint_count > 0;
+    return session_store(stage, err);
+}
+
 int session_load(struct stage *stage, struct error *err)
 {
     struct session *session = &stage->session;
@@ -89,32 +126,11 @@ int session_load(struct stage *stage, struct error *err)
         return error_set(err, stage->session_fd, "cannot write to the state directory");
     read_session(stage->session_fd, session);
 
-    bool rebooted = session->format != 0 && !string_equal(session->boot_id, boot_id);
-    if (rebooted && session->writes > read_synced(stage->dir_fd))
-        session->unsynced = true;
+    bool rebooted = session->format ? !string_equal(session->boot_id, boot_id) : predates_boot(stage->dir_fd);
     int r = 0;
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
         r = rebuild_damaged_indexes(stage, &stage->trees[i], err);
-    if (r < 0 || !rebooted)
-        return r;
-
-    /* Even the note that a run had begun may be lost, so the layer itself has the last word. */
-    struct buffer revisions[2] = {0};
-    for (size_t round = 0; r >= 0 && round < ARRAY_SIZE(revisions); round++) {
-        cleanup_change_list struct change_list list = {0};
-        r = round == 0 ? stage_load_masks(stage, NULL, err) : session_scan(stage, false, err);
-        for (size_t i = 0; i < stage->tree_count; i++)
-            change_list_add_pending(&list, &stage->trees[i]);
-        for (size_t i = 0; i < list.count; i++)
-            buffer_append(&revisions[round], &(uint64_t){list.items[i].new.entry->stamp + list.items[i].after->mode},
-                          sizeof(uint64_t));
-    }
-    session->unsynced |=
-        !digest_equal(digest_of(revisions[0].data, revisions[0].size), digest_of(revisions[1].data, revisions[1].size));
-    session->unsynced &= stage_has_changes(stage) || stage->state.checkpoint_count > 0;
-    buffer_free(&revisions[0]);
-    buffer_free(&revisions[1]);
-    return r < 0 ? r : session_store(stage, err);
+    return r == 0 && rebooted ? check_after_reboot(stage, err) : r;
 }
 
 int session_sync(const struct stage_spec *spec, struct error *err)

@@ -98,16 +98,26 @@ static int open_layers(struct stage *stage, struct error *err)
     return r;
 }
 
+static char *layer_name(const struct stage *stage, uint64_t number)
+{
+    return xasprintf("%s.%016" PRIx64, stage->spec.id, number);
+}
+
+static int make_layer(struct stage *stage, uint64_t number, struct layer **ret, struct error *err)
+{
+    cleanup_free char *name = layer_name(stage, number);
+    if (mkdirat(stage->shelf.files_fd, name, 0700) < 0)
+        return error_set(err, -errno, "cannot make a layer in the state directory");
+    strv_add(&stage->stored_layers, name);
+    return layer_open(stage->shelf, name, ret, err);
+}
+
 int stage_new_layer(struct stage *stage, struct layer **ret, struct error *err)
 {
     uint64_t random;
     if (getrandom(&random, sizeof(random), 0) < 0)
         return error_set(err, -errno, "cannot get random bytes");
-    cleanup_free char *name = xasprintf("%s.%016" PRIx64, stage->spec.id, random);
-    if (mkdirat(stage->shelf.files_fd, name, 0700) < 0)
-        return error_set(err, -errno, "cannot make a layer in the state directory");
-    strv_add(&stage->stored_layers, name);
-    return layer_open(stage->shelf, name, ret, err);
+    return make_layer(stage, random, ret, err);
 }
 
 int stage_set_layers(struct stage *stage, size_t index, const struct strv *frozen, struct error *err)
@@ -178,14 +188,34 @@ int stage_settle_apply(struct stage *stage, struct error *err)
     return open_layers(stage, err);
 }
 
+/* A new workspace does not wait for the disk, so a power cut can leave its first state empty. The first layers are
+ * numbered like the trees, and that is all that such a state says. */
+static int read_state(struct stage *stage, struct error *err)
+{
+    struct state *state = &stage->state;
+    struct node file = {0};
+    int r = state_read(stage->dir_fd, STATE_FILE, state, err);
+    if (r == 0 || node_stat(stage->dir_fd, STATE_FILE, &file) < 0 || file.size > 0)
+        return r;
+
+    cleanup_fd int source_fd = root_open(stage->spec.source);
+    for (size_t i = 0; i < LIMIT_STAGE_TREES; i++) {
+        cleanup_free char *name = layer_name(stage, i);
+        if (faccessat(stage->shelf.files_fd, name, F_OK, 0) == 0 &&
+            (i == 0 || source_find_git_dir(stage->spec.source, source_fd, &state->git_dir, &state->git_index, NULL)))
+            strv_take(&state->layers[i], TAKE_PTR(name));
+    }
+    return state->layers[0].count == 0 ? r : state_write(state, stage->dir_fd, STATE_FILE, true, err);
+}
+
 int stage_open(const struct stage_spec *spec, struct stage *stage, struct error *err)
 {
     int r = start(spec, stage, err);
     if (r == 0)
-        r = state_read(stage->dir_fd, STATE_FILE, &stage->state, err);
-    state_list_layers(&stage->state, &stage->stored_layers);
-    if (r == 0)
-        r = open_trees(stage, err);
+        r = read_state(stage, err);
+ state_list_layers(&stage->state, &stage->stored_layers);
+ if (r == 0)
+ r = open_trees(stage, err);
     if (r == 0)
         r = open_layers(stage, err);
     if (r == 0)
@@ -217,9 +247,10 @@ int stage_open_beside(const struct stage *stage, struct stage *other, struct err
 int stage_lay_out(const struct stage_spec *spec, struct stage *stage, struct error *err)
 {
     cleanup_free char *tmp = path_join(spec->id, "tmp");
-    cleanup_free char *home = path_join(spec->id, "home");
+    cleanup_free char *var_tmp = path_join(spec->id, "var-tmp");
+cleanup_free char *home = path_join(spec->id, "home");
     if (mkdirat(spec->store_fd, spec->id, 0700) < 0 || mkdirat(spec->store_fd, tmp, 01777) < 0 ||
-        mkdirat(spec->store_fd, home, 0700) < 0 ||
+        mkdirat(spec->store_fd, var_tmp, 01777) < 0 || mkdirat(spec->store_fd, home, 0700) < 0 ||
         (spec->mode == MODE_TMPFS && mkdirat(spec->durable_fd, spec->id, 0700) < 0))
         return error_set(err, -errno, "cannot make a workspace in the state directory");
     int r = start(spec, stage, err);
@@ -228,8 +259,9 @@ int stage_lay_out(const struct stage_spec *spec, struct stage *stage, struct err
 
 static int create_tree(struct stage *stage, size_t index, const struct mode_setup *setup, struct error *err)
 {
-    int r = stage_set_layers(stage, index, &(struct strv){0}, err);
-    if (r < 0 || !stage->ops->create)
+    int r = make_layer(stage, index, &stage->trees[index].layers[0], err);
+ stage->trees[index].layer_count = r == 0;
+ if (r < 0 || !stage->ops->create)
         return r;
     r = index == 0 ? stage_load_masks(stage, NULL, err) : 0;
     struct mode_tree tree = stage_mode_tree(stage, index);

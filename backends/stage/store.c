@@ -11,6 +11,7 @@
 #include "protocol/base/text.h"
 
 #define WORKSPACE_PREFIX "w_"
+#define LISTING_ROUNDS 4
 /* Nobody waits for the removal of a layer whose index is larger than this. */
 #define BACKGROUND_INDEX_BYTES (128L * 1024)
 
@@ -31,11 +32,19 @@ static int add_used_layers(int records_fd, const char *id, struct strv *used)
 /* Fails if any workspace is unreadable, as any layer might then be in use. */
 static int list_used_layers(int records_fd, struct strv *used)
 {
-    cleanup_strv struct strv names = {0};
-    int r = directory_list(records_fd, "", &names);
-    STRV_EACH (name, &names)
-        if (r == 0 && string_starts_with(name, WORKSPACE_PREFIX))
-            r = add_used_layers(records_fd, name, used);
+    /* A layer can pass from a workspace to a fork that is made meanwhile, so look again until there is no new one. */
+    cleanup_strv struct strv seen = {0};
+    int r = 0;
+    for (size_t round = 0, before = SIZE_MAX; r == 0 && seen.count != before && round < LISTING_ROUNDS; round++) {
+        cleanup_strv struct strv names = {0};
+        before = seen.count;
+        r = directory_list(records_fd, "", &names);
+        STRV_EACH(name, &names)
+            if (r == 0 && string_starts_with(name, WORKSPACE_PREFIX) && !paths_contain(&seen, name))
+                r = add_used_layers(records_fd, name, used);
+        strv_extend(&seen, &names);
+        strv_sort_unique(&seen);
+    }
     strv_sort_unique(used);
     return r;
 }
@@ -210,7 +219,8 @@ int64_t store_workspace_usage(const struct stage_spec *spec)
 
     cleanup_strv struct strv directories = {0};
     strv_take(&directories, path_join(spec->id, "tmp"));
-    strv_take(&directories, path_join(spec->id, "home"));
+    strv_take(&directories, path_join(spec->id, "var-tmp"));
+strv_take(&directories, path_join(spec->id, "home"));
     int64_t bytes = 0;
     for (size_t tree = 0; tree < LIMIT_STAGE_TREES && state.layers[tree].count > 0; tree++) {
         if (spec->mode == MODE_COPY || spec->mode == MODE_WORKTREE) {
