@@ -33,7 +33,8 @@ def test_the_daemon_knows_exactly_the_documented_params(box, name):
     assert refusal.value.code == -32602
     assert '"undocumented"' in refusal.value.message
     taken = refusal.value.data["hint"].partition(" takes ")[2]
-    assert set(taken.split(", ")) - {"no keys"} <= params.keys()
+    # The daemon itself adds search_path, for its worker.
+    assert set(taken.split(", ")) - {"no keys", "search_path"} <= params.keys()
 
 
 def test_a_resolved_policy_is_a_policy(box):
