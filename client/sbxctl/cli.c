@@ -5,8 +5,11 @@
 #include "client/lib/errors.h"
 #include "client/sbxctl/print.h"
 #include "client/sbxctl/progress.h"
+#include "protocol/base/text.h"
 #include "protocol/limits.h"
 #include "protocol/rpc.h"
+
+#define PARAMS_PREFIX "params."
 
 static void on_message(struct sbx *sbx, const struct sbx_message *message, void *context)
 {
@@ -80,6 +83,9 @@ int cli_fail(struct cli *cli)
         json_set(reply, "error", rpc_error_new(&cli->err, cli_error_data(cli)));
         print_json(reply);
     }
+    /* The daemon judges most values, and calls them params: here they were options. */
+    if (cli->err.kind == ERROR_INVALID_PARAMS && string_starts_with(cli->err.message, PARAMS_PREFIX))
+        return cli_usage(cli, "%s", cli->err.message + strlen(PARAMS_PREFIX));
     print_error(&cli->err, cli_error_data(cli));
 
     if (runs_command(cli))

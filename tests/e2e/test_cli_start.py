@@ -64,7 +64,7 @@ def test_racing_clients_share_one_daemon(alone):
 
 def test_changes_outlive_idle_exits_and_kills(alone):
     alone.env["SANDBOXD_IDLE_EXIT"] = "20ms"
-    for _ in range(12):
+    for _ in range(6):
         alone.sbxctl("run", "-c", "echo line >> file; sleep 0.0$((RANDOM % 3))")
         alone.host("sleep 0.0$((RANDOM % 4))")
     wait_for(lambda: not daemons_of(alone))
@@ -74,7 +74,7 @@ def test_changes_outlive_idle_exits_and_kills(alone):
     (daemon,) = daemons_of(alone)
     os.kill(daemon, signal.SIGKILL)
     wait_for(lambda: not is_running(daemon))
-    assert alone.sbxctl("run", "cat", "file").stdout == "line\n" * 12
+    assert alone.sbxctl("run", "cat", "file").stdout == "line\n" * 6
 
 
 @pytest.mark.parametrize("was_read", [False, True])

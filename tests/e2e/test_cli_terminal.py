@@ -1,5 +1,6 @@
 """sbxctl on a pseudo-terminal: run -t, shell and review."""
 
+import re
 import shutil
 import signal
 
@@ -126,12 +127,30 @@ def test_review_applies_exactly_the_selection(box, review):
     review.type("G k\rjj /.C\r")
     assert "many" not in review.expect_frame("2 with .C")
     review.type("j s")
-    review.expect_frame("Apply 3 changes?")
+    review.expect_frame("Apply 4 changes?")
     review.type("y")
     assert review.wait() == 0
     assert set(snapshot(box.source)) == {b"edited.c", b"many", b"many/10", b"odd [1] "}
     assert (box.source / "edited.c").read_text() == "old line\n"
     assert ".envrc" in pending(box)
+
+
+def test_review_applies_as_many_changes_as_it_said(box):
+    box.host("mkdir moved gone; seq 9 > moved/a; touch gone/a gone/.envrc; seq 3 > both")
+    box.run("mv moved here; rm -r gone; mkdir -p .github/workflows; touch .github/workflows/ci.yml; echo ours > both")
+    box.write("both", "theirs\n")
+    with Terminal(box, ["sbxctl", "review"]) as review:
+        review.expect_frame("1 conflict")
+        review.type("A")
+        review.expect_frame("Conflicts cannot be applied")
+        review.type("s")
+        promised = re.search(r"Apply (\d+) changes", review.expect_frame("[y/N]"))[1]
+        review.type("y")
+        assert review.wait() == 0
+        assert f"Applied {promised} changes" in review.text
+    assert {b"here/a", b"both"} <= set(snapshot(box.source))
+    assert not {b"moved", b"gone/a", b".github"} & set(snapshot(box.source))
+    assert (box.source / "both").read_text() == "theirs\n"
 
 
 def test_review_warns_before_it_applies_sensitive_changes(box, review):

@@ -48,6 +48,7 @@ def test_every_verb_and_option_is_in_the_help_and_the_manual(box):
         (["show"], "missing"),
         (["log", "-n", "many"], "many"),
         (["policy", "check"], "path"),
+        (["new", "--mode", "bogus"], "overlay"),
         (["review"], "terminal"),
     ],
 )
@@ -151,6 +152,35 @@ def test_checkpoint_rollback_fork_and_export(box):
     listing = box.sbxctl("ls", "-C", ".").stdout
     assert re.search(rf"^{fork} +both +pending ", listing, re.MULTILINE)
     assert re.search(rf"^{made} +copied +clean .* copy ", listing, re.MULTILINE)
+
+
+def test_a_linked_git_directory_is_listed_and_selected_as_dot_git(box):
+    box.host(
+        f"git init -q {box.scratch}; cd {box.scratch}; git commit -qm i --allow-empty; git worktree add -q {box.source}"
+    )
+    summary = box.sbxctl("run", "-c", "git commit -qm inside --allow-empty; git config a.b c").stderr
+    assert f"! M .git/config  [in {box.scratch}/.git]" in summary
+    box.sbxctl("apply", "--exclude", ".git/config")
+    assert box.host("git log -1 --format=%s; git config a.b", check=False).stdout == "inside\n"
+
+
+def test_a_slow_request_shows_its_progress_on_a_terminal(box):
+    daemon = f"""
+import json, socket, time
+listener = socket.create_server({str(box.scratch / "slow")!r}, family=socket.AF_UNIX)
+print(flush=True)
+stream = listener.accept()[0].makefile("rw", 1)
+request = json.loads(stream.readline())
+for done in range(2000):
+    params = dict(request=request["id"], phase="restoring", done=done, total=2000)
+    print(json.dumps(dict(method="workspace.progress", params=params)), file=stream, flush=True)
+    time.sleep(0.02)
+"""
+    box.popen(["python3", "-c", daemon], stdout=PIPE).stdout.readline()
+    with Terminal(box, ["sbxctl", "--socket", box.scratch / "slow", "undo"]) as terminal:
+        terminal.expect("restoring: ")
+        terminal.expect(" of 2,000 (")
+        assert b"\n" not in terminal.output
 
 
 def test_log_show_and_gc(own_box):

@@ -129,7 +129,8 @@ void rows_free(struct rows *rows)
     *rows = (struct rows){0};
 }
 
-size_t change_list_count_within(const struct change_list *list, size_t first, size_t end, size_t length)
+/* How many changes from `first` on, up to `end`, lie within the first `length` bytes of its path. */
+static size_t count_within(const struct change_list *list, size_t first, size_t end, size_t length)
 {
     const struct change *head = &list->items[first];
     size_t at = first + 1;
@@ -168,7 +169,7 @@ static void fold_entries(struct rows *rows, const struct change_list *list, size
     while (first < end) {
         const struct change *head = &list->items[first];
         size_t length = offset + strcspn(head->path + offset, "/");
-        struct row row = {first, change_list_count_within(list, first, end, length), length};
+        struct row row = {first, count_within(list, first, end, length), length};
         if (head->group)
             rows_add(rows, row);
         else if (row.count == 1 && !head->path[length])

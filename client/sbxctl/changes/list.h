@@ -61,8 +61,6 @@ static inline bool change_needs_attention(const struct change *change)
 
 /* Orders paths so that a directory comes directly before its content. */
 int change_compare_paths(const struct change *a, const struct change *b);
-/* How many changes from `first` on, up to `end`, lie within the first `length` bytes of its path. */
-size_t change_list_count_within(const struct change_list *list, size_t first, size_t end, size_t length);
 
 /* Appends the rows of a sorted list. A directory is folded if it would take more than `limit` rows; with SIZE_MAX
  * nothing is. */

@@ -69,7 +69,7 @@ void row_describe(const struct change_list *list, struct row row, struct row_tex
     const struct change *change = &list->items[row.first];
     enum change_op op = change->op;
     struct buffer name = {0};
-    if (change->old_path && row.fold_length == 0)
+    if (change->old_path && (row.fold_length == 0 || !change->path[row.fold_length]))
         buffer_printf(&name, "%s -> ", change->old_path);
     buffer_append(&name, change->path, row.fold_length > 0 ? row.fold_length : strlen(change->path));
     if (change->is_directory || row.fold_length > 0)

@@ -5,20 +5,68 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
+static int compare_paths(const void *a, const void *b)
+{
+    return change_compare_paths(*(struct change *const *)a, *(struct change *const *)b);
+}
+
+/* The changes, in path order, within one name. */
+struct span {
+    size_t end;
+    size_t selected;
+};
+
+static struct span span_within(const struct choices *choices, size_t first, size_t length)
+{
+    const char *name = choices->by_path[first]->path;
+    struct span span = {first, 0};
+    for (; span.end < choices->list.count; span.end++) {
+        const struct change *change = choices->by_path[span.end];
+        if (strncmp(change->path, name, length) != 0 || (change->path[length] != '/' && change->path[length] != '\0'))
+            break;
+        span.selected += change->selected;
+    }
+    return span;
+}
+
+/* The marks must show what an apply will do: a new directory comes with any of its content, and one that goes, moves
+ * or changes does so only with all of it. */
+static void reconcile_directories(struct choices *choices)
+{
+    for (size_t i = choices->list.count; i-- > 0;) {
+        struct change *change = choices->by_path[i];
+        struct span span = span_within(choices, i, strlen(change->path));
+        size_t content = span.end - i - 1;
+        size_t selected = span.selected - change->selected;
+        if (content == 0)
+            continue;
+        if (change->op == OP_ADDED && change->is_directory)
+            change->selected = selected > 0;
+        else
+            change->selected &= selected == content;
+    }
+}
+
 void choices_load(struct choices *choices, struct json_object *result)
 {
     choices_free(choices);
     choices->revision = xstrdup_or_null(json_get_string(result, "revision"));
     change_list_add(&choices->list, json_get(result, "changes"));
     change_list_sort(&choices->list);
-    for (size_t i = 0; i < choices->list.count; i++)
-        choices->list.items[i].selected = !change_needs_attention(&choices->list.items[i]);
+    choices->by_path = xcalloc(choices->list.count + 1, sizeof(struct change *));
+    for (size_t i = 0; i < choices->list.count; i++) {
+        choices->by_path[i] = &choices->list.items[i];
+        choices->by_path[i]->selected = !change_needs_attention(choices->by_path[i]);
+    }
+    qsort(choices->by_path, choices->list.count, sizeof(struct change *), compare_paths);
+    reconcile_directories(choices);
     choices_arrange(choices);
 }
 
 void choices_free(struct choices *choices)
 {
     change_list_free(&choices->list);
+    free(choices->by_path);
     free(choices->revision);
     buffer_free(&choices->filter);
     rows_free(&choices->rows);
@@ -85,7 +133,7 @@ void choices_toggle_current(struct choices *choices)
     const struct row *row = choices_current(choices);
     if (!row)
         return;
-    bool selected = choices_selected_in(choices, *row) < row->count;
+    bool selected = choices_selected_in(choices, *row) == 0;
     select_row(choices, *row, selected);
 
     /* A directory takes its content along, but never selects what needs a look of its own. */
@@ -95,15 +143,22 @@ void choices_toggle_current(struct choices *choices)
         if (path_is_within(change->path, directory->path) && !(selected && change_needs_attention(change)))
             change->selected = selected;
     }
+    reconcile_directories(choices);
+}
+
+static void select_all_rows(struct choices *choices, bool selected)
+{
+    for (size_t i = 0; i < choices->rows.count; i++)
+        select_row(choices, choices->rows.items[i], selected);
+    reconcile_directories(choices);
 }
 
 void choices_toggle_all(struct choices *choices)
 {
-    bool all_selected = true;
-    for (size_t i = 0; i < choices->rows.count; i++)
-        all_selected &= choices_selected_in(choices, choices->rows.items[i]) == choices->rows.items[i].count;
-    for (size_t i = 0; i < choices->rows.count; i++)
-        select_row(choices, choices->rows.items[i], !all_selected);
+    int64_t before = choices_tally(choices, true).total;
+    select_all_rows(choices, true);
+    if (choices_tally(choices, true).total == before)
+        select_all_rows(choices, false);
 }
 
 struct tally choices_tally(const struct choices *choices, bool only_selected)
@@ -120,41 +175,30 @@ struct tally choices_tally(const struct choices *choices, bool only_selected)
     return tally;
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    return change_compare_paths(a, b);
-}
-
 /* A glob also matches all beneath it, so one is given only for a name under which everything is selected. That keeps
  * the list short, too. The changes from `first` to `end` share the first `offset` bytes of their paths. */
-static void collect_globs(const struct change_list *sorted, size_t first, size_t end, size_t offset, struct strv *globs)
+static void collect_globs(const struct choices *choices, size_t first, size_t end, size_t offset, struct strv *globs)
 {
     while (first < end) {
-        const struct change *head = &sorted->items[first];
-        size_t length = offset + strcspn(head->path + offset, "/");
-        size_t next = first + change_list_count_within(sorted, first, end, length);
-        size_t selected = 0;
-        for (size_t i = first; i < next; i++)
-            selected += sorted->items[i].selected;
-
-        if (selected == next - first) {
-            strv_take(globs, glob_of_path(head->path, length));
-        } else if (selected > 0) {
-            while (first < next && !sorted->items[first].path[length])
+        const char *path = choices->by_path[first]->path;
+        size_t length = offset + strcspn(path + offset, "/");
+        struct span span = span_within(choices, first, length);
+        if (span.selected == span.end - first) {
+            strv_take(globs, glob_of_path(path, length));
+        } else if (span.selected > 0) {
+            while (first < span.end && !choices->by_path[first]->path[length])
                 first++;
-            collect_globs(sorted, first, next, length + 1, globs);
+            collect_globs(choices, first, span.end, length + 1, globs);
         }
-        first = next;
+        first = span.end;
     }
 }
 
 void choices_set_globs(const struct choices *choices, struct json_object *params)
 {
     const struct change_list *list = &choices->list;
-    cleanup_free struct change *borrowed = (struct change *)xmemdup(list->items, list->count * sizeof(*borrowed));
-    qsort(borrowed, list->count, sizeof(*borrowed), compare_paths);
     cleanup_strv struct strv include = {0};
-    collect_globs(&(struct change_list){borrowed, list->count}, 0, list->count, 0, &include);
+    collect_globs(choices, 0, list->count, 0, &include);
     /* No globs at all would mean everything. */
     if (include.count == 0)
         strv_add(&include, "!*");

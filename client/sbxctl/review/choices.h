@@ -5,6 +5,7 @@
 
 struct choices {
     struct change_list list;
+    struct change **by_path; /* the same changes, each directory directly before its content */
     char *revision;
     struct buffer filter; /* a part of the path; empty shows all */
     struct rows rows;

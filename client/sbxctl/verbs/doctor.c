@@ -11,7 +11,8 @@
 #define TRIAL_TIMEOUT_MS 60000
 #define PROBE_NAME "probe"
 
-static const char *const dimensions[] = {"filesystem", "process", "network", "environment", "resources"};
+/* Resources are left out: a trial sets no limit, and the host's features tell how one would be kept. */
+static const char *const dimensions[] = {"filesystem", "process", "network", "environment"};
 
 struct doctor {
     struct cli *cli;
