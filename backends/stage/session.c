@@ -227,7 +227,7 @@ int session_begin_run(struct stage *stage, bool mounts, struct view *view, int64
     }
     view->tmp = path_join(stage->spec.id, "tmp");
     view->var_tmp = path_join(stage->spec.id, "var-tmp");
-view->home_upper = path_join(stage->spec.id, "home");
+    view->home_upper = path_join(stage->spec.id, "home");
     *ret_cursor = cursor;
     return r < 0 ? r : work_directory(stage, "home", mounts, &view->home_work, err);
 }
@@ -315,6 +315,15 @@ static void forget_run(struct session *session, int64_t cursor, bool last)
     session->run_count = kept;
     if (kept > 0)
         session->since_ns = session->runs[0];
+}
+
+void session_abandon_run(struct stage *stage, int64_t cursor)
+{
+    forget_run(&stage->session, cursor, false);
+    for (size_t i = 0; i < stage->tree_count; i++) {
+        cleanup_free char *name = earlier_name(cursor, i);
+        (void)layer_remove((struct shelf){stage->dir_fd, stage->dir_fd}, name);
+    }
 }
 
 int session_end_run(struct stage *stage, int64_t cursor, bool last, struct run_changes *out, struct error *err)

@@ -30,12 +30,16 @@ static void set_view(struct json_object *result, const struct view *view)
 int run_begin_job(struct job *job, struct error *err)
 {
     bool mounts = false;
+    const char *abandoned = NULL;
     cleanup_job_stage struct job_stage opened = {0};
     CLEANUP(view_free) struct view view = {0};
     int64_t cursor = 0;
-    int r = FIELDS_DECODE(job->params, "params", err, FIELD_BOOL("mounts", &mounts));
+    int r =
+        FIELDS_DECODE(job->params, "params", err, FIELD_BOOL("mounts", &mounts), FIELD_STRING("abandons", &abandoned));
     if (r == 0)
         r = job_stage_open(job, &opened, err);
+    if (r == 0 && abandoned)
+        session_abandon_run(&opened.stage, strtoll(abandoned, NULL, 10));
     if (r == 0)
         r = session_begin_run(&opened.stage, mounts, &view, &cursor, err);
     if (r < 0)
