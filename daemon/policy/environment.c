@@ -124,8 +124,10 @@ const char *node_permissions_prelude(const struct policy *policy)
 {
     if (!policy->node_permissions)
         return NULL;
-    return "case $(NODE_OPTIONS=--permission node --version 2>/dev/null </dev/null) in "
-           "v*) NODE_OPTIONS=\"--permission${NODE_OPTIONS#" NODE_FLAG "}\";; esac; ";
+    /* A persistent shell may run it more than once. */
+    return "case ${NODE_OPTIONS-} in " NODE_FLAG "*) "
+           "case $(NODE_OPTIONS=--permission node --version 2>/dev/null </dev/null) in "
+           "v*) NODE_OPTIONS=\"--permission${NODE_OPTIONS#" NODE_FLAG "}\";; esac;; esac; ";
 }
 
 void node_permissions_wrap(const struct policy *policy, struct strv *argv, bool is_script)

@@ -68,3 +68,8 @@ def test_a_newer_node_gets_the_renamed_flag(box):
     box.env["PATH"] = f"{box.source}/bin:{box.env['PATH']}"
     run = box.run(argv=["node"], policy={"commands": {"node_permissions": True}})
     assert run["stdout"].startswith('--permission "--allow-fs-write=')
+
+    shell = box.call("shell.open", workspace=run["workspace"], inherit_env=box.env)["shell"]
+    for _ in range(2):
+        assert box.call("shell.exec", shell=shell, command="node")["stdout"] == run["stdout"]
+    box.call("shell.close", shell=shell)
