@@ -11,21 +11,27 @@ CASES = sorted((REPO / "tests" / "cases").glob("*.sh"))
 def check_case(box, case, **pair):
     skip_unless_available(box, **pair)
     functions = f"show() {{ :; }}\n{case.read_text()}\n"
-    direct = box.caller.make_directory(box.scratch / "direct")
-    for directory in (direct, box.source):
-        box.host(f"{functions}set -e; setup", cwd=directory)
-    before = snapshot(box.source)
 
-    box.host(f"{functions}set -e; act", cwd=direct, env={**box.env, "HOME": str(box.scratch)})
+    def show():
+        done = box.host(f"{functions}show", check=False)
+        return done.returncode, done.stdout, done.stderr
+
+    # The direct run has the same path, since tools record it.
+    box.host(f"{functions}set -e; setup; act", env={**box.env, "HOME": str(box.scratch)})
+    expected = snapshot(box.source), show()
+    box.source.rename(box.directory / "direct")
+    box.caller.make_directory(box.source)
+
+    box.host(f"{functions}set -e; setup")
+    before = snapshot(box.source)
     run = box.run(f"{functions}set -e; act", **pair)
     assert (run["status"], run["exit_code"]) == ("exited", 0), run["stderr"]
     assert snapshot(box.source) == before
 
     box.call("workspace.apply", workspace=run["workspace"], allow_sensitive=True)
-    assert snapshot(box.source) == snapshot(direct)
-    expected, shown = (box.host(f"{functions}show", check=False, cwd=path) for path in (direct, box.source))
-    assert (shown.returncode, shown.stdout, shown.stderr) == (expected.returncode, expected.stdout, expected.stderr)
     assert box.call("workspace.changes", workspace=run["workspace"])["changes"] == []
+    assert snapshot(box.source) == expected[0]
+    assert show() == expected[1]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
