@@ -206,29 +206,29 @@ static struct sandbox *sandbox_new(struct workspace *workspace, const struct san
     return sandbox;
 }
 
-int sandbox_open(const struct caller *caller, struct workspace *workspace, const struct sandbox_spec *given,
+int sandbox_open(const struct caller *caller, struct workspace *workspace, const struct sandbox_spec *spec,
                  struct sandbox **ret, struct error *err)
 {
-    bool staged = given->kind != PLAN_ESCALATED;
+    bool staged = spec->kind != PLAN_ESCALATED;
     int r = check_still_allowed(workspace, err);
     if (r == 0)
-        r = staged ? session_lock_for(workspace, given->policy, caller->details, err) : workspace_lock(workspace, err);
+        r = staged ? session_lock_for(workspace, spec->policy, caller->details, err) : workspace_lock(workspace, err);
     if (r < 0)
         return r;
 
     /* A copy, since another request may replace the workspace's while this one waits. */
     cleanup_strv struct strv inherited = {0};
-    struct sandbox_spec spec = *given;
-    if (!spec.inherit_env || spec.inherit_env->count == 0) {
+    struct sandbox_spec full = *spec;
+    if (!full.inherit_env || full.inherit_env->count == 0) {
         strv_extend(&inherited, &workspace->inherit_env);
-        spec.inherit_env = &inherited;
+        full.inherit_env = &inherited;
     }
 
     workspace_touch(workspace, caller);
-    struct sandbox *sandbox = sandbox_new(workspace, &spec);
+    struct sandbox *sandbox = sandbox_new(workspace, &full);
     if (staged)
-        session_add(sandbox, spec.policy);
-    r = build(caller, sandbox, &spec, err);
+        session_add(sandbox, full.policy);
+    r = build(caller, sandbox, &full, err);
     if (r < 0)
         json_object_put(sandbox_close_locked(sandbox));
     else
