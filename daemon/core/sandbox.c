@@ -87,6 +87,9 @@ static int begin(struct sandbox *sandbox, const struct policy *policy, const cha
 {
     cleanup_json struct json_object *params = json_new_object();
     json_set_bool(params, "mounts", mounts);
+    /* A shell that has only been opened has begun no command, so that beginning never gets an end. */
+    if (sandbox->cursor)
+        json_set_string(params, "abandons", sandbox->cursor);
     cleanup_json struct json_object *result = NULL;
     struct job_order order = {"run.begin", params, {.interruptible = true}, .policy = policy, .home = home};
     int r = workspace_job(sandbox->workspace, &order, &result, err);

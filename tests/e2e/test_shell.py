@@ -349,3 +349,11 @@ def test_falls_back_to_sh(box):
     assert shell("echo 'open")["exit_code"] == 2
     box.call("run.cancel", run=shell.start("echo ready; while :; do sleep 1001; done"))
     assert shell.out("echo $kept ${PWD##*/}") == "yes bin\n"
+
+
+def test_host_edit_between_commands_is_the_base_of_the_next(shell):
+    shell.out("true")
+    shell.box.write("f", "host\n")
+    shell.out("echo shell >>f")
+    shell.box.call("workspace.apply", workspace=shell.box.workspace)
+    assert (shell.box.source / "f").read_text() == "host\nshell\n"
