@@ -213,9 +213,9 @@ int stage_open(const struct stage_spec *spec, struct stage *stage, struct error 
     int r = start(spec, stage, err);
     if (r == 0)
         r = read_state(stage, err);
- state_list_layers(&stage->state, &stage->stored_layers);
- if (r == 0)
- r = open_trees(stage, err);
+    state_list_layers(&stage->state, &stage->stored_layers);
+    if (r == 0)
+        r = open_trees(stage, err);
     if (r == 0)
         r = open_layers(stage, err);
     if (r == 0)
@@ -248,7 +248,7 @@ int stage_lay_out(const struct stage_spec *spec, struct stage *stage, struct err
 {
     cleanup_free char *tmp = path_join(spec->id, "tmp");
     cleanup_free char *var_tmp = path_join(spec->id, "var-tmp");
-cleanup_free char *home = path_join(spec->id, "home");
+    cleanup_free char *home = path_join(spec->id, "home");
     if (mkdirat(spec->store_fd, spec->id, 0700) < 0 || mkdirat(spec->store_fd, tmp, 01777) < 0 ||
         mkdirat(spec->store_fd, var_tmp, 01777) < 0 || mkdirat(spec->store_fd, home, 0700) < 0 ||
         (spec->mode == MODE_TMPFS && mkdirat(spec->durable_fd, spec->id, 0700) < 0))
@@ -260,8 +260,8 @@ cleanup_free char *home = path_join(spec->id, "home");
 static int create_tree(struct stage *stage, size_t index, const struct mode_setup *setup, struct error *err)
 {
     int r = make_layer(stage, index, &stage->trees[index].layers[0], err);
- stage->trees[index].layer_count = r == 0;
- if (r < 0 || !stage->ops->create)
+    stage->trees[index].layer_count = r == 0;
+    if (r < 0 || !stage->ops->create)
         return r;
     r = index == 0 ? stage_load_masks(stage, NULL, err) : 0;
     struct mode_tree tree = stage_mode_tree(stage, index);
@@ -311,6 +311,9 @@ int stage_destroy(const struct stage_spec *spec, struct error *err)
             snapshot_forget(spec->durable_fd, spec->id);
     }
     int r = spec->id ? tree_remove(spec->store_fd, spec->id) : -EINVAL;
+    /* session_sync() takes no lock, and may have left its one file meanwhile. */
+    if (r == -ENOTEMPTY)
+        r = tree_remove(spec->store_fd, spec->id);
     if (r == 0 && spec->mode == MODE_TMPFS)
         r = tree_remove(spec->durable_fd, spec->id);
     return r < 0 ? error_set(err, r, "cannot remove the workspace's files") : 0;
