@@ -140,7 +140,7 @@ static int append_content(struct buffer *out, const struct side *old, const stru
     if (status == 0)
         status = git_patch_to_buf(&text, patch);
     git_patch_free(patch);
-    if (status < 0)
+    if (status < 0 || !text.ptr)
         return git_failure(new->path, err);
 
     /* What comes before the first of these is libgit2's header for a file named x. */

@@ -80,8 +80,10 @@ static bool is_sensitive_in_git(const char *inner, bool is_link)
 static bool is_sensitive_path(const char *path, bool is_link)
 {
     bool in_package = false;
-    for (const char *rest = path; rest; rest = beneath_first(rest)) {
-        const char *inner = beneath_first(rest);
+    const char *inner = path;
+    do {
+        const char *rest = inner;
+        inner = beneath_first(rest);
         /* A file named .git says where the git directory is. */
         if (inner ? ends_with(rest, (size_t)(inner - 1 - rest), ".git") && is_sensitive_in_git(inner, is_link)
                   : is_at(rest, ".git"))
@@ -89,7 +91,7 @@ static bool is_sensitive_path(const char *path, bool is_link)
         if (in_package ? is_at(rest, ".envrc") : is_at_any(rest, is_link, places, ARRAY_SIZE(places)))
             return true;
         in_package |= is_at_any(rest, false, package_directories, ARRAY_SIZE(package_directories));
-    }
+    } while (inner);
     return !in_package && ends_with(path, strlen(path), ".code-workspace");
 }
 

@@ -20,7 +20,7 @@ int workspace_obtain(const struct caller *caller, const struct workspace_wish *w
                      struct error *err);
 int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
                    struct workspace **ret, struct error *err);
-int workspace_set_policy(struct workspace *workspace, struct json_object *policy, struct error *err);
+int workspace_set_policy(struct workspace *workspace, struct json_object *request, struct error *err);
 
 /* With the lock held and no session. */
 int workspace_remove(struct workspace *workspace, struct error *err);

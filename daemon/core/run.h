@@ -142,7 +142,7 @@ struct run {
 struct run *run_start(const struct caller *caller, struct workspace *workspace, struct run_spec *spec,
                       const struct run_driver *driver, void *driver_context);
 struct run *run_ref(struct run *run);
-void run_release(struct run **run);
+void run_release(struct run **pointer);
 #define cleanup_run CLEANUP(run_release)
 
 /* For drivers. The run's caller, for calls made on its behalf. */

@@ -64,7 +64,7 @@ int workspace_from_gone_row(const struct workspace_row *row, struct workspace **
 /* At exit: frees every workspace, and leaves the database as it is. */
 void workspaces_unload(void);
 struct workspace *workspace_ref(struct workspace *workspace);
-void workspace_release(struct workspace **workspace);
+void workspace_release(struct workspace **pointer);
 #define cleanup_workspace CLEANUP(workspace_release)
 
 /* The one place where the state changes; it also keeps the user's list. */

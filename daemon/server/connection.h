@@ -25,7 +25,7 @@ struct connection {
 /* Takes `fd`. A peer that may not be served gets one error and is closed. */
 void connection_accept(int fd);
 struct connection *connection_ref(struct connection *connection);
-void connection_release(struct connection **connection);
+void connection_release(struct connection **pointer);
 
 /* Queues `head` and then `body` as one unit; nothing happens when the client has gone. Never waits. */
 void connection_send(struct connection *connection, const struct buffer *head, const char *body, size_t body_size);

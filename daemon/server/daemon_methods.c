@@ -87,7 +87,8 @@ static void describe_latency(struct json_object *out)
         char key[16];
         char value[32];
         snprintf(key, sizeof(key), "p%d", percentiles[i]);
-        snprintf(value, sizeof(value), "%.3f", (double)samples[count * (size_t)percentiles[i] / 100] / 1000);
+        size_t rank = count * (size_t)percentiles[i] / 100;
+        snprintf(value, sizeof(value), "%.3f", (double)samples[rank] / 1000);
         json_set(out, key, json_new_verbatim(value));
     }
 }

@@ -137,7 +137,7 @@ int execute(struct request *request, struct error *err)
     if (r < 0) {
         if (spec->holds_place)
             admission_leave(request->caller.user);
-        if (spec->owns_workspace && workspace->state == WORKSPACE_READY)
+        if (workspace && spec->owns_workspace && workspace->state == WORKSPACE_READY)
             workspace_remove_later(workspace);
         return r;
     }

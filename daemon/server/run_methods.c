@@ -63,7 +63,7 @@ static int run_wait(struct request *request, struct error *err)
     cleanup_run struct run *run = NULL;
     if (r == 0)
         r = run_find(&request->caller, id, &run, err);
-    if (r < 0)
+    if (r != 0)
         return r;
 
     int64_t deadline = timeout_ms < 0 ? NEVER : monotonic_ms() + timeout_ms;
@@ -109,7 +109,7 @@ static int run_signal(struct request *request, struct error *err)
     int number = r < 0 ? r : parse_signal(value, err);
     cleanup_run struct run *run = NULL;
     r = number < 0 ? number : run_find(&request->caller, id, &run, err);
-    if (r < 0)
+    if (r != 0)
         return r;
 
     cleanup_buffer struct buffer payload = {0};
@@ -130,7 +130,7 @@ static int run_resize(struct request *request, struct error *err)
         r = error_raise(err, ERROR_CONFLICT, "run %s has no terminal", run->id);
         error_hint(err, "start it with tty");
     }
-    if (r < 0)
+    if (r != 0)
         return r;
 
     cleanup_buffer struct buffer payload = {0};

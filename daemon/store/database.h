@@ -32,8 +32,8 @@ struct query {
     int columns;
 };
 
-/* Statements are prepared once and found again by the address of `sql`. */
-struct query query_begin(const char *sql);
+/* Statements are prepared once and found again by the address of `text`. */
+struct query query_begin(const char *text);
 void query_end(struct query *query);
 #define cleanup_query CLEANUP(query_end)
 
@@ -45,7 +45,7 @@ void query_bind_blob(struct query *query, const struct buffer *blob);
 /* Returns 1 with a row, 0 at the end, or a negative errno. */
 int query_next(struct query *query, struct error *err);
 /* Executes a statement that has no parameters and gives no rows. */
-int query_run(const char *sql, struct error *err);
+int query_run(const char *text, struct error *err);
 
 int64_t query_int(struct query *query);
 /* A new string, or NULL. */
