@@ -64,6 +64,15 @@ def test_landlock_serves_where_the_kernel_really_refuses_namespaces(own_box, mon
     check_fallback(box, FALLBACKS["user namespaces"])
 
 
+def test_a_root_without_the_right_to_mount_uses_a_user_namespace(own_box, monkeypatch):
+    box = own_box("root", start=False)
+    monkeypatch.setattr(Daemon, "argv", ["setpriv", "--bounding-set=-sys_admin", *box.daemon.argv])
+    box.daemon.start()
+    for backend in ("native", "bwrap"):
+        skip_unless_available(box, backend)
+        assert box.run("echo x >f", name=None, backend=backend)["audit"]["full"]
+
+
 def test_what_is_named_is_never_swapped_for_something_else(own_box):
     box = without(own_box, "NO_OVERLAY", "NO_LANDLOCK")
     for mode in ("overlay", "tmpfs"):

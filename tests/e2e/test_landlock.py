@@ -16,6 +16,7 @@ METADATA = {
     "fchmod": "os.chmod(os.open(path, os.O_RDONLY), 0o600)",
     "chmod-through-link": "os.symlink(path, 'link'); os.chmod('link', 0o600)",
     "chmod-from-directory": "os.chmod('f', 0o600, dir_fd=os.open(os.path.dirname(path), os.O_PATH))",
+    "chmod-through-proc": "os.chmod(f'/proc/self/fd/{os.open(path, os.O_PATH)}', 0o600)",
     "chown": "os.chown(path, -1, os.getgid())",
     "utime": "os.utime(path, (1, 2)); assert os.stat(path).st_mtime == 2",
     "futimens": "os.utime(os.open(path, os.O_RDONLY))",

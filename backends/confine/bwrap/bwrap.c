@@ -2,6 +2,7 @@
 #include "backends/confine/bwrap/bwrap.h"
 
 #include <limits.h>
+#include <linux/capability.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -112,6 +113,9 @@ static int describe_sandbox(struct sandbox *sandbox, struct tool *tool, struct m
 
     ADD_ARGUMENTS(&tool->argv, program, "--die-with-parent", "--as-pid-1", "--unshare-pid", "--unshare-ipc",
                   "--unshare-uts", "--chdir", "/", "--cap-drop", "ALL");
+    /* bubblewrap takes any root for one that may make namespaces. */
+    if (geteuid() == 0 && !capability_is_effective(CAP_SYS_ADMIN))
+        strv_add(&tool->argv, "--unshare-user");
     /* For bwrap_shield_kernel(), after which the inner init drops them. */
     if (geteuid() == 0)
         ADD_ARGUMENTS(&tool->argv, "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP");

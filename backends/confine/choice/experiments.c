@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/landlock.h>
 #include <linux/seccomp.h>
@@ -15,6 +16,7 @@
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
+#include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
@@ -82,7 +84,8 @@ static int mount_proc(struct error *err)
 int experiment_namespaces(const char *unused, struct error *err)
 {
     (void)unused;
-    int r = enter_namespaces(geteuid() != 0, CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS, err);
+    int r = enter_namespaces(!capability_is_effective(CAP_SYS_ADMIN),
+                             CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS, err);
     return r < 0 ? r : mount_proc(err);
 }
 
@@ -95,7 +98,7 @@ int experiment_user_namespaces(const char *unused, struct error *err)
 
 int experiment_overlay(const char *scratch, struct error *err)
 {
-    int r = enter_namespaces(geteuid() != 0, 0, err);
+    int r = enter_namespaces(!capability_is_effective(CAP_SYS_ADMIN), 0, err);
     if (r < 0)
         return r;
     if (test_hook("NO_OVERLAY"))
@@ -112,7 +115,7 @@ int experiment_overlay(const char *scratch, struct error *err)
 
 int experiment_tmpfs_xattrs(const char *mount_point, struct error *err)
 {
-    int r = enter_namespaces(geteuid() != 0, 0, err);
+    int r = enter_namespaces(!capability_is_effective(CAP_SYS_ADMIN), 0, err);
     if (r < 0)
         return r;
     if (mount("tmpfs", mount_point, "tmpfs", 0, NULL) < 0)

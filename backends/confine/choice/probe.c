@@ -2,6 +2,7 @@
  * daemon's credentials. The trials run side by side, since every start of the daemon waits for them. */
 #include <fcntl.h>
 #include <ftw.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -9,6 +10,7 @@
 #include "backends/confine/choice/pairs.h"
 #include "backends/confine/choice/programs.h"
 #include "backends/confine/choice/trial.h"
+#include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -169,7 +171,7 @@ void host_features_probe_with(const char *state_dir, const char *cgroup_dir, str
     findings[MECHANISM_CGROUP].reason = check_cgroup(cgroup_dir);
 
     explain_user_namespaces(&findings[MECHANISM_USER_NAMESPACES]);
-    if (geteuid() != 0)
+    if (!capability_is_effective(CAP_SYS_ADMIN))
         explain_user_namespaces(&findings[MECHANISM_NAMESPACES]);
     /* bubblewrap's own overlay trial has no upper layer in the state directory; ours had, if it got that far. */
     if (!findings[MECHANISM_NAMESPACES].reason)

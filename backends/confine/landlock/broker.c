@@ -1,6 +1,7 @@
 #include "backends/confine/landlock/broker.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -8,6 +9,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include "backends/confine/landlock/calls.h"
@@ -92,19 +94,27 @@ int request_read_string(const struct request *request, uint64_t address, char *o
     return -ENAMETOOLONG;
 }
 
-/* "self" would be the broker. This is for the caller's convenience; the check is on whatever gets opened. */
-static char *translate_self(pid_t pid, const char *path)
+/* Turns "/proc/self/fd/N/rest", where "self" would be the broker, into the descriptor N and "rest". */
+static const char *take_descriptor(const char *path, int *dir_fd)
 {
-    if (string_starts_with(path, "/proc/self/"))
-        return xasprintf("/proc/%d/%s", pid, path + strlen("/proc/self/"));
-    if (string_starts_with(path, "/dev/fd/"))
-        return xasprintf("/proc/%d/fd/%s", pid, path + strlen("/dev/fd/"));
-    return xstrdup(path);
+    static const char *const prefixes[] = {"/proc/self/fd/", "/dev/fd/"};
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
+        if (!string_starts_with(path, prefixes[i]))
+            continue;
+        char *end = NULL;
+        long number = strtol(path + strlen(prefixes[i]), &end, 10);
+        if (end == path + strlen(prefixes[i]) || number < 0 || number > INT_MAX || (*end && *end != '/'))
+            break;
+        *dir_fd = (int)number;
+        return end + strspn(end, "/");
+    }
+    return path;
 }
 
-int request_open(const struct request *request, int dir_fd, const char *path, bool follow)
+static int request_open(const struct request *request, int dir_fd, const char *path, bool follow)
 {
     pid_t pid = (pid_t)request->call.pid;
+    path = take_descriptor(path, &dir_fd);
     cleanup_fd int base = -1;
     if (path[0] != '/') {
         cleanup_free char *link =
@@ -113,9 +123,9 @@ int request_open(const struct request *request, int dir_fd, const char *path, bo
         if (base < 0)
             return errno == ENOENT ? -EBADF : -errno;
     }
-    cleanup_free char *translated = translate_self(pid, path);
-    cleanup_fd int fd =
-        path[0] ? openat(base, translated, O_PATH | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW)) : TAKE_FD(base);
+    /* The broker could follow the links in /proc to other processes' files, which the command cannot. */
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW), .resolve = RESOLVE_NO_MAGICLINKS};
+    cleanup_fd int fd = path[0] ? (int)syscall(SYS_openat2, base, path, &how, sizeof(how)) : TAKE_FD(base);
     if (fd < 0)
         return -errno;
     return is_waiting(request) ? TAKE_FD(fd) : -ESRCH;

@@ -40,9 +40,8 @@ void request_reply(const struct request *request, long result);
 int request_give_fd(const struct request *request, int fd, int number, bool close_on_exec);
 int request_read(const struct request *request, uint64_t address, void *out, size_t size);
 int request_read_string(const struct request *request, uint64_t address, char *out, size_t capacity);
-/* Opens, as O_PATH, what the caller means by `path` from `dir_fd`; with an empty path, `dir_fd` itself. */
-int request_open(const struct request *request, int dir_fd, const char *path, bool follow);
-/* The same, but -EACCES unless the command may write there. */
+/* Opens, as O_PATH, what the caller means by `path` from `dir_fd`; with an empty path, `dir_fd` itself. Gives -EACCES
+ * unless the command may write there. */
 int request_open_writable(const struct request *request, int dir_fd, const char *path, bool follow);
 /* A number from /proc/PID/`file`, which has lines of "Key:\tnumber"; negative when there is none. */
 long proc_field(pid_t pid, const char *file, const char *key, int base);
