@@ -1,6 +1,15 @@
 sys_lib = static_library(
   'sys',
-  files('beneath.c', 'credentials.c', 'kernel_file.c', 'landlock.c', 'message.c', 'privilege.c', 'process_tree.c'),
+  files(
+    'beneath.c',
+    'credentials.c',
+    'kernel_file.c',
+    'landlock.c',
+    'listing.c',
+    'message.c',
+    'privilege.c',
+    'process_tree.c',
+  ),
   dependencies: [base_dep],
 )
 sys_dep = declare_dependency(link_with: sys_lib, dependencies: [base_dep])

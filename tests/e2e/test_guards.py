@@ -11,7 +11,7 @@ import uuid
 
 import pytest
 
-from harness import RpcError, snapshot, wait_for
+from harness import Daemon, RpcError, snapshot, wait_for
 
 DIMENSIONS = ("filesystem", "process", "network", "environment")
 
@@ -247,6 +247,19 @@ def test_roots_daemon_confines_a_caller_without_user_namespaces(own_box):
         run = assert_only_outside(box, f"id -u; ls {box.scratch}")
         assert (run["stdout"], run["audit"]["full"]) == (f"{box.uid}\n", True)
         assert "user-namespace" not in run["audit"]["process"]["mechanisms"]
+
+
+@pytest.mark.parametrize("setting", ["root", "user"])
+def test_root_without_the_right_to_mount_uses_user_namespaces(own_box, monkeypatch, setting):
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    box = own_box(setting, start=False)
+    monkeypatch.setattr(Daemon, "argv", ["setpriv", "--bounding-set=-sys_admin", *box.daemon.argv])
+    box.daemon.start()
+    for mode in ("overlay", "overlay", "overlay", "tmpfs"):
+        run = assert_only_outside(box, f"id -u; touch new; ls {box.scratch}", mode=mode, name=None)
+        assert (run["stdout"], run["audit"]["full"]) == (f"{box.uid}\n", True)
+        assert "user-namespace" in run["audit"]["process"]["mechanisms"]
 
 
 def test_no_sandbox_serves_two_runs(each):

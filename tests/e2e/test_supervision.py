@@ -71,6 +71,12 @@ def test_a_missing_working_directory_is_an_error_and_not_an_exit_code(box):
     assert "missing" in error.value.message
 
 
+def test_an_archive_of_another_users_files_unpacks(each):
+    each.host("touch file && tar -cf a.tar --owner=4321 --group=4321 file && rm file")
+    run = each.run("tar -xf a.tar && stat -c %u file")
+    assert (run["stdout"], run["stderr"]) == (f"{each.uid}\n", "")
+
+
 def test_a_script_longer_than_an_argument_runs(box):
     assert box.run(f"wc -c <<'END'\n{'x' * 300000}\nEND")["stdout"] == "300001\n"
 

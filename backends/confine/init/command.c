@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/capability.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -11,6 +12,7 @@
 
 #include "backends/confine/init/supervise.h"
 #include "backends/confine/init/witness.h"
+#include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -53,6 +55,8 @@ static void describe_environment(struct sandbox *sandbox)
     set_default(env, "TMP", sandbox->paths.tmp);
     set_default(env, "TEMP", sandbox->paths.tmp);
     set_default(env, "TERM", sandbox->plan.tty_rows ? "xterm-256color" : NULL);
+    /* Root's tar restores owners, which fails without capabilities. */
+    set_default(env, "TAR_OPTIONS", geteuid() == 0 && !capability_is_effective(CAP_CHOWN) ? "--no-same-owner" : NULL);
     const char *home = strv_getenv(env, "HOME");
     if (!home || string_equal(home, sandbox->plan.home))
         strv_setenv(env, "HOME", sandbox->paths.home);

@@ -8,6 +8,7 @@
 #include <sys/xattr.h>
 
 #include "backends/sys/beneath.h"
+#include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -30,23 +31,6 @@ static void opened_close(struct opened *opened)
     strv_free(&opened->names);
 }
 
-static int list_names(int fd, struct strv *out)
-{
-    cleanup_fd int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    cleanup_dir DIR *dir = copy < 0 ? NULL : fdopendir(copy);
-    if (!dir)
-        return -errno;
-    copy = -1;
-    for (;;) {
-        errno = 0;
-        const struct dirent *entry = readdir(dir);
-        if (!entry)
-            return -errno;
-        if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
-            strv_add(out, entry->d_name);
-    }
-}
-
 static int opened_open(struct opened *opened, int parent_fd, const char *name, int depth)
 {
     if (depth > LIMIT_MOVE_DEPTH)
@@ -65,7 +49,7 @@ static int opened_open(struct opened *opened, int parent_fd, const char *name, i
         opened->unlocked = true;
     }
     opened->fd = open_beneath(parent_fd, name, O_RDONLY | O_DIRECTORY, 0);
-    return opened->fd < 0 ? opened->fd : list_names(opened->fd, &opened->names);
+    return opened->fd < 0 ? opened->fd : directory_list(opened->fd, ".", &opened->names);
 }
 
 static bool is_directory(int dir_fd, const char *name)
@@ -185,7 +169,7 @@ static bool destination_is_occupied(const struct directory_move *move)
 {
     cleanup_fd int fd = open_beneath(move->to_parent_fd, move->to_name, O_RDONLY | O_DIRECTORY, 0);
     cleanup_strv struct strv names = {0};
-    return fd >= 0 && list_names(fd, &names) == 0 && names.count > 0;
+    return fd >= 0 && directory_list(fd, ".", &names) == 0 && names.count > 0;
 }
 
 int directory_move(const struct directory_move *move)

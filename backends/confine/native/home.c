@@ -8,6 +8,7 @@
 #include "backends/confine/native/namespaces.h"
 #include "backends/confine/native/site.h"
 #include "backends/policy/visibility.h"
+#include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
@@ -44,10 +45,8 @@ void home_locate(struct site *site)
         strv_add(&site->aliases, given);
         strv_add(&site->aliases, site->home);
     }
-    cleanup_dir DIR *dir = site->home ? opendir(site->home) : NULL;
-    for (const struct dirent *entry = NULL; dir && (entry = readdir(dir));)
-        if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
-            strv_add(&site->home_entries, entry->d_name);
+    if (site->home)
+        (void)directory_list(AT_FDCWD, site->home, &site->home_entries);
     free(sandbox->paths.home);
     sandbox->paths.home = xstrdup(site->home ? site->home : STAND_IN_HOME);
 }

@@ -5,6 +5,7 @@
 
 #include "backends/policy/visibility.h"
 #include "backends/sys/beneath.h"
+#include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -69,20 +70,10 @@ int home_masks_spare(int layer_fd, const char *name)
 int home_masks_sweep(int layer_fd, int home_fd)
 {
     cleanup_fd int spared_fd = openat(layer_fd, SPARED, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    cleanup_fd int list_fd = spared_fd < 0 ? -1 : openat(home_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    cleanup_dir DIR *dir = list_fd < 0 ? NULL : fdopendir(list_fd);
-    if (!dir)
-        return -errno;
-    list_fd = -1;
-    for (;;) {
-        errno = 0;
-        const struct dirent *entry = readdir(dir);
-        if (!entry)
-            return -errno;
-        if (entry->d_name[0] == '.' || faccessat(spared_fd, entry->d_name, F_OK, AT_EACCESS) == 0)
-            continue;
-        int r = white_out(layer_fd, layer_fd, entry->d_name);
-        if (r < 0)
-            return r;
-    }
+    cleanup_strv struct strv names = {0};
+    int r = spared_fd < 0 ? -errno : directory_list(home_fd, ".", &names);
+    STRV_EACH (name, &names)
+        if (r == 0 && name[0] != '.' && faccessat(spared_fd, name, F_OK, AT_EACCESS) < 0)
+            r = white_out(layer_fd, layer_fd, name);
+    return r;
 }

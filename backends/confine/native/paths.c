@@ -168,7 +168,7 @@ static int restore_private_directories(struct site *site, struct error *err)
 {
     for (const char *const *path = rootfs_private_directories; *path; path++) {
         const struct graft *above = grafts_find(&site->grafts, *path);
-        if (!above || string_equal(above->path, *path) || access(*path, F_OK) < 0)
+        if (!above || strcmp(above->path, *path) == 0 || access(*path, F_OK) < 0)
             continue;
         int fd = rootfs_scratch_directory(&site->rootfs, S_ISVTX | 0777);
         if (fd < 0)
