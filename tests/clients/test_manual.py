@@ -3,12 +3,12 @@
 import json
 import shutil
 import sys
+import tomllib
 from importlib.metadata import version
 from pathlib import Path
 
 import manual
 import pytest
-import tomllib
 from inspect_ai.util._sandbox import self_check
 from langchain_tests.integration_tests import SandboxIntegrationTests
 from mcp import Client, StdioServerParameters
@@ -50,7 +50,7 @@ def test_an_example_program_writes_its_greeting(box, section, language, code):
     output = box.host(f"'{interpreter}' {box.write(box.scratch / name, program)}", env=box.env | env).stdout
 
     if section == "Inspect AI":
-        assert output.endswith("success\nhello\n")
+        assert output.split()[-2:] == ["success", "hello"]
         return
     if section not in ("Python", "TypeScript"):
         assert not (box.source / "greeting.txt").exists()

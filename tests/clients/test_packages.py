@@ -6,12 +6,12 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import manual
 import pytest
 import sandboxd
-import tomllib
 
 from harness import REPO
 
