@@ -19,7 +19,10 @@ struct builder {
     struct layer *undo; /* NULL in an undo */
     struct index_draft reverse;
     struct cursor host;
+    struct cursor staged;
     struct cursor kept;
+    struct buffer text; /* of the file at hand, if `has_text` */
+    bool has_text;
     struct flush host_flush;
     struct flush kept_flush;
     struct twins twins;
@@ -115,6 +118,12 @@ static bool link_back(const struct action *action, int dir_fd, const char *name)
     return fd >= 0 && fd_link(fd, dir_fd, name) == 0;
 }
 
+static bool may_be_merged_by_undo(const struct builder *builder, const struct action *action)
+{
+    return S_ISREG(action->host.mode) && S_ISREG(action->wanted.mode) &&
+           !tree_git_path(builder->plan->tree, action->item.path);
+}
+
 static int copy_staged(struct builder *builder, const struct action *action, const char *place, int dir_fd,
                        struct node *written)
 {
@@ -125,8 +134,12 @@ static int copy_staged(struct builder *builder, const struct action *action, con
         (builder->apply->reverts && link_back(action, dir_fd, name)))
         return 0;
 
-    cleanup_fd int fd = node_open(layer_files(action->item.layer), action->item.path, staged, true);
+    cursor_move(&builder->staged, layer_files(action->item.layer));
+    cleanup_fd int fd = cursor_open(&builder->staged, action->item.path, staged, true);
     int r = fd < 0 ? fd : node_copy(fd, &action->wanted, dir_fd, name, written);
+    if (r == 0 && builder->undo && may_be_merged_by_undo(builder, action))
+        builder->has_text =
+            node_read(fd, staged, LIMIT_MERGE_BYTES, &builder->text) == 0 && content_is_text(&builder->text);
     if (r == 0 && twin)
         twin_set(twin, place, written);
     if (r == 0 && staged->flags & NODE_GIT_INDEX)
@@ -161,17 +174,7 @@ static int build(struct builder *builder, const struct action *action, const cha
     return r;
 }
 
-static int64_t save_written_text(struct builder *builder, const char *place, const struct node *written)
-{
-    cleanup_buffer struct buffer text = {0};
-    cleanup_fd int fd = node_open(builder->host.root_fd, place, written, false);
-    if (fd < 0 || node_read(fd, written, LIMIT_MERGE_BYTES, &text) < 0 || !content_is_text(&text))
-        return NOT_SAVED;
-    return layer_save_base(builder->undo, &text);
-}
-
-static int keep_for_undo(struct builder *builder, const struct action *action, const char *place,
-                         const struct node *written)
+static int keep_for_undo(struct builder *builder, const struct action *action, const struct node *written)
 {
     struct entry entry = {
         .staged = action->host,
@@ -181,10 +184,10 @@ static int keep_for_undo(struct builder *builder, const struct action *action, c
         .saved_at = NOT_SAVED,
     };
     entry.staged.flags |= tree_node_flags(builder->plan->tree, action->item.path, &entry.staged);
-    if (S_ISREG(action->host.mode) && S_ISREG(written->mode) && !tree_git_path(builder->plan->tree, action->item.path))
-        entry.saved_at = save_written_text(builder, place, written);
+    if (action->content || builder->has_text)
+        entry.saved_at = layer_save_base(builder->undo, action->content ? action->content : &builder->text);
     index_draft_add(&builder->reverse, action->item.path, &entry);
-    return undo_keep(builder->plan->tree, action, &builder->kept, &builder->kept_flush);
+    return undo_keep(&builder->host, action, &builder->kept, &builder->kept_flush);
 }
 
 static int build_all(struct builder *builder, struct error *err)
@@ -199,12 +202,14 @@ static int build_all(struct builder *builder, struct error *err)
         if (action->skipped)
             continue;
         struct node written = action->wanted;
+        builder->has_text = false;
+        buffer_truncate(&builder->text, 0);
         r = fault_step();
         if (r == 0 && builder->places[i])
             r = build(builder, action, builder->places[i], &written);
         if (r < 0)
             return error_set(err, r, "cannot write %s", action->item.path);
-        if (builder->undo && (r = keep_for_undo(builder, action, builder->places[i], &written)) < 0)
+        if (builder->undo && (r = keep_for_undo(builder, action, &written)) < 0)
             return error_set(err, r, "cannot keep the old %s for an undo", action->item.path);
     }
     return 0;
@@ -240,7 +245,9 @@ static int build_tree(struct builder *builder, struct error *err)
 
     index_draft_free(&builder->reverse);
     cursor_close(&builder->host);
+    cursor_close(&builder->staged);
     cursor_close(&builder->kept);
+    buffer_free(&builder->text);
     strv_free(&builder->host_flush.paths);
     strv_free(&builder->kept_flush.paths);
     twins_free(&builder->twins);
@@ -264,6 +271,7 @@ static int build_trees(const struct apply *apply, const struct journal *journal,
             .places = places[i],
             .undo = layer,
             .host = CURSOR_AT(journal->root_fds[i]),
+            .staged = CURSOR_AT(-1),
             .kept = CURSOR_AT(kept_fd),
             .host_flush = {journal->root_fds[i]},
             .kept_flush = {kept_fd},
@@ -294,7 +302,7 @@ int apply_run(struct apply *apply, struct error *err)
         r = build_trees(apply, &journal, places, err);
     r = journal_conclude(&journal, r, err);
     fault_disarm();
- apply->raced = xstrdup_or_null(journal.raced);
+    apply->raced = xstrdup_or_null(journal.raced);
 
     for (size_t i = 0; i < apply->plan_count; i++) {
         for (size_t n = 0; n < apply->plans[i].count; n++)

@@ -203,6 +203,21 @@ int cursor_stat(struct cursor *cursor, const char *path, struct node *ret)
     return 0;
 }
 
+int cursor_open(struct cursor *cursor, const char *path, const struct node *node, bool owned)
+{
+    int parent = cursor_parent(cursor, path);
+    /* Noting the access would cost a write for each file read. Only its owner may leave that out. */
+    int flags = O_NOFOLLOW | (S_ISREG(node->mode) ? O_RDONLY | O_NOATIME : O_PATH);
+    int fd = parent < 0 ? parent : open_beneath(parent, path_name(path), flags, 0);
+    return fd == -EACCES || fd == -EPERM ? node_open(cursor->root_fd, path, node, owned) : fd;
+}
+
+void cursor_move(struct cursor *cursor, int root_fd)
+{
+    cursor->valid &= cursor->root_fd == root_fd;
+    cursor->root_fd = root_fd;
+}
+
 void cursor_close(struct cursor *cursor)
 {
     fd_close(&cursor->fd);

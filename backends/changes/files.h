@@ -62,6 +62,10 @@ struct cursor {
 int cursor_parent(struct cursor *cursor, const char *path);
 /* A path whose directory is missing, or is no directory, is absent. */
 int cursor_stat(struct cursor *cursor, const char *path, struct node *ret);
+/* node_open() for a node that was just seen there, without the check of its type. */
+int cursor_open(struct cursor *cursor, const char *path, const struct node *node, bool owned);
+/* Goes on in another tree, or in the same. */
+void cursor_move(struct cursor *cursor, int root_fd);
 void cursor_close(struct cursor *cursor);
 
 #define WALK_SKIP 1

@@ -139,11 +139,7 @@ static int flush_directories(const struct journal *journal)
 
 static struct cursor *cursor_for(const struct journal *journal, size_t index, struct cursor *cursor)
 {
-    int root_fd = journal->root_fds[journal->steps[index].root];
-    if (cursor->root_fd != root_fd) {
-        cursor_close(cursor);
-        cursor->root_fd = root_fd;
-    }
+    cursor_move(cursor, journal->root_fds[journal->steps[index].root]);
     return cursor;
 }
 

@@ -8,6 +8,7 @@
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
+#define BASES_PIECE_BYTES (256L * 1024)
 #define INDEX_MAGIC 0x5844495842530a00ULL
 
 /* An index is its entries, the positions of the idle ones, the paths, and last this. */
@@ -100,6 +101,7 @@ void layer_free(struct layer *layer)
     index_free(&layer->index);
     fd_close(&layer->files_fd);
     fd_close(&layer->bases_fd);
+    buffer_free(&layer->unwritten_bases);
     free(layer->name);
     free(layer);
 }
@@ -159,14 +161,22 @@ static int open_bases(struct layer *layer)
     return layer->bases_fd;
 }
 
+/* A base that was not written after all fails its digest when it is read. */
+static void write_bases(struct layer *layer)
+{
+    struct buffer *unwritten = &layer->unwritten_bases;
+    if (unwritten->size > 0 && write_all(layer->bases_fd, unwritten->data, unwritten->size) < 0)
+        fd_close(&layer->bases_fd);
+    buffer_truncate(unwritten, 0);
+}
+
 int64_t layer_save_base(struct layer *layer, const struct buffer *content)
 {
+    if (layer->unwritten_bases.size > BASES_PIECE_BYTES)
+        write_bases(layer);
     if (open_bases(layer) < 0)
         return NOT_SAVED;
-    if (write_all(layer->bases_fd, buffer_string(content), content->size) < 0) {
-        fd_close(&layer->bases_fd);
-        return NOT_SAVED;
-    }
+    buffer_append(&layer->unwritten_bases, buffer_string(content), content->size);
     layer->bases_size += (int64_t)content->size;
     return layer->bases_size - (int64_t)content->size;
 }
@@ -179,6 +189,7 @@ int64_t layer_adopt_base(struct layer *layer, struct layer *from, const struct e
 
 int layer_read_base(struct layer *layer, const struct entry *entry, struct buffer *out)
 {
+    write_bases(layer);
     if (entry->saved_at < 0 || open_bases(layer) < 0 || entry->base.size < 0 ||
         entry->base.size > layer->bases_size - entry->saved_at)
         return -ENODATA;
@@ -265,6 +276,7 @@ int layer_store(struct layer *layer, bool durable, struct error *err)
 {
     if (!layer->index.data)
         return 0;
+    write_bases(layer);
     cleanup_free char *name = xasprintf("%s.index", layer->name);
     int r = durable && layer->bases_fd >= 0 && fsync(layer->bases_fd) < 0 ? -errno : 0;
     if (r == 0)

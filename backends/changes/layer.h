@@ -39,7 +39,8 @@ struct layer {
     int files_fd; /* opened on first use, like the next */
     int bases_fd;
     int64_t bases_size;
-    bool damaged; /* its index is unreadable, and it looks empty */
+    struct buffer unwritten_bases; /* the end of the bases; written in large pieces */
+    bool damaged;                  /* its index is unreadable, and it looks empty */
 
     const struct entry *entries;
     size_t count;

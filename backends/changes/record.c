@@ -18,6 +18,7 @@ struct recorder {
     const struct scan *scan;
     const struct record_options *options;
     struct cursor origin;
+    struct cursor staged;
     struct buffer content; /* of the base at hand, if `has_content` */
     bool has_content;
     bool digest_all;
@@ -66,7 +67,7 @@ static bool was_deleted_during_run(struct recorder *recorder, const struct sight
 static int read_base(struct recorder *recorder, const char *path, struct entry *entry)
 {
     struct node *base = &entry->base;
-    cleanup_fd int fd = node_open(recorder->tree->origin_fd, path, base, recorder->tree->is_snapshot);
+    cleanup_fd int fd = cursor_open(&recorder->origin, path, base, recorder->tree->is_snapshot);
     if (fd < 0)
         return fd;
 
@@ -80,9 +81,8 @@ static int read_base(struct recorder *recorder, const char *path, struct entry *
         r = node_digest(fd, &read);
 
     struct node after;
-    if (r == 0)
-        r = node_stat(fd, "", &after);
-    if (r == 0 && (!node_same_file(base, &after) || (base->flags & NODE_DIGEST && !node_same_digest(base, &read))))
+    if (node_stat(fd, "", &after) < 0 || !node_same_file(base, &after) ||
+        (r == 0 && base->flags & NODE_DIGEST && !node_same_digest(base, &read)))
         r = -ESTALE;
     if (r < 0)
         return r;
@@ -127,11 +127,14 @@ static void find_base(struct recorder *recorder, const struct sighting *sighting
         entry->flags |= ENTRY_BASE_UNKNOWN;
 }
 
-static bool staged_equals(const struct recorder *recorder, const char *path, struct node *staged,
-                          const struct node *other)
+static bool staged_equals(struct recorder *recorder, const char *path, struct node *staged, const struct node *other)
 {
-    return other->flags & NODE_DIGEST && node_may_equal(staged, other) &&
-           node_digest_at(recorder->scan->files_fd, path, staged, true) == 0 && node_same_digest(staged, other);
+    if (!(other->flags & NODE_DIGEST) || !node_may_equal(staged, other))
+        return false;
+    cleanup_fd int fd = staged->flags & NODE_DIGEST ? -1 : cursor_open(&recorder->staged, path, staged, true);
+    if (fd >= 0)
+        (void)node_digest(fd, staged);
+    return node_same_digest(staged, other);
 }
 
 static uint64_t find_stamp(struct recorder *recorder, const char *path, struct entry *entry, struct item last)
@@ -225,10 +228,10 @@ static int record_sighting(struct recorder *recorder, const struct sighting *sig
     entry.staged.flags |= tree_node_flags(tree, path, &entry.staged);
     recorder->has_content = false;
     /* A working copy gets the real file when a mask is lifted, so what was written under the mask is no base. */
- if (tree->is_snapshot && last.entry && last.entry->flags & ENTRY_MASKED && !mask_set_find(&tree->masks, path))
- last = (struct item){.path = path};
- if (last.entry) {
- entry.base = last.entry->base;
+    if (tree->is_snapshot && last.entry && last.entry->flags & ENTRY_MASKED && !mask_set_find(&tree->masks, path))
+        last = (struct item){.path = path};
+    if (last.entry) {
+        entry.base = last.entry->base;
         entry.since_ns = last.entry->since_ns;
         entry.flags = last.entry->flags & ~ENTRY_COVERS;
     } else {
@@ -273,6 +276,7 @@ int record_scan(struct tree *tree, const struct scan *scan, const struct record_
         .scan = scan,
         .options = options,
         .origin = CURSOR_AT(tree->origin_fd),
+        .staged = CURSOR_AT(scan->files_fd),
         .digest_all = !tree->is_snapshot && stays_on_top(scan, options),
     };
     if (getrandom(&recorder.next_stamp, sizeof(recorder.next_stamp), 0) < 0)
@@ -294,6 +298,7 @@ int record_scan(struct tree *tree, const struct scan *scan, const struct record_
             r = error_set(err, r, "cannot record the change to %s", scan->items[i].path);
     }
     cursor_close(&recorder.origin);
+    cursor_close(&recorder.staged);
     buffer_free(&recorder.content);
     return r < 0 ? r : layer_adopt(top, &draft);
 }

@@ -54,7 +54,7 @@ int undo_create(int durable_fd, const struct strv *roots, struct undo *undo, str
     return r < 0 ? error_set(err, r, "cannot keep undo data in the state directory") : open_trees(undo, roots, err);
 }
 
-int undo_keep(const struct tree *from, const struct action *action, struct cursor *cursor, struct flush *flush)
+int undo_keep(struct cursor *host, const struct action *action, struct cursor *cursor, struct flush *flush)
 {
     const char *path = action->item.path;
     if (!node_has_content(&action->host))
@@ -71,11 +71,11 @@ int undo_keep(const struct tree *from, const struct action *action, struct curso
 
     /* A link keeps the owner and the attributes too, but a file with other names could still be written through them.
      */
-    cleanup_fd int place = open_beneath(from->host_fd, path, O_PATH | O_NOFOLLOW, 0);
-    if (place < 0 || (!(action->host.flags & NODE_LINKED) && fd_link(place, dir_fd, path_name(path)) == 0))
-        return MIN(place, 0);
+    if (!(action->host.flags & NODE_LINKED) &&
+        linkat(cursor_parent(host, path), path_name(path), dir_fd, path_name(path), 0) == 0)
+        return 0;
     flush_add(flush, path);
-    cleanup_fd int fd = node_open(from->host_fd, path, &action->host, false);
+    cleanup_fd int fd = node_open(host->root_fd, path, &action->host, false);
     return fd < 0 ? fd : node_copy(fd, &action->host, dir_fd, path_name(path), NULL);
 }
 

@@ -21,7 +21,7 @@ struct undo {
 /* `undo` has its name and workspace; this makes the record, with an empty layer for each root. */
 int undo_create(int durable_fd, const struct strv *roots, struct undo *undo, struct error *err);
 /* Keeps the host's version of the action's path. `cursor` is at the layer's files. */
-int undo_keep(const struct tree *from, const struct action *action, struct cursor *cursor, struct flush *flush);
+int undo_keep(struct cursor *host, const struct action *action, struct cursor *cursor, struct flush *flush);
 
 /* Opens the workspace's latest record; ERROR_NOT_FOUND if it has none. */
 int undo_open_last(int durable_fd, const char *workspace, struct undo *out, struct error *err);
