@@ -6,7 +6,8 @@
 
 struct job_hooks job_hooks_for(const struct caller *caller, bool interruptible)
 {
-    return (struct job_hooks){interruptible, caller->report_progress, caller->context, caller->details};
+    return (struct job_hooks){interruptible, caller->report_progress, caller->context, caller->details,
+                              caller->credentials};
 }
 
 enum store_kind workspace_store_kind(const struct workspace *workspace)
@@ -53,7 +54,7 @@ static int call(struct user *user, const struct credentials *credentials, const 
     for (size_t i = 0; order->extra_fds && i < order->extra_fds->count; i++)
         fd_list_add(&fds, order->extra_fds->fds[i]);
     cleanup_json struct json_object *job = describe_job(user, workspace, order, store);
-    return worker_call(credentials, job, &fds, &order->hooks, ret, err);
+    return worker_call(order->hooks.credentials ?: credentials, job, &fds, &order->hooks, ret, err);
 }
 
 static int call_and_parse(struct user *user, const struct credentials *credentials, const struct workspace *workspace,

@@ -194,10 +194,10 @@ static int replace(const struct caller *caller, struct workspace *workspace, con
         struct workspace_wish full_wish = *wish;
         if (!wish->policy && json_parse_reply(old->policy_text, strlen(old->policy_text), &policy, NULL) == 0)
             full_wish.policy = policy;
-        enum workspace_state state = old->state;
-        workspace_set_state(old, WORKSPACE_CREATING);
+        old->is_being_replaced = true;
         r = create(caller, &full_wish, source, home, ret, err);
-        workspace_set_state(old, state);
+        old->is_being_replaced = false;
+        condition_broadcast(&old->changed);
         if (r == 0)
             workspace_remove_later(old);
     }
@@ -208,7 +208,8 @@ static int replace(const struct caller *caller, struct workspace *workspace, con
 static struct workspace *await_named(const struct user *user, const char *source, const char *name)
 {
     struct workspace *workspace = NULL;
-    while (name && (workspace = workspace_named(user, source, name)) && workspace->state == WORKSPACE_CREATING) {
+    while (name && (workspace = workspace_named(user, source, name)) &&
+           (workspace->state == WORKSPACE_CREATING || workspace->is_being_replaced)) {
         cleanup_workspace struct workspace *held = workspace_ref(workspace);
         condition_wait(&held->changed, NEVER);
     }

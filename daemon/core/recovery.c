@@ -84,12 +84,14 @@ static void repair_workspace(void *argument)
 }
 
 /* Takes the workspace's own runs out of `unfinished`. */
-static int load_workspace(const struct workspace_row *row, struct run_rows *unfinished, struct error *err)
+static void load_workspace(const struct workspace_row *row, struct run_rows *unfinished)
 {
     cleanup_workspace struct workspace *workspace = NULL;
-    int r = workspace_from_row(row, &workspace, err);
-    if (r < 0)
-        return r;
+    struct error err;
+    if (workspace_from_row(row, &workspace, &err) < 0) {
+        log_error("%s; its layers are left alone", err.message);
+        return;
+    }
     user_set_credentials(workspace->user, &row->credentials);
     if (workspace->mode == MODE_TMPFS && workspace->state == WORKSPACE_READY)
         workspace_set_state(workspace, WORKSPACE_LOST);
@@ -107,7 +109,6 @@ static int load_workspace(const struct workspace_row *row, struct run_rows *unfi
         *repair = (struct repair){TAKE_PTR(workspace), lost_runs};
         service_start_task(repair_workspace, repair);
     }
-    return 0;
 }
 
 int recovery_start(struct error *err)
@@ -123,7 +124,7 @@ int recovery_start(struct error *err)
         r = store_list_users(&uids, &uid_count, err);
 
     for (size_t i = 0; i < workspaces.count && r == 0; i++)
-        r = load_workspace(&workspaces.items[i], &unfinished, err);
+        load_workspace(&workspaces.items[i], &unfinished);
     for (size_t i = 0; i < unfinished.count && r == 0; i++)
         if (unfinished.items[i].id[0])
             close_lost_run(unfinished.items[i].uid, unfinished.items[i].id, NULL);

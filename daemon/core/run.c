@@ -36,6 +36,7 @@ void run_spec_free(struct run_spec *spec)
     buffer_free(&spec->input);
     free(TAKE_PTR(spec->command));
     free(TAKE_PTR(spec->cwd));
+    json_release(&spec->policy);
     json_release(&spec->metadata);
     json_release(&spec->escalation);
 }
@@ -238,11 +239,18 @@ static void await_command(struct run *run)
     }
 }
 
+static int resolve_policy(struct run *run)
+{
+    const struct run_spec *spec = &run->spec;
+    return spec->policy ? policy_resolve_for_run(spec->policy, &spec->allow_net, &run->policy, &run->failure)
+                        : workspace_run_policy(run->workspace, &spec->allow_net, &run->policy, &run->failure);
+}
+
 static int start_command(struct run *run)
 {
     struct caller caller = run_caller(run);
     CLEANUP(fd_list_close) struct fd_list stdio = {0};
-    int r = workspace_run_policy(run->workspace, &run->spec.allow_net, &run->policy, &run->failure);
+    int r = resolve_policy(run);
     if (r == 0)
         r = disk_check_room(&caller, 0, &run->failure);
     if (r == 0)
@@ -253,6 +261,7 @@ static int start_command(struct run *run)
     /* Values may be secrets, and are needed no longer. */
     strv_free(&run->spec.inherit_env);
     strv_free(&run->spec.env);
+    user_charge(run->user, &run->charged_spec_bytes, 0);
     return r;
 }
 
@@ -330,6 +339,9 @@ struct run *run_start(const struct caller *caller, struct workspace *workspace, 
     run->record = json_new_object();
     run->streams[0].output.cap = run->streams[1].output.cap = (size_t)run->spec.max_output_bytes;
 
+    /* It may wait for its turn in a shell long after its request, and the charge for that, has gone. */
+    user_charge(run->user, &run->charged_spec_bytes,
+                run->spec.input.size + (run->spec.command ? strlen(run->spec.command) : 0));
     list_append(&run->user->runs, &run->link);
     run->task = service_start_task(supervise, run_ref(run));
     return run;

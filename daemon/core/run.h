@@ -40,6 +40,7 @@ struct run_spec {
     char *cwd;
     struct strv inherit_env;
     struct strv env;
+    struct json_object *policy; /* the request's own, whatever others set meanwhile; NULL: the workspace's */
     struct strv allow_net;
     struct buffer input;
     bool open_stdin;
@@ -134,7 +135,8 @@ struct run {
     struct chain_link chain;
     struct run_stream streams[2];
     struct run_input input;
-    size_t charged_bytes;
+    size_t charged_bytes;      /* for its streams */
+    size_t charged_spec_bytes; /* until it has started */
     bool has_unsaved_output;
 };
 

@@ -66,7 +66,8 @@ static int change_source(const struct caller *caller, struct workspace *workspac
     if (r == 0)
         r = workspace_job(workspace, &(struct job_order){method, params, job_hooks_for(caller, false)}, ret, err);
     if (r != WORKER_DIED) {
-        workspace->applying = false;
+        /* After a fault of the disk or a loss of permission the journal may still be open, for the next start. */
+        workspace->applying = r < 0 && (err->kind == ERROR_IO || err->kind == ERROR_PERMISSION_DENIED);
         return r;
     }
 
@@ -119,7 +120,8 @@ int workspace_undo(const struct caller *caller, struct workspace *workspace, str
         return r;
 
     r = change_source(caller, workspace, "workspace.undo", params, ret, err);
-    if (r == 0)
+    /* Only the worker knows how many applies are left to undo. */
+    if (r < 0 && err->kind == ERROR_NOT_FOUND)
         workspace->applied_at = 0;
     (void)workspace_save(workspace, STORE_COMMITTED, NULL);
     workspace_unlock(workspace);

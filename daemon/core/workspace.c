@@ -260,6 +260,19 @@ int workspace_run_policy(const struct workspace *workspace, const struct strv *a
     return resolve(workspace, allow_net, service.config.ceiling, ret, err);
 }
 
+int policy_resolve_for_run(struct json_object *request, const struct strv *allow_net, struct policy *ret,
+                           struct error *err)
+{
+    int r = policy_resolve(request, service.config.ceiling, ret, err);
+    if (r < 0 || allow_net->count == 0)
+        return r;
+    cleanup_json struct json_object *full = policy_to_json(ret);
+    policy_free(ret);
+    *ret = (struct policy){0};
+    allow_hosts(full, allow_net);
+    return policy_resolve(full, service.config.ceiling, ret, err);
+}
+
 int workspace_describe(struct workspace *workspace, struct json_object *out, struct error *err)
 {
     CLEANUP(policy_free) struct policy policy = {0};

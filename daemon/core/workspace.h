@@ -41,6 +41,7 @@ struct workspace {
     size_t charged_bytes;
     struct strv warnings; /* from its creation, until somebody has been told */
 
+    bool is_being_replaced; /* whoever asks for its name waits */
     bool pending;
     bool applying;
     int64_t session_pid;
@@ -89,6 +90,10 @@ int workspace_stored_policy(const struct workspace *workspace, struct policy *re
 /* Its policy for a run: with `allow_net`, which may be NULL, added, and under today's ceiling. */
 int workspace_run_policy(const struct workspace *workspace, const struct strv *allow_net, struct policy *ret,
                          struct error *err);
+
+/* The same for a policy that a request has brought. */
+int policy_resolve_for_run(struct json_object *request, const struct strv *allow_net, struct policy *ret,
+                           struct error *err);
 
 /* Fills `out` with the workspace as the protocol shows it. */
 int workspace_describe(struct workspace *workspace, struct json_object *out, struct error *err);

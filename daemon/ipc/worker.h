@@ -14,6 +14,8 @@ struct job_hooks {
     void (*on_event)(void *context, struct json_object *event);
     void *context;
     struct json_object *details; /* receives the members of an error's `data` */
+    /* Of the client who asked, who may be in other groups than the workspace's latest caller; may be NULL. */
+    const struct credentials *credentials;
 };
 
 /* Sends `job` with `fds` (from JOB_FD_STORE on) and waits. `ret` gets the result: one JSON object on one line. */

@@ -4,6 +4,8 @@
 #include "daemon/core/settle.h"
 #include "daemon/server/request.h"
 
+#define LIMIT_SPENT_WORKSPACES 16
+
 static int take_workspace(struct request *request, struct workspace **ret, struct error *err)
 {
     cleanup_json struct json_object *ours = json_new_object();
@@ -140,17 +142,22 @@ static int undo(struct request *request, struct error *err)
     if (r == 0 && (id != NULL) == (source != NULL))
         r = error_raise(err, ERROR_INVALID_PARAMS, "give exactly one of params.workspace and params.source");
 
-    cleanup_workspace struct workspace *workspace = NULL;
-    cleanup_json struct json_object *result = NULL;
-    if (r == 0)
-        r = find_for_undo(&request->caller, id, source, &workspace, err);
-    if (r == 0)
-        r = workspace_undo(&request->caller, workspace, request->params, &result, err);
     if (r < 0)
         return r;
-    json_set_string(request->result, "workspace", workspace->id);
-    json_merge(request->result, result);
-    return 0;
+
+    /* The workspace that last applied to a source may have been undone to its end; then the one before is meant. */
+    for (int tried = 0; tried < LIMIT_SPENT_WORKSPACES; tried++) {
+        cleanup_workspace struct workspace *workspace = NULL;
+        cleanup_json struct json_object *result = NULL;
+        if ((r = find_for_undo(&request->caller, id, source, &workspace, err)) != 0)
+            break;
+        r = workspace_undo(&request->caller, workspace, request->params, &result, err);
+        json_set_string(request->result, "workspace", workspace->id);
+        json_merge(request->result, result);
+        if (r == 0 || id || workspace->applied_at != 0)
+            break;
+    }
+    return r;
 }
 
 const struct method change_methods[] = {

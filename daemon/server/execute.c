@@ -62,6 +62,7 @@ static int decode(struct request *request, struct execution *execution, struct e
                            FIELD_STRING("escalate", &execution->escalate),
                            FIELD_BOOL("progress", &request->wants_progress), RUN_REQUEST_FIELDS(&execution->asked));
     spec->on_exit = (enum on_exit)on_exit;
+    spec->policy = json_object_get(execution->wish.policy);
     if (r == 0 && tty) {
         spec->tty_rows = DEFAULT_ROWS;
         spec->tty_cols = DEFAULT_COLUMNS;

@@ -41,7 +41,9 @@ static enum ancestry trace_ancestry(pid_t pid)
             return ANCESTRY_OUTSIDE;
         if (pid == launcher_pid())
             return ANCESTRY_SANDBOX;
-        pid = parent_of(pid);
+        /* A process that is reaped while its status is read shows no parent; a second look then finds it gone. */
+        pid_t parent = parent_of(pid);
+        pid = parent == 0 ? parent_of(pid) : parent;
     }
     return ANCESTRY_UNKNOWN;
 }

@@ -5,6 +5,9 @@
 #include "protocol/base/text.h"
 #include "protocol/rpc.h"
 
+/* Commands that wait for a shell hold no place, so they need a bound of their own. */
+#define LIMIT_WAITING_RUNS 1024
+
 struct streamer {
     struct request *request;
     bool raw;
@@ -30,6 +33,8 @@ int run_request_check(struct request *request, struct run_request *asked, struct
 {
     if (asked->raw_output && !asked->stream)
         return error_raise(err, ERROR_INVALID_PARAMS, "params.raw_output needs params.stream");
+    if ((int64_t)request->caller.user->runs.count >= service.config.quota.runs + LIMIT_WAITING_RUNS)
+        return error_raise(err, ERROR_BUSY, "%d of your commands are waiting for their turn", LIMIT_WAITING_RUNS);
     /* The result says when output was cut, so a wish for more than can be kept need not fail. */
     asked->spec.max_output_bytes = MIN(asked->spec.max_output_bytes, LIMIT_OUTPUT_BYTES);
     request->outlives_client = asked->detach;

@@ -171,3 +171,46 @@ def test_ids_and_sources_of_one_user_are_out_of_anothers_reach(box):
         other.run("cat secret", source=box.source)
     assert refusal.value.kind == "permission_denied"
     assert pending(box, run["workspace"]) == ["a"]
+
+
+def test_concurrent_runs_each_get_the_policy_that_they_brought(box):
+    connection = box.connect()
+    policies = ["strict", {"network": {"mode": "host"}}] * 4
+    requests = [connection.send("execute", workspace=box.workspace, argv=["true"], policy=each) for each in policies]
+    ran = 0
+    for request, policy in zip(requests, policies, strict=True):
+        try:
+            audit = connection.result(request)["audit"]
+        except RpcError as error:
+            if error.kind != "busy":
+                raise
+            continue
+        ran += 1
+        assert audit["policy_hash"] == box.call("policy.resolve", policy=policy)["hash"]
+    assert ran > 0
+
+
+def test_a_replacement_that_fails_beside_another_request_leaves_a_database_that_opens(own_box):
+    box = own_box()
+    workspace = box.workspace
+    connection = box.connect()
+    changed = connection.send("workspace.create", source=box.source, name="default", policy="strict")
+    refused = connection.send("workspace.create", source=box.source, name="default", mode="worktree")
+    connection.result(changed)
+    with pytest.raises(RpcError):
+        connection.result(refused)
+    box.daemon.restart()
+    assert listed(box) == [workspace]
+
+
+def test_undo_by_source_goes_back_through_the_applies_of_removed_workspaces(box):
+    box.run("echo 1 >f", name=None, on_exit="apply")
+    for number in (2, 3):
+        box.run(f"echo {number} >f", on_exit="apply")
+    box.call("workspace.discard", workspace=box.workspace)
+    for left in ("2\n", "1\n", ""):
+        box.call("workspace.undo", source=box.source)
+        assert box.host("cat f", check=False).stdout == left
+    with pytest.raises(RpcError) as refusal:
+        box.call("workspace.undo", source=box.source)
+    assert refusal.value.kind == "not_found"
