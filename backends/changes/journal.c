@@ -153,7 +153,12 @@ static int swap_all(struct journal *journal, bool resumed, struct error *err)
             r = step_swap(journal, i, cursor_for(journal, i, &cursor), resumed);
         if (r == -ESTALE && !resumed)
             return error_raise(err, ERROR_CONFLICT, "%s changed on the host at this very moment", step->path);
-        if (r < 0 && r != -ESTALE)
+        /* The path's change must stay pending, and so the workspace keeps them all. */
+        if (r == -ESTALE) {
+            log_warning("%s changed on the host after the crash, and is left as it is", step->path);
+            r = journal->reverts ? 0 : undo_mark_partial(journal->durable_fd, journal->name);
+        }
+        if (r < 0)
             return error_set(err, r, "cannot %s %s", step->kind == STEP_REMOVE ? "delete" : "write", step->path);
     }
     int r = flush_directories(journal);
@@ -233,7 +238,7 @@ int journal_conclude(struct journal *journal, int result, struct error *err)
     if (journal->phase == JOURNAL_DONE)
         return 0;
     error_prefix(err, "the source is not yet as it was (%s)", late.message);
-    error_hint(err, "remove the cause; the next apply or undo, or a restart of the daemon, finishes the repair");
+    error_hint(err, "remove the cause, then apply or undo again, which first finishes the repair");
     return error_negative(result);
 }
 
@@ -270,7 +275,7 @@ bool journal_is_open(int durable_fd, const char *name)
 bool journal_succeeded(int durable_fd, const char *name)
 {
     int phase = find_phase(durable_fd, name);
-    return phase == JOURNAL_DONE || (phase < 0 && undo_exists(durable_fd, name));
+    return (phase == JOURNAL_DONE || phase < 0) && undo_is_of_whole_apply(durable_fd, name);
 }
 
 static int recover_locked(struct journal *journal, struct error *err)
@@ -280,6 +285,10 @@ static int recover_locked(struct journal *journal, struct error *err)
     if (phase < 0)
         return 0;
     journal->phase = (enum journal_phase)phase;
+    cleanup_free char *file = file_of(journal->name, journal->phase);
+    struct node node;
+    if (phase == JOURNAL_REVERTING && node_stat(journal->durable_fd, file, &node) == 0)
+        journal->crashed_ns = node.ctime_ns;
     int cause = 0;
     int r = run_to_end(journal, true, &cause, NULL, err);
     if (r < 0)

@@ -49,7 +49,8 @@ struct journal {
     size_t count;
     size_t capacity;
     enum journal_phase phase;
-    const char *raced; /* after -ESTALE, the path that the host wrote at the last moment */
+    int64_t crashed_ns; /* in a recovery that reverts, when that phase began */
+    const char *raced;  /* after -ESTALE, the path that the host wrote at the last moment */
 };
 
 struct temporary {

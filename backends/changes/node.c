@@ -1,7 +1,6 @@
 #include "backends/changes/node.h"
 
 #include <fcntl.h>
-#include <git2.h>
 #include <limits.h>
 #include <linux/fs.h>
 #include <string.h>
@@ -10,6 +9,7 @@
 #include <xxhash.h>
 
 #include "backends/changes/files.h"
+#include "backends/stage/masks/git_marks.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -17,7 +17,6 @@
 #define BLOCK_BYTES (64L * 1024)
 #define SMALLEST_HOLE_BYTES 4096
 #define LONGEST_TICK_NS (20 * NS_PER_MS)
-#define LIMIT_GIT_INDEX_BYTES (512L * 1024 * 1024)
 
 static int64_t time_to_ns(struct timespec time)
 {
@@ -177,23 +176,14 @@ static int pump(int from_fd, int64_t size, int to_fd, struct digest *ret)
     return 0;
 }
 
-/* What is staged in a git index, without what git only caches there. False for a format that libgit2 cannot read. */
-static bool digest_git_index(int fd, struct digest *ret)
+/* What is staged in a git index, without what git only caches there. False for a format that is not understood. */
+static bool digest_git_index(int fd, struct node *node)
 {
-    git_index *index = NULL;
-    if (git_index_open(&index, fd_path(fd).text) < 0)
-        return false;
-
+    cleanup_buffer struct buffer bytes = {0};
     cleanup_buffer struct buffer staged = {0};
-    for (size_t i = 0; i < git_index_entrycount(index); i++) {
-        const git_index_entry *entry = git_index_get_byindex(index, i);
-        buffer_printf(&staged, "%o %x %x %s", entry->mode, entry->flags & GIT_INDEX_ENTRY_STAGEMASK,
-                      entry->flags_extended & GIT_INDEX_ENTRY_EXTENDED_FLAGS, entry->path);
-        buffer_append_byte(&staged, '\0');
-        buffer_append(&staged, entry->id.id, sizeof(entry->id.id));
-    }
-    git_index_free(index);
-    *ret = digest_of(buffer_string(&staged), staged.size);
+    if (node_read(fd, node, LIMIT_GIT_INDEX_BYTES, &bytes) < 0 || git_index_describe(&bytes, &staged) < 0)
+        return false;
+    node->digest = digest_of(buffer_string(&staged), staged.size);
     return true;
 }
 
@@ -204,8 +194,7 @@ int node_digest(int fd, struct node *node)
         cleanup_buffer struct buffer target = {0};
         r = node_read(fd, node, PATH_MAX, &target);
         node->digest = digest_of(buffer_string(&target), target.size);
-    } else if (!(node->flags & NODE_GIT_INDEX) || node->size > LIMIT_GIT_INDEX_BYTES ||
-               !digest_git_index(fd, &node->digest)) {
+    } else if (!(node->flags & NODE_GIT_INDEX) || !digest_git_index(fd, node)) {
         r = pump(fd, node->size, -1, &node->digest);
     }
     if (r == 0)

@@ -21,6 +21,8 @@ struct recorder {
     struct cursor staged;
     struct buffer content; /* of the base at hand, if `has_content` */
     bool has_content;
+    struct buffer judged_directory; /* the last that lies_in_moved_directory() looked at */
+    bool directory_moved;
     bool digest_all;
     uint64_t next_stamp;
 };
@@ -47,6 +49,34 @@ static bool changed_during_run(const struct recorder *recorder, const struct nod
 {
     return !recorder->tree->is_snapshot && host->ctime_ns > recorder->options->since_ns &&
            host->ctime_ns <= realtime_ns() + NS_PER_SECOND;
+}
+
+/* Entries come and go in a directory all the time. Only a move or a change of mode leaves its two times apart. */
+static bool was_moved_or_chmodded(const struct recorder *recorder, const struct node *directory)
+{
+    return changed_during_run(recorder, directory) && directory->ctime_ns != directory->mtime_ns;
+}
+
+/* A file that arrives with its directory keeps its old times. */
+static bool lies_in_moved_directory(struct recorder *recorder, const char *path)
+{
+    size_t length = path_parent_length(path);
+    struct buffer *judged = &recorder->judged_directory;
+    if (recorder->tree->is_snapshot || length == 0)
+        return false;
+    if (length == judged->size && memcmp(judged->data, path, length) == 0)
+        return recorder->directory_moved;
+    buffer_truncate(judged, 0);
+    buffer_append(judged, path, length);
+
+    cleanup_free char *above = xmemdup(path, length);
+    recorder->directory_moved = false;
+    for (; above[0] && !recorder->directory_moved; above[path_parent_length(above)] = '\0') {
+        struct node directory;
+        recorder->directory_moved =
+            node_stat(recorder->tree->origin_fd, above, &directory) == 0 && was_moved_or_chmodded(recorder, &directory);
+    }
+    return recorder->directory_moved;
 }
 
 /* overlayfs marks what it copied up. If the host has no such file, and it was not moved here, the host lost it. */
@@ -111,10 +141,9 @@ static void find_base(struct recorder *recorder, const struct sighting *sighting
         return;
 
     base->flags |= tree_node_flags(tree, path, base);
-    bool stale = changed_during_run(recorder, base);
+    bool stale = changed_during_run(recorder, base) || lies_in_moved_directory(recorder, path);
     if (S_ISDIR(base->mode)) {
-        /* Entries come and go all the time. Only a change of mode leaves the two times apart. */
-        stale &= base->ctime_ns != base->mtime_ns && S_ISDIR(entry->staged.mode) && base->mode != entry->staged.mode;
+        stale = was_moved_or_chmodded(recorder, base) && base->mode != entry->staged.mode;
     } else if (stale && string_equal(path, recorder->options->git_index_path) &&
                recorder->options->git_index.flags & NODE_DIGEST) {
         *base = recorder->options->git_index;
@@ -300,5 +329,6 @@ int record_scan(struct tree *tree, const struct scan *scan, const struct record_
     cursor_close(&recorder.origin);
     cursor_close(&recorder.staged);
     buffer_free(&recorder.content);
+    buffer_free(&recorder.judged_directory);
     return r < 0 ? r : layer_adopt(top, &draft);
 }

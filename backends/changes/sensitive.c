@@ -4,6 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "protocol/base/alloc.h"
+
 /* At any depth, each with all that lies beneath it. */
 /* clang-format off */
 static const char *const places[] = {
@@ -95,6 +97,27 @@ static bool is_sensitive_path(const char *path, bool is_link)
     return !in_package && ends_with(path, strlen(path), ".code-workspace");
 }
 
+static bool holds_head(const struct tree *tree, const char *path, size_t length)
+{
+    cleanup_free char *head = xasprintf("%.*sHEAD", (int)length, path);
+    const struct entry *entry = tree_find(tree, 0, head).entry;
+    struct node host;
+    return (entry && node_exists(&entry->staged)) || (node_stat(tree->host_fd, head, &host) == 0 && node_exists(&host));
+}
+
+/* Git takes any directory with a HEAD, objects and refs for a repository, whatever its name. */
+static bool is_in_unnamed_repository(const struct tree *tree, const char *path)
+{
+    if (tree_git_path(tree, path) || ends_with(path, strlen(path), ".sample"))
+        return false;
+    if (strcmp(path_name(path), "HEAD") == 0)
+        return true;
+    for (const char *rest = path; rest; rest = beneath_first(rest))
+        if (is_at_any(rest, false, git_places, ARRAY_SIZE(git_places)) && holds_head(tree, path, (size_t)(rest - path)))
+            return true;
+    return false;
+}
+
 static bool is_sensitive_side(const struct tree *tree, const char *path, const struct node *node,
                               const struct glob_list *globs)
 {
@@ -102,7 +125,8 @@ static bool is_sensitive_side(const struct tree *tree, const char *path, const s
         return false;
     cleanup_free char *in_git = tree->is_git_dir ? path_join(".git", path) : NULL;
     const char *shown = in_git ? in_git : path;
-    return is_sensitive_path(shown, S_ISLNK(node->mode)) || (globs && glob_list_matches(globs, shown, false)) ||
+    return is_sensitive_path(shown, S_ISLNK(node->mode)) || is_in_unnamed_repository(tree, path) ||
+           (globs && glob_list_matches(globs, shown, false)) ||
            (globs && S_ISLNK(node->mode) && glob_list_matches(globs, shown, true));
 }
 

@@ -81,19 +81,32 @@ static int replace_without_exchange(const struct step *step, int dir_fd, const c
                                     const char *old)
 {
     struct node node = {0};
-    (void)node_stat(dir_fd, fresh, &node);
+    if (node_stat(dir_fd, fresh, &node) < 0 || !node_exists(&node))
+        return -ENOENT;
     unlinkat(dir_fd, old, 0);
     bool linked = !S_ISDIR(node.mode) && !S_ISDIR(step->old.mode) && linkat(dir_fd, name, dir_fd, old, 0) == 0;
     int r = linked ? 0 : move(dir_fd, name, old, 0);
     return r < 0 ? r : move(dir_fd, fresh, name, 0);
 }
 
-/* After a crash, whatever the host has done to the path since then stands. */
-static int resume(const struct step *step, int dir_fd, const char *name, const char *fresh)
+/* For a step whose path no longer holds what was planned: takes it, finds it taken, or gives -ESTALE, as whatever the
+ * host has done to the path since the crash stands. */
+static int resume(const struct step *step, int dir_fd, const char *name, const char *fresh, const char *old)
 {
-    if (step->kind == STEP_REMOVE || !exists(dir_fd, fresh) || holds_old(step, dir_fd, fresh) || exists(dir_fd, name))
+    if (holds_old(step, dir_fd, fresh))
         return 0;
-    return move_to_free_name(dir_fd, fresh, name);
+    if (!exists(dir_fd, name) && step->kind == STEP_REMOVE)
+        return 0;
+    if (!exists(dir_fd, fresh))
+        return exists(dir_fd, name) && (step->kind == STEP_CREATE || holds_old(step, dir_fd, old)) ? 0 : -ESTALE;
+    return exists(dir_fd, name) ? -ESTALE : move_to_free_name(dir_fd, fresh, name);
+}
+
+static bool was_edited_since_crash(const struct journal *journal, int dir_fd, const char *name)
+{
+    struct node node;
+    return journal->crashed_ns > 0 && node_stat(dir_fd, name, &node) == 0 &&
+           MIN(node.mtime_ns, node.ctime_ns) > journal->crashed_ns;
 }
 
 int step_swap(struct journal *journal, size_t index, struct cursor *cursor, bool resumed)
@@ -104,9 +117,9 @@ int step_swap(struct journal *journal, size_t index, struct cursor *cursor, bool
     struct temporary old = aside(journal, index);
     int dir_fd = cursor_parent(cursor, step->path);
     if (resumed && dir_fd < 0)
-        return 0;
+        return -ESTALE;
     if (resumed && (step->kind == STEP_CREATE || !is_as_planned(step, dir_fd, name)))
-        return resume(step, dir_fd, name, fresh.name);
+        return resume(step, dir_fd, name, fresh.name, old.name);
 
     int r = MIN(dir_fd, 0);
     const char *moved = fresh.name;
@@ -137,7 +150,7 @@ int step_revert(const struct journal *journal, size_t index, struct cursor *curs
     struct temporary fresh = journal_temporary(journal, index);
     struct temporary old = aside(journal, index);
     int dir_fd = cursor_parent(cursor, step->path);
-    if (dir_fd < 0)
+    if (dir_fd < 0 || was_edited_since_crash(journal, dir_fd, name))
         return 0;
     if (step->kind == STEP_CREATE)
         return exists(dir_fd, fresh.name) || !exists(dir_fd, name) ? 0 : move(dir_fd, name, fresh.name, 0);

@@ -10,6 +10,7 @@
 
 #define UNDO_DIR "undo"
 #define ABOUT_FILE "about"
+#define PARTIAL_FILE "partial"
 #define LIMIT_ABOUT_BYTES (64L * 1024)
 #define TIME_DIGITS 16
 
@@ -125,10 +126,18 @@ void undo_close(struct undo *undo)
     *undo = UNDO_NONE;
 }
 
-bool undo_exists(int durable_fd, const char *name)
+int undo_mark_partial(int durable_fd, const char *name)
 {
-    cleanup_free char *path = xasprintf(UNDO_DIR "/%s/" ABOUT_FILE, name);
-    return faccessat(durable_fd, path, F_OK, AT_EACCESS) == 0;
+    cleanup_free char *path = path_join(UNDO_DIR, name);
+    cleanup_fd int fd = open_beneath(durable_fd, path, O_RDONLY | O_DIRECTORY, 0);
+    return fd < 0 ? fd : file_replace(fd, PARTIAL_FILE, &(struct buffer){0}, true);
+}
+
+bool undo_is_of_whole_apply(int durable_fd, const char *name)
+{
+    cleanup_free char *about = xasprintf(UNDO_DIR "/%s/" ABOUT_FILE, name);
+    cleanup_free char *partial = xasprintf(UNDO_DIR "/%s/" PARTIAL_FILE, name);
+    return faccessat(durable_fd, about, F_OK, AT_EACCESS) == 0 && faccessat(durable_fd, partial, F_OK, AT_EACCESS) < 0;
 }
 
 void undo_remove(int durable_fd, const char *name)

@@ -27,7 +27,9 @@ int undo_keep(struct cursor *host, const struct action *action, struct cursor *c
 int undo_open_last(int durable_fd, const char *workspace, struct undo *out, struct error *err);
 void undo_close(struct undo *undo);
 
-bool undo_exists(int durable_fd, const char *name);
+/* Notes that recovery had to leave a path of the apply to the host. */
+int undo_mark_partial(int durable_fd, const char *name);
+bool undo_is_of_whole_apply(int durable_fd, const char *name);
 void undo_remove(int durable_fd, const char *name);
 /* Removes the records that are older, and returns how many. */
 int64_t undo_expire(int durable_fd, int64_t age_ms);

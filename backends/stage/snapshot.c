@@ -5,6 +5,7 @@
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
+#include "protocol/base/text.h"
 
 #define NOTES_DIR "stale"
 #define LIMIT_NOTE_BYTES (1024L * 1024 * 1024)
@@ -109,6 +110,18 @@ static int refresh_working_copy(const struct tree *tree, int working_fd, const s
     return 0;
 }
 
+/* A directory that goes from the copy takes along what is still pending beneath it, which must then be put back. */
+static void add_pending_beneath(const struct tree *tree, const struct strv *directories, struct strv *paths)
+{
+    STRV_EACH (directory, directories) {
+        cleanup_free char *prefix = xasprintf("%s/", directory);
+        struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, prefix);
+        for (struct item item; tree_pass_next(&pass, &item) && string_starts_with(item.path, prefix);)
+            strv_add(paths, item.path);
+    }
+    strv_sort_unique(paths);
+}
+
 static int catch_up_tree(struct stage *stage, size_t index, const struct buffer *note, struct error *err)
 {
     cleanup_strv struct strv paths = {0};
@@ -124,6 +137,7 @@ static int catch_up_tree(struct stage *stage, size_t index, const struct buffer 
     strv_sort_unique(&from_host);
 
     const struct tree *tree = &stage->trees[index];
+    add_pending_beneath(tree, &from_host, &paths);
     struct mode_tree mode_tree = stage_mode_tree(stage, index);
     cleanup_fd int working_fd = open_beneath(mode_tree.dir_fd, MODE_TREE, O_PATH | O_DIRECTORY, 0);
     int r = MIN(working_fd, 0);

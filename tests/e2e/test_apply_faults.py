@@ -3,6 +3,7 @@
 import os
 import select
 import signal
+from types import SimpleNamespace
 
 import pytest
 
@@ -140,3 +141,18 @@ def test_a_layer_left_unsynced_by_a_reboot_is_flagged_and_needs_force(own_box):
     assert "force" in refusal.value.data["hint"]
     box.call("workspace.apply", workspace=box.workspace, force=True)
     assert (box.source / "f").read_text() == "x\n"
+
+
+def test_an_edit_between_a_crash_and_its_recovery_loses_neither_side(own_box):
+    box, switch = with_hook(own_box, "APPLY_KILL_AT")
+    box.host("echo old | tee a >b")
+    workspace = box.run("echo new | tee a >b")["workspace"]
+    switch.write_text("7")  # the journal, two files, the flush, the change of phase, one swap, and then the other
+    attempt_and_kill_daemon(SimpleNamespace(box=box, workspace=workspace, verb="apply"))
+    switch.write_text("0")
+    assert box.host("cat a b; echo mine >b").stdout == "new\nold\n"
+
+    box.daemon.start()
+    assert [c["path"] for c in box.call("workspace.changes", workspace=workspace)["conflicts"]] == ["b"]
+    assert box.host("ls -A; cat b").stdout == "a\nb\nmine\n"
+    assert box.run("cat b")["stdout"] == "new\n"

@@ -1,5 +1,8 @@
 """What a change is made from, as the host moves on beneath it: git's history, masks, closed and deep directories."""
 
+import hashlib
+import struct
+
 import pytest
 
 from harness import RpcError, snapshot, wait_for
@@ -182,3 +185,41 @@ def test_records_that_a_power_cut_left_empty_are_rebuilt_from_the_files(own_box)
     assert box.call("workspace.get", workspace=workspace)["unsynced"]
     apply(box, force=True)
     assert box.host("cat f g").stdout == "new\nnew\n"
+
+
+@staged_modes
+def test_undo_leaves_later_work_in_a_directory_that_it_removes(box, mode):
+    box.run("mkdir d; echo 1 >d/applied", mode=mode)
+    apply(box)
+    box.run("echo work >d/later")
+    box.call("workspace.undo", workspace=box.workspace)
+    assert box.run("cat d/*")["stdout"] == "work\n"
+    assert pending(box)["d/later"] == "added"
+
+
+def test_work_moved_into_a_directory_that_the_run_deleted_is_a_conflict(box):
+    box.host(f"mkdir out {box.scratch}/notes; echo mine >{box.scratch}/notes/todo")
+    run_around(box, "rm -r out", f"mv {box.scratch}/notes out/", "true")
+    assert conflicts(box) == ["out/notes", "out/notes/todo"]
+
+
+def test_a_directory_swapped_during_the_run_is_not_taken_for_the_base(box):
+    box.host(f"mkdir d {box.scratch}/d; echo old >d/f; echo mine >{box.scratch}/d/f")
+    run_around(box, "echo more >>d/f", f"mv d {box.scratch}/old; mv {box.scratch}/d d", "true")
+    assert conflicts(box) == ["d/f"]
+
+
+def test_a_repository_under_any_name_is_sensitive(box):
+    run = box.run("mkdir x plain; echo 'ref: refs/heads/main' >x/HEAD; echo '[core]' | tee x/config >plain/config")
+    assert [c["path"] for c in run["changes"] if c["sensitive"]] == ["x/HEAD", "x/config"]
+
+
+def test_a_git_index_with_a_very_deep_cache_is_only_a_file(box):
+    tree = b"\0-1 1\n" + b"a\0-1 1\n" * 200_000 + b"a\0-1 0\n"
+    body = b"DIRC" + struct.pack(">II", 2, 0) + b"TREE" + struct.pack(">I", len(tree)) + tree
+    box.host(REPOSITORY)
+    box.write("deep", body + hashlib.sha1(body).digest())
+    box.write(".env", "KEY=dummy\n")
+    assert [c["path"] for c in box.run("cp deep .git/index")["changes"]] == [".git/index"]
+    apply(box)
+    assert box.run("cat .env")["stdout"] != "KEY=dummy\n"

@@ -8,6 +8,8 @@
 
 #define HEADER_BYTES 12
 #define FLAGS_OFFSET 60 /* in an entry, after the cached status and the object's id */
+#define MODE_OFFSET 24
+#define FLAGS_STAGE 0x30
 #define FLAG_MARKED 0x80
 #define FLAG_EXTENDED 0x40
 #define PATH_BYTES 65536 /* version 4 could otherwise spell paths that grow without end */
@@ -93,22 +95,80 @@ static int edit_entries(struct cursor *cursor, uint32_t count, git_mark_rule *ru
     return changed;
 }
 
-int git_marks_edit(struct buffer *index, git_mark_rule *rule, void *context)
+static int cursor_start(const struct buffer *index, struct cursor *cursor, uint32_t *ret_count)
 {
     uint8_t *bytes = (uint8_t *)index->data;
     if (index->size < HEADER_BYTES + SHA1_DIGEST_LENGTH || memcmp(bytes, "DIRC", 4) != 0)
         return -EBADMSG;
-    struct cursor cursor = {
+    *cursor = (struct cursor){
         .at = bytes + HEADER_BYTES,
         .end = bytes + index->size - SHA1_DIGEST_LENGTH,
         .version = read_big_endian(bytes + 4),
     };
-    if (cursor.version < 2 || cursor.version > 4 || !checksum_is_valid(index, cursor.end))
+    *ret_count = read_big_endian(bytes + 8);
+    return cursor->version < 2 || cursor->version > 4 ? -EBADMSG : 0;
+}
+
+int git_marks_edit(struct buffer *index, git_mark_rule *rule, void *context)
+{
+    struct cursor cursor;
+    uint32_t count;
+    if (cursor_start(index, &cursor, &count) < 0 || !checksum_is_valid(index, cursor.end))
         return -EBADMSG;
 
-    int r = edit_entries(&cursor, read_big_endian(bytes + 8), rule, context);
+    int r = edit_entries(&cursor, count, rule, context);
     buffer_free(&cursor.path);
     if (r > 0)
         checksum_compute(index, cursor.end);
     return r;
+}
+
+/* An extension that may be ignored has a capital first letter. */
+static bool has_only_optional_extensions(const struct cursor *cursor)
+{
+    const uint8_t *at = cursor->at;
+    while (cursor->end - at >= 8 && at[0] >= 'A' && at[0] <= 'Z' && read_big_endian(at + 4) <= cursor->end - at - 8)
+        at += 8 + (size_t)read_big_endian(at + 4);
+    return at == cursor->end;
+}
+
+static void describe_entry(const uint8_t *flags, const struct buffer *path, struct buffer *out)
+{
+    buffer_printf(out, "%o %x %x %s", read_big_endian(flags - FLAGS_OFFSET + MODE_OFFSET),
+                  (flags[0] & FLAGS_STAGE) << 8, flags[0] & FLAG_EXTENDED ? flags[2] << 8 : 0, buffer_string(path));
+    buffer_append_byte(out, '\0');
+    buffer_append(out, flags - SHA1_DIGEST_LENGTH, SHA1_DIGEST_LENGTH);
+}
+
+/* Returns the size of the header and the entries. `description` may be NULL. */
+static ssize_t read_entries(const struct buffer *index, struct buffer *description)
+{
+    struct cursor cursor;
+    uint32_t left;
+    if (cursor_start(index, &cursor, &left) < 0)
+        return -EBADMSG;
+    size_t path_bytes = 0;
+    for (const uint8_t *flags; left > 0 && path_bytes < LIMIT_GIT_INDEX_BYTES && (flags = next_entry(&cursor));
+         left--) {
+        path_bytes += cursor.path.size;
+        if (description)
+            describe_entry(flags, &cursor.path, description);
+    }
+    buffer_free(&cursor.path);
+    return left == 0 && has_only_optional_extensions(&cursor) ? cursor.at - (uint8_t *)index->data : -EBADMSG;
+}
+
+int git_index_describe(const struct buffer *index, struct buffer *out)
+{
+    return read_entries(index, out) < 0 ? -EBADMSG : 0;
+}
+
+int git_index_strip(struct buffer *index)
+{
+    ssize_t size = read_entries(index, NULL);
+    if (size < 0)
+        return -EBADMSG;
+    buffer_truncate(index, (size_t)size + SHA1_DIGEST_LENGTH);
+    checksum_compute(index, (uint8_t *)index->data + size);
+    return 0;
 }

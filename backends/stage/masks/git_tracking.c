@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <git2.h>
 #include <limits.h>
+#include <sys/mman.h>
 
 #include "backends/stage/masks/git_marks.h"
 #include "protocol/base/alloc.h"
@@ -54,6 +55,15 @@ static char *find_repository(struct git_tracking *tracking)
     return NULL;
 }
 
+static bool open_entries(int fd, git_index **ret)
+{
+    cleanup_buffer struct buffer bytes = {0};
+    cleanup_fd int copy = memfd_create("git-index", MFD_CLOEXEC);
+    cleanup_free char *path = xasprintf("/proc/self/fd/%d", copy);
+    return copy >= 0 && read_all(fd, LIMIT_GIT_INDEX_BYTES, &bytes) == 0 && git_index_strip(&bytes) == 0 &&
+           write_all(copy, bytes.data, bytes.size) == 0 && git_index_open(ret, path) == 0;
+}
+
 static void tracking_load(struct git_tracking *tracking)
 {
     tracking->loaded = true;
@@ -71,9 +81,8 @@ static void tracking_load(struct git_tracking *tracking)
             return;
     }
     cleanup_fd int fd = S_ISREG(status.st_mode) ? open(path, OPEN_FLAGS) : -1;
-    cleanup_free char *reopened = xasprintf("/proc/self/fd/%d", fd);
     tracking->unreadable = lease_list_add(tracking->leases, fd, &status) < 0 || !S_ISREG(status.st_mode) ||
-                           status.st_size > LIMIT_GIT_INDEX_BYTES || git_index_open(&tracking->index, reopened) < 0;
+                           !open_entries(fd, &tracking->index);
     tracking->index_path = realpath(path, NULL);
     tracking->stamp = status_stamp(&status);
 }
