@@ -2,6 +2,7 @@
 
 import os
 import socket
+import subprocess
 
 import pytest
 
@@ -104,6 +105,31 @@ def test_connections_work_where_an_engine_forbids_borrowing_descriptors(own_box)
         assert allowed(box, attempts, policy={**POLICY, "network": {"mode": "host"}}) == list(attempts)
         with tcp.accept()[0] as connection:
             assert (connection.recv(8), udp.recv(8)) == (b"tcp", b"udp")
+
+
+def test_the_proxy_answers_the_workspace_and_no_other_local_process(box):
+    skip_unless_available(box, "landlock")
+    policy = {**POLICY, "network": {"mode": "allowlist"}}
+    created = box.call("workspace.create", source=box.source, backend="landlock", policy=policy, inherit_env=box.env)
+    shell = box.call("shell.open", workspace=created["workspace"])["shell"]
+    knock = 'port=${http_proxy##*:}; : <"/dev/tcp/127.0.0.1/$port" && echo "$port"'
+    first = box.call("shell.exec", shell=shell, command=knock)
+    if any("other users" in warning for warning in first["warnings"]):
+        pytest.skip("this kernel has no TCP signatures")
+    assert box.run(knock, workspace=created["workspace"])["stdout"] == first["stdout"]
+    with pytest.raises(TimeoutError):
+        socket.create_connection(("127.0.0.1", int(first["stdout"])), timeout=0.5)
+    box.call("shell.close", shell=shell)
+
+
+def test_the_broker_does_not_follow_links_into_other_processes(confined):
+    hold = "import os, time; os.dup2(os.memfd_create('m'), 9); print(flush=True); time.sleep(600)"
+    other = confined.popen(["python3", "-Sc", hold], stdout=subprocess.PIPE)
+    with other.stdout:
+        other.stdout.readline()
+    attempts = {"chmod": f"os.chmod('/proc/{other.pid}/fd/9', 0o600)"}
+    assert allowed(confined, attempts) == []
+    assert allowed(confined, attempts, backend="host", policy=BEST_EFFORT) == ["chmod"]
 
 
 def test_only_the_runs_own_processes_can_be_signalled_or_tuned(confined):

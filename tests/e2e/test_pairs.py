@@ -301,6 +301,49 @@ def test_in_mode_direct_a_secret_cannot_be_moved_from_under_its_mask(box, backen
     assert (box.source / "config/token").read_text() == "private"
 
 
+def test_a_run_that_joins_does_not_see_a_secret_that_the_host_replaced(each):
+    each.write(".env", "old")
+    workspace = create(each, "bwrap", "direct")
+    shell = each.call("shell.open", workspace=workspace, inherit_env=each.env)["shell"]
+    each.call("shell.exec", shell=shell, command="sleep 600 &")
+    each.host("echo private >new; mv new .env")
+    assert not succeeds(each, "grep private .env", workspace)
+    each.call("shell.close", shell=shell)
+
+
+@pytest.mark.parametrize("backend", CONFINED)
+def test_a_write_path_in_the_source_keeps_its_masks(box, backend):
+    secret = box.write("config/.env", "private")
+    workspace = create(box, backend, filesystem={"write": [str(secret.parent)]})
+    assert not succeeds(box, f"grep private {secret}", workspace)
+    box.run(f"echo x >{secret}; rm {secret}", workspace=workspace)
+    assert secret.read_text() == "private"
+
+
+@pytest.mark.parametrize("backend", ["bwrap", "landlock"])
+def test_a_credential_store_in_the_source_is_hidden_or_the_run_is_refused(box, backend):
+    box.write("rclone/rclone.conf", "private")
+    box.host('mkdir ~/.config; ln -s "$PWD/rclone" ~/.config/rclone')
+    try:
+        assert not succeeds(box, "grep -r private .", create(box, backend))
+    except RpcError as refusal:
+        assert "cannot hide" in refusal.message
+
+
+@pytest.mark.parametrize("backend", CONFINED)
+def test_a_hidden_path_cannot_be_moved_from_under_its_cover(box, backend):
+    hidden = box.write(box.scratch / "share/keys/k", "private").parent
+    workspace = create(box, backend, filesystem={"write": [str(box.scratch)], "hide": [str(hidden)]})
+    assert not succeeds(box, f'python3 -Sc \'import os; os.rename("{hidden.parent}", "{box.scratch}/x")\'', workspace)
+    assert not succeeds(box, f"grep -r private {box.scratch}", workspace)
+
+
+def test_a_relayed_terminal_loses_no_byte_and_takes_input(box):
+    workspace = create(box, "bwrap")
+    run = ok(box, "read -r n; seq $n", workspace=workspace, tty={"rows": 24, "cols": 80}, stdin="50000\n")
+    assert run["stdout"].split() == ["50000", *map(str, range(1, 50001))]
+
+
 @pytest.mark.parametrize("backend", CONFINED)
 def test_an_allow_list_is_the_only_way_out(box, backend):
     with socket.create_server(("127.0.0.1", 0)) as allowed, socket.create_server(("127.0.0.1", 0)) as other:

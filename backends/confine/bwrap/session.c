@@ -131,15 +131,17 @@ int bwrap_shield_kernel(struct error *err)
     return 0;
 }
 
-static int cover(const struct view_tree *tree, const struct mask *mask)
+static int cover(const struct view_tree *tree, const struct mask *mask, bool is_known)
 {
     cleanup_fd int root_fd = open(tree->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     cleanup_fd int fd = root_fd < 0 ? -errno : open_beneath(root_fd, mask->path, O_PATH, 0);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
+    struct statx status;
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_TYPE, &status) < 0)
         return fd == -ENOENT || fd == -ELOOP || fd == -ENOTDIR ? 0 : -EACCES;
+    if (is_known && status.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+        return 0;
     cleanup_free char *target = xasprintf("/proc/self/fd/%d", fd);
-    if (mask->mode != MASK_READONLY && S_ISDIR(status.st_mode))
+    if (mask->mode != MASK_READONLY && S_ISDIR(status.stx_mode))
         return mount("tmpfs", target, "tmpfs", MS_RDONLY, NULL) < 0 ? -errno : 0;
 
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
@@ -156,7 +158,8 @@ static int compare_texts(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-/* The host may have added a secret since the session began. A copy has been brought up to date already. */
+/* Since the session began, the host may have added a secret, or replaced a file and so detached the mount on it. A copy
+ * has been brought up to date already. */
 static int cover_new_masks(const struct view_tree *tree, const struct strv *known)
 {
     int r = 0;
@@ -164,8 +167,8 @@ static int cover_new_masks(const struct view_tree *tree, const struct strv *know
         const struct mask *mask = &tree->masks.items[i];
         cleanup_free char *key = mask_key(tree, mask);
         bool is_known = known->count > 0 && bsearch(&key, known->items, known->count, sizeof(key), compare_texts);
-        if (!is_known && (tree->kind != VIEW_DIRECTORY || mask->mode == MASK_READONLY))
-            r = cover(tree, mask);
+        if (tree->kind == VIEW_DIRECT || mask->mode == MASK_READONLY || (tree->kind == VIEW_OVERLAY && !is_known))
+            r = cover(tree, mask, is_known);
     }
     return r;
 }

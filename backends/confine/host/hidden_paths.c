@@ -50,8 +50,7 @@ void hidden_paths_collect(const struct plan *plan, struct strv *out)
 int hidden_paths_check(const struct sandbox *sandbox, struct error *err)
 {
     cleanup_strv struct strv hidden = {0};
-    STRV_EACH (path, &sandbox->plan.hide)
-        paths_add_resolved(&hidden, path);
+    hidden_paths_collect(&sandbox->plan, &hidden);
     for (size_t i = 0; i < sandbox->view.tree_count; i++) {
         const struct view_tree *tree = &sandbox->view.trees[i];
         STRV_EACH (path, &hidden) {
@@ -60,7 +59,7 @@ int hidden_paths_check(const struct sandbox *sandbox, struct error *err)
             const struct mask *mask = mask_set_find(&tree->masks, path + strlen(tree->path) + 1);
             if (mask && mask->mode != MASK_READONLY)
                 continue;
-            error_format_kind(err, ERROR_UNAVAILABLE, "backend %s cannot hide %s, which is staged",
+            error_format_kind(err, ERROR_UNAVAILABLE, "backend %s cannot hide %s, which lies in the source",
                               backend_names[sandbox->plan.backend], path);
             return error_negative(error_hint(err, "give it a pattern under \"masks\" in the policy"));
         }
@@ -75,6 +74,17 @@ static bool tree_prevails(const struct view *view, bool write, const char *path)
         const struct view_tree *tree = &view->trees[i];
         const char *rest = path_is_within(path, tree->path) ? path + strlen(tree->path) : NULL;
         if (rest && (!write || !rest[0] || mask_set_find(&tree->masks, rest + 1)))
+            return true;
+    }
+    return false;
+}
+
+static bool holds_masks(const struct view *view, const char *path)
+{
+    for (size_t i = 0; i < view->tree_count; i++) {
+        const struct view_tree *tree = &view->trees[i];
+        if (path_is_within(path, tree->path) && !string_equal(path, tree->path) &&
+            mask_set_find_beneath(&tree->masks, path + strlen(tree->path) + 1))
             return true;
     }
     return false;
@@ -101,6 +111,8 @@ static const char *grant(const struct sandbox *sandbox, bool write, const char *
         return "it is hidden";
     if (tree_prevails(&sandbox->view, write, path))
         return write ? "the source is staged" : NULL;
+    if (holds_masks(&sandbox->view, path))
+        return "it holds a masked file, so it is staged like the rest of the source";
     strv_add(out, path);
     return NULL;
 }

@@ -6,7 +6,7 @@
 
 /* Those that exist, with links resolved, sorted: the policy's, the daemon's own, and credential stores. */
 void hidden_paths_collect(const struct plan *plan, struct strv *out);
-/* Refuses a plan that hides a path in a staged tree which no mask conceals. */
+/* Refuses a plan with one of those in a staged tree, unless a mask conceals it. */
 int hidden_paths_check(const struct sandbox *sandbox, struct error *err);
 /* The policy's `write` paths, or its `read` paths, resolved. Warns of those that are left out. */
 void granted_paths_collect(struct sandbox *sandbox, bool write, struct strv *out);

@@ -87,6 +87,16 @@ static const struct mount *mount_above(const struct mounts *mounts, size_t count
     return found;
 }
 
+/* A cover travels with its directory, and the next run would look for it under the old name. A mount point cannot be
+ * renamed. */
+static void pin_between(struct mounts *mounts, size_t top_length, const char *path)
+{
+    for (const char *slash = path + top_length; (slash = strchr(slash + 1, '/'));) {
+        cleanup_free char *parent = xmemdup(path, (size_t)(slash - path));
+        mounts_add(mounts, MOUNT_WRITE, parent, parent);
+    }
+}
+
 /* The cover of a directory is empty, but for the mount points of what the policy grants beneath it. */
 static void cover_if_shown(struct mounts *mounts, const char *path)
 {
@@ -94,6 +104,8 @@ static void cover_if_shown(struct mounts *mounts, const char *path)
     struct stat status;
     if (!above || !string_equal(above->source, above->target) || stat(path, &status) < 0)
         return;
+    if (above->kind == MOUNT_WRITE && !string_equal(above->target, path))
+        pin_between(mounts, strlen(above->target), path);
     bool holds_mounts = false;
     for (size_t i = 0; i < mounts->count; i++)
         holds_mounts |= path_is_within(mounts->items[i].target, path) && !string_equal(mounts->items[i].target, path);

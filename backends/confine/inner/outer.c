@@ -1,13 +1,15 @@
 #include "backends/confine/inner/outer.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/vfs.h>
 
 #include "backends/confine/inner/inner.h"
+#include "backends/confine/inner/terminal_relay.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -22,13 +24,15 @@ enum watched {
     WATCH_INNER,
     WATCH_TOOL,
     WATCH_OUTPUT,
-    WATCH_COUNT,
+    WATCH_TERMINAL,
+    WATCH_COUNT = WATCH_TERMINAL + TERMINAL_RELAY_FDS,
 };
 
 struct outer {
     struct sandbox *sandbox;
     struct tool *tool;
     const struct mounts *mounts;
+    struct terminal_relay terminal;
     bool answered; /* the daemon has had EVENT_READY or EVENT_FAILED */
 };
 
@@ -109,18 +113,39 @@ static void dismiss(struct tool *tool)
     tool->pid = 0;
 }
 
-/* The daemon and the launcher may be root, and the inner init's descriptors are whatever the caller made them. The
- * terminal must be one, and the session gets a last descriptor that keeps it from passing for a native one. */
+static bool has_option(int fd, int option, int expected)
+{
+    int value = 0;
+    return getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){sizeof(value)}) == 0 && value == expected;
+}
+
+/* The daemon may be root's, and the inner init's descriptors are whatever the caller made them. These kinds can be
+ * closed without waiting for anybody. */
+static bool descriptors_are_harmless(const struct ready *ready)
+{
+    for (size_t i = 0; i < ready->session.count; i++) {
+        int fd = ready->session.fds[i];
+        struct statfs system;
+        bool is_namespace = fstatfs(fd, &system) == 0 && system.f_type == NSFS_MAGIC;
+        if (!is_namespace && fcntl(fd, F_GET_SEALS) < 0 && !has_option(fd, SO_DOMAIN, AF_UNIX))
+            return false;
+    }
+    return ready->session.count <= LIMIT_SESSION_FDS &&
+           (ready->proxy_fd < 0 || has_option(ready->proxy_fd, SO_ACCEPTCONN, 1)) &&
+           (ready->dial_fd < 0 || has_option(ready->dial_fd, SO_DOMAIN, AF_UNIX));
+}
+
 static bool pass_ready(struct outer *outer, struct message *message)
 {
     struct tool *tool = outer->tool;
     CLEANUP(ready_free) struct ready ready;
-    unsigned number = 0;
-    if (ready_decode(message, &ready, NULL) < 0 || ready.session.count > LIMIT_SESSION_FDS ||
-        (ready.terminal_fd >= 0 && ioctl(ready.terminal_fd, TIOCGPTN, &number) < 0))
+    if (ready_decode(message, &ready, NULL) < 0 || !descriptors_are_harmless(&ready))
+        return false;
+    if (ready.terminal_fd >= 0 && (ready.terminal_fd = terminal_relay_open(&outer->terminal, ready.terminal_fd)) < 0)
         return false;
     for (size_t i = 0; i < ready.session.count && !outer->sandbox->plan.joins; i++)
         fd_list_add(&tool->session, fcntl(ready.session.fds[i], F_DUPFD_CLOEXEC, 0));
+    /* This keeps the session from passing for a native one, which the launcher would act on. */
     if (ready.session.count > 0)
         fd_list_add(&ready.session, open("/dev/null", O_RDONLY | O_CLOEXEC));
     outer->answered = true;
@@ -146,6 +171,8 @@ static bool pass_from_inner(struct outer *outer)
     if (message.type == EVENT_READY)
         return !outer->answered && pass_ready(outer, &message);
     outer->answered = true;
+    if (message.type == EVENT_EXITED)
+        terminal_relay_flush(&outer->terminal);
     bool last = message.type == EVENT_FAILED || (message.type == EVENT_EXITED && tool->await_exit);
     if (last)
         dismiss(tool);
@@ -177,8 +204,10 @@ static void relay(struct outer *outer)
             [WATCH_TOOL] = {tool->pid_fd, POLLIN},
             [WATCH_OUTPUT] = {tool->output_fd, POLLIN},
         };
+        terminal_relay_watch(&outer->terminal, &fds[WATCH_TERMINAL]);
         if (TEMP_FAILURE_RETRY(poll(fds, WATCH_COUNT, -1)) < 0)
             return;
+        terminal_relay_step(&outer->terminal, &fds[WATCH_TERMINAL]);
         if (fds[WATCH_OUTPUT].revents)
             tool_read_output(tool);
         if (fds[WATCH_INNER].revents)
@@ -204,7 +233,7 @@ static int explain_failure(const struct tool *tool, struct error *err)
 
 int outer_run(struct sandbox *sandbox, struct tool *tool, const struct mounts *mounts, struct error *err)
 {
-    struct outer outer = {.sandbox = sandbox, .tool = tool, .mounts = mounts};
+    struct outer outer = {.sandbox = sandbox, .tool = tool, .mounts = mounts, .terminal = TERMINAL_RELAY_NONE};
     signal(SIGPIPE, SIG_IGN);
     /* An engine's monitor detaches itself, and the launcher would take it for the stray of a run that has died. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);

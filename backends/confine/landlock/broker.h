@@ -10,6 +10,7 @@
 #include <linux/seccomp.h>
 #include <stdatomic.h>
 
+#include "backends/confine/landlock/proxy_door.h"
 #include "backends/confine/landlock/rules.h"
 
 /* Besides a result or a negative errno, a handler may give these. */
@@ -19,9 +20,9 @@
 struct broker {
     struct grants grants;
     enum network_mode network;
-    uint16_t proxy_port; /* 0 without a proxy */
-    int shm_fd;          /* the directory that stands in for /dev/shm */
-    int handoff[2];      /* the command's process sends the listener down this pair */
+    struct proxy_door proxy;
+    int shm_fd;     /* the directory that stands in for /dev/shm */
+    int handoff[2]; /* the command's process sends the listener down this pair */
     int listener;
     atomic_int connecting;
 };

@@ -1,8 +1,6 @@
 #include "backends/confine/landlock/landlock.h"
 
 #include <fcntl.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "backends/confine/host/hidden_paths.h"
@@ -11,7 +9,6 @@
 #include "backends/confine/landlock/attempts.h"
 #include "backends/confine/landlock/calls.h"
 #include "backends/confine/landlock/home.h"
-#include "backends/net/proxy_env.h"
 #include "backends/sys/landlock.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
@@ -30,36 +27,6 @@ static int open_shm(const char *tmp)
     cleanup_free char *path = xasprintf("%s/" SHM_NAME, tmp);
     mkdir(path, 0700);
     return open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-}
-
-static int listen_on_loopback(void)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    cleanup_fd int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0)
-        return -errno;
-    return TAKE_FD(fd);
-}
-
-/* The proxy's socket is all that a session shares: later sandboxes read the port from it. */
-static int open_proxy(struct sandbox *sandbox, struct broker *broker, struct error *err)
-{
-    if (sandbox->plan.network != NETWORK_ALLOWLIST)
-        return 0;
-    bool shared = sandbox->plan.joins && sandbox->handles.count > 0;
-    int fd = shared ? sandbox->handles.fds[0] : listen_on_loopback();
-    struct sockaddr_in address = {0};
-    if (fd < 0 || getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) < 0)
-        return error_set(err, fd < 0 ? fd : -errno, "cannot listen for the proxy");
-    if (!shared) {
-        sandbox->ready.proxy_fd = fd;
-        fd_list_add(&sandbox->ready.session, fcntl(fd, F_DUPFD_CLOEXEC, 0));
-    }
-    broker->proxy_port = ntohs(address.sin_port);
-    proxy_env_set(&sandbox->plan.env, broker->proxy_port);
-    evidence_set_text(&sandbox->ready.evidence, DIMENSION_NETWORK, "proxy",
-                      strv_getenv(&sandbox->plan.env, "http_proxy"));
-    return 0;
 }
 
 static void state_gaps(struct sandbox *sandbox)
@@ -103,7 +70,7 @@ static int prepare(struct sandbox *sandbox, struct error *err)
     broker->shm_fd = open_shm(sandbox->paths.tmp);
     grants_collect(sandbox, &broker->grants);
     state_gaps(sandbox);
-    r = open_proxy(sandbox, broker, err);
+    r = sandbox->plan.network == NETWORK_ALLOWLIST ? proxy_door_open(sandbox, &broker->proxy, err) : 0;
     return r < 0 ? r : broker_start(broker, err);
 }
 

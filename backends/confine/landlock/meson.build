@@ -6,6 +6,7 @@ landlock_sources = files(
   'landlock.c',
   'metadata_calls.c',
   'process_calls.c',
+  'proxy_door.c',
   'rules.c',
   'shm_calls.c',
   'socket_calls.c',

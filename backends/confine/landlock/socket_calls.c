@@ -105,8 +105,8 @@ static int check_address(struct connection *connection)
     const struct sockaddr_in *in = &connection->address.in;
     if (connection->address.any.sa_family == AF_UNIX)
         return check_unix_address(connection);
-    bool is_proxy = broker->proxy_port != 0 && in->sin_family == AF_INET &&
-                    in->sin_addr.s_addr == htonl(INADDR_LOOPBACK) && in->sin_port == htons(broker->proxy_port);
+    bool is_proxy = broker->proxy.port != 0 && in->sin_family == AF_INET &&
+                    in->sin_addr.s_addr == htonl(INADDR_LOOPBACK) && in->sin_port == htons(broker->proxy.port);
     return is_proxy || broker->network == NETWORK_HOST ? 0 : -EACCES;
 }
 
@@ -124,6 +124,8 @@ static int connection_prepare(struct connection *connection)
     connection->socket_fd = borrow_socket(request);
     if (connection->socket_fd == -EPERM || connection->socket_fd == -ENOSYS)
         connection->socket_fd = replace_socket(request);
+    if (connection->socket_fd >= 0 && request->broker->proxy.port != 0 && connection->address.any.sa_family == AF_INET)
+        (void)proxy_door_sign(&request->broker->proxy, connection->socket_fd);
     return MIN(connection->socket_fd, 0);
 }
 
