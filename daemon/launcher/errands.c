@@ -4,6 +4,7 @@
 
 #include "backends/confine/choice/choice.h"
 #include "backends/confine/native/memory_store.h"
+#include "backends/confine/native/namespaces.h"
 #include "backends/confine/native/session.h"
 #include "backends/sys/privilege.h"
 #include "daemon/launcher/launcher.h"
@@ -122,6 +123,9 @@ static int become_worker(const struct launcher *launcher, struct message *reques
         return malformed(err);
     if (launcher->worker_fd < 0)
         return error_set(err, launcher->worker_fd, "cannot find sandboxd-worker beside sandboxd-launcher");
+    const char *obstacle = namespaces_overlay_obstacle(caller.uid);
+    if (obstacle && setenv("SANDBOXD_OVERLAY_OBSTACLE", obstacle, 1) < 0)
+        return error_set(err, -errno, "cannot set up the worker's environment");
     int r = privilege_become_for_exec(&caller, err);
     if (r < 0)
         return r;

@@ -13,7 +13,8 @@
 enum launch_type {
     /* Answers LAUNCH_DONE with what host_features_probe() wrote. */
     LAUNCH_PROBE = 1,
-    /* Credentials. Executes sandboxd-worker as that user, with the request's socket as its descriptor 3. */
+    /* Credentials. Executes sandboxd-worker as that user, with the request's socket as its descriptor 3. If no
+     * overlay can be mounted for that user, the variable SANDBOXD_OVERLAY_OBSTACLE says why. */
     LAUNCH_WORKER,
     /* A plan. fds: control (control.h), stdin, stdout, stderr; then ready.session if the plan joins, else the
      * memory store's handle if plan.store is NULL. With a terminal the three streams go unused. */

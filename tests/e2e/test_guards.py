@@ -93,6 +93,13 @@ def test_a_readable_directory_does_not_open_its_sockets(box, listener):
     assert opened["exit_code"] == 0
 
 
+def test_an_older_landlock_has_the_sockets_in_a_readable_directory_covered(own_box, listener):
+    box = own_box(env={"SANDBOXD_TEST_LANDLOCK_ABI": "2"})
+    listener(box.scratch / "s")
+    run = assert_only_outside(box, connect(box.scratch / "s"), policy={"filesystem": {"read": [str(box.scratch)]}})
+    assert fact(run, "filesystem", "new_sockets_reachable_under") == [str(box.scratch)]
+
+
 def test_an_abstract_socket_of_the_host_cannot_be_reached(each, listener):
     address = f"@sandboxd-test-{uuid.uuid4().hex}"
     listener(address)
@@ -159,6 +166,20 @@ def test_a_root_caller_gets_none_of_roots_files(own_box):
     assert_only_outside(box, "[ -w /proc/sys/kernel/hostname ]")
     assert box.run("[ -w /proc/sysrq-trigger ]")["exit_code"] == 1
     assert "Read-only" in box.run("chmod 666 /dev/null")["stderr"]
+
+
+def test_one_readable_file_does_not_uncover_its_secret_directory(own_box, monkeypatch):
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    box = own_box("root", start=False)
+    for name in ("private/site.pem", "private/other.key"):
+        box.write(box.scratch / name, name)
+    wrapper = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/ssl && exec "$@"', str(box.scratch)]
+    monkeypatch.setattr(Daemon, "argv", wrapper + box.daemon.argv)
+    box.daemon.start()
+    script = "cat /etc/ssl/private/{site.pem,other.key}"
+    for grant, shown in (("", "private/site.pemprivate/other.key"), ("/site.pem", "private/site.pem"), ("/gone", "")):
+        assert box.run(script, policy={"filesystem": {"read": [f"/etc/ssl/private{grant}"]}})["stdout"] == shown
 
 
 def test_namespaces_cannot_be_made(each):
@@ -243,8 +264,10 @@ def test_roots_daemon_confines_a_caller_without_user_namespaces(own_box):
     if os.geteuid() != 0:
         pytest.skip("needs root")
     box = own_box("user", env={"SANDBOXD_TEST_NO_CALLER_USERNS": "1"})
+    with pytest.raises(RpcError, match="user namespaces"):
+        box.run("true", backend="native", mode="overlay", name=None)
     for _ in range(3):
-        run = assert_only_outside(box, f"id -u; ls {box.scratch}")
+        run = assert_only_outside(box, f"id -u; ls {box.scratch}", mode="copy")
         assert (run["stdout"], run["audit"]["full"]) == (f"{box.uid}\n", True)
         assert "user-namespace" not in run["audit"]["process"]["mechanisms"]
 

@@ -144,6 +144,41 @@ def test_what_is_hidden_in_a_writable_path_cannot_be_carried_to_another_name(eac
     each.host("ls ~/.config/{new,gh/hosts.yml} out/deep/{new,key}")
 
 
+def test_the_source_and_what_is_hidden_cannot_be_moved_through_a_writable_parent(box):
+    source = box.write(box.scratch / "org/project/.env", "hunter2").parent
+    key = box.write(box.scratch / "a/b/key", "hunter2")
+    before = snapshot(box.scratch)
+    policy = filesystem(write=[box.scratch], read=[key.parent], hide=[key])
+    script = f"cd {box.scratch}; mv -T org old; mv -T a z"
+    box.run(script, source=source, policy=policy)
+    assert snapshot(box.scratch) == before
+    box.host(script)
+
+
+def test_hiding_a_file_leaves_its_directory_protected(box):
+    key = box.write("vendor/a/key", "hunter2")
+    run = box.run(f"cat {key}; touch vendor/a/new", mode="direct", policy=filesystem(protect=["vendor/"], hide=[key]))
+    assert (run["stdout"], run["exit_code"]) == ("", 1)
+    assert not (box.source / "vendor/a/new").exists()
+
+
+def test_a_shell_does_not_see_credentials_that_were_made_after_it_opened(each):
+    each.write(each.home / ".config/tool/settings", "plain")
+    each.call("workspace.set_policy", workspace=each.workspace, policy=filesystem(hide=["~/.later"]))
+    shell = each.call("shell.open", workspace=each.workspace, inherit_env=each.env)["shell"]
+    script = "cd; grep -rlsE 'hunter2|plain' ."
+    each.call("shell.exec", shell=shell, command=script)
+    for path in (".config/gh/hosts.yml", ".cargo/credentials.toml", ".later", "document"):
+        each.write(each.home / path, "hunter2")
+    assert each.call("shell.exec", shell=shell, command=script)["stdout"] == "./.config/tool/settings\n"
+
+
+def test_credentials_are_hidden_where_a_variable_has_moved_them(box):
+    box.write(box.home / ".xdg/gh/hosts.yml", "hunter2")
+    box.write(box.home / ".xdg/tool", "plain")
+    assert readable(box, inherit_env={**box.env, "XDG_CONFIG_HOME": str(box.home / ".xdg")}) == {".xdg/tool"}
+
+
 def test_a_home_that_holds_the_daemons_state_is_still_an_overlay(own_box):
     box = own_box("rootless")
     home = box.daemon.state_dir.parent

@@ -126,6 +126,11 @@ int grafts_attach(struct grafts *grafts, struct rootfs *rootfs, struct error *er
         if (r < 0)
             return r;
     }
+    return 0;
+}
+
+int grafts_seal_covers(const struct grafts *grafts, struct error *err)
+{
     for (size_t i = 0; i < grafts->count; i++) {
         const struct graft *graft = &grafts->items[i];
         int r = graft->kind == GRAFT_COVER && graft->mount_fd >= 0 ? mount_seal(graft->mount_fd) : 0;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/confine/native/rootfs.h"
+#include "backends/stage/view/view.h"
 #include "backends/sys/landlock.h"
 
 /* At one path, a later kind goes on top of an earlier. */
@@ -41,6 +42,8 @@ const struct graft *grafts_find(const struct grafts *grafts, const char *path);
 bool graft_shows_host(const struct graft *graft);
 /* Needs capabilities. */
 int grafts_attach(struct grafts *grafts, struct rootfs *rootfs, struct error *err);
+/* Makes the covering directories read-only. */
+int grafts_seal_covers(const struct grafts *grafts, struct error *err);
 /* Grants what is writable, and lists it in the form of sandbox.writable. `landlock` may be NULL. */
 int grafts_allow(const struct grafts *grafts, const struct landlock *landlock, struct strv *writable);
 void grafts_free(struct grafts *grafts);

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "backends/confine/native/home_masks.h"
-#include "backends/confine/native/namespaces.h"
 #include "backends/confine/native/site.h"
 #include "backends/policy/visibility.h"
 #include "backends/sys/listing.h"
@@ -73,7 +72,7 @@ static int fill_mask_layer(const struct site *site, int home_fd)
         if (r == 0 && name[0] != '.' && entry_is_visible(site, name))
             r = home_masks_spare(site->home_masks_fd, name);
     if (r == 0)
-        r = home_masks_sweep(site->home_masks_fd, home_fd);
+        r = home_masks_add_entries(site->home_masks_fd, &site->home_entries);
 
     /* Sorted, so that a directory is concealed before anything in it would make it a merged one. */
     cleanup_strv struct strv paths = {0};
@@ -93,7 +92,7 @@ static int mount_home(struct site *site, struct error *err)
     struct stat status;
     if (home_fd < 0 || fstatat(home_fd, ".", &status, 0) < 0)
         return error_set(err, -errno, "cannot open it");
-    if (test_hook("NO_HOME_OVERLAY") || (namespaces_overreach() && geteuid() != 0 && status.st_uid != geteuid()))
+    if (test_hook("NO_HOME_OVERLAY"))
         return error_raise(err, ERROR_UNAVAILABLE, "it cannot be a layer");
     int r = fill_mask_layer(site, home_fd);
     if (r < 0)

@@ -67,13 +67,37 @@ int home_masks_spare(int layer_fd, const char *name)
     return white_out(layer_fd, layer_fd, path);
 }
 
-int home_masks_sweep(int layer_fd, int home_fd)
+int home_masks_add_entries(int layer_fd, const struct strv *names)
 {
     cleanup_fd int spared_fd = openat(layer_fd, SPARED, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    cleanup_strv struct strv names = {0};
-    int r = spared_fd < 0 ? -errno : directory_list(home_fd, ".", &names);
-    STRV_EACH (name, &names)
+    int r = spared_fd < 0 ? -errno : 0;
+    STRV_EACH (name, names)
         if (r == 0 && name[0] != '.' && faccessat(spared_fd, name, F_OK, AT_EACCESS) < 0)
             r = white_out(layer_fd, layer_fd, name);
     return r;
+}
+
+int home_masks_update(int layer_fd, int home_fd)
+{
+    cleanup_strv struct strv names = {0};
+    int r = directory_list(home_fd, ".", &names);
+    if (r == 0)
+        r = home_masks_add_entries(layer_fd, &names);
+    for (const char *const *store = home_credential_stores; r == 0 && *store; store++) {
+        if (!strchr(*store, '/') || !home_masks_may_exist(&names, *store))
+            continue;
+        cleanup_fd int fd = open_beneath(home_fd, *store, O_PATH | O_NOFOLLOW, 0);
+        if (fd >= 0 && faccessat(layer_fd, *store, F_OK, AT_EACCESS) < 0)
+            r = home_masks_add(layer_fd, home_fd, *store);
+    }
+    return r;
+}
+
+bool home_masks_may_exist(const struct strv *names, const char *path)
+{
+    size_t length = strcspn(path, "/");
+    STRV_EACH (name, names)
+        if (strncmp(name, path, length) == 0 && !name[length])
+            return true;
+    return names->count == 0;
 }

@@ -2,6 +2,8 @@
  * function returns a negative errno on failure. */
 #pragma once
 
+#include "protocol/base/strv.h"
+
 /* Conceals the credential stores at the top of any home, so that one which appears later is hidden too. */
 int home_masks_add_stores(int layer_fd);
 
@@ -10,5 +12,10 @@ int home_masks_new(int parent_fd);
 int home_masks_add(int layer_fd, int home_fd, const char *path);
 /* Notes that the entry `name`, although it is no dot-entry, is to stay visible. */
 int home_masks_spare(int layer_fd, const char *name);
-/* Conceals every entry that is neither a dot-entry nor spared. It can be repeated while the overlay is mounted. */
-int home_masks_sweep(int layer_fd, int home_fd);
+/* Conceals each of the home's entries that is neither a dot-entry nor spared. */
+int home_masks_add_entries(int layer_fd, const struct strv *names);
+/* While the overlay is mounted: conceals the entries and credential stores that the home has gained. */
+int home_masks_update(int layer_fd, int home_fd);
+
+/* Whether a home with these entries can hold `path`. With none, it may be one that cannot be listed. */
+bool home_masks_may_exist(const struct strv *names, const char *path);

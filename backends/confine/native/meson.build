@@ -1,5 +1,6 @@
 native_sources = files(
   'grafts.c',
+  'hidden.c',
   'home.c',
   'home_masks.c',
   'mask_binds.c',

@@ -22,8 +22,8 @@
 
 #define LIMIT_MAP_BYTES 65536
 
-static bool root_has_user_namespaces;
-static bool in_user_namespace; /* one that sandboxd made */
+static bool lacks_user_namespaces; /* although the daemon may mount */
+static bool in_user_namespace;     /* one that sandboxd made */
 
 static pid_t clone_with(unsigned long flags)
 {
@@ -33,18 +33,20 @@ static pid_t clone_with(unsigned long flags)
 /* A container that covers parts of /proc lets no user namespace mount another. */
 void namespaces_probe(void)
 {
-    if (!capability_is_effective(CAP_SYS_ADMIN) || test_hook("NO_CALLER_USERNS"))
+    if (!capability_is_effective(CAP_SYS_ADMIN))
         return;
     pid_t pid = clone_with(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS);
     if (pid == 0)
         _exit(mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0);
     int status = 0;
-    root_has_user_namespaces = pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+    lacks_user_namespaces = pid < 0 || waitpid(pid, &status, 0) < 0 || status != 0 || test_hook("NO_CALLER_USERNS");
 }
 
-bool namespaces_overreach(void)
+const char *namespaces_overlay_obstacle(uid_t caller)
 {
-    return !in_user_namespace;
+    return caller != 0 && lacks_user_namespaces
+               ? "without user namespaces, an overlay is not safe for any caller but root"
+               : NULL;
 }
 
 /* Maps every id that this process has to itself. */
@@ -139,7 +141,7 @@ static pid_t clone_for(const struct credentials *caller, unsigned long flags, st
         return refuse(err, -EPERM);
     bool privileged = capability_is_effective(CAP_SYS_ADMIN);
     pid_t pid = 0;
-    if (!in_user_namespace && (!privileged || (caller->uid != 0 && root_has_user_namespaces)))
+    if (!in_user_namespace && (!privileged || (caller->uid != 0 && !lacks_user_namespaces)))
         pid = clone_mapped(flags, caller->uid);
     else if ((pid = clone_with(flags)) < 0)
         pid = -errno;

@@ -17,5 +17,5 @@ pid_t namespaces_fork(const struct credentials *caller, struct error *err);
 int namespaces_enter_owner(int mount_fd, struct error *err);
 /* Without CAP_SYS_ADMIN, returns in a child that has a user namespace of its own; the parent waits and exits. */
 int namespaces_gain_mount_right(const struct credentials *caller, struct error *err);
-/* Whether this process's capabilities reach the files of others than the caller. */
-bool namespaces_overreach(void);
+/* Why an overlay cannot be mounted for this caller without reaching other users' files, or NULL. */
+const char *namespaces_overlay_obstacle(uid_t caller);

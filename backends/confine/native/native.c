@@ -19,12 +19,12 @@
 static bool reaches_into_template(const struct strv *paths)
 {
     STRV_EACH (path, paths)
-        if (path_is_within(path, "/etc") || path_is_within(path, "/dev"))
+        if (path_is_within(path, "/dev"))
             return true;
     return false;
 }
 
-/* A spare has a network namespace, shares its /etc covers and its /dev, and can no longer make a cgroup. */
+/* A spare has a network namespace, shares its /dev, and can no longer make a cgroup. */
 bool native_spare_fits(const struct plan *model, const struct plan *plan)
 {
     const struct resource_limits *limits = &plan->limits;
@@ -85,7 +85,7 @@ static int prepare_for_caller(struct sandbox *sandbox, const struct plan *plan, 
         r = privilege_assume(&plan->credentials, err);
     if (r == 0)
         r = site_raise(err);
-    return r < 0 ? r : template_build(&site->rootfs.base, plan, err);
+    return r < 0 ? r : template_build(&site->rootfs.base, err);
 }
 
 static int begin_session(struct site *site, struct error *err)
@@ -146,13 +146,13 @@ static int collect_grafts(struct site *site, struct error *err)
     if (r < 0)
         return r;
     home_locate(site);
-    paths_find_hidden(site);
+    hidden_find(site);
     r = trees_add(site, err);
     if (r == 0)
         r = paths_add_grants(site, err);
     if (r == 0)
         r = home_add(site, err);
-    return r < 0 ? r : paths_add_covers(site, err);
+    return r < 0 ? r : hidden_add_covers(site, err);
 }
 
 static int assemble_root(struct site *site, struct error *err)
@@ -162,11 +162,12 @@ static int assemble_root(struct site *site, struct error *err)
         r = grafts_attach(&site->grafts, &site->rootfs, err);
     /* A grant may have uncovered them, or the host may have replaced them since. */
     if (r == 0 && site->rootfs.base.covers_secrets)
-        r = template_cover_secrets(&site->rootfs.base, site->rootfs.root_fd, &site->sandbox->plan, err);
+        r = template_cover_secrets(&site->rootfs.base, site->rootfs.root_fd, &site->granted, err);
     if (r < 0)
         return r;
     paths_link_aliases(site);
-    return rootfs_enter(&site->rootfs, err);
+    r = grafts_seal_covers(&site->grafts, err);
+    return r < 0 ? r : rootfs_enter(&site->rootfs, err);
 }
 
 static int write_ruleset(struct site *site, struct error *err)

@@ -75,7 +75,7 @@ static int sweep_home(const struct session *session)
         return -errno;
     (void)setfsgid(layer.st_gid);
     (void)setfsuid(layer.st_uid);
-    int r = home_masks_sweep(session->fds[SESSION_HOME_MASKS], session->fds[SESSION_HOME_LOWER]);
+    int r = home_masks_update(session->fds[SESSION_HOME_MASKS], session->fds[SESSION_HOME_LOWER]);
     (void)setfsuid(geteuid());
     (void)setfsgid(getegid());
     return r;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "backends/confine/native/mounts.h"
+#include "backends/confine/native/namespaces.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/privilege.h"
 
@@ -38,6 +39,9 @@ static int mount_and_pick(struct site *site, const int *lowers, size_t lower_cou
 int site_mount_overlay(struct site *site, const int *lowers, size_t lower_count, const char *upper, const char *work,
                        enum session_part context, struct error *err)
 {
+    const char *obstacle = namespaces_overlay_obstacle(geteuid());
+    if (obstacle)
+        return error_raise(err, ERROR_UNAVAILABLE, "%s", obstacle);
     cleanup_fd int upper_fd = open_in_store(site, upper, err);
     cleanup_fd int work_fd = upper_fd < 0 ? upper_fd : open_in_store(site, work, err);
     int r = work_fd < 0 ? work_fd : site_raise(err);

@@ -16,6 +16,7 @@ struct site {
     struct grafts grafts;
     char *home; /* the real home, resolved; NULL if there is none to show or to hide */
     struct strv home_entries;
+    struct strv granted;   /* `read` and `write`, resolved, and the system secrets that hold one of them */
     struct strv forbidden; /* what no grant reveals, resolved: the daemon's files and `hide` */
     struct strv hidden;    /* the same, and the credential stores that exist */
     struct strv aliases;   /* pairs: a path that the plan names through a link, and where that leads */
@@ -34,13 +35,15 @@ int site_open_shared(struct site *site, enum session_part part, const char *path
 
 /* In this order. */
 void home_locate(struct site *site);
-void paths_find_hidden(struct site *site);
+void hidden_find(struct site *site);
 int trees_add(struct site *site, struct error *err);
 int paths_add_grants(struct site *site, struct error *err);
 int home_add(struct site *site, struct error *err);
-int paths_add_covers(struct site *site, struct error *err);
+int hidden_add_covers(struct site *site, struct error *err);
 /* With capabilities, once the grafts are attached. */
 void paths_link_aliases(const struct site *site);
 
+/* Whether a tree stays as it is at `path`, whatever a graft of that kind would show there. */
+bool paths_tree_prevails(const struct site *site, enum graft_kind kind, const char *path);
 /* Shows a path of the host read-only, if it exists and is not hidden. */
 void paths_add_readable(struct site *site, const char *path);

@@ -84,7 +84,7 @@ static int add_devices(struct root_template *base, int root_fd)
     return r;
 }
 
-int template_build(struct root_template *base, const struct plan *plan, struct error *err)
+int template_build(struct root_template *base, struct error *err)
 {
     cleanup_fd int root_fd = make_tmpfs(base);
     if (root_fd < 0)
@@ -97,7 +97,7 @@ int template_build(struct root_template *base, const struct plan *plan, struct e
         if (r < 0)
             return error_set(err, r, "cannot show %s in the sandbox", *path);
     }
-    r = template_cover_secrets(base, root_fd, plan, err);
+    r = template_cover_secrets(base, root_fd, &(struct strv){0}, err);
     base->covers_secrets = r > 0 || geteuid() == 0;
     return MIN(r, 0);
 }
@@ -113,39 +113,34 @@ int template_cover(const struct root_template *base, int target_fd)
     return mount_bind(AT_FDCWD, nothing, target_fd, "", false, MOUNT_READ_ONLY);
 }
 
-static bool any_within(const struct strv *paths, const char *directory)
-{
-    STRV_EACH (path, paths)
-        if (path_is_within(path, directory))
-            return true;
-    return false;
-}
-
 /* Returns whether it took a cover. */
-static int cover_secret(const struct root_template *base, int root_fd, const struct plan *plan, const char *path,
-                        struct error *err)
+static int cover_secret(const struct root_template *base, int root_fd, const char *path, struct error *err)
 {
     struct stat status;
-    if (any_within(&plan->read, path) || any_within(&plan->write, path) ||
-        fstatat(root_fd, path + 1, &status, AT_SYMLINK_NOFOLLOW) < 0 || status.st_dev == base->device)
+    if (fstatat(root_fd, path + 1, &status, AT_SYMLINK_NOFOLLOW) < 0 || status.st_dev == base->device)
         return 0;
     cleanup_fd int fd = open_beneath(root_fd, path + 1, O_PATH, 0);
-    if (fd < 0 || faccessat(fd, "", R_OK, AT_EMPTY_PATH) < 0)
+    if (fd < 0 || faccessat(fd, "", S_ISDIR(status.st_mode) ? X_OK : R_OK, AT_EMPTY_PATH) < 0)
         return 0;
     int r = template_cover(base, fd);
     return r < 0 ? error_set(err, r, "cannot hide %s", path) : 1;
 }
 
-int template_cover_secrets(const struct root_template *base, int root_fd, const struct plan *plan, struct error *err)
+void template_list_secrets(struct strv *out)
+{
+    for (const char *const *path = system_secrets; *path; path++)
+        strv_add(out, *path);
+    if (geteuid() == 0)
+        strv_extend(out, private_files_get());
+}
+
+int template_cover_secrets(const struct root_template *base, int root_fd, const struct strv *spared, struct error *err)
 {
     cleanup_strv struct strv secrets = {0};
-    for (const char *const *path = system_secrets; *path; path++)
-        strv_add(&secrets, *path);
-    if (geteuid() == 0)
-        strv_extend(&secrets, private_files_get());
+    template_list_secrets(&secrets);
     int covered = 0;
     STRV_EACH (path, &secrets) {
-        int r = cover_secret(base, root_fd, plan, path, err);
+        int r = strv_contains(spared, path) ? 0 : cover_secret(base, root_fd, path, err);
         if (r < 0)
             return r;
         covered += r;

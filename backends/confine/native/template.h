@@ -6,7 +6,8 @@
 
 #include <sys/types.h>
 
-#include "backends/confine/plan.h"
+#include "protocol/base/error.h"
+#include "protocol/base/strv.h"
 
 /* A directory that every host has, and that no plan needs, since a sandbox has a devpts of its own. */
 #define TEMPLATE_PATH "/dev/pts"
@@ -22,11 +23,13 @@ struct root_template {
     bool covers_secrets;
 };
 
-int template_build(struct root_template *base, const struct plan *plan, struct error *err);
+int template_build(struct root_template *base, struct error *err);
 /* Whether `path` lies in a system directory. */
 bool template_shows(const char *path);
 /* Mounts something empty, read-only and unreadable on `target_fd`. */
 int template_cover(const struct root_template *base, int target_fd);
-/* Covers what a root caller owns, or a privileged group can read, in the system directories under `root_fd`. The host
- * undoes a cover by replacing the file, so this can be repeated. Returns how many it has covered. */
-int template_cover_secrets(const struct root_template *base, int root_fd, const struct plan *plan, struct error *err);
+/* What a root caller owns, or a privileged group can read, in the system directories. */
+void template_list_secrets(struct strv *out);
+/* Covers those under `root_fd`, but for `spared`. The host undoes a cover by replacing the file, so this can be
+ * repeated. Returns how many it has covered. */
+int template_cover_secrets(const struct root_template *base, int root_fd, const struct strv *spared, struct error *err);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "backends/confine/native/namespaces.h"
 #include "backends/confine/native/site.h"
 #include "backends/sys/beneath.h"
 
@@ -28,13 +27,6 @@ static int open_source(const struct view_tree *tree, struct error *err)
     if (status.st_dev != tree->device || status.st_ino != tree->inode) {
         error_raise(err, ERROR_CONFLICT, "%s was replaced while the sandbox was being built", tree->path);
         return error_hint(err, "try again");
-    }
-    if (tree->kind == VIEW_OVERLAY && namespaces_overreach() && geteuid() != 0 && status.st_uid != geteuid()) {
-        error_raise(
-            err, ERROR_UNAVAILABLE,
-            "%s belongs to another user, and without user namespaces only one's own directory can be an overlay",
-            tree->path);
-        return error_hint(err, "use --mode copy");
     }
     return TAKE_FD(fd);
 }
