@@ -22,6 +22,9 @@ STALLED_LIMIT_KIB = 96 * 1024
 # What malloc and SQLite's page cache may keep. Over 20,000 runs it would show a leak of 100 bytes a run.
 MEMORY_SLACK_KIB = 2 * 1024
 WARM_UP_RUNS = 8
+# Spare sandboxes expire after two minutes, and memory is handed back once the daemon has been idle for a while.
+SETTLE_TIMEOUT_S = 150
+MEMORY = "KiB in the daemon"
 
 
 class Client:
@@ -97,6 +100,11 @@ def resident_kib(pid: int, field: str = "VmRSS") -> int:
     return int(process_status(pid).get(field, "0").split()[0])
 
 
+def layer_directories(daemon: Daemon) -> set[str]:
+    stores = [*daemon.state_dir.glob("layers/*"), *daemon.state_dir.glob("open/*")]
+    return {f"{parent}/{name}" for store in stores for parent, names, _ in os.walk(store) for name in names}
+
+
 def holdings(daemon: Daemon) -> dict[str, int]:
     """Everything that could leak. Only root can count the descriptors of the helpers."""
     processes = [daemon.pid, *daemon.children()]
@@ -104,18 +112,17 @@ def holdings(daemon: Daemon) -> dict[str, int]:
     for pid in processes:
         with contextlib.suppress(OSError):
             descriptors += len(os.listdir(f"/proc/{pid}/fd"))
-    stores = [*daemon.state_dir.glob("layers/*"), *daemon.state_dir.glob("open/*")]
     return {
-        "KiB in the daemon": resident_kib(daemon.pid),
+        MEMORY: resident_kib(daemon.pid),
         "descriptors": descriptors,
         "mounts": len(Path(f"/proc/{daemon.pid}/mountinfo").read_bytes().splitlines()),
         "processes": len(processes),
-        "layer directories": sum(len(directories) for store in stores for _, directories, _ in os.walk(store)),
+        "layer directories": len(layer_directories(daemon)),
     }
 
 
-def settled_holdings(daemon: Daemon, boxes: list[Box]) -> dict[str, int]:
-    """Collects garbage, then waits until nothing has changed for two seconds."""
+def settled_holdings(daemon: Daemon, boxes: list[Box], bounds: dict[str, int]) -> dict[str, int]:
+    """Collects garbage, then waits until the holdings are within their bounds and steady for two seconds."""
     for box in {box.uid: box for box in boxes}.values():
         with box.connect() as connection:
             connection.call("daemon.gc", all=True)
@@ -123,9 +130,13 @@ def settled_holdings(daemon: Daemon, boxes: list[Box]) -> dict[str, int]:
     def steady() -> dict[str, int]:
         before = holdings(daemon)
         time.sleep(2)
-        return before if holdings(daemon) == before else {}
+        within = all(before[name] <= bound for name, bound in bounds.items())
+        return before if within and holdings(daemon) == before else {}
 
-    return wait_for(steady, timeout=120)
+    try:
+        return wait_for(steady, timeout=SETTLE_TIMEOUT_S)
+    except AssertionError:
+        return holdings(daemon)
 
 
 def load(boxes: list[Box], runs: int, seed: int) -> list[str]:
@@ -166,16 +177,19 @@ def main() -> int:
         check_stalled_reader(tally, daemon, boxes[0], seconds=10 if options.runs >= 20000 else 3)
 
         problems = load(boxes, WARM_UP_RUNS * len(boxes), ~options.seed)
-        baseline = settled_holdings(daemon, boxes)
+        baseline = settled_holdings(daemon, boxes, {MEMORY: IDLE_LIMIT_KIB})
+        directories = layer_directories(daemon)
         start = time.monotonic()
         problems += load(boxes, options.runs, options.seed)
         took = time.monotonic() - start
         tally.check_none(problems, f"wrong results in {options.runs} runs by {len(boxes)} clients in {took:.0f} s")
 
-        after = settled_holdings(daemon, boxes)
+        bounds = {**baseline, MEMORY: min(baseline[MEMORY] + MEMORY_SLACK_KIB, IDLE_LIMIT_KIB)}
+        after = settled_holdings(daemon, boxes, bounds)
         for name, before in baseline.items():
-            slack = MEMORY_SLACK_KIB if name.startswith("KiB") else 0
-            tally.check(after[name] <= before + slack, f"{name}: {before} before, {after[name]} after")
+            tally.check(after[name] <= bounds[name], f"{name}: {before} before, {after[name]} after")
+        for path in sorted(layer_directories(daemon) - directories)[:10]:
+            print(f"         new: {path}")
         idle = resident_kib(daemon.pid)
         tally.check(idle < IDLE_LIMIT_KIB, f"idle afterwards: {idle} KiB")
         tally.check(daemon.stop() == 0, "the daemon stops cleanly")
