@@ -171,7 +171,7 @@ static uint64_t find_stamp(struct recorder *recorder, const char *path, struct e
     struct node *staged = &entry->staged;
     if (!node_has_content(staged))
         return 0;
-    if (last.layer == recorder->top && node_untouched(&last.entry->staged, staged)) {
+    if (last.entry && last.layer == recorder->top && node_untouched(&last.entry->staged, staged)) {
         *staged = last.entry->staged;
         return last.entry->stamp;
     }
@@ -231,7 +231,7 @@ static int capture(const struct recorder *recorder, const char *path, const stru
 static int update_snapshot_layer(const struct recorder *recorder, const char *path, struct entry *entry,
                                  struct item last)
 {
-    bool held = last.layer == recorder->top && node_has_content(&last.entry->staged);
+    bool held = last.entry && last.layer == recorder->top && node_has_content(&last.entry->staged);
     if (!node_has_content(&entry->staged)) {
         const char *name;
         cleanup_fd int parent = held ? open_parent_beneath(layer_files(recorder->top), path, &name) : -1;

@@ -62,14 +62,12 @@ static void drop_incomplete(const struct tree *tree, struct strv *paths, entry_t
         cleanup_free char *above = xmemdup(item.path, path_parent_length(item.path));
         if (incomplete.count > 0 && string_equal(incomplete.items[incomplete.count - 1], above))
             continue;
-        size_t before = incomplete.count;
+
         for (; above[0]; above[path_parent_length(above)] = '\0') {
             const struct entry *entry = paths_contain(paths, above) ? tree_find(tree, 0, above).entry : NULL;
             if (entry && is_tied(entry))
                 strv_add(&incomplete, above);
         }
-        if (incomplete.count > before + 1)
-            strv_add(&incomplete, incomplete.items[before]);
     }
     if (incomplete.count == 0)
         return;

@@ -10,10 +10,10 @@ int history_tidy(struct stage *stage, struct error *err);
 /* The same, and also drops the unchanged copies that would hide something new of the host's. */
 int history_prepare_mount(struct stage *stage, struct error *err);
 /* Gives a tree layers that lack what is dropped. The stage must then be saved. */
-int history_drop(struct stage *stage, size_t tree, const struct dropped *dropped, struct error *err);
+int history_drop(struct stage *stage, size_t index, const struct dropped *dropped, struct error *err);
 
 /* Moves a checkpoint of the same name. With a NULL name, makes one up. `ret_name` belongs to the stage. */
 int history_checkpoint(struct stage *stage, const char *name, const char **ret_name, struct error *err);
 int history_rollback(struct stage *stage, const char *name, struct error *err);
-/* Makes the workspace `id` from a checkpoint, or with NULL from the present. */
-int history_fork(struct stage *stage, const char *id, const char *checkpoint, struct error *err);
+/* Makes the workspace `id` from the checkpoint `name`, or with NULL from the present. */
+int history_fork(struct stage *stage, const char *id, const char *name, struct error *err);

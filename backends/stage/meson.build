@@ -9,6 +9,7 @@ stage_lib = static_library(
     'mode.c',
     'session.c',
     'session_file.c',
+    'session_report.c',
     'snapshot.c',
     'source.c',
     'stage.c',

@@ -232,60 +232,6 @@ int session_begin_run(struct stage *stage, bool mounts, struct view *view, int64
     return r < 0 ? r : work_directory(stage, "home", mounts, &view->home_work, err);
 }
 
-/* A report of mode direct becomes an index, so that it is sorted and paired like any other. */
-struct report {
-    struct buffer entries;
-    struct strv paths;
-};
-
-static void note_report(void *context, const char *path, const struct node *before, const struct node *after)
-{
-    struct report *report = context;
-    const struct entry entry = {
-        .base = *before, .staged = *after, .stamp = 1, .path_at = (uint32_t)report->paths.count};
-    buffer_append(&report->entries, &entry, sizeof(entry));
-    strv_add(&report->paths, path);
-}
-
-static int compare_reported(const void *a, const void *b, void *paths)
-{
-    char **items = paths;
-    return strcmp(items[((const struct entry *)a)->path_at], items[((const struct entry *)b)->path_at]);
-}
-
-static int report_direct(struct stage *stage, size_t index, const struct mode_run *run, struct run_changes *out,
-                         struct error *err)
-{
-    struct report report = {0};
-    struct mode_tree tree = stage_mode_tree(stage, index);
-    int r = stage->ops->report(&tree, run, note_report, &report, err);
-    struct entry *entries = (void *)report.entries.data;
-    size_t count = report.paths.count;
-    if (count > 1)
-        qsort_r(entries, count, sizeof(*entries), compare_reported, (void *)report.paths.items);
-
-    cleanup_index_draft struct index_draft draft = {0};
-    for (size_t i = 0; i < count; i++)
-        index_draft_add(&draft, report.paths.items[entries[i].path_at], &entries[i]);
-    buffer_free(&report.entries);
-    strv_free(&report.paths);
-
-    struct layer *layer = out->earlier[index];
-    layer_adopt(layer, &draft);
-    layer->files_fd = fcntl(stage->trees[index].host_fd, F_DUPFD_CLOEXEC, 0);
-    size_t first = out->list.count;
-    for (const struct entry *entry = layer->entries; entry < layer->entries + layer->count; entry++) {
-        struct item item = {layer_path(layer, entry), entry, layer};
-        change_list_add(&out->list, (struct change){.tree = &stage->trees[index],
-                                                    .before = &entry->base,
-                                                    .after = &entry->staged,
-                                                    .old = item,
-                                                    .new = item});
-    }
-    change_list_find_renames(&out->list, first);
-    return r;
-}
-
 static int list_run_changes(struct stage *stage, size_t index, int64_t cursor, bool last, struct run_changes *out,
                             struct error *err)
 {
@@ -301,7 +247,7 @@ static int list_run_changes(struct stage *stage, size_t index, int64_t cursor, b
     if (stage->ops->kind == VIEW_DIRECT)
         return stage->trees[index].host_fd < 0
                    ? 0
-                   : report_direct(stage, index, &(struct mode_run){text.text, last}, out, err);
+                   : session_report_direct(stage, index, &(struct mode_run){text.text, last}, out, err);
     change_list_add_since(&out->list, &stage->trees[index], out->earlier[index], &out->masked);
     return 0;
 }

@@ -37,3 +37,6 @@ int session_sync(const struct stage_spec *spec, struct error *err);
 
 /* Scans the top layers. Returns 1 if an index changed. */
 int session_scan(struct stage *stage, bool live, struct error *err);
+/* For session_end_run() in mode direct. The tree's layer in `out->earlier` must be open, and takes the report. */
+int session_report_direct(struct stage *stage, size_t index, const struct mode_run *run, struct run_changes *out,
+                          struct error *err);

@@ -6,7 +6,7 @@
 #include "backends/stage/stage.h"
 
 /* From the copy to the top layer, after commands wrote. Returns 1 if the index changed. */
-int snapshot_record(struct stage *stage, size_t tree, const struct record_options *options, struct error *err);
+int snapshot_record(struct stage *stage, size_t index, const struct record_options *options, struct error *err);
 
 /* Notes, before the layers or the host are changed by something other than a command, which paths that will touch.
  * With `from_host`, those that are then not pending are taken from the host anew. */

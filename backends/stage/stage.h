@@ -67,7 +67,7 @@ int stage_destroy(const struct stage_spec *spec, struct error *err);
 int stage_lay_out(const struct stage_spec *spec, struct stage *stage, struct error *err);
 /* A stage in memory keeps all but its files on the disk, so that a full layer can still be recorded. */
 int stage_records_fd(const struct stage_spec *spec);
-struct mode_tree stage_mode_tree(struct stage *stage, size_t tree);
+struct mode_tree stage_mode_tree(struct stage *stage, size_t index);
 int stage_require_source(const struct stage *stage, struct error *err);
 /* Refuses mode direct, where nothing is staged. */
 int stage_require_layers(const struct stage *stage, const char *action, struct error *err);
@@ -77,7 +77,7 @@ bool stage_has_changes(const struct stage *stage);
 /* An empty layer, which lasts only if it is in a tree when the stage is saved. */
 int stage_new_layer(struct stage *stage, struct layer **ret, struct error *err);
 /* Gives a tree an empty top layer, and beneath it the layers that `frozen` names. */
-int stage_set_layers(struct stage *stage, size_t tree, const struct strv *frozen, struct error *err);
+int stage_set_layers(struct stage *stage, size_t index, const struct strv *frozen, struct error *err);
 /* Writes the trees' layers and the checkpoints as the state, and removes the layers that went out of use. */
 int stage_save(struct stage *stage, struct error *err);
 /* Writes the same as a state that takes effect once the apply called `apply` has succeeded. */

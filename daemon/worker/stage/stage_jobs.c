@@ -17,7 +17,8 @@ int source_inspect_job(struct job *job, struct error *err)
     if (r == 0)
         r = source_inspect(path, job->home, job->state_dir, &canonical, &obstacle, err);
     json_set_string(job->result, "source", canonical);
-    json_set(job->result, "overlay_obstacle", json_new_text(obstacle));
+    /* The launcher sets the variable when it knows that no overlay can be mounted for this caller. */
+    json_set(job->result, "overlay_obstacle", json_new_text(obstacle ? obstacle : getenv("SANDBOXD_OVERLAY_OBSTACLE")));
     return r;
 }
 
