@@ -1,6 +1,7 @@
 """Masks as a command meets them. test_mask_index.py has what gets masked, and when."""
 
 import contextlib
+import hashlib
 
 import pytest
 
@@ -118,6 +119,17 @@ def test_the_marked_index_is_sound_in_every_version_and_is_no_change(box, versio
 
     box.host("git rm -q c; git commit -qm second")
     assert box.run(script)["stdout"] == "h b/keys\n"
+
+
+def test_an_index_with_a_deeply_nested_tree_cache_is_still_read(box):
+    box.write(".env", "A=shared")
+    box.host("git init -q; git add .env")
+    index = box.source / ".git/index"
+    tree = b"\0-1 1\n" + b"a\0-1 1\n" * 200_000 + b"a\0-1 0\n"
+    content = index.read_bytes()[:-20] + b"TREE" + len(tree).to_bytes(4, "big") + tree
+    index.write_bytes(content + hashlib.sha1(content, usedforsecurity=False).digest())
+    box.write(".env.local", SECRET)
+    assert box.run("cat .env .env.local")["stdout"] == "A=shared"
 
 
 def test_adding_a_name_to_the_index_reveals_nothing(box):

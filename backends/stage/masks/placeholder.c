@@ -1,12 +1,15 @@
-/* A line of a secret can look like an assignment (base64 ends in '='), so quoted values are followed to their end,
- * and one line that is not an assignment makes the whole file opaque. */
+/* A line of a secret can look like an assignment (base32 and base64 end in '='), so quoted values are followed to
+ * their end, and one line that is not an assignment makes the whole file opaque. */
 
 #include "backends/stage/masks/placeholder.h"
 
 #include "protocol/base/text.h"
 
 #define NAME_BYTES 128
-#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
+#define WORD_BYTES 14
+#define DIGITS "0123456789"
+#define UPPER_CASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define LETTERS UPPER_CASE "abcdefghijklmnopqrstuvwxyz_"
 #define BLANKS " \t\r"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -28,14 +31,26 @@ static const char *skip_value(const char *at)
     return at;
 }
 
-/* Whether `name` followed by `value` could as well be the padded end of a base64 text. */
-static bool looks_like_base64(const char *name, size_t size, const char *value)
+/* Whether nothing is assigned at `equals`, which may then be the padding of an encoded secret, with a label after. */
+static bool value_is_empty(const char *equals)
 {
-    bool has_lower_case = false;
-    for (size_t i = 0; i < size; i++)
-        has_lower_case |= name[i] >= 'a' && name[i] <= 'z';
-    value += strspn(value, "=" BLANKS);
-    return has_lower_case && (!*value || *value == '\n');
+    const char *value = equals + 1;
+    if (strchr(BLANKS, equals[-1]))
+        value += strspn(value, BLANKS);
+    return !*value || strchr("=#\n" BLANKS, *value);
+}
+
+/* Upper-case words joined by '_', or one short word. Padding would bring base32 and base64 to a multiple of four. */
+static bool is_plainly_a_name(const char *name, size_t size, const char *equals)
+{
+    if (equals[1] == '=' || strspn(name, UPPER_CASE DIGITS "_") != size)
+        return false;
+    for (size_t at = 0, word = 0; at < size; at += word + 1) {
+        word = strspn(name + at, UPPER_CASE DIGITS);
+        if (word > WORD_BYTES)
+            return false;
+    }
+    return memchr(name, '_', size) || (strspn(name, UPPER_CASE) == size && (size + 1) % 4 != 0);
 }
 
 /* Returns the end of the assignment at `at`, or NULL when there is none. */
@@ -44,11 +59,11 @@ static const char *render_assignment(const char *at, struct buffer *out)
     bool exported = string_starts_with(at, "export ");
     if (exported)
         at += strlen("export") + strspn(at + strlen("export"), BLANKS);
-    size_t size = strspn(at, LETTERS) > 0 ? strspn(at, LETTERS "0123456789.") : 0;
+    size_t size = strspn(at, LETTERS) > 0 ? strspn(at, LETTERS DIGITS ".") : 0;
     const char *equals = at + size + strspn(at + size, BLANKS);
     if (size == 0 || size > NAME_BYTES || *equals != '=')
         return NULL;
-    if (!looks_like_base64(at, size, equals + 1))
+    if (!value_is_empty(equals) || is_plainly_a_name(at, size, equals))
         buffer_printf(out, "%s%.*s=" PLACEHOLDER_VALUE "\n", exported ? "export " : "", (int)size, at);
     return skip_value(equals + 1);
 }

@@ -71,6 +71,16 @@ TEST(what_only_looks_like_an_assignment_is_not_kept)
     assert_placeholder("", OPAQUE);
 }
 
+TEST(a_name_without_a_value_is_kept_only_if_plainly_a_name)
+{
+    STRV_EACH (secret, &LIST("JBSWY3DPEHPK3PXPJBSWY3DPEE======\n", "JBSWY3DPEHPK3PX=", "JBSWYDP=\r\n",
+                             "EE======", "JBSWY3DPEE====== # mail\n", "c2VjcmV0IGtleQo= label\n", "JBSWYDPEHPKPXPJB=\n",
+                             "c2Vj_mV0IGtleQo=\n", "JBSWY3DPEHPK3PXP_EE=\n", "JBSWY3DPEE = \n"))
+        assert_placeholder(secret, OPAQUE);
+    assert_placeholder("S3_KEY=\nJBSWY3DPEE======\nPASSWORD= # unset\nname = x\n",
+                       "S3_KEY=" PLACEHOLDER_VALUE "\nPASSWORD=" PLACEHOLDER_VALUE "\nname=" PLACEHOLDER_VALUE "\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -78,6 +88,7 @@ int main(void)
         cmocka_unit_test(decoding_refuses_paths_that_leave_the_source),
         cmocka_unit_test(a_placeholder_keeps_names_and_nothing_else),
         cmocka_unit_test(what_only_looks_like_an_assignment_is_not_kept),
+        cmocka_unit_test(a_name_without_a_value_is_kept_only_if_plainly_a_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
