@@ -130,7 +130,7 @@ static int parse_request_headers(const struct strv *lines, struct http_request *
             return r;
         framings += r;
         request->upgrades |= strcasecmp(name, "Upgrade") == 0;
-        if (!is_hop_header(name) && strcasecmp(name, "Host") != 0)
+        if (!is_hop_header(name) && strcasecmp(name, "Host") != 0 && strcasecmp(name, "Max-Forwards") != 0)
             buffer_printf(&request->headers, "%s: %s\r\n", name, value);
     }
     return framings > 1 ? malformed(err, "the body has more than one length") : 0;

@@ -30,7 +30,7 @@ struct http_request {
     struct endpoint target; /* always with a port */
     char *path;             /* with its query; NULL for CONNECT */
     int minor_version;
-    struct buffer headers; /* whole lines, without Host and those meant for a proxy */
+    struct buffer headers; /* whole lines, without Host, Max-Forwards and those meant for a proxy */
     bool upgrades;
     struct http_body body;
 };

@@ -1,6 +1,7 @@
 #include "backends/net/proxy.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "backends/net/dial.h"
 #include "backends/net/http.h"
@@ -105,6 +106,9 @@ static int connect_server(struct exchange *exchange)
 
     const char *url = upstream_choose(&proxy->upstream, target, !exchange->request.path);
     exchange->through_upstream = url != NULL;
+    if (url && strcasecmp(exchange->request.method, "TRACE") == 0)
+        return error_raise(&exchange->err, ERROR_POLICY_DENIED,
+                           "TRACE is refused through an upstream proxy: the answer could show its password");
     struct address_list addresses = {0};
     int r = dial_resolve(target, &addresses, &exchange->err);
     if (r == 0)

@@ -34,8 +34,8 @@ void relay_pass(struct buffer *received, size_t size, struct buffer *to_send)
     buffer_consume(received, size);
 }
 
-/* Filters what has come and sends what the socket takes. */
-static int flow_advance(struct flow *flow, int to_fd, void *context)
+/* Filters what has come and sends what the socket takes. Negative ends the relay. */
+static int flow_advance(struct flow *flow, struct flow *opposite, int to_fd, void *context)
 {
     if (!flow->filter)
         relay_pass(&flow->received, flow->received.size, &flow->to_send);
@@ -44,6 +44,8 @@ static int flow_advance(struct flow *flow, int to_fd, void *context)
 
     if (flow->to_send.size > 0 && !flow->closed) {
         ssize_t sent = send(to_fd, flow->to_send.data, flow->to_send.size, MSG_NOSIGNAL);
+        /* The kernel reports a reset once: after this, reading would find a clean end. */
+        opposite->broken |= sent < 0 && errno == ECONNRESET;
         if (sent > 0)
             buffer_consume(&flow->to_send, (size_t)sent);
         else if (errno != EAGAIN)
@@ -52,6 +54,8 @@ static int flow_advance(struct flow *flow, int to_fd, void *context)
     if (flow->closed)
         buffer_free(&flow->to_send);
     if (flow->ended && flow->to_send.size == 0 && !flow->closed) {
+        if (flow->broken)
+            return -ECONNRESET;
         (void)shutdown(to_fd, SHUT_WR);
         flow->closed = true;
     }
@@ -75,9 +79,10 @@ static void flow_receive(struct flow *flow, const struct pollfd *from)
         return;
     int size = receive_some(from->fd, &flow->received);
     flow->ended = size <= 0 && size != -EAGAIN;
+    flow->broken |= flow->ended && size < 0;
 }
 
-void relay_run(struct relay *relay)
+static void relay_pump(struct relay *relay)
 {
     struct flow *up = &relay->from_client;
     struct flow *down = &relay->from_server;
@@ -87,8 +92,8 @@ void relay_run(struct relay *relay)
     /* The client is read to its end even when the server is done: closing on unread data would reset the connection,
      * and could cost the client its answer. */
     for (int64_t deadline = INT64_MAX;;) {
-        if (flow_advance(down, relay->client_fd, relay->context) < 0 ||
-            flow_advance(up, relay->server_fd, relay->context) < 0 || (down->closed && up->ended && up->closed))
+        if (flow_advance(down, up, relay->client_fd, relay->context) < 0 ||
+            flow_advance(up, down, relay->server_fd, relay->context) < 0 || (down->closed && up->ended && up->closed))
             return;
         int64_t left = deadline - monotonic_ms();
         struct pollfd fds[] = {
@@ -106,6 +111,24 @@ void relay_run(struct relay *relay)
         /* With the client gone, the rest of the server's answer is not worth fetching. */
         down->ended |= down->closed;
     }
+}
+
+/* Makes closing `to_fd` a reset if the flow broke. A reset drops what is unsent, so that is waited for. */
+static void flow_pass_reset(const struct flow *flow, int to_fd, int stop_fd)
+{
+    if (!flow->broken || flow->closed)
+        return;
+    struct pollfd fds[] = {{.fd = to_fd, .events = POLLOUT}, {.fd = stop_fd, .events = POLLIN}};
+    (void)setsockopt(to_fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){1}, sizeof(int));
+    (void)poll(fds, ARRAY_SIZE(fds), RELAY_LINGER_MS);
+    (void)setsockopt(to_fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+}
+
+void relay_run(struct relay *relay)
+{
+    relay_pump(relay);
+    flow_pass_reset(&relay->from_server, relay->client_fd, relay->stop_fd);
+    flow_pass_reset(&relay->from_client, relay->server_fd, relay->stop_fd);
 }
 
 void relay_free(struct relay *relay)

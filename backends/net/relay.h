@@ -18,6 +18,7 @@ struct flow {
     struct buffer to_send;
     bool ended;  /* no more will be received */
     bool closed; /* nor sent */
+    bool broken; /* the sender's connection failed, so its end is no clean one */
 };
 
 /* The buffers may hold something to begin with. */

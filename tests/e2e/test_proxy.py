@@ -10,6 +10,7 @@ import json
 import os
 import shutil
 import socket
+import struct
 import threading
 import urllib.request
 import zipfile
@@ -52,8 +53,17 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         elif self.path.endswith("/hello"):
             self.reply("hello")
             self.close_connection = False
+        elif self.path in ("/ends", "/resets"):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\npart")
+            self.close_connection = True
+            if self.path == "/resets":
+                self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                os.close(self.connection.detach())
         else:
             super().do_GET()
+
+    def do_TRACE(self):
+        self.reply(str(self.headers))
 
     def do_PUT(self):
         digest = hashlib.sha256(self.rfile.read(int(self.headers["Content-Length"] or 0)))
@@ -157,6 +167,13 @@ def test_large_bodies_pass_unchanged_both_ways(box, serve):
     assert box.run(script, policy=allow(server.address))["stdout"].split() == [hashlib.sha256(content).hexdigest()] * 4
 
 
+@pytest.mark.parametrize("how", ["", "--proxytunnel"])
+def test_a_download_that_the_server_resets_does_not_look_complete(box, serve, how):
+    server = serve()
+    script = f'for path in ends resets; do curl -s {how} {server.address}/$path; echo " $?"; done'
+    assert box.run(script, policy=allow(server.address))["stdout"] == box.host(script).stdout == "part 0\npart 56\n"
+
+
 def test_an_upgraded_connection_becomes_a_tunnel(box, serve):
     server = serve()
     request = f"GET http://{server.address}/ HTTP/1.1\r\nUpgrade: echo\r\nConnection: Upgrade\r\n\r\nping\n"
@@ -210,6 +227,22 @@ def test_an_upstream_proxy_is_used_with_its_credentials(own_box, serve):
     basic = "Basic " + base64.b64encode(b"me:p@ss").decode()
     assert seen == [("GET", "http://far.test/hello", basic), ("CONNECT", "far.test:80", basic), ("GET", "/hello", None)]
     assert "Proxy-Authorization" not in direct.requests[0][2]
+
+
+def test_an_upstream_proxy_cannot_be_made_to_echo_its_credentials(own_box, serve):
+    box, upstream, direct = own_box(env=HOSTS), serve(), serve()
+    box.env.update(http_proxy=f"http://me:secret@{upstream.address}", no_proxy="127.0.0.0/8")
+    policy = allow("far.test", direct.address)
+
+    def ask(method, host):
+        return send_raw(box, f"{method} http://{host}/missing HTTP/1.1\r\nmax-forwards: 0\r\n\r\n", policy)
+
+    for method in ("TRACE", "trace"):
+        assert ask(method, "far.test").startswith("HTTP/1.1 403 ")
+    assert upstream.requests == []
+    assert ask("TRACE", direct.address).startswith("HTTP/1.1 200 ")
+    assert ask("GET", "far.test").startswith("HTTP/1.1 404 ")
+    assert "Max-Forwards" not in upstream.requests[0][2]
 
 
 def test_git_and_pip_work_with_no_flags(box, serve):
