@@ -25,7 +25,7 @@ void fault_arm(void)
 
 void fault_disarm(void)
 {
- steps_to_failure = steps_to_death = 0;
+    steps_to_failure = steps_to_death = 0;
 }
 
 int fault_step(void)

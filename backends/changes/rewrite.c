@@ -19,7 +19,8 @@ bool paths_contain(const struct strv *sorted, const char *path)
 
 static bool survives(const struct item *item, const struct dropped *dropped)
 {
-    return entry_is_change(item->entry) && !(item->entry->flags & ENTRY_MASKED) && !paths_contain(&dropped->paths, item->path);
+    return entry_is_change(item->entry) && !(item->entry->flags & ENTRY_MASKED) &&
+           !paths_contain(&dropped->paths, item->path);
 }
 
 bool tree_is_empty_without(const struct tree *tree, const struct dropped *dropped)
@@ -120,8 +121,8 @@ int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct
 
 static bool is_stale(const struct tree *tree, const struct item *item, struct cursor *host)
 {
- if (item->entry->flags & ENTRY_MASKED)
- return !mask_set_find(&tree->masks, item->path);
+    if (item->entry->flags & ENTRY_MASKED)
+        return !mask_set_find(&tree->masks, item->path);
     struct node now;
     const struct node *base = &item->entry->base;
     if (cursor_stat(host, item->path, &now) < 0)

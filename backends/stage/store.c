@@ -39,7 +39,7 @@ static int list_used_layers(int records_fd, struct strv *used)
         cleanup_strv struct strv names = {0};
         before = seen.count;
         r = directory_list(records_fd, "", &names);
-        STRV_EACH(name, &names)
+        STRV_EACH (name, &names)
             if (r == 0 && string_starts_with(name, WORKSPACE_PREFIX) && !paths_contain(&seen, name))
                 r = add_used_layers(records_fd, name, used);
         strv_extend(&seen, &names);
@@ -220,7 +220,7 @@ int64_t store_workspace_usage(const struct stage_spec *spec)
     cleanup_strv struct strv directories = {0};
     strv_take(&directories, path_join(spec->id, "tmp"));
     strv_take(&directories, path_join(spec->id, "var-tmp"));
-strv_take(&directories, path_join(spec->id, "home"));
+    strv_take(&directories, path_join(spec->id, "home"));
     int64_t bytes = 0;
     for (size_t tree = 0; tree < LIMIT_STAGE_TREES && state.layers[tree].count > 0; tree++) {
         if (spec->mode == MODE_COPY || spec->mode == MODE_WORKTREE) {
