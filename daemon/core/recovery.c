@@ -16,6 +16,8 @@
 
 /* By then the sandboxes of a dead daemon have ended themselves. */
 #define ORPHAN_PATIENCE_MS (KILL_GRACE_MS + 500)
+/* A daemon that answers has normally put every source right, but one hung source must not keep it from starting. */
+#define START_PATIENCE_MS 10000
 
 struct repair {
     struct workspace *workspace;
@@ -111,6 +113,16 @@ static void load_workspace(const struct workspace_row *row, struct run_rows *unf
     }
 }
 
+static void await_repairs(void)
+{
+    int64_t deadline = monotonic_ms() + START_PATIENCE_MS;
+    /* Users are never removed, and none is added before the daemon serves, so this loop may wait. */
+    LIST_EACH (struct user, user, &users, link) {
+        while (user->recoveries > 0 && condition_wait(&user->recovered, deadline)) {
+        }
+    }
+}
+
 int recovery_start(struct error *err)
 {
     CLEANUP(workspace_rows_free) struct workspace_rows workspaces = {0};
@@ -131,5 +143,6 @@ int recovery_start(struct error *err)
     /* Housekeeping knows only of the users in memory. */
     for (size_t i = 0; i < uid_count; i++)
         user_get(uids[i]);
+    await_repairs();
     return r;
 }

@@ -3,5 +3,5 @@
 
 #include "protocol/base/error.h"
 
-/* Returns once everything is loaded. The repairs go on in the background, and each user's requests wait for theirs. */
+/* Waits for the repairs, up to a limit. Slower ones go on in the background, and their user's requests wait. */
 int recovery_start(struct error *err);

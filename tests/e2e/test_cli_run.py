@@ -119,7 +119,8 @@ def test_output_that_cannot_be_written_is_a_failure(box):
 
 @pytest.mark.parametrize("name", ["INT", "TERM", "HUP", "USR1"])
 def test_signals_reach_the_command(box, name):
-    process = start(box, f"trap 'echo caught; exit 9' {name}; echo up; while :; do sleep 0.05; done")
+    # No child: bash can spin for ever on a SIGINT that arrives just as it starts one.
+    process = start(box, f"trap 'echo caught; exit 9' {name}; echo up; while :; do :; done")
     process.send_signal(getattr(signal, f"SIG{name}"))
     assert process.stdout.read() == b"caught\n"
     assert process.wait() == 9

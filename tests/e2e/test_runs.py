@@ -129,7 +129,8 @@ def test_a_background_child_that_holds_stdout_does_not_hang_the_reply(each, mark
 
 def test_a_signal_reaches_the_command(box):
     connection = box.connect()
-    script = "trap 'echo caught; exit 9' INT; echo ready; while :; do sleep 0.05; done"
+    # No child: bash can spin for ever on a SIGINT that arrives just as it starts one.
+    script = "trap 'echo caught; exit 9' INT; echo ready; while :; do :; done"
     request = connection.send("execute", source=box.source, command=script, stream=True)
     run = connection.notification("run.output")["run"]
     with pytest.raises(RpcError, match="params.signal"):
