@@ -9,6 +9,9 @@ import pytest
 
 from harness import RpcError, snapshot, wait_for
 
+# Each step is a trial of its own, with several syncs of the disk.
+pytestmark = pytest.mark.timeout(900)
+
 SETUP = """
 umask 022; seq 20 >merged; echo old >edited; echo old >deleted; echo old >tool; seq 30 >moved; echo old >retyped
 mkdir -p gone/deep flattened kept; echo old >gone/deep/f; echo old >flattened/f; echo old >kept/f; ln -s edited link
