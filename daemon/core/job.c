@@ -4,6 +4,10 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
+/* A worker that has been killed still takes jobs until its last thread is gone. */
+#define ATTEMPTS 4
+#define RETRY_PAUSE_MS 50
+
 struct job_hooks job_hooks_for(const struct caller *caller, bool interruptible)
 {
     return (struct job_hooks){interruptible, caller->report_progress, caller->context, caller->details,
@@ -41,6 +45,18 @@ static struct json_object *describe_job(const struct user *user, const struct wo
     return job;
 }
 
+static bool can_be_repeated(const char *method)
+{
+    static const char *const methods[] = {
+        "source.inspect", "run.begin",         "run.end",        "stage.status",      "stage.destroy",
+        "store.recover",  "workspace.changes", "workspace.diff", "policy.check_path", "policy.masks",
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
+        if (string_equal(methods[i], method))
+            return true;
+    return false;
+}
+
 static int call(struct user *user, const struct credentials *credentials, const struct workspace *workspace,
                 const struct job_order *order, struct buffer *ret, struct error *err)
 {
@@ -54,7 +70,12 @@ static int call(struct user *user, const struct credentials *credentials, const 
     for (size_t i = 0; order->extra_fds && i < order->extra_fds->count; i++)
         fd_list_add(&fds, order->extra_fds->fds[i]);
     cleanup_json struct json_object *job = describe_job(user, workspace, order, store);
-    return worker_call(order->hooks.credentials ?: credentials, job, &fds, &order->hooks, ret, err);
+    for (int attempt = 1;; attempt++) {
+        int r = worker_call(order->hooks.credentials ?: credentials, job, &fds, &order->hooks, ret, err);
+        if (r != WORKER_DIED || attempt == ATTEMPTS || !can_be_repeated(order->method))
+            return r;
+        task_sleep(RETRY_PAUSE_MS);
+    }
 }
 
 static int call_and_parse(struct user *user, const struct credentials *credentials, const struct workspace *workspace,

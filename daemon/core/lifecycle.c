@@ -315,8 +315,6 @@ static int destroy(struct workspace *workspace, struct error *err)
 {
     bool has_layers = workspace->mode != MODE_TMPFS || workspace->memory;
     int r = has_layers ? workspace_job(workspace, &(struct job_order){"stage.destroy"}, NULL, err) : 0;
-    if (r == WORKER_DIED)
-        r = workspace_job(workspace, &(struct job_order){"stage.destroy"}, NULL, err);
     if (r < 0)
         return r;
     workspace_set_state(workspace, WORKSPACE_GONE);

@@ -251,8 +251,6 @@ static struct json_object *run_end(struct sandbox *sandbox, bool last)
     struct json_object *result = NULL;
     struct error err;
     int r = workspace_job(workspace, &(struct job_order){"run.end", params}, &result, &err);
-    if (r == WORKER_DIED)
-        r = workspace_job(workspace, &(struct job_order){"run.end", params}, &result, &err);
 
     /* What cannot be read is never taken for nothing. */
     workspace->pending = r < 0 || json_get_bool(result, "pending");

@@ -7,8 +7,6 @@
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
 
-#define RECOVERY_ATTEMPTS 5
-
 struct json_object *summary_new_empty(void)
 {
     static const char *const counts[] = {"added", "modified", "deleted", "renamed", "total"};
@@ -42,9 +40,7 @@ int workspace_rewrite(const struct caller *caller, struct workspace *workspace, 
 
 int workspace_recover_apply(struct workspace *workspace, struct error *err)
 {
-    int r = WORKER_DIED;
-    for (int attempt = 0; attempt < RECOVERY_ATTEMPTS && r == WORKER_DIED; attempt++)
-        r = workspace_job(workspace, &(struct job_order){"store.recover"}, NULL, err);
+    int r = workspace_job(workspace, &(struct job_order){"store.recover"}, NULL, err);
     if (r < 0)
         return r;
     /* It may have been completed, in which case it can be undone. */
