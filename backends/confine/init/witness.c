@@ -109,7 +109,7 @@ static void note_filesystem(struct evidence *facts, const struct sandbox *sandbo
     evidence_set_list(facts, DIMENSION_FILESYSTEM, "daemon_paths_reachable", &reachable);
 
     const char *writable = own_root ? "/dev/shm" : sandbox->paths.tmp;
-    bool restricted = !capability_is_effective(CAP_MKNOD) && landlock_is_active(writable);
+    bool restricted = writable && !capability_is_effective(CAP_MKNOD) && landlock_is_active(writable);
     evidence_set_int(facts, DIMENSION_FILESYSTEM, "landlock_abi", restricted ? landlock_abi() : 0);
 }
 
