@@ -164,6 +164,11 @@ def test_a_terminal_is_the_sandboxs_own_and_can_be_resized(each):
 HOG = python("import time; b = b'x' * (40 << 20); time.sleep(20)")
 
 
+def skip_memory_limit_if_sanitized(box):
+    if box.daemon.site.sanitized:
+        pytest.skip("a sanitized init cannot allocate under an rlimit on memory, which its shadow memory exceeds")
+
+
 @pytest.mark.parametrize(
     ("limit", "value", "script"),
     [
@@ -174,6 +179,8 @@ HOG = python("import time; b = b'x' * (40 << 20); time.sleep(20)")
     ids=["cpu", "processes", "memory"],
 )
 def test_a_limit_ends_the_run_and_is_named(each, limit, value, script):
+    if limit == "memory_bytes":
+        skip_memory_limit_if_sanitized(each)
     within = each.run("echo | cat", policy={"limits": {limit: value}})
     assert (within["status"], within["exit_code"]) == ("exited", 0)
     run = each.run(script)
@@ -183,6 +190,7 @@ def test_a_limit_ends_the_run_and_is_named(each, limit, value, script):
 
 
 def test_one_allocation_cannot_pass_the_memory_limit(box):
+    skip_memory_limit_if_sanitized(box)
     script = python("b = b'x' * (200 << 20); print('got it')")
     assert box.run(script, policy={"limits": {"memory_bytes": 64 << 20}})["stdout"] == ""
     assert box.run(script, policy={})["stdout"] == "got it\n"

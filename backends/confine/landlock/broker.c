@@ -4,6 +4,7 @@
 #include <linux/openat2.h>
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -147,9 +148,12 @@ int request_open_writable(const struct request *request, int dir_fd, const char 
     return nameless || grants_allow_write(&request->broker->grants, where) ? TAKE_FD(fd) : -EACCES;
 }
 
+static sem_t thread_started;
+
 static void *serve(void *argument)
 {
     struct broker *broker = argument;
+    sem_post(&thread_started);
     cleanup_message struct message handed = {0};
     if (message_receive(broker->handoff[0], &handed) <= 0 || handed.fds.count != 1)
         return NULL;
@@ -175,12 +179,15 @@ int broker_start(struct broker *broker, struct error *err)
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    sem_init(&thread_started, 0, 0);
     pthread_t thread;
     int code = pthread_create(&thread, NULL, serve, broker);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (code != 0)
         return error_set(err, -code, "cannot start the broker");
     pthread_detach(thread);
+    /* Init forks next, and must not copy a lock that the thread holds while it starts. */
+    (void)TEMP_FAILURE_RETRY(sem_wait(&thread_started));
     return 0;
 }
 
