@@ -18,6 +18,7 @@
 
 /* Long enough for a container engine to fetch an image. */
 #define SETUP_TIMEOUT_MS 300000
+#define LAUNCH_ATTEMPTS 6
 #define STOP_PATIENCE_MS (KILL_GRACE_MS + 3000)
 /* A connection may still wait to be accepted when the sandbox that made it has gone. */
 #define EXPOSURE_AFTERMATH_MS 5000
@@ -149,6 +150,20 @@ static int join_session(struct sandbox *sandbox, const struct sandbox_spec *spec
     return session_serve_network(sandbox, spec->policy, spec->inherit_env, ready, err);
 }
 
+/* A spare that was dying when it got the plan never announced itself and has touched nothing, so another may try. */
+static int launch(const struct caller *caller, struct sandbox *sandbox, const struct sandbox_spec *spec,
+                  const struct buffer *view, struct ready *out, struct error *err)
+{
+    for (int attempt = 1;; attempt++) {
+        sandbox->control_fd = sandbox_launch(caller, sandbox->workspace, spec, view, err);
+        int r = sandbox->control_fd < 0 ? sandbox->control_fd : await_ready(sandbox, out, err);
+        if (r == 0 || !sandbox->exited || sandbox->failed || sandbox->pid_fd >= 0 || attempt == LAUNCH_ATTEMPTS)
+            return r;
+        fd_close(&sandbox->control_fd);
+        sandbox->exited = false;
+    }
+}
+
 static int build(const struct caller *caller, struct sandbox *sandbox, const struct sandbox_spec *spec,
                  struct error *err)
 {
@@ -163,13 +178,11 @@ static int build(const struct caller *caller, struct sandbox *sandbox, const str
         if (r == 0 && !first)
             r = session_refresh_view(workspace->session, err);
     }
-    if (r == 0)
-        r = sandbox->control_fd = sandbox_launch(caller, workspace, spec, staged ? &view : NULL, err);
     if (r < 0)
         return r;
 
     CLEANUP(ready_free) struct ready ready = {.terminal_fd = -1, .proxy_fd = -1, .dial_fd = -1};
-    r = await_ready(sandbox, &ready, err);
+    r = launch(caller, sandbox, spec, staged ? &view : NULL, &ready, err);
     if (r == 0)
         r = audit_from_evidence(sandbox, spec->policy, &ready.evidence, &sandbox->audit, err);
     if (r < 0)

@@ -1,5 +1,6 @@
 """Checkpoints, rollbacks and forks, and a seeded comparison of random work with the same work done directly."""
 
+import os
 import random
 import shlex
 
@@ -55,7 +56,7 @@ def test_a_checkpoint_and_a_fork_copy_no_data(own_box):
     box.call("workspace.checkpoint", workspace=workspace)
     fork = box.call("workspace.fork", workspace=workspace)["workspace"]
     assert box.run("wc -c <big", workspace=fork)["stdout"] == "20000000\n"
-    assert len(list(box.daemon.state_dir.glob("layers/**/big"))) == 1
+    assert sum("big" in files for _, _, files in os.walk(box.daemon.state_dir)) == 1
 
 
 def test_more_checkpoints_than_an_overlay_has_layers_all_stay_usable(box):

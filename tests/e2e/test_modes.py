@@ -1,6 +1,7 @@
 """What is particular to modes copy, worktree, direct and tmpfs. tests/e2e/test_pairs.py has what they share."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -68,9 +69,9 @@ def test_no_secret_reaches_the_disk_of_a_copy(box):
     box.write("plain", f"plain-{secret[7:]}")
     workspace = create(box, "copy", policy={"masks": [{"pattern": "emptied", "mode": "empty"}]})
     assert output(box, "cat emptied; ls -A deep", workspace) == ""
-    stored = b"".join(
-        path.read_bytes() for path in box.daemon.state_dir.glob(f"*/*/{workspace}/**/*") if path.is_file()
-    )
+    # Unlike a glob, grep passes over the work directories that are being tidied away meanwhile.
+    (directory,) = box.daemon.state_dir.glob(f"*/*/{workspace}")
+    stored = subprocess.run(["grep", "-rsah", "", directory], capture_output=True, check=False).stdout
     assert f"plain-{secret[7:]}".encode() in stored
     assert secret.encode() not in stored
 
