@@ -1,6 +1,7 @@
 /* The methods that act on a run that exists. */
 
 #include <signal.h>
+#include <sys/ioctl.h>
 
 #include "daemon/core/job.h"
 #include "daemon/server/run_request.h"
@@ -132,6 +133,10 @@ static int run_resize(struct request *request, struct error *err)
     }
     if (r != 0)
         return r;
+
+    /* Here as well as in init, so that input sent after the reply cannot overtake the new size. */
+    if (run->state == RUN_RUNNING && run->sandbox && run->sandbox->terminal_fd >= 0)
+        (void)ioctl(run->sandbox->terminal_fd, TIOCSWINSZ, &(struct winsize){(uint16_t)rows, (uint16_t)columns});
 
     cleanup_buffer struct buffer payload = {0};
     record_put_int(&payload, rows);
