@@ -4,7 +4,7 @@
 
 #include "protocol/base/text.h"
 
-int directory_list(int dir_fd, const char *path, struct strv *out)
+int directory_names(int dir_fd, const char *path, struct strv *out)
 {
     int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     cleanup_dir DIR *dir = fd < 0 ? NULL : fdopendir(fd);

@@ -49,7 +49,7 @@ static int opened_open(struct opened *opened, int parent_fd, const char *name, i
         opened->unlocked = true;
     }
     opened->fd = open_beneath(parent_fd, name, O_RDONLY | O_DIRECTORY, 0);
-    return opened->fd < 0 ? opened->fd : directory_list(opened->fd, ".", &opened->names);
+    return opened->fd < 0 ? opened->fd : directory_names(opened->fd, ".", &opened->names);
 }
 
 static bool is_directory(int dir_fd, const char *name)
@@ -169,7 +169,7 @@ static bool destination_is_occupied(const struct directory_move *move)
 {
     cleanup_fd int fd = open_beneath(move->to_parent_fd, move->to_name, O_RDONLY | O_DIRECTORY, 0);
     cleanup_strv struct strv names = {0};
-    return fd >= 0 && directory_list(fd, ".", &names) == 0 && names.count > 0;
+    return fd >= 0 && directory_names(fd, ".", &names) == 0 && names.count > 0;
 }
 
 int directory_move(const struct directory_move *move)

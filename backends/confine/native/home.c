@@ -45,7 +45,7 @@ void home_locate(struct site *site)
         strv_add(&site->aliases, site->home);
     }
     if (site->home)
-        (void)directory_list(AT_FDCWD, site->home, &site->home_entries);
+        (void)directory_names(AT_FDCWD, site->home, &site->home_entries);
     free(sandbox->paths.home);
     sandbox->paths.home = xstrdup(site->home ? site->home : STAND_IN_HOME);
 }

@@ -80,7 +80,7 @@ int home_masks_add_entries(int layer_fd, const struct strv *names)
 int home_masks_update(int layer_fd, int home_fd)
 {
     cleanup_strv struct strv names = {0};
-    int r = directory_list(home_fd, ".", &names);
+    int r = directory_names(home_fd, ".", &names);
     if (r == 0)
         r = home_masks_add_entries(layer_fd, &names);
     for (const char *const *store = home_credential_stores; r == 0 && *store; store++) {
