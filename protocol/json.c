@@ -84,6 +84,25 @@ void json_write_string(struct buffer *out, const char *data, size_t size)
     buffer_append_byte(out, '"');
 }
 
+/* json-c holds the upper half of the unsigned numbers too, which read as INT64_MAX. */
+static bool is_plain_int(struct json_object *value)
+{
+    return json_object_is_type(value, json_type_int) && json_object_get_int64(value) != INT64_MAX;
+}
+
+static void write_int(struct buffer *out, int64_t value)
+{
+    char digits[24];
+    char *start = digits + sizeof(digits);
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    do
+        *--start = (char)('0' + rest % 10);
+    while ((rest /= 10) > 0);
+    if (value < 0)
+        *--start = '-';
+    buffer_append(out, start, (size_t)(digits + sizeof(digits) - start));
+}
+
 /* json-c's own writer keeps a second copy of the text inside the value, which doubles the cost of large replies. */
 void json_write(struct buffer *out, struct json_object *value)
 {
@@ -106,6 +125,10 @@ void json_write(struct buffer *out, struct json_object *value)
             json_write(out, member);
         }
         buffer_append_byte(out, '}');
+    } else if (is_plain_int(value)) {
+        write_int(out, json_object_get_int64(value));
+    } else if (json_object_is_type(value, json_type_boolean)) {
+        buffer_append_string(out, json_object_get_boolean(value) ? "true" : "false");
     } else {
         buffer_append_string(out, json_object_to_json_string_ext(value, JSON_C_TO_STRING_PLAIN));
     }
@@ -115,6 +138,18 @@ char *json_to_text(struct json_object *value)
 {
     struct buffer text = {0};
     json_write(&text, value);
+    return buffer_take(&text);
+}
+
+char *json_text_with(const char *object, const char *key, struct json_object *value)
+{
+    struct buffer text = {0};
+    buffer_append(&text, object, (size_t)(strrchr(object, '}') - object));
+    buffer_append(&text, ",", strchr(object, '"') != NULL);
+    json_write_string(&text, key, strlen(key));
+    buffer_append_byte(&text, ':');
+    json_write(&text, value);
+    buffer_append_byte(&text, '}');
     return buffer_take(&text);
 }
 
@@ -149,7 +184,10 @@ static struct json_object *new_base64(const char *data, size_t size)
 
 struct json_object *json_new_text(const char *text)
 {
-    return text ? new_lossy(text, strlen(text)) : NULL;
+    if (!text)
+        return NULL;
+    size_t size = strlen(text);
+    return utf8_is_valid(text, size) ? new_string(text, size) : new_lossy(text, size);
 }
 
 struct json_object *json_new_verbatim(const char *text)

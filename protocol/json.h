@@ -26,6 +26,8 @@ int json_parse_reply(const char *text, size_t size, struct json_object **ret, st
 void json_write(struct buffer *out, struct json_object *value);
 /* The same as a new string. */
 char *json_to_text(struct json_object *value);
+/* The text of an object, with one more member. */
+char *json_text_with(const char *object, const char *key, struct json_object *value);
 /* Appends `data` as a quoted string, with U+FFFD for bytes that are not UTF-8. */
 void json_write_string(struct buffer *out, const char *data, size_t size);
 

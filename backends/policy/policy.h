@@ -107,10 +107,12 @@ struct policy {
     char *container_image;
 
     char hash[POLICY_HASH_CHARS + 1];
+    char *text; /* the whole of it as JSON, on one line */
 };
 
 /* Copies the pattern. */
 void policy_add_mask(struct policy *policy, const struct mask_rule *rule);
+struct policy policy_copy(const struct policy *policy);
 void policy_free(struct policy *policy);
 
 /* Whether every dimension is REQUIRE_OFF. */

@@ -21,10 +21,10 @@ static void add_fact(struct json_object *evidence, const struct fact *fact)
     }
 }
 
-static struct json_object *describe(enum backend_id backend, enum stage_mode mode, const struct policy *policy,
-                                    const struct audit *audit, const struct evidence *evidence)
+static char *describe(enum backend_id backend, enum stage_mode mode, const struct policy *policy,
+                      const struct audit *audit, const struct evidence *evidence)
 {
-    struct json_object *object = json_new_object();
+    cleanup_json struct json_object *object = json_new_object();
     json_set_string(object, "backend", backend_names[backend]);
     json_set_string(object, "mode", stage_mode_names[mode]);
     json_set_string(object, "policy_hash", policy->hash);
@@ -42,10 +42,10 @@ static struct json_object *describe(enum backend_id backend, enum stage_mode mod
             if ((int)evidence->facts[i].dimension == dimension)
                 add_fact(facts, &evidence->facts[i]);
     }
-    return object;
+    return json_to_text(object);
 }
 
-struct json_object *audit_new_empty(const struct workspace *workspace, const struct policy *policy)
+char *audit_new_empty(const struct workspace *workspace, const struct policy *policy)
 {
     return describe(workspace->backend, workspace->mode, policy, &(struct audit){0}, &(struct evidence){0});
 }
@@ -72,7 +72,7 @@ static int check_requirements(enum backend_id backend, const struct policy *poli
 }
 
 int audit_from_evidence(const struct sandbox *sandbox, const struct policy *policy, const struct evidence *evidence,
-                        struct json_object **ret, struct error *err)
+                        char **ret, struct error *err)
 {
     CLEANUP(audit_free) struct audit audit = {0};
     audit_compute(evidence, &audit);

@@ -1,6 +1,5 @@
 #include "daemon/core/job.h"
 
-#include "daemon/policy/policy_json.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -19,18 +18,14 @@ enum store_kind workspace_store_kind(const struct workspace *workspace)
     return backend_needs_open_store(workspace->backend) ? STORE_OPEN : STORE_PRIVATE;
 }
 
-static struct json_object *describe_job(const struct user *user, const struct workspace *workspace,
-                                        const struct job_order *order, enum store_kind store)
+static void write_job(const struct user *user, const struct workspace *workspace, const struct job_order *order,
+                      enum store_kind store, struct buffer *out)
 {
-    struct json_object *job = json_new_object();
+    cleanup_json struct json_object *job = json_new_object();
     json_set_string(job, "method", order->method);
     json_set_string(job, "state_dir", service.state_dir);
     json_set_string(job, "home", order->home || !workspace ? order->home : workspace->home);
     json_set(job, "params", json_object_get(order->params));
-    if (order->policy)
-        json_set(job, "policy", policy_to_json(order->policy));
-    else if (workspace)
-        json_set(job, "policy", json_new_verbatim(workspace->policy_text));
 
     struct json_object *place = json_set_object(job, "workspace");
     json_set_string(place, "source", order->source || !workspace ? order->source : workspace->source);
@@ -42,7 +37,9 @@ static struct json_object *describe_job(const struct user *user, const struct wo
         cleanup_free char *path = user_store_path(user, store);
         json_set_string(place, "store_path", path);
     }
-    return job;
+    json_write(out, job);
+    buffer_append_byte(out, '\n');
+    buffer_append_string(out, order->policy ? order->policy->text : workspace ? workspace->policy_text : "null");
 }
 
 static bool can_be_repeated(const char *method)
@@ -69,9 +66,10 @@ static int call(struct user *user, const struct credentials *credentials, const 
     struct fd_list fds = {.fds = {store_fd, durable_fd}, .count = 2};
     for (size_t i = 0; order->extra_fds && i < order->extra_fds->count; i++)
         fd_list_add(&fds, order->extra_fds->fds[i]);
-    cleanup_json struct json_object *job = describe_job(user, workspace, order, store);
+    cleanup_buffer struct buffer job = {0};
+    write_job(user, workspace, order, store, &job);
     for (int attempt = 1;; attempt++) {
-        int r = worker_call(order->hooks.credentials ?: credentials, job, &fds, &order->hooks, ret, err);
+        int r = worker_call(order->hooks.credentials ?: credentials, &job, &fds, &order->hooks, ret, err);
         if (r != WORKER_DIED || attempt == ATTEMPTS || !can_be_repeated(order->method))
             return r;
         task_sleep(RETRY_PAUSE_MS);

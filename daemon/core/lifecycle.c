@@ -24,12 +24,6 @@ int name_check(const char *what, const char *name, struct error *err)
     return 0;
 }
 
-static char *policy_to_text(const struct policy *policy)
-{
-    cleanup_json struct json_object *object = policy_to_json(policy);
-    return json_to_text(object);
-}
-
 static int choose(enum backend_id backend, enum stage_mode mode, const struct policy *policy,
                   const char *overlay_obstacle, struct choice *ret, struct error *err)
 {
@@ -133,7 +127,7 @@ static int create(const struct caller *caller, const struct workspace_wish *wish
     workspace->home = xstrdup_or_null(home);
     workspace->mode = choice.mode;
     workspace->backend = choice.backend;
-    workspace->policy_text = policy_to_text(&policy);
+    workspace->policy_text = xstrdup(policy.text);
     workspace_set_state(workspace, WORKSPACE_CREATING);
     return conclude(workspace, stage(caller, workspace, wish, &policy, err), ret);
 }
@@ -298,8 +292,7 @@ int workspace_set_policy(struct workspace *workspace, struct json_object *reques
         r = policy_resolve(request, service.config.ceiling, &policy, err);
     if (r < 0)
         return r;
-    cleanup_free char *text = policy_to_text(&policy);
-    if (strcmp(text, workspace->policy_text) == 0)
+    if (strcmp(policy.text, workspace->policy_text) == 0)
         return 0;
 
     struct choice same = {0};
@@ -307,7 +300,7 @@ int workspace_set_policy(struct workspace *workspace, struct json_object *reques
     if (r < 0)
         return r;
     free(workspace->policy_text);
-    workspace->policy_text = TAKE_PTR(text);
+    workspace->policy_text = TAKE_PTR(policy.text);
     return workspace_save(workspace, STORE_COMMITTED, err);
 }
 

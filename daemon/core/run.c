@@ -71,7 +71,7 @@ void run_release(struct run **pointer)
     policy_free(&run->policy);
     json_object_put(run->failure_details);
     json_object_put(run->record);
-    json_object_put(run->audit);
+    free(run->audit);
     json_object_put(run->changes);
     output_free(&run->streams[0].output);
     output_free(&run->streams[1].output);
@@ -100,12 +100,9 @@ struct caller run_caller(struct run *run)
     return (struct caller){run->user, &run->credentials, run->failure_details, pass_progress_on, run};
 }
 
-static void begin(struct run *run, struct json_object *audit)
+static void begin(struct run *run, const char *audit)
 {
-    run->audit = json_new_object();
-    json_merge(run->audit, audit);
-    if (run->spec.escalation)
-        json_set(run->audit, "escalation", json_object_get(run->spec.escalation));
+    run->audit = run->spec.escalation ? json_text_with(audit, "escalation", run->spec.escalation) : xstrdup(audit);
     run_record_begin(run);
     run->started_ms = monotonic_ms();
     run_record_save_live(run);
@@ -129,7 +126,7 @@ void run_announce(struct run *run, struct sandbox *sandbox)
 
 void run_refuse(struct run *run, const char *target, const char *reason, const char *allow)
 {
-    cleanup_json struct json_object *audit = audit_new_empty(run->workspace, &run->policy);
+    cleanup_free char *audit = audit_new_empty(run->workspace, &run->policy);
     begin(run, audit);
     cleanup_free char *line = xasprintf("sandboxd: %s\n", reason);
     run_streams_emit(run, 1, line, strlen(line));
@@ -269,7 +266,8 @@ static void log_end(const struct run *run)
 {
     log_info("run %s uid=%u workspace=%s backend=%s status=%s exit=%d signal=%d duration=%" PRId64 "ms changes=%" PRId64
              "%s",
-             run->id, run->user->uid, run->workspace->id, json_get_string(run->audit, "backend"),
+             run->id, run->user->uid, run->workspace->id,
+             backend_names[run->spec.escalation ? BACKEND_HOST : run->workspace->backend],
              run_status_names[run->status], run->outcome.exit_code, run->outcome.signal,
              json_get_int(run->record, "duration_ms", 0), json_get_int(json_get(run->record, "summary"), "total", 0),
              run->spec.escalation ? " escalation" : "");

@@ -130,7 +130,7 @@ struct run {
     int64_t started_ms;
 
     struct json_object *record; /* the run as the protocol shows it, but for output and the two below */
-    struct json_object *audit;
+    char *audit;                /* JSON */
     struct json_object *changes;
     struct chain_link chain;
     struct run_stream streams[2];

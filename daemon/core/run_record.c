@@ -102,7 +102,7 @@ static void fill_row(const struct run *run, struct run_row *row)
         .source = json_get_path(run->record, "source") ?: xstrdup(""),
         .status = xstrdup(json_get_string(run->record, "status") ?: ""),
         .record = json_to_text(run->record),
-        .audit = json_to_text(run->audit),
+        .audit = xstrdup(run->audit),
         .changes = json_to_text(run->changes),
     };
     memcpy(row->id, run->id, ID_BYTES);
@@ -149,12 +149,13 @@ static int load(struct user *user, const char *id, struct run **ret, struct erro
     run->state = RUN_ENDED;
     run->chain = row.chain;
     run->record = parse_object(row.record);
-    run->audit = parse_object(row.audit);
+    cleanup_json struct json_object *audit = parse_object(row.audit);
     run->changes = parse_object(row.changes);
     for (int i = 0; i < 2; i++)
         output_from_stored(&row.streams[i], &run->streams[i].output);
-    if (!run->record || !run->audit || !run->changes)
+    if (!run->record || !audit || !run->changes)
         return error_raise(err, ERROR_IO, "the database is damaged: the record of run %s is malformed", run->id);
+    run->audit = json_to_text(audit);
     /* Nothing supervises it, so it is not running, whatever could last be stored. */
     if (row.chain.sequence == 0)
         json_set_string(run->record, "status", run_status_names[STATUS_LOST]);
@@ -196,17 +197,16 @@ int run_cursor_parse(const char *text, struct run_cursor *ret, struct error *err
     return 0;
 }
 
-static struct json_object *describe_audit(struct json_object *audit, const struct chain_link *chain)
+static struct json_object *describe_audit(const char *audit, const struct chain_link *chain)
 {
-    struct json_object *shown = json_new_object();
-    json_merge(shown, audit);
-    if (chain->sequence > 0) {
-        struct json_object *link = json_set_object(shown, "chain");
-        json_set_int(link, "sequence", chain->sequence);
-        json_set_string(link, "previous", chain->previous);
-        json_set_string(link, "hash", chain->hash);
-    }
-    return shown;
+    if (chain->sequence <= 0)
+        return json_new_verbatim(audit);
+    cleanup_json struct json_object *link = json_new_object();
+    json_set_int(link, "sequence", chain->sequence);
+    json_set_string(link, "previous", chain->previous);
+    json_set_string(link, "hash", chain->hash);
+    cleanup_free char *text = json_text_with(audit, "chain", link);
+    return json_new_verbatim(text);
 }
 
 void run_describe(const struct run *run, const struct run_cursor *from, struct json_object *out)
@@ -249,7 +249,8 @@ struct json_object *run_row_describe(const struct run_row *row)
         if (json_object_is_type(part, json_type_object))
             json_object_object_del(part, "evidence");
     }
-    json_set(out, "audit", describe_audit(audit, &row->chain));
+    cleanup_free char *text = json_to_text(audit);
+    json_set(out, "audit", describe_audit(text, &row->chain));
     json_set_int(out, "stdout_bytes", row->streams[0].total);
     json_set_int(out, "stderr_bytes", row->streams[1].total);
     if (string_equal(row->status, run_status_names[STATUS_RUNNING]))

@@ -392,7 +392,7 @@ static void tear_down(void *argument)
 
     fd_close(&sandbox->pid_fd);
     fd_close(&sandbox->terminal_fd);
-    json_object_put(sandbox->audit);
+    free(sandbox->audit);
     json_object_put(sandbox->warnings);
     json_object_put(sandbox->denials);
     free(sandbox->cursor);

@@ -29,7 +29,7 @@ struct sandbox {
     int pid_fd;
     int terminal_fd; /* the master side, or -1; for the taking */
 
-    struct json_object *audit;
+    char *audit;                  /* JSON */
     struct json_object *warnings; /* arrays that fill while it lives, until a scan hands them on */
     struct json_object *denials;
     char *cursor;     /* where the change set of its current command begins */
@@ -76,4 +76,4 @@ struct json_object *sandbox_close(struct sandbox *sandbox);
 struct json_object *sandbox_close_locked(struct sandbox *sandbox);
 
 /* The audit of a command that was refused before it had a sandbox. */
-struct json_object *audit_new_empty(const struct workspace *workspace, const struct policy *policy);
+char *audit_new_empty(const struct workspace *workspace, const struct policy *policy);

@@ -10,4 +10,4 @@ int sandbox_launch(const struct caller *caller, const struct workspace *workspac
 
 /* audit.c: the audit that the evidence supports, or ERROR_UNAVAILABLE when that is less than the policy requires. */
 int audit_from_evidence(const struct sandbox *sandbox, const struct policy *policy, const struct evidence *evidence,
-                        struct json_object **ret, struct error *err);
+                        char **ret, struct error *err);

@@ -237,16 +237,27 @@ static void allow_hosts(struct json_object *policy, const struct strv *hosts)
         json_append(allowed, json_new_text(host));
 }
 
+/* Lays the hosts over a policy that is resolved already. */
+static int resolve_with_hosts(const char *resolved, const struct strv *hosts, struct policy *ret, struct error *err)
+{
+    cleanup_json struct json_object *policy = NULL;
+    int r = json_parse_reply(resolved, strlen(resolved), &policy, err);
+    if (r < 0)
+        return r;
+    allow_hosts(policy, hosts);
+    return policy_resolve(policy, service.config.ceiling, ret, err);
+}
+
 static int resolve(const struct workspace *workspace, const struct strv *allow_net, struct json_object *ceiling,
                    struct policy *ret, struct error *err)
 {
-    cleanup_json struct json_object *policy = NULL;
-    if (json_parse_reply(workspace->policy_text, strlen(workspace->policy_text), &policy, NULL) < 0 ||
-        !json_object_is_type(policy, json_type_object))
+    const char *text = workspace->policy_text;
+    int r = text[0] != '{'                      ? error_raise(err, ERROR_PARSE, "it is no object")
+            : allow_net && allow_net->count > 0 ? resolve_with_hosts(text, allow_net, ret, err)
+                                                : policy_resolve_text(text, ceiling, ret, err);
+    if (r < 0 && err->kind == ERROR_PARSE)
         return error_raise(err, ERROR_IO, "the database is damaged: the policy of %s is malformed", workspace->id);
-    if (allow_net && allow_net->count > 0)
-        allow_hosts(policy, allow_net);
-    return policy_resolve(policy, ceiling, ret, err);
+    return r;
 }
 
 int workspace_stored_policy(const struct workspace *workspace, struct policy *ret, struct error *err)
@@ -263,14 +274,11 @@ int workspace_run_policy(const struct workspace *workspace, const struct strv *a
 int policy_resolve_for_run(struct json_object *request, const struct strv *allow_net, struct policy *ret,
                            struct error *err)
 {
-    int r = policy_resolve(request, service.config.ceiling, ret, err);
-    if (r < 0 || allow_net->count == 0)
-        return r;
-    cleanup_json struct json_object *full = policy_to_json(ret);
-    policy_free(ret);
-    *ret = (struct policy){0};
-    allow_hosts(full, allow_net);
-    return policy_resolve(full, service.config.ceiling, ret, err);
+    if (allow_net->count == 0)
+        return policy_resolve(request, service.config.ceiling, ret, err);
+    cleanup_policy struct policy plain = {0};
+    int r = policy_resolve(request, service.config.ceiling, &plain, err);
+    return r < 0 ? r : resolve_with_hosts(plain.text, allow_net, ret, err);
 }
 
 int workspace_describe(struct workspace *workspace, struct json_object *out, struct error *err)

@@ -79,15 +79,14 @@ static int spawn_with_first_file_limit(uv_process_t *process, const uv_process_o
 
 static int spawn(struct error *err)
 {
-    cleanup_fd int ours = -1;
-    cleanup_fd int theirs = -1;
-    int r = channel_open(&ours, &theirs, err);
+    CLEANUP(channel_close) struct channel channel = CHANNEL_CLOSED;
+    int r = channel_open(&channel, NULL, err);
     if (r < 0)
         return r;
 
     uv_stdio_container_t stdio[] = {
         [STDERR_FILENO] = {UV_INHERIT_FD, .data.fd = STDERR_FILENO},
-        [LAUNCHER_SOCKET_FD] = {UV_INHERIT_FD, .data.fd = theirs},
+        [LAUNCHER_SOCKET_FD] = {UV_INHERIT_FD, .data.fd = channel.theirs},
     };
     uv_process_options_t options = {
         .exit_cb = on_exit_of_launcher,
@@ -106,7 +105,7 @@ static int spawn(struct error *err)
         return error_set(err, r, "cannot start %s", launcher.program);
     }
     launcher.process = process;
-    launcher.socket_fd = TAKE_FD(ours);
+    launcher.socket_fd = TAKE_FD(channel.ours);
     return 0;
 }
 
@@ -156,18 +155,11 @@ static int send_request(enum launch_type type, const struct buffer *payload, con
 
 int launcher_request(enum launch_type type, const struct buffer *payload, const struct fd_list *fds, struct error *err)
 {
-    cleanup_fd int ours = -1;
-    cleanup_fd int theirs = -1;
-    int r = channel_open(&ours, &theirs, err);
-    if (r < 0)
-        return r;
-
-    struct fd_list all = {0};
-    fd_list_add(&all, theirs);
-    for (size_t i = 0; fds && i < fds->count; i++)
-        fd_list_add(&all, fds->fds[i]);
-    r = send_request(type, payload, &all, err);
-    return r < 0 ? r : TAKE_FD(ours);
+    CLEANUP(channel_close) struct channel channel = CHANNEL_CLOSED;
+    int r = channel_open(&channel, fds, err);
+    if (r == 0)
+        r = send_request(type, payload, &channel.passed, err);
+    return r < 0 ? r : TAKE_FD(channel.ours);
 }
 
 int launcher_call(enum launch_type type, const struct buffer *payload, const struct fd_list *fds, struct message *ret,

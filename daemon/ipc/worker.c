@@ -79,25 +79,16 @@ static int send_job(struct worker *worker, const struct buffer *text, const stru
 }
 
 /* Returns our end of the job's socket. */
-static int submit(struct worker *worker, struct json_object *job, const struct fd_list *fds, struct error *err)
+static int submit(struct worker *worker, const struct buffer *job, const struct fd_list *fds, struct error *err)
 {
-    cleanup_fd int ours = -1;
-    cleanup_fd int theirs = -1;
-    int r = channel_open(&ours, &theirs, err);
+    CLEANUP(channel_close) struct channel channel = CHANNEL_CLOSED;
+    int r = channel_open(&channel, fds, err);
     if (r < 0)
         return r;
-
-    struct fd_list all = {0};
-    fd_list_add(&all, theirs);
-    for (size_t i = 0; i < fds->count; i++)
-        fd_list_add(&all, fds->fds[i]);
-    cleanup_buffer struct buffer text = {0};
-    json_write(&text, job);
-
     lock_acquire(&worker->sending);
-    r = send_job(worker, &text, &all, err);
+    r = send_job(worker, job, &channel.passed, err);
     lock_release(&worker->sending);
-    return r < 0 ? r : TAKE_FD(ours);
+    return r < 0 ? r : TAKE_FD(channel.ours);
 }
 
 static int take_result(struct message *message, struct buffer *ret, struct error *err)
@@ -172,7 +163,7 @@ static void await_turn(struct worker *worker)
     lock_release(&worker->turnstile);
 }
 
-int worker_call(const struct credentials *credentials, struct json_object *job, const struct fd_list *fds,
+int worker_call(const struct credentials *credentials, const struct buffer *job, const struct fd_list *fds,
                 const struct job_hooks *hooks, struct buffer *ret, struct error *err)
 {
     struct worker *worker = worker_for(credentials);

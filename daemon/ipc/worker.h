@@ -19,7 +19,7 @@ struct job_hooks {
 };
 
 /* Sends `job` with `fds` (from JOB_FD_STORE on) and waits. `ret` gets the result: one JSON object on one line. */
-int worker_call(const struct credentials *credentials, struct json_object *job, const struct fd_list *fds,
+int worker_call(const struct credentials *credentials, const struct buffer *job, const struct fd_list *fds,
                 const struct job_hooks *hooks, struct buffer *ret, struct error *err);
 
 /* Ends the workers that have had no job for this long. */

@@ -113,13 +113,20 @@ int task_send(const int *fd, int64_t deadline, uint32_t type, const struct buffe
     }
 }
 
-int channel_open(int *ret_ours, int *ret_theirs, struct error *err)
+int channel_open(struct channel *channel, const struct fd_list *others, struct error *err)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_set(err, -errno, "the daemon cannot make a socket");
     (void)fcntl(pair[0], F_SETFL, O_NONBLOCK);
-    *ret_ours = pair[0];
-    *ret_theirs = pair[1];
+    *channel = (struct channel){pair[0], pair[1], {{pair[1]}, 1}};
+    for (size_t i = 0; others && i < others->count; i++)
+        fd_list_add(&channel->passed, others->fds[i]);
     return 0;
+}
+
+void channel_close(struct channel *channel)
+{
+    fd_close(&channel->ours);
+    fd_close(&channel->theirs);
 }

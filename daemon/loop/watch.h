@@ -28,5 +28,18 @@ int task_receive(int fd, int64_t deadline, struct message *ret);
  * wait, since another task may have closed it (-EPIPE). */
 int task_send(const int *fd, int64_t deadline, uint32_t type, const struct buffer *payload, const struct fd_list *fds);
 
-/* A SOCK_SEQPACKET pair: ours is non-blocking, theirs blocks. */
-int channel_open(int *ret_ours, int *ret_theirs, struct error *err);
+/* A SOCK_SEQPACKET pair for one request to a helper. */
+struct channel {
+    int ours;              /* does not block */
+    int theirs;            /* blocks */
+    struct fd_list passed; /* `theirs`, and then the request's other descriptors; all borrowed */
+};
+
+#define CHANNEL_CLOSED \
+    { \
+        .ours = -1, .theirs = -1 \
+    }
+
+/* `others` may be NULL. */
+int channel_open(struct channel *channel, const struct fd_list *others, struct error *err);
+void channel_close(struct channel *channel);

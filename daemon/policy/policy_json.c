@@ -1,6 +1,9 @@
 #include "daemon/policy/policy_json.h"
 
+#include <string.h>
+
 #include "daemon/policy/draft.h"
+#include "daemon/policy/policy_cache.h"
 
 /* Laid over the preset that bounds nothing, a ceiling bounds just what it says. */
 static int ceiling_decode(struct json_object *json, struct draft *out, struct error *err)
@@ -8,7 +11,8 @@ static int ceiling_decode(struct json_object *json, struct draft *out, struct er
     return draft_decode(json, "ceiling", PRESET_NONE, out, err);
 }
 
-int policy_resolve(struct json_object *request, struct json_object *ceiling, struct policy *ret, struct error *err)
+static int resolve_anew(struct json_object *request, const char *text, struct json_object *ceiling, struct policy *ret,
+                        struct error *err)
 {
     cleanup_draft struct draft draft = {0};
     int r = draft_decode(request, "policy", PRESET_AGENT, &draft, err);
@@ -24,9 +28,27 @@ int policy_resolve(struct json_object *request, struct json_object *ceiling, str
         return r;
 
     policy_seal(&draft.policy);
+    cleanup_json struct json_object *full = policy_to_json(&draft.policy);
+    draft.policy.text = json_to_text(full);
+    policy_cache_put(text, ceiling, &draft.policy);
     *ret = draft.policy;
     draft.policy = (struct policy){0};
     return 0;
+}
+
+int policy_resolve(struct json_object *request, struct json_object *ceiling, struct policy *ret, struct error *err)
+{
+    cleanup_free char *text = json_to_text(request);
+    return policy_cache_get(text, ceiling, ret) ? 0 : resolve_anew(request, text, ceiling, ret, err);
+}
+
+int policy_resolve_text(const char *request, struct json_object *ceiling, struct policy *ret, struct error *err)
+{
+    if (policy_cache_get(request, ceiling, ret))
+        return 0;
+    cleanup_json struct json_object *parsed = NULL;
+    int r = json_parse_reply(request, strlen(request), &parsed, err);
+    return r < 0 ? r : resolve_anew(parsed, request, ceiling, ret, err);
 }
 
 int policy_ceiling_check(struct json_object *ceiling, struct error *err)

@@ -44,22 +44,23 @@ static int decode_workspace(struct json_object *object, struct job_workspace *wo
 
 static int run_job(struct job *job, const struct buffer *text, struct error *err)
 {
+    const char *policy = strchr(buffer_string(text), '\n');
+    if (!policy)
+        return error_raise(err, ERROR_INTERNAL, "the job has no policy");
     cleanup_json struct json_object *request = NULL;
-    int r = json_parse_reply(buffer_string(text), text->size, &request, err);
+    int r = json_parse_reply(text->data, (size_t)(policy - text->data), &request, err);
     if (r < 0)
         return r;
 
     const char *name = NULL;
     struct json_object *workspace = NULL;
-    struct json_object *policy = NULL;
     r = FIELDS_DECODE(request, "job", err, FIELD_STRING("method", &name, .required = true),
-                      FIELD_OBJECT("workspace", &workspace), FIELD_OBJECT("policy", &policy),
-                      FIELD_PATH("home", &job->home), FIELD_PATH("state_dir", &job->state_dir),
-                      FIELD_OBJECT("params", &job->params));
+                      FIELD_OBJECT("workspace", &workspace), FIELD_PATH("home", &job->home),
+                      FIELD_PATH("state_dir", &job->state_dir), FIELD_OBJECT("params", &job->params));
     if (r == 0)
         r = decode_workspace(workspace, &job->workspace, err);
     if (r == 0)
-        r = policy_resolve(policy, NULL, &job->policy, err);
+        r = policy_resolve_text(policy + 1, NULL, &job->policy, err);
     if (r < 0)
         return r;
 

@@ -11,7 +11,8 @@ char *buffer_reserve(struct buffer *buffer, size_t extra)
     size_t needed = 0;
     if (__builtin_add_overflow(buffer->size + 1, extra, &needed))
         out_of_memory();
-    buffer->data = array_reserve(buffer->data, &buffer->capacity, needed, 1);
+    if (needed > buffer->capacity)
+        buffer->data = array_reserve(buffer->data, &buffer->capacity, needed, 1);
     buffer->data[buffer->size] = '\0';
     return buffer->data + buffer->size;
 }
