@@ -12,6 +12,7 @@
 #include "daemon/core/recovery.h"
 #include "daemon/core/run.h"
 #include "daemon/core/session.h"
+#include "daemon/core/standby.h"
 #include "daemon/ipc/launcher.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/delegation.h"
@@ -67,6 +68,7 @@ static void reload(void)
         return;
     }
     log_info("the configuration was reloaded");
+    standbys_dismiss(NULL);
     admission_review();
 }
 
@@ -187,6 +189,7 @@ static void wind_down(void)
     sd_notify(0, "STOPPING=1");
     service.stopping = true;
     listener_close();
+    standbys_dismiss(NULL);
     admission_review();
     end_runs();
     tools_stop();

@@ -14,9 +14,10 @@
 
 #include "backends/confine/evidence.h"
 #include "backends/sys/message.h"
+#include "backends/sys/premises.h"
 
 enum control_type {
-    CONTROL_GO = 1,
+    CONTROL_GO = 1,     /* for a standby: see late_command_encode() */
     CONTROL_SIGNAL,     /* int: a signal for the command's process group, or the terminal's foreground group */
     CONTROL_RESIZE,     /* int rows, int columns */
     CONTROL_STOP,       /* SIGTERM to the whole tree, then SIGKILL after KILL_GRACE_MS */
@@ -37,6 +38,8 @@ enum event_type {
 struct ready {
     struct evidence evidence;
     struct strv warnings;
+    struct premises premises; /* of a standby */
+    bool is_sealed;  /* it shares neither a directory nor a network with the host, so no descriptor can leave */
     int terminal_fd; /* the master side, or -1 */
     /* Set by the first sandbox of a session; empty or -1 in those that join. */
     struct fd_list session; /* opaque to the daemon, which hands it back to join or refresh the session */

@@ -10,6 +10,7 @@ void plan_encode(const struct plan *plan, struct buffer *out)
     record_put_int(out, plan->mode);
     credentials_encode(&plan->credentials, out);
     record_put_string(out, plan->run_id);
+    record_put_int(out, plan->is_standby);
 
     record_put_strv(out, &plan->argv);
     record_put_strv(out, &plan->env);
@@ -48,9 +49,10 @@ static bool all_absolute(const struct strv *paths)
 
 static bool plan_is_sound(const struct plan *plan)
 {
-    return (plan->argv.count > 0 || plan->kind == PLAN_SHELL) && (!plan->store || plan->store[0] == '/') &&
-           all_absolute(&plan->secret) && all_absolute(&plan->read) && all_absolute(&plan->write) &&
-           all_absolute(&plan->hide);
+    bool has_command = plan->is_standby ? plan->kind == PLAN_COMMAND && plan->backend == BACKEND_NATIVE && !plan->joins
+                                        : plan->argv.count > 0 || plan->kind == PLAN_SHELL;
+    return has_command && (!plan->store || plan->store[0] == '/') && all_absolute(&plan->secret) &&
+           all_absolute(&plan->read) && all_absolute(&plan->write) && all_absolute(&plan->hide);
 }
 
 int plan_decode(struct record *record, struct plan *out, struct error *err)
@@ -60,6 +62,7 @@ int plan_decode(struct record *record, struct plan *out, struct error *err)
     out->mode = (enum stage_mode)record_get_range(record, 0, MODE_COUNT - 1);
     credentials_decode(record, &out->credentials);
     out->run_id = record_get_string(record);
+    out->is_standby = record_get_range(record, 0, 1);
 
     record_get_strv(record, &out->argv);
     record_get_strv(record, &out->env);
@@ -92,6 +95,21 @@ int plan_decode(struct record *record, struct plan *out, struct error *err)
     if (record_end(record) < 0 || !plan_is_sound(out))
         return error_raise(err, ERROR_INTERNAL, "the plan of the sandbox is malformed");
     return 0;
+}
+
+void late_command_encode(enum plan_kind kind, const struct strv *argv, const struct strv *env, struct buffer *out)
+{
+    record_put_int(out, kind);
+    record_put_strv(out, argv);
+    record_put_strv(out, env);
+}
+
+int late_command_decode(struct record *record, struct plan *plan, struct strv *out_env)
+{
+    plan->kind = (enum plan_kind)record_get_range(record, PLAN_COMMAND, PLAN_SCRIPT);
+    record_get_strv(record, &plan->argv);
+    record_get_strv(record, out_env);
+    return plan->argv.count == 0 ? -EBADMSG : record_end(record);
 }
 
 void plan_free(struct plan *plan)

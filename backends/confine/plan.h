@@ -21,6 +21,9 @@ enum backend_id {
 /* The public names, indexed by the enum; ends with NULL. */
 extern const char *const backend_names[];
 
+/* Stands in a standby's environment for a value that comes with the command. */
+#define VALUE_WITHHELD "\033withheld"
+
 enum plan_kind {
     PLAN_COMMAND,   /* exec `argv` */
     PLAN_SCRIPT,    /* argv[0] is a script for bash, else sh, whichever the sandbox has */
@@ -35,6 +38,7 @@ struct plan {
     enum stage_mode mode;
     struct credentials credentials;
     char *run_id;
+    bool is_standby; /* built before its run is known: CONTROL_GO brings `kind`, `argv` and the withheld values */
 
     struct strv argv;
     struct strv env;  /* filtered already; the backend adds HOME, TMPDIR, TMP, TEMP, PWD and the proxy variables */
@@ -64,3 +68,7 @@ struct plan {
 void plan_encode(const struct plan *plan, struct buffer *out);
 int plan_decode(struct record *record, struct plan *out, struct error *err);
 void plan_free(struct plan *plan);
+
+/* What CONTROL_GO brings a standby. `env` is the whole environment, with all its values. */
+void late_command_encode(enum plan_kind kind, const struct strv *argv, const struct strv *env, struct buffer *out);
+int late_command_decode(struct record *record, struct plan *plan, struct strv *out_env);

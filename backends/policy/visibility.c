@@ -59,7 +59,20 @@ const char *const home_credential_stores[] = {
     ".bash_history", ".zsh_history", ".zsh_sessions", ".histfile", ".python_history", ".lesshst", ".viminfo",
     ".local/share/fish/fish_history", ".local/share/atuin", ".ipython/profile_default/history.sqlite", NULL,
 };
+
+const struct relocation home_relocations[] = {
+    {"XDG_CONFIG_HOME", ".config/"}, {"XDG_DATA_HOME", ".local/share/"}, {"XDG_CACHE_HOME", ".cache/"},
+    {"XDG_STATE_HOME", ".local/state/"}, {"CARGO_HOME", ".cargo/"}, {"GRADLE_USER_HOME", ".gradle/"}, {NULL},
+};
 /* clang-format on */
+
+bool variable_shapes_sandbox(const char *name)
+{
+    for (const struct relocation *move = home_relocations; move->variable; move++)
+        if (string_equal(move->variable, name))
+            return true;
+    return string_equal(name, "PATH") || string_equal(name, "HOME");
+}
 
 static bool is_credential_store(const char *relative)
 {

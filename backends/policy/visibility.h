@@ -18,6 +18,16 @@ extern const char *const system_secrets[];
 /* Relative to the home directory; files or directories, at any depth. */
 extern const char *const home_credential_stores[];
 
+/* The stores that begin with `prefix` are also looked for in the directory that `variable` names. */
+struct relocation {
+    const char *variable;
+    const char *prefix;
+};
+/* Ends with an empty entry. */
+extern const struct relocation home_relocations[];
+/* Whether its value decides what a sandbox shows. */
+bool variable_shapes_sandbox(const char *name);
+
 /* Whether HOME_OVERLAY shows the entry `name` of `home`: a dot-entry that is no credential store, or an entry that
  * holds a directory of `search_path` (the command's PATH, or NULL). Stores deeper in a visible entry stay hidden. */
 bool home_entry_is_visible(const char *home, const char *name, const char *search_path);

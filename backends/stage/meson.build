@@ -6,6 +6,7 @@ stage_lib = static_library(
   'stage',
   files(
     'history.c',
+    'leftovers.c',
     'mode.c',
     'session.c',
     'session_file.c',

@@ -133,10 +133,10 @@ static int work_directory(const struct stage *stage, const char *purpose, bool m
     *ret = xasprintf("%s/" WORK_PREFIX "%" PRId64 ".%s", stage->spec.id, stage->session.mounts, purpose);
     if (!make || mkdirat(stage->spec.store_fd, *ret, 0700) == 0)
         return 0;
-    if (errno == EEXIST && tree_remove(stage->spec.store_fd, *ret) == 0 &&
-        mkdirat(stage->spec.store_fd, *ret, 0700) == 0)
-        return 0;
-    return error_set(err, -errno, "cannot make a work directory in the state directory");
+    /* A leftover brings it along, and a crash leaves in it what overlayfs will not mount on. */
+    cleanup_fd int fd = errno == EEXIST ? open_beneath(stage->spec.store_fd, *ret, O_PATH | O_DIRECTORY, 0) : -errno;
+    int r = fd < 0 ? fd : tree_remove(fd, "work");
+    return r < 0 ? error_set(err, r, "cannot make a work directory in the state directory") : 0;
 }
 
 static int describe_tree(struct stage *stage, size_t index, bool mounts, struct view_tree *out, struct error *err)

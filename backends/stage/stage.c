@@ -7,6 +7,7 @@
 #include <sys/random.h>
 
 #include "backends/changes/journal.h"
+#include "backends/stage/leftovers.h"
 #include "backends/stage/masks/mask_index.h"
 #include "backends/stage/session.h"
 #include "backends/stage/snapshot.h"
@@ -98,15 +99,15 @@ static int open_layers(struct stage *stage, struct error *err)
     return r;
 }
 
-static char *layer_name(const struct stage *stage, uint64_t number)
+static char *layer_name(const struct stage_spec *spec, uint64_t number)
 {
-    return xasprintf("%s.%016" PRIx64, stage->spec.id, number);
+    return xasprintf("%s.%016" PRIx64, spec->id, number);
 }
 
-static int make_layer(struct stage *stage, uint64_t number, struct layer **ret, struct error *err)
+static int make_layer(struct stage *stage, uint64_t number, bool exists, struct layer **ret, struct error *err)
 {
-    cleanup_free char *name = layer_name(stage, number);
-    if (mkdirat(stage->shelf.files_fd, name, 0700) < 0)
+    cleanup_free char *name = layer_name(&stage->spec, number);
+    if (!exists && mkdirat(stage->shelf.files_fd, name, 0700) < 0)
         return error_set(err, -errno, "cannot make a layer in the state directory");
     strv_add(&stage->stored_layers, name);
     return layer_open(stage->shelf, name, ret, err);
@@ -117,7 +118,7 @@ int stage_new_layer(struct stage *stage, struct layer **ret, struct error *err)
     uint64_t random;
     if (getrandom(&random, sizeof(random), 0) < 0)
         return error_set(err, -errno, "cannot get random bytes");
-    return make_layer(stage, random, ret, err);
+    return make_layer(stage, random, false, ret, err);
 }
 
 int stage_set_layers(struct stage *stage, size_t index, const struct strv *frozen, struct error *err)
@@ -200,7 +201,7 @@ static int read_state(struct stage *stage, struct error *err)
 
     cleanup_fd int source_fd = root_open(stage->spec.source);
     for (size_t i = 0; i < LIMIT_STAGE_TREES; i++) {
-        cleanup_free char *name = layer_name(stage, i);
+        cleanup_free char *name = layer_name(&stage->spec, i);
         if (faccessat(stage->shelf.files_fd, name, F_OK, 0) == 0 &&
             (i == 0 || source_find_git_dir(stage->spec.source, source_fd, &state->git_dir, &state->git_index, NULL)))
             strv_take(&state->layers[i], TAKE_PTR(name));
@@ -244,6 +245,18 @@ int stage_open_beside(const struct stage *stage, struct stage *other, struct err
     return r < 0 ? r : open_layers(other, err);
 }
 
+static int open_new(const struct stage_spec *spec, struct stage *stage, struct error *err)
+{
+    int r = start(spec, stage, err);
+    return r < 0 ? r : open_trees(stage, err);
+}
+
+/* Only the private store has any: no process of the user's can have reached them by path. */
+static bool can_use_leftovers(const struct stage_spec *spec)
+{
+    return spec->mode == MODE_OVERLAY && !spec->store_path && spec->id && spec->source;
+}
+
 int stage_lay_out(const struct stage_spec *spec, struct stage *stage, struct error *err)
 {
     cleanup_free char *tmp = path_join(spec->id, "tmp");
@@ -253,13 +266,13 @@ int stage_lay_out(const struct stage_spec *spec, struct stage *stage, struct err
         mkdirat(spec->store_fd, var_tmp, 01777) < 0 || mkdirat(spec->store_fd, home, 0700) < 0 ||
         (spec->mode == MODE_TMPFS && mkdirat(spec->durable_fd, spec->id, 0700) < 0))
         return error_set(err, -errno, "cannot make a workspace in the state directory");
-    int r = start(spec, stage, err);
-    return r < 0 ? r : open_trees(stage, err);
+    return open_new(spec, stage, err);
 }
 
-static int create_tree(struct stage *stage, size_t index, const struct mode_setup *setup, struct error *err)
+static int create_tree(struct stage *stage, size_t index, bool has_layer, const struct mode_setup *setup,
+                       struct error *err)
 {
-    int r = make_layer(stage, index, &stage->trees[index].layers[0], err);
+    int r = make_layer(stage, index, has_layer, &stage->trees[index].layers[0], err);
     stage->trees[index].layer_count = r == 0;
     if (r < 0 || !stage->ops->create)
         return r;
@@ -272,7 +285,9 @@ int stage_create(const struct stage_spec *spec, const struct mode_setup *setup, 
 {
     if (setup->branch && spec->mode != MODE_WORKTREE)
         return error_raise(err, ERROR_INVALID_PARAMS, "a branch can only be given with mode worktree");
-    int r = stage_lay_out(spec, stage, err);
+    cleanup_free char *first_layer = can_use_leftovers(spec) ? layer_name(spec, 0) : NULL;
+    bool is_leftover = first_layer && leftover_take(spec, first_layer);
+    int r = is_leftover ? open_new(spec, stage, err) : stage_lay_out(spec, stage, err);
     if (r == 0)
         r = stage_require_source(stage, err);
     if (r == 0 && !stage->ops->source_only &&
@@ -280,7 +295,7 @@ int stage_create(const struct stage_spec *spec, const struct mode_setup *setup, 
                             &stage->warnings))
         r = open_tree(stage, stage->state.git_dir, err);
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
-        r = create_tree(stage, i, setup, err);
+        r = create_tree(stage, i, is_leftover && i == 0, setup, err);
     if (r == 0)
         r = stage_save(stage, err);
     if (r < 0 && stage->ops)
@@ -288,7 +303,17 @@ int stage_create(const struct stage_spec *spec, const struct mode_setup *setup, 
     return r;
 }
 
-int stage_destroy(const struct stage_spec *spec, struct error *err)
+/* Only a workspace whose one layer has never had an index, and so has no other file. */
+static bool leave_directories(const struct stage *stage)
+{
+    const struct strv *layers = &stage->stored_layers;
+    if (!can_use_leftovers(&stage->spec) || stage->state.shared || layers->count != 1)
+        return false;
+    cleanup_free char *index = xasprintf("%s.index", layers->items[0]);
+    return faccessat(stage->shelf.records_fd, index, F_OK, 0) < 0 && leftover_keep(&stage->spec, layers->items[0]);
+}
+
+int stage_destroy(const struct stage_spec *spec, bool leave, struct error *err)
 {
     cleanup_stage struct stage stage = {0};
     if (start(spec, &stage, NULL) == 0) {
@@ -305,6 +330,8 @@ int stage_destroy(const struct stage_spec *spec, struct error *err)
         }
         unlinkat(stage.dir_fd, STATE_FILE, 0);
         unlinkat(stage.dir_fd, NEXT_STATE_FILE, 0);
+        if (leave && leave_directories(&stage))
+            return 0;
         store_release_layers(stage_records_fd(spec), stage.shelf, &stage.stored_layers,
                              &(struct state){.shared = stage.state.shared});
         if (stage.ops->kind == VIEW_DIRECTORY)

@@ -18,6 +18,7 @@ struct stage_spec {
     const char *store_path; /* NULL where the caller cannot reach the store by path */
     const char *id;
     const char *source;
+    const char *home; /* may be NULL */
     enum stage_mode mode;
     const struct policy *policy;
     const struct progress *progress;
@@ -60,8 +61,8 @@ int stage_open(const struct stage_spec *spec, struct stage *stage, struct error 
 int stage_open_beside(const struct stage *stage, struct stage *other, struct error *err);
 void stage_close(struct stage *stage);
 #define cleanup_stage CLEANUP(stage_close)
-/* Idempotent. */
-int stage_destroy(const struct stage_spec *spec, struct error *err);
+/* Idempotent. With `leave`, its directories may serve another workspace: see leftovers.h. */
+int stage_destroy(const struct stage_spec *spec, bool leave, struct error *err);
 
 /* Makes the directories of a new workspace, and opens its trees, for the state that `stage` has been given. */
 int stage_lay_out(const struct stage_spec *spec, struct stage *stage, struct error *err);

@@ -5,6 +5,7 @@
 #include <sys/file.h>
 
 #include "backends/changes/rewrite.h"
+#include "backends/stage/leftovers.h"
 #include "backends/stage/snapshot.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
@@ -130,6 +131,10 @@ static void collect_workspaces(int store_fd, int durable_fd, struct collection *
         if (!string_starts_with(id, WORKSPACE_PREFIX) || paths_contain(&collection->keep, id) ||
             !is_older(store_fd, id, collection->min_age_ms))
             continue;
+        /* One that a job has open may be about to become a leftover. */
+        cleanup_fd int fd = open_beneath(store_fd, id, O_RDONLY | O_DIRECTORY, 0);
+        if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0)
+            continue;
         if (holds_work(store_fd, id)) {
             strv_add(&collection->orphans, id);
         } else if (tree_remove(store_fd, id) == 0) {
@@ -154,6 +159,7 @@ static bool is_unused(int store_fd, const char *layer)
 int store_collect(int store_fd, int durable_fd, struct collection *collection, struct error *err)
 {
     strv_sort_unique(&collection->keep);
+    leftovers_remove(store_fd);
     collect_workspaces(store_fd, durable_fd, collection);
 
     cleanup_strv struct strv layers = {0};

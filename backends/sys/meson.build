@@ -7,6 +7,7 @@ sys_lib = static_library(
     'landlock.c',
     'listing.c',
     'message.c',
+    'premises.c',
     'privilege.c',
     'process_tree.c',
   ),

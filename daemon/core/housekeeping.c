@@ -88,6 +88,8 @@ static int collect_store(const struct caller *caller, enum store_kind store, int
     struct json_object *keep = json_set_array(params, "keep");
     LIST_EACH (struct workspace, workspace, &caller->user->workspaces, link)
         json_append(keep, json_new_text(workspace->id));
+    LIST_EACH (struct workspace, workspace, &caller->user->standbys, link)
+        json_append(keep, json_new_text(workspace->id));
     json_set_int(params, "undo_ms", undo_ms);
     json_set_int(params, "min_age_ms", ORPHAN_AGE_MS);
 
@@ -170,6 +172,26 @@ void housekeeping_note_run(struct user *user, int64_t bytes)
     service_start_task(collect_runs, user);
 }
 
+static void remove_leftovers(void *argument)
+{
+    struct user *user = argument;
+    CLEANUP(credentials_free) struct credentials credentials = credentials_copy(&user->credentials);
+    struct error err;
+    if (user_job(&(struct caller){user, &credentials}, &(struct job_order){"store.trim"}, NULL, &err) < 0)
+        log_warning("housekeeping for uid %u failed: %s", user->uid, err.message);
+}
+
+/* What is kept for a quick succession of runs. */
+static void give_back_reserves(void)
+{
+    malloc_trim(0);
+    LIST_EACH (struct user, user, &users, link) {
+        if (user->has_leftovers)
+            service_start_task(remove_leftovers, user);
+        user->has_leftovers = false;
+    }
+}
+
 void housekeeping_task(void *unused)
 {
     (void)unused;
@@ -184,8 +206,9 @@ void housekeeping_task(void *unused)
         }
         workers_retire(WORKER_IDLE_MS);
         if (service.runs == runs_at_last_tick)
-            malloc_trim(0);
+            give_back_reserves();
         runs_at_last_tick = service.runs;
         task_sleep(TICK_MS);
     }
+    give_back_reserves();
 }

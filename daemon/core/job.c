@@ -40,6 +40,10 @@ static void write_job(const struct user *user, const struct workspace *workspace
     json_write(out, job);
     buffer_append_byte(out, '\n');
     buffer_append_string(out, order->policy ? order->policy->text : workspace ? workspace->policy_text : "null");
+    if (order->attachment) {
+        buffer_append_byte(out, '\0');
+        buffer_append(out, order->attachment->data, order->attachment->size);
+    }
 }
 
 static bool can_be_repeated(const char *method)

@@ -13,7 +13,8 @@ struct job_order {
     const struct policy *policy;
     const char *source;
     const char *home;
-    enum store_kind store; /* counts only without a workspace */
+    enum store_kind store;           /* counts only without a workspace */
+    const struct buffer *attachment; /* may be NULL */
 };
 
 /* Hooks that pass the job's progress and the details of its error to `caller`. */

@@ -8,6 +8,7 @@
 #include "daemon/ipc/launcher.h"
 #include "daemon/policy/policy_json.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 #include "protocol/base/log.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
@@ -106,6 +107,49 @@ static int conclude(struct workspace *workspace, int result, struct workspace **
     return 0;
 }
 
+static struct workspace *new_in(const struct caller *caller, const char *source, const char *home,
+                                const struct choice *choice, const char *policy_text)
+{
+    struct workspace *workspace = workspace_new(caller->user, caller->credentials);
+    workspace->source = xstrdup(source);
+    workspace->home = xstrdup_or_null(home);
+    workspace->mode = choice->mode;
+    workspace->backend = choice->backend;
+    workspace->policy_text = xstrdup(policy_text);
+    return workspace;
+}
+
+static struct workspace *new_like(const struct caller *caller, const struct workspace *model, const char *policy_text)
+{
+    return new_in(caller, model->source, model->home, &(struct choice){.backend = model->backend, .mode = model->mode},
+                  policy_text);
+}
+
+int workspace_create_standby(const struct caller *caller, const struct workspace *model, const struct policy *policy,
+                             struct workspace **ret, struct error *err)
+{
+    cleanup_workspace struct workspace *workspace = new_like(caller, model, policy->text);
+    workspace_set_state(workspace, WORKSPACE_STANDBY);
+    int r = stage(caller, workspace, &(struct workspace_wish){0}, policy, err);
+    if (r < 0) {
+        workspace_remove_later(workspace);
+        return r;
+    }
+    (void)workspace_save(workspace, STORE_LATER, NULL);
+    *ret = TAKE_PTR(workspace);
+    return 0;
+}
+
+bool workspace_enlist(struct workspace *workspace)
+{
+    struct error ignored;
+    if (check_room(workspace->user, &ignored) < 0)
+        return false;
+    workspace->created_at = workspace->used_at = realtime_ms();
+    workspace_set_state(workspace, WORKSPACE_READY);
+    return true;
+}
+
 static int create(const struct caller *caller, const struct workspace_wish *wish, const struct source *source,
                   const char *home, struct workspace **ret, struct error *err)
 {
@@ -121,13 +165,8 @@ static int create(const struct caller *caller, const struct workspace_wish *wish
     if (r < 0)
         return r;
 
-    cleanup_workspace struct workspace *workspace = workspace_new(caller->user, caller->credentials);
-    workspace->source = xstrdup(source->path);
+    cleanup_workspace struct workspace *workspace = new_in(caller, source->path, home, &choice, policy.text);
     workspace->name = xstrdup_or_null(wish->name);
-    workspace->home = xstrdup_or_null(home);
-    workspace->mode = choice.mode;
-    workspace->backend = choice.backend;
-    workspace->policy_text = xstrdup(policy.text);
     workspace_set_state(workspace, WORKSPACE_CREATING);
     return conclude(workspace, stage(caller, workspace, wish, &policy, err), ret);
 }
@@ -248,13 +287,8 @@ static int fork_locked(const struct caller *caller, struct workspace *parent, co
     if (r < 0)
         return r;
 
-    cleanup_workspace struct workspace *child = workspace_new(caller->user, caller->credentials);
-    child->source = xstrdup(parent->source);
+    cleanup_workspace struct workspace *child = new_like(caller, parent, parent->policy_text);
     child->name = xstrdup_or_null(name);
-    child->home = xstrdup_or_null(parent->home);
-    child->mode = parent->mode;
-    child->backend = parent->backend;
-    child->policy_text = xstrdup(parent->policy_text);
     child->pending = parent->pending;
     child->memory = parent->memory;
     if (child->memory)
@@ -307,7 +341,11 @@ int workspace_set_policy(struct workspace *workspace, struct json_object *reques
 static int destroy(struct workspace *workspace, struct error *err)
 {
     bool has_layers = workspace->mode != MODE_TMPFS || workspace->memory;
-    int r = has_layers ? workspace_job(workspace, &(struct job_order){"stage.destroy"}, NULL, err) : 0;
+    bool leaves = workspace->leaves_directories && !service.stopping;
+    cleanup_json struct json_object *params = json_new_object();
+    json_set_bool(params, "leave", leaves);
+    int r = has_layers ? workspace_job(workspace, &(struct job_order){"stage.destroy", params}, NULL, err) : 0;
+    workspace->user->has_leftovers |= leaves;
     if (r < 0)
         return r;
     workspace_set_state(workspace, WORKSPACE_GONE);
@@ -325,6 +363,7 @@ int workspace_remove(struct workspace *workspace, struct error *err)
 static void remove_in_background(void *argument)
 {
     cleanup_workspace struct workspace *workspace = argument;
+    task_sleep(AFTER_REPLY_MS);
     lock_acquire(&workspace->lock);
     session_await_drained(workspace);
     struct error err;

@@ -18,6 +18,11 @@ struct workspace_wish {
 /* Finds or makes the workspace. A new one is on disk but not in the database: that is for the caller to save. */
 int workspace_obtain(const struct caller *caller, const struct workspace_wish *wish, struct workspace **ret,
                      struct error *err);
+/* A workspace for a standby, in the place and with the mode and the backend of `model`. */
+int workspace_create_standby(const struct caller *caller, const struct workspace *model, const struct policy *policy,
+                             struct workspace **ret, struct error *err);
+/* Makes that the user's, as if it had been created now, unless a quota forbids it. Does not wait. */
+bool workspace_enlist(struct workspace *workspace);
 int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
                    struct workspace **ret, struct error *err);
 int workspace_set_policy(struct workspace *workspace, struct json_object *request, struct error *err);

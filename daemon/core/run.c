@@ -8,6 +8,7 @@
 #include "daemon/core/housekeeping.h"
 #include "daemon/core/lifecycle.h"
 #include "daemon/core/run_parts.h"
+#include "daemon/core/standby.h"
 #include "daemon/policy/command.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -39,6 +40,8 @@ void run_spec_free(struct run_spec *spec)
     json_release(&spec->policy);
     json_release(&spec->metadata);
     json_release(&spec->escalation);
+    shape_release(&spec->shape);
+    standby_release(&spec->standby);
 }
 
 struct run *run_allocate(struct user *user)
@@ -250,10 +253,14 @@ static int start_command(struct run *run)
     int r = resolve_policy(run);
     if (r == 0)
         r = disk_check_room(&caller, 0, &run->failure);
+    /* The ceiling or the workspace's policy may have changed just now. */
+    if (r == 0 && run->spec.standby && strcmp(run->policy.hash, run->spec.shape->policy.hash) != 0)
+        standby_release(&run->spec.standby);
     if (r == 0)
         r = run_streams_open(run, &stdio, &run->failure);
     if (r == 0)
         r = run->driver->start(run, stdio.fds, &run->failure);
+    standby_release(&run->spec.standby);
 
     /* Values may be secrets, and are needed no longer. */
     strv_free(&run->spec.inherit_env);
@@ -318,6 +325,7 @@ static void supervise(void *argument)
 
     service.failures += run->status == STATUS_LOST;
     set_state(run, RUN_ENDED);
+    standby_replenish(run);
     if (run->spec.holds_place)
         admission_leave(run->user);
 }

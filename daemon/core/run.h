@@ -55,6 +55,8 @@ struct run_spec {
     bool owns_workspace; /* made for this run alone, and removed when nothing is left in it */
     bool holds_place;    /* the run gives it back (admission.h) */
     int64_t requested_us;
+    struct shape *shape;     /* see standby.h; may be NULL */
+    struct standby *standby; /* that waits in its workspace; may be NULL */
 };
 
 void run_spec_free(struct run_spec *spec);

@@ -1,6 +1,9 @@
 /* The driver of an ordinary run: one sandbox, for one command. */
 
-#include "daemon/core/run.h"
+#include <string.h>
+
+#include "daemon/core/run_parts.h"
+#include "daemon/core/standby.h"
 #include "daemon/policy/command.h"
 
 static void build_argv(const struct run *run, bool is_script, struct strv *out)
@@ -20,6 +23,20 @@ static void build_argv(const struct run *run, bool is_script, struct strv *out)
         node_permissions_wrap(&run->policy, out, is_script);
 }
 
+struct sandbox_spec run_sandbox_spec(const struct run_spec *spec, const struct policy *policy)
+{
+    return (struct sandbox_spec){
+        .kind = PLAN_COMMAND,
+        .policy = policy,
+        .inherit_env = &spec->inherit_env,
+        .env = &spec->env,
+        .cwd = spec->cwd,
+        .tty_rows = spec->tty_rows,
+        .tty_cols = spec->tty_cols,
+        .has_no_input = spec->input.size == 0 && !spec->open_stdin,
+    };
+}
+
 static int start(struct run *run, const int stdio[3], struct error *err)
 {
     const struct run_spec *spec = &run->spec;
@@ -29,29 +46,21 @@ static int start(struct run *run, const int stdio[3], struct error *err)
     bool is_script = spec->argv.count == 0;
     cleanup_strv struct strv argv = {0};
     build_argv(run, is_script, &argv);
+    struct sandbox_spec wanted = run_sandbox_spec(spec, &run->policy);
+    wanted.kind = spec->escalation ? PLAN_ESCALATED : is_script ? PLAN_SCRIPT : PLAN_COMMAND;
+    wanted.id = run->id;
+    wanted.argv = &argv;
+    memcpy(wanted.stdio, stdio, sizeof(wanted.stdio));
 
-    struct sandbox_spec wanted = {
-        .kind = spec->escalation ? PLAN_ESCALATED
-                : is_script      ? PLAN_SCRIPT
-                                 : PLAN_COMMAND,
-        .id = run->id,
-        .policy = &run->policy,
-        .argv = &argv,
-        .inherit_env = &spec->inherit_env,
-        .env = &spec->env,
-        .cwd = spec->cwd,
-        .tty_rows = spec->tty_rows,
-        .tty_cols = spec->tty_cols,
-        .stdio = {stdio[0], stdio[1], stdio[2]},
-        .has_no_input = spec->input.size == 0 && !spec->open_stdin,
-    };
     struct caller caller = run_caller(run);
-    struct sandbox *sandbox = NULL;
-    int r = sandbox_open(&caller, run->workspace, &wanted, &sandbox, err);
+    struct sandbox *sandbox = spec->standby ? TAKE_PTR(spec->standby->sandbox) : NULL;
+    cleanup_buffer struct buffer late_command = {0};
+    int r = sandbox ? sandbox_assign(sandbox, &wanted, &late_command, err)
+                    : sandbox_open(&caller, run->workspace, &wanted, &sandbox, err);
     if (r < 0)
         return r;
     run_announce(run, sandbox);
-    return sandbox_send(sandbox, CONTROL_GO, NULL, NULL, err);
+    return sandbox_send(sandbox, CONTROL_GO, &late_command, NULL, err);
 }
 
 static struct json_object *finish(struct run *run)

@@ -6,7 +6,12 @@
 /* run.c */
 struct run *run_allocate(struct user *user);
 
-/* run_streams.c. Makes the pipes; `out_stdio` gets the command's ends. */
+/* run_command.c. All but the command, the id and the streams. */
+struct sandbox_spec run_sandbox_spec(const struct run_spec *spec, const struct policy *policy);
+
+/* run_streams.c. `ours` gets the daemon's ends, also after a failure, and `out_stdio` the command's. */
+int run_pipes_open(int ours[3], struct fd_list *out_stdio, struct error *err);
+/* Makes the pipes, or takes over those of the run's standby, which leaves `out_stdio` empty. */
 int run_streams_open(struct run *run, struct fd_list *out_stdio, struct error *err);
 /* Begins to move data, over the sandbox's terminal if it has one. */
 void run_streams_start(struct run *run);

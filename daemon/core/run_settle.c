@@ -3,6 +3,7 @@
 #include "daemon/core/lifecycle.h"
 #include "daemon/core/run_parts.h"
 #include "daemon/core/settle.h"
+#include "daemon/core/standby.h"
 #include "protocol/rpc.h"
 
 static bool apply(struct run *run)
@@ -61,8 +62,11 @@ static const char *settle(struct run *run)
 
 void run_settle(struct run *run)
 {
-    json_set_string(run->record, "disposition", settle(run));
     struct workspace *workspace = run->workspace;
-    if (run->spec.owns_workspace && workspace->state == WORKSPACE_READY && !workspace->session && !workspace->pending)
-        workspace_remove_later(workspace);
+    bool is_untouched = !workspace->pending;
+    json_set_string(run->record, "disposition", settle(run));
+    if (!run->spec.owns_workspace || workspace->state != WORKSPACE_READY || workspace->session || workspace->pending)
+        return;
+    workspace->leaves_directories = is_untouched && workspace->is_sealed && standby_is_in_demand(run->spec.shape);
+    workspace_remove_later(workspace);
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "daemon/core/run_parts.h"
+#include "daemon/core/standby.h"
 #include "daemon/loop/watch.h"
 #include "protocol/limits.h"
 
@@ -14,21 +15,26 @@
 #define GUARANTEED_BYTES (64 * KIB_BYTES)
 #define END_OF_INPUT '\004'
 
-static int open_pipe(bool we_read, int *ret_ours, struct fd_list *out_theirs, struct error *err)
+int run_pipes_open(int ours[3], struct fd_list *out_stdio, struct error *err)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_set(err, -errno, "the daemon cannot make a pipe");
-    *ret_ours = ends[we_read ? 0 : 1];
-    fd_list_add(out_theirs, ends[we_read ? 1 : 0]);
+    for (int i = 0; i < 3; i++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return error_set(err, -errno, "the daemon cannot make a pipe");
+        ours[i] = ends[i == STDIN_FILENO];
+        fd_list_add(out_stdio, ends[i != STDIN_FILENO]);
+    }
     return 0;
 }
 
 int run_streams_open(struct run *run, struct fd_list *out_stdio, struct error *err)
 {
-    int r = open_pipe(false, &run->input.fd, out_stdio, err);
-    for (int i = 0; i < 2 && r == 0; i++)
-        r = open_pipe(true, &run->streams[i].fd, out_stdio, err);
+    int made[] = {-1, -1, -1};
+    int *ours = run->spec.standby ? run->spec.standby->streams : made;
+    int r = run->spec.standby ? 0 : run_pipes_open(made, out_stdio, err);
+    run->input.fd = TAKE_FD(ours[STDIN_FILENO]);
+    run->streams[0].fd = TAKE_FD(ours[STDOUT_FILENO]);
+    run->streams[1].fd = TAKE_FD(ours[STDERR_FILENO]);
     return r;
 }
 

@@ -7,25 +7,17 @@
 #include "daemon/core/job.h"
 #include "daemon/core/sandbox_parts.h"
 #include "daemon/core/session.h"
-#include "daemon/core/settle.h"
-#include "daemon/core/upkeep.h"
 #include "daemon/ipc/launcher.h"
 #include "daemon/loop/watch.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
-#include "protocol/limits.h"
 
 /* Long enough for a container engine to fetch an image. */
 #define SETUP_TIMEOUT_MS 300000
 #define LAUNCH_ATTEMPTS 6
-#define STOP_PATIENCE_MS (KILL_GRACE_MS + 3000)
-/* A connection may still wait to be accepted when the sandbox that made it has gone. */
-#define EXPOSURE_AFTERMATH_MS 5000
-/* A scan that takes longer has met a layer that is worth freezing. */
-#define SLOW_SCAN_MS 5
 
-static bool is_exposed(const struct sandbox *sandbox)
+bool sandbox_is_exposed(const struct sandbox *sandbox)
 {
     return sandbox->kind != PLAN_ESCALATED && sandbox->workspace->backend != BACKEND_NATIVE;
 }
@@ -82,29 +74,37 @@ bool sandbox_next_event(struct sandbox *sandbox, int64_t deadline, struct messag
     return true;
 }
 
-/* Asks the worker for the view, and notes where this command's changes begin. */
-static int begin(struct sandbox *sandbox, const struct policy *policy, const char *home, bool mounts,
-                 struct buffer *ret_view, char **ret_masks_hash, struct error *err)
+/* Has the worker note where this command's changes begin. `order` lacks only the word about the last beginning. */
+static int begin_with(struct sandbox *sandbox, const struct job_order *order, struct buffer *ret_view,
+                      char **ret_masks_hash, struct error *err)
 {
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_bool(params, "mounts", mounts);
-    /* A shell that has only been opened has begun no command, so that beginning never gets an end. */
+    /* A standby, or a shell that has only been opened, has begun no command, so that beginning never gets an end. */
     if (sandbox->cursor)
-        json_set_string(params, "abandons", sandbox->cursor);
+        json_set_string(order->params, "abandons", sandbox->cursor);
     cleanup_json struct json_object *result = NULL;
-    struct job_order order = {"run.begin", params, {.interruptible = true}, .policy = policy, .home = home};
-    int r = workspace_job(sandbox->workspace, &order, &result, err);
+    int r = workspace_job(sandbox->workspace, order, &result, err);
     if (r < 0)
         return r;
 
     free(sandbox->cursor);
     sandbox->cursor = xstrdup(json_get_string(result, "cursor") ?: "");
     *ret_masks_hash = xstrdup(json_get_string(result, "masks_hash") ?: "");
-    json_extend(sandbox->warnings, json_get(result, "warnings"));
+    /* A standby hears the same again when its run begins. */
+    if (!sandbox->is_standby || !ret_view)
+        json_extend(sandbox->warnings, json_get(result, "warnings"));
     const char *view = json_get_string(result, "view");
     if (ret_view && (!view || base64_decode(ret_view, view, strlen(view)) < 0))
         return error_raise(err, ERROR_INTERNAL, "the worker gave no view of the workspace");
     return 0;
+}
+
+static int begin(struct sandbox *sandbox, const struct policy *policy, const char *home, bool mounts,
+                 struct buffer *ret_view, char **ret_masks_hash, struct error *err)
+{
+    cleanup_json struct json_object *params = json_new_object();
+    json_set_bool(params, "mounts", mounts);
+    struct job_order order = {"run.begin", params, {.interruptible = true}, .policy = policy, .home = home};
+    return begin_with(sandbox, &order, ret_view, ret_masks_hash, err);
 }
 
 static int await_ready(struct sandbox *sandbox, struct ready *out, struct error *err)
@@ -135,19 +135,22 @@ static int64_t pid_of(int pid_fd)
     return pid > 0 ? pid : -1;
 }
 
-static int join_session(struct sandbox *sandbox, const struct sandbox_spec *spec, struct ready *ready,
-                        struct error *err)
+static void join_session(struct sandbox *sandbox)
 {
     struct workspace *workspace = sandbox->workspace;
     struct session *session = workspace->session;
     if (session->members.count == 1) {
-        session->handle = ready->session;
-        ready->session = (struct fd_list){0};
+        session->handle = sandbox->ready.session;
+        sandbox->ready.session = (struct fd_list){0};
     }
     /* After a crash, the next daemon waits for this process before it reads the layer. */
     workspace->session_pid = session->members.count == 1 ? pid_of(sandbox->pid_fd) : -1;
-    (void)workspace_save(workspace, STORE_LATER, NULL);
-    return session_serve_network(sandbox, spec->policy, spec->inherit_env, ready, err);
+}
+
+static int prepare_for_command(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *err)
+{
+    (void)workspace_save(sandbox->workspace, STORE_LATER, NULL);
+    return session_serve_network(sandbox, spec->policy, spec->inherit_env, &sandbox->ready, err);
 }
 
 /* A spare that was dying when it got the plan never announced itself and has touched nothing, so another may try. */
@@ -181,16 +184,19 @@ static int build(const struct caller *caller, struct sandbox *sandbox, const str
     if (r < 0)
         return r;
 
-    CLEANUP(ready_free) struct ready ready = {.terminal_fd = -1, .proxy_fd = -1, .dial_fd = -1};
-    r = launch(caller, sandbox, spec, staged ? &view : NULL, &ready, err);
+    struct ready *ready = &sandbox->ready;
+    r = launch(caller, sandbox, spec, staged ? &view : NULL, ready, err);
     if (r == 0)
-        r = audit_from_evidence(sandbox, spec->policy, &ready.evidence, &sandbox->audit, err);
+        r = audit_from_evidence(sandbox, spec->policy, &ready->evidence, &sandbox->audit, err);
+    evidence_free(&ready->evidence);
     if (r < 0)
         return r;
-    sandbox->terminal_fd = TAKE_FD(ready.terminal_fd);
-    STRV_EACH (warning, &ready.warnings)
+    sandbox->terminal_fd = TAKE_FD(ready->terminal_fd);
+    STRV_EACH (warning, &ready->warnings)
         json_append(sandbox->warnings, json_new_text(warning));
-    return staged ? join_session(sandbox, spec, &ready, err) : 0;
+    if (staged)
+        join_session(sandbox);
+    return staged && !sandbox->is_standby ? prepare_for_command(sandbox, spec, err) : 0;
 }
 
 /* The configuration may have changed since the workspace was made. */
@@ -213,12 +219,15 @@ static struct sandbox *sandbox_new(struct workspace *workspace, const struct san
         .control_fd = -1,
         .pid_fd = -1,
         .terminal_fd = -1,
+        .is_standby = spec->standby_env != NULL,
+        .ready = {.terminal_fd = -1, .proxy_fd = -1, .dial_fd = -1},
         .warnings = json_new_array(),
         .denials = json_new_array(),
     };
     snprintf(sandbox->label, sizeof(sandbox->label), "%s", spec->id);
     workspace->user->sandboxes++;
-    workspace->user->exposed_sandboxes += is_exposed(sandbox);
+    workspace->user->exposed_sandboxes += sandbox_is_exposed(sandbox);
+    workspace->sandboxes++;
     return sandbox;
 }
 
@@ -249,49 +258,39 @@ int sandbox_open(const struct caller *caller, struct workspace *workspace, const
         json_object_put(sandbox_close_locked(sandbox));
     else
         *ret = sandbox;
-    workspace_unlock(workspace);
+    if (r < 0 || !spec->standby_env)
+        workspace_unlock(workspace);
     return r;
 }
 
-static struct json_object *run_end(struct sandbox *sandbox, bool last)
+bool sandbox_confirm(struct sandbox *sandbox, const char *source, const struct policy *policy)
+{
+    cleanup_json struct json_object *params = json_new_object();
+    json_set_string(params, "source", source);
+    struct job_order order = {"run.confirm", params, .policy = policy, .attachment = &sandbox->ready.premises.encoded};
+    cleanup_free char *masks_hash = NULL;
+    struct error ignored;
+    return begin_with(sandbox, &order, NULL, &masks_hash, &ignored) == 0 &&
+           string_equal(masks_hash, sandbox->masks_hash);
+}
+
+int sandbox_assign(struct sandbox *sandbox, const struct sandbox_spec *spec, struct buffer *out_go, struct error *err)
 {
     struct workspace *workspace = sandbox->workspace;
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_string(params, "cursor", sandbox->cursor);
-    json_set_bool(params, "last", last);
-
-    int64_t started = monotonic_ms();
-    struct json_object *result = NULL;
-    struct error err;
-    int r = workspace_job(workspace, &(struct job_order){"run.end", params}, &result, &err);
-
-    /* What cannot be read is never taken for nothing. */
-    workspace->pending = r < 0 || json_get_bool(result, "pending");
-    upkeep_schedule(workspace, last && monotonic_ms() - started > SLOW_SCAN_MS);
+    sandbox->kind = spec->kind;
+    snprintf(sandbox->label, sizeof(sandbox->label), "%s", spec->id);
+    int r = check_still_allowed(workspace, err);
+    if (r == 0)
+        r = prepare_for_command(sandbox, spec, err);
     if (r < 0) {
-        error_prefix(&err, "the run's changes are kept in the workspace, but could not be listed");
-        json_append(sandbox->warnings, json_new_text(err.message));
+        sandbox_abandon(sandbox);
+        return r;
     }
-    return result;
-}
-
-static void hand_on(struct json_object *scan, const char *key, struct json_object **list)
-{
-    json_extend(*list, json_get(scan, key));
-    json_set(scan, key, *list);
-    *list = json_new_array();
-}
-
-static struct json_object *scan(struct sandbox *sandbox, bool last)
-{
-    struct json_object *result = sandbox->cursor ? run_end(sandbox, last) : NULL;
-    if (!result)
-        result = json_new_object();
-    if (!json_get(result, "summary"))
-        json_set(result, "summary", summary_new_empty());
-    hand_on(result, "warnings", &sandbox->warnings);
-    hand_on(result, "denials", &sandbox->denials);
-    return result;
+    cleanup_strv struct strv env = {0};
+    sandbox_environment(workspace->source, spec, &env);
+    late_command_encode(spec->kind, spec->argv, &env, out_go);
+    workspace_unlock(workspace);
+    return 0;
 }
 
 int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, bool *ret_stale, struct error *err)
@@ -315,114 +314,4 @@ int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, 
     r = r < 0 ? r : refreshed;
     workspace_unlock(workspace);
     return r;
-}
-
-struct json_object *sandbox_end_command(struct sandbox *sandbox)
-{
-    struct workspace *workspace = sandbox->workspace;
-    lock_acquire(&workspace->lock);
-    struct json_object *result = scan(sandbox, false);
-    (void)workspace_save(workspace, STORE_LATER, NULL);
-    lock_release(&workspace->lock);
-    return result;
-}
-
-static void await_process(struct sandbox *sandbox)
-{
-    int64_t deadline = monotonic_ms() + STOP_PATIENCE_MS;
-    while (sandbox->pid_fd >= 0 && !task_wait_readable(sandbox->pid_fd, deadline)) {
-        if (monotonic_ms() >= deadline) {
-            sandbox_kill(sandbox);
-            deadline = NEVER;
-        }
-    }
-}
-
-/* Returns once no process of the sandbox can write any more. */
-static void stop(struct sandbox *sandbox)
-{
-    /* Before it is ready, a sandbox has run nothing. */
-    if (!sandbox->audit || sandbox->has_outcome)
-        return;
-    (void)sandbox_send(sandbox, CONTROL_STOP, NULL, NULL, NULL);
-    for (int64_t deadline = monotonic_ms() + STOP_PATIENCE_MS; !sandbox->exited;) {
-        cleanup_message struct message ignored = {0};
-        sandbox_next_event(sandbox, deadline, &ignored);
-        if (monotonic_ms() >= deadline) {
-            sandbox_kill(sandbox);
-            deadline = NEVER;
-        }
-    }
-    if (!sandbox->has_outcome) {
-        fd_close(&sandbox->control_fd);
-        await_process(sandbox);
-    }
-}
-
-struct teardown {
-    struct sandbox *sandbox;
-    struct fd_list handle;
-    bool handle_is_last; /* closing it unmounts, which takes too long for the loop */
-};
-
-static void close_handle(void *handle)
-{
-    fd_list_close(handle);
-}
-
-static void tear_down(void *argument)
-{
-    cleanup_free struct teardown *teardown = argument;
-    cleanup_free struct sandbox *sandbox = teardown->sandbox;
-    cleanup_workspace struct workspace *workspace = sandbox->workspace;
-
-    if (teardown->handle_is_last && teardown->handle.count > 0)
-        task_offload(close_handle, &teardown->handle);
-    fd_list_close(&teardown->handle);
-    fd_close(&sandbox->control_fd);
-    await_process(sandbox);
-
-    workspace->user->sandboxes--;
-    if (is_exposed(sandbox)) {
-        workspace->user->exposed_sandboxes--;
-        workspace->user->exposed_until = monotonic_ms() + EXPOSURE_AFTERMATH_MS;
-    }
-    workspace->draining--;
-    condition_broadcast(&workspace->changed);
-
-    fd_close(&sandbox->pid_fd);
-    fd_close(&sandbox->terminal_fd);
-    free(sandbox->audit);
-    json_object_put(sandbox->warnings);
-    json_object_put(sandbox->denials);
-    free(sandbox->cursor);
-    free(sandbox->masks_hash);
-}
-
-struct json_object *sandbox_close_locked(struct sandbox *sandbox)
-{
-    struct workspace *workspace = sandbox->workspace;
-    struct session *session = sandbox->kind == PLAN_ESCALATED ? NULL : workspace->session;
-    stop(sandbox);
-    struct json_object *result = scan(sandbox, session && session->members.count == 1);
-
-    struct teardown *teardown = xmalloc(sizeof(*teardown));
-    *teardown = (struct teardown){sandbox, .handle_is_last = !sandbox->has_outcome || (session && session->was_shared)};
-    if (session) {
-        session_remove(sandbox, &teardown->handle);
-        (void)workspace_save(workspace, STORE_LATER, NULL);
-    }
-    workspace->draining++;
-    service_start_task(tear_down, teardown);
-    return result;
-}
-
-struct json_object *sandbox_close(struct sandbox *sandbox)
-{
-    cleanup_workspace struct workspace *workspace = workspace_ref(sandbox->workspace);
-    stop(sandbox);
-    lock_acquire(&workspace->lock);
-    struct json_object *result = sandbox_close_locked(sandbox);
-    lock_release(&workspace->lock);
-    return result;
 }

@@ -17,7 +17,8 @@ struct sandbox_spec {
     int64_t tty_rows;
     int64_t tty_cols;
     int stdio[3];
-    bool has_no_input; /* nothing will ever arrive on stdio[0] */
+    bool has_no_input;              /* nothing will ever arrive on stdio[0] */
+    const struct strv *standby_env; /* makes it a standby, with this in place of a command and its environment */
 };
 
 struct sandbox {
@@ -28,6 +29,9 @@ struct sandbox {
     int control_fd;
     int pid_fd;
     int terminal_fd; /* the master side, or -1; for the taking */
+
+    bool is_standby;
+    struct ready ready; /* what has not been taken out of it */
 
     char *audit;                  /* JSON */
     struct json_object *warnings; /* arrays that fill while it lives, until a scan hands them on */
@@ -54,6 +58,15 @@ struct sandbox {
  * meanwhile, but no place (admission.h). An interrupt of the task gives up. */
 int sandbox_open(const struct caller *caller, struct workspace *workspace, const struct sandbox_spec *spec,
                  struct sandbox **ret, struct error *err);
+
+/* A standby keeps its workspace's lock from sandbox_open() until it is assigned or abandoned. This begins its run, and
+ * says whether a sandbox that was built now, for a request that names `source`, would be the same. */
+bool sandbox_confirm(struct sandbox *sandbox, const char *source, const struct policy *policy);
+/* Makes it an ordinary sandbox for `spec`, whose streams it ignores, and gives the payload of CONTROL_GO. After a
+ * failure it has been abandoned. */
+int sandbox_assign(struct sandbox *sandbox, const struct sandbox_spec *spec, struct buffer *out_go, struct error *err);
+/* Frees a standby. Does not wait. */
+void sandbox_abandon(struct sandbox *sandbox);
 
 /* Never waits: ERROR_BUSY when init is not reading. */
 int sandbox_send(struct sandbox *sandbox, uint32_t type, const struct buffer *payload, const struct fd_list *fds,

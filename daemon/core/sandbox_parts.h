@@ -3,8 +3,12 @@
 
 #include "daemon/core/sandbox.h"
 
-/* sandbox_plan.c: sends the plan to the launcher and returns the control socket. `view` is NULL for an escalated run.
- */
+/* sandbox.c: whether it shares the host's view of the daemon's socket. */
+bool sandbox_is_exposed(const struct sandbox *sandbox);
+
+/* sandbox_plan.c */
+void sandbox_environment(const char *source, const struct sandbox_spec *spec, struct strv *out);
+/* Sends the plan to the launcher and returns the control socket. `view` is NULL for an escalated run. */
 int sandbox_launch(const struct caller *caller, const struct workspace *workspace, const struct sandbox_spec *spec,
                    const struct buffer *view, struct error *err);
 

@@ -20,11 +20,11 @@ static int expand_home(const struct strv *paths, const char *home, struct strv *
     return 0;
 }
 
-static void build_environment(const struct workspace *workspace, const struct sandbox_spec *spec, struct strv *out)
+void sandbox_environment(const char *source, const struct sandbox_spec *spec, struct strv *out)
 {
     const struct strv *explicit = spec->env ? spec->env : &(struct strv){0};
     if (spec->kind != PLAN_ESCALATED) {
-        environment_build(spec->policy, workspace->source, spec->inherit_env, explicit, out);
+        environment_build(spec->policy, source, spec->inherit_env, explicit, out);
     } else {
         strv_extend(out, spec->inherit_env);
         STRV_EACH (variable, explicit) {
@@ -51,6 +51,7 @@ static int fill_plan(const struct caller *caller, const struct workspace *worksp
         .mode = view ? workspace->mode : MODE_DIRECT,
         .credentials = credentials_copy(caller->credentials),
         .run_id = xstrdup(spec->id),
+        .is_standby = spec->standby_env != NULL,
         .cwd = view ? xstrdup_or_null(spec->cwd) : absolute_cwd(workspace->source, spec->cwd),
         .home = xstrdup_or_null(home_choose(caller->user, spec->inherit_env, workspace->home)),
         .has_no_input = spec->has_no_input,
@@ -61,7 +62,10 @@ static int fill_plan(const struct caller *caller, const struct workspace *worksp
     };
     if (spec->argv)
         strv_extend(&plan->argv, spec->argv);
-    build_environment(workspace, spec, &plan->env);
+    if (spec->standby_env)
+        strv_extend(&plan->env, spec->standby_env);
+    else
+        sandbox_environment(workspace->source, spec, &plan->env);
     if (!view)
         return 0;
 

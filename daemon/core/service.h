@@ -7,6 +7,8 @@
 #include "daemon/store/store.h"
 
 #define LATENCY_SAMPLES 1024
+/* What follows a run holds back this long, to leave the processors to the reply and to the client that reads it. */
+#define AFTER_REPLY_MS 1
 
 struct service {
     struct config config;

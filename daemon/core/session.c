@@ -27,8 +27,13 @@ struct relay {
 
 void session_await_drained(struct workspace *workspace)
 {
+    if (workspace->draining == 0)
+        return;
+    workspace->drain_is_awaited = true;
+    condition_broadcast(&workspace->changed);
     while (workspace->draining > 0)
         condition_wait(&workspace->changed, NEVER);
+    workspace->drain_is_awaited = false;
 }
 
 /* Names the members that are in the way; those that are about to leave by themselves are not. If there is none, the

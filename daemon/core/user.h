@@ -20,6 +20,7 @@ struct user {
     int store_fds[STORE_KIND_COUNT];
 
     struct list workspaces; /* the oldest first */
+    struct list standbys;   /* workspaces that are not yet the user's */
     struct list runs;       /* those that have not ended */
 
     int64_t connections;
@@ -32,6 +33,7 @@ struct user {
     int64_t stored_since_gc; /* bytes */
     int64_t runs_since_gc;
     struct lock collecting;
+    bool has_leftovers; /* see backends/stage/leftovers.h */
 
     int64_t sandboxes;
     int64_t exposed_sandboxes; /* those that share the host's view of the socket */

@@ -8,9 +8,9 @@
 
 static const char *const state_names[] = {"creating", "ready", "lost", "removing", "gone", NULL};
 
-static bool is_listed(enum workspace_state state)
+static struct list *list_for(struct user *user, enum workspace_state state)
 {
-    return state < WORKSPACE_REMOVING;
+    return state < WORKSPACE_REMOVING ? &user->workspaces : state == WORKSPACE_STANDBY ? &user->standbys : NULL;
 }
 
 struct workspace *workspace_new(struct user *user, const struct credentials *credentials)
@@ -91,7 +91,7 @@ int workspace_save(const struct workspace *workspace, enum store_wait wait, stru
         .mode = (char *)stage_mode_names[workspace->mode],
         .backend = (char *)backend_names[workspace->backend],
         .policy = workspace->policy_text,
-        .state = (char *)state_names[workspace->state],
+        .state = (char *)state_names[workspace->state == WORKSPACE_STANDBY ? WORKSPACE_REMOVING : workspace->state],
         .pending = workspace->pending,
         .applying = workspace->applying,
         .session_pid = workspace->session_pid,
@@ -142,14 +142,17 @@ void workspace_release(struct workspace **pointer)
 void workspace_set_state(struct workspace *workspace, enum workspace_state state)
 {
     static int64_t last_serial;
-    if (is_listed(state) && !is_listed(workspace->state)) {
-        list_append(&workspace->user->workspaces, &workspace->link);
+    struct list *from = list_for(workspace->user, workspace->state);
+    struct list *to = list_for(workspace->user, state);
+    if (from && from != to) {
+        /* Not the last reference: whoever changes the state holds one. */
+        list_remove(from, &workspace->link);
+        workspace->references--;
+    }
+    if (to && from != to) {
+        list_append(to, &workspace->link);
         workspace->references++;
         workspace->serial = ++last_serial;
-    } else if (!is_listed(state) && is_listed(workspace->state)) {
-        /* Not the last reference: whoever changes the state holds one. */
-        list_remove(&workspace->user->workspaces, &workspace->link);
-        workspace->references--;
     }
     workspace->state = state;
     condition_broadcast(&workspace->changed);
@@ -200,7 +203,7 @@ struct workspace *workspace_named(const struct user *user, const char *source, c
 
 int workspace_check_ready(const struct workspace *workspace, struct error *err)
 {
-    if (workspace->state == WORKSPACE_READY)
+    if (workspace->state == WORKSPACE_READY || workspace->state == WORKSPACE_STANDBY)
         return 0;
     if (workspace->state != WORKSPACE_LOST)
         return error_raise(err, ERROR_NOT_FOUND, "workspace %s has been removed", workspace->id);

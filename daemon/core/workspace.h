@@ -12,6 +12,7 @@ enum workspace_state {
     WORKSPACE_LOST,     /* its layer was in the memory of an earlier daemon */
     WORKSPACE_REMOVING, /* from here on nobody can name it, but for undo */
     WORKSPACE_GONE,
+    WORKSPACE_STANDBY, /* nobody can name it yet, and after a crash it is removed */
 };
 
 /* A tmpfs that a workspace of mode tmpfs shares with its forks. */
@@ -43,6 +44,9 @@ struct workspace {
 
     bool is_being_replaced; /* whoever asks for its name waits */
     bool pending;
+    bool is_sealed; /* it has had one sandbox, whose processes are gone and had no way to pass a descriptor out */
+    bool leaves_directories; /* to a later workspace, when it is removed */
+    int64_t sandboxes;       /* how many it has had */
     bool applying;
     int64_t session_pid;
     int64_t created_at;
@@ -50,8 +54,9 @@ struct workspace {
     int64_t applied_at;
 
     struct lock lock;
-    struct session *session;  /* see sandbox.h */
-    int64_t draining;         /* parts of ended sandboxes that are still going away */
+    struct session *session; /* see sandbox.h */
+    int64_t draining;        /* parts of ended sandboxes that are still going away */
+    bool drain_is_awaited;
     struct condition changed; /* its state, its session or `draining` */
     struct task *upkeep;
     int64_t upkeep_due;
@@ -79,7 +84,7 @@ int workspace_set_environment(struct workspace *workspace, const struct strv *in
 int workspace_find(const struct caller *caller, const char *id, struct workspace **ret, struct error *err);
 /* Borrowed, or NULL. It may still be WORKSPACE_CREATING. */
 struct workspace *workspace_named(const struct user *user, const char *source, const char *name);
-/* Fails unless it is WORKSPACE_READY. */
+/* Fails unless it is WORKSPACE_READY, or a standby's. */
 int workspace_check_ready(const struct workspace *workspace, struct error *err);
 /* Takes the lock, or fails as workspace_check_ready() does. */
 int workspace_lock(struct workspace *workspace, struct error *err);

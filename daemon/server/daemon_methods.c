@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/core/housekeeping.h"
+#include "daemon/core/standby.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/request.h"
 #include "schema/embedded.h"
@@ -141,8 +142,10 @@ static int collect(struct request *request, struct error *err)
     bool all = false;
     struct collected removed = {0};
     int r = REQUEST_DECODE(request, err, FIELD_BOOL("all", &all));
-    if (r == 0)
-        r = housekeeping_collect(&request->caller, all, &removed, err);
+    if (r < 0)
+        return r;
+    standbys_dismiss(request->caller.user);
+    r = housekeeping_collect(&request->caller, all, &removed, err);
     json_set_int(request->result, "runs", removed.runs);
     json_set_int(request->result, "workspaces", removed.workspaces);
     json_set_int(request->result, "layers", removed.layers);

@@ -1,6 +1,7 @@
 /* The method `execute`: a workspace, a place, and a run. */
 
 #include "daemon/core/admission.h"
+#include "daemon/core/standby.h"
 #include "daemon/policy/command.h"
 #include "daemon/server/run_request.h"
 #include "daemon/server/wish.h"
@@ -104,7 +105,8 @@ static int find_workspace(struct request *request, struct execution *execution, 
 
     struct run_spec *spec = &execution->asked.spec;
     struct workspace_wish wish = wish_from_params(&execution->wish, &spec->inherit_env);
-    int r = workspace_obtain(&request->caller, &wish, ret, err);
+    *ret = execution->escalate ? NULL : standby_take(&request->caller, &wish, spec);
+    int r = *ret ? 0 : workspace_obtain(&request->caller, &wish, ret, err);
     if (r < 0)
         return r;
     spec->owns_workspace = !wish.name;

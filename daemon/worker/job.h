@@ -24,6 +24,8 @@ struct job {
     char *home; /* may be NULL */
     char *state_dir;
     struct json_object *params;
+    const char *attachment;
+    size_t attachment_size;
     int64_t reported_ms; /* when it began, or last told of its progress */
 
     struct json_object *result;  /* an empty object for the handler to fill */

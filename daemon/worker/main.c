@@ -65,6 +65,9 @@ static int run_job(struct job *job, const struct buffer *text, struct error *err
         return r;
 
     policy_expand_home(&job->policy, job->home);
+    size_t attached_at = MIN(strlen(text->data) + 1, text->size);
+    job->attachment = text->data + attached_at;
+    job->attachment_size = text->size - attached_at;
 
     const struct job_method *method = find_method(name);
     if (!method)

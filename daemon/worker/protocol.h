@@ -2,10 +2,10 @@
  * job, so that a slow job delays no other.
  *
  * On the worker's socket (descriptor 3) the daemon sends WORKER_JOB with the descriptors below and two lines of JSON:
- * {"method", "workspace", "home", "state_dir", "params"}, and the policy or null. On the job's own socket the worker
- * answers with any number of JOB_EVENT, then one JOB_RESULT or JOB_ERROR. The daemon asks a job to stop by shutting
- * that socket down for writing. When the worker's socket ends, the worker exits at once: every job survives being
- * killed. */
+ * {"method", "workspace", "home", "state_dir", "params"}, and the policy or null; then maybe a NUL and an attachment.
+ * On the job's own socket the worker answers with any number of JOB_EVENT, then one JOB_RESULT or JOB_ERROR. The daemon
+ * asks a job to stop by shutting that socket down for writing. When the worker's socket ends, the worker exits at once:
+ * every job survives being killed. */
 #pragma once
 
 #define WORKER_SOCKET_FD 3

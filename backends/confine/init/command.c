@@ -24,7 +24,7 @@
 #define LONGEST_ARGUMENT (128L * 1024 - 1)
 #define SCRIPT_FD 200
 
-static char *working_directory(const struct sandbox *sandbox)
+char *command_directory(const struct sandbox *sandbox)
 {
     const char *cwd = sandbox->plan.cwd;
     const char *source = sandbox->paths.source;
@@ -83,14 +83,38 @@ static int describe_script(struct command *command, const char *script, struct e
     return 0;
 }
 
-int command_describe(struct sandbox *sandbox, struct error *err)
+static int describe_arguments(struct sandbox *sandbox, struct error *err)
 {
-    describe_environment(sandbox);
     if (sandbox->plan.kind == PLAN_SCRIPT)
         return describe_script(&sandbox->command, sandbox->plan.argv.items[0], err);
     if (sandbox->plan.kind != PLAN_SHELL)
         strv_extend(&sandbox->command.argv, &sandbox->plan.argv);
     return 0;
+}
+
+int command_describe(struct sandbox *sandbox, struct error *err)
+{
+    describe_environment(sandbox);
+    return describe_arguments(sandbox, err);
+}
+
+/* The names stay those of the evidence, and a value that init has set stays too. */
+static int take_late_command(struct sandbox *sandbox, const struct message *message, struct error *err)
+{
+    cleanup_strv struct strv given = {0};
+    struct record record = message_record(message);
+    if (late_command_decode(&record, &sandbox->plan, &given) < 0)
+        return error_raise(err, ERROR_INTERNAL, "the standby got a malformed command");
+    struct strv *env = &sandbox->command.env;
+    for (size_t i = 0; i < env->count; i++) {
+        size_t length = strcspn(env->items[i], "=");
+        if (!string_equal(env->items[i] + length, "=" VALUE_WITHHELD))
+            continue;
+        cleanup_free char *name = xmemdup(env->items[i], length);
+        free(env->items[i]);
+        env->items[i] = xasprintf("%s=%s", name, strv_getenv(&given, name) ?: "");
+    }
+    return describe_arguments(sandbox, err);
 }
 
 static int take_streams(const struct sandbox *sandbox, struct error *err)
@@ -109,7 +133,7 @@ static int take_streams(const struct sandbox *sandbox, struct error *err)
 
 static int enter_directory(struct sandbox *sandbox, struct error *err)
 {
-    cleanup_free char *path = working_directory(sandbox);
+    cleanup_free char *path = command_directory(sandbox);
     if (chdir(path) < 0) {
         error_set(err, -errno, "cannot enter the working directory %s", path);
         return error_hint(err, "cwd must be a directory that the command can see: one in the source, or in /tmp");
@@ -226,12 +250,10 @@ static _Noreturn void forked_main(struct sandbox *sandbox, int link_fd)
     exec_command(sandbox);
 }
 
-static void close_given_fds(struct sandbox *sandbox)
+static void close_streams(struct sandbox *sandbox)
 {
     for (size_t i = 0; i < SANDBOX_STREAMS; i++)
         fd_close(&sandbox->streams[i]);
-    for (size_t i = 0; i < sandbox->command.extra_count; i++)
-        fd_close(&sandbox->command.extra[i].fd);
 }
 
 static int receive_report(struct sandbox *sandbox, int link_fd, struct error *err)
@@ -269,7 +291,9 @@ int command_spawn(struct sandbox *sandbox, struct error *err)
     if (sandbox->command_pid < 0)
         return error_set(err, -errno, "cannot start the command's process");
 
-    close_given_fds(sandbox);
+    close_streams(sandbox);
+    for (size_t i = 0; i < sandbox->command.extra_count; i++)
+        fd_close(&sandbox->command.extra[i].fd);
     int r = receive_report(sandbox, link_fd, err);
     return r < 0 ? r : TAKE_FD(link_fd);
 }
@@ -280,14 +304,15 @@ bool command_can_start_directly(const struct sandbox *sandbox)
            (sandbox->plan.kind == PLAN_COMMAND || sandbox->plan.kind == PLAN_SCRIPT);
 }
 
-static bool await_go(int control_fd)
+/* Returns 1 when the command is to start, and 0 when it is not. */
+static int await_go(struct sandbox *sandbox, struct error *err)
 {
     for (;;) {
         cleanup_message struct message message = {0};
-        if (message_receive(control_fd, &message) <= 0 || message.type == CONTROL_STOP)
-            return false;
+        if (message_receive(sandbox->control_fd, &message) <= 0 || message.type == CONTROL_STOP)
+            return 0;
         if (message.type == CONTROL_GO)
-            return true;
+            return sandbox->plan.is_standby && take_late_command(sandbox, &message, err) < 0 ? -ECANCELED : 1;
     }
 }
 
@@ -301,10 +326,11 @@ static _Noreturn __attribute__((noinline)) void borrowing_main(struct sandbox *s
                    (r = ready_send(sandbox->control_fd, &sandbox->ready)) < 0))
         error_set(err, r, "cannot report the evidence");
     *result = r;
+    if (r == 0 && (r = await_go(sandbox, err)) > 0)
+        exec_command(sandbox);
+    *result = r;
     if (r < 0)
         _exit(EXIT_FAILURE);
-    if (await_go(sandbox->control_fd))
-        exec_command(sandbox);
     (void)kill(getpid(), SIGKILL);
     _exit(EXIT_FAILURE);
 }
@@ -333,7 +359,7 @@ int command_start_directly(struct sandbox *sandbox, struct error *err)
     fd_close(&link[1]);
     if (sandbox->command_pid < 0)
         return error_set(err, -errno, "cannot start the command's process");
-    close_given_fds(sandbox);
+    close_streams(sandbox);
     if (result < 0)
         return result;
 

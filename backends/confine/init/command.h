@@ -5,6 +5,8 @@
 
 /* Fills in sandbox->command: the environment, and the arguments of every kind but PLAN_SHELL. */
 int command_describe(struct sandbox *sandbox, struct error *err);
+/* Where it starts: an absolute path, as the command sees it. */
+char *command_directory(const struct sandbox *sandbox);
 /* Forks the process and waits until it is confined, taking its evidence into sandbox->ready. Returns the descriptor
  * on which it waits for one byte before exec. */
 int command_spawn(struct sandbox *sandbox, struct error *err);

@@ -49,6 +49,7 @@ int sandbox_load(struct sandbox *sandbox, struct message *request, struct error 
     int r = plan_decode(&record, &sandbox->plan, err);
     if (r < 0 || sandbox->plan.kind == PLAN_ESCALATED)
         return r;
+    sandbox->ready.premises.wanted = sandbox->plan.is_standby;
     r = view_decode(&sandbox->plan.view, &sandbox->view, err);
     if (r < 0)
         return r;

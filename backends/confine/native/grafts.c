@@ -47,6 +47,17 @@ bool graft_shows_host(const struct graft *graft)
            (graft->kind == GRAFT_TREE && graft->tree->kind == VIEW_DIRECT);
 }
 
+bool grafts_may_show_sockets(const struct grafts *grafts)
+{
+    for (size_t i = 0; i < grafts->count; i++) {
+        struct stat status;
+        if (graft_shows_host(&grafts->items[i]) &&
+            (fstat(grafts->items[i].origin_fd, &status) < 0 || !S_ISREG(status.st_mode)))
+            return true;
+    }
+    return false;
+}
+
 static bool is_directory(int fd)
 {
     struct stat status;

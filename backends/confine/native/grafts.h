@@ -40,6 +40,8 @@ struct graft *grafts_add(struct grafts *grafts, enum graft_kind kind, const char
 const struct graft *grafts_find(const struct grafts *grafts, const char *path);
 /* Whether it shows files of the host themselves, not a layer over them. */
 bool graft_shows_host(const struct graft *graft);
+/* Whether any shows something of the host that is no regular file. */
+bool grafts_may_show_sockets(const struct grafts *grafts);
 /* Needs capabilities. */
 int grafts_attach(struct grafts *grafts, struct rootfs *rootfs, struct error *err);
 /* Makes the covering directories read-only. */

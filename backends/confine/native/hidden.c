@@ -16,9 +16,10 @@
 #define LIMIT_SOCKET_TABLE_BYTES (64 << 20)
 
 /* A path that is missing, or that the caller cannot reach, counts as it is. */
-static void add_resolved(struct strv *out, const struct strv *paths)
+static void add_resolved(const struct site *site, struct strv *out, const struct strv *paths)
 {
     STRV_EACH (path, paths) {
+        premises_add(site->premises, PREMISE_PLACE, path);
         char *resolved = realpath(path, NULL);
         strv_take(out, resolved ? resolved : xstrdup(path));
     }
@@ -26,6 +27,7 @@ static void add_resolved(struct strv *out, const struct strv *paths)
 
 static char *resolve_store(const struct site *site, int home_fd, const char *store)
 {
+    premises_add_beneath(site->premises, PREMISE_PLACE, site->home, store);
     cleanup_fd int fd = open_beneath(home_fd, store, O_PATH, 0);
     if (fd < 0 && fd != -ELOOP)
         return NULL;
@@ -50,7 +52,7 @@ static void find_credential_stores(struct site *site)
     if (home_fd < 0)
         return;
     for (const char *const *store = home_credential_stores; *store; store++)
-        if (home_masks_may_exist(&site->home_entries, *store))
+        if (!site->home_is_listed || home_masks_may_exist(&site->home_entries, *store))
             hide_store(site, resolve_store(site, home_fd, *store));
     /* Histories are known by their names' endings. */
     STRV_EACH (name, &site->home_entries)
@@ -60,16 +62,13 @@ static void find_credential_stores(struct site *site)
 
 static void find_relocated_stores(struct site *site)
 {
-    static const char *const bases[][2] = {
-        {"XDG_CONFIG_HOME", ".config/"},     {"XDG_DATA_HOME", ".local/share/"}, {"XDG_CACHE_HOME", ".cache/"},
-        {"XDG_STATE_HOME", ".local/state/"}, {"CARGO_HOME", ".cargo/"},          {"GRADLE_USER_HOME", ".gradle/"},
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(bases); i++) {
-        const char *base = strv_getenv(&site->sandbox->plan.env, bases[i][0]);
+    for (const struct relocation *move = home_relocations; move->variable; move++) {
+        const char *base = strv_getenv(&site->sandbox->plan.env, move->variable);
         for (const char *const *store = home_credential_stores; base && base[0] == '/' && *store; store++) {
-            if (!string_starts_with(*store, bases[i][1]))
+            if (!string_starts_with(*store, move->prefix))
                 continue;
-            cleanup_free char *path = xasprintf("%s/%s", base, *store + strlen(bases[i][1]));
+            cleanup_free char *path = xasprintf("%s/%s", base, *store + strlen(move->prefix));
+            premises_add(site->premises, PREMISE_PLACE, path);
             struct stat status;
             if (stat(path, &status) == 0 && !S_ISCHR(status.st_mode))
                 hide_store(site, realpath(path, NULL));
@@ -105,10 +104,10 @@ static void find_system_secrets_with_grants(struct site *site)
 void hidden_find(struct site *site)
 {
     const struct plan *plan = &site->sandbox->plan;
-    add_resolved(&site->granted, &plan->read);
-    add_resolved(&site->granted, &plan->write);
-    add_resolved(&site->forbidden, &plan->secret);
-    add_resolved(&site->forbidden, &plan->hide);
+    add_resolved(site, &site->granted, &plan->read);
+    add_resolved(site, &site->granted, &plan->write);
+    add_resolved(site, &site->forbidden, &plan->secret);
+    add_resolved(site, &site->forbidden, &plan->hide);
     strv_extend(&site->hidden, &site->forbidden);
     find_credential_stores(site);
     find_relocated_stores(site);
@@ -132,6 +131,7 @@ static void find_host_sockets(struct site *site)
             strv_add(&exposed, site->grafts.items[i].path);
     if (exposed.count == 0 || landlock_abi() >= LANDLOCK_ABI_UNIX_SOCKETS)
         return;
+    site->premises->spoilt = true;
     evidence_set_list(&site->sandbox->ready.evidence, DIMENSION_FILESYSTEM, "new_sockets_reachable_under", &exposed);
 
     cleanup_buffer struct buffer table = {0};
@@ -183,6 +183,7 @@ static int pin_parents(struct site *site, const char *path, struct error *err)
         const struct graft *above = find_renaming_graft(site, parent);
         if (!above)
             continue;
+        premises_add(site->premises, PREMISE_BOUND, parent);
         int fd = open_beneath(above->origin_fd, parent + strlen(above->path) + 1, O_PATH | O_DIRECTORY, 0);
         if (fd == -EACCES || fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP)
             return 0;
@@ -197,9 +198,12 @@ int hidden_add_covers(struct site *site, struct error *err)
 {
     find_host_sockets(site);
     strv_sort_unique(&site->hidden);
-    STRV_EACH (path, &site->hidden)
-        if (needs_cover(site, path))
-            grafts_add(&site->grafts, GRAFT_COVER, path, -1);
+    STRV_EACH (path, &site->hidden) {
+        if (!needs_cover(site, path))
+            continue;
+        premises_add(site->premises, PREMISE_STATE, path);
+        grafts_add(&site->grafts, GRAFT_COVER, path, -1);
+    }
 
     int r = 0;
     for (size_t i = 0, count = site->grafts.count; r == 0 && i < count; i++)

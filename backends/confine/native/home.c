@@ -36,6 +36,8 @@ void home_locate(struct site *site)
 {
     struct sandbox *sandbox = site->sandbox;
     const char *given = sandbox->plan.home;
+    if (given && given[0] == '/')
+        premises_add(site->premises, PREMISE_PLACE, given);
     cleanup_free char *resolved = given && given[0] == '/' ? realpath(given, NULL) : NULL;
     struct stat status;
     if (resolved && stat(resolved, &status) == 0 && S_ISDIR(status.st_mode) && can_be_home(site, resolved))
@@ -44,8 +46,10 @@ void home_locate(struct site *site)
         strv_add(&site->aliases, given);
         strv_add(&site->aliases, site->home);
     }
-    if (site->home)
-        (void)directory_names(AT_FDCWD, site->home, &site->home_entries);
+    if (site->home) {
+        premises_add(site->premises, PREMISE_NAMES, site->home);
+        site->home_is_listed = directory_names(AT_FDCWD, site->home, &site->home_entries) == 0;
+    }
     free(sandbox->paths.home);
     sandbox->paths.home = xstrdup(site->home ? site->home : STAND_IN_HOME);
 }
@@ -120,6 +124,7 @@ static bool is_cache(const char *name)
 
 static void bind_visible_entries(struct site *site)
 {
+    site->premises->spoilt = true;
     STRV_EACH (name, &site->home_entries) {
         cleanup_free char *path = xasprintf("%s/%s", site->home, name);
         struct stat status;
@@ -135,6 +140,7 @@ static void bind_linked_git_identity(struct site *site)
     static const char *const names[] = {".gitconfig", ".config/git/config"};
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
         cleanup_free char *path = xasprintf("%s/%s", site->home, names[i]);
+        premises_add(site->premises, PREMISE_PLACE, path);
         struct stat status;
         if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
             continue;

@@ -99,5 +99,5 @@ bool home_masks_may_exist(const struct strv *names, const char *path)
     STRV_EACH (name, names)
         if (strncmp(name, path, length) == 0 && !name[length])
             return true;
-    return names->count == 0;
+    return false;
 }

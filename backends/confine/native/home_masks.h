@@ -17,5 +17,5 @@ int home_masks_add_entries(int layer_fd, const struct strv *names);
 /* While the overlay is mounted: conceals the entries and credential stores that the home has gained. */
 int home_masks_update(int layer_fd, int home_fd);
 
-/* Whether a home with these entries can hold `path`. With none, it may be one that cannot be listed. */
+/* Whether a home with these entries can hold `path`. */
 bool home_masks_may_exist(const struct strv *names, const char *path);

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/stat.h>
 
+#include "backends/confine/init/command.h"
 #include "backends/confine/init/loopback.h"
 #include "backends/confine/init/seccomp_filter.h"
 #include "backends/confine/native/home_masks.h"
@@ -72,7 +73,11 @@ static int enter_store(const struct site *site, const struct plan *plan, struct 
 static int prepare_for_caller(struct sandbox *sandbox, const struct plan *plan, struct error *err)
 {
     struct site *site = sandbox->backend_data = xmalloc(sizeof(*site));
-    *site = (struct site){.sandbox = sandbox, .store_fd = -1, .home_masks_fd = -1, .landlock.fd = -1};
+    *site = (struct site){.sandbox = sandbox,
+                          .premises = &sandbox->ready.premises,
+                          .store_fd = -1,
+                          .home_masks_fd = -1,
+                          .landlock.fd = -1};
     session_init(&site->session);
     umask(0);
 
@@ -140,11 +145,30 @@ static int prepare_on_demand(struct sandbox *sandbox, struct error *err)
     return r < 0 ? r : prepare_for_run(sandbox->backend_data, &sandbox->plan, err);
 }
 
+/* The host undoes a cover by replacing the file beneath. */
+static void note_general_premises(struct site *site)
+{
+    if (!site->premises->wanted)
+        return;
+    cleanup_free char *directory = command_directory(site->sandbox);
+    premises_add(site->premises, PREMISE_PLACE, directory);
+
+    /* This one shows a private file that is new. */
+    if (geteuid() == 0)
+        premises_add(site->premises, PREMISE_STATE, "/etc");
+    cleanup_strv struct strv secrets = {0};
+    if (site->rootfs.base.covers_secrets)
+        template_list_secrets(&secrets);
+    STRV_EACH (path, &secrets)
+        premises_add(site->premises, PREMISE_STATE, path);
+}
+
 static int collect_grafts(struct site *site, struct error *err)
 {
     int r = site_lower(err);
     if (r < 0)
         return r;
+    note_general_premises(site);
     home_locate(site);
     hidden_find(site);
     r = trees_add(site, err);
@@ -208,6 +232,8 @@ static int open_network_doors(struct site *site, struct error *err)
 /* From here on init holds nothing that leads out of the sandbox, once the session has gone to the daemon. */
 static int hand_over(struct site *site, struct error *err)
 {
+    site->sandbox->ready.is_sealed =
+        site->session.fds[SESSION_NETWORK_NAMESPACE] >= 0 && !grafts_may_show_sockets(&site->grafts);
     int r = site->sandbox->plan.joins ? 0 : session_pack(&site->session, &site->sandbox->ready.session);
     session_close(&site->session);
     grafts_free(&site->grafts);

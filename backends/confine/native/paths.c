@@ -43,6 +43,7 @@ static const char *add_resolved_grant(struct site *site, enum graft_kind kind, c
         return "it is hidden";
     if (paths_tree_prevails(site, kind, path))
         return kind == GRAFT_WRITE ? "the source is staged" : NULL;
+    premises_add(site->premises, PREMISE_BOUND, path);
     cleanup_fd int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     int fd = open_beneath(root_fd, path + 1, O_PATH, 0);
     if (fd < 0)
@@ -55,6 +56,7 @@ static const char *add_resolved_grant(struct site *site, enum graft_kind kind, c
 static void add_whole_host(struct site *site, enum graft_kind kind)
 {
     static const char *const own[] = {".", "..", "proc", "sys", "dev", "run", "tmp"};
+    premises_add(site->premises, PREMISE_NAMES, "/");
     cleanup_dir DIR *dir = opendir("/");
     for (const struct dirent *entry = NULL; dir && (entry = readdir(dir));) {
         bool wanted = entry->d_type != DT_LNK;
@@ -121,6 +123,8 @@ int paths_add_grants(struct site *site, struct error *err)
     add_listed(site, GRAFT_WRITE, &plan->write, "filesystem.write");
     /* Often a link into /run. */
     struct stat status;
+    if (plan->network == NETWORK_HOST)
+        premises_add(site->premises, PREMISE_PLACE, "/etc/resolv.conf");
     if (plan->network == NETWORK_HOST && lstat("/etc/resolv.conf", &status) == 0 && S_ISLNK(status.st_mode))
         paths_add_readable(site, "/etc/resolv.conf");
     return restore_private_directories(site, err);

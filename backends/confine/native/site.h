@@ -9,6 +9,7 @@
 
 struct site {
     struct sandbox *sandbox;
+    struct premises *premises; /* whatever a step learns from the host's files, it notes here first */
     struct rootfs rootfs;
     struct session session;
     int store_fd;      /* -1 in a sandbox that joins */
@@ -16,6 +17,7 @@ struct site {
     struct grafts grafts;
     char *home; /* the real home, resolved; NULL if there is none to show or to hide */
     struct strv home_entries;
+    bool home_is_listed;
     struct strv granted;   /* `read` and `write`, resolved, and the system secrets that hold one of them */
     struct strv forbidden; /* what no grant reveals, resolved: the daemon's files and `hide` */
     struct strv hidden;    /* the same, and the credential stores that exist */

@@ -1,10 +1,12 @@
 /* The staged trees of a view, each at its own path, and its temporary directories. */
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "backends/confine/native/site.h"
 #include "backends/sys/beneath.h"
+#include "protocol/base/alloc.h"
 
 struct lowers {
     int fds[LIMIT_VIEW_LAYERS + 2];
@@ -116,12 +118,44 @@ static int add_temporary(struct site *site, const char *path, enum session_part 
     return MIN(fd, 0);
 }
 
+static void add_parents(struct strv *out, const char *path)
+{
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/'))
+        strv_take(out, xmemdup(path, (size_t)(slash - path)));
+}
+
+/* The set of masks is compared as a whole. What is left are the files that binds hold, which the overlay then caches,
+ * and the times that the mask layer copies from directories. */
+static void note_premises(struct premises *premises, const struct view_tree *tree)
+{
+    if (!premises->wanted)
+        return;
+    premises_add(premises, PREMISE_BOUND, tree->path);
+    premises_add_beneath(premises, PREMISE_BOUND, tree->path, ".git");
+
+    cleanup_strv struct strv mirrored = {0};
+    STRV_EACH (path, &tree->masks.git_indexes) {
+        strv_add(&mirrored, path);
+        add_parents(&mirrored, path);
+    }
+    for (size_t i = 0; i < tree->masks.count; i++) {
+        const struct mask *mask = &tree->masks.items[i];
+        premises_add_beneath(premises, PREMISE_BOUND, tree->path, mask->path);
+        if (mask->mode != MASK_READONLY)
+            add_parents(&mirrored, mask->path);
+    }
+    strv_sort_unique(&mirrored);
+    STRV_EACH (path, &mirrored)
+        premises_add_beneath(premises, PREMISE_STATE, tree->path, path);
+}
+
 int trees_add(struct site *site, struct error *err)
 {
     const struct view *view = &site->sandbox->view;
     for (size_t i = 0; i < view->tree_count; i++) {
         struct graft *graft = grafts_add(&site->grafts, GRAFT_TREE, view->trees[i].path, -1);
         graft->tree = &view->trees[i];
+        note_premises(site->premises, graft->tree);
         if (graft->tree->kind != VIEW_DIRECTORY) {
             graft->source_fd = open_source(graft->tree, err);
             if (graft->source_fd < 0)

@@ -29,6 +29,7 @@ struct stage_spec job_stage_spec(const struct job *job, const struct progress *p
         .store_path = job->workspace.store_path,
         .id = job->workspace.id,
         .source = job->workspace.source,
+        .home = job->home,
         .mode = job->workspace.mode,
         .policy = &job->policy,
         .progress = progress,

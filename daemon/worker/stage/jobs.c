@@ -6,6 +6,7 @@ const struct job_method stage_job_methods[] = {
     {"source.inspect", source_inspect_job},
     {"stage.create", stage_create_job},
     {"run.begin", run_begin_job},
+    {"run.confirm", run_confirm_job},
     {"run.end", run_end_job},
     {"stage.destroy", stage_destroy_job},
     {"stage.tidy", stage_tidy_job},
@@ -21,5 +22,6 @@ const struct job_method stage_job_methods[] = {
     {"workspace.undo", undo_job},
     {"store.recover", store_recover_job},
     {"store.gc", store_gc_job},
+    {"store.trim", store_trim_job},
     {0},
 };

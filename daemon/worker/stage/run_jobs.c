@@ -1,9 +1,11 @@
-/* The two jobs around every run. */
+/* The jobs before and after a run. */
 
 #include <inttypes.h>
 
 #include "backends/changes/sensitive.h"
 #include "backends/stage/session.h"
+#include "backends/stage/source.h"
+#include "backends/sys/premises.h"
 #include "daemon/worker/stage/job_stage.h"
 #include "daemon/worker/stage/jobs.h"
 #include "protocol/base/alloc.h"
@@ -19,25 +21,24 @@ static void set_view(struct json_object *result, const struct view *view)
     view_encode(view, &encoded);
     base64_encode(&text, encoded.data, encoded.size);
     json_set_string(result, "view", text.data);
+}
 
-    buffer_truncate(&encoded, 0);
-    mask_set_encode(&view->trees[0].masks, &encoded);
+static void set_masks_hash(struct json_object *result, const struct mask_set *masks)
+{
+    cleanup_buffer struct buffer encoded = {0};
+    mask_set_encode(masks, &encoded);
     struct digest digest = digest_of(encoded.data, encoded.size);
     cleanup_free char *hash = xasprintf("%016" PRIx64 "%016" PRIx64, digest.high, digest.low);
     json_set_string(result, "masks_hash", hash);
 }
 
-int run_begin_job(struct job *job, struct error *err)
+/* A run in a sandbox that exists `abandons` that one's last beginning, and needs no view. */
+static int begin(struct job *job, bool mounts, const char *abandoned, struct error *err)
 {
-    bool mounts = false;
-    const char *abandoned = NULL;
     cleanup_job_stage struct job_stage opened = {0};
     CLEANUP(view_free) struct view view = {0};
     int64_t cursor = 0;
-    int r =
-        FIELDS_DECODE(job->params, "params", err, FIELD_BOOL("mounts", &mounts), FIELD_STRING("abandons", &abandoned));
-    if (r == 0)
-        r = job_stage_open(job, &opened, err);
+    int r = job_stage_open(job, &opened, err);
     if (r == 0 && abandoned)
         session_abandon_run(&opened.stage, strtoll(abandoned, NULL, 10));
     if (r == 0)
@@ -48,8 +49,38 @@ int run_begin_job(struct job *job, struct error *err)
     cleanup_free char *text = xasprintf("%" PRId64, cursor);
     json_set_string(job->result, "cursor", text);
     json_set_strv(job->result, "warnings", &opened.stage.warnings);
-    set_view(job->result, &view);
+    set_masks_hash(job->result, &view.trees[0].masks);
+    if (!abandoned)
+        set_view(job->result, &view);
     return 0;
+}
+
+int run_begin_job(struct job *job, struct error *err)
+{
+    bool mounts = false;
+    const char *abandoned = NULL;
+    int r =
+        FIELDS_DECODE(job->params, "params", err, FIELD_BOOL("mounts", &mounts), FIELD_STRING("abandons", &abandoned));
+    return r < 0 ? r : begin(job, mounts, abandoned, err);
+}
+
+/* Begins the run of a standby, whose premises are attached, if `source` would still give the same sandbox. */
+int run_confirm_job(struct job *job, struct error *err)
+{
+    cleanup_free char *source = NULL;
+    cleanup_free char *canonical = NULL;
+    cleanup_free char *obstacle = NULL;
+    const char *abandoned = NULL;
+    int r = FIELDS_DECODE(job->params, "params", err, FIELD_PATH("source", &source, .required = true),
+                          FIELD_STRING("abandons", &abandoned, .required = true));
+    if (r == 0)
+        r = source_inspect(source, job->home, job->state_dir, &canonical, &obstacle, err);
+    if (r < 0)
+        return r;
+    if (obstacle || !string_equal(canonical, job->workspace.source) ||
+        !premises_hold(job->attachment, job->attachment_size))
+        return error_raise(err, ERROR_CONFLICT, "the host has changed since the standby was built");
+    return begin(job, false, abandoned, err);
 }
 
 static void set_denials(struct json_object *result, const struct tree *tree, const struct strv *masked)

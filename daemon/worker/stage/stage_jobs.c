@@ -37,14 +37,16 @@ int stage_create_job(struct job *job, struct error *err)
     json_set_strv(job->result, "warnings", &stage.warnings);
     stage_close(&stage);
     if (r < 0)
-        (void)stage_destroy(&spec, NULL);
+        (void)stage_destroy(&spec, false, NULL);
     return r;
 }
 
 int stage_destroy_job(struct job *job, struct error *err)
 {
+    bool leave = false;
+    int r = FIELDS_DECODE(job->params, "params", err, FIELD_BOOL("leave", &leave));
     struct stage_spec spec = job_stage_spec(job, NULL);
-    return stage_destroy(&spec, err);
+    return r < 0 ? r : stage_destroy(&spec, leave, err);
 }
 
 int stage_tidy_job(struct job *job, struct error *err)

@@ -1,6 +1,7 @@
 /* The jobs that need no workspace, or outlive it: undo, recovery and collection. */
 
 #include "backends/changes/undo.h"
+#include "backends/stage/leftovers.h"
 #include "backends/stage/snapshot.h"
 #include "backends/stage/store.h"
 #include "daemon/worker/stage/jobs.h"
@@ -80,4 +81,11 @@ int store_gc_job(struct job *job, struct error *err)
     strv_free(&collection.keep);
     strv_free(&collection.orphans);
     return r;
+}
+
+int store_trim_job(struct job *job, struct error *err)
+{
+    (void)err;
+    leftovers_remove(job->store_fd);
+    return 0;
 }

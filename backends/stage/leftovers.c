@@ -1,0 +1,198 @@
+#include "backends/stage/leftovers.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/fs.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/xattr.h>
+
+#include "backends/sys/beneath.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+#define LIMIT_LEFTOVERS 32
+#define PREFIX "leftover."
+#define LAYER "layer"
+#define MOUNT_POINT_MODE 0755
+
+/* The oldest first. */
+static struct leftover {
+    char *name;
+    char *purpose;
+} known[LIMIT_LEFTOVERS];
+static size_t known_count;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* A command may have done anything to its directories that their owner can. What cannot be undone for certain makes
+ * them unfit. */
+struct wash {
+    struct stat model; /* of the workspace's own directory, which no command sees */
+    int model_flags;
+    const char *mount_points[2]; /* absolute; the next sandbox would make the same way to them */
+};
+
+static char *purpose_of(const struct stage_spec *spec)
+{
+    return xasprintf("%zu %s%s", strlen(spec->source), spec->source, spec->home ?: "");
+}
+
+static char *new_name(void)
+{
+    uint64_t random = 0;
+    arc4random_buf(&random, sizeof(random));
+    return xasprintf(PREFIX "%016" PRIx64, random);
+}
+
+/* Under a new name first, so that nobody can take it while it is being removed. */
+static void remove_leftover(int store_fd, const char *name)
+{
+    cleanup_free char *claimed = new_name();
+    if (renameat(store_fd, name, store_fd, claimed) == 0)
+        (void)tree_remove(store_fd, claimed);
+}
+
+static int flags_of(int fd)
+{
+    int flags = 0;
+    return ioctl(fd, FS_IOC_GETFLAGS, &flags) < 0 ? 0 : flags;
+}
+
+static bool wash_attributes(int fd)
+{
+    char names[1024];
+    ssize_t size = flistxattr(fd, names, sizeof(names));
+    for (const char *name = names; size > 0 && name < names + size; name += strlen(name) + 1) {
+        bool is_label = string_equal(name, "security.selinux") || string_equal(name, "security.SMACK64");
+        if (!is_label && (!string_starts_with(name, "user.") || fremovexattr(fd, name) < 0))
+            return false;
+    }
+    return size >= 0 || errno == EOPNOTSUPP;
+}
+
+static bool leads_to_mount_point(const struct wash *wash, const char *path)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(wash->mount_points); i++)
+        if (wash->mount_points[i] && path_is_within(wash->mount_points[i], path))
+            return true;
+    return false;
+}
+
+/* `shown_at` is the directory's path in a sandbox, if mount points may stay in it.
+ * NOLINTNEXTLINE(misc-no-recursion): no deeper than the path of a mount point */
+static bool wash_directory(const struct wash *wash, int parent_fd, const char *name, mode_t mode, const char *shown_at)
+{
+    cleanup_fd int fd = open_beneath(parent_fd, name, O_RDONLY | O_DIRECTORY, 0);
+    cleanup_strv struct strv entries = {0};
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0 || status.st_gid != wash->model.st_gid || flags_of(fd) != wash->model_flags)
+        return false;
+    mode |= wash->model.st_mode & S_ISGID;
+    if (((status.st_mode & 07777) != mode && fchmod(fd, mode) < 0) || !wash_attributes(fd) ||
+        directory_list(fd, "", &entries) < 0)
+        return false;
+
+    STRV_EACH (entry, &entries) {
+        cleanup_free char *path = shown_at ? path_join(shown_at, entry) : NULL;
+        bool stays =
+            path && leads_to_mount_point(wash, path) && wash_directory(wash, fd, entry, MOUNT_POINT_MODE, path);
+        if (!stays && tree_remove(fd, entry) < 0)
+            return false;
+    }
+    return futimens(fd, NULL) == 0;
+}
+
+static bool wash_workspace(const struct stage_spec *spec, int dir_fd)
+{
+    static const struct {
+        const char *name;
+        mode_t mode;
+        const char *shown_at;
+    } parts[] = {
+        {"tmp", 01777, "/tmp"}, {"var-tmp", 01777, "/var/tmp"}, {"home", 0700},
+        {LAYER, 0700},          {"work.1.source", 0700},        {"work.1.home", 0700},
+    };
+    cleanup_free char *home = spec->home ? realpath(spec->home, NULL) : NULL;
+    struct wash wash = {.model_flags = flags_of(dir_fd), .mount_points = {spec->source, home}};
+    cleanup_strv struct strv entries = {0};
+    if (fstat(dir_fd, &wash.model) < 0 || directory_list(dir_fd, "", &entries) < 0)
+        return false;
+
+    size_t washed = 0;
+    STRV_EACH (entry, &entries) {
+        size_t i = 0;
+        while (i < ARRAY_SIZE(parts) && !string_equal(parts[i].name, entry))
+            i++;
+        bool is_part = i < ARRAY_SIZE(parts);
+        if (is_part ? !wash_directory(&wash, dir_fd, entry, parts[i].mode, parts[i].shown_at)
+                    : tree_remove(dir_fd, entry) < 0)
+            return false;
+        washed += is_part;
+    }
+    return washed == ARRAY_SIZE(parts);
+}
+
+/* With the lock held. Returns its name. */
+static char *forget(size_t index)
+{
+    char *name = known[index].name;
+    free(known[index].purpose);
+    memmove(known + index, known + index + 1, (--known_count - index) * sizeof(known[0]));
+    return name;
+}
+
+bool leftover_keep(const struct stage_spec *spec, const char *layer)
+{
+    cleanup_free char *layer_path = path_join(LAYERS_DIR, layer);
+    cleanup_free char *name = new_name();
+    cleanup_fd int dir_fd = open_beneath(spec->store_fd, spec->id, O_RDONLY | O_DIRECTORY, 0);
+    if (dir_fd < 0 || renameat(spec->store_fd, layer_path, dir_fd, LAYER) < 0 || !wash_workspace(spec, dir_fd) ||
+        renameat(spec->store_fd, spec->id, spec->store_fd, name) < 0)
+        return false;
+
+    pthread_mutex_lock(&lock);
+    cleanup_free char *evicted = known_count == LIMIT_LEFTOVERS ? forget(0) : NULL;
+    known[known_count++] = (struct leftover){TAKE_PTR(name), purpose_of(spec)};
+    pthread_mutex_unlock(&lock);
+    if (evicted)
+        remove_leftover(spec->store_fd, evicted);
+    return true;
+}
+
+static char *claim(const struct stage_spec *spec)
+{
+    cleanup_free char *purpose = purpose_of(spec);
+    char *name = NULL;
+    pthread_mutex_lock(&lock);
+    for (size_t i = known_count; !name && i-- > 0;)
+        name = string_equal(known[i].purpose, purpose) ? forget(i) : NULL;
+    pthread_mutex_unlock(&lock);
+    return name;
+}
+
+bool leftover_take(const struct stage_spec *spec, const char *layer)
+{
+    for (;;) {
+        cleanup_free char *name = claim(spec);
+        if (!name)
+            return false;
+        if (renameat(spec->store_fd, name, spec->store_fd, spec->id) == 0)
+            break;
+    }
+    cleanup_free char *from = path_join(spec->id, LAYER);
+    cleanup_free char *to = path_join(LAYERS_DIR, layer);
+    if (renameat(spec->store_fd, from, spec->store_fd, to) == 0)
+        return true;
+    (void)tree_remove(spec->store_fd, spec->id);
+    return false;
+}
+
+void leftovers_remove(int store_fd)
+{
+    cleanup_strv struct strv names = {0};
+    (void)directory_list(store_fd, "", &names);
+    STRV_EACH (name, &names)
+        if (string_starts_with(name, PREFIX))
+            remove_leftover(store_fd, name);
+}

@@ -1,0 +1,252 @@
+#include "daemon/core/standby.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+
+#include "daemon/core/run_parts.h"
+#include "daemon/ipc/launcher.h"
+#include "daemon/loop/watch.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/test_hook.h"
+
+#define LIMIT_SERIES 8
+#define LIMIT_SERIES_STANDBYS 2
+#define SERIES_IDLE_MS 120000
+/* Where standbys keep going stale, up to 2 to this power of runs go by without one. */
+#define LONGEST_BACK_OFF 5
+
+/* The runs of one shape. */
+struct series {
+    struct link link;
+    struct user *user;
+    struct buffer key;
+    struct list ready; /* the oldest first */
+    size_t building;
+    int64_t used_ms;
+    int64_t runs;
+    int misses;       /* standbys in a row that were of no use */
+    int64_t skipping; /* how many runs are still to end without ordering one */
+};
+
+struct order {
+    struct shape *shape;
+    struct workspace *model; /* of the run that has ended */
+};
+
+static struct {
+    struct list series; /* the least recently used first */
+    int64_t epoch;      /* rises when all that is being built is out of date */
+    struct task *keeper;
+} all;
+
+static struct series *series_find(const struct shape *shape)
+{
+    LIST_EACH (struct series, series, &all.series, link)
+        if (series->key.size == shape->key.size && memcmp(series->key.data, shape->key.data, shape->key.size) == 0)
+            return series;
+    return NULL;
+}
+
+void standby_release(struct standby **pointer)
+{
+    cleanup_free struct standby *standby = TAKE_PTR(*pointer);
+    if (!standby)
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(standby->streams); i++)
+        fd_close(&standby->streams[i]);
+    if (standby->sandbox)
+        sandbox_abandon(standby->sandbox);
+}
+
+static void dismiss(struct standby *standby)
+{
+    cleanup_workspace struct workspace *workspace = workspace_ref(standby->sandbox->workspace);
+    standby_release(&standby);
+    workspace_remove_later(workspace);
+}
+
+static void series_empty(struct series *series)
+{
+    LIST_EACH (struct standby, standby, &series->ready, link) {
+        list_remove(&series->ready, &standby->link);
+        dismiss(standby);
+    }
+}
+
+static void series_end(struct series *series)
+{
+    series_empty(series);
+    list_remove(&all.series, &series->link);
+    buffer_free(&series->key);
+    free(series);
+}
+
+static void series_note_miss(struct series *series)
+{
+    series->skipping = (1 << series->misses) - 1;
+    series->misses = MIN(series->misses + 1, LONGEST_BACK_OFF);
+}
+
+void standbys_dismiss(const struct user *user)
+{
+    all.epoch++;
+    LIST_EACH (struct series, series, &all.series, link)
+        if (!user || series->user == user)
+            series_end(series);
+    task_wake(all.keeper);
+}
+
+/* A standby would miss the new mount, and would keep a file system that was unmounted alive. */
+static void on_mounts_changed(void *context, unsigned events)
+{
+    (void)context, (void)events;
+    standbys_dismiss(NULL);
+}
+
+static struct series *oldest_series(void)
+{
+    return LINK_OWNER(all.series.first, struct series, link);
+}
+
+/* Lasts as long as any series does. */
+static void keep(void *unused)
+{
+    (void)unused;
+    cleanup_fd int mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+    struct watch *mounts = mounts_fd < 0 ? NULL : watch_new(mounts_fd, on_mounts_changed, NULL);
+    watch_set(mounts, WATCH_HANG_UP);
+    for (struct series *oldest = NULL; (oldest = oldest_series());) {
+        int64_t deadline = oldest->used_ms + SERIES_IDLE_MS;
+        if (!mounts || monotonic_ms() >= deadline)
+            series_end(oldest);
+        else
+            task_park(deadline);
+    }
+    watch_free(&mounts);
+    all.keeper = NULL;
+}
+
+static struct series *series_use(struct user *user, const struct shape *shape)
+{
+    struct series *series = series_find(shape);
+    if (series) {
+        list_remove(&all.series, &series->link);
+    } else {
+        if (all.series.count == LIMIT_SERIES)
+            series_end(oldest_series());
+        series = xmalloc(sizeof(*series));
+        *series = (struct series){.user = user};
+        buffer_append(&series->key, shape->key.data, shape->key.size);
+    }
+    list_append(&all.series, &series->link);
+    series->used_ms = monotonic_ms();
+    series->runs++;
+    if (!all.keeper)
+        all.keeper = service_start_task(keep, NULL);
+    return series;
+}
+
+/* One that is alive has nothing to say. */
+static bool is_current(const struct standby *standby)
+{
+    return standby->epoch == all.epoch && standby->launcher == launcher_pid() &&
+           poll(&(struct pollfd){standby->sandbox->control_fd, POLLIN}, 1, 0) == 0;
+}
+
+struct workspace *standby_take(const struct caller *caller, const struct workspace_wish *wish, struct run_spec *spec)
+{
+    spec->shape = test_hook("NO_STANDBYS") ? NULL : shape_of_run(caller, wish, spec);
+    if (!spec->shape || service.stopping)
+        return NULL;
+    struct series *series = series_use(caller->user, spec->shape);
+    struct standby *standby = LINK_OWNER(series->ready.first, struct standby, link);
+    if (!standby)
+        return NULL;
+    list_remove(&series->ready, &standby->link);
+
+    struct workspace *workspace = standby->sandbox->workspace;
+    bool fits = sandbox_confirm(standby->sandbox, wish->source, &spec->shape->policy) && is_current(standby) &&
+                workspace_enlist(workspace);
+    series = series_find(spec->shape);
+    if (fits) {
+        if (series)
+            series->misses = 0;
+        spec->standby = standby;
+        return workspace_ref(workspace);
+    }
+    dismiss(standby);
+    if (series) {
+        series_empty(series);
+        series_note_miss(series);
+    }
+    return NULL;
+}
+
+/* Whatever goes wrong, the next run meets it again and reports it. */
+static bool build(const struct order *order, struct standby *standby)
+{
+    struct shape *shape = order->shape;
+    struct caller caller = {.user = order->model->user, .credentials = &shape->credentials};
+    cleanup_workspace struct workspace *workspace = NULL;
+    CLEANUP(fd_list_close) struct fd_list theirs = {0};
+    struct error ignored;
+    if (run_pipes_open(standby->streams, &theirs, &ignored) < 0 ||
+        workspace_create_standby(&caller, order->model, &shape->workspace_policy, &workspace, &ignored) < 0)
+        return false;
+
+    memcpy(shape->spec.stdio, theirs.fds, sizeof(shape->spec.stdio));
+    if (sandbox_open(&caller, workspace, &shape->spec, &standby->sandbox, &ignored) == 0)
+        return true;
+    workspace_remove_later(workspace);
+    return false;
+}
+
+static void fill_order(void *argument)
+{
+    cleanup_free struct order *order = argument;
+    task_sleep(AFTER_REPLY_MS);
+    struct standby *standby = xmalloc(sizeof(*standby));
+    *standby = (struct standby){.streams = {-1, -1, -1}, .epoch = all.epoch, .launcher = launcher_pid()};
+    bool is_built = series_find(order->shape) && build(order, standby);
+    bool is_usable = is_built && standby->sandbox->ready.premises.encoded.size > 0;
+
+    /* It may have ended meanwhile, and even begun again. */
+    struct series *series = series_find(order->shape);
+    if (series && series->building > 0)
+        series->building--;
+    if (series && !is_usable)
+        series_note_miss(series);
+    if (series && is_usable && standby->epoch == all.epoch && series->ready.count < LIMIT_SERIES_STANDBYS) {
+        list_append(&series->ready, &standby->link);
+    } else if (is_built) {
+        dismiss(standby);
+    } else {
+        standby_release(&standby);
+    }
+    shape_release(&order->shape);
+    workspace_release(&order->model);
+}
+
+bool standby_is_in_demand(const struct shape *shape)
+{
+    const struct series *series = shape ? series_find(shape) : NULL;
+    return series && (series->runs > 1 || test_hook("EAGER_STANDBYS"));
+}
+
+void standby_replenish(struct run *run)
+{
+    if (run->failed || run->workspace->backend != BACKEND_NATIVE || run->workspace->mode != MODE_OVERLAY ||
+        !standby_is_in_demand(run->spec.shape))
+        return;
+    struct series *series = series_find(run->spec.shape);
+    if (series->skipping > 0) {
+        series->skipping--;
+    } else if (series->ready.count + series->building < LIMIT_SERIES_STANDBYS) {
+        struct order *order = xmalloc(sizeof(*order));
+        *order = (struct order){TAKE_PTR(run->spec.shape), workspace_ref(run->workspace)};
+        series->building++;
+        service_start_task(fill_order, order);
+    }
+}
