@@ -103,6 +103,20 @@ static bool wash_directory(const struct wash *wash, int parent_fd, const char *n
     return futimens(fd, NULL) == 0;
 }
 
+/* What a volatile mount leaves in its work directory, which no command can reach. Naming it saves listing it. */
+static void remove_overlay_marks(int dir_fd, const char *work)
+{
+    static const char *const closed[] = {"work", "work/incompat", "work/incompat/volatile"};
+    cleanup_fd int fd = open_beneath(dir_fd, work, O_PATH | O_DIRECTORY, 0);
+    for (size_t i = 0; i < ARRAY_SIZE(closed); i++)
+        if (fchmodat(fd, closed[i], S_IRWXU, 0) < 0)
+            return;
+    if (unlinkat(fd, "work/incompat/volatile/dirty", 0) < 0)
+        return;
+    for (size_t i = ARRAY_SIZE(closed); i-- > 0;)
+        (void)unlinkat(fd, closed[i], AT_REMOVEDIR);
+}
+
 static bool wash_workspace(const struct stage_spec *spec, int dir_fd)
 {
     static const struct {
@@ -124,6 +138,8 @@ static bool wash_workspace(const struct stage_spec *spec, int dir_fd)
         size_t i = 0;
         while (i < ARRAY_SIZE(parts) && !string_equal(parts[i].name, entry))
             i++;
+        if (string_starts_with(entry, "work."))
+            remove_overlay_marks(dir_fd, entry);
         bool is_part = i < ARRAY_SIZE(parts);
         if (is_part ? !wash_directory(&wash, dir_fd, entry, parts[i].mode, parts[i].shown_at)
                     : tree_remove(dir_fd, entry) < 0)

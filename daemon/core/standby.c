@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <uv.h>
 
 #include "daemon/core/run_parts.h"
 #include "daemon/ipc/launcher.h"
@@ -235,6 +236,12 @@ bool standby_is_in_demand(const struct shape *shape)
     return series && (series->runs > 1 || test_hook("EAGER_STANDBYS"));
 }
 
+/* Building ahead saves no work, so it is for processors that would otherwise be idle. */
+static bool has_time_to_spare(void)
+{
+    return service.live_runs <= MAX(uv_available_parallelism(), 2);
+}
+
 void standby_replenish(struct run *run)
 {
     if (run->failed || run->workspace->backend != BACKEND_NATIVE || run->workspace->mode != MODE_OVERLAY ||
@@ -243,7 +250,7 @@ void standby_replenish(struct run *run)
     struct series *series = series_find(run->spec.shape);
     if (series->skipping > 0) {
         series->skipping--;
-    } else if (series->ready.count + series->building < LIMIT_SERIES_STANDBYS) {
+    } else if (series->ready.count + series->building < LIMIT_SERIES_STANDBYS && has_time_to_spare()) {
         struct order *order = xmalloc(sizeof(*order));
         *order = (struct order){TAKE_PTR(run->spec.shape), workspace_ref(run->workspace)};
         series->building++;

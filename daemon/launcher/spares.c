@@ -76,7 +76,7 @@ bool spares_serve(struct spares *spares, const struct plan *plan, const struct m
     if (!pool)
         return false;
     pool->used_ms = monotonic_ms();
-    pool->refill_at_ms = MIN(pool->refill_at_ms, pool->used_ms + REFILL_DELAY_MS);
+    pool->refill_at_ms = MIN(pool->refill_at_ms, pool->used_ms + (plan->is_standby ? 0 : REFILL_DELAY_MS));
     /* One that is made now is still quicker than starting from nothing. */
     for (size_t tries = 0; tries <= SPARES_PER_CALLER && (pool->count > 0 || pool_add(pool)); tries++) {
         fd_close(&pool->running_fd);

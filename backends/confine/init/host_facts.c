@@ -4,7 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "backends/sys/kernel_file.h"
+#include "protocol/base/io.h"
+
+/* It lists the groups, of which there may be 65,536. */
+#define LIMIT_STATUS_BYTES (1 << 20)
 
 static int64_t namespace_id(int dir_fd, const char *name)
 {
@@ -12,6 +15,12 @@ static int64_t namespace_id(int dir_fd, const char *name)
     char link[64] = {0};
     const char *id = readlinkat(dir_fd, name, link, sizeof(link) - 1) < 0 ? NULL : strchr(link, '[');
     return id ? strtoll(id + 1, NULL, 10) : 0;
+}
+
+static int64_t number_after(const struct buffer *status, const char *label)
+{
+    const char *line = strstr(buffer_string(status), label);
+    return line ? strtoll(line + strlen(label), NULL, 10) : 0;
 }
 
 void host_facts_read(struct host_facts *ret)
@@ -27,6 +36,8 @@ void host_facts_read(struct host_facts *ret)
         ret->root_device = root.st_dev;
         ret->root_inode = root.st_ino;
     }
-    int64_t filters = kernel_file_number(AT_FDCWD, "/proc/self/status", "Seccomp_filters:");
-    ret->seccomp_filters = MAX(filters, 0);
+    cleanup_buffer struct buffer status = {0};
+    (void)read_file_at(AT_FDCWD, "/proc/self/status", LIMIT_STATUS_BYTES, &status);
+    ret->seccomp_filters = number_after(&status, "\nSeccomp_filters:");
+    ret->descriptor_slots = number_after(&status, "\nFDSize:");
 }

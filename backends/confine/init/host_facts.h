@@ -17,7 +17,8 @@ struct host_facts {
     int64_t namespaces[NAMESPACE_COUNT]; /* inode numbers; 0 when unknown */
     uint64_t root_device;
     uint64_t root_inode;
-    int64_t seccomp_filters; /* those that the daemon itself runs under */
+    int64_t descriptor_slots; /* every open descriptor is below this; 0 if it is unknown */
+    int64_t seccomp_filters;  /* those that the daemon itself runs under */
 };
 
 void host_facts_read(struct host_facts *ret);

@@ -170,17 +170,15 @@ static void note_socket_families(struct evidence *facts)
     evidence_set_list(facts, DIMENSION_NETWORK, "socket_families", &names);
 }
 
-static void note_descriptors(struct evidence *facts)
+/* Asking about each number is many times quicker than listing /proc/self/fd. */
+static void note_descriptors(struct evidence *facts, const struct host_facts *own)
 {
-    cleanup_dir DIR *dir = opendir("/proc/self/fd");
-    if (!dir)
+    if (own->descriptor_slots == 0)
         return;
     cleanup_strv struct strv inherited = {0};
-    for (const struct dirent *entry = NULL; (entry = readdir(dir));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-        if (fd >= SANDBOX_STREAMS && !(fcntl(fd, F_GETFD) & FD_CLOEXEC))
-            strv_add(&inherited, entry->d_name);
-    }
+    for (int fd = SANDBOX_STREAMS; fd < own->descriptor_slots; fd++)
+        if (fcntl(fd, F_GETFD) == 0)
+            strv_take(&inherited, xasprintf("%d", fd));
     evidence_set_list(facts, DIMENSION_ENVIRONMENT, "inherited_descriptors", &inherited);
 }
 
@@ -214,7 +212,7 @@ void witness_gather(struct sandbox *sandbox)
     else
         note_socket_families(&facts);
     note_variables(&facts, &sandbox->command.env);
-    note_descriptors(&facts);
+    note_descriptors(&facts, &own);
     if (sandbox->plan.kind != PLAN_ESCALATED && sandbox->plan.backend != BACKEND_HOST)
         note_layer_limit(&facts, &sandbox->plan);
 
