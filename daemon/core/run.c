@@ -50,7 +50,7 @@ struct run *run_allocate(struct user *user)
     *run = (struct run){
         .references = 1,
         .user = user,
-        .streams = {{.run = run, .fd = -1}, {.run = run, .fd = -1}},
+        .streams = {{.run = run, .fd = -1, .rest_fd = -1}, {.run = run, .fd = -1, .rest_fd = -1}},
         .input.fd = -1,
     };
     return run;

@@ -93,6 +93,9 @@ struct run_stream {
     struct run *run;
     int fd;
     struct watch *watch;
+    bool has_large_pipe;
+    int rest_fd; /* a timer, once the stream has become a flood */
+    struct watch *rest_watch;
     struct output output;
 };
 

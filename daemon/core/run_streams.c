@@ -2,6 +2,7 @@
  * and costs the daemon no memory. */
 
 #include <fcntl.h>
+#include <sys/timerfd.h>
 
 #include "daemon/core/run_parts.h"
 #include "daemon/core/standby.h"
@@ -13,6 +14,9 @@
 #define PIPE_BYTES MIB_BYTES
 /* What each stream may keep even when its user is over the quota on memory. */
 #define GUARANTEED_BYTES (64 * KIB_BYTES)
+/* Reading a flood as fast as it comes would move it in the writer's small pieces, with a wake-up for each. */
+#define SMALL_READ_BYTES (64 * KIB_BYTES)
+#define REST_NS 150000
 #define END_OF_INPUT '\004'
 
 int run_pipes_open(int ours[3], struct fd_list *out_stdio, struct error *err)
@@ -64,6 +68,8 @@ static void close_stream(struct run_stream *stream)
 {
     watch_free(&stream->watch);
     fd_close(&stream->fd);
+    watch_free(&stream->rest_watch);
+    fd_close(&stream->rest_fd);
 }
 
 /* Returns how much it moved. */
@@ -80,7 +86,7 @@ static size_t pump(struct run_stream *stream)
 
     /* A command that writes a lot gets a bigger pipe, and so fewer switches. */
     if (stream->output.total < PIPE_BYTES && stream->output.total + size >= PIPE_BYTES)
-        (void)fcntl(stream->fd, F_SETPIPE_SZ, PIPE_BYTES);
+        stream->has_large_pipe = fcntl(stream->fd, F_SETPIPE_SZ, PIPE_BYTES) > 0;
     run_streams_emit(stream->run, (int)(stream - stream->run->streams), chunk, (size_t)size);
     return (size_t)size;
 }
@@ -90,14 +96,37 @@ static bool is_congested(const struct run *run)
     return run->observer.is_congested && run->observer.is_congested(run->observer.context);
 }
 
+static void on_rest_over(void *context, unsigned events)
+{
+    (void)events;
+    struct run_stream *stream = context;
+    uint64_t expirations = 0;
+    if (read(stream->rest_fd, &expirations, sizeof(expirations)) > 0)
+        watch_set(stream->watch, WATCH_READ);
+}
+
+static void let_pipe_fill(struct run_stream *stream)
+{
+    if (stream->rest_fd < 0 && (stream->rest_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) >= 0) {
+        stream->rest_watch = watch_new(stream->rest_fd, on_rest_over, stream);
+        watch_set(stream->rest_watch, WATCH_READ);
+    }
+    const struct itimerspec rest = {.it_value.tv_nsec = REST_NS};
+    if (stream->rest_watch && timerfd_settime(stream->rest_fd, 0, &rest, NULL) == 0)
+        watch_set(stream->watch, 0);
+}
+
 static void on_output(void *context, unsigned events)
 {
     (void)events;
     struct run_stream *stream = context;
-    if (is_congested(stream->run))
+    if (is_congested(stream->run)) {
         watch_set(stream->watch, 0);
-    else
-        pump(stream);
+        return;
+    }
+    size_t size = pump(stream);
+    if (size > 0 && size < SMALL_READ_BYTES && stream->has_large_pipe)
+        let_pipe_fill(stream);
 }
 
 void run_resume_output(struct run *run)
