@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 import time
@@ -24,6 +25,20 @@ def one_shot(subject: Subject) -> Iterator[Row]:
     )
     yield Row(work, ours, "bubblewrap", bubblewrap, at_most=1 / 2.5)
     yield Row(work, ours, "no sandbox", bare)
+
+
+def unforeseen(subject: Subject) -> Iterator[Row]:
+    """The runs that no standby waits for."""
+    source = subject.new_source()
+    names = (f"SHAPE_{number}" for number in itertools.count())
+
+    def first() -> float:
+        return subject.client.run(source=source, argv=["true"], inherit_env=subject.env, env={next(names): ""})[0]
+
+    actions = [first, subject.run_in(subject.workspace(source)), peers.bubblewrap(source, subject.scratch)]
+    ours, kept, bubblewrap = in_turn(actions, ROUNDS)
+    yield Row("A one-shot that is the first of its shape", ours, "bubblewrap", bubblewrap)
+    yield Row("A run in a workspace that exists", kept, "bubblewrap", bubblewrap)
 
 
 def other_peers(subject: Subject) -> Iterator[Row]:
@@ -59,7 +74,7 @@ def throughput(subject: Subject) -> Iterator[Row]:
             [subject.one_shot(source, subject.connect()) for _ in range(clients)],
             [peers.bubblewrap(source, subject.scratch) for _ in range(clients)],
         ]
-        ours, theirs = in_turn([partial(runs_a_second, side, 320) for side in sides], 3, pause_s=0.3, warm_up=1)
+        ours, theirs = in_turn([partial(runs_a_second, side, 320) for side in sides], 7, pause_s=0.3, warm_up=1)
         yield Row(work, ours, "bubblewrap", theirs, at_least=1, unit="runs/s")
 
 

@@ -21,7 +21,7 @@ _numbers = itertools.count()
 def install(directory: Path) -> None:
     """A peer that cannot be installed is reported by the row that needs it."""
     for argv in (
-        [sys.executable, "-m", "pip", "install", "--quiet", "--target", str(directory / "python"), SANDLOCK],
+        [sys.executable, "-m", "pip", "install", "--quiet", "--root-user-action=ignore", "--target", str(directory / "python"), SANDLOCK],
         ["npm", "install", "--silent", "--prefix", str(directory / "node"), SANDBOX_RUNTIME],
     ):
         try:
@@ -46,8 +46,12 @@ def sandlock(installed: Path, source: Path) -> Action:
     module = importlib.import_module("sandlock")
     readable = [path for path in SYSTEM_DIRECTORIES if Path(path).exists()]
 
+    layers = source.with_name(f"sandlock{next(_numbers)}")
+    layers.mkdir()
+    settings = {"fs_writable": [str(source)], "workdir": str(source), "fs_storage": str(layers)}
+
     def run() -> None:
-        result = module.Sandbox(fs_readable=readable, fs_writable=[str(source)], workdir=str(source)).run(["true"])
+        result = module.Sandbox(fs_readable=readable, **settings).run(["true"])
         if not result.success:
             raise RuntimeError(f"sandlock failed: {result}")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import ctypes
 import multiprocessing
 import os
 import platform
@@ -14,11 +15,12 @@ from pathlib import Path
 
 from bench import latency, peers, scale
 from bench.measure import HEADER, Row
-from bench.subject import Subject
+from bench.subject import Subject, furnish
 from harness import REPO, Box, Daemon, Site
 
 GROUPS: dict[str, Callable[[Subject], Iterator[Row]]] = {
     "one-shot": latency.one_shot,
+    "unforeseen": latency.unforeseen,
     "peers": latency.other_peers,
     "throughput": latency.throughput,
     "sbxctl": latency.command_line,
@@ -30,6 +32,7 @@ GROUPS: dict[str, Callable[[Subject], Iterator[Row]]] = {
     "pending-files": scale.pending_files,
     "change-sets": scale.change_sets,
 }
+PR_SET_DUMPABLE = 4
 TITLES = {"user": "Root's daemon", "rootless": "An unprivileged daemon"}
 
 
@@ -46,9 +49,12 @@ def measure(box: Box, installed: Path, groups: list[str]) -> None:
         os.setgroups(box.caller.groups)
         os.setgid(box.gid)
         os.setuid(box.uid)
+        # As after an exec; sandlock reads its child's memory.
+        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
     os.environ.clear()
     os.environ.update(box.env)
     os.chdir(box.scratch)
+    furnish(box.home)
     subject = Subject(box.scratch, installed, box.daemon.pid)
     for group in groups:
         for row in GROUPS[group](subject):

@@ -7,12 +7,15 @@ import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from .measure import Row, in_turn, spawn
 from .subject import Subject, fill
 
 ROUNDS = 200
 MEMORY_GOAL_MIB = 96
+# ext4 without a journal is slow to make files for five seconds after others were removed.
+SETTLE_S = 6
 
 
 def large_source(subject: Subject) -> Iterator[Row]:
@@ -31,7 +34,13 @@ def large_source(subject: Subject) -> Iterator[Row]:
     yield Row("The first run in a source of 100,000 files", first, "`find`", find, at_most=2)
     later, small = in_turn([subject.one_shot(large), subject.one_shot(subject.new_source())], ROUNDS)
     yield Row("Later runs there", later, "a source of one file", small, at_most=1.2)
-    shutil.rmtree(large)
+
+
+def settle() -> None:
+    """Nobody pays for earlier writes, or for the removal of an applied layer, which goes on in the background."""
+    for _ in range(2):
+        os.sync()
+        time.sleep(SETTLE_S / 2)
 
 
 def template(subject: Subject, files: int) -> Path:
@@ -41,69 +50,68 @@ def template(subject: Subject, files: int) -> Path:
     return tree
 
 
-def staged(subject: Subject, files: int) -> tuple[str, Path, float]:
-    """A workspace with that many new files, and the time from the end of their writer to the reply."""
+def staged(subject: Subject, files: int, op: str = "added") -> tuple[str, float]:
+    """A workspace with that many added or modified files, and the time from the end of their writer to the reply."""
     source = subject.new_source()
     archive = subject.scratch / f"archive{files}.tar"
     if not archive.exists():
         spawn(["tar", "-C", template(subject, files), "-cf", archive, "."])
     os.link(archive, source / "files.tar")
+    if op == "modified":
+        fill(source, files, lines=7)
     workspace = subject.workspace(source)
-    os.sync()
-    _, run = subject.client.run(workspace=workspace, command="tar -xmf files.tar && date +%s.%N")
+    settle()
+    _, run = subject.client.run(workspace=workspace, command="tar --overwrite -xmf files.tar && date +%s.%N")
     reported = (time.time() - float(run["stdout"])) * 1000
-    if run["summary"]["added"] < files:
+    if run["summary"][op] < files:
         raise RuntimeError(f"only {run['summary']} were reported")
-    return workspace, source, reported
+    return workspace, reported
 
 
 def pending_files(subject: Subject) -> Iterator[Row]:
-    full, _, _ = staged(subject, 50_000)
+    full, _ = staged(subject, 50_000)
     empty = subject.workspace(subject.new_source())
-    os.sync()
-    ours, theirs = in_turn(
-        [
-            lambda: subject.client.run(workspace=full, argv=["true"])[0],
-            lambda: subject.client.run(workspace=empty, argv=["true"])[0],
-        ],
-        ROUNDS,
-    )
+    settle()
+    ours, theirs = in_turn([subject.run_in(full), subject.run_in(empty)], ROUNDS)
     yield Row("A run in a workspace with 50,000 pending files", ours, "an empty workspace", theirs, at_most=2)
-    subject.client.call("workspace.discard", workspace=full)
 
 
-def report_and_apply(subject: Subject, files: int) -> tuple[float, float]:
-    """The disk is synced first, here as for `cp`, so that neither pays for earlier writes."""
-    workspace, source, reported = staged(subject, files)
-    time.sleep(0.5)
-    os.sync()
+class Round(NamedTuple):
+    reported: float
+    found: float
+    applied: float
+    copied: float
+
+
+def change_set(subject: Subject, files: int, op: str) -> Round:
+    tree = template(subject, files)
+    copy = subject.new_source() / "copy"
+    settle()
+    copied = spawn(["cp", "-a", tree, copy]) + spawn(["sync", "-f", copy])
+    found = spawn(["find", tree, "-printf", "%s"])
+    workspace, reported = staged(subject, files, op)
+    settle()
     applied, _ = subject.client.timed("workspace.apply", workspace=workspace)
-    subject.client.call("workspace.discard", workspace=workspace)
-    shutil.rmtree(source)
-    return reported, applied
-
-
-def copy_and_sync(subject: Subject, files: int) -> float:
-    copy = subject.scratch / "copy"
-    os.sync()
-    elapsed = spawn(["cp", "-a", template(subject, files), copy]) + spawn(["sync", "-f", copy])
-    shutil.rmtree(copy)
-    return elapsed
+    return Round(reported, found, applied, copied)
 
 
 def change_sets(subject: Subject) -> Iterator[Row]:
-    rounds = [(report_and_apply(subject, 20_000), copy_and_sync(subject, 20_000)) for _ in range(3)]
-    reported, applied = ([ours[part] for ours, _ in rounds] for part in (0, 1))
-    find = in_turn([lambda: spawn(["find", template(subject, 20_000), "-printf", "%s"])], 5, warm_up=1)[0]
-    yield Row("Reporting 20,000 changed files", reported, "`find -printf '%s'`", find, at_most=4)
-    yield Row("Applying them", applied, "`cp -a`, `sync -f`", [copied for _, copied in rounds], at_most=2)
+    def rounds(count: int, files: int, op: str) -> Iterator[tuple[float, ...]]:
+        return zip(*(change_set(subject, files, op) for _ in range(count)), strict=True)
 
-    many_reported, many_applied = report_and_apply(subject, 200_000)
-    yield Row("Reporting 200,000", [many_reported], "20,000", reported, at_most=12)
-    yield Row("Applying 200,000", [many_applied], "20,000", applied, at_most=12)
+    few = {}
+    for op in ("modified", "added"):
+        reported, found, applied, copied = rounds(3, 20_000, op)
+        few[op] = reported, applied
+        yield Row(f"Reporting 20,000 {op} files", reported, "`find -printf '%s'`", found, at_most=4)
+        yield Row("Applying them", applied, "`cp -a`, `sync -f`", copied, at_most=2)
+
+    reported, _, applied, copied = rounds(1, 200_000, "added")
+    yield Row("Reporting 200,000 added files", reported, "20,000", few["added"][0], at_most=12)
+    yield Row("Applying them", applied, "20,000", few["added"][1], at_most=12)
+    yield Row("Applying them", applied, "`cp -a`, `sync -f`", copied)
     peak = [subject.peak_memory_mib()]
     yield Row("The daemon's peak memory so far", peak, "the bound", [MEMORY_GOAL_MIB], at_most=1, unit="MiB")
-    shutil.rmtree(template(subject, 200_000))
 
 
 def compiling(subject: Subject) -> Iterator[Row]:

@@ -70,6 +70,9 @@ class Subject:
     def one_shot(self, source: Path, client: Client | None = None) -> Action:
         return lambda: (client or self.client).run(source=source, argv=["true"], inherit_env=self.env)[0]
 
+    def run_in(self, workspace: str) -> Action:
+        return lambda: self.client.run(workspace=workspace, argv=["true"])[0]
+
     def workspace(self, source: Path) -> str:
         return str(self.client.call("workspace.create", source=source, inherit_env=self.env)["workspace"])
 
@@ -77,10 +80,17 @@ class Subject:
         return int(process_status(self.daemon_pid)["VmHWM"].split()[0]) / 1024
 
 
-def fill(directory: Path, files: int) -> None:
+def furnish(home: Path) -> None:
+    """Things to show, credential stores to hide, and an entry that is none of the command's business."""
+    for name in (".bashrc", ".gitconfig", ".cache/pip/x", ".config/gh/hosts.yml", ".ssh/id_ed25519", "Documents/x"):
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text("# dummy\n")
+
+
+def fill(directory: Path, files: int, lines: int = 8) -> None:
     """Small files with different contents, a hundred to a directory."""
     for number in range(files):
         parent = directory / f"d{number // 10000}" / f"e{number // 100 % 100}"
         if number % 100 == 0:
             parent.mkdir(parents=True)
-        (parent / f"f{number % 100}.txt").write_text(f"file {number}\n" * 8)
+        (parent / f"f{number % 100}.txt").write_text(f"file {number}\n" * lines)
