@@ -83,6 +83,8 @@ struct walk {
 
 /* Visits everything beneath `start`, in no order. What vanishes meanwhile is passed over. */
 int walk_tree(const struct walk *walk, const char *start);
+/* The whole tree, by several threads if it is large. walk->context is an array of LIMIT_CREW, one for each thread. */
+int walk_tree_together(const struct walk *walk, size_t context_size);
 
 /* Removes `name` and all beneath it, but never enters another mount. A missing name is a success. */
 int tree_remove(int dir_fd, const char *name);

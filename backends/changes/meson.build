@@ -4,6 +4,7 @@ changes_lib = static_library(
   files(
     'apply.c',
     'change_list.c',
+    'crew.c',
     'diff.c',
     'export.c',
     'fault.c',
@@ -16,6 +17,7 @@ changes_lib = static_library(
     'node.c',
     'plan.c',
     'record.c',
+    'recorder.c',
     'renames.c',
     'rewrite.c',
     'scan.c',

@@ -2,11 +2,12 @@
 
 #include <sys/xattr.h>
 
+#include "backends/changes/crew.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 struct overlay_walk {
-    struct scan *scan;
+    struct scan scan;
     struct strv opaque;
     bool marked_whiteouts; /* the directory at hand may hold whiteouts that are empty files with an attribute */
 };
@@ -71,10 +72,10 @@ static int visit_upper(void *context, int dir_fd, const char *path, const struct
     struct overlay_walk *walk = context;
     struct sighting sighting = {.covers = !S_ISDIR(status->st_mode)};
     if (is_whiteout(walk, dir_fd, path, status))
-        walk->scan->has_deletions = true;
+        walk->scan.has_deletions = true;
     else
         sighting.node = node_from_stat(status);
-    scan_add(walk->scan, path, sighting);
+    scan_add(&walk->scan, path, sighting);
     return 0;
 }
 
@@ -183,20 +184,37 @@ static int add_implied_deletions(const struct tree *tree, struct scan *scan)
     return 0;
 }
 
+/* Empties `part`. */
+static void scan_absorb(struct scan *scan, struct scan *part)
+{
+    scan->items = array_reserve(scan->items, &scan->capacity, scan->count + part->count, sizeof(*scan->items));
+    for (size_t i = 0; i < part->count; i++)
+        scan->items[scan->count++] = part->items[i];
+    scan->has_deletions |= part->has_deletions;
+    part->count = 0;
+    scan_free(part);
+}
+
 int scan_overlay(struct tree *tree, struct scan *ret, struct error *err)
 {
-    struct overlay_walk walk = {.scan = ret};
+    struct overlay_walk walks[LIMIT_CREW] = {0};
     ret->files_fd = layer_files(tree->layers[0]);
     int r = MIN(ret->files_fd, 0);
     if (r == 0)
-        r = walk_tree(&(struct walk){ret->files_fd, true, visit_upper, enter_upper, &walk}, "");
+        r = walk_tree_together(&(struct walk){ret->files_fd, true, visit_upper, enter_upper, walks}, sizeof(walks[0]));
+
+    cleanup_strv struct strv opaque = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(walks); i++) {
+        scan_absorb(ret, &walks[i].scan);
+        strv_extend(&opaque, &walks[i].opaque);
+        strv_free(&walks[i].opaque);
+    }
     scan_sort(ret);
-    STRV_EACH (path, &walk.opaque) {
+    STRV_EACH (path, &opaque) {
         struct sighting *sighting = scan_find(ret, path);
         if (sighting)
             sighting->covers = true;
     }
-    strv_free(&walk.opaque);
     if (r == 0)
         r = add_implied_deletions(tree, ret);
     return r < 0 ? error_set(err, r, "cannot read the layer over %s", tree->path) : 0;

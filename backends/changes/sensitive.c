@@ -1,6 +1,5 @@
 #include "backends/changes/sensitive.h"
 
-#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
@@ -36,17 +35,21 @@ static const char *const git_places[] = {"config", "config.worktree", "commondir
 /* Whether `path` is `place` or lies beneath it. */
 static bool is_at(const char *path, const char *place)
 {
-    if (tolower((unsigned char)path[0]) != tolower((unsigned char)place[0]))
-        return false;
     size_t length = strlen(place);
     return strncasecmp(path, place, length) == 0 && (path[length] == '\0' || path[length] == '/');
+}
+
+/* Spares nearly every comparison: the two cases of a letter differ in this one bit. */
+static bool may_begin_alike(const char *a, const char *b)
+{
+    return ((a[0] ^ b[0]) & ~('a' ^ 'A')) == 0;
 }
 
 /* A link above a place decides what that place holds. */
 static bool is_at_any(const char *path, bool is_link, const char *const *list, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (is_at(path, list[i]) || (is_link && is_at(list[i], path)))
+        if (may_begin_alike(path, list[i]) && (is_at(path, list[i]) || (is_link && is_at(list[i], path))))
             return true;
     return false;
 }
@@ -136,8 +139,9 @@ int change_list_mark_sensitive(struct change_list *list, const struct strv *poli
     int r = policy_globs->count > 0 ? glob_list_new(policy_globs, &globs, err) : 0;
     for (size_t i = 0; i < list->count && r == 0; i++) {
         struct change *change = &list->items[i];
+        bool sides_differ = change->op != CHANGE_MODIFIED || !node_same_type(change->before, change->after);
         change->sensitive = is_sensitive_side(change->tree, change->new.path, change->after, globs) ||
-                            is_sensitive_side(change->tree, change->old.path, change->before, globs);
+                            (sides_differ && is_sensitive_side(change->tree, change->old.path, change->before, globs));
     }
     return r;
 }

@@ -1,13 +1,17 @@
 /* Walking and removing trees with a fixed number of descriptors and a bounded stack, however deep they are. */
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 
+#include "backends/changes/crew.h"
 #include "backends/changes/files.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 
 #define REMOVE_DEPTH 16
+/* Most trees are done with before a thread would have started. */
+#define DIRECTORIES_WALKED_ALONE 16
 
 static int visit_entries(const struct walk *walk, int fd, const char *directory, struct strv *waiting)
 {
@@ -59,18 +63,83 @@ static int walk_directory(const struct walk *walk, const char *path, struct strv
     return r;
 }
 
+static char *take_last(struct strv *paths)
+{
+    paths->count--;
+    return TAKE_PTR(paths->items[paths->count]);
+}
+
+static int walk_alone(const struct walk *walk, struct strv *waiting, size_t most)
+{
+    int r = 0;
+    for (size_t done = 0; r >= 0 && done < most && waiting->count > 0; done++) {
+        cleanup_free char *path = take_last(waiting);
+        r = walk_directory(walk, path, waiting);
+    }
+    return MIN(r, 0);
+}
+
 int walk_tree(const struct walk *walk, const char *start)
 {
     cleanup_strv struct strv waiting = {0};
     strv_add(&waiting, start);
-    while (waiting.count > 0) {
-        waiting.count--;
-        cleanup_free char *path = TAKE_PTR(waiting.items[waiting.count]);
-        int r = walk_directory(walk, path, &waiting);
-        if (r < 0)
-            return r;
+    return walk_alone(walk, &waiting, SIZE_MAX);
+}
+
+struct agenda {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct strv waiting;
+    size_t busy; /* walkers that may yet find more */
+    int result;
+};
+
+struct walker {
+    struct agenda *agenda;
+    struct walk walk;
+};
+
+/* What a directory holds is given out only once its mode has been put back. */
+static void *walk_with_others(void *argument)
+{
+    const struct walker *walker = argument;
+    struct agenda *agenda = walker->agenda;
+    pthread_mutex_lock(&agenda->lock);
+    while (agenda->result == 0 && (agenda->waiting.count > 0 || agenda->busy > 0)) {
+        if (agenda->waiting.count == 0) {
+            pthread_cond_wait(&agenda->changed, &agenda->lock);
+            continue;
+        }
+        cleanup_free char *path = take_last(&agenda->waiting);
+        cleanup_strv struct strv found = {0};
+        agenda->busy++;
+        pthread_mutex_unlock(&agenda->lock);
+        int r = walk_directory(&walker->walk, path, &found);
+        pthread_mutex_lock(&agenda->lock);
+        agenda->busy--;
+        agenda->result = MIN(agenda->result, r);
+        strv_extend(&agenda->waiting, &found);
+        pthread_cond_broadcast(&agenda->changed);
     }
-    return 0;
+    pthread_mutex_unlock(&agenda->lock);
+    return NULL;
+}
+
+int walk_tree_together(const struct walk *walk, size_t context_size)
+{
+    struct agenda agenda = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+    strv_add(&agenda.waiting, "");
+    agenda.result = walk_alone(walk, &agenda.waiting, DIRECTORIES_WALKED_ALONE);
+    if (agenda.result == 0 && agenda.waiting.count > 0) {
+        struct walker walkers[LIMIT_CREW];
+        for (size_t i = 0; i < LIMIT_CREW; i++) {
+            walkers[i] = (struct walker){&agenda, *walk};
+            walkers[i].walk.context = (char *)walk->context + i * context_size;
+        }
+        crew_run(walk_with_others, walkers, sizeof(walkers[0]), crew_size());
+    }
+    strv_free(&agenda.waiting);
+    return agenda.result;
 }
 
 struct removal {

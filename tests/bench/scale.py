@@ -7,15 +7,12 @@ import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from .measure import Row, in_turn, spawn
-from .subject import Subject, fill
+from .subject import Subject, fill, pack
 
 ROUNDS = 200
 MEMORY_GOAL_MIB = 96
-# ext4 without a journal is slow to make files for five seconds after others were removed.
-SETTLE_S = 6
 
 
 def large_source(subject: Subject) -> Iterator[Row]:
@@ -37,17 +34,9 @@ def large_source(subject: Subject) -> Iterator[Row]:
 
 
 def settle() -> None:
-    """Nobody pays for earlier writes, or for the removal of an applied layer, which goes on in the background."""
-    for _ in range(2):
-        os.sync()
-        time.sleep(SETTLE_S / 2)
-
-
-def template(subject: Subject, files: int) -> Path:
-    tree = subject.scratch / f"template{files}"
-    if not tree.exists():
-        fill(tree, files)
-    return tree
+    """Nobody pays for earlier writes."""
+    time.sleep(0.5)
+    os.sync()
 
 
 def staged(subject: Subject, files: int, op: str = "added") -> tuple[str, float]:
@@ -55,7 +44,7 @@ def staged(subject: Subject, files: int, op: str = "added") -> tuple[str, float]
     source = subject.new_source()
     archive = subject.scratch / f"archive{files}.tar"
     if not archive.exists():
-        spawn(["tar", "-C", template(subject, files), "-cf", archive, "."])
+        pack(archive, files)
     os.link(archive, source / "files.tar")
     if op == "modified":
         fill(source, files, lines=7)
@@ -76,40 +65,35 @@ def pending_files(subject: Subject) -> Iterator[Row]:
     yield Row("A run in a workspace with 50,000 pending files", ours, "an empty workspace", theirs, at_most=2)
 
 
-class Round(NamedTuple):
-    reported: float
-    found: float
-    applied: float
-    copied: float
-
-
-def change_set(subject: Subject, files: int, op: str) -> Round:
-    tree = template(subject, files)
-    copy = subject.new_source() / "copy"
-    settle()
-    copied = spawn(["cp", "-a", tree, copy]) + spawn(["sync", "-f", copy])
-    found = spawn(["find", tree, "-printf", "%s"])
+def report_and_apply(subject: Subject, files: int, op: str) -> tuple[float, float]:
     workspace, reported = staged(subject, files, op)
     settle()
-    applied, _ = subject.client.timed("workspace.apply", workspace=workspace)
-    return Round(reported, found, applied, copied)
+    return reported, subject.client.timed("workspace.apply", workspace=workspace)[0]
+
+
+def copy_and_sync(subject: Subject, tree: Path) -> float:
+    copy = subject.new_source() / "copy"
+    settle()
+    return spawn(["cp", "-a", tree, copy]) + spawn(["sync", "-f", copy])
 
 
 def change_sets(subject: Subject) -> Iterator[Row]:
-    def rounds(count: int, files: int, op: str) -> Iterator[tuple[float, ...]]:
-        return zip(*(change_set(subject, files, op) for _ in range(count)), strict=True)
-
-    few = {}
+    tree = subject.scratch / "template"
+    fill(tree, 20_000)
     for op in ("modified", "added"):
-        reported, found, applied, copied = rounds(3, 20_000, op)
-        few[op] = reported, applied
+        found, copied, reported, applied = [], [], [], []
+        for _ in range(3):
+            copied.append(copy_and_sync(subject, tree))
+            found.append(spawn(["find", tree, "-printf", "%s"]))
+            times = report_and_apply(subject, 20_000, op)
+            reported.append(times[0])
+            applied.append(times[1])
         yield Row(f"Reporting 20,000 {op} files", reported, "`find -printf '%s'`", found, at_most=4)
         yield Row("Applying them", applied, "`cp -a`, `sync -f`", copied, at_most=2)
 
-    reported, _, applied, copied = rounds(1, 200_000, "added")
-    yield Row("Reporting 200,000 added files", reported, "20,000", few["added"][0], at_most=12)
-    yield Row("Applying them", applied, "20,000", few["added"][1], at_most=12)
-    yield Row("Applying them", applied, "`cp -a`, `sync -f`", copied)
+    times = report_and_apply(subject, 200_000, "added")
+    yield Row("Reporting 200,000 added files", times[:1], "20,000", reported, at_most=12)
+    yield Row("Applying them", times[1:], "20,000", applied, at_most=12)
     peak = [subject.peak_memory_mib()]
     yield Row("The daemon's peak memory so far", peak, "the bound", [MEMORY_GOAL_MIB], at_most=1, unit="MiB")
 

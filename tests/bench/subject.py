@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 import json
 import os
 import socket
+import tarfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -87,10 +90,22 @@ def furnish(home: Path) -> None:
         (home / name).write_text("# dummy\n")
 
 
-def fill(directory: Path, files: int, lines: int = 8) -> None:
-    """Small files with different contents, a hundred to a directory."""
+def small_files(files: int, lines: int) -> Iterator[tuple[str, bytes]]:
+    """With different contents, a hundred to a directory."""
     for number in range(files):
-        parent = directory / f"d{number // 10000}" / f"e{number // 100 % 100}"
-        if number % 100 == 0:
-            parent.mkdir(parents=True)
-        (parent / f"f{number % 100}.txt").write_text(f"file {number}\n" * lines)
+        yield f"d{number // 10000}/e{number // 100 % 100}/f{number % 100}.txt", f"file {number}\n".encode() * lines
+
+
+def fill(directory: Path, files: int, lines: int = 8) -> None:
+    for name, content in small_files(files, lines):
+        if name.endswith("/f0.txt"):
+            (directory / name).parent.mkdir(parents=True)
+        (directory / name).write_bytes(content)
+
+
+def pack(path: Path, files: int, lines: int = 8) -> None:
+    with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as archive:
+        for name, content in small_files(files, lines):
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
