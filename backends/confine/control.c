@@ -64,7 +64,7 @@ void ready_free(struct ready *ready)
 {
     evidence_free(&ready->evidence);
     strv_free(&ready->warnings);
-    buffer_free(&ready->premises.encoded);
+    premises_free(&ready->premises);
     fd_close(&ready->terminal_fd);
     fd_list_close(&ready->session);
     fd_close(&ready->proxy_fd);

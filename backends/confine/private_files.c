@@ -10,6 +10,8 @@
 #define LIMIT_ETC_DEPTH 6
 #define WALK_LIFETIME_MS 60000
 
+static int64_t expires_ms;
+
 static void walk(const char *path, int depth, struct strv *out) /* NOLINT(misc-no-recursion): bounded */
 {
     cleanup_dir DIR *dir = opendir(path);
@@ -33,7 +35,6 @@ static void walk(const char *path, int depth, struct strv *out) /* NOLINT(misc-n
 const struct strv *private_files_get(void)
 {
     static struct strv found;
-    static int64_t expires_ms;
     static struct timespec changed;
 
     struct stat etc = {0};
@@ -45,4 +46,9 @@ const struct strv *private_files_get(void)
     changed = etc.st_mtim;
     expires_ms = monotonic_ms() + WALK_LIFETIME_MS;
     return &found;
+}
+
+int64_t private_files_expiry_ms(void)
+{
+    return expires_ms;
 }

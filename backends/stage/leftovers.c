@@ -187,21 +187,18 @@ static char *claim(const struct stage_spec *spec)
     return name;
 }
 
-bool leftover_take(const struct stage_spec *spec, const char *layer)
+bool leftover_take(const struct stage_spec *spec)
 {
     for (;;) {
         cleanup_free char *name = claim(spec);
-        if (!name)
-            return false;
-        if (renameat(spec->store_fd, name, spec->store_fd, spec->id) == 0)
-            break;
+        if (!name || renameat(spec->store_fd, name, spec->store_fd, spec->id) == 0)
+            return name != NULL;
     }
-    cleanup_free char *from = path_join(spec->id, LAYER);
-    cleanup_free char *to = path_join(LAYERS_DIR, layer);
-    if (renameat(spec->store_fd, from, spec->store_fd, to) == 0)
-        return true;
-    (void)tree_remove(spec->store_fd, spec->id);
-    return false;
+}
+
+bool leftover_take_layer(const struct stage *stage, const char *layer)
+{
+    return renameat(stage->dir_fd, LAYER, stage->shelf.files_fd, layer) == 0;
 }
 
 void leftovers_remove(int store_fd)

@@ -8,7 +8,9 @@
 /* Takes the place of removing the workspace's directory, which is locked and has lost its state, and its one layer.
  * No descriptor of either may be left anywhere. After false, whatever remains of them is the caller's to remove. */
 bool leftover_keep(const struct stage_spec *spec, const char *layer);
-/* Gives a new workspace its directory and, under the name `layer`, an empty layer. After false it has neither. */
-bool leftover_take(const struct stage_spec *spec, const char *layer);
+/* Gives a new workspace its directory, if there is one that is fit for it. */
+bool leftover_take(const struct stage_spec *spec);
+/* And its first layer, once that directory is locked: until then a collection would find the layer unused. */
+bool leftover_take_layer(const struct stage *stage, const char *layer);
 /* Removes all of a store's, whichever worker made them. */
 void leftovers_remove(int store_fd);

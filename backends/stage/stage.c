@@ -104,9 +104,10 @@ static char *layer_name(const struct stage_spec *spec, uint64_t number)
     return xasprintf("%s.%016" PRIx64, spec->id, number);
 }
 
-static int make_layer(struct stage *stage, uint64_t number, bool exists, struct layer **ret, struct error *err)
+static int make_layer(struct stage *stage, uint64_t number, bool is_leftover, struct layer **ret, struct error *err)
 {
     cleanup_free char *name = layer_name(&stage->spec, number);
+    bool exists = is_leftover && leftover_take_layer(stage, name);
     if (!exists && mkdirat(stage->shelf.files_fd, name, 0700) < 0)
         return error_set(err, -errno, "cannot make a layer in the state directory");
     strv_add(&stage->stored_layers, name);
@@ -269,10 +270,10 @@ int stage_lay_out(const struct stage_spec *spec, struct stage *stage, struct err
     return open_new(spec, stage, err);
 }
 
-static int create_tree(struct stage *stage, size_t index, bool has_layer, const struct mode_setup *setup,
+static int create_tree(struct stage *stage, size_t index, bool is_leftover, const struct mode_setup *setup,
                        struct error *err)
 {
-    int r = make_layer(stage, index, has_layer, &stage->trees[index].layers[0], err);
+    int r = make_layer(stage, index, is_leftover, &stage->trees[index].layers[0], err);
     stage->trees[index].layer_count = r == 0;
     if (r < 0 || !stage->ops->create)
         return r;
@@ -285,8 +286,7 @@ int stage_create(const struct stage_spec *spec, const struct mode_setup *setup, 
 {
     if (setup->branch && spec->mode != MODE_WORKTREE)
         return error_raise(err, ERROR_INVALID_PARAMS, "a branch can only be given with mode worktree");
-    cleanup_free char *first_layer = can_use_leftovers(spec) ? layer_name(spec, 0) : NULL;
-    bool is_leftover = first_layer && leftover_take(spec, first_layer);
+    bool is_leftover = can_use_leftovers(spec) && leftover_take(spec);
     int r = is_leftover ? open_new(spec, stage, err) : stage_lay_out(spec, stage, err);
     if (r == 0)
         r = stage_require_source(stage, err);

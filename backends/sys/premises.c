@@ -9,6 +9,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/record.h"
+#include "protocol/base/text.h"
 
 /* A file's times move in steps. One that changed within the last step could change again and show the same time. */
 #define TIME_STEP_MS 20
@@ -63,17 +64,57 @@ static bool describe(int root_fd, enum premise kind, const char *path, struct bu
     return !with_state || !changed_lately(&status);
 }
 
+static void note(struct premises *premises, int root_fd, enum premise kind, const char *path)
+{
+    cleanup_buffer struct buffer description = {0};
+    premises->spoilt |= !describe(root_fd, kind, path, &description);
+    record_put_int(&premises->encoded, kind);
+    record_put_string(&premises->encoded, path);
+    record_put_bytes(&premises->encoded, buffer_string(&description), description.size);
+    premises->spoilt |= premises->encoded.size > LIMIT_PREMISES_BYTES;
+}
+
+static bool is_overlaid(const struct premises *premises, const char *path)
+{
+    STRV_EACH (top, &premises->overlaid)
+        if (path_is_within(path, top) && !string_equal(path, top))
+            return true;
+    return false;
+}
+
+static void note_way(struct premises *premises, int root_fd, const char *path)
+{
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        cleanup_free char *parent = xmemdup(path, (size_t)(slash - path));
+        if (!is_overlaid(premises, parent) || (premises->last_way && path_is_within(premises->last_way, parent)))
+            continue;
+        note(premises, root_fd, PREMISE_PLACE, parent);
+        free(premises->last_way);
+        premises->last_way = TAKE_PTR(parent);
+    }
+}
+
 void premises_add(struct premises *premises, enum premise kind, const char *path)
 {
     if (!premises->wanted || premises->spoilt)
         return;
     cleanup_fd int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    cleanup_buffer struct buffer description = {0};
-    bool is_reliable = root_fd >= 0 && describe(root_fd, kind, path, &description);
-    record_put_int(&premises->encoded, kind);
-    record_put_string(&premises->encoded, path);
-    record_put_bytes(&premises->encoded, buffer_string(&description), description.size);
-    premises->spoilt = !is_reliable || premises->encoded.size > LIMIT_PREMISES_BYTES;
+    premises->spoilt = root_fd < 0;
+    note_way(premises, root_fd, path);
+    note(premises, root_fd, kind, path);
+}
+
+void premises_expire(struct premises *premises, int64_t deadline_ms)
+{
+    record_put_int(&premises->encoded, PREMISE_TIME);
+    record_put_int(&premises->encoded, deadline_ms);
+}
+
+void premises_free(struct premises *premises)
+{
+    strv_free(&premises->overlaid);
+    free(TAKE_PTR(premises->last_way));
+    buffer_free(&premises->encoded);
 }
 
 void premises_add_beneath(struct premises *premises, enum premise kind, const char *directory, const char *relative)
@@ -88,7 +129,12 @@ bool premises_hold(const char *encoded, size_t size)
     cleanup_buffer struct buffer now = {0};
     struct record record = {.data = encoded, .size = size};
     do {
-        enum premise kind = (enum premise)record_get_range(&record, PREMISE_PLACE, PREMISE_NAMES);
+        enum premise kind = (enum premise)record_get_range(&record, PREMISE_PLACE, PREMISE_TIME);
+        if (kind == PREMISE_TIME) {
+            if (monotonic_ms() >= record_get_int(&record))
+                return false;
+            continue;
+        }
         cleanup_free char *path = record_get_string(&record);
         size_t then_size = 0;
         const char *then = record_get_bytes(&record, &then_size);

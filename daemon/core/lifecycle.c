@@ -135,7 +135,6 @@ int workspace_create_standby(const struct caller *caller, const struct workspace
         workspace_remove_later(workspace);
         return r;
     }
-    (void)workspace_save(workspace, STORE_LATER, NULL);
     *ret = TAKE_PTR(workspace);
     return 0;
 }

@@ -92,7 +92,7 @@ static void series_note_miss(struct series *series)
 
 void standbys_dismiss(const struct user *user)
 {
-    all.epoch++;
+    all.epoch += !user;
     LIST_EACH (struct series, series, &all.series, link)
         if (!user || series->user == user)
             series_end(series);

@@ -83,6 +83,9 @@ void workspaces_unload(void)
 
 int workspace_save(const struct workspace *workspace, enum store_wait wait, struct error *err)
 {
+    /* No row that a power cut could bring back may call it empty: it may hold work by then. */
+    if (workspace->state == WORKSPACE_STANDBY)
+        return 0;
     struct workspace_row row = {
         .credentials = workspace->credentials,
         .source = workspace->source,
@@ -91,7 +94,7 @@ int workspace_save(const struct workspace *workspace, enum store_wait wait, stru
         .mode = (char *)stage_mode_names[workspace->mode],
         .backend = (char *)backend_names[workspace->backend],
         .policy = workspace->policy_text,
-        .state = (char *)state_names[workspace->state == WORKSPACE_STANDBY ? WORKSPACE_REMOVING : workspace->state],
+        .state = (char *)state_names[workspace->state],
         .pending = workspace->pending,
         .applying = workspace->applying,
         .session_pid = workspace->session_pid,

@@ -12,7 +12,7 @@ enum workspace_state {
     WORKSPACE_LOST,     /* its layer was in the memory of an earlier daemon */
     WORKSPACE_REMOVING, /* from here on nobody can name it, but for undo */
     WORKSPACE_GONE,
-    WORKSPACE_STANDBY, /* nobody can name it yet, and after a crash it is removed */
+    WORKSPACE_STANDBY, /* nobody can name it yet, and the database does not know it */
 };
 
 /* A tmpfs that a workspace of mode tmpfs shares with its forks. */

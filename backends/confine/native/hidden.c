@@ -21,6 +21,8 @@ static void add_resolved(const struct site *site, struct strv *out, const struct
     STRV_EACH (path, paths) {
         premises_add(site->premises, PREMISE_PLACE, path);
         char *resolved = realpath(path, NULL);
+        if (resolved && !string_equal(resolved, path))
+            premises_add(site->premises, PREMISE_PLACE, resolved);
         strv_take(out, resolved ? resolved : xstrdup(path));
     }
 }

@@ -4,7 +4,6 @@
 #include <sched.h>
 #include <sys/stat.h>
 
-#include "backends/confine/init/command.h"
 #include "backends/confine/init/loopback.h"
 #include "backends/confine/init/seccomp_filter.h"
 #include "backends/confine/native/home_masks.h"
@@ -145,31 +144,13 @@ static int prepare_on_demand(struct sandbox *sandbox, struct error *err)
     return r < 0 ? r : prepare_for_run(sandbox->backend_data, &sandbox->plan, err);
 }
 
-/* The host undoes a cover by replacing the file beneath. */
-static void note_general_premises(struct site *site)
-{
-    if (!site->premises->wanted)
-        return;
-    cleanup_free char *directory = command_directory(site->sandbox);
-    premises_add(site->premises, PREMISE_PLACE, directory);
-
-    /* This one shows a private file that is new. */
-    if (geteuid() == 0)
-        premises_add(site->premises, PREMISE_STATE, "/etc");
-    cleanup_strv struct strv secrets = {0};
-    if (site->rootfs.base.covers_secrets)
-        template_list_secrets(&secrets);
-    STRV_EACH (path, &secrets)
-        premises_add(site->premises, PREMISE_STATE, path);
-}
-
 static int collect_grafts(struct site *site, struct error *err)
 {
     int r = site_lower(err);
     if (r < 0)
         return r;
-    note_general_premises(site);
     home_locate(site);
+    site_note_premises(site);
     hidden_find(site);
     r = trees_add(site, err);
     if (r == 0)

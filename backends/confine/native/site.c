@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 
+#include "backends/confine/init/command.h"
 #include "backends/confine/native/mounts.h"
 #include "backends/confine/native/namespaces.h"
+#include "backends/confine/private_files.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/privilege.h"
+#include "protocol/base/text.h"
 
 int site_raise(struct error *err)
 {
@@ -17,6 +20,39 @@ int site_lower(struct error *err)
 {
     int r = geteuid() == 0 ? 0 : capabilities_switch(false);
     return r < 0 ? error_set(err, r, "cannot switch capabilities off") : 0;
+}
+
+/* The host undoes a cover by replacing the file beneath. */
+static void note_system_secrets(struct site *site)
+{
+    if (geteuid() == 0)
+        premises_add(site->premises, PREMISE_STATE, "/etc");
+    cleanup_strv struct strv secrets = {0};
+    if (site->rootfs.base.covers_secrets)
+        template_list_secrets(&secrets);
+    STRV_EACH (path, &secrets)
+        premises_add(site->premises, PREMISE_STATE, path);
+    if (geteuid() == 0)
+        premises_expire(site->premises, private_files_expiry_ms());
+}
+
+void site_note_premises(struct site *site)
+{
+    struct premises *premises = site->premises;
+    if (!premises->wanted)
+        return;
+    const struct view *view = &site->sandbox->view;
+    for (size_t i = 0; i < view->tree_count; i++)
+        strv_add(&premises->overlaid, view->trees[i].path);
+    if (site->home)
+        strv_add(&premises->overlaid, site->home);
+
+    /* Unlike the plan's other paths, this one is resolved inside, where the links on the way would be remembered. */
+    cleanup_free char *directory = command_directory(site->sandbox);
+    premises_add(premises, PREMISE_PLACE, directory);
+    cleanup_free char *resolved = realpath(directory, NULL);
+    premises->spoilt |= !string_equal(directory, resolved);
+    note_system_secrets(site);
 }
 
 static int open_in_store(const struct site *site, const char *path, struct error *err)

@@ -37,6 +37,7 @@ int site_open_shared(struct site *site, enum session_part part, const char *path
 
 /* In this order. */
 void home_locate(struct site *site);
+void site_note_premises(struct site *site);
 void hidden_find(struct site *site);
 int trees_add(struct site *site, struct error *err);
 int paths_add_grants(struct site *site, struct error *err);
