@@ -185,7 +185,9 @@ static int build(const struct caller *caller, struct sandbox *sandbox, const str
         return r;
 
     struct ready *ready = &sandbox->ready;
+    service.sandboxes_in_making++;
     r = launch(caller, sandbox, spec, staged ? &view : NULL, ready, err);
+    service.sandboxes_in_making--;
     if (r == 0)
         r = audit_from_evidence(sandbox, spec->policy, &ready->evidence, &sandbox->audit, err);
     evidence_free(&ready->evidence);

@@ -21,6 +21,7 @@ struct service {
     int64_t connections;
     int64_t live_runs; /* places taken; see admission.h */
     int64_t queued_runs;
+    int64_t sandboxes_in_making;
     int64_t background_tasks;
     int64_t last_used_ms;      /* when a connection or a run last ended */
     struct condition activity; /* broadcast when one of the counts above falls */

@@ -10,7 +10,6 @@
 #include "daemon/loop/watch.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
-#include "protocol/base/test_hook.h"
 
 #define LIMIT_SERIES 8
 #define LIMIT_SERIES_STANDBYS 2
@@ -158,7 +157,7 @@ static bool is_current(const struct standby *standby)
 
 struct workspace *standby_take(const struct caller *caller, const struct workspace_wish *wish, struct run_spec *spec)
 {
-    spec->shape = test_hook("NO_STANDBYS") ? NULL : shape_of_run(caller, wish, spec);
+    spec->shape = shape_of_run(caller, wish, spec);
     if (!spec->shape || service.stopping)
         return NULL;
     struct series *series = series_use(caller->user, spec->shape);
@@ -233,13 +232,13 @@ static void fill_order(void *argument)
 bool standby_is_in_demand(const struct shape *shape)
 {
     const struct series *series = shape ? series_find(shape) : NULL;
-    return series && (series->runs > 1 || test_hook("EAGER_STANDBYS"));
+    return series && series->runs > 1;
 }
 
 /* Building ahead saves no work, so it is for processors that would otherwise be idle. */
 static bool has_time_to_spare(void)
 {
-    return service.live_runs <= MAX(uv_available_parallelism(), 2);
+    return service.sandboxes_in_making < MAX(uv_available_parallelism(), 2);
 }
 
 void standby_replenish(struct run *run)

@@ -223,3 +223,21 @@ def test_a_git_index_with_a_very_deep_cache_is_only_a_file(box):
     assert [c["path"] for c in box.run("cp deep .git/index")["changes"]] == [".git/index"]
     apply(box)
     assert box.run("cat .env")["stdout"] != "KEY=dummy\n"
+
+
+def test_a_layer_that_several_threads_read_is_recorded_whole(box):
+    """Large enough to be divided, with every kind of entry in each part."""
+    setup = "for d in $(seq 10 49); do mkdir -p $d/gone $d/anew; for f in $(seq 55) gone/x anew/x; do "
+    setup += "printf '%s\\n' $d/$f 2 3 4 5 >$d/$f; done; done"
+    act = "for d in *; do for f in $(seq 50); do echo run >>$d/$f; done; touch $d/51; rm -r $d/52 $d/gone $d/anew; "
+    act += "mkdir -p $d/anew $d/closed/inner; echo $d >$d/closed/inner/new; chmod 100 $d/closed; done"
+    on_host = "sed -i 1s/^/host/ */1"
+    plain = box.sibling()
+    plain.host(f"{setup}; {act}; {on_host}; chmod 700 */closed")
+    box.host(setup)
+
+    assert box.run(act)["summary"]["modified"] == 40 * 50
+    box.host(on_host)
+    box.run("chmod 700 */closed")
+    apply(box)
+    assert snapshot(box.source) == snapshot(plain.source)

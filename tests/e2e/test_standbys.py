@@ -112,6 +112,14 @@ def test_a_standby_has_a_terminal_a_proxy_and_room_for_a_long_script(box):
     assert (run["stdout"], run["denials"][0]["kind"]) == ("403", "host")
 
 
+def test_idle_shells_keep_no_standby_from_being_built(own_box):
+    box = own_box()
+    elsewhere = box.sibling()
+    for _ in range(min(os.cpu_count() + 1, 9)):
+        elsewhere.call("shell.open", workspace=elsewhere.workspace)
+    assert served(box, "echo served")["stdout"] == "served\n"
+
+
 def test_no_sandbox_serves_two_runs(box):
     prime(box)
     script = "ls -A /tmp /dev/shm /run ~; echo $$; for d in /tmp /dev/shm /run ~; do touch $d/mark; done"
@@ -121,17 +129,21 @@ def test_no_sandbox_serves_two_runs(box):
     assert len({run["workspace"] for run in runs}) == len(runs)
 
 
+def protecting(glob):
+    return {"policy": {"filesystem": {"protect": [glob]}}}
+
+
 REPLACE_A = "mv a ../old; mkdir a; mv ../old/b a/; echo new > a/f; echo TOKEN=secret > ../old/.env"
 HOST_CHANGES = {
     "an edit": ({}, "echo edited > a/f; echo new > new; rm README"),
     "a new secret": ({}, "echo TOKEN=secret > a/.env"),
     "a secret that is gone": ({}, "rm .env"),
-    "a replaced protected file": ({}, "git config user.name somebody"),
-    "a replaced protected directory": ({}, "rm -r .git/hooks; mkdir .git/hooks; echo new > .git/hooks/new"),
+    "a replaced protected file": (protecting("/README"), "echo new > new; mv new README"),
+    "a replaced protected directory": (protecting("/a"), "mv a ../old; mkdir a; echo new > a/new"),
     "a new index": ({"policy": {"masks": [{"pattern": ".env", "mode": "hide"}]}}, "git add -f .env a/f"),
     "a replaced source": ({}, 'cd ..; mv "$OLDPWD" old; mkdir "$OLDPWD"; echo new > "$OLDPWD/new"'),
     "the source's mode": ({}, "chmod 700 ."),
-    "a replaced directory above a protected one": ({"policy": {"filesystem": {"protect": ["/a/b"]}}}, REPLACE_A),
+    "a replaced directory above a protected one": (protecting("/a/b"), REPLACE_A),
     "a replaced directory above cwd": ({"cwd": "a/b"}, REPLACE_A),
     "a replaced cwd": ({"cwd": "a/b"}, "mv a/b ../old; mkdir a/b; echo new > a/b/new"),
     "a new entry of the home": ({}, "echo secret > ~/taxes"),
