@@ -5,16 +5,10 @@
 #include <stdio.h>
 
 #include "backends/sys/beneath.h"
+#include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
-
-struct fd_path fd_path(int fd)
-{
-    struct fd_path path;
-    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
-    return path;
-}
 
 int pread_exact(int fd, void *data, size_t size, int64_t offset)
 {
@@ -64,18 +58,7 @@ int directory_list(int root_fd, const char *path, struct strv *names)
     cleanup_fd int fd = open_beneath(root_fd, path, O_RDONLY | O_DIRECTORY, 0);
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
-
-    _Alignas(struct dirent64) char records[32 * 1024];
-    ssize_t size;
-    while ((size = getdents64(fd, records, sizeof(records))) > 0) {
-        for (ssize_t at = 0; at < size;) {
-            const struct dirent64 *record = (const void *)(records + at);
-            if (!string_equal(record->d_name, ".") && !string_equal(record->d_name, ".."))
-                strv_add(names, record->d_name);
-            at += record->d_reclen;
-        }
-    }
-    return size < 0 && errno != ENOENT ? -errno : 0;
+    return directory_read(fd, names);
 }
 
 int parents_ensure(int root_fd, const char *path, mode_t mode)

@@ -13,12 +13,6 @@
 /* Walks do not descend beyond paths of this length. */
 #define LIMIT_PATH_BYTES 8192
 
-struct fd_path {
-    char text[32];
-};
-
-/* The name of a descriptor under /proc, for calls that take no descriptor. */
-struct fd_path fd_path(int fd);
 /* -ESTALE when the file ends early. */
 int pread_exact(int fd, void *data, size_t size, int64_t offset);
 /* Replaces `name` in one step. With `durable`, the new content is on the disk before the call returns. */

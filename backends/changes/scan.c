@@ -4,6 +4,7 @@
 
 #include "backends/changes/crew.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
 struct overlay_walk {

@@ -272,6 +272,12 @@ void session_abandon_run(struct stage *stage, int64_t cursor)
     }
 }
 
+void session_forget_start(struct stage *stage)
+{
+    stage->session.run_count = 0;
+    stage->session.live = false;
+}
+
 int session_end_run(struct stage *stage, int64_t cursor, bool last, struct run_changes *out, struct error *err)
 {
     struct session *session = &stage->session;

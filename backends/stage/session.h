@@ -19,6 +19,8 @@ void run_changes_free(struct run_changes *changes);
 int session_begin_run(struct stage *stage, bool mounts, struct view *view, int64_t *ret_cursor, struct error *err);
 /* For a run that began and will never end: a shell's start, once its first command begins. */
 void session_abandon_run(struct stage *stage, int64_t cursor);
+/* The same for the only run of a new workspace, whose layer then needs no scan. */
+void session_forget_start(struct stage *stage);
 /* A cursor of 0 means the oldest run that has not ended. `last` says that no process is left. */
 int session_end_run(struct stage *stage, int64_t cursor, bool last, struct run_changes *out, struct error *err);
 /* Loads the masks, and brings the indexes up to date with a session that is live or was cut short. With `over`, the

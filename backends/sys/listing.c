@@ -4,20 +4,24 @@
 
 #include "protocol/base/text.h"
 
+int directory_read(int fd, struct strv *out)
+{
+    _Alignas(struct dirent64) char records[32 * 1024];
+    ssize_t size;
+    while ((size = getdents64(fd, records, sizeof(records))) > 0) {
+        for (ssize_t at = 0; at < size;) {
+            const struct dirent64 *record = (const void *)(records + at);
+            if (!string_equal(record->d_name, ".") && !string_equal(record->d_name, ".."))
+                strv_add(out, record->d_name);
+            at += record->d_reclen;
+        }
+    }
+    /* One that was removed meanwhile is empty. */
+    return size < 0 && errno != ENOENT ? -errno : 0;
+}
+
 int directory_names(int dir_fd, const char *path, struct strv *out)
 {
-    int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    cleanup_dir DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-    if (!dir) {
-        fd_close(&fd);
-        return -errno;
-    }
-    for (;;) {
-        errno = 0;
-        const struct dirent *entry = readdir(dir);
-        if (!entry)
-            return -errno;
-        if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
-            strv_add(out, entry->d_name);
-    }
+    cleanup_fd int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? -errno : directory_read(fd, out);
 }

@@ -12,6 +12,7 @@
 
 #define ROUND_INTERVAL_MS 600000
 #define TICK_MS 2000
+#define IDLE_STACKS 8
 #define WORKER_IDLE_MS 300000
 /* A directory this young may belong to a workspace that was made after the list of those to keep. */
 #define ORPHAN_AGE_MS 60000
@@ -184,6 +185,7 @@ static void remove_leftovers(void *argument)
 /* What is kept for a quick succession of runs. */
 static void give_back_reserves(void)
 {
+    tasks_trim(IDLE_STACKS);
     malloc_trim(0);
     LIST_EACH (struct user, user, &users, link) {
         if (user->has_leftovers)

@@ -74,13 +74,10 @@ bool sandbox_next_event(struct sandbox *sandbox, int64_t deadline, struct messag
     return true;
 }
 
-/* Has the worker note where this command's changes begin. `order` lacks only the word about the last beginning. */
+/* Has the worker note where this command's changes begin. */
 static int begin_with(struct sandbox *sandbox, const struct job_order *order, struct buffer *ret_view,
                       char **ret_masks_hash, struct error *err)
 {
-    /* A standby, or a shell that has only been opened, has begun no command, so that beginning never gets an end. */
-    if (sandbox->cursor)
-        json_set_string(order->params, "abandons", sandbox->cursor);
     cleanup_json struct json_object *result = NULL;
     int r = workspace_job(sandbox->workspace, order, &result, err);
     if (r < 0)
@@ -103,6 +100,9 @@ static int begin(struct sandbox *sandbox, const struct policy *policy, const cha
 {
     cleanup_json struct json_object *params = json_new_object();
     json_set_bool(params, "mounts", mounts);
+    /* A shell that has only been opened has begun no command, so that beginning never gets an end. */
+    if (sandbox->cursor)
+        json_set_string(params, "abandons", sandbox->cursor);
     struct job_order order = {"run.begin", params, {.interruptible = true}, .policy = policy, .home = home};
     return begin_with(sandbox, &order, ret_view, ret_masks_hash, err);
 }

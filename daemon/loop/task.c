@@ -28,7 +28,7 @@
 /* Address space; only the pages that a task touches cost memory. */
 #define STACK_BYTES (512UL * 1024)
 #define GUARD_BYTES (64UL * 1024)
-#define SPARE_TASKS 16
+#define SPARE_TASKS 64
 
 struct context {
     ucontext_t registers;
@@ -171,12 +171,18 @@ void tasks_init(void)
     uv_check_start(&scheduler.after_poll, run_ready_tasks);
 }
 
-void tasks_free(void)
+void tasks_trim(size_t kept)
 {
-    LIST_EACH (struct task, task, &scheduler.spare, link) {
+    while (scheduler.spare.count > kept) {
+        struct task *task = LINK_OWNER(scheduler.spare.first, struct task, link);
         list_remove(&scheduler.spare, &task->link);
         task_free(task);
     }
+}
+
+void tasks_free(void)
+{
+    tasks_trim(0);
     uv_close((uv_handle_t *)&scheduler.after_poll, NULL);
     uv_close((uv_handle_t *)&scheduler.while_ready, NULL);
 }

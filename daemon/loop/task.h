@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define NEVER INT64_MAX
@@ -12,6 +13,8 @@ struct task;
 
 void tasks_init(void);
 void tasks_free(void);
+/* Frees the stacks of ended tasks, but for `kept`. */
+void tasks_trim(size_t kept);
 /* How many have started and not yet returned. */
 int64_t tasks_alive(void);
 

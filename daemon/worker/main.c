@@ -20,7 +20,7 @@
 #include "protocol/rpc.h"
 
 #define TRIM_AFTER_JOB_MS 100
-#define IDLE_THREADS 4
+#define IDLE_THREADS 16
 
 static const struct job_method *find_method(const char *name)
 {

@@ -21,7 +21,17 @@ _numbers = itertools.count()
 def install(directory: Path) -> None:
     """A peer that cannot be installed is reported by the row that needs it."""
     for argv in (
-        [sys.executable, "-m", "pip", "install", "--quiet", "--root-user-action=ignore", "--target", str(directory / "python"), SANDLOCK],
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--root-user-action=ignore",
+            "--target",
+            str(directory / "python"),
+            SANDLOCK,
+        ],
         ["npm", "install", "--silent", "--prefix", str(directory / "node"), SANDBOX_RUNTIME],
     ):
         try:

@@ -323,10 +323,10 @@ VANDALISM = {
     "files": "mkdir $d/new; echo mark > $d/new/file; chmod 0 $d/new; ln -s mark $d/link",
     "modes": "chmod 2751 $d",
     "times": "touch -d 2001-01-01 $d",
-    "attributes": "python3 -c 'import os, sys; os.setxattr(sys.argv[1], \"user.mark\", b\"1\")' $d",
+    "attributes": 'python3 -c \'import os, sys; os.setxattr(sys.argv[1], "user.mark", b"1")\' $d',
     "flags": "chattr +A $d",
     "default ACLs": (
-        "python3 -c 'import os, struct, sys; os.setxattr(sys.argv[1], \"system.posix_acl_default\","
+        'python3 -c \'import os, struct, sys; os.setxattr(sys.argv[1], "system.posix_acl_default",'
         ' struct.pack("<I" + "HHi" * 3, 2, 1, 7, -1, 4, 7, -1, 32, 7, -1))\' $d'
     ),
 }

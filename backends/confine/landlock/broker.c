@@ -21,13 +21,6 @@
 #define PAGE_BYTES_MIN 4096
 #define PROC_FILE_BYTES (64L * 1024)
 
-struct fd_path fd_path_of(int fd)
-{
-    struct fd_path path;
-    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
-    return path;
-}
-
 long proc_field(pid_t pid, const char *file, const char *key, int base)
 {
     cleanup_free char *path = xasprintf("/proc/%d/%s", pid, file);
@@ -139,7 +132,7 @@ int request_open_writable(const struct request *request, int dir_fd, const char 
         return fd;
     struct stat status;
     char where[PATH_MAX];
-    ssize_t size = readlink(fd_path_of(fd).text, where, sizeof(where) - 1);
+    ssize_t size = readlink(fd_path(fd).text, where, sizeof(where) - 1);
     if (size < 0 || fstat(fd, &status) < 0)
         return -errno;
     where[size] = '\0';

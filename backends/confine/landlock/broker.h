@@ -46,9 +46,3 @@ int request_read_string(const struct request *request, uint64_t address, char *o
 int request_open_writable(const struct request *request, int dir_fd, const char *path, bool follow);
 /* A number from /proc/PID/`file`, which has lines of "Key:\tnumber"; negative when there is none. */
 long proc_field(pid_t pid, const char *file, const char *key, int base);
-
-/* "/proc/self/fd/N", for the calls that take no O_PATH descriptor. */
-struct fd_path {
-    char text[32];
-};
-struct fd_path fd_path_of(int fd);

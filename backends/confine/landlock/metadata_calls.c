@@ -10,6 +10,7 @@
 
 #include "backends/confine/landlock/calls.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 
 /* Newer than libseccomp 2.5, and the same on every architecture. */
 #define NR_FCHMODAT2 452
@@ -31,7 +32,7 @@ static int result_of(int returned)
 static int change_mode(const struct request *request, int fd, const __u64 *values)
 {
     (void)request;
-    return result_of(chmod(fd_path_of(fd).text, (mode_t)values[0]));
+    return result_of(chmod(fd_path(fd).text, (mode_t)values[0]));
 }
 
 static int change_owner(const struct request *request, int fd, const __u64 *values)
@@ -43,12 +44,12 @@ static int change_owner(const struct request *request, int fd, const __u64 *valu
 static int change_size(const struct request *request, int fd, const __u64 *values)
 {
     (void)request;
-    return result_of(truncate(fd_path_of(fd).text, (off_t)values[0]));
+    return result_of(truncate(fd_path(fd).text, (off_t)values[0]));
 }
 
 static int set_times(int fd, const struct timespec *times)
 {
-    return result_of(utimensat(AT_FDCWD, fd_path_of(fd).text, times, 0));
+    return result_of(utimensat(AT_FDCWD, fd_path(fd).text, times, 0));
 }
 
 static int change_times_ns(const struct request *request, int fd, const __u64 *values)
@@ -91,14 +92,14 @@ static int set_attribute(const struct request *request, int fd, const __u64 *val
     int r = request_read_string(request, values[0], name, sizeof(name));
     if (r >= 0)
         r = request_read(request, values[1], value, size);
-    return r < 0 ? r : result_of(setxattr(fd_path_of(fd).text, name, value, size, (int)values[3]));
+    return r < 0 ? r : result_of(setxattr(fd_path(fd).text, name, value, size, (int)values[3]));
 }
 
 static int remove_attribute(const struct request *request, int fd, const __u64 *values)
 {
     char name[XATTR_NAME_MAX + 1];
     int r = request_read_string(request, values[0], name, sizeof(name));
-    return r < 0 ? r : result_of(removexattr(fd_path_of(fd).text, name));
+    return r < 0 ? r : result_of(removexattr(fd_path(fd).text, name));
 }
 
 enum naming {

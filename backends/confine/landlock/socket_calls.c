@@ -13,6 +13,7 @@
 
 #include "backends/confine/landlock/calls.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
 
@@ -94,7 +95,7 @@ static int check_unix_address(struct connection *connection)
     connection->target_fd = request_open_writable(&connection->request, AT_FDCWD, path, true);
     if (connection->target_fd < 0)
         return connection->target_fd;
-    snprintf(address->sun_path, sizeof(address->sun_path), "%s", fd_path_of(connection->target_fd).text);
+    snprintf(address->sun_path, sizeof(address->sun_path), "%s", fd_path(connection->target_fd).text);
     connection->size = sizeof(*address);
     return 0;
 }

@@ -32,36 +32,36 @@ static void set_masks_hash(struct json_object *result, const struct mask_set *ma
     json_set_string(result, "masks_hash", hash);
 }
 
-/* A run in a sandbox that exists `abandons` that one's last beginning, and needs no view. */
-static int begin(struct job *job, bool mounts, const char *abandoned, struct error *err)
+static int begin(struct job *job, struct stage *stage, bool mounts, bool needs_view, struct error *err)
 {
-    cleanup_job_stage struct job_stage opened = {0};
     CLEANUP(view_free) struct view view = {0};
     int64_t cursor = 0;
-    int r = job_stage_open(job, &opened, err);
-    if (r == 0 && abandoned)
-        session_abandon_run(&opened.stage, strtoll(abandoned, NULL, 10));
-    if (r == 0)
-        r = session_begin_run(&opened.stage, mounts, &view, &cursor, err);
+    int r = session_begin_run(stage, mounts, &view, &cursor, err);
     if (r < 0)
         return r;
 
     cleanup_free char *text = xasprintf("%" PRId64, cursor);
     json_set_string(job->result, "cursor", text);
-    json_set_strv(job->result, "warnings", &opened.stage.warnings);
+    json_set_strv(job->result, "warnings", &stage->warnings);
     set_masks_hash(job->result, &view.trees[0].masks);
-    if (!abandoned)
+    if (needs_view)
         set_view(job->result, &view);
     return 0;
 }
 
+/* A run in a sandbox that exists `abandons` that one's last beginning, and needs no view. */
 int run_begin_job(struct job *job, struct error *err)
 {
     bool mounts = false;
     const char *abandoned = NULL;
+    cleanup_job_stage struct job_stage opened = {0};
     int r =
         FIELDS_DECODE(job->params, "params", err, FIELD_BOOL("mounts", &mounts), FIELD_STRING("abandons", &abandoned));
-    return r < 0 ? r : begin(job, mounts, abandoned, err);
+    if (r == 0)
+        r = job_stage_open(job, &opened, err);
+    if (r == 0 && abandoned)
+        session_abandon_run(&opened.stage, strtoll(abandoned, NULL, 10));
+    return r < 0 ? r : begin(job, &opened.stage, mounts, !abandoned, err);
 }
 
 /* Begins the run of a standby, whose premises are attached, if `source` would still give the same sandbox. */
@@ -70,9 +70,7 @@ int run_confirm_job(struct job *job, struct error *err)
     cleanup_free char *source = NULL;
     cleanup_free char *canonical = NULL;
     cleanup_free char *obstacle = NULL;
-    const char *abandoned = NULL;
-    int r = FIELDS_DECODE(job->params, "params", err, FIELD_PATH("source", &source, .required = true),
-                          FIELD_STRING("abandons", &abandoned, .required = true));
+    int r = FIELDS_DECODE(job->params, "params", err, FIELD_PATH("source", &source, .required = true));
     if (r == 0)
         r = source_inspect(source, job->home, job->state_dir, &canonical, &obstacle, err);
     if (r < 0)
@@ -80,7 +78,13 @@ int run_confirm_job(struct job *job, struct error *err)
     if (obstacle || !string_equal(canonical, job->workspace.source) ||
         !premises_hold(job->attachment, job->attachment_size))
         return error_raise(err, ERROR_CONFLICT, "the host has changed since the standby was built");
-    return begin(job, false, abandoned, err);
+
+    cleanup_job_stage struct job_stage opened = {0};
+    r = job_stage_open(job, &opened, err);
+    if (r < 0)
+        return r;
+    session_forget_start(&opened.stage);
+    return begin(job, &opened.stage, false, false, err);
 }
 
 static void set_denials(struct json_object *result, const struct tree *tree, const struct strv *masked)
