@@ -15,27 +15,86 @@
 #define TIME_STEP_MS 20
 #define COARSE_TIME_STEP_MS 2000
 
+#define OPEN_DIRECTORIES 8
+#define REMEMBERED_WAYS 64
+
+/* Tells a directory with these entries from any other. Zeros where that cannot be told. */
+struct version {
+    int64_t device;
+    int64_t inode;
+    struct timespec changed;
+};
+
+/* Most premises are about names in a few directories, which stay open for one round of looking. */
+struct finder {
+    int root_fd;
+    struct directory {
+        char *path;
+        int fd; /* or a negative errno */
+        struct version version;
+    } directories[OPEN_DIRECTORIES];
+    size_t opened;
+};
+
 static bool changed_lately(const struct stat *status)
 {
     int64_t age_ms = realtime_ms() - (status->st_ctim.tv_sec * 1000 + status->st_ctim.tv_nsec / 1000000);
     return llabs(age_ms) <= (status->st_ctim.tv_nsec ? TIME_STEP_MS : COARSE_TIME_STEP_MS);
 }
 
-static int examine(int root_fd, const char *path, struct stat *ret, struct buffer *out)
+static void finder_close(struct finder *finder)
 {
-    cleanup_fd int fd = open_beneath(root_fd, path + strspn(path, "/"), O_PATH, 0);
-    if (fd >= 0)
-        return fstat(fd, ret) < 0 ? -errno : 0;
-    if (fd != -ELOOP && fd != -EXDEV)
-        return fd;
+    fd_close(&finder->root_fd);
+    for (size_t i = 0; i < MIN(finder->opened, OPEN_DIRECTORIES); i++) {
+        free(finder->directories[i].path);
+        fd_close(&finder->directories[i].fd);
+    }
+}
+
+static struct finder finder_open(void)
+{
+    return (struct finder){.root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC)};
+}
+
+/* The one that holds `path`. Valid until the next call. */
+static const struct directory *find_parent(struct finder *finder, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    size_t length = slash ? (size_t)(slash - path) : 0;
+    for (size_t i = 0; i < MIN(finder->opened, OPEN_DIRECTORIES); i++)
+        if (strncmp(finder->directories[i].path, path, length) == 0 && !finder->directories[i].path[length])
+            return &finder->directories[i];
+
+    struct directory *slot = &finder->directories[finder->opened % OPEN_DIRECTORIES];
+    if (finder->opened++ >= OPEN_DIRECTORIES) {
+        free(slot->path);
+        fd_close(&slot->fd);
+    }
+    *slot = (struct directory){xmemdup(path, length)};
+    slot->fd = open_beneath(finder->root_fd, slot->path + strspn(slot->path, "/"), O_PATH | O_DIRECTORY, 0);
+    struct stat status;
+    if (slot->fd >= 0 && fstat(slot->fd, &status) == 0 && !changed_lately(&status))
+        slot->version = (struct version){(int64_t)status.st_dev, (int64_t)status.st_ino, status.st_ctim};
+    return slot;
+}
+
+static int examine(struct finder *finder, const char *path, struct stat *ret, struct buffer *out)
+{
+    const struct directory *parent = find_parent(finder, path);
+    int r = parent->fd;
+    if (r >= 0)
+        r = fstatat(r, path + strlen(parent->path) + 1, ret, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0 ? -errno : 0;
+    bool meets_link = r == 0 ? S_ISLNK(ret->st_mode) : r == -ELOOP || r == -EXDEV;
+    if (!meets_link)
+        return r;
     cleanup_free char *resolved = realpath(path, NULL);
-    int r = !resolved || stat(resolved, ret) < 0 ? -errno : 0;
+    r = !resolved || stat(resolved, ret) < 0 ? -errno : 0;
     record_put_string(out, resolved);
     return r;
 }
 
 /* Returns whether every later change would give another description. */
-static bool describe(int root_fd, enum premise kind, const char *path, struct buffer *out)
+static bool describe(struct finder *finder, enum premise kind, const char *path, struct buffer *out)
 {
     if (kind == PREMISE_NAMES) {
         cleanup_strv struct strv names = {0};
@@ -45,7 +104,7 @@ static bool describe(int root_fd, enum premise kind, const char *path, struct bu
     }
 
     struct stat status = {0};
-    int r = examine(root_fd, path, &status, out);
+    int r = examine(finder, path, &status, out);
     record_put_int(out, r);
     if (r < 0)
         return true;
@@ -64,12 +123,18 @@ static bool describe(int root_fd, enum premise kind, const char *path, struct bu
     return !with_state || !changed_lately(&status);
 }
 
-static void note(struct premises *premises, int root_fd, enum premise kind, const char *path)
+static void note(struct premises *premises, struct finder *finder, enum premise kind, const char *path)
 {
     cleanup_buffer struct buffer description = {0};
-    premises->spoilt |= !describe(root_fd, kind, path, &description);
+    premises->spoilt |= !describe(finder, kind, path, &description);
     record_put_int(&premises->encoded, kind);
     record_put_string(&premises->encoded, path);
+    /* Most names are missing, and still are while their directory has not changed. */
+    struct record described = {.data = description.data, .size = description.size};
+    bool is_missing =
+        kind != PREMISE_NAMES && description.size == sizeof(int64_t) && record_get_int(&described) == -ENOENT;
+    const struct version *version = &find_parent(finder, path)->version;
+    record_put_bytes(&premises->encoded, version, is_missing && version->inode != 0 ? sizeof(*version) : 0);
     record_put_bytes(&premises->encoded, buffer_string(&description), description.size);
     premises->spoilt |= premises->encoded.size > LIMIT_PREMISES_BYTES;
 }
@@ -82,15 +147,23 @@ static bool is_overlaid(const struct premises *premises, const char *path)
     return false;
 }
 
-static void note_way(struct premises *premises, int root_fd, const char *path)
+/* Paths come in about their order, so the latest are enough to look at. */
+static bool is_noted(const struct strv *ways, const char *path)
+{
+    for (size_t i = ways->count - MIN(ways->count, REMEMBERED_WAYS); i < ways->count; i++)
+        if (string_equal(ways->items[i], path))
+            return true;
+    return false;
+}
+
+static void note_way(struct premises *premises, struct finder *finder, const char *path)
 {
     for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
         cleanup_free char *parent = xmemdup(path, (size_t)(slash - path));
-        if (!is_overlaid(premises, parent) || (premises->last_way && path_is_within(premises->last_way, parent)))
+        if (!is_overlaid(premises, parent) || is_noted(&premises->ways, parent))
             continue;
-        note(premises, root_fd, PREMISE_PLACE, parent);
-        free(premises->last_way);
-        premises->last_way = TAKE_PTR(parent);
+        note(premises, finder, PREMISE_PLACE, parent);
+        strv_take(&premises->ways, TAKE_PTR(parent));
     }
 }
 
@@ -98,10 +171,10 @@ void premises_add(struct premises *premises, enum premise kind, const char *path
 {
     if (!premises->wanted || premises->spoilt)
         return;
-    cleanup_fd int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    premises->spoilt = root_fd < 0;
-    note_way(premises, root_fd, path);
-    note(premises, root_fd, kind, path);
+    CLEANUP(finder_close) struct finder finder = finder_open();
+    premises->spoilt = finder.root_fd < 0;
+    note_way(premises, &finder, path);
+    note(premises, &finder, kind, path);
 }
 
 void premises_expire(struct premises *premises, int64_t deadline_ms)
@@ -113,7 +186,7 @@ void premises_expire(struct premises *premises, int64_t deadline_ms)
 void premises_free(struct premises *premises)
 {
     strv_free(&premises->overlaid);
-    free(TAKE_PTR(premises->last_way));
+    strv_free(&premises->ways);
     buffer_free(&premises->encoded);
 }
 
@@ -125,7 +198,7 @@ void premises_add_beneath(struct premises *premises, enum premise kind, const ch
 
 bool premises_hold(const char *encoded, size_t size)
 {
-    cleanup_fd int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    CLEANUP(finder_close) struct finder finder = finder_open();
     cleanup_buffer struct buffer now = {0};
     struct record record = {.data = encoded, .size = size};
     do {
@@ -136,12 +209,17 @@ bool premises_hold(const char *encoded, size_t size)
             continue;
         }
         cleanup_free char *path = record_get_string(&record);
+        size_t version_size = 0;
+        const char *version = record_get_bytes(&record, &version_size);
         size_t then_size = 0;
         const char *then = record_get_bytes(&record, &then_size);
-        if (record.failed || !path || root_fd < 0)
+        if (record.failed || !path || path[0] != '/' || finder.root_fd < 0)
             return false;
+        if (version_size == sizeof(struct version) &&
+            memcmp(version, &find_parent(&finder, path)->version, version_size) == 0)
+            continue;
         buffer_truncate(&now, 0);
-        (void)describe(root_fd, kind, path, &now);
+        (void)describe(&finder, kind, path, &now);
         if (now.size != then_size || memcmp(now.data, then, then_size) != 0)
             return false;
     } while (record.size > 0);

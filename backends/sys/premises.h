@@ -24,7 +24,7 @@ struct premises {
     /* The tops of its overlays. An overlay remembers every directory that is walked through, so beneath these the
      * whole way to a path is a premise too. */
     struct strv overlaid;
-    char *last_way; /* noted already */
+    struct strv ways; /* noted already */
     struct buffer encoded;
 };
 

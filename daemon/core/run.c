@@ -110,15 +110,18 @@ static void begin(struct run *run, const char *audit)
     run->started_ms = monotonic_ms();
     run_record_save_live(run);
 
-    /* A client that is told the id early must find the run again even if the daemon dies. */
-    if (run->observer.started) {
-        (void)store_commit(NULL);
-        if (run->observer.started)
-            run->observer.started(run->observer.context, run);
-    }
     service.runs++;
     service.latency_us[service.latency_count++ % LATENCY_SAMPLES] = monotonic_us() - run->spec.requested_us;
     set_state(run, RUN_RUNNING);
+}
+
+/* A client that is told the id early must find the run again even if the daemon dies. */
+static void tell_of_start(struct run *run)
+{
+    if (run->observer.started)
+        (void)store_commit(NULL);
+    if (run->observer.started)
+        run->observer.started(run->observer.context, run);
 }
 
 void run_announce(struct run *run, struct sandbox *sandbox)
@@ -131,6 +134,7 @@ void run_refuse(struct run *run, const char *target, const char *reason, const c
 {
     cleanup_free char *audit = audit_new_empty(run->workspace, &run->policy);
     begin(run, audit);
+    tell_of_start(run);
     cleanup_free char *line = xasprintf("sandboxd: %s\n", reason);
     run_streams_emit(run, 1, line, strlen(line));
     run_record_denial(run, "command", target, reason, allow);
@@ -266,6 +270,9 @@ static int start_command(struct run *run)
     strv_free(&run->spec.inherit_env);
     strv_free(&run->spec.env);
     user_charge(run->user, &run->charged_spec_bytes, 0);
+    /* The command need not wait for that. */
+    if (run->sandbox)
+        tell_of_start(run);
     return r;
 }
 

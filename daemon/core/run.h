@@ -140,6 +140,7 @@ struct run {
     struct chain_link chain;
     struct run_stream streams[2];
     struct run_input input;
+    bool streams_started;
     size_t charged_bytes;      /* for its streams */
     size_t charged_spec_bytes; /* until it has started */
     bool has_unsaved_output;

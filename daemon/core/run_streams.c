@@ -212,6 +212,8 @@ void run_streams_start(struct run *run)
     else
         close_input(run);
     buffer_free(&run->spec.input);
+    run->streams_started = true;
+    condition_broadcast(&run->changed);
 }
 
 void run_streams_close(struct run *run)
@@ -228,6 +230,8 @@ void run_streams_close(struct run *run)
 
 int run_write_input(struct run *run, const struct buffer *data, bool eof, struct error *err)
 {
+    while (run->state == RUN_RUNNING && !run->streams_started && !task_is_interrupted())
+        condition_wait(&run->changed, NEVER);
     /* Like a pipe whose reader has gone, but without the signal: the result shows that the run has ended. */
     if (run->state != RUN_RUNNING)
         return 0;

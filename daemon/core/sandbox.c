@@ -227,7 +227,7 @@ static struct sandbox *sandbox_new(struct workspace *workspace, const struct san
         .denials = json_new_array(),
     };
     snprintf(sandbox->label, sizeof(sandbox->label), "%s", spec->id);
-    workspace->user->sandboxes++;
+    workspace->user->sandboxes += !sandbox->is_standby;
     workspace->user->exposed_sandboxes += sandbox_is_exposed(sandbox);
     workspace->sandboxes++;
     return sandbox;
@@ -280,6 +280,8 @@ int sandbox_assign(struct sandbox *sandbox, const struct sandbox_spec *spec, str
 {
     struct workspace *workspace = sandbox->workspace;
     sandbox->kind = spec->kind;
+    sandbox->is_standby = false;
+    workspace->user->sandboxes++;
     snprintf(sandbox->label, sizeof(sandbox->label), "%s", spec->id);
     int r = check_still_allowed(workspace, err);
     if (r == 0)

@@ -125,7 +125,7 @@ static void tear_down(void *argument)
     fd_close(&sandbox->control_fd);
     await_process(sandbox);
 
-    workspace->user->sandboxes--;
+    workspace->user->sandboxes -= !sandbox->is_standby;
     if (sandbox_is_exposed(sandbox)) {
         workspace->user->exposed_sandboxes--;
         workspace->user->exposed_until = monotonic_ms() + EXPOSURE_AFTERMATH_MS;

@@ -35,7 +35,7 @@ struct user {
     struct lock collecting;
     bool has_leftovers; /* see backends/stage/leftovers.h */
 
-    int64_t sandboxes;
+    int64_t sandboxes;         /* but for standbys, in which nothing runs */
     int64_t exposed_sandboxes; /* those that share the host's view of the socket */
     int64_t exposed_until;
 
