@@ -325,7 +325,7 @@ int workspace_set_policy(struct workspace *workspace, struct json_object *reques
         r = policy_resolve(request, service.config.ceiling, &policy, err);
     if (r < 0)
         return r;
-    if (strcmp(policy.text, workspace->policy_text) == 0)
+    if (string_equal(policy.text, workspace->policy_text))
         return 0;
 
     struct choice same = {0};

@@ -17,4 +17,4 @@ struct shape {
 
 /* NULL for a run that no sandbox can be built for in advance. */
 struct shape *shape_of_run(const struct caller *caller, const struct workspace_wish *wish, const struct run_spec *run);
-void shape_release(struct shape **shape);
+void shape_release(struct shape **pointer);

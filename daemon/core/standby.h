@@ -19,7 +19,7 @@ struct standby {
  * way. */
 struct workspace *standby_take(const struct caller *caller, const struct workspace_wish *wish, struct run_spec *spec);
 /* Frees a standby, and ends its sandbox unless that has been taken out. Does not wait. */
-void standby_release(struct standby **standby);
+void standby_release(struct standby **pointer);
 
 /* Whether runs of this shape, which may be NULL, come one after another. */
 bool standby_is_in_demand(const struct shape *shape);
