@@ -89,11 +89,16 @@ def command_line(subject: Subject) -> Iterator[Row]:
 def shell(subject: Subject) -> Iterator[Row]:
     source = subject.new_source()
     opened = subject.client.call("shell.open", workspace=subject.workspace(source))["shell"]
-    ours, theirs = in_turn(
-        [lambda: subject.client.run("shell.exec", shell=opened, command="true")[0], subject.one_shot(source)], ROUNDS
+
+    def in_shell() -> float:
+        return subject.client.run("shell.exec", shell=opened, command="true")[0]
+
+    ours, theirs, kept = in_turn(
+        [in_shell, subject.one_shot(source), subject.run_in(subject.workspace(source))], ROUNDS
     )
     subject.client.call("shell.close", shell=opened)
     yield Row("`shell.exec` of `true`", ours, "our one-shot", theirs, at_most=0.5)
+    yield Row("`shell.exec` of `true`", ours, "a run in a workspace", kept)
 
 
 def dirty_pages(subject: Subject) -> Iterator[Row]:
