@@ -1,5 +1,6 @@
 /* sandboxd: starts up, serves until it is told to stop or has been idle for long enough, and winds down. */
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -256,6 +257,8 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     umask(077);
+    /* Or the database's thread would get an arena of its own, whose free end malloc_trim() never gives back. */
+    (void)mallopt(M_ARENA_MAX, 1);
     tasks_init();
     start_handles();
     task_start(run_daemon, NULL);
