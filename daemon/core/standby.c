@@ -26,8 +26,8 @@ struct series {
     size_t building;
     int64_t used_ms;
     int64_t runs;
-    int misses;       /* standbys in a row that were of no use */
-    int64_t skipping; /* how many runs are still to end without ordering one */
+    int misses;   /* standbys in a row that were of no use */
+    int skipping; /* how many runs are still to end without ordering one */
 };
 
 struct order {
@@ -172,7 +172,7 @@ struct workspace *standby_take(const struct caller *caller, const struct workspa
     series = series_find(spec->shape);
     if (fits) {
         if (series)
-            series->misses = 0;
+            series->misses = series->skipping = 0;
         spec->standby = standby;
         return workspace_ref(workspace);
     }

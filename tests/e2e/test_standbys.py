@@ -44,21 +44,22 @@ def await_standbys(box, seconds=1):
     return found
 
 
-def served(box, script, **params):
-    """A run of the script that a standby has served."""
-    one_shot(box, "true", **params)
+def served(box, script, meanwhile=lambda: None, last=None, **params):
+    """A run of the script that a standby has served. `last` has params for it alone."""
     for _ in range(ATTEMPTS):
         one_shot(box, "true", **params)
-        waiting = await_standbys(box)
-        if waiting and (run := one_shot(box, script, **params))["workspace"] in waiting.values():
-            return run
+        one_shot(box, "true", **params)
+        if waiting := await_standbys(box):
+            meanwhile()
+            run = one_shot(box, script, **{**params, **(last or {})})
+            if run["workspace"] in waiting.values():
+                return run
     pytest.fail("no standby served a run")
 
 
 def prime(box, **params):
     """Returns once standbys serve runs like these, and one waits."""
-    served(box, "true", **params)
-    return wait_for(lambda: standbys(box))
+    return wait_for(lambda: served(box, "true", **params) and await_standbys(box))
 
 
 def directories_in_store(box):
@@ -87,15 +88,18 @@ def test_a_standby_gives_the_same_run_as_a_new_sandbox(each):
     assert (each.source / "sub/file").read_text() == "one\ntwo\n"
 
 
-def test_a_standby_takes_the_values_of_its_own_run_and_holds_no_earlier_ones(box):
-    waiting = prime(box, env={"TOKEN": "earlier-value"})
-    if os.geteuid() == 0:
-        for pid in waiting:
-            assert b"TOKEN=" in (heap := heap_of(pid))
-            assert b"earlier-value" not in heap
+def test_a_standby_takes_the_values_of_its_own_run(box):
+    last = {"argv": ["printenv", "TOKEN"], "env": {"TOKEN": "later"}}
+    assert served(box, None, last=last, env={"TOKEN": "earlier"})["stdout"] == "later\n"
 
-    run = one_shot(box, None, argv=["printenv", "TOKEN"], env={"TOKEN": "later"})
-    assert (run["stdout"], run["workspace"] in waiting.values()) == ("later\n", True)
+
+def test_a_standby_holds_no_values_of_earlier_runs(box, site):
+    if os.geteuid() != 0 or site.sanitized:
+        pytest.skip("reading a standby's heap takes root, and a build without a sanitizer")
+    for pid in prime(box, env={"TOKEN": "earlier-value"}):
+        heap = heap_of(pid)
+        assert b"TOKEN=" in heap
+        assert b"earlier-value" not in heap
 
 
 def heap_of(pid):
@@ -209,12 +213,7 @@ def test_a_source_that_is_gone_or_leads_elsewhere_is_noticed(box):
 
 def test_what_the_host_wrote_while_a_standby_waited_is_no_conflict(box):
     file = box.write("file", "old\n")
-    waiting = prime(box)
-    box.host("echo host > file")
-    time.sleep(0.02)
-
-    run = one_shot(box, "echo run >> file")
-    assert run["workspace"] in waiting.values()
+    run = served(box, "echo run >> file", meanwhile=lambda: box.host("echo host > file; sleep 0.02"))
     box.call("workspace.apply", workspace=run["workspace"])
     assert file.read_text() == "host\nrun\n"
 
@@ -302,12 +301,14 @@ def test_standbys_end_with_gc_and_with_the_daemon(own_box, how):
 def test_work_survives_a_database_that_knew_only_the_standby(own_box):
     """As after a power cut that takes the database's last commits."""
     box = own_box()
-    waiting = prime(box)
     database = box.daemon.state_dir / "sandboxd.db"
-    box.call("run.list")
-    with closing(sqlite3.connect(database)) as live, closing(sqlite3.connect(box.scratch / "old.db")) as old:
-        live.backup(old)
-    assert one_shot(box, "echo work > precious")["workspace"] in waiting.values()
+
+    def back_up():
+        box.call("run.list")
+        with closing(sqlite3.connect(database)) as live, closing(sqlite3.connect(box.scratch / "old.db")) as old:
+            live.backup(old)
+
+    run = served(box, "echo work > precious", meanwhile=back_up)
     box.daemon.kill()
     for suffix in ("-wal", "-shm"):
         Path(f"{database}{suffix}").unlink(missing_ok=True)
@@ -316,7 +317,7 @@ def test_work_survives_a_database_that_knew_only_the_standby(own_box):
     box.daemon.start()
     box.call("daemon.gc", all=True)
     box.daemon.stop()
-    assert [path.read_text() for path in box.daemon.state_dir.rglob("precious")] == ["work\n"]
+    assert [path.read_text() for path in box.daemon.state_dir.rglob(f"{run['workspace']}.*/precious")] == ["work\n"]
 
 
 VANDALISM = {
