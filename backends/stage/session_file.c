@@ -94,7 +94,7 @@ static uint64_t sum_of_changes(const struct stage *stage)
 {
     uint64_t sum = 0;
     for (size_t i = 0; i < stage->tree_count; i++) {
-        struct tree_pass pass = tree_pass_from(&stage->trees[i], 0, 1, "");
+        struct tree_pass pass = tree_pass_from(&stage->trees[i], 0, stage->trees[i].layer_count, "");
         for (struct item item; tree_pass_next(&pass, &item);)
             if (entry_is_change(item.entry))
                 sum += digest_of(item.path, strlen(item.path)).low ^ item.entry->stamp ^ item.entry->staged.mode;

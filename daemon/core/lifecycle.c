@@ -5,6 +5,7 @@
 
 #include "daemon/core/job.h"
 #include "daemon/core/session.h"
+#include "daemon/core/upkeep.h"
 #include "daemon/ipc/launcher.h"
 #include "daemon/policy/policy_json.h"
 #include "protocol/base/alloc.h"
@@ -301,7 +302,13 @@ static int fork_locked(const struct caller *caller, struct workspace *parent, co
     r = workspace_set_environment(child, &parent->inherit_env, err);
     if (r == 0)
         r = workspace_job(parent, &(struct job_order){"stage.fork", params, job_hooks_for(caller, false)}, NULL, err);
-    return conclude(child, r, ret);
+    r = conclude(child, r, ret);
+
+    /* A fork writes to both, and neither may ever run again. */
+    upkeep_schedule(parent, false);
+    if (r == 0)
+        upkeep_schedule(child, false);
+    return r;
 }
 
 int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,

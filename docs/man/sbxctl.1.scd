@@ -130,8 +130,9 @@ verbs that take globs or paths also take *-x*, *--exclude* _GLOB_.
 	Walk through the changes on a terminal and choose which to apply. The keys
 	are shown on the screen.
 
-*apply* [*-n*, *--dry-run*] [*--allow-sensitive*] [*-f*, *--force*] [*--revision* _REVISION_] [_GLOB_...]
+*apply* [*-n*, *--dry-run*] [*--allow-sensitive*] [*--accept-unsynced*] [*-f*, *--force*] [*--revision* _REVISION_] [_GLOB_...]
 	Write the changes to the source, all of the selection or none of it.
+	*--accept-unsynced* applies changes that a power cut may have cut short.
 	*--force* takes the workspace's side in a conflict. With *--revision*, as
 	*status --json* gives it, refuse if the changes are no longer the same.
 

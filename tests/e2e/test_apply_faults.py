@@ -129,7 +129,8 @@ def test_a_daemon_killed_at_any_step_recovers_when_it_starts_again(own_box, verb
     assert 10 < step < MOST_STEPS - 1
 
 
-def test_a_layer_left_unsynced_by_a_reboot_is_flagged_and_needs_force(own_box):
+@pytest.mark.parametrize("option", ["--accept-unsynced", "--force"])
+def test_a_layer_left_unsynced_by_a_reboot_is_flagged_until_it_is_accepted(own_box, option):
     box = own_box(env={"SANDBOXD_TEST_BOOT_ID": "first"})
     connection = box.connect()
     connection.send("execute", workspace=box.workspace, command="echo x >f; echo written; sleep 600", stream=True)
@@ -141,8 +142,35 @@ def test_a_layer_left_unsynced_by_a_reboot_is_flagged_and_needs_force(own_box):
     assert box.call("workspace.changes", workspace=box.workspace)["unsynced"]
     with pytest.raises(RpcError) as refusal:
         box.call("workspace.apply", workspace=box.workspace)
-    assert "force" in refusal.value.data["hint"]
-    box.call("workspace.apply", workspace=box.workspace, force=True)
+    assert "--accept-unsynced" in refusal.value.data["hint"]
+    box.sbxctl("apply", option)
+    assert (box.source / "f").read_text() == "x\n"
+
+
+def test_accepting_an_unsynced_layer_overrides_no_conflict(own_box):
+    box = own_box(env={"SANDBOXD_TEST_BOOT_ID": "first", "SANDBOXD_TEST_NO_SYNC": "1"})
+    box.run("echo agent >f")
+    box.daemon.env["SANDBOXD_TEST_BOOT_ID"] = "second"
+    box.daemon.restart()
+    box.write("f", "host\n")
+
+    assert box.call("workspace.get", workspace=box.workspace)["unsynced"]
+    assert box.sbxctl("apply", "--accept-unsynced", check=False).returncode == 3
+    assert (box.source / "f").read_text() == "host\n"
+
+
+@pytest.mark.parametrize("mode", ["overlay", "copy", "worktree"])
+def test_a_fork_and_its_parent_are_synced_by_a_clean_stop(own_box, mode):
+    box = own_box(env={"SANDBOXD_TEST_BOOT_ID": "first"})
+    box.host("git init -q && git commit -q --allow-empty -m first")
+    parent = box.run("echo x >f", mode=mode)["workspace"]
+    box.daemon.restart()
+    fork = box.call("workspace.fork", workspace=parent)["workspace"]
+    box.daemon.env["SANDBOXD_TEST_BOOT_ID"] = "second"
+    box.daemon.restart()
+
+    assert [box.call("workspace.get", workspace=each)["unsynced"] for each in (parent, fork)] == [False, False]
+    box.call("workspace.apply", workspace=fork)
     assert (box.source / "f").read_text() == "x\n"
 
 

@@ -66,8 +66,9 @@ def test_a_checkpoint_rolls_back(restored):
 def test_a_fork_outlives_its_parent_and_a_copy_applies(restored):
     restored.call("workspace.discard", workspace=workspace(restored, "default"))
     restored.call("daemon.gc")
-    for name in ("fork", "copy"):
-        restored.call("workspace.apply", workspace=workspace(restored, name))
+    # Release 0.1.0 never synced a fork, and the archive was made in another boot.
+    restored.call("workspace.apply", workspace=workspace(restored, "fork"), accept_unsynced=True)
+    restored.call("workspace.apply", workspace=workspace(restored, "copy"))
     assert_source_is_as_after(restored, made.APPLIED, made.BEFORE_CHECKPOINT, made.IN_A_COPY)
 
 

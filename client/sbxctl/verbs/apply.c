@@ -7,6 +7,7 @@
 struct apply_options {
     bool dry_run;
     bool allow_sensitive;
+    bool accept_unsynced;
     bool force;
     const char *revision;
 };
@@ -16,6 +17,8 @@ static struct json_object *apply_params(const struct target *target, const struc
     struct json_object *params = target_params(target);
     json_set_bool(params, "dry_run", options->dry_run);
     json_set_bool(params, "allow_sensitive", options->allow_sensitive);
+    if (options->accept_unsynced)
+        json_set_bool(params, "accept_unsynced", true);
     json_set_bool(params, "force", options->force);
     json_set_bool(params, "progress", true);
     if (options->revision)
@@ -47,6 +50,7 @@ static int apply_main(struct cli *cli, char **argv)
             cli, argv, OPERANDS(&selection.include, 0, SIZE_MAX), TARGET_OPTIONS(&target), EXCLUDE_OPTION(&selection),
             OPTION_FLAG('n', "dry-run", &options.dry_run, "Check and list, but change nothing"),
             OPTION_FLAG(0, "allow-sensitive", &options.allow_sensitive, "Include git hooks, CI files and the like"),
+            OPTION_FLAG(0, "accept-unsynced", &options.accept_unsynced, "Apply changes that a power cut interrupted"),
             OPTION_FLAG('f', "force", &options.force, "In a conflict, take the workspace's side"),
             OPTION_TEXT(0, "revision", "REVISION", &options.revision, "Refuse unless the changes are still these")))
         return cli->exit_code;

@@ -91,7 +91,8 @@ static void print_advice(const struct target *target, struct json_object *result
     bool has_conflicts = json_length(json_get(result, "conflicts")) > 0;
     bool has_sensitive = json_get_int(result, "sensitive", 0) > 0;
     if (json_get_bool(result, "unsynced"))
-        print_hint("the machine stopped before these changes were safe on disk: check them, then apply with --force");
+        print_hint("the machine stopped before these changes were safe on disk: check them, then apply with "
+                   "--accept-unsynced");
     if (has_conflicts)
         print_hint("a conflict stops apply: leave the path out with --exclude, or overwrite the host's with --force");
     if (has_sensitive)

@@ -40,6 +40,8 @@ export interface ApplyOptions extends Selection {
   dryRun?: boolean;
   /** Also write changes that could run on the host later. */
   allowSensitive?: boolean;
+  /** Apply although a power cut may have cut some changes short. Conflicts still stop it. */
+  acceptUnsynced?: boolean;
   /** Take the workspace's side in a conflict. */
   force?: boolean;
 }
@@ -197,8 +199,16 @@ export class Workspace extends Handle {
    * Writes pending changes to the source, all or nothing. Throws `ConflictError` where the host changed the same lines,
    * and `PolicyDeniedError` for sensitive changes. Aborting stops the waiting; the apply may still complete.
    */
-  async apply({ revision, dryRun, allowSensitive, force, signal, ...selection }: ApplyOptions = {}): Promise<Applied> {
-    const params = { ...selectionParams(selection), revision, dry_run: dryRun, allow_sensitive: allowSensitive, force };
+  async apply(options: ApplyOptions = {}): Promise<Applied> {
+    const { revision, dryRun, allowSensitive, acceptUnsynced, force, signal, ...selection } = options;
+    const params = {
+      ...selectionParams(selection),
+      revision,
+      dry_run: dryRun,
+      allow_sensitive: allowSensitive,
+      accept_unsynced: acceptUnsynced,
+      force,
+    };
     const result = await this.#call("workspace.apply", params, signal);
     const warnings = (result.warnings ?? []) as string[];
     return { summary: summaryOf(result), merged: result.merged as string[], warnings };

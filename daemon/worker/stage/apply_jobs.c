@@ -15,6 +15,7 @@ struct wish {
     const char *revision;
     bool dry_run;
     bool allow_sensitive;
+    bool accept_unsynced;
     bool force;
 };
 
@@ -51,13 +52,15 @@ static int check_wish(struct job *job, const struct review *review, const struct
         r = error_raise(err, ERROR_CONFLICT,
                         "nothing was applied: the changes are no longer those of the revision that was reviewed");
         error_hint(err, "review them again");
-    } else if (review->opened.stage.session.unsynced && !wish->force && review->changes.count > 0) {
+    } else if (review->opened.stage.session.unsynced && !wish->accept_unsynced && !wish->force &&
+               review->changes.count > 0) {
         json_set_bool(job->details, "unsynced", true);
         json_set_array(job->details, "paths");
         r = error_raise(err, ERROR_CONFLICT,
                         "nothing was applied: the machine went down before the workspace's changes had all reached the "
                         "disk, so some may be cut short");
-        error_hint(err, "check them with 'sbxctl diff', then apply with --force");
+        error_hint(err, "check them with 'sbxctl diff', then apply with --accept-unsynced (accept_unsynced), which "
+                        "unlike --force overrides no conflict");
     }
     for (size_t i = 0; r == 0 && i < review->changes.count; i++) {
         if (!change_is_too_deep(&review->changes.items[i]))
@@ -176,7 +179,7 @@ int apply_job(struct job *job, struct error *err)
     int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRV("include", &wish.include),
                           FIELD_STRV("exclude", &wish.exclude), FIELD_STRING("revision", &wish.revision),
                           FIELD_BOOL("dry_run", &wish.dry_run), FIELD_BOOL("allow_sensitive", &wish.allow_sensitive),
-                          FIELD_BOOL("force", &wish.force));
+                          FIELD_BOOL("accept_unsynced", &wish.accept_unsynced), FIELD_BOOL("force", &wish.force));
     if (r == 0)
         r = job_stage_open(job, &review.opened, err);
     if (r == 0)

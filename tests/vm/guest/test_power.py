@@ -34,7 +34,7 @@ def test_changes_are_whole_or_flagged_right_after_a_run(alice):
     if workspace["unsynced"]:
         with pytest.raises(RpcError) as refusal:
             alice.call("workspace.apply", workspace=workspace["workspace"])
-        assert "force" in refusal.value.message + refusal.value.data["hint"]
+        assert "accept_unsynced" in refusal.value.message + refusal.value.data["hint"]
         assert snapshot(PROJECTS / "fresh") == tree("old", 10)
     else:
         alice.call("workspace.apply", workspace=workspace["workspace"])

@@ -135,6 +135,7 @@ class AsyncWorkspace(Handle):
         revision: str | None = None,
         dry_run: bool = False,
         allow_sensitive: bool = False,
+        accept_unsynced: bool = False,
         force: bool = False,
     ) -> Applied:
         """Writes pending changes to the source, all or nothing.
@@ -147,6 +148,7 @@ class AsyncWorkspace(Handle):
             revision=revision,
             dry_run=dry_run,
             allow_sensitive=allow_sensitive,
+            accept_unsynced=accept_unsynced or None,
             force=force,
         )
         return Applied._of(result)
