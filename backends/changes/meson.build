@@ -5,6 +5,7 @@ changes_lib = static_library(
     'apply.c',
     'change_list.c',
     'crew.c',
+    'database.c',
     'diff.c',
     'export.c',
     'fault.c',
