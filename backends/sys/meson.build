@@ -2,6 +2,7 @@ sys_lib = static_library(
   'sys',
   files(
     'beneath.c',
+    'command_mark.c',
     'credentials.c',
     'kernel_file.c',
     'landlock.c',

@@ -5,6 +5,7 @@ import shlex
 import signal
 import uuid
 from pathlib import Path
+import time
 
 import pytest
 
@@ -202,3 +203,15 @@ def test_required_resources_refuses_rlimits(own_box):
         box.run("true", policy={"limits": {"processes": 8}, "require": {"resources": "required"}})
     assert error.value.kind == "unavailable"
     assert "resources" in error.value.message
+
+
+def test_a_process_carries_the_time_at_which_its_command_began(each):
+    def began(call):
+        before = time.clock_gettime(time.CLOCK_BOOTTIME)
+        mark = int(call("env -i setsid bash -c 'ulimit -Sx'")["stdout"])
+        return before <= (2**62 - mark + 1) / 1e6 <= time.clock_gettime(time.CLOCK_BOOTTIME)
+
+    shell = each.call("shell.open", workspace=each.workspace)["shell"]
+    assert began(each.run)
+    assert began(lambda script: each.call("shell.exec", shell=shell, command=script))
+    each.call("shell.close", shell=shell)

@@ -12,6 +12,7 @@
 
 #include "backends/confine/init/supervise.h"
 #include "backends/confine/init/witness.h"
+#include "backends/sys/command_mark.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -218,6 +219,7 @@ static _Noreturn void exec_command(struct sandbox *sandbox)
     struct command *command = &sandbox->command;
     static char *no_variables[] = {NULL};
     environ = command->env.items ? command->env.items : no_variables;
+    (void)command_mark_set(0);
     if (sandbox->plan.kind == PLAN_FILE_CALL) {
         (void)close_range(SANDBOX_STREAMS, UINT_MAX, 0);
         _exit(file_call_main(command->argv.items));

@@ -4,22 +4,23 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "backends/sys/command_mark.h"
 #include "backends/sys/kernel_file.h"
 #include "protocol/limits.h"
 
-#define HIGHEST_MARK ((rlim_t)1 << 40)
-
 void members_init(struct members *members, pid_t shell)
 {
-    struct rlimit limit = {.rlim_max = HIGHEST_MARK};
+    struct rlimit limit = {.rlim_max = COMMAND_MARK_AT_BOOT};
     prlimit(shell, RLIMIT_LOCKS, NULL, &limit);
-    rlim_t first = MIN(limit.rlim_max, HIGHEST_MARK);
+    rlim_t first = MIN(limit.rlim_max, COMMAND_MARK_AT_BOOT);
     *members = (struct members){.shell = shell, .first_mark = first, .mark = first};
 }
 
 void members_begin(struct members *members)
 {
-    members->mark--;
+    /* Under a hard limit that is too low for the time, the marks just count down from that limit. */
+    rlim_t now = command_mark_now();
+    members->mark = MIN(now, members->mark - 1);
     const struct rlimit limit = {.rlim_cur = members->mark, .rlim_max = members->first_mark};
     prlimit(members->shell, RLIMIT_LOCKS, &limit, NULL);
 }

@@ -1,9 +1,7 @@
 /* Tells the processes of a shell's current command from the jobs that earlier commands left.
  *
- * Before each command, init writes a serial number into the shell's RLIMIT_LOCKS, which Linux stores and passes on to
- * children but has not enforced since 2.4. Unlike a parent, a process group or a variable, the mark survives double
- * forks, setsid and `env -i`, and it costs one system call. It sorts processes and guards nothing: ending the sandbox
- * ends all of them. */
+ * Before each command, init gives the shell a new mark (backends/sys/command_mark.h), which all that the command starts
+ * inherits. Ending the sandbox ends every process, whatever its mark. */
 #pragma once
 
 #include <sys/resource.h>
