@@ -24,6 +24,14 @@ static struct item own_path(struct plan_of_tree *plan, const char *path, size_t 
     return (struct item){.path = plan->paths.items[plan->paths.count - 1]};
 }
 
+void plan_add(struct plan_of_tree *plan, struct item item)
+{
+    if (!item.entry)
+        add_action(plan, (struct action){.item = own_path(plan, item.path, strlen(item.path))});
+    else
+        add_action(plan, (struct action){.item = item, .wanted = item.entry->staged})->wanted.mode &= ~SET_ID_BITS;
+}
+
 static int compare_actions(const void *a, const void *b)
 {
     return strcmp(((const struct action *)a)->item.path, ((const struct action *)b)->item.path);
@@ -41,7 +49,7 @@ struct action *plan_find(const struct plan_of_tree *plan, const char *path, size
     return find_among(plan, plan->count, path, length);
 }
 
-static void sort_in(struct plan_of_tree *plan, size_t sorted)
+void plan_sort(struct plan_of_tree *plan, size_t sorted)
 {
     if (plan->count > sorted)
         qsort(plan->actions, plan->count, sizeof(*plan->actions), compare_actions);
@@ -70,7 +78,7 @@ static void add_lost_parents(struct plan_of_tree *plan)
             wanted.mode = entry->staged.mode & ~SET_ID_BITS;
         add_action(plan, (struct action){.item = own_path(plan, path, strlen(path)), .wanted = wanted});
     }
-    sort_in(plan, sorted);
+    plan_sort(plan, sorted);
 }
 
 static const char *describe_conflict(const struct action *action)
@@ -136,7 +144,7 @@ static bool reconcile(const struct tree *tree, struct action *action)
         action->skipped = agreed && ((action->wanted.mode ^ action->host.mode) & ~SET_ID_BITS) == 0;
         return agreed;
     }
-    if (known && merge_mode(action) && action_merge(tree, action))
+    if (known && !action->in_database && merge_mode(action) && action_merge(tree, action))
         return true;
     action->wanted.mode = entry->staged.mode & ~SET_ID_BITS;
     return false;
@@ -246,7 +254,7 @@ static int add_newcomers(struct plan_of_tree *plan, struct error *err)
             return error_set(err, r, "cannot delete the directory %s", obstacle ? obstacle : path);
         plan->actions[i].fingerprint = removal.fingerprint;
     }
-    sort_in(plan, sorted);
+    plan_sort(plan, sorted);
     return 0;
 }
 
@@ -257,8 +265,9 @@ int plan_make(const struct tree *tree, const struct strv *paths, const struct pr
     STRV_EACH (path, paths) {
         struct item item = tree_find(tree, 0, path);
         if (item.entry)
-            add_action(out, (struct action){.item = item, .wanted = item.entry->staged})->wanted.mode &= ~SET_ID_BITS;
+            plan_add(out, item);
     }
+    plan_complete_databases(out);
     add_lost_parents(out);
 
     cleanup_cursor struct cursor host = CURSOR_AT(tree->host_fd);
@@ -271,7 +280,11 @@ int plan_make(const struct tree *tree, const struct strv *paths, const struct pr
             return error_set(err, r, "cannot examine %s", out->actions[i].item.path);
     }
     plan_guard_git(out);
-    return add_newcomers(out, err);
+    plan_guard_databases(out);
+    int r = add_newcomers(out, err);
+    if (r == 0)
+        plan_guard_locks(out);
+    return r;
 }
 
 void plan_of_tree_free(struct plan_of_tree *plan)
@@ -283,5 +296,7 @@ void plan_of_tree_free(struct plan_of_tree *plan)
     }
     free(plan->actions);
     strv_free(&plan->paths);
+    strv_free(&plan->databases);
+    layer_free(plan->origin);
     *plan = (struct plan_of_tree){0};
 }

@@ -1,5 +1,6 @@
 #include "backends/changes/selection.h"
 
+#include "backends/changes/database.h"
 #include "backends/changes/rewrite.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -25,6 +26,53 @@ static void list_paths(const struct change_list *chosen, const struct tree *tree
         if (change->op == CHANGE_RENAMED)
             strv_add(paths, change->old.path);
     }
+    strv_sort_unique(paths);
+}
+
+static void remove_paths(struct strv *paths, struct strv *unwanted)
+{
+    if (unwanted->count == 0)
+        return;
+    strv_sort_unique(unwanted);
+    struct strv kept = {0};
+    STRV_EACH (path, paths)
+        if (!paths_contain(unwanted, path))
+            strv_add(&kept, path);
+    strv_free(paths);
+    *paths = kept;
+}
+
+static bool is_pending(const struct tree *tree, const char *path)
+{
+    const struct entry *entry = tree_find(tree, 0, path).entry;
+    return entry && entry_is_change(entry) && !tree_withholds(tree, path, entry);
+}
+
+/* A unit follows its database if that is a change, and otherwise any of its other members. */
+static bool is_unit_chosen(const struct tree *tree, const struct strv *members, const struct strv *paths)
+{
+    size_t deciding = is_pending(tree, members->items[DATABASE_MAIN]) ? 1 : members->count;
+    for (size_t i = 0; i < deciding; i++)
+        if (paths_contain(paths, members->items[i]))
+            return true;
+    return false;
+}
+
+static void keep_databases_whole(const struct tree *tree, struct strv *paths)
+{
+    cleanup_strv struct strv chosen = {0};
+    cleanup_strv struct strv left_out = {0};
+    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
+    for (struct item item; tree_pass_next(&pass, &item);) {
+        cleanup_strv struct strv members = {0};
+        if (database_has_companion_name(item.path) && is_pending(tree, item.path) &&
+            database_find_unit(tree, item.path, &members))
+            strv_add(is_unit_chosen(tree, &members, paths) ? &chosen : &left_out, item.path);
+    }
+    remove_paths(paths, &left_out);
+    if (chosen.count == 0)
+        return;
+    strv_extend(paths, &chosen);
     strv_sort_unique(paths);
 }
 
@@ -69,21 +117,13 @@ static void drop_incomplete(const struct tree *tree, struct strv *paths, entry_t
                 strv_add(&incomplete, above);
         }
     }
-    if (incomplete.count == 0)
-        return;
-
-    strv_sort_unique(&incomplete);
-    struct strv kept = {0};
-    STRV_EACH (path, paths)
-        if (!paths_contain(&incomplete, path))
-            strv_add(&kept, path);
-    strv_free(paths);
-    *paths = kept;
+    remove_paths(paths, &incomplete);
 }
 
 void selection_for_apply(const struct change_list *chosen, const struct tree *tree, struct strv *ret)
 {
     list_paths(chosen, tree, ret);
+    keep_databases_whole(tree, ret);
     add_ancestors(tree, ret, makes_directory);
     drop_incomplete(tree, ret, removes_directory);
 }
@@ -91,6 +131,7 @@ void selection_for_apply(const struct change_list *chosen, const struct tree *tr
 void selection_for_discard(const struct change_list *chosen, const struct tree *tree, struct strv *ret)
 {
     list_paths(chosen, tree, ret);
+    keep_databases_whole(tree, ret);
     add_ancestors(tree, ret, removes_directory);
     drop_incomplete(tree, ret, makes_directory);
 }

@@ -1,5 +1,6 @@
-/* A choice of changes is not always one that can be made: a new file needs its new directory, and a directory cannot go
- * while something in it stays. These turn the chosen changes of one tree into a sorted list of paths that can. */
+/* A choice of changes is not always one that can be made: a new file needs its new directory, a directory cannot go
+ * while something in it stays, and a database goes with its logs. These turn the chosen changes of one tree into a
+ * sorted list of paths that can. */
 #pragma once
 
 #include "backends/changes/change_list.h"
