@@ -1,12 +1,15 @@
 """The persistent shell: what carries over, what each command reports, and that nothing wedges it."""
 
 import base64
+import ctypes
 import shutil
+import subprocess
 
 import pytest
 from agent_tools import Shell, changed, refusal
 
 from harness import wait_for
+from harness.site import REPO
 
 
 @pytest.fixture
@@ -145,7 +148,9 @@ def test_output_cannot_fake_completion(shell):
         "builtin() { :; }",
         "alias builtin=false printf=false eval=false",
         "rm -rf /tmp/* /tmp/.[!.]* /dev/shm/* /dev/shm/.[!.]*",
-        "mkdir gone; cd gone; rmdir ../gone",
+        "cd /; readonly OLDPWD PWD",
+        "mkdir closed; cd closed; chmod 0 .",
+        "enable -n test",
     ],
 )
 def test_shell_survives(shell, command):
@@ -357,3 +362,149 @@ def test_host_edit_between_commands_is_the_base_of_the_next(shell):
     shell.out("echo shell >>f")
     shell.box.call("workspace.apply", workspace=shell.box.workspace)
     assert (shell.box.source / "f").read_text() == "host\nshell\n"
+
+
+@pytest.fixture(params=["bash", "sh"])
+def dialect(request):
+    return request.param
+
+
+def open_dialect(box, dialect):
+    """Without bash on its path, a sandbox gets sh."""
+    box.host(f"mkdir -p bin; ln -sf {shutil.which(dialect, path='/usr/bin:/bin')} bin/")
+    shell = Shell(box, env={"PATH": str(box.source / "bin")})
+    assert shell.out("PATH=/usr/bin:/bin; echo ${BASH_VERSION:+ba}sh") == f"{dialect}\n"
+    return shell
+
+
+@pytest.mark.parametrize("last", ["true", "cancelled"])
+def test_idle_shell_holds_no_directory_that_the_host_replaces(box, dialect, last):
+    box.write("d/old")
+    shell = open_dialect(box, dialect)
+    shell.out("cd d; ls")
+    if last == "cancelled":
+        box.call("run.cancel", run=shell.start("echo ready; sleep 1001"))
+    box.host("rm -r d; mkdir d; touch d/new")
+    assert box.run("ls d")["stdout"] == "new\n"
+    assert shell.out("ls") == "new\n"
+
+
+def test_new_shell_holds_no_directory_that_the_host_replaces(box):
+    box.write("d/old")
+    shell = Shell(box, cwd="d")
+    assert shell.opened["cwd"] == str(box.source / "d")
+    box.host("rm -r d; mkdir d; touch d/new")
+    assert shell.out("ls; echo ${OLDPWD-none}") == "new\nnone\n"
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["cd link", "pwd; pwd -P; cd ..; pwd"],
+        ["cd a", "cd b", "echo $OLDPWD; cd -", "cd -"],
+        ["cd a; unset OLDPWD", "echo ${OLDPWD-unset}; OLDPWD=", "echo ${OLDPWD-unset}"],
+        ["cd a; (exit 3)", "echo $?"],
+        ["set -eua; cd a", "set | grep ^_sandboxd_[hpag] || pwd", "pwd"],
+        ["cd a; cd() { echo mine; }; test() { echo mine; }", "pwd; cd /", "pwd"],
+        ["CDPATH=$PWD/a; cd b", "pwd"],
+        ["cd a; readonly OLDPWD", "pwd; echo $OLDPWD"],
+        ['mkdir "it\'s\n"; cd it*', 'pwd; rmdir "$PWD"; cd ..'],
+        ["cd a; chmod 0 .", 'chmod 755 "$PWD"; ls'],
+        ["command -v pushd || alias pushd=: popd=: dirs=:", "pushd a; pushd b", "dirs; popd", "popd"],
+    ],
+)
+def test_waiting_elsewhere_does_not_show(box, dialect, commands):
+    box.host("mkdir -p a/b; ln -s a/b link")
+    shell = open_dialect(box, dialect)
+    runs = [shell(command) for command in commands]
+    script = "\n".join([*commands, "echo $PWD"])
+    direct = box.popen([dialect, "-c", script], stdout=subprocess.PIPE, text=True).communicate()[0]
+    assert "".join(run["stdout"] + run["stderr"] for run in runs) + runs[-1]["cwd"] + "\n" == direct
+    assert not any(run["restarted"] for run in runs)
+
+
+def test_shell_follows_a_directory_that_its_command_renamed(box, dialect):
+    shell = open_dialect(box, dialect)
+    assert shell("mkdir old; cd old; touch f; mv ../old ../new; mkdir ../old")["cwd"] == str(box.source / "new")
+    assert shell.out("ls; echo $OLDPWD") == f"f\n{box.source}\n"
+
+
+def test_background_job_keeps_its_directory(shell):
+    shell.out("mkdir d; cd d; (until [ -e /tmp/go ]; do sleep 0.01; done; touch made /tmp/done) &")
+    shell.box.run("touch /tmp/go; until [ -e /tmp/done ]; do sleep 0.01; done")
+    assert shell.out("ls") == "made\n"
+
+
+@pytest.mark.parametrize("remover", ["host", "shell"])
+def test_command_whose_directory_is_gone_runs_in_an_empty_one(box, dialect, remover):
+    box.write("a/d/old")
+    shell = open_dialect(box, dialect)
+    if remover == "host":
+        shell.out("set -eu; cd a/d")
+        box.host("rm -r a/d")
+    else:
+        shell.out("set -eu; cd a/d; rm -r ../d")
+    gone = str(box.source / "a/d")
+    for _ in range(2):
+        run = shell("ls -A; touch f 2>/dev/null || echo $PWD")
+        assert (run["stdout"], run["cwd"], run["changes"]) == (f"{gone}\n", gone, [])
+        assert run["stderr"].count("\n") == 1 and f"{gone} is gone" in run["stderr"]
+
+    box.run("mkdir a/d; touch a/d/new")
+    run = shell("ls; echo $OLDPWD; type cd")
+    assert (run["stdout"], run["stderr"]) == (f"new\n{box.source}\ncd is a shell builtin\n", "")
+
+
+@pytest.mark.parametrize(("way", "place"), [("..", "a"), ("../..", ""), ("./../e", "a/e"), ("$top/a", "a")])
+def test_cd_leads_out_of_a_directory_that_is_gone(box, dialect, way, place):
+    box.host("mkdir -p a/d a/e")
+    shell = open_dialect(box, dialect)
+    shell.out("top=$PWD; cd a/d; rmdir ../d")
+    assert shell.out(f"cd {way}; pwd -P") == f"{box.source / place}\n"
+    run = shell("type cd")
+    assert (run["stdout"], run["stderr"], run["cwd"]) == ("cd is a shell builtin\n", "", str(box.source / place))
+
+
+@pytest.fixture(scope="module")
+def dump_script(tmp_path_factory):
+    if not shutil.which("cc"):
+        pytest.skip("reading the script out of state.c takes a C compiler")
+    library = tmp_path_factory.mktemp("state") / "state.so"
+    source = REPO / "backends/confine/shell/state.c"
+    subprocess.run(["cc", "-shared", "-fPIC", "-I", REPO, "-o", library, source], check=True)
+    function = ctypes.CDLL(str(library)).shell_state_dump_script
+    function.restype = ctypes.c_char_p
+    return function().decode()
+
+
+def hand_over(old, new, dump_script):
+    dump = old(dump_script)
+    assert dump["exit_code"] == 0
+    restored = new(dump["stdout"])
+    assert (restored["exit_code"], restored["stdout"], restored["stderr"]) == (0, "", ""), dump["stdout"]
+
+
+@pytest.mark.parametrize("options", ["", "set -euaCf", "set -x"])
+def test_state_is_handed_to_another_shell(box, dialect, dump_script, options):
+    old, new = open_dialect(box, dialect), open_dialect(box, dialect)
+    old.out(
+        'plain="it\'s\n  two \\$lines"; empty=; export EXPORTED=2; umask 027; IFS=:;'
+        "alias hi='echo \"hello\nyou\"' printf=false set=false read=false;"
+        f"HOME=/old TMPDIR=/old http_proxy=old; {options}"
+    )
+    hand_over(old, new, dump_script)
+    probe = 'echo "$plain" ${empty-unset} "$IFS" $-; printenv EXPORTED; printenv plain || hi; umask; \\set +o'
+    assert new.out(probe) == old.out(probe)
+    assert "/old" not in new.out('echo "$HOME $TMPDIR /${http_proxy-}"')
+
+
+@pytest.mark.parametrize("options", ["set -o pipefail; shopt -s nocasematch nullglob", "set -o posix", "set -eE"])
+def test_arrays_and_functions_are_handed_to_another_bash(box, dump_script, options):
+    old, new = Shell(box), Shell(box)
+    old.out("shopt -s extglob; list=(a 'b c' [7]=$'\\n'); declare -A map=([k]=v) bare; declare -i n=3; declare -n r=n")
+    old.out("f() { case $1 in +(a)) cat <<END\n$1\nEND\nesac; }; export -f f; declare() { :; }; readonly fixed=1")
+    old.out(f"export -n LANG; shopt -u extglob; {options}")
+    hand_over(old, new, dump_script)
+    probe = "builtin declare -p list map bare n r LANG; builtin declare -f; f aa; shopt -p; set +o"
+    assert new.out(probe) == old.out(probe)
+    assert new.out("echo ${fixed-unset} ${BASH_COMPAT-unset}") == "unset unset\n"

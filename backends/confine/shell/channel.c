@@ -51,6 +51,8 @@ int channel_move(struct channel *channel, struct error *err)
         channel->directory_fd = open(channel->directory, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (channel->directory_fd < 0)
         return error_set(err, -errno, "cannot make a directory for the shell in %s", channel->parent);
+    if (mkdirat(channel->directory_fd, NAME_ASIDE, 0500) < 0)
+        return error_set(err, -errno, "cannot make a directory for the shell in %s", channel->directory);
     buffer_truncate(&channel->report, 0);
     return make_standing_fifo(channel, NAME_REPORT, &channel->report_fd, err);
 }
@@ -74,6 +76,7 @@ void channel_remove(struct channel *channel)
         return;
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         unlinkat(channel->directory_fd, names[i], 0);
+    unlinkat(channel->directory_fd, NAME_ASIDE, AT_REMOVEDIR);
     fd_close(&channel->directory_fd);
     rmdir(channel->directory);
 }

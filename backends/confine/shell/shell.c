@@ -15,6 +15,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
+#include "protocol/base/text.h"
 
 #define LINGER_MS 25 /* for the last output of a process substitution, which the shell does not wait for */
 #define TICK_MIN_MS 4
@@ -50,6 +51,7 @@ struct shell {
     enum shell_state state;
     enum dialect dialect;
     int status; /* of the last command */
+    char *cwd;  /* where the next command begins */
     struct channel channel;
     struct members members;
     struct drain drain;
@@ -61,6 +63,11 @@ struct shell {
 
 /* An init has one shell. */
 static struct shell shell;
+
+static struct script current_script(const struct sandbox *sandbox)
+{
+    return (struct script){shell.dialect, shell.channel.directory, sandbox->view.trees[0].kind == VIEW_OVERLAY};
+}
 
 static int describe_shell(struct sandbox *sandbox, struct error *err)
 {
@@ -77,7 +84,8 @@ static int describe_shell(struct sandbox *sandbox, struct error *err)
     shell.streams = STREAMS_CLOSED;
 
     const struct strv *argv = &sandbox->plan.argv;
-    script_greeting(shell.channel.directory, argv->count > 0 ? argv->items[0] : NULL, &shell.channel.script);
+    struct script script = current_script(sandbox);
+    script_greeting(&script, argv->count > 0 ? argv->items[0] : NULL, &shell.channel.script);
     channel_flush(&shell.channel);
 
     struct buffer bootstrap = {0};
@@ -106,10 +114,11 @@ static int open_streams(struct fd_list *pipes, bool has_input)
     return r < 0 ? r : streams_open(&shell.streams, &shell.channel, pipes, has_input);
 }
 
-static void send_command(const struct script_command *command)
+static void send_command(const struct sandbox *sandbox, const struct script_command *command)
 {
     cleanup_buffer struct buffer text = {0};
-    script_command(shell.dialect, shell.channel.directory, command, &text);
+    struct script script = current_script(sandbox);
+    script_command(&script, command, &text);
     if (shell.dialect == DIALECT_BASH)
         script_reset_parser(command->last_status, &shell.channel.script);
     if (shell.dialect == DIALECT_BASH && channel_store_command(&shell.channel, &text) == 0)
@@ -124,7 +133,7 @@ static void begin_command(struct sandbox *sandbox, struct message *message)
     if (shell.state != SHELL_IDLE)
         return;
     cleanup_free char *text = NULL;
-    struct script_command command = {.last_status = shell.status};
+    struct script_command command = {.cwd = shell.cwd, .last_status = shell.status};
     if (shell_command_decode(message, &text, &command.has_input) < 0 ||
         open_streams(&message->fds, command.has_input) < 0) {
         kill(sandbox->command_pid, SIGKILL);
@@ -137,7 +146,7 @@ static void begin_command(struct sandbox *sandbox, struct message *message)
     limiter_restart(&sandbox->limiter);
 
     command.text = text;
-    send_command(&command);
+    send_command(sandbox, &command);
 
     int64_t now = monotonic_ms();
     shell.state = SHELL_RUNNING;
@@ -189,6 +198,16 @@ static char *choose_cwd(pid_t pid, char *reported)
     return xstrdup(readlink(link, target, sizeof(target) - 1) > 0 ? target : "/");
 }
 
+/* A shell whose directory is gone runs its commands in the channel's, which is never where it wants to be. */
+static void note_cwd(pid_t pid, char *reported)
+{
+    cleanup_free char *cwd = choose_cwd(pid, reported);
+    if (shell.cwd && path_is_within(cwd, shell.channel.directory))
+        return;
+    free(shell.cwd);
+    shell.cwd = TAKE_PTR(cwd);
+}
+
 static void take_report(struct sandbox *sandbox)
 {
     int number = 0;
@@ -200,7 +219,8 @@ static void take_report(struct sandbox *sandbox)
         return;
     }
 
-    shell.turn.done.cwd = choose_cwd(sandbox->command_pid, cwd);
+    note_cwd(sandbox->command_pid, cwd);
+    shell.turn.done.cwd = xstrdup(shell.cwd);
     if (shell.state == SHELL_STARTING) {
         shell.dialect = number == DIALECT_BASH ? DIALECT_BASH : DIALECT_POSIX;
         members_init(&shell.members, sandbox->command_pid);
@@ -232,7 +252,8 @@ static void recover_report(struct sandbox *sandbox)
         return;
     }
     shell.turn.asked_again = true;
-    script_report_again(shell.channel.directory, &shell.channel.script);
+    struct script script = current_script(sandbox);
+    script_report_again(&script, &shell.channel.script);
     channel_flush(&shell.channel);
 }
 
