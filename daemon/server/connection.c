@@ -21,6 +21,7 @@
 #define STALLED_REQUESTS 2048
 /* What a connection may hold even when its user is over the quota on memory. */
 #define GUARANTEED_BYTES (256 * KIB_BYTES)
+#define CONCURRENT_FILE_CALLS 4
 
 static struct list connections;
 
@@ -66,8 +67,40 @@ static void close_connection(struct connection *connection)
     connection_release(&connection);
 }
 
+bool connection_is_over_memory(const struct connection *connection, size_t own_bytes)
+{
+    const struct user *user = connection->user;
+    bool holds_much = unsent_bytes(connection) + connection->exchange_bytes > own_bytes + GUARANTEED_BYTES;
+    return user_is_over_memory(user) && (holds_much || user->buffered_bytes / 2 > service.config.quota.buffered_bytes);
+}
+
+static bool has_room_for_file_call(const struct connection *connection)
+{
+    bool is_memory_tight = connection->user->buffered_bytes > service.config.quota.buffered_bytes / 4;
+    return unsent_bytes(connection) < GUARANTEED_BYTES &&
+           connection->file_calls < (is_memory_tight ? 1 : CONCURRENT_FILE_CALLS);
+}
+
+bool connection_begin_file_call(struct connection *connection)
+{
+    lock_acquire(&connection->file_turn);
+    while (!task_is_interrupted() && !has_room_for_file_call(connection))
+        condition_wait(&connection->reviewed, NEVER);
+    lock_release(&connection->file_turn);
+    if (task_is_interrupted())
+        return false;
+    connection->file_calls++;
+    return true;
+}
+
+void connection_end_file_call(struct connection *connection)
+{
+    connection->file_calls--;
+}
+
 void connection_review(struct connection *connection)
 {
+    condition_broadcast(&connection->reviewed);
     if (connection->fd < 0)
         return;
     size_t unsent = unsent_bytes(connection);
@@ -170,7 +203,7 @@ static void refuse_line(struct connection *connection, bool over_quota)
 
 static void take_lines(struct connection *connection)
 {
-    bool over_quota = user_is_over_memory(connection->user);
+    bool over_quota = connection_is_over_memory(connection, 0);
     connection->reader.limit = over_quota ? GUARANTEED_BYTES : LIMIT_REQUEST_BYTES;
     const char *line = NULL;
     size_t size = 0;

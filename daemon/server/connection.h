@@ -20,6 +20,12 @@ struct connection {
     bool was_congested;
     size_t charged_bytes;
     struct list requests;
+    size_t exchange_bytes; /* what its open requests and the replies of its unfinished batches hold */
+
+    /* See connection_begin_file_call(). */
+    struct lock file_turn;
+    int file_calls;
+    struct condition reviewed;
 };
 
 /* Takes `fd`. A peer that may not be served gets one error and is closed. */
@@ -33,6 +39,15 @@ void connection_send(struct connection *connection, const struct buffer *head, c
 void connection_send_line(struct connection *connection, struct buffer *line);
 /* Whether streams should pause until the client has read more. */
 bool connection_is_congested(struct connection *connection);
+/* Whether it is denied a long request or reply. While a user is over the quota on memory, that falls on the connections
+ * that hold much already, and on the others only at twice the quota. `own_bytes` are those of the one in question. */
+bool connection_is_over_memory(const struct connection *connection, size_t own_bytes);
+
+/* A file call is cheap to ask for and costly to answer. So a connection's calls wait in a line of their own, ahead of
+ * every lock that others share, and go on only as fast as the client takes the replies. Waits; false if interrupted. */
+bool connection_begin_file_call(struct connection *connection);
+void connection_end_file_call(struct connection *connection);
+
 /* After one of its requests has ended. */
 void connection_review(struct connection *connection);
 

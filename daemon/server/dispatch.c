@@ -7,11 +7,13 @@
 #include "protocol/rpc.h"
 
 /* Each task takes two of the 65,530 mappings that a process may have by default. Near that, only users who have few
- * requests open are served. */
+ * requests open are served. Past a user's own limit, only connections that have few are. */
 #define CROWDED_TASKS 20000
 #define FEW_REQUESTS 16
 /* A reply up to this size is sent even when its user is over the quota on memory. */
 #define GUARANTEED_REPLY_BYTES (256 * KIB_BYTES)
+/* A batch is answered as a whole, so its replies pile up. They may take this share of that quota. */
+#define BATCH_SHARE 2
 /* Roughly what json-c allocates for an object and for any other value. */
 #define OBJECT_COST 768
 #define VALUE_COST 96
@@ -68,13 +70,20 @@ static void splice_members(struct buffer *reply, bool result_is_empty, const str
     buffer_append_byte(reply, '}');
 }
 
+static bool is_batch_full(const struct exchange *exchange)
+{
+    return (int64_t)exchange->replies.size > service.config.quota.buffered_bytes / BATCH_SHARE && exchange->is_batch;
+}
+
 static void add_result(struct exchange *exchange, struct request *request)
 {
     size_t start = exchange->replies.size;
+    bool has_room =
+        !is_batch_full(exchange) && !connection_is_over_memory(exchange->connection, exchange->message_bytes);
     begin_reply(exchange);
     rpc_write_reply(&exchange->replies, request->id, "result", request->result);
     splice_members(&exchange->replies, json_object_object_length(request->result) == 0, &request->more_members);
-    if (exchange->replies.size - start <= GUARANTEED_REPLY_BYTES || !user_is_over_memory(request->caller.user))
+    if (exchange->replies.size - start <= GUARANTEED_REPLY_BYTES || has_room)
         return;
 
     buffer_truncate(&exchange->replies, start);
@@ -82,21 +91,27 @@ static void add_result(struct exchange *exchange, struct request *request)
     error_raise(&err, ERROR_BUSY,
                 "the request was carried out, but its long reply was dropped: the daemon holds too "
                 "much for you already");
-    error_hint(&err, "read the replies that are waiting; run.get gives a run again");
+    error_hint(&err, "read the replies that are waiting, or send smaller batches; run.get gives a run again");
     if (json_get(request->result, "run"))
         json_set(request->caller.details, "run", json_object_get(json_get(request->result, "run")));
     add_error(exchange, request->id, &err, request->caller.details);
+}
+
+static void charge_exchange(struct exchange *exchange, size_t bytes)
+{
+    exchange->connection->exchange_bytes += bytes - exchange->charged_bytes;
+    user_charge(exchange->connection->user, &exchange->charged_bytes, bytes);
 }
 
 static void leave_exchange(struct exchange *exchange)
 {
     struct connection *connection = exchange->connection;
     if (--exchange->open > 0) {
-        user_charge(connection->user, &exchange->charged_bytes, exchange->message_bytes + exchange->replies.size);
+        charge_exchange(exchange, exchange->message_bytes + exchange->replies.size);
         return;
     }
 
-    user_charge(connection->user, &exchange->charged_bytes, 0);
+    charge_exchange(exchange, 0);
     if (exchange->replies.size > 0) {
         buffer_append_string(&exchange->replies, exchange->is_batch ? "]\n" : "\n");
         connection_send_line(connection, &exchange->replies);
@@ -114,6 +129,18 @@ static void report_progress(void *context, struct json_object *event)
         request_notify(request, "workspace.progress", json_object_get(event));
 }
 
+static int handle(struct call *call, struct error *err)
+{
+    struct request *request = &call->request;
+    if (!string_starts_with(call->method->name, "file."))
+        return call->method->handle(request, err);
+    if (!connection_begin_file_call(request->connection))
+        return error_raise(err, ERROR_IO, "the file call was cancelled before its turn");
+    int r = call->method->handle(request, err);
+    connection_end_file_call(request->connection);
+    return r;
+}
+
 static void run_call(void *argument)
 {
     cleanup_free struct call *call = argument;
@@ -122,7 +149,7 @@ static void run_call(void *argument)
 
     user_await_recovery(connection->user);
     struct error err = {0};
-    int r = call->method->handle(request, &err);
+    int r = handle(call, &err);
     if (r < 0 && !err.message[0])
         error_set(&err, r, "%s failed", call->method->name);
     if (request->has_id && connection->fd >= 0) {
@@ -141,9 +168,11 @@ static void run_call(void *argument)
     connection_review(connection);
 }
 
-static int check_capacity(const struct user *user, struct error *err)
+static int check_capacity(const struct connection *connection, struct error *err)
 {
-    if (user->requests < LIMIT_USER_REQUESTS && (tasks_alive() < CROWDED_TASKS || user->requests < FEW_REQUESTS))
+    const struct user *user = connection->user;
+    bool is_within_limit = user->requests < LIMIT_USER_REQUESTS || connection->requests.count < FEW_REQUESTS;
+    if (is_within_limit && (tasks_alive() < CROWDED_TASKS || user->requests < FEW_REQUESTS))
         return 0;
     return error_raise(err, ERROR_BUSY, "too many requests are open: you have %ld", (long)user->requests);
 }
@@ -177,7 +206,7 @@ static void dispatch_request(struct exchange *exchange, struct json_object *mess
     if (r == 0 && !method)
         r = error_raise(&err, ERROR_METHOD_NOT_FOUND, "there is no method \"%.100s\"", decoded.method);
     if (r == 0)
-        r = check_capacity(exchange->connection->user, &err);
+        r = check_capacity(exchange->connection, &err);
 
     if (r == 0)
         start_call(exchange, &decoded, method);
