@@ -9,6 +9,7 @@
 #include <uv.h>
 
 #include "daemon/core/admission.h"
+#include "daemon/core/background.h"
 #include "daemon/core/housekeeping.h"
 #include "daemon/core/recovery.h"
 #include "daemon/core/run.h"
@@ -193,6 +194,7 @@ static void wind_down(void)
     standbys_dismiss(NULL);
     admission_review();
     end_runs();
+    background_end_all();
     tools_stop();
 
     int64_t deadline = monotonic_ms() + LAST_REPLIES_MS;

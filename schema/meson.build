@@ -1,6 +1,6 @@
 embedded_source = custom_target(
   'embedded.c',
-  input: files('openrpc.json', 'sql/0001-workspaces-and-runs.sql'),
+  input: files('openrpc.json', 'sql/0001-workspaces-and-runs.sql', 'sql/0002-shared-processes.sql'),
   output: 'embedded.c',
   command: [find_program('embed.py'), '@OUTPUT@', '@INPUT@'],
 )

@@ -110,7 +110,7 @@ static void judge_process(const struct evidence *evidence, struct verdict *verdi
     const enum dimension self = DIMENSION_PROCESS;
     bool own_pids = has_own_namespace(evidence, self, "pid");
     bool own_ipc = has_own_namespace(evidence, self, "ipc");
-    bool scoped = landlock_abi(evidence) >= LANDLOCK_ABI_SCOPES;
+    bool scoped = landlock_abi(evidence) >= LANDLOCK_ABI_SCOPES && !number(evidence, self, "shared_processes", false);
     mechanism_if(verdict, own_pids, "pid-namespace");
     mechanism_if(verdict, has_seccomp(evidence), "seccomp");
     mechanism_if(verdict, scoped, "landlock");

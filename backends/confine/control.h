@@ -6,6 +6,8 @@
  *                                         EVENT_READY     or EVENT_FAILED
  *     CONTROL_GO                          (the command starts)
  *     CONTROL_SIGNAL, _RESIZE, _STOP ...
+ *                                         EVENT_COMMAND_ENDED   only if the command's other processes are to live on
+ *     CONTROL_DRAIN
  *                                         EVENT_EXITED    once no process of the run is left
  *     closes the socket                   exits, which unmounts
  *
@@ -24,6 +26,19 @@ enum control_type {
     CONTROL_SHELL_EXEC, /* this and the next two: see shell/protocol.h */
     CONTROL_SHELL_INTERRUPT,
     CONTROL_SHELL_QUERY,
+    CONTROL_DRAIN, /* fds: the daemon's ends of the output streams; see init/background.h */
+    /* fds: a pipe. Init writes to it how many processes it has, then the pid and the command line of each, up to
+     * LIMIT_LISTED_PROCESSES, and closes it. */
+    CONTROL_LIST_PROCESSES,
+    CONTROL_END_ORPHANS, /* to an anchor. fds: a pipe, which it closes once the processes of killed inits are gone */
+};
+
+/* What an anchor (native/anchor.h) hands the daemon. */
+enum anchor_fd {
+    ANCHOR_PID_NAMESPACE,
+    ANCHOR_NETWORK_NAMESPACE, /* an empty one, in which inits begin */
+    ANCHOR_PROCESS,           /* its pidfd */
+    ANCHOR_FD_COUNT,
 };
 
 enum event_type {
@@ -33,6 +48,7 @@ enum event_type {
     EVENT_EXITED,        /* a struct outcome */
     EVENT_SHELL_DONE,
     EVENT_SHELL_JOBS,
+    EVENT_COMMAND_ENDED, /* a struct outcome */
 };
 
 struct ready {

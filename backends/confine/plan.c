@@ -24,6 +24,8 @@ void plan_encode(const struct plan *plan, struct buffer *out)
     record_put_bytes(out, buffer_string(&plan->view), plan->view.size);
     record_put_strv(out, &plan->secret);
     record_put_int(out, plan->joins);
+    record_put_int(out, plan->shares_processes);
+    record_put_int(out, plan->pid_range);
 
     record_put_int(out, plan->preset);
     record_put_int(out, plan->home_mode);
@@ -78,6 +80,8 @@ int plan_decode(struct record *record, struct plan *out, struct error *err)
     buffer_append(&out->view, view, view_size);
     record_get_strv(record, &out->secret);
     out->joins = record_get_range(record, 0, 1);
+    out->shares_processes = record_get_range(record, 0, 1);
+    out->pid_range = record_get_range(record, 0, PID_RANGES);
 
     out->preset = (enum policy_preset)record_get_range(record, PRESET_AGENT, PRESET_NONE);
     out->home_mode = (enum home_mode)record_get_range(record, HOME_OVERLAY, HOME_EMPTY);

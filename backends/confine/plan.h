@@ -24,6 +24,9 @@ extern const char *const backend_names[];
 /* Stands in a standby's environment for a value that comes with the command. */
 #define VALUE_WITHHELD "\033withheld"
 
+/* How many parts the pids of a namespace are divided into; see init/pid_range.h. */
+#define PID_RANGES 257
+
 enum plan_kind {
     PLAN_COMMAND,   /* exec `argv` */
     PLAN_SCRIPT,    /* argv[0] is a script for bash, else sh, whichever the sandbox has */
@@ -52,6 +55,9 @@ struct plan {
     struct buffer view; /* see view_decode() */
     struct strv secret; /* absolute paths that no policy can reveal: the state directory and the socket */
     bool joins;         /* the workspace's session is live: share it instead of mounting the view */
+
+    bool shares_processes; /* other runs can signal init, and what the command leaves in the background lives on */
+    int64_t pid_range;     /* 1 to PID_RANGES; with 0, pids begin at 2 */
 
     /* From the policy, with "~" expanded. */
     enum policy_preset preset;

@@ -105,6 +105,12 @@ static int take_fds(struct msghdr *packet, bool has_spill, struct message *messa
     return r;
 }
 
+bool message_is_next(int socket_fd, uint32_t type)
+{
+    struct header header = {0};
+    return recv(socket_fd, &header, sizeof(header), MSG_PEEK | MSG_DONTWAIT) == sizeof(header) && header.type == type;
+}
+
 int message_receive(int socket_fd, struct message *ret)
 {
     struct header header = {0};

@@ -4,7 +4,7 @@
 
 #include "protocol/base/record.h"
 
-#define MESSAGE_MAX_FDS 24
+#define MESSAGE_MAX_FDS 28
 #define MESSAGE_MAX_BYTES (64L * 1024 * 1024)
 
 struct fd_list {
@@ -26,6 +26,8 @@ struct message {
 int message_send(int socket_fd, uint32_t type, const struct buffer *payload, const struct fd_list *fds);
 /* Returns 1, or 0 when the peer is gone and everything that it sent has been read. */
 int message_receive(int socket_fd, struct message *ret);
+/* Whether a message of this type is the next to be received. Does not wait. */
+bool message_is_next(int socket_fd, uint32_t type);
 void message_free(struct message *message);
 
 static inline struct record message_record(const struct message *message)

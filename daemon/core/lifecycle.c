@@ -4,6 +4,7 @@
 #include <uv.h>
 
 #include "daemon/core/job.h"
+#include "daemon/core/pids.h"
 #include "daemon/core/session.h"
 #include "daemon/core/upkeep.h"
 #include "daemon/ipc/launcher.h"
@@ -162,11 +163,14 @@ static int create(const struct caller *caller, const struct workspace_wish *wish
         r = choose(wish->backend, wish->mode, &policy, source->overlay_obstacle, &choice, err);
     if (r == 0 && wish->branch && choice.mode != MODE_WORKTREE)
         r = error_raise(err, ERROR_INVALID_PARAMS, "params.branch needs mode worktree");
+    if (r == 0 && wish->shared_processes)
+        r = pids_check_sharing(choice.backend, err);
     if (r < 0)
         return r;
 
     cleanup_workspace struct workspace *workspace = new_in(caller, source->path, home, &choice, policy.text);
     workspace->name = xstrdup_or_null(wish->name);
+    workspace->shares_processes = wish->shared_processes;
     workspace_set_state(workspace, WORKSPACE_CREATING);
     return conclude(workspace, stage(caller, workspace, wish, &policy, err), ret);
 }
@@ -201,7 +205,9 @@ static int reuse(const struct caller *caller, struct workspace *workspace, const
 {
     workspace_touch(workspace, caller);
     cleanup_workspace struct workspace *held = workspace_ref(workspace);
-    int r = wish->policy ? workspace_set_policy(workspace, wish->policy, err) : 0;
+    int r = wish->shared_processes ? workspace_share_processes(caller, workspace, err) : 0;
+    if (r == 0 && wish->policy)
+        r = workspace_set_policy(workspace, wish->policy, err);
     if (r == 0)
         *ret = TAKE_PTR(held);
     return r;
@@ -231,6 +237,9 @@ static int replace(const struct caller *caller, struct workspace *workspace, con
         r = create(caller, &full_wish, source, home, ret, err);
         old->is_being_replaced = false;
         condition_broadcast(&old->changed);
+        /* So does the sharing of processes, where the new backend has it. */
+        if (r == 0 && old->shares_processes && pids_check_sharing((*ret)->backend, &(struct error){0}) == 0)
+            (*ret)->shares_processes = true;
         if (r == 0)
             workspace_remove_later(old);
     }
@@ -289,6 +298,7 @@ static int fork_locked(const struct caller *caller, struct workspace *parent, co
 
     cleanup_workspace struct workspace *child = new_like(caller, parent, parent->policy_text);
     child->name = xstrdup_or_null(name);
+    child->shares_processes = parent->shares_processes;
     child->pending = parent->pending;
     child->memory = parent->memory;
     if (child->memory)
@@ -341,6 +351,22 @@ int workspace_set_policy(struct workspace *workspace, struct json_object *reques
         return r;
     free(workspace->policy_text);
     workspace->policy_text = TAKE_PTR(policy.text);
+    return workspace_save(workspace, STORE_COMMITTED, err);
+}
+
+int workspace_share_processes(const struct caller *caller, struct workspace *workspace, struct error *err)
+{
+    if (workspace->shares_processes)
+        return 0;
+    int r = pids_check_sharing(workspace->backend, err);
+    if (r < 0)
+        return r;
+    r = session_lock_quiet(workspace, caller->details, err);
+    /* Another request may have done it meanwhile, and started a run. */
+    if (r < 0)
+        return workspace->shares_processes ? 0 : error_prefix(err, "cannot turn shared_processes on");
+    workspace->shares_processes = true;
+    workspace_unlock(workspace);
     return workspace_save(workspace, STORE_COMMITTED, err);
 }
 

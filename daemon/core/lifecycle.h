@@ -12,7 +12,8 @@ struct workspace_wish {
     struct json_object *policy; /* NULL: the default, or the one that it has */
     const struct strv *inherit_env;
     const char *branch;
-    int64_t timeout_ms; /* for set-up; 0: the mode's default */
+    bool shared_processes; /* false: off, or as it has it */
+    int64_t timeout_ms;    /* for set-up; 0: the mode's default */
 };
 
 /* Finds or makes the workspace. A new one is on disk but not in the database: that is for the caller to save. */
@@ -26,6 +27,8 @@ bool workspace_enlist(struct workspace *workspace);
 int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
                    struct workspace **ret, struct error *err);
 int workspace_set_policy(struct workspace *workspace, struct json_object *request, struct error *err);
+/* Turns `shared_processes` on. ERROR_BUSY if it was off and anything but an idle shell is alive. */
+int workspace_share_processes(const struct caller *caller, struct workspace *workspace, struct error *err);
 
 /* With the lock held and no session. */
 int workspace_remove(struct workspace *workspace, struct error *err);

@@ -294,6 +294,7 @@ static void finish(struct run *run)
     if (run->sandbox) {
         cleanup_json struct json_object *scan = run->driver->finish(run);
         run->sandbox = NULL;
+        fd_list_close(&run->unread_streams);
         run_record_scan(run, scan);
         run_limits_check_end(run);
     }

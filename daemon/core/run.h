@@ -139,6 +139,7 @@ struct run {
     struct json_object *changes;
     struct chain_link chain;
     struct run_stream streams[2];
+    struct fd_list unread_streams; /* those that still had writers when the command ended, for `finish` */
     struct run_input input;
     bool streams_started;
     size_t charged_bytes;      /* for its streams */

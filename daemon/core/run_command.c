@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/core/background.h"
 #include "daemon/core/run_parts.h"
 #include "daemon/core/standby.h"
 #include "daemon/policy/command.h"
@@ -63,9 +64,24 @@ static int start(struct run *run, const int stdio[3], struct error *err)
     return sandbox_send(sandbox, CONTROL_GO, &late_command, NULL, err);
 }
 
-static struct json_object *finish(struct run *run)
+static bool on_event(struct run *run, const struct message *message)
 {
-    return sandbox_close(run->sandbox);
+    if (message->type != EVENT_COMMAND_ENDED)
+        return false;
+    struct record record = message_record(message);
+    outcome_decode(&record, &run->outcome);
+    return true;
 }
 
-const struct run_driver run_command_driver = {.start = start, .stop_message = CONTROL_STOP, .finish = finish};
+static struct json_object *finish(struct run *run)
+{
+    struct json_object *scan = NULL;
+    return background_adopt(run, &scan) ? scan : sandbox_close(run->sandbox);
+}
+
+const struct run_driver run_command_driver = {
+    .start = start,
+    .stop_message = CONTROL_STOP,
+    .on_event = on_event,
+    .finish = finish,
+};

@@ -16,7 +16,8 @@ int run_streams_open(struct run *run, struct fd_list *out_stdio, struct error *e
 /* Begins to move data, over the sandbox's terminal if it has one. */
 void run_streams_start(struct run *run);
 void run_streams_emit(struct run *run, int stream, const char *data, size_t size);
-/* Takes what the pipes still hold, without waiting for writers that may be left, and closes everything. */
+/* Takes what the pipes still hold, without waiting for writers that may be left, and closes everything but
+ * what it moves to `unread_streams`. */
 void run_streams_close(struct run *run);
 
 /* run_record.c */

@@ -224,6 +224,9 @@ void run_streams_close(struct run *run)
         size_t moved = 1;
         for (size_t total = 0; stream->watch && moved > 0 && total <= 2 * PIPE_BYTES; total += moved)
             moved = pump(stream);
+        watch_free(&stream->watch);
+        if (stream->fd >= 0 && run->sandbox && run->sandbox->shares_processes)
+            fd_list_add(&run->unread_streams, TAKE_FD(stream->fd));
         close_stream(stream);
     }
 }

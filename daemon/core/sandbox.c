@@ -5,6 +5,7 @@
 #include <sys/pidfd.h>
 
 #include "daemon/core/job.h"
+#include "daemon/core/pids.h"
 #include "daemon/core/sandbox_parts.h"
 #include "daemon/core/session.h"
 #include "daemon/ipc/launcher.h"
@@ -158,7 +159,7 @@ static int launch(const struct caller *caller, struct sandbox *sandbox, const st
                   const struct buffer *view, struct ready *out, struct error *err)
 {
     for (int attempt = 1;; attempt++) {
-        sandbox->control_fd = sandbox_launch(caller, sandbox->workspace, spec, view, err);
+        sandbox->control_fd = sandbox_launch(caller, sandbox, spec, view, err);
         int r = sandbox->control_fd < 0 ? sandbox->control_fd : await_ready(sandbox, out, err);
         if (r == 0 || !sandbox->exited || sandbox->failed || sandbox->pid_fd >= 0 || attempt == LAUNCH_ATTEMPTS)
             return r;
@@ -180,6 +181,8 @@ static int build(const struct caller *caller, struct sandbox *sandbox, const str
         r = begin(sandbox, spec->policy, home, first, &view, &sandbox->masks_hash, err);
         if (r == 0 && !first)
             r = session_refresh_view(workspace->session, err);
+        if (r == 0)
+            r = pids_assign(caller, sandbox, err);
     }
     if (r < 0)
         return r;
@@ -212,6 +215,12 @@ static int check_still_allowed(const struct workspace *workspace, struct error *
     return service_check_source(workspace->source, err);
 }
 
+static void set_id(struct sandbox *sandbox, const char *id)
+{
+    snprintf(sandbox->id, sizeof(sandbox->id), "%s", id);
+    memcpy(sandbox->label, sandbox->id, ID_BYTES);
+}
+
 static struct sandbox *sandbox_new(struct workspace *workspace, const struct sandbox_spec *spec)
 {
     struct sandbox *sandbox = xmalloc(sizeof(*sandbox));
@@ -226,7 +235,7 @@ static struct sandbox *sandbox_new(struct workspace *workspace, const struct san
         .warnings = json_new_array(),
         .denials = json_new_array(),
     };
-    snprintf(sandbox->label, sizeof(sandbox->label), "%s", spec->id);
+    set_id(sandbox, spec->id);
     workspace->user->sandboxes += !sandbox->is_standby;
     workspace->user->exposed_sandboxes += sandbox_is_exposed(sandbox);
     workspace->sandboxes++;
@@ -282,7 +291,7 @@ int sandbox_assign(struct sandbox *sandbox, const struct sandbox_spec *spec, str
     sandbox->kind = spec->kind;
     sandbox->is_standby = false;
     workspace->user->sandboxes++;
-    snprintf(sandbox->label, sizeof(sandbox->label), "%s", spec->id);
+    set_id(sandbox, spec->id);
     int r = check_still_allowed(workspace, err);
     if (r == 0)
         r = prepare_for_command(sandbox, spec, err);

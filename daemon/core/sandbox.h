@@ -25,10 +25,16 @@ struct sandbox {
     struct link link; /* in the session; an escalated run has none */
     struct workspace *workspace;
     enum plan_kind kind;
+    char id[ID_BYTES];    /* of its run or its shell */
     char label[ID_BYTES]; /* how a `busy` error names it; its owner may change that */
     int control_fd;
     int pid_fd;
     int terminal_fd; /* the master side, or -1; for the taking */
+
+    bool shares_processes;
+    int64_t pid_range;     /* this and the next: see pids.h */
+    struct anchor *anchor; /* may be NULL */
+    bool is_stopping;      /* the workspace is being stopped: its owner is to close it */
 
     bool is_standby;
     struct ready ready; /* what has not been taken out of it */

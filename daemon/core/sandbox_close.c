@@ -1,6 +1,7 @@
 /* The end of a sandbox's command, and of the sandbox: stopping it, reading its changes, and taking it down. */
 
 #include "daemon/core/job.h"
+#include "daemon/core/pids.h"
 #include "daemon/core/sandbox_parts.h"
 #include "daemon/core/session.h"
 #include "daemon/core/settle.h"
@@ -96,6 +97,7 @@ static void stop(struct sandbox *sandbox)
     if (!sandbox->has_outcome) {
         fd_close(&sandbox->control_fd);
         await_process(sandbox);
+        pids_end_orphans(sandbox);
     }
 }
 
@@ -124,6 +126,7 @@ static void tear_down(void *argument)
     fd_list_close(&teardown->handle);
     fd_close(&sandbox->control_fd);
     await_process(sandbox);
+    pids_release(sandbox);
 
     workspace->user->sandboxes -= !sandbox->is_standby;
     if (sandbox_is_exposed(sandbox)) {

@@ -9,7 +9,7 @@ bool sandbox_is_exposed(const struct sandbox *sandbox);
 /* sandbox_plan.c */
 void sandbox_environment(const char *source, const struct sandbox_spec *spec, struct strv *out);
 /* Sends the plan to the launcher and returns the control socket. `view` is NULL for an escalated run. */
-int sandbox_launch(const struct caller *caller, const struct workspace *workspace, const struct sandbox_spec *spec,
+int sandbox_launch(const struct caller *caller, const struct sandbox *sandbox, const struct sandbox_spec *spec,
                    const struct buffer *view, struct error *err);
 
 /* audit.c: the audit that the evidence supports, or ERROR_UNAVAILABLE when that is less than the policy requires. */

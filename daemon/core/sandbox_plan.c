@@ -1,6 +1,7 @@
 /* Turns a workspace, a policy and a command into the plan that init follows. */
 
 #include "daemon/core/job.h"
+#include "daemon/core/pids.h"
 #include "daemon/core/sandbox_parts.h"
 #include "daemon/core/session.h"
 #include "daemon/ipc/launcher.h"
@@ -87,13 +88,16 @@ static int fill_plan(const struct caller *caller, const struct workspace *worksp
     return r < 0 ? r : expand_home(&policy->hide, plan->home, &plan->hide, err);
 }
 
-int sandbox_launch(const struct caller *caller, const struct workspace *workspace, const struct sandbox_spec *spec,
+int sandbox_launch(const struct caller *caller, const struct sandbox *sandbox, const struct sandbox_spec *spec,
                    const struct buffer *view, struct error *err)
 {
+    const struct workspace *workspace = sandbox->workspace;
     CLEANUP(plan_free) struct plan plan = {0};
     int r = fill_plan(caller, workspace, spec, view, &plan, err);
     if (r < 0)
         return r;
+    plan.shares_processes = sandbox->shares_processes;
+    plan.pid_range = sandbox->pid_range;
     cleanup_buffer struct buffer payload = {0};
     plan_encode(&plan, &payload);
 
@@ -103,5 +107,9 @@ int sandbox_launch(const struct caller *caller, const struct workspace *workspac
                                                 : &workspace->memory->handle;
     for (size_t i = 0; handle && i < handle->count; i++)
         fd_list_add(&fds, handle->fds[i]);
+    if (sandbox->anchor) {
+        fd_list_add(&fds, sandbox->anchor->fds.fds[ANCHOR_PID_NAMESPACE]);
+        fd_list_add(&fds, sandbox->anchor->fds.fds[ANCHOR_NETWORK_NAMESPACE]);
+    }
     return launcher_request(LAUNCH_RUN, &payload, &fds, err);
 }

@@ -1,6 +1,7 @@
 #include "daemon/core/session.h"
 
 #include "daemon/core/job.h"
+#include "daemon/core/processes.h"
 #include "daemon/ipc/launcher.h"
 #include "daemon/loop/watch.h"
 #include "protocol/base/alloc.h"
@@ -42,24 +43,12 @@ static void clear_session(struct session *session, struct strv *out_lasting)
 {
     LIST_EACH (struct sandbox, member, &session->members, link) {
         member->claimed = member->claim && member->claim(member->owner);
-        if (!member->claimed && !member->exited && member->kind != PLAN_FILE_CALL)
+        if (!member->claimed && !member->exited && !member->is_stopping && member->kind != PLAN_FILE_CALL)
             strv_add(out_lasting, member->label);
     }
     LIST_EACH (struct sandbox, member, &session->members, link)
         if (member->claimed)
             member->release(member->owner, out_lasting->count == 0);
-}
-
-static int refuse_busy(const struct workspace *workspace, const struct strv *live, bool for_policy,
-                       struct json_object *details, struct error *err)
-{
-    if (details)
-        json_set_strv(details, "runs", live);
-    cleanup_free char *names = strv_join(live, ", ");
-    int r = error_raise(err, ERROR_BUSY, "workspace %s has live processes%s: %s", workspace->id,
-                        for_policy ? " under another policy" : "", names);
-    error_hint(err, "wait for them to end, or end them ('sbxctl kill RUN'; shell.close for a shell's background jobs)");
-    return r;
 }
 
 int session_lock_for(struct workspace *workspace, const struct policy *policy, struct json_object *details,
@@ -82,7 +71,7 @@ int session_lock_for(struct workspace *workspace, const struct policy *policy, s
 
         workspace_unlock(workspace);
         if (live.count > 0)
-            return refuse_busy(workspace, &live, policy != NULL, details, err);
+            return workspace_refuse_busy(workspace, &live, policy != NULL, details, err);
         condition_wait(&workspace->changed, NEVER);
     }
 }

@@ -44,7 +44,7 @@ struct shape *shape_of_run(const struct caller *caller, const struct workspace_w
 {
     CLEANUP(shape_release) struct shape *shape = xcalloc(1, sizeof(*shape));
     struct error ignored;
-    if (wish->name || wish->branch ||
+    if (wish->name || wish->branch || wish->shared_processes ||
         policy_resolve_for_run(wish->policy, &(struct strv){0}, &shape->workspace_policy, &ignored) < 0 ||
         policy_resolve_for_run(wish->policy, &run->allow_net, &shape->policy, &ignored) < 0 ||
         has_limits(&shape->policy))

@@ -53,6 +53,7 @@ int workspace_from_row(const struct workspace_row *row, struct workspace **ret, 
     workspace->mode = (enum stage_mode)mode;
     workspace->backend = (enum backend_id)backend;
     workspace->policy_text = xstrdup(row->policy);
+    workspace->shares_processes = row->shared_processes;
     workspace->pending = row->pending;
     workspace->applying = row->applying;
     workspace->session_pid = row->session_pid;
@@ -95,6 +96,7 @@ int workspace_save(const struct workspace *workspace, enum store_wait wait, stru
         .backend = (char *)backend_names[workspace->backend],
         .policy = workspace->policy_text,
         .state = (char *)state_names[workspace->state],
+        .shared_processes = workspace->shares_processes,
         .pending = workspace->pending,
         .applying = workspace->applying,
         .session_pid = workspace->session_pid,
@@ -301,6 +303,7 @@ int workspace_describe(struct workspace *workspace, struct json_object *out, str
     json_set_string(out, "backend", backend_names[workspace->backend]);
     json_set(out, "policy", json_new_verbatim(workspace->policy_text));
     json_set_string(out, "policy_hash", policy.hash);
+    json_set_bool(out, "shared_processes", workspace->shares_processes);
     json_set_int(out, "created_at", workspace->created_at);
     json_set_int(out, "used_at", workspace->used_at);
     json_set_string(out, "state", state_names[workspace->state]);

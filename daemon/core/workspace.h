@@ -37,6 +37,7 @@ struct workspace {
     enum stage_mode mode;
     enum backend_id backend;
     char *policy_text; /* resolved */
+    bool shares_processes;
     struct memory_store *memory;
     struct strv inherit_env; /* the default for its runs; never stored */
     size_t charged_bytes;
@@ -55,7 +56,9 @@ struct workspace {
 
     struct lock lock;
     struct session *session; /* see sandbox.h */
-    int64_t draining;        /* parts of ended sandboxes that are still going away */
+    struct anchor *anchor;   /* this and the next: see pids.h */
+    int64_t last_pid_range;
+    int64_t draining; /* parts of ended sandboxes that are still going away */
     bool drain_is_awaited;
     struct condition changed; /* its state, its session or `draining` */
     struct task *upkeep;

@@ -31,6 +31,7 @@ static const struct request_type {
     [LAUNCH_RUN] = {launch_run, 1 + SANDBOX_STREAMS, MESSAGE_MAX_FDS - 1},
     [LAUNCH_REFRESH] = {launch_refresh, 1, MESSAGE_MAX_FDS},
     [LAUNCH_MEMORY_STORE] = {launch_memory_store, 1, 1},
+    [LAUNCH_ANCHOR] = {launch_anchor, 1, 2},
 };
 
 static int dispatch(struct launcher *launcher, struct message *request, struct error *err)

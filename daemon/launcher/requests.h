@@ -17,7 +17,8 @@ enum launch_type {
      * overlay can be mounted for that user, the variable SANDBOXD_OVERLAY_OBSTACLE says why. */
     LAUNCH_WORKER,
     /* A plan. fds: control (control.h), stdin, stdout, stderr; then ready.session if the plan joins, else the
-     * memory store's handle if plan.store is NULL. With a terminal the three streams go unused. */
+     * memory store's handle if plan.store is NULL. With a terminal the three streams go unused. If a plan of backend
+     * native shares processes, its anchor's pid and network namespaces come last. */
     LAUNCH_RUN,
     /* fds: the socket, then ready.session. Makes the session's mounts see what the host has changed.
      * Answers LAUNCH_DONE, and then takes the same request, with ready.session alone, on that socket until it ends. */
@@ -25,6 +26,10 @@ enum launch_type {
     /* Credentials, then int: a size in bytes. Makes a tmpfs that belongs to the user and lives as long as its
      * descriptors. Answers LAUNCH_DONE with fds: the root directory, then a handle that is opaque to the daemon. */
     LAUNCH_MEMORY_STORE,
+    /* Credentials, then int: a range of pids. fds: the socket, then the first descriptor of the workspace's session or
+     * memory store, if it has either. Starts an anchor (backends/confine/native/anchor.h), which answers LAUNCH_DONE
+     * with the fds of enum anchor_fd, and lives until the socket ends. */
+    LAUNCH_ANCHOR,
 };
 
 #define LAUNCH_DONE 200

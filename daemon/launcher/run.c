@@ -6,12 +6,14 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "backends/confine/native/anchor.h"
 #include "backends/confine/native/memory_store.h"
 #include "backends/confine/native/namespaces.h"
 #include "backends/confine/private_files.h"
 #include "daemon/launcher/launcher.h"
 
 #define FIRST_HANDLE (1 + SANDBOX_STREAMS)
+#define ANCHOR_HANDLES 2
 
 static int compare_fds(const void *a, const void *b)
 {
@@ -67,6 +69,15 @@ void launcher_run_init(struct sandbox *sandbox, struct message *request, const s
     sandbox_run(sandbox);
 }
 
+/* Like fork(), for a plan that shares processes. Takes the anchor's descriptors out of the request. */
+static pid_t fork_beside_anchor(const struct plan *plan, struct fd_list *fds, struct error *err)
+{
+    fds->count -= ANCHOR_HANDLES;
+    cleanup_fd int pid_namespace_fd = fds->fds[fds->count + ANCHOR_PID_NAMESPACE];
+    cleanup_fd int network_fd = fds->fds[fds->count + ANCHOR_NETWORK_NAMESPACE];
+    return anchor_fork(pid_namespace_fd, plan->network == NETWORK_HOST ? -1 : network_fd, err);
+}
+
 /* A process cannot change its own pid namespace, and the launcher must not enter a workspace's user namespace. So a
  * go-between enters it, starts init, and stays as its parent. Returns in init. */
 static void start_through_go_between(const struct plan *plan, struct message *request)
@@ -74,9 +85,12 @@ static void start_through_go_between(const struct plan *plan, struct message *re
     int handle = request->fds.fds[FIRST_HANDLE];
     struct error err = {0};
     int r = namespaces_enter_owner(handle, &err);
-    if (r == 0 && !plan->joins)
+    if (r == 0 && !plan->joins && !plan->store)
         r = memory_store_enter(handle, &err);
-    pid_t pid = r < 0 ? r : namespaces_clone(&plan->credentials, &err);
+    pid_t pid = r;
+    if (r == 0)
+        pid = plan->shares_processes ? fork_beside_anchor(plan, &request->fds, &err)
+                                     : namespaces_clone(&plan->credentials, &err);
     if (pid == 0)
         return;
     if (pid < 0)
@@ -89,7 +103,9 @@ static int start_init(struct launcher *launcher, const struct plan *plan, struct
 {
     bool native = plan->backend == BACKEND_NATIVE && plan->kind != PLAN_ESCALATED;
     bool has_handle = request->fds.count > FIRST_HANDLE;
-    if (native && has_handle != (plan->joins || !plan->store))
+    size_t other_fds = FIRST_HANDLE + (plan->shares_processes ? ANCHOR_HANDLES : 0);
+    bool needs_mounts = plan->joins || !plan->store;
+    if (native && (needs_mounts ? request->fds.count <= other_fds : request->fds.count != other_fds))
         return error_raise(err, ERROR_INTERNAL, "the request for a sandbox lacks its session or its store");
     if (plan->credentials.uid == 0 && plan->kind != PLAN_ESCALATED)
         (void)private_files_get();

@@ -1,6 +1,7 @@
 /* The methods on a workspace's pending changes. The worker does the work and checks the params that are its own. */
 
 #include "daemon/core/job.h"
+#include "daemon/core/processes.h"
 #include "daemon/core/settle.h"
 #include "daemon/server/request.h"
 
@@ -66,11 +67,16 @@ static int discard(struct request *request, struct error *err)
 {
     cleanup_workspace struct workspace *workspace = NULL;
     cleanup_strv struct strv globs = {0};
+    bool force = false;
     int r = take_workspace(request, &workspace, err);
     if (r == 0)
-        r = REQUEST_DECODE(request, err, FIELD_STRV("include", &globs), FIELD_STRV("exclude", &globs));
+        r = REQUEST_DECODE(request, err, FIELD_STRV("include", &globs), FIELD_STRV("exclude", &globs),
+                           FIELD_BOOL("force", &force));
     if (r < 0)
         return r;
+    json_object_object_del(request->params, "force");
+    if (force)
+        workspace_stop(workspace);
 
     cleanup_json struct json_object *result = NULL;
     if (globs.count > 0)

@@ -91,7 +91,9 @@ static int find_existing(struct request *request, const struct execution *execut
         (wish->backend != BACKEND_AUTO && wish->backend != (int)workspace->backend))
         return error_raise(err, ERROR_CONFLICT, "workspace %s has mode %s and backend %s, which cannot change",
                            workspace->id, stage_mode_names[workspace->mode], backend_names[workspace->backend]);
-    r = wish->policy ? workspace_set_policy(workspace, wish->policy, err) : 0;
+    r = wish->shared_processes ? workspace_share_processes(&request->caller, workspace, err) : 0;
+    if (r == 0 && wish->policy)
+        r = workspace_set_policy(workspace, wish->policy, err);
     if (r == 0)
         *ret = TAKE_PTR(workspace);
     return r;

@@ -11,13 +11,14 @@ struct wish_params {
     int backend;
     struct json_object *policy;
     const char *branch;
+    bool shared_processes;
 };
 
 #define WISH_FIELDS(params) \
     FIELD_PATH("source", &(params)->source), FIELD_STRING("name", &(params)->name), \
         FIELD_CHOICE("mode", &(params)->mode, stage_mode_names), \
         FIELD_CHOICE("backend", &(params)->backend, backend_names), FIELD_ANY("policy", &(params)->policy), \
-        FIELD_STRING("branch", &(params)->branch)
+        FIELD_STRING("branch", &(params)->branch), FIELD_BOOL("shared_processes", &(params)->shared_processes)
 
 static inline struct workspace_wish wish_from_params(const struct wish_params *params, const struct strv *inherit_env)
 {
@@ -29,6 +30,7 @@ static inline struct workspace_wish wish_from_params(const struct wish_params *p
         .policy = params->policy,
         .inherit_env = inherit_env,
         .branch = params->branch,
+        .shared_processes = params->shared_processes,
     };
 }
 

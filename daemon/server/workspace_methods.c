@@ -1,6 +1,7 @@
 /* The methods that make, find and describe workspaces. */
 
 #include "daemon/core/job.h"
+#include "daemon/core/processes.h"
 #include "daemon/core/settle.h"
 #include "daemon/server/run_request.h"
 #include "daemon/server/wish.h"
@@ -76,6 +77,7 @@ static int get(struct request *request, struct error *err)
     else if (workspace->state != WORKSPACE_LOST)
         return workspace_check_ready(workspace, err);
 
+    workspace_list_processes(workspace, request->result);
     r = workspace_describe(workspace, request->result, err);
     json_set(request->result, "summary", summary_new_empty());
     json_set_array(request->result, "checkpoints");
@@ -150,8 +152,27 @@ static int fork_workspace(struct request *request, struct error *err)
     return r < 0 ? r : save_and_describe(request, child, err);
 }
 
+static int stop(struct request *request, struct error *err)
+{
+    const char *id = NULL;
+    int r = REQUEST_DECODE(request, err, FIELD_STRING("workspace", &id, .required = true));
+    cleanup_workspace struct workspace *workspace = NULL;
+    if (r == 0)
+        r = workspace_find(&request->caller, id, &workspace, err);
+    if (r < 0)
+        return r;
+    json_set_string(request->result, "workspace", workspace->id);
+    workspace_list_processes(workspace, request->result);
+    workspace_stop(workspace);
+    return 0;
+}
+
 const struct method workspace_methods[] = {
-    {"workspace.create", create},       {"workspace.get", get},
-    {"workspace.list", list},           {"workspace.set_policy", set_policy},
-    {"workspace.fork", fork_workspace}, {0},
+    {"workspace.create", create},
+    {"workspace.get", get},
+    {"workspace.list", list},
+    {"workspace.set_policy", set_policy},
+    {"workspace.fork", fork_workspace},
+    {"workspace.stop", stop},
+    {0},
 };

@@ -32,6 +32,7 @@ struct workspace_row {
     char *backend;
     char *policy;
     char *state;
+    bool shared_processes;
     bool pending;
     bool applying;
     int64_t session_pid;

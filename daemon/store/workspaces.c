@@ -7,7 +7,7 @@
 
 #define COLUMNS \
     "id, credentials, source, home, name, mode, backend, policy, state, pending, applying, session_pid, " \
-    "created_at, used_at, applied_at"
+    "created_at, used_at, applied_at, shared_processes"
 
 static void row_free(struct workspace_row *row)
 {
@@ -36,7 +36,7 @@ static int write_row(void *argument, struct error *err)
     credentials_encode(&row->credentials, &credentials);
 
     cleanup_query struct query query =
-        query_begin("REPLACE INTO workspaces (uid, " COLUMNS ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
+        query_begin("REPLACE INTO workspaces (uid, " COLUMNS ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
     query_bind_int(&query, row->credentials.uid);
     query_bind_text(&query, row->id);
     query_bind_blob(&query, &credentials);
@@ -53,6 +53,7 @@ static int write_row(void *argument, struct error *err)
     query_bind_int(&query, row->created_at);
     query_bind_int(&query, row->used_at);
     query_bind_int(&query, row->applied_at);
+    query_bind_int(&query, row->shared_processes);
     return query_next(&query, err);
 }
 
@@ -107,6 +108,7 @@ static int read_row(struct query *query, struct workspace_row *row, struct error
     row->created_at = query_int(query);
     row->used_at = query_int(query);
     row->applied_at = query_int(query);
+    row->shared_processes = query_int(query) != 0;
     if (record_end(&record) < 0 || !row->source || !row->policy)
         return error_raise(err, ERROR_IO, "the database is damaged: the row of workspace %s is malformed", row->id);
     return 0;

@@ -32,7 +32,7 @@ bool shell_take_done(struct shell *shell, const struct message *message, struct 
 
 static bool is_alive(const struct shell *shell)
 {
-    return shell->sandbox && !shell->sandbox->exited && !shell->has_ended;
+    return shell->sandbox && !shell->sandbox->exited && !shell->sandbox->is_stopping && !shell->has_ended;
 }
 
 /* Waits once. Returns true with any event but the shell's own end. */
@@ -238,6 +238,20 @@ static void expire(struct shell *shell)
         shell_close(shell);
 }
 
+static bool is_stopping(const struct shell *shell)
+{
+    return shell->sandbox && shell->sandbox->is_stopping;
+}
+
+/* For workspace.stop. The shell stays open, and its next command gets a new sandbox. */
+static void end_stopped_sandbox(struct shell *shell)
+{
+    lock_acquire(&shell->turn);
+    if (is_stopping(shell))
+        end_sandbox(shell);
+    lock_release(&shell->turn);
+}
+
 static void keep(void *argument)
 {
     struct shell *shell = argument;
@@ -248,6 +262,8 @@ static void keep(void *argument)
             task_park(NEVER);
         else if (shell->workspace->state != WORKSPACE_READY || (service.stopping && !shell->run))
             shell_close(shell);
+        else if (is_stopping(shell))
+            end_stopped_sandbox(shell);
         else if (monotonic_ms() >= deadline)
             expire(shell);
         else

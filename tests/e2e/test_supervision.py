@@ -3,9 +3,9 @@
 import os
 import shlex
 import signal
+import time
 import uuid
 from pathlib import Path
-import time
 
 import pytest
 

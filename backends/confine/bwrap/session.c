@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "backends/confine/init/pid_range.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -191,6 +192,7 @@ static int enter_session(const struct tool *tool, const struct sandbox *sandbox)
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
         mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
         return -errno;
+    pid_range_enter(sandbox->plan.pid_range);
     for (size_t i = 0; r >= 0 && i < sandbox->view.tree_count; i++)
         r = cover_new_masks(&sandbox->view.trees[i], &tool->session_masks);
     return r < 0 ? r : enter(session[SESSION_USER], namespace_files[SESSION_USER]);

@@ -118,15 +118,20 @@ static int take_late_command(struct sandbox *sandbox, const struct message *mess
     return describe_arguments(sandbox, err);
 }
 
+/* Gives the command a process group of its own, which is in the foreground of its terminal if it has one. */
+static int start_group(const struct sandbox *sandbox)
+{
+    int input_fd = sandbox->streams[STDIN_FILENO];
+    if (sandbox_leads_terminal(sandbox))
+        return setpgid(0, 0) < 0 || tcsetpgrp(input_fd, getpid()) < 0 ? -errno : 0;
+    return setsid() < 0 || (sandbox->plan.tty_rows && ioctl(input_fd, TIOCSCTTY, 0) < 0) ? -errno : 0;
+}
+
 static int take_streams(const struct sandbox *sandbox, struct error *err)
 {
-    if (setsid() < 0)
-        return error_set(err, -errno, "cannot start a session");
     for (int i = 0; i < SANDBOX_STREAMS; i++)
         if (dup2(sandbox->streams[i], i) < 0)
             return error_set(err, -errno, "cannot set up the command's streams");
-    if (sandbox->plan.tty_rows && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
-        return error_set(err, -errno, "cannot take the terminal");
     if (close_range(SANDBOX_STREAMS, UINT_MAX, CLOSE_RANGE_CLOEXEC) < 0)
         return error_set(err, -errno, "cannot close the descriptors that the command must not inherit");
     return 0;
@@ -147,13 +152,17 @@ static int enter_directory(struct sandbox *sandbox, struct error *err)
 /* A cgroup is entered while its files can still be read; rlimits come last, so that they cannot fail the rest. */
 static int confine_process(struct sandbox *sandbox, struct fd_list *for_init, struct error *err)
 {
+    /* While SIGTTOU is still blocked. */
+    int r = start_group(sandbox);
+    if (r < 0)
+        return error_set(err, r, "cannot start the command's process group");
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
     umask(022);
 
-    int r = take_streams(sandbox, err);
+    r = take_streams(sandbox, err);
     if (r == 0)
         r = enter_directory(sandbox, err);
     if (r == 0 && sandbox->limiter.cgroup_fd >= 0)

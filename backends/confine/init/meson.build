@@ -1,10 +1,13 @@
 init_sources = files(
   'backend_table.c',
+  'background.c',
   'command.c',
   'directory_move.c',
   'host_facts.c',
   'limiter.c',
   'loopback.c',
+  'pid_range.c',
+  'process_report.c',
   'rename_service.c',
   'sandbox.c',
   'seccomp_filter.c',

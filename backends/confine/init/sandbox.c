@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <termios.h>
 
+#include "backends/confine/init/background.h"
 #include "backends/confine/init/command.h"
 #include "backends/confine/init/supervise.h"
 #include "protocol/base/alloc.h"
@@ -67,6 +68,11 @@ void sandbox_fail(struct sandbox *sandbox, const struct error *err)
     _exit(EXIT_SUCCESS);
 }
 
+bool sandbox_leads_terminal(const struct sandbox *sandbox)
+{
+    return sandbox->plan.tty_rows && sandbox->plan.shares_processes;
+}
+
 static int open_terminal(struct sandbox *sandbox, struct error *err)
 {
     int master = sandbox->ready.terminal_fd = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
@@ -84,6 +90,8 @@ static int open_terminal(struct sandbox *sandbox, struct error *err)
         settings.c_iflag |= IUTF8;
         (void)tcsetattr(master, TCSANOW, &settings);
     }
+    if (sandbox_leads_terminal(sandbox) && (setsid() < 0 || ioctl(sandbox->streams[STDIN_FILENO], TIOCSCTTY, 0) < 0))
+        return error_set(err, -errno, "cannot take the terminal");
     return 0;
 }
 
@@ -94,13 +102,16 @@ static int open_no_input(struct sandbox *sandbox, struct error *err)
     return sandbox->streams[STDIN_FILENO] < 0 ? error_set(err, -errno, "cannot open /dev/null") : 0;
 }
 
-static int take_up_parenthood(struct error *err)
+static int take_up_parenthood(const struct plan *plan, struct error *err)
 {
-    sigset_t children;
-    sigemptyset(&children);
-    sigaddset(&children, SIGCHLD);
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGCHLD);
+    /* An init that is not pid 1 is within reach of a command's `kill -1` or `pkill`. */
+    if (plan->shares_processes)
+        sigfillset(&blocked);
     signal(SIGPIPE, SIG_IGN);
-    if (sigprocmask(SIG_SETMASK, &children, NULL) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 ||
+    if (sigprocmask(SIG_SETMASK, &blocked, NULL) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 ||
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return error_set(err, -errno, "cannot set init up");
     return 0;
@@ -117,7 +128,7 @@ static int build(struct sandbox *sandbox, struct error *err)
     if (getuid() != plan->credentials.uid || geteuid() != plan->credentials.uid)
         return error_raise(err, ERROR_INTERNAL, "backend %s did not become the caller", backend_names[plan->backend]);
     fd_list_close(&sandbox->handles);
-    r = take_up_parenthood(err);
+    r = take_up_parenthood(plan, err);
     if (r < 0)
         return r;
     if (plan->tty_rows)
@@ -161,8 +172,7 @@ static void await_dismissal(const struct sandbox *sandbox)
 
 void sandbox_run(struct sandbox *sandbox)
 {
-    static const struct supervise_hooks no_hooks = {0};
-    const struct supervise_hooks *hooks = sandbox->plan.kind == PLAN_SHELL ? &shell_hooks : &no_hooks;
+    const struct supervise_hooks *hooks = sandbox->plan.kind == PLAN_SHELL ? &shell_hooks : &background_hooks;
     struct error err = {0};
     int go_fd = -1;
     int r = build(sandbox, &err);

@@ -92,5 +92,8 @@ void sandbox_init(struct sandbox *sandbox);
 int sandbox_load(struct sandbox *sandbox, struct message *request, struct error *err);
 /* Runs sandbox->backend to the end. Expects EVENT_SPAWNED to have been sent. */
 _Noreturn void sandbox_run(struct sandbox *sandbox);
+/* Whether init, and not the command, is the leader of the terminal's session. A leader's exit sends SIGHUP to what it
+ * has left in the background. */
+bool sandbox_leads_terminal(const struct sandbox *sandbox);
 /* Sends EVENT_FAILED and exits. */
 _Noreturn void sandbox_fail(struct sandbox *sandbox, const struct error *err);

@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "backends/confine/init/process_report.h"
 #include "backends/confine/init/rename_service.h"
 #include "backends/net/forward.h"
 #include "backends/sys/process_tree.h"
@@ -38,6 +39,7 @@ struct supervisor {
     struct outcome outcome;
     bool command_ended;
     bool stopping;
+    int64_t report_at_ms; /* that the command has ended, though other processes have not */
     int64_t term_at_ms;
     int64_t kill_at_ms;
     int64_t sample_at_ms;
@@ -82,8 +84,45 @@ static void note_command_end(struct supervisor *supervisor, int status)
     supervisor->outcome.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     supervisor->outcome.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     check_limits(supervisor);
-    if (!supervisor->stopping)
+    if (supervisor->stopping)
+        return;
+    const struct plan *plan = &supervisor->sandbox->plan;
+    if (plan->shares_processes && plan->kind != PLAN_SHELL)
+        supervisor->report_at_ms = monotonic_ms() + LINGER_MS;
+    else
         end_tree(supervisor, LINGER_MS, LINGER_MS + LEFTOVER_GRACE_MS);
+}
+
+static struct outcome outcome_so_far(const struct supervisor *supervisor)
+{
+    const struct limiter *limiter = &supervisor->sandbox->limiter;
+    struct rusage usage = {0};
+    (void)getrusage(RUSAGE_CHILDREN, &usage);
+    struct outcome outcome = supervisor->outcome;
+    outcome.cpu_ms = limiter->cgroup_fd >= 0 ? limiter_cpu_ms(limiter) : rusage_cpu_ms(&usage);
+    outcome.max_rss_bytes = usage.ru_maxrss * KIB_BYTES;
+    return outcome;
+}
+
+static void report_command_end(struct supervisor *supervisor)
+{
+    supervisor->report_at_ms = NEVER;
+    if (supervisor->stopping)
+        return;
+    struct outcome outcome = outcome_so_far(supervisor);
+    cleanup_buffer struct buffer payload = {0};
+    outcome_encode(&outcome, &payload);
+    (void)message_send(supervisor->sandbox->control_fd, EVENT_COMMAND_ENDED, &payload, NULL);
+}
+
+static void note_stop(const struct sandbox *sandbox, pid_t pid, int signal)
+{
+    /* A child that asked to be traced by its parent, which is init, reports stops too. */
+    if (ptrace(PTRACE_DETACH, pid, 0, signal == SIGTRAP ? 0 : signal) == 0)
+        return;
+    /* There is no shell to resume the command after Ctrl-Z. The kernel sees to this for the leader of a session. */
+    if (pid == sandbox->command_pid && signal == SIGTSTP)
+        (void)kill(-pid, SIGCONT);
 }
 
 /* Returns whether any child is left. Every process of the run is init's child or a descendant of one. */
@@ -92,15 +131,15 @@ static bool reap(struct supervisor *supervisor)
     struct signalfd_siginfo ignored;
     while (read(supervisor->fds[WATCH_CHILDREN].fd, &ignored, sizeof(ignored)) < 0 && errno == EINTR)
         continue;
+    int options = WNOHANG | __WALL | (sandbox_leads_terminal(supervisor->sandbox) ? WUNTRACED : 0);
     for (;;) {
         int status = 0;
         struct rusage usage;
-        pid_t pid = wait4(-1, &status, WNOHANG | __WALL, &usage);
+        pid_t pid = wait4(-1, &status, options, &usage);
         if (pid <= 0)
             return pid == 0;
-        /* A child that asked to be traced by its parent, which is init, reports stops too. */
         if (WIFSTOPPED(status)) {
-            (void)ptrace(PTRACE_DETACH, pid, 0, WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status));
+            note_stop(supervisor->sandbox, pid, WSTOPSIG(status));
             continue;
         }
         if (supervisor->hooks->reaped)
@@ -155,6 +194,8 @@ static void take_control_message(struct supervisor *supervisor)
         forward_signal(supervisor, &record);
     else if (message.type == CONTROL_RESIZE)
         resize_terminal(sandbox, &record);
+    else if (message.type == CONTROL_LIST_PROCESSES)
+        process_report_send(&message, sandbox->plan.kind == PLAN_SHELL ? sandbox->command_pid : 0);
     else if (message.type == CONTROL_STOP)
         end_tree(supervisor, 0, KILL_GRACE_MS);
 }
@@ -165,6 +206,8 @@ static void run_timers(struct supervisor *supervisor)
         check_limits(supervisor);
         supervisor->sample_at_ms = monotonic_ms() + LIMITER_SAMPLE_MS;
     }
+    if (monotonic_ms() >= supervisor->report_at_ms)
+        report_command_end(supervisor);
     if (monotonic_ms() >= supervisor->term_at_ms) {
         signal_tree(SIGTERM);
         signal_tree(SIGCONT);
@@ -179,7 +222,8 @@ static void run_timers(struct supervisor *supervisor)
 static void wait_for_events(struct supervisor *supervisor)
 {
     struct pollfd *fds = supervisor->fds;
-    int64_t deadline_ms = MIN(supervisor->sample_at_ms, MIN(supervisor->term_at_ms, supervisor->kill_at_ms));
+    int64_t deadline_ms = MIN(supervisor->sample_at_ms, supervisor->report_at_ms);
+    deadline_ms = MIN(deadline_ms, MIN(supervisor->term_at_ms, supervisor->kill_at_ms));
     const struct supervise_hooks *hooks = supervisor->hooks;
     size_t extra = hooks->watch ? hooks->watch(supervisor->sandbox, fds + WATCH_COUNT, &deadline_ms) : 0;
     int64_t wait_ms = deadline_ms == NEVER ? -1 : MAX(deadline_ms - monotonic_ms(), 0);
@@ -218,6 +262,7 @@ void supervise(struct sandbox *sandbox, const struct supervise_hooks *hooks, int
                 [WATCH_RENAMES] = {sandbox->rename_fd, POLLIN},
                 [WATCH_DIAL] = {sandbox->dial_fd, POLLIN}},
         .go_fd = go_fd,
+        .report_at_ms = NEVER,
         .term_at_ms = NEVER,
         .kill_at_ms = NEVER,
         .sample_at_ms = limiter_is_active(&sandbox->limiter) ? monotonic_ms() + LIMITER_SAMPLE_MS : NEVER,
@@ -234,10 +279,5 @@ void supervise(struct sandbox *sandbox, const struct supervise_hooks *hooks, int
     }
     rename_service_stop(&supervisor.renames);
     fd_close(&supervisor.go_fd);
-
-    struct rusage usage = {0};
-    (void)getrusage(RUSAGE_CHILDREN, &usage);
-    *ret = supervisor.outcome;
-    ret->cpu_ms = sandbox->limiter.cgroup_fd >= 0 ? limiter_cpu_ms(&sandbox->limiter) : rusage_cpu_ms(&usage);
-    ret->max_rss_bytes = usage.ru_maxrss * KIB_BYTES;
+    *ret = outcome_so_far(&supervisor);
 }

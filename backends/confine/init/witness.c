@@ -207,6 +207,8 @@ void witness_gather(struct sandbox *sandbox)
         note_namespace(&facts, &sandbox->host, &own, kind);
     note_filesystem(&facts, sandbox, &own);
     note_process(&facts, &sandbox->host, &own);
+    if (sandbox->plan.shares_processes)
+        evidence_set_bool(&facts, DIMENSION_PROCESS, "shared_processes", true);
     if (own.namespaces[NAMESPACE_NETWORK] != sandbox->host.namespaces[NAMESPACE_NETWORK])
         note_interfaces(&facts);
     else

@@ -1,4 +1,5 @@
 native_sources = files(
+  'anchor.c',
   'grafts.c',
   'hidden.c',
   'home.c',

@@ -158,9 +158,9 @@ pid_t namespaces_fork(const struct credentials *caller, struct error *err)
     return clone_for(caller, 0, err);
 }
 
-int namespaces_enter_owner(int mount_fd, struct error *err)
+int namespaces_enter_owner(int namespace_fd, struct error *err)
 {
-    cleanup_fd int user_fd = ioctl(mount_fd, NS_GET_USERNS);
+    cleanup_fd int user_fd = ioctl(namespace_fd, NS_GET_USERNS);
     struct stat owner;
     struct stat own;
     if (user_fd < 0 || fstat(user_fd, &owner) < 0 || stat("/proc/self/ns/user", &own) < 0)

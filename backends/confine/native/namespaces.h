@@ -13,8 +13,8 @@ void namespaces_probe(void);
 pid_t namespaces_clone(const struct credentials *caller, struct error *err);
 /* The same without the pid namespace. */
 pid_t namespaces_fork(const struct credentials *caller, struct error *err);
-/* Enters the user namespace that owns the mount namespace `mount_fd`, unless the process is in it already. */
-int namespaces_enter_owner(int mount_fd, struct error *err);
+/* Enters the user namespace that owns the namespace `namespace_fd`, unless the process is in it already. */
+int namespaces_enter_owner(int namespace_fd, struct error *err);
 /* Without CAP_SYS_ADMIN, returns in a child that has a user namespace of its own; the parent waits and exits. */
 int namespaces_gain_mount_right(const struct credentials *caller, struct error *err);
 /* Why an overlay cannot be mounted for this caller without reaching other users' files, or NULL. */

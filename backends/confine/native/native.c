@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "backends/confine/init/loopback.h"
+#include "backends/confine/init/pid_range.h"
 #include "backends/confine/init/seccomp_filter.h"
 #include "backends/confine/native/home_masks.h"
 #include "backends/confine/native/memory_store.h"
@@ -24,13 +25,13 @@ static bool reaches_into_template(const struct strv *paths)
     return false;
 }
 
-/* A spare has a network namespace, shares its /dev, and can no longer make a cgroup. */
+/* A spare has a pid and a network namespace, shares its /dev, and can no longer make a cgroup. */
 bool native_spare_fits(const struct plan *model, const struct plan *plan)
 {
     const struct resource_limits *limits = &plan->limits;
     return plan->backend == BACKEND_NATIVE && plan->kind != PLAN_ESCALATED && !plan->joins && plan->store &&
-           plan->network != NETWORK_HOST && !limits->memory_bytes && !limits->processes && !limits->cpu_ms &&
-           !reaches_into_template(&plan->read) && !reaches_into_template(&plan->write) &&
+           !plan->shares_processes && plan->network != NETWORK_HOST && !limits->memory_bytes && !limits->processes &&
+           !limits->cpu_ms && !reaches_into_template(&plan->read) && !reaches_into_template(&plan->write) &&
            string_equal(model->store, plan->store) && credentials_equal(&model->credentials, &plan->credentials);
 }
 
@@ -163,8 +164,10 @@ static int collect_grafts(struct site *site, struct error *err)
 static int assemble_root(struct site *site, struct error *err)
 {
     int r = site_raise(err);
-    if (r == 0)
-        r = grafts_attach(&site->grafts, &site->rootfs, err);
+    if (r < 0)
+        return r;
+    pid_range_enter(site->sandbox->plan.pid_range);
+    r = grafts_attach(&site->grafts, &site->rootfs, err);
     /* A grant may have uncovered them, or the host may have replaced them since. */
     if (r == 0 && site->rootfs.base.covers_secrets)
         r = template_cover_secrets(&site->rootfs.base, site->rootfs.root_fd, &site->granted, err);
@@ -178,12 +181,12 @@ static int assemble_root(struct site *site, struct error *err)
 static int write_ruleset(struct site *site, struct error *err)
 {
     /* In a private network, abstract sockets are shared with the workspace's other runs on purpose. */
-    bool shares_network = site->sandbox->plan.network == NETWORK_HOST;
+    uint64_t scopes = site->sandbox->plan.network == NETWORK_HOST ? LANDLOCK_SCOPED_ABSTRACT_SOCKETS : 0;
+    /* Runs that share a pid namespace are meant to signal each other, and it holds nothing else. */
+    if (!site->sandbox->plan.shares_processes)
+        scopes |= LANDLOCK_SCOPED_SIGNALS;
     /* The first ABI forbids every rename across directories, which would break more than it is worth here. */
-    int r = landlock_abi() < 2
-                ? -EOPNOTSUPP
-                : landlock_open(&site->landlock, 0,
-                                LANDLOCK_SCOPED_SIGNALS | (shares_network ? LANDLOCK_SCOPED_ABSTRACT_SOCKETS : 0));
+    int r = landlock_abi() < 2 ? -EOPNOTSUPP : landlock_open(&site->landlock, 0, scopes);
     const struct landlock *landlock = r == 0 ? &site->landlock : NULL;
     strv_add(&site->sandbox->writable, "/proc");
     strv_add(&site->sandbox->writable, "/dev/pts");

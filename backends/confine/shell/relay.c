@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
+#include "backends/confine/init/process_report.h"
 #include "protocol/base/cleanup.h"
 #include "protocol/limits.h"
 
@@ -89,7 +90,7 @@ static bool make_room(const struct relay *relay, int abort_fd)
     if (size > 0 && size < MIB_BYTES && fcntl(relay->to, F_SETPIPE_SZ, 2 * size) > 0)
         return true;
     struct pollfd fds[] = {{.fd = relay->to, .events = POLLOUT}, {.fd = abort_fd, .events = POLLIN}};
-    return poll(fds, ARRAY_SIZE(fds), -1) > 0 && fds[1].revents == 0;
+    return poll(fds, ARRAY_SIZE(fds), -1) > 0 && (fds[1].revents == 0 || process_report_serve_next(abort_fd));
 }
 
 void relay_finish(struct relay *relay, struct drain *drain, int abort_fd)

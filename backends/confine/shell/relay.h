@@ -34,5 +34,6 @@ int drain_open(struct drain *drain);
 void drain_discard(struct drain *drain);
 
 /* Delivers what the FIFO holds now, closes the daemon's side, and leaves the rest to `drain`. It waits only if the
- * daemon's pipe is full and cannot grow, and no longer than until `abort_fd` is readable. */
+ * daemon's pipe is full and cannot grow, and no longer than until the control socket `abort_fd` brings anything but a
+ * request to list the processes. */
 void relay_finish(struct relay *relay, struct drain *drain, int abort_fd);
