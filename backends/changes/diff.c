@@ -3,21 +3,15 @@
 #include <git2.h>
 #include <string.h>
 
+#include "backends/changes/killable.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
-struct side {
-    char *path;
-    unsigned mode; /* as git has it; 0 when there is no file or link */
-    struct buffer content;
-    bool unread;
-};
-
-static void side_free(struct side *side)
-{
-    free(side->path);
-    buffer_free(&side->content);
-}
+/* libgit2 cannot be interrupted, and takes minutes over some large files. More content than this is compared in a
+ * process that can be killed. */
+#define IN_PROCESS_BYTES (128 * 1024UL)
+/* Git takes a file for binary if it finds a NUL this early. */
+#define BINARY_PROBE_BYTES 8000
 
 static unsigned git_mode(const struct node *node)
 {
@@ -26,9 +20,13 @@ static unsigned git_mode(const struct node *node)
     return !S_ISREG(node->mode) ? 0 : node->mode & S_IXUSR ? GIT_FILEMODE_BLOB_EXECUTABLE : GIT_FILEMODE_BLOB;
 }
 
-static struct side side_of(const struct change *change, const char *path, const struct node *node)
+static struct diff_side side_of(const struct change *change, const char *path, const struct node *node)
 {
-    return (struct side){change->tree->is_git_dir ? path_join(".git", path) : xstrdup(path), git_mode(node)};
+    return (struct diff_side){
+        .path = change->tree->is_git_dir ? path_join(".git", path) : xstrdup(path),
+        .mode = git_mode(node),
+        .in_git = tree_git_path(change->tree, path) != NULL,
+    };
 }
 
 static bool needs_escape(unsigned char byte)
@@ -58,7 +56,7 @@ static void append_name(struct buffer *out, const char *prefix, const char *path
     buffer_append(out, "\"", quoted);
 }
 
-static void append_side_name(struct buffer *out, const char *lead, const char *prefix, const struct side *side,
+static void append_side_name(struct buffer *out, const char *lead, const char *prefix, const struct diff_side *side,
                              const char *end)
 {
     buffer_append_string(out, lead);
@@ -69,7 +67,7 @@ static void append_side_name(struct buffer *out, const char *lead, const char *p
     buffer_append_string(out, end);
 }
 
-static bool same_content(const struct side *old, const struct side *new)
+static bool same_content(const struct diff_side *old, const struct diff_side *new)
 {
     return !old->unread && !new->unread &&
            old->content.size ==
@@ -77,7 +75,7 @@ static bool same_content(const struct side *old, const struct side *new)
                                           old->content.size) == 0;
 }
 
-static void append_header(struct buffer *out, const struct side *old, const struct side *new)
+static void append_header(struct buffer *out, const struct diff_side *old, const struct diff_side *new)
 {
     buffer_append_string(out, "diff --git ");
     append_name(out, "a/", old->mode ? old->path : new->path);
@@ -108,10 +106,10 @@ static int git_failure(const char *path, struct error *err)
 }
 
 /* A binary patch is applied only with the whole ids. */
-static int append_index(struct buffer *out, const struct side *old, const struct side *new, bool whole,
+static int append_index(struct buffer *out, const struct diff_side *old, const struct diff_side *new, bool whole,
                         struct error *err)
 {
-    const struct side *sides[] = {old, new};
+    const struct diff_side *sides[] = {old, new};
     char ids[2][GIT_OID_HEXSZ + 1];
     for (size_t i = 0; i < 2; i++) {
         git_oid id = {0};
@@ -127,7 +125,8 @@ static int append_index(struct buffer *out, const struct side *old, const struct
     return 0;
 }
 
-static int append_content(struct buffer *out, const struct side *old, const struct side *new, struct error *err)
+static int append_content(struct buffer *out, const struct diff_side *old, const struct diff_side *new,
+                          struct error *err)
 {
     git_diff_options options;
     git_diff_options_init(&options, GIT_DIFF_OPTIONS_VERSION);
@@ -158,7 +157,7 @@ static int append_content(struct buffer *out, const struct side *old, const stru
     return r;
 }
 
-static int append_pair(struct buffer *out, const struct side *old, const struct side *new, struct error *err)
+static int append_pair(struct buffer *out, const struct diff_side *old, const struct diff_side *new, struct error *err)
 {
     bool same = same_content(old, new);
     if (same && old->mode == new->mode && (!old->mode || strcmp(old->path, new->path) == 0))
@@ -193,35 +192,65 @@ static int read_after(const struct change *change, struct buffer *out)
     return fd < 0 ? fd : node_read(fd, change->after, LIMIT_DIFF_FILE_BYTES, out);
 }
 
-/* A file that is too large, or that the host or a live run has taken away meanwhile, costs only its own content. */
-static void read_sides(const struct change *change, struct side *old, struct side *new)
+void diff_input_read(const struct change *change, struct diff_input *ret)
 {
+    *ret = (struct diff_input){
+        .old = side_of(change, change->old.path, change->before),
+        .new = side_of(change, change->new.path, change->after),
+        .changes_type = !node_same_type(change->before, change->after),
+    };
+    struct diff_side *old = &ret->old;
+    struct diff_side *new = &ret->new;
     old->unread = old->mode && change_read_before(change, LIMIT_DIFF_FILE_BYTES, &old->content) < 0;
     new->unread = new->mode &&read_after(change, &new->content) < 0;
 }
 
-int change_diff(const struct change *change, struct buffer *out, bool *incomplete, struct error *err)
+static bool is_text(const struct diff_side *side)
 {
-    CLEANUP(side_free) struct side old = side_of(change, change->old.path, change->before);
-    CLEANUP(side_free) struct side new = side_of(change, change->new.path, change->after);
-    read_sides(change, &old, &new);
-    *incomplete |= old.unread || new.unread;
+    return !side->unread && !memchr(buffer_string(&side->content), '\0', MIN(side->content.size, BINARY_PROBE_BYTES));
+}
 
-    bool old_in_git = tree_git_path(change->tree, change->old.path);
-    bool new_in_git = tree_git_path(change->tree, change->new.path);
+size_t diff_input_least_bytes(const struct diff_input *input)
+{
+    size_t old = input->old.content.size;
+    size_t new = input->new.content.size;
+    return is_text(&input->old) && is_text(&input->new) ? MAX(old, new) - MIN(old, new) : 0;
+}
+
+void diff_input_free(struct diff_input *input)
+{
+    free(input->old.path);
+    free(input->new.path);
+    buffer_free(&input->old.content);
+    buffer_free(&input->new.content);
+    *input = (struct diff_input){0};
+}
+
+static int compare(const void *argument, struct buffer *out, struct error *err)
+{
+    const struct diff_input *input = argument;
+    const struct diff_side *old = &input->old;
+    const struct diff_side *new = &input->new;
     cleanup_buffer struct buffer comments = {0};
-    struct buffer *old_out = old_in_git ? &comments : out;
-    struct buffer *new_out = new_in_git ? &comments : out;
+    struct buffer *old_out = old->in_git ? &comments : out;
+    struct buffer *new_out = new->in_git ? &comments : out;
 
     /* Git spells a change of type as a deletion and an addition. */
     int r = 0;
-    if (old.mode && new.mode && (!node_same_type(change->before, change->after) || old_in_git != new_in_git)) {
-        r = append_pair(old_out, &old, &(struct side){.path = old.path}, err);
+    if (old->mode && new->mode && (input->changes_type || old->in_git != new->in_git)) {
+        r = append_pair(old_out, old, &(struct diff_side){.path = old->path}, err);
         if (r == 0)
-            r = append_pair(new_out, &(struct side){.path = new.path}, &new, err);
+            r = append_pair(new_out, &(struct diff_side){.path = new->path}, new, err);
     } else {
-        r = append_pair(new_out, &old, &new, err);
+        r = append_pair(new_out, old, new, err);
     }
     append_as_comments(out, &comments);
     return r;
+}
+
+int diff_write(const struct diff_input *input, const struct progress *progress, struct buffer *out, struct error *err)
+{
+    if (input->old.content.size + input->new.content.size <= IN_PROCESS_BYTES)
+        return compare(input, out, err);
+    return killable_run(compare, input, progress, "comparing", out, err);
 }

@@ -14,6 +14,7 @@ changes_lib = static_library(
     'flush.c',
     'git_guard.c',
     'journal.c',
+    'killable.c',
     'layer.c',
     'lock_guard.c',
     'locks.c',

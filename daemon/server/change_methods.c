@@ -22,6 +22,21 @@ static int take_workspace(struct request *request, struct workspace **ret, struc
     return r;
 }
 
+struct reading {
+    struct request *request;
+    struct workspace *locked; /* NULL once the job has said that it needs the workspace no longer */
+};
+
+static void on_reading_event(void *context, struct json_object *event)
+{
+    struct reading *reading = context;
+    const struct caller *caller = &reading->request->caller;
+    if (!json_get_bool(event, "released"))
+        caller->report_progress(caller->context, event);
+    else if (reading->locked)
+        workspace_unlock(TAKE_PTR(reading->locked));
+}
+
 /* The result may be large, so it is passed on as text. */
 static int read_changes(struct request *request, const char *method, struct error *err)
 {
@@ -32,8 +47,12 @@ static int read_changes(struct request *request, const char *method, struct erro
     if (r < 0)
         return r;
     struct job_order order = {method, request->params, job_hooks_for(&request->caller, true)};
+    struct reading reading = {request, workspace};
+    order.hooks.on_event = on_reading_event;
+    order.hooks.context = &reading;
     r = workspace_job_text(workspace, &order, &request->more_members, err);
-    workspace_unlock(workspace);
+    if (reading.locked)
+        workspace_unlock(workspace);
     return r;
 }
 

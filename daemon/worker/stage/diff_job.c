@@ -1,4 +1,6 @@
-/* workspace.diff: sensitive changes first, in pages that concatenate to one patch. */
+/* workspace.diff: sensitive changes first, in pages that concatenate to one patch.
+ *
+ * A page's files are read first, and compared once the workspace is free again: comparing can take minutes. */
 
 #include "backends/changes/diff.h"
 #include "daemon/worker/stage/jobs.h"
@@ -9,6 +11,8 @@
 
 /* JSON spells a byte in up to six, and base64 may come on top; the reply must still fit one message. */
 #define ENCODED_BYTES (MESSAGE_MAX_BYTES * 3 / 4)
+/* A page ends early once the files that were read for it take this much memory. */
+#define BATCH_BYTES (256 * MIB_BYTES)
 
 struct page {
     struct buffer patch;
@@ -21,6 +25,29 @@ struct page {
     size_t position;
     size_t offset;
 };
+
+struct batch_item {
+    size_t position;
+    struct diff_input input;
+};
+
+/* What was read for one page. */
+struct batch {
+    struct batch_item *items;
+    size_t count;
+    size_t capacity;
+    size_t end;   /* the position after it */
+    size_t total; /* the position after the whole patch */
+    char *revision;
+};
+
+static void batch_free(struct batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++)
+        diff_input_free(&batch->items[i].input);
+    free(batch->items);
+    free(batch->revision);
+}
 
 static int parse_cursor(const char *cursor, const char *revision, struct page *page, struct error *err)
 {
@@ -72,51 +99,109 @@ static bool names_git_directory(const struct strv *include)
     return false;
 }
 
-static int fill_page(struct job *job, const struct change_list *list, bool names_git, struct page *page,
-                     struct error *err)
+/* Reads from the page's position on, until the page is sure to be full. */
+static int read_batch(struct job *job, const struct change_list *list, bool names_git, const struct page *page,
+                      struct batch *out, struct error *err)
 {
     struct progress progress = job_progress(job);
-    while (page->position < 2 * list->count && !page->is_full) {
-        const struct change *change = &list->items[page->position % list->count];
-        cleanup_buffer struct buffer text = {0};
-        int r = progress_step(&progress, "comparing", page->position, 2 * list->count, err);
-        if (r == 0 && change->sensitive == (page->position < list->count) && belongs_in_patch(change, names_git))
-            r = change_diff(change, &text, &page->truncated, err);
+    size_t held_bytes = 0;
+    size_t patch_bytes = 0;
+    out->total = 2 * list->count;
+    for (out->end = page->position; out->end < out->total; out->end++) {
+        if (held_bytes >= BATCH_BYTES || patch_bytes >= page->offset + LIMIT_PATCH_BYTES)
+            break;
+        const struct change *change = &list->items[out->end < list->count ? out->end : out->end - list->count];
+        if (change->sensitive != (out->end < list->count) || !belongs_in_patch(change, names_git))
+            continue;
+        int r = progress_step(&progress, "reading", out->count, list->count, err);
         if (r < 0)
             return r;
-        add_text(page, &text);
-        if (page->lines_left == 0 && page->truncated)
-            break;
+
+        out->items = array_reserve(out->items, &out->capacity, out->count + 1, sizeof(*out->items));
+        struct batch_item *item = &out->items[out->count++];
+        item->position = out->end;
+        diff_input_read(change, &item->input);
+        held_bytes += item->input.old.content.size + item->input.new.content.size;
+        patch_bytes += diff_input_least_bytes(&item->input);
     }
     return 0;
 }
 
-int diff_job(struct job *job, struct error *err)
+static int fill_page(struct job *job, struct batch *batch, struct page *page, struct error *err)
+{
+    struct progress progress = job_progress(job);
+    for (size_t i = 0; i < batch->count; i++) {
+        struct diff_input *input = &batch->items[i].input;
+        page->position = batch->items[i].position;
+        if (page->is_full)
+            return 0;
+        cleanup_buffer struct buffer text = {0};
+        int r = progress_report(&progress, "comparing", (int64_t)page->position, (int64_t)batch->total, err);
+        if (r == 0)
+            r = diff_write(input, &progress, &text, err);
+        if (r < 0)
+            return r;
+        page->truncated |= input->old.unread || input->new.unread;
+        diff_input_free(input);
+        add_text(page, &text);
+        if (page->position == batch->items[i].position || (page->lines_left == 0 && page->truncated))
+            return 0;
+    }
+    page->position = batch->end;
+    return 0;
+}
+
+/* The only step that holds the workspace. */
+static int read_workspace(struct job *job, struct page *page, struct batch *out, struct error *err)
 {
     cleanup_strv struct strv include = {0};
     cleanup_strv struct strv exclude = {0};
     const char *cursor = NULL;
-    struct page page = {0};
     int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRV("include", &include), FIELD_STRV("exclude", &exclude),
-                          FIELD_INT("max_lines", &page.lines_left, 0, INT64_MAX), FIELD_STRING("cursor", &cursor));
-    if (page.lines_left == 0)
-        page.lines_left = -1;
+                          FIELD_INT("max_lines", &page->lines_left, 0, INT64_MAX), FIELD_STRING("cursor", &cursor));
+    if (r < 0)
+        return r;
+    if (page->lines_left == 0)
+        page->lines_left = -1;
+
     cleanup_review struct review review = {0};
-    if (r == 0)
-        r = review_open(job, &include, &exclude, &review, err);
+    r = review_open(job, &include, &exclude, &review, err);
     if (r == 0 && cursor)
-        r = parse_cursor(cursor, review.revision, &page, err);
-    if (r == 0)
-        r = fill_page(job, &review.changes, names_git_directory(&include), &page, err);
+        r = parse_cursor(cursor, review.revision, page, err);
+    if (r < 0)
+        return r;
+    out->revision = xstrdup(review.revision);
+    return read_batch(job, &review.changes, names_git_directory(&include), page, out, err);
+}
+
+/* The daemon then lets go of its own lock. */
+static void announce_release(const struct job *job)
+{
+    cleanup_json struct json_object *event = json_new_object();
+    json_set_bool(event, "released", true);
+    job_send_event(job, event);
+}
+
+int diff_job(struct job *job, struct error *err)
+{
+    struct page page = {0};
+    CLEANUP(batch_free) struct batch batch = {0};
+    int r = read_workspace(job, &page, &batch, err);
+    if (r < 0)
+        return r;
+    announce_release(job);
+
+    r = fill_page(job, &batch, &page, err);
     cleanup_buffer struct buffer patch = page.patch;
     if (r < 0)
         return r;
 
-    bool more = page.is_full && page.lines_left != 0 && page.position < 2 * review.changes.count;
-    cleanup_free char *next = more ? xasprintf("%zu:%zu:%s", page.position, page.offset, review.revision) : NULL;
+    bool is_unfinished = page.position < batch.total;
+    bool more = is_unfinished && page.lines_left != 0;
+    cleanup_free char *next = more ? xasprintf("%zu:%zu:%s", page.position, page.offset, batch.revision) : NULL;
     json_set_bytes(job->result, "patch", buffer_string(&patch), patch.size);
-    json_set_bool(job->result, "truncated", page.truncated);
-    json_set_string(job->result, "revision", review.revision);
+    json_set_bool(job->result, "truncated", page.truncated || (is_unfinished && !more));
+    json_set_string(job->result, "revision", batch.revision);
     json_set_string(job->result, "next_cursor", next);
     return 0;
 }
