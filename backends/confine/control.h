@@ -68,6 +68,7 @@ enum limit_hit {
     LIMIT_HIT_MEMORY,
     LIMIT_HIT_PROCESSES,
     LIMIT_HIT_CPU,
+    LIMIT_HIT_MEMORY_FILES, /* see memory_files.h */
     LIMIT_HIT_COUNT,
 };
 

@@ -1,7 +1,7 @@
 # What the daemon links: plans, messages and verdicts. Nothing here builds a sandbox.
 confine_spec_lib = static_library(
   'confine_spec',
-  files('audit.c', 'control.c', 'evidence.c', 'plan.c', 'private_files.c'),
+  files('audit.c', 'control.c', 'evidence.c', 'memory_files.c', 'plan.c', 'private_files.c'),
   dependencies: [sys_dep, view_dep],
 )
 confine_spec_core_dep = declare_dependency(link_with: confine_spec_lib, dependencies: [sys_dep, view_dep])

@@ -12,6 +12,7 @@
 #include "backends/confine/host/hidden_paths.h"
 #include "backends/confine/inner/inner.h"
 #include "backends/confine/inner/outer.h"
+#include "backends/confine/memory_files.h"
 #include "backends/policy/visibility.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
@@ -48,6 +49,14 @@ static void add_system_paths(struct mounts *mounts, const char *const *paths, co
     }
 }
 
+static bool grants_dev(const struct strv *paths)
+{
+    STRV_EACH (path, paths)
+        if (path_is_within("/dev", path))
+            return true;
+    return false;
+}
+
 static int list_mounts(struct mounts *mounts, struct sandbox *sandbox, const char *program, struct error *err)
 {
     const struct plan *plan = &sandbox->plan;
@@ -56,6 +65,10 @@ static int list_mounts(struct mounts *mounts, struct sandbox *sandbox, const cha
         return r;
     add_system_paths(mounts, system_directories, &plan->hide);
     add_system_paths(mounts, kernel_paths, &plan->hide);
+    mounts_add(mounts, MOUNT_TMPFS, "/dev/shm", NULL);
+    /* Whatever this sandbox is for: a shell may join it. A grant of the host's /dev leaves it no mount point. */
+    if (!grants_dev(&plan->read) && !grants_dev(&plan->write))
+        mounts_add(mounts, MOUNT_TMPFS, SHELL_CHANNEL_DIRECTORY, NULL);
 
     cleanup_free char *resolver = plan->network == NETWORK_HOST ? realpath("/etc/resolv.conf", NULL) : NULL;
     if (resolver && !path_is_within(resolver, "/etc"))
@@ -96,10 +109,10 @@ static void add_mount(struct strv *argv, const struct mount *mount)
 
 static void add_filesystem(struct strv *argv, const struct mounts *mounts)
 {
-    ADD_ARGUMENTS(argv, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm");
+    ADD_ARGUMENTS(argv, "--proc", "/proc", "--dev", "/dev");
     for (size_t i = 0; i < mounts->count; i++)
         add_mount(argv, &mounts->items[i]);
-    ADD_ARGUMENTS(argv, "--remount-ro", "/");
+    ADD_ARGUMENTS(argv, "--remount-ro", "/dev", "--remount-ro", "/");
 }
 
 static int describe_sandbox(struct sandbox *sandbox, struct tool *tool, struct mounts *mounts, struct error *err)
@@ -133,6 +146,7 @@ static int prepare(struct sandbox *sandbox, struct error *err)
         .name = "bubblewrap",
         .hint = "'sbxctl doctor' shows what this host supports",
         .listener_fd = -1,
+        .complete = bwrap_session_limit_memory,
         .refresh = bwrap_session_refresh,
     };
     static struct mounts mounts;

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 
 #include "backends/confine/init/pid_range.h"
+#include "backends/confine/memory_files.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -213,6 +214,33 @@ int bwrap_session_join(struct sandbox *sandbox, struct tool *tool, struct error 
     tool->hint = "wait for the workspace's live run to end, or use another workspace";
     bwrap_session_refresh(tool, sandbox);
     return 0;
+}
+
+static int limit_each_tmpfs(const struct mounts *mounts, const struct resource_limits *limits)
+{
+    for (size_t i = 0; i < mounts->count; i++) {
+        const char *target = mounts->items[i].target;
+        /* What a grant has put on top is the host's, and must keep its size. */
+        bool is_covered = i + 1 < mounts->count && string_equal(mounts->items[i + 1].target, target);
+        if (mounts->items[i].kind != MOUNT_TMPFS || is_covered)
+            continue;
+        bool is_channel = string_equal(target, SHELL_CHANNEL_DIRECTORY);
+        int r = tmpfs_limit(AT_FDCWD, target, is_channel ? SHELL_CHANNEL_BYTES : memory_files_limit(limits));
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+void bwrap_session_limit_memory(const struct tool *tool, const struct sandbox *sandbox, const struct mounts *mounts,
+                                struct strv *warnings)
+{
+    pid_t child = tool->session.count > SESSION_NOTES ? fork() : -1;
+    if (child == 0)
+        _exit(enter_as_owner(tool->session.fds) < 0 || limit_each_tmpfs(mounts, &sandbox->plan.limits) < 0);
+    int status = 0;
+    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 || status != 0)
+        strv_add(warnings, "/dev/shm and /run could not be bounded in bubblewrap's sandbox");
 }
 
 /* Reconfiguring a file system drops its cached names. */

@@ -13,3 +13,6 @@ int bwrap_session_offer(struct sandbox *sandbox, struct error *err);
 int bwrap_session_join(struct sandbox *sandbox, struct tool *tool, struct error *err);
 /* Makes the session's overlays see what the host has changed. */
 void bwrap_session_refresh(const struct tool *tool, const struct sandbox *sandbox);
+/* Bounds each tmpfs among `mounts` (memory_files.h). bubblewrap itself cannot bound inodes, nor before 0.7 bytes. */
+void bwrap_session_limit_memory(const struct tool *tool, const struct sandbox *sandbox, const struct mounts *mounts,
+                                struct strv *warnings);

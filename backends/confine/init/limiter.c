@@ -14,6 +14,11 @@
 /* pids.max refuses a number above the kernel's PID_MAX_LIMIT. */
 #define MOST_PROCESSES (4L * 1024 * 1024)
 
+#define SHORTEST_SAMPLE_MS 25
+#define LONGEST_SAMPLE_MS 250
+/* The pause between two samples is this share of the time for which the run has been idle. */
+#define IDLE_SHARE 8
+
 struct usage {
     int64_t tasks;
     int64_t cpu_ms;
@@ -183,21 +188,35 @@ static int64_t fork_failures(const struct limiter *limiter)
     return limiter->limits.processes ? kernel_file_number(limiter->cgroup_fd, "pids.events", "max ") : 0;
 }
 
-static enum limit_hit check_cgroup(const struct limiter *limiter)
+/* `use` is any number that changes when the run does something. */
+static void schedule_sample(struct limiter *limiter, int64_t use)
 {
+    int64_t now = monotonic_ms();
+    if (use != limiter->last_use || limiter->active_at_ms == 0)
+        limiter->active_at_ms = now;
+    limiter->last_use = use;
+    limiter->sample_at_ms =
+        now + MIN(MAX((now - limiter->active_at_ms) / IDLE_SHARE, SHORTEST_SAMPLE_MS), LONGEST_SAMPLE_MS);
+}
+
+static enum limit_hit check_cgroup(struct limiter *limiter)
+{
+    int64_t cpu_ms = limiter_cpu_ms(limiter);
+    schedule_sample(limiter, cpu_ms);
     if (oom_kills(limiter) > limiter->base_oom_kills)
         return LIMIT_HIT_MEMORY;
     if (fork_failures(limiter) > limiter->base_fork_failures)
         return LIMIT_HIT_PROCESSES;
-    if (limiter->limits.cpu_ms && limiter_cpu_ms(limiter) - limiter->base_cpu_ms > limiter->limits.cpu_ms)
+    if (limiter->limits.cpu_ms && cpu_ms - limiter->base_cpu_ms > limiter->limits.cpu_ms)
         return LIMIT_HIT_CPU;
     return LIMIT_HIT_NONE;
 }
 
-static enum limit_hit check_sample(const struct limiter *limiter)
+static enum limit_hit check_sample(struct limiter *limiter)
 {
     const struct resource_limits *limits = &limiter->limits;
     struct usage usage = sample_tree();
+    schedule_sample(limiter, usage.tasks + usage.cpu_ms + usage.rss_bytes);
     if (limits->processes && usage.tasks > limits->processes)
         return LIMIT_HIT_PROCESSES;
     if (limits->cpu_ms && usage.cpu_ms - limiter->base_cpu_ms > limits->cpu_ms)
@@ -207,7 +226,7 @@ static enum limit_hit check_sample(const struct limiter *limiter)
     return LIMIT_HIT_NONE;
 }
 
-enum limit_hit limiter_check(const struct limiter *limiter)
+enum limit_hit limiter_check(struct limiter *limiter)
 {
     if (!limiter_is_active(limiter))
         return LIMIT_HIT_NONE;
@@ -216,6 +235,8 @@ enum limit_hit limiter_check(const struct limiter *limiter)
 
 void limiter_restart(struct limiter *limiter)
 {
+    limiter->active_at_ms = 0;
+    schedule_sample(limiter, 0);
     if (limiter->limits.cpu_ms)
         limiter->base_cpu_ms = limiter_cpu_ms(limiter);
     if (limiter->cgroup_fd >= 0) {

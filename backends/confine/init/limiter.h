@@ -6,7 +6,6 @@
 
 #include "backends/confine/control.h"
 
-#define LIMITER_SAMPLE_MS 25
 #define LIMITER_TASK_SLACK 16 /* for init, and for what the caller starts elsewhere meanwhile */
 
 struct limiter {
@@ -18,6 +17,10 @@ struct limiter {
     int64_t base_cpu_ms;
     int64_t base_oom_kills;
     int64_t base_fork_failures;
+    /* Samples thin out while the run's use stands still. */
+    int64_t last_use;
+    int64_t active_at_ms;
+    int64_t sample_at_ms;
 };
 
 /* In init, before it gives up the launcher's credentials. `cgroup` may be NULL. */
@@ -26,8 +29,8 @@ void limiter_prepare(struct limiter *limiter, const struct resource_limits *limi
 int limiter_enter(struct limiter *limiter, struct evidence *evidence, struct error *err);
 /* Whether limiter_check() has anything to look at. */
 bool limiter_is_active(const struct limiter *limiter);
-/* The limit that the run has hit, if any. */
-enum limit_hit limiter_check(const struct limiter *limiter);
+/* The limit that the run has hit, if any. Sets `sample_at_ms` to when it should be asked again. */
+enum limit_hit limiter_check(struct limiter *limiter);
 /* Forgets the CPU time and the hits so far: a shell's next command starts afresh. */
 void limiter_restart(struct limiter *limiter);
 /* The CPU time of every process of the run so far, ended or not. Reads /proc when there is no cgroup. */

@@ -9,6 +9,7 @@
 #include "backends/confine/init/background.h"
 #include "backends/confine/init/command.h"
 #include "backends/confine/init/supervise.h"
+#include "backends/confine/memory_files.h"
 #include "protocol/base/alloc.h"
 
 enum run_fd {
@@ -170,6 +171,11 @@ static void await_dismissal(const struct sandbox *sandbox)
     }
 }
 
+bool sandbox_has_filled_memory(const struct sandbox *sandbox)
+{
+    return !sandbox->found_memory_full && memory_files_are_full(&sandbox->plan.limits);
+}
+
 void sandbox_run(struct sandbox *sandbox)
 {
     const struct supervise_hooks *hooks = sandbox->plan.kind == PLAN_SHELL ? &shell_hooks : &background_hooks;
@@ -180,6 +186,7 @@ void sandbox_run(struct sandbox *sandbox)
         r = command_describe(sandbox, &err);
     if (r == 0 && hooks->describe)
         r = hooks->describe(sandbox, &err);
+    sandbox->found_memory_full = r == 0 && memory_files_are_full(&sandbox->plan.limits);
     if (r < 0 || start(sandbox, &go_fd, &err) < 0)
         sandbox_fail(sandbox, &err);
 

@@ -81,6 +81,7 @@ struct sandbox {
     int rename_fd; /* the listener of seccomp_filter_install(), if directories need help to be renamed */
 
     struct limiter limiter;
+    bool found_memory_full; /* when the command began, by an earlier command's or another run's doing */
     struct ready ready;
     struct command command;
     pid_t command_pid;
@@ -90,6 +91,8 @@ struct sandbox {
 void sandbox_init(struct sandbox *sandbox);
 /* Takes the descriptors out of `request`. Reads `host`, unless that is set already. */
 int sandbox_load(struct sandbox *sandbox, struct message *request, struct error *err);
+/* Whether the command has left /dev/shm or /run at their bound (memory_files.h). */
+bool sandbox_has_filled_memory(const struct sandbox *sandbox);
 /* Runs sandbox->backend to the end. Expects EVENT_SPAWNED to have been sent. */
 _Noreturn void sandbox_run(struct sandbox *sandbox);
 /* Whether init, and not the command, is the leader of the terminal's session. A leader's exit sends SIGHUP to what it

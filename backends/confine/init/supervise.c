@@ -42,7 +42,6 @@ struct supervisor {
     int64_t report_at_ms; /* that the command has ended, though other processes have not */
     int64_t term_at_ms;
     int64_t kill_at_ms;
-    int64_t sample_at_ms;
 };
 
 static void signal_tree(int signal)
@@ -101,6 +100,8 @@ static struct outcome outcome_so_far(const struct supervisor *supervisor)
     struct outcome outcome = supervisor->outcome;
     outcome.cpu_ms = limiter->cgroup_fd >= 0 ? limiter_cpu_ms(limiter) : rusage_cpu_ms(&usage);
     outcome.max_rss_bytes = usage.ru_maxrss * KIB_BYTES;
+    if (outcome.limit == LIMIT_HIT_NONE && sandbox_has_filled_memory(supervisor->sandbox))
+        outcome.limit = LIMIT_HIT_MEMORY_FILES;
     return outcome;
 }
 
@@ -200,12 +201,16 @@ static void take_control_message(struct supervisor *supervisor)
         end_tree(supervisor, 0, KILL_GRACE_MS);
 }
 
+static int64_t next_sample_ms(const struct supervisor *supervisor)
+{
+    const struct limiter *limiter = &supervisor->sandbox->limiter;
+    return limiter_is_active(limiter) && !supervisor->outcome.limit ? limiter->sample_at_ms : NEVER;
+}
+
 static void run_timers(struct supervisor *supervisor)
 {
-    if (monotonic_ms() >= supervisor->sample_at_ms) {
+    if (monotonic_ms() >= next_sample_ms(supervisor))
         check_limits(supervisor);
-        supervisor->sample_at_ms = monotonic_ms() + LIMITER_SAMPLE_MS;
-    }
     if (monotonic_ms() >= supervisor->report_at_ms)
         report_command_end(supervisor);
     if (monotonic_ms() >= supervisor->term_at_ms) {
@@ -222,7 +227,7 @@ static void run_timers(struct supervisor *supervisor)
 static void wait_for_events(struct supervisor *supervisor)
 {
     struct pollfd *fds = supervisor->fds;
-    int64_t deadline_ms = MIN(supervisor->sample_at_ms, supervisor->report_at_ms);
+    int64_t deadline_ms = MIN(next_sample_ms(supervisor), supervisor->report_at_ms);
     deadline_ms = MIN(deadline_ms, MIN(supervisor->term_at_ms, supervisor->kill_at_ms));
     const struct supervise_hooks *hooks = supervisor->hooks;
     size_t extra = hooks->watch ? hooks->watch(supervisor->sandbox, fds + WATCH_COUNT, &deadline_ms) : 0;
@@ -265,7 +270,6 @@ void supervise(struct sandbox *sandbox, const struct supervise_hooks *hooks, int
         .report_at_ms = NEVER,
         .term_at_ms = NEVER,
         .kill_at_ms = NEVER,
-        .sample_at_ms = limiter_is_active(&sandbox->limiter) ? monotonic_ms() + LIMITER_SAMPLE_MS : NEVER,
     };
     if (children_fd < 0) {
         struct error err = {0};

@@ -145,6 +145,8 @@ static bool pass_ready(struct outer *outer, struct message *message)
         return false;
     for (size_t i = 0; i < ready.session.count && !outer->sandbox->plan.joins; i++)
         fd_list_add(&tool->session, fcntl(ready.session.fds[i], F_DUPFD_CLOEXEC, 0));
+    if (tool->complete && !outer->sandbox->plan.joins)
+        tool->complete(tool, outer->sandbox, outer->mounts, &ready.warnings);
     /* This keeps the session from passing for a native one, which the launcher would act on. */
     if (ready.session.count > 0)
         fd_list_add(&ready.session, open("/dev/null", O_RDONLY | O_CLOEXEC));

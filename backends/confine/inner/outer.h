@@ -15,9 +15,12 @@ struct tool {
     int listener_fd;
     /* May be NULL. Called in the tool's process before exec; returns a negative errno on failure. */
     int (*enter)(const struct tool *tool, const struct sandbox *sandbox);
+    /* May be NULL. Called once a session's first sandbox stands, before its command starts. May add warnings. */
+    void (*complete)(const struct tool *tool, const struct sandbox *sandbox, const struct mounts *mounts,
+                     struct strv *warnings);
     /* May be NULL. Called before each command of a shell. */
     void (*refresh)(const struct tool *tool, const struct sandbox *sandbox);
-    struct fd_list session; /* for these two: what the session's first inner init offered */
+    struct fd_list session; /* for these three: what the session's first inner init offered */
     struct strv session_masks;
     /* May be NULL. Removes what a tool that has failed or was killed may have left. */
     void (*remove)(const struct tool *tool);

@@ -165,7 +165,7 @@ static int open_origin(struct site *site, bool shows_real, struct error *err)
     struct sandbox *sandbox = site->sandbox;
     bool session_has_overlay = site->session.fds[SESSION_HOME_CONTEXT] >= 0;
     if (sandbox->plan.joins && session_has_overlay && !shows_real) {
-        int fd = rootfs_scratch_directory(&site->rootfs, 0700);
+        int fd = rootfs_private_directory(&site->rootfs, 0700);
         return fd < 0 ? error_set(err, fd, "cannot make an empty home") : fd;
     }
     if (!sandbox->plan.joins && shows_real) {

@@ -7,6 +7,7 @@
 #include "backends/confine/init/loopback.h"
 #include "backends/confine/init/pid_range.h"
 #include "backends/confine/init/seccomp_filter.h"
+#include "backends/confine/memory_files.h"
 #include "backends/confine/native/home_masks.h"
 #include "backends/confine/native/memory_store.h"
 #include "backends/confine/native/mounts.h"
@@ -164,6 +165,8 @@ static int collect_grafts(struct site *site, struct error *err)
 static int assemble_root(struct site *site, struct error *err)
 {
     int r = site_raise(err);
+    if (r == 0)
+        r = rootfs_apply_plan(&site->rootfs, &site->sandbox->plan, err);
     if (r < 0)
         return r;
     pid_range_enter(site->sandbox->plan.pid_range);
@@ -190,6 +193,7 @@ static int write_ruleset(struct site *site, struct error *err)
     const struct landlock *landlock = r == 0 ? &site->landlock : NULL;
     strv_add(&site->sandbox->writable, "/proc");
     strv_add(&site->sandbox->writable, "/dev/pts");
+    strv_add(&site->sandbox->writable, SHELL_CHANNEL_DIRECTORY);
     r = grafts_allow(&site->grafts, landlock, &site->sandbox->writable);
     if (r == 0 && landlock)
         r = landlock_allow_path(landlock, "/", LANDLOCK_GRANT_READ);

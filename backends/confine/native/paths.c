@@ -108,7 +108,7 @@ static int restore_private_directories(struct site *site, struct error *err)
         const struct graft *above = grafts_find(&site->grafts, *path);
         if (!above || strcmp(above->path, *path) == 0 || access(*path, F_OK) < 0)
             continue;
-        int fd = rootfs_scratch_directory(&site->rootfs, S_ISVTX | 0777);
+        int fd = rootfs_private_directory(&site->rootfs, S_ISVTX | 0777);
         if (fd < 0)
             return error_set(err, fd, "cannot make a private %s", *path);
         grafts_add(&site->grafts, GRAFT_PRIVATE, *path, fd);

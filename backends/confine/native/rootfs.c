@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "backends/confine/memory_files.h"
 #include "backends/confine/native/mounts.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
@@ -14,23 +15,33 @@
 
 const char *const rootfs_private_directories[] = {"/dev/shm", "/run", "/var/tmp", NULL};
 
-static int make_scratch_directory(struct rootfs *rootfs, mode_t mode, char *name, size_t size)
+static int make_directory(struct rootfs *rootfs, int parent_fd, mode_t mode, char *name, size_t size)
 {
     snprintf(name, size, "%u", rootfs->serial++);
-    return mkdirat(rootfs->scratch_fd, name, mode) < 0 ? -errno : 0;
+    return mkdirat(parent_fd, name, mode) < 0 ? -errno : 0;
+}
+
+static int open_new_directory(struct rootfs *rootfs, int parent_fd, mode_t mode)
+{
+    char name[16];
+    int r = make_directory(rootfs, parent_fd, mode, name, sizeof(name));
+    return r < 0 ? r : open_beneath(parent_fd, name, O_PATH | O_DIRECTORY, 0);
 }
 
 int rootfs_scratch_directory(struct rootfs *rootfs, mode_t mode)
 {
-    char name[16];
-    int r = make_scratch_directory(rootfs, mode, name, sizeof(name));
-    return r < 0 ? r : open_beneath(rootfs->scratch_fd, name, O_PATH | O_DIRECTORY, 0);
+    return open_new_directory(rootfs, rootfs->scratch_fd, mode);
+}
+
+int rootfs_private_directory(struct rootfs *rootfs, mode_t mode)
+{
+    return open_new_directory(rootfs, rootfs->private_fd, mode);
 }
 
 int rootfs_park(struct rootfs *rootfs, int mount_fd)
 {
     char name[16];
-    int r = make_scratch_directory(rootfs, 0700, name, sizeof(name));
+    int r = make_directory(rootfs, rootfs->scratch_fd, 0700, name, sizeof(name));
     return r < 0 ? r : mount_attach(mount_fd, rootfs->scratch_fd, name);
 }
 
@@ -47,9 +58,14 @@ static int attach_at(const struct rootfs *rootfs, int mount_fd, const char *path
     return mount_attach(owned, rootfs->root_fd, path + 1);
 }
 
+static int new_tmpfs(void)
+{
+    return mount_new("tmpfs", (const char *const[]){"mode", "0700", NULL}, MOUNT_WRITABLE);
+}
+
 static int make_skeleton(struct rootfs *rootfs)
 {
-    rootfs->scratch_fd = mount_new("tmpfs", (const char *const[]){"mode", "0700", NULL}, MOUNT_WRITABLE);
+    rootfs->scratch_fd = new_tmpfs();
     if (rootfs->scratch_fd < 0)
         return rootfs->scratch_fd;
     int r = mount_attach(rootfs->scratch_fd, AT_FDCWD, TEMPLATE_PATH "/" TEMPLATE_SCRATCH);
@@ -79,14 +95,16 @@ static int take_template(const struct rootfs *rootfs)
 
 static int add_private_directories(struct rootfs *rootfs)
 {
-    for (const char *const *path = rootfs_private_directories; *path; path++) {
+    rootfs->private_fd = new_tmpfs();
+    int r = rootfs->private_fd < 0 ? rootfs->private_fd : rootfs_park(rootfs, rootfs->private_fd);
+    for (const char *const *path = rootfs_private_directories; r == 0 && *path; path++) {
         char name[16];
-        int r = make_scratch_directory(rootfs, S_ISVTX | 0777, name, sizeof(name));
+        r = make_directory(rootfs, rootfs->private_fd, S_ISVTX | 0777, name, sizeof(name));
         if (r == 0)
-            r = attach_at(rootfs, mount_clone(rootfs->scratch_fd, name, false, MOUNT_WRITABLE), *path);
-        if (r < 0)
-            return r;
+            r = attach_at(rootfs, mount_clone(rootfs->private_fd, name, false, MOUNT_WRITABLE), *path);
     }
+    if (r < 0)
+        return r;
     if (symlinkat("../run", rootfs->root_fd, "var/run") < 0 || mkdirat(rootfs->root_fd, "tmp", 0755) < 0)
         return -errno;
     const char *const options[] = {"ptmxmode", "0666", "mode", "0620", "max", "256", NULL};
@@ -143,6 +161,19 @@ int rootfs_build(struct rootfs *rootfs, struct error *err)
     return r < 0 ? error_set(err, r, "cannot mount /proc and /sys in the sandbox") : 0;
 }
 
+int rootfs_apply_plan(struct rootfs *rootfs, const struct plan *plan, struct error *err)
+{
+    int r = tmpfs_limit(rootfs->private_fd, "", memory_files_limit(&plan->limits));
+    if (r < 0)
+        return error_set(err, r, "cannot bound the sandbox's /dev/shm and /run");
+    if (plan->kind != PLAN_SHELL)
+        return 0;
+    r = attach_at(rootfs, new_tmpfs(), SHELL_CHANNEL_DIRECTORY);
+    if (r == 0)
+        r = tmpfs_limit(rootfs->root_fd, &SHELL_CHANNEL_DIRECTORY[1], SHELL_CHANNEL_BYTES);
+    return r < 0 ? error_set(err, r, "cannot make %s", SHELL_CHANNEL_DIRECTORY) : 0;
+}
+
 int rootfs_enter(struct rootfs *rootfs, struct error *err)
 {
     cleanup_fd int devices_fd = open_beneath(rootfs->root_fd, "dev", O_PATH, 0);
@@ -156,6 +187,7 @@ int rootfs_enter(struct rootfs *rootfs, struct error *err)
         chdir("/") < 0)
         return error_set(err, -errno, "cannot enter the sandbox's root");
     fd_close(&rootfs->scratch_fd);
+    fd_close(&rootfs->private_fd);
     fd_close(&rootfs->root_fd);
     return 0;
 }

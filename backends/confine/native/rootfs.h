@@ -1,11 +1,13 @@
-/* One sandbox's root, before its plan is known: the template's mounts, /proc, /sys, a devpts, and the private scratch
+/* One sandbox's root, before its plan is known: the template's mounts, /proc, /sys, a devpts, and the private
  * directories. Runs as the caller, with the capabilities of namespaces.h switched on.
  *
- * One tmpfs holds the root's skeleton, the scratch directories, mask layers and stand-ins. Until rootfs_enter() the
- * host's tree is still the process's root, so that the plan's paths can be opened. */
+ * One tmpfs, the scratch, holds the root's skeleton, mask layers and stand-ins. A second holds what the command can
+ * write to, so that it can be bounded and filled without harm to the first. Until rootfs_enter() the host's tree is
+ * still the process's root, so that the plan's paths can be opened. */
 #pragma once
 
 #include "backends/confine/native/template.h"
+#include "backends/confine/plan.h"
 
 /* Writable, and gone with the sandbox. Ends with NULL. */
 extern const char *const rootfs_private_directories[];
@@ -13,6 +15,7 @@ extern const char *const rootfs_private_directories[];
 struct rootfs {
     struct root_template base;
     int scratch_fd;
+    int private_fd; /* the second tmpfs */
     int root_fd;
     unsigned serial; /* for names in the scratch */
 };
@@ -21,6 +24,10 @@ struct rootfs {
 int rootfs_build(struct rootfs *rootfs, struct error *err);
 /* A new, empty directory in the scratch. */
 int rootfs_scratch_directory(struct rootfs *rootfs, mode_t mode);
+/* A new, empty directory for the command to write in. It counts towards the bound of memory_files.h. */
+int rootfs_private_directory(struct rootfs *rootfs, mode_t mode);
+/* Once the plan is known: sets that bound, and gives a shell the place for its channel. */
+int rootfs_apply_plan(struct rootfs *rootfs, const struct plan *plan, struct error *err);
 /* Attaches a mount inside the scratch, from where it can be cloned. */
 int rootfs_park(struct rootfs *rootfs, int mount_fd);
 /* Makes the new root read-only and the process's own, and lets go of the host's. */

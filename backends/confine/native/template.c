@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "backends/confine/memory_files.h"
 #include "backends/confine/native/home_masks.h"
 #include "backends/confine/native/mounts.h"
 #include "backends/confine/private_files.h"
@@ -71,7 +72,7 @@ static int add_devices(struct root_template *base, int root_fd)
         {"dev/stderr", "/proc/self/fd/2"}, {"dev/ptmx", "pts/ptmx"},
     };
     if (mkdirat(root_fd, "dev", 0755) < 0 || mkdirat(root_fd, "dev/pts", 0755) < 0 ||
-        mkdirat(root_fd, "dev/shm", 0755) < 0)
+        mkdirat(root_fd, "dev/shm", 0755) < 0 || mkdirat(root_fd, &SHELL_CHANNEL_DIRECTORY[1], 0755) < 0)
         return -errno;
     strv_add(&base->mounts, "/dev");
     int r = mount_bind(root_fd, "dev", root_fd, "dev", false, MOUNT_WRITABLE);

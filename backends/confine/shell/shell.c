@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "backends/confine/init/supervise.h"
+#include "backends/confine/memory_files.h"
 #include "backends/confine/shell/interrupt.h"
 #include "backends/confine/shell/protocol.h"
 #include "backends/confine/shell/script.h"
@@ -19,7 +20,7 @@
 
 #define LINGER_MS 25 /* for the last output of a process substitution, which the shell does not wait for */
 #define TICK_MIN_MS 4
-#define TICK_MAX_MS 100
+#define TICK_MAX_MS 500
 #define SIGNAL_STATUS_BASE 128
 
 enum shell_state {
@@ -69,13 +70,20 @@ static struct script current_script(const struct sandbox *sandbox)
     return (struct script){shell.dialect, shell.channel.directory, sandbox->view.trees[0].kind == VIEW_OVERLAY};
 }
 
+static const char *choose_channel_parent(const struct sandbox *sandbox)
+{
+    if (sandbox->plan.backend == BACKEND_LANDLOCK || sandbox->plan.backend == BACKEND_HOST)
+        return sandbox->paths.tmp;
+    /* A container has none, and a grant of /dev covers it. */
+    return access(SHELL_CHANNEL_DIRECTORY, W_OK) == 0 ? SHELL_CHANNEL_DIRECTORY : "/dev/shm";
+}
+
 static int describe_shell(struct sandbox *sandbox, struct error *err)
 {
     if (test_hook("SHELL_FAILS") && access(test_hook("SHELL_FAILS"), F_OK) == 0)
         return error_raise(err, ERROR_IO, "the shell was made to fail by a test");
 
-    bool has_own_shm = sandbox->plan.backend != BACKEND_LANDLOCK && sandbox->plan.backend != BACKEND_HOST;
-    int r = channel_open(&shell.channel, has_own_shm ? "/dev/shm" : sandbox->paths.tmp, err);
+    int r = channel_open(&shell.channel, choose_channel_parent(sandbox), err);
     if (r < 0)
         return r;
     r = drain_open(&shell.drain);
@@ -144,6 +152,7 @@ static void begin_command(struct sandbox *sandbox, struct message *message)
     process_read(sandbox->command_pid, &process);
     members_begin(&shell.members);
     limiter_restart(&sandbox->limiter);
+    sandbox->found_memory_full = memory_files_are_full(&sandbox->plan.limits);
 
     command.text = text;
     send_command(sandbox, &command);
@@ -167,6 +176,8 @@ static void end_command(struct sandbox *sandbox, int64_t cpu_ms, int64_t rss_byt
         outcome->limit = limiter_check(&sandbox->limiter);
         limiter_restart(&sandbox->limiter);
     }
+    if (outcome->limit == LIMIT_HIT_NONE && sandbox_has_filled_memory(sandbox))
+        outcome->limit = LIMIT_HIT_MEMORY_FILES;
     streams_finish(&shell.streams, &shell.drain, sandbox->control_fd);
     interrupt_free(&shell.interrupt);
     send_done(sandbox);
