@@ -1,5 +1,6 @@
 #include "daemon/core/job.h"
 
+#include "daemon/core/disk.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -66,6 +67,11 @@ static int call(struct user *user, const struct credentials *credentials, const 
     int durable_fd = store_fd < 0 ? store_fd : user_store_fd(user, STORE_PRIVATE, err);
     if (durable_fd < 0)
         return durable_fd;
+
+    /* Not for the two jobs after which a full store is still to be seen as full. */
+    if (workspace && workspace->memory && !string_equal(order->method, "stage.usage") &&
+        !string_equal(order->method, "run.end"))
+        disk_provide_inodes(workspace->memory);
 
     struct fd_list fds = {.fds = {store_fd, durable_fd}, .count = 2};
     for (size_t i = 0; order->extra_fds && i < order->extra_fds->count; i++)

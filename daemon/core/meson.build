@@ -2,6 +2,7 @@ core_deps = [config_dep, confine_spec_dep, ipc_dep, policy_json_dep, store_dep]
 core_lib = static_library(
   'core',
   files(
+    'activity.c',
     'admission.c',
     'audit.c',
     'background.c',

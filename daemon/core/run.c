@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "daemon/core/admission.h"
-#include "daemon/core/disk.h"
 #include "daemon/core/housekeeping.h"
 #include "daemon/core/lifecycle.h"
 #include "daemon/core/run_parts.h"
@@ -252,11 +251,10 @@ static int resolve_policy(struct run *run)
 
 static int start_command(struct run *run)
 {
-    struct caller caller = run_caller(run);
     CLEANUP(fd_list_close) struct fd_list stdio = {0};
     int r = resolve_policy(run);
     if (r == 0)
-        r = disk_check_room(&caller, 0, &run->failure);
+        r = run_limits_admit(run);
     /* The ceiling or the workspace's policy may have changed just now. */
     if (r == 0 && run->spec.standby && strcmp(run->policy.hash, run->spec.shape->policy.hash) != 0)
         standby_release(&run->spec.standby);

@@ -133,6 +133,8 @@ struct run {
     enum run_status status; /* before the end: STATUS_RUNNING, or why it is being stopped */
     struct outcome outcome;
     int64_t started_ms;
+    bool found_store_full; /* its workspace's store in memory, when it began */
+    bool limits_are_final; /* no limit can be named for it any more */
 
     struct json_object *record; /* the run as the protocol shows it, but for output and the two below */
     char *audit;                /* JSON */

@@ -1,97 +1,232 @@
-/* The limits on a run's disk use, and the naming of any limit that a run has hit. No file system offers a quota on a
- * directory to everyone, so use is sampled: a fast writer can overshoot by what it writes between two samples. */
+/* Holds live workspaces to the bounds of disk.h, and names any limit that a run has hit.
+ *
+ * No file system offers a quota on a directory to everyone, so use is sampled: a fast writer can overshoot by what it
+ * writes between two samples. A sample only reads the disk's free space. The workspace's files are walked when that has
+ * moved far enough to matter and the workspace's processes have run. */
 
 #include <inttypes.h>
 #include <sys/statvfs.h>
 
+#include "backends/confine/memory_files.h"
+#include "daemon/core/activity.h"
 #include "daemon/core/disk.h"
 #include "daemon/core/run_parts.h"
+#include "daemon/core/session.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
+#include "protocol/base/log.h"
 #include "protocol/limits.h"
 
-#define SAMPLE_INTERVAL_MS 50
-/* Measuring a large layer takes time; at most this share of it goes to that. */
-#define MEASURING_SHARE 5
-/* Below the reserve, a run that has grown by less is not the one that fills the disk. */
-#define HARMLESS_GROWTH_BYTES MIB_BYTES
+/* The next sample is taken before a writer this fast could use up the headroom. */
+#define FASTEST_BYTES_PER_MS (4 * MIB_BYTES)
+#define SHORTEST_INTERVAL_MS 50
+#define LONGEST_INTERVAL_MS 2000
+/* Walking a large workspace takes time; at most this share of it goes to that. */
+#define WALKING_SHARE 5
+/* Free space can lag, or hide one writer behind another's deletions, so an active workspace is also walked by time. */
+#define ROUTINE_WALK_MS 1000
+#define ROUTINE_WALKING_SHARE 100
 
-static void record_limit(struct run *run, const char *limit, int64_t value, const char *allow)
+#define ALLOW_CLEANING "delete files, also in /tmp and home ('sbxctl run -- rm -rf PATH' still works), or get "
+
+struct limit {
+    const char *name;
+    int64_t value;
+    const char *allow;
+};
+
+static struct limit describe_bound(const struct workspace *workspace, enum disk_bound bound)
+{
+    if (bound == DISK_BOUND_LAYER)
+        return (struct limit){"layer_bytes", workspace->disk.limit_bytes,
+                              ALLOW_CLEANING "a larger limits.layer_bytes in the policy"};
+    if (bound == DISK_BOUND_QUOTA)
+        return (struct limit){"disk_bytes", service.config.quota.disk_bytes,
+                              ALLOW_CLEANING "a larger disk quota in sandboxd.conf"};
+    return (struct limit){"disk_reserve", service_disk_space().reserve_bytes,
+                          "more room on the disk of the daemon's state directory"};
+}
+
+static void record_limit(struct run *run, struct limit limit)
 {
     if (run->status != STATUS_RUNNING)
         return;
     run_stop(run, STATUS_LIMIT_EXCEEDED);
     run->status = STATUS_LIMIT_EXCEEDED;
-    cleanup_free char *reason = xasprintf("the run reached the limit %s (%" PRId64 ")", limit, value);
-    cleanup_free char *option = allow ? xstrdup(allow) : xasprintf("a larger limits.%s in the policy", limit);
-    json_set_string(run->record, "limit", limit);
-    run_record_denial(run, "limit", limit, reason, option);
+    cleanup_free char *reason = xasprintf("the run reached the limit %s (%" PRId64 ")", limit.name, limit.value);
+    cleanup_free char *allow =
+        limit.allow ? xstrdup(limit.allow) : xasprintf("a larger limits.%s in the policy", limit.name);
+    json_set_string(run->record, "limit", limit.name);
+    run_record_denial(run, "limit", limit.name, reason, allow);
 }
 
-static void check_layer(struct run *run)
+/* Ends the shells that have jobs. They have no run to report on, so the workspace's next run is told. */
+static void stop_background_jobs(struct workspace *workspace, struct limit limit)
 {
-    int64_t limit = run->policy.limits.layer_bytes;
-    if (limit != NO_LIMIT && disk_used_by_workspace(run->workspace) > limit)
-        record_limit(run, "layer_bytes", limit, NULL);
-}
-
-/* `smallest` is the least that the workspace has measured since the disk became tight, or -1. */
-static void check_reserve(struct run *run, int64_t *smallest)
-{
-    struct disk_space disk = service_disk_space();
-    if (disk.free_bytes / 2 >= disk.reserve_bytes)
+    if (workspace_lock(workspace, NULL) < 0)
         return;
-    int64_t size = disk_used_by_workspace(run->workspace);
-    if (*smallest < 0 || (size >= 0 && size < *smallest))
-        *smallest = size;
-    if (run->state == RUN_RUNNING && disk.free_bytes < disk.reserve_bytes &&
-        (size - *smallest > HARMLESS_GROWTH_BYTES || size > disk.reserve_bytes))
-        record_limit(run, "disk_reserve", disk.reserve_bytes, "more room on the disk of the daemon's state directory");
+    bool stopped = false;
+    const struct list *members = workspace->session ? &workspace->session->members : &(struct list){0};
+    LIST_EACH (struct sandbox, member, members, link) {
+        if (!member->claim)
+            continue;
+        if (member->claim(member->owner))
+            member->release(member->owner, false);
+        else
+            stopped |= sandbox_send(member, CONTROL_STOP, NULL, NULL, NULL) == 0;
+    }
+    workspace_unlock(workspace);
+    if (!stopped)
+        return;
+    char *warning = xasprintf("the background jobs of %s were ended with their shells: they reached the limit %s "
+                              "(%" PRId64 ")",
+                              workspace->id, limit.name, limit.value);
+    log_info("%s", warning);
+    if (workspace->warnings.count == 0)
+        strv_add(&workspace->warnings, warning);
+    free(warning);
+}
+
+/* Which process wrote is not known, so growth past a bound stops every run of the workspace. */
+static void enforce_bounds(struct workspace *workspace, int64_t fresh_ms)
+{
+    enum disk_bound passed = disk_review(workspace, fresh_ms);
+    if (passed == DISK_BOUND_NONE)
+        return;
+    struct limit limit = describe_bound(workspace, passed);
+    bool has_run = false;
+    LIST_EACH (struct run, run, &workspace->user->runs, link) {
+        if (run->workspace != workspace || run->spec.escalation || run->state == RUN_STARTING)
+            continue;
+        has_run = true;
+        if (!run->limits_are_final)
+            record_limit(run, limit);
+    }
+    if (!has_run && workspace->session)
+        stop_background_jobs(workspace, limit);
+}
+
+static bool is_live(const struct workspace *workspace)
+{
+    return workspace->session && workspace->session->members.count > 0;
+}
+
+/* Waits for a multiple of the shortest interval, so that one wake-up serves all workspaces. */
+static bool await_sample(struct workspace *workspace, int64_t interval_ms)
+{
+    int64_t deadline = monotonic_ms() + MAX(interval_ms, SHORTEST_INTERVAL_MS);
+    deadline -= deadline % SHORTEST_INTERVAL_MS;
+    while (is_live(workspace) && condition_wait(&workspace->changed, deadline)) {
+    }
+    return is_live(workspace);
 }
 
 static void watch_disk(void *argument)
 {
-    cleanup_run struct run *run = argument;
-    struct caller caller = run_caller(run);
-    int64_t smallest = -1;
-    while (run->state == RUN_RUNNING && run->status == STATUS_RUNNING) {
-        int64_t began = monotonic_ms();
-        check_layer(run);
-        check_reserve(run, &smallest);
-        if (disk_is_over_quota(&caller, 0, SAMPLE_INTERVAL_MS) && run->state == RUN_RUNNING)
-            record_limit(run, "disk_bytes", service.config.quota.disk_bytes, "a larger disk quota in sandboxd.conf");
+    cleanup_workspace struct workspace *workspace = argument;
+    int64_t free_bytes = disk_free_bytes(workspace);
+    int64_t moved_bytes = 0; /* in either direction, since the last look at the processes */
+    int64_t routine_at = 0;
+    int64_t rest_ms = 0;
+    uint64_t fingerprint = 0;
+    do {
+        int64_t before = free_bytes;
+        free_bytes = disk_free_bytes(workspace);
+        moved_bytes += llabs(free_bytes - before);
 
-        int64_t now = monotonic_ms();
-        task_sleep(MAX(SAMPLE_INTERVAL_MS, (now - began) * MEASURING_SHARE));
-    }
+        int64_t began = monotonic_ms();
+        int64_t walk_ms = 0;
+        if (moved_bytes >= disk_headroom(workspace) || began >= routine_at) {
+            moved_bytes = 0;
+            if (disk_is_bounded(workspace) && workspace_has_run(workspace, &fingerprint))
+                enforce_bounds(workspace, 0);
+            walk_ms = monotonic_ms() - began;
+            routine_at = began + MAX(ROUTINE_WALK_MS, walk_ms * ROUTINE_WALKING_SHARE);
+        }
+        rest_ms = MIN((disk_headroom(workspace) - moved_bytes) / FASTEST_BYTES_PER_MS, LONGEST_INTERVAL_MS);
+        rest_ms = MAX(rest_ms, walk_ms * WALKING_SHARE);
+    } while (await_sample(workspace, rest_ms));
+    workspace->disk.is_watched = false;
 }
 
 void run_limits_watch(struct run *run)
 {
-    if (!run->spec.escalation)
-        service_start_task(watch_disk, run_ref(run));
+    struct workspace *workspace = run->workspace;
+    if (run->spec.escalation)
+        return;
+    workspace->disk.limit_bytes = run->policy.limits.layer_bytes;
+    if (workspace->disk.is_watched || !is_live(workspace))
+        return;
+    workspace->disk.is_watched = true;
+    service_start_task(watch_disk, workspace_ref(workspace));
 }
 
-static void check_memory_store(struct run *run)
+/* Returns the store's size if it is in memory and full, else 0. */
+static int64_t full_memory_store_bytes(const struct workspace *workspace)
 {
     struct statvfs store;
-    if (run->workspace->memory && fstatvfs(run->workspace->memory->root_fd, &store) == 0 && store.f_blocks > 0 &&
-        store.f_bavail == 0)
-        record_limit(run, "layer_bytes", (int64_t)(store.f_blocks * store.f_frsize), NULL);
+    if (!workspace->memory || fstatvfs(workspace->memory->root_fd, &store) < 0 || !tmpfs_is_full(&store))
+        return 0;
+    return (int64_t)(store.f_blocks * store.f_frsize);
+}
+
+int run_limits_admit(struct run *run)
+{
+    struct workspace *workspace = run->workspace;
+    struct workspace_disk *disk = &workspace->disk;
+    run->found_store_full = full_memory_store_bytes(workspace) > 0;
+
+    /* What lives in the workspace now answers to the limit that it was started under. */
+    if (disk->is_watched && is_live(workspace))
+        enforce_bounds(workspace, DISK_QUOTA_FRESH_MS);
+    bool is_live_and_known = disk->is_watched && is_live(workspace) && disk->is_measured;
+    if (!is_live_and_known) {
+        int64_t earlier_limit = disk->limit_bytes;
+        disk->limit_bytes = run->policy.limits.layer_bytes;
+        if (run->spec.owns_workspace)
+            disk->is_measured = disk_is_bounded(workspace);
+        else
+            (void)disk_review(workspace, DISK_QUOTA_FRESH_MS);
+        disk->accepted_bytes = disk->bytes;
+        if (disk->is_watched)
+            disk->limit_bytes = earlier_limit;
+    }
+    return disk_check_run(workspace, &run->failure);
+}
+
+static void name_memory_files(struct run *run)
+{
+    const struct resource_limits *limits = &run->policy.limits;
+    bool is_layer_limit = limits->layer_bytes != NO_LIMIT &&
+                          (limits->memory_bytes == NO_LIMIT || limits->layer_bytes < limits->memory_bytes);
+    record_limit(run, (struct limit){is_layer_limit ? "layer_bytes" : "memory_bytes", memory_files_limit(limits),
+                                     "keep less in /dev/shm and /run, which hold no more than limits.layer_bytes, "
+                                     "limits.memory_bytes or a quarter of the machine's memory"});
 }
 
 void run_limits_check_end(struct run *run)
 {
     const struct resource_limits *limits = &run->policy.limits;
     if (run->outcome.limit == LIMIT_HIT_MEMORY)
-        record_limit(run, "memory_bytes", limits->memory_bytes, NULL);
+        record_limit(run, (struct limit){"memory_bytes", limits->memory_bytes});
     else if (run->outcome.limit == LIMIT_HIT_PROCESSES)
-        record_limit(run, "processes", limits->processes, NULL);
+        record_limit(run, (struct limit){"processes", limits->processes});
     else if (run->outcome.limit == LIMIT_HIT_CPU)
-        record_limit(run, "cpu_ms", limits->cpu_ms, NULL);
+        record_limit(run, (struct limit){"cpu_ms", limits->cpu_ms});
+    else if (run->outcome.limit == LIMIT_HIT_MEMORY_FILES)
+        name_memory_files(run);
+    if (run->spec.escalation)
+        return;
 
-    if (run->status == STATUS_RUNNING && !run->spec.escalation) {
-        check_memory_store(run);
-        check_layer(run);
-    }
+    struct workspace *workspace = run->workspace;
+    int64_t store_bytes = full_memory_store_bytes(workspace);
+    if (store_bytes > 0 && (!run->found_store_full || run->outcome.exit_code != 0))
+        record_limit(run,
+                     (struct limit){"layer_bytes", store_bytes, describe_bound(workspace, DISK_BOUND_LAYER).allow});
+
+    /* A shell may leave jobs behind. */
+    run_limits_watch(run);
+    if (limits->layer_bytes != NO_LIMIT || disk_was_over_quota(run->user))
+        enforce_bounds(workspace, DISK_QUOTA_FRESH_MS);
+    run->limits_are_final = true;
 }

@@ -31,7 +31,9 @@ void run_record_save_live(struct run *run);
 int run_record_save_ended(struct run *run, struct error *err);
 
 /* run_limits.c */
-/* Starts the task that watches the disk for a run that has lasted a while. */
+/* Notes the size that the run's growth is counted from, or refuses the run in `run->failure`. Waits. */
+int run_limits_admit(struct run *run);
+/* For a run that has lasted a while: has the disk watched until nothing is alive in its workspace. */
 void run_limits_watch(struct run *run);
 /* Once its processes are gone: names the limit that the run has hit, if any. */
 void run_limits_check_end(struct run *run);

@@ -126,10 +126,10 @@ static int await_ready(struct sandbox *sandbox, struct ready *out, struct error 
     }
 }
 
-static int64_t pid_of(int pid_fd)
+int64_t sandbox_pid(const struct sandbox *sandbox)
 {
     char path[64];
-    snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", pid_fd);
+    snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", sandbox->pid_fd);
     cleanup_buffer struct buffer info = {0};
     const char *line = read_file_at(-1, path, 4096, &info) < 0 ? NULL : strstr(buffer_string(&info), "\nPid:");
     int64_t pid = line ? strtol(line + strlen("\nPid:"), NULL, 10) : 0;
@@ -145,7 +145,7 @@ static void join_session(struct sandbox *sandbox)
         sandbox->ready.session = (struct fd_list){0};
     }
     /* After a crash, the next daemon waits for this process before it reads the layer. */
-    workspace->session_pid = session->members.count == 1 ? pid_of(sandbox->pid_fd) : -1;
+    workspace->session_pid = session->members.count == 1 ? sandbox_pid(sandbox) : -1;
 }
 
 static int prepare_for_command(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *err)

@@ -5,6 +5,8 @@
 
 /* sandbox.c: whether it shares the host's view of the daemon's socket. */
 bool sandbox_is_exposed(const struct sandbox *sandbox);
+/* Of its init, or -1. */
+int64_t sandbox_pid(const struct sandbox *sandbox);
 
 /* sandbox_plan.c */
 void sandbox_environment(const char *source, const struct sandbox_spec *spec, struct strv *out);

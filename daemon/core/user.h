@@ -30,7 +30,8 @@ struct user {
     struct list queue;
     int64_t disk_bytes; /* as last measured, when there is a quota */
     int64_t disk_measured_at;
-    int64_t stored_since_gc; /* bytes */
+    int64_t disk_overrun_from; /* the least measured since it passed the quota, or 0 */
+    int64_t stored_since_gc;   /* bytes */
     int64_t runs_since_gc;
     struct lock collecting;
     bool has_leftovers; /* see backends/stage/leftovers.h */

@@ -20,6 +20,17 @@ struct memory_store {
     int64_t references;
     int root_fd;
     struct fd_list handle;
+    int spare_inodes; /* see disk_provide_inodes() */
+};
+
+/* What disk.h knows of a workspace's size. */
+struct workspace_disk {
+    int64_t limit_bytes; /* the layer_bytes of what runs in it */
+    bool is_measured;
+    int64_t bytes;
+    int64_t accepted_bytes; /* what growth is counted from */
+    struct lock reviewing;
+    bool is_watched; /* see run_limits.c */
 };
 
 struct workspace {
@@ -39,9 +50,10 @@ struct workspace {
     char *policy_text; /* resolved */
     bool shares_processes;
     struct memory_store *memory;
+    struct workspace_disk disk;
     struct strv inherit_env; /* the default for its runs; never stored */
     size_t charged_bytes;
-    struct strv warnings; /* from its creation, until somebody has been told */
+    struct strv warnings; /* that belong to no run, until somebody has been told */
 
     bool is_being_replaced; /* whoever asks for its name waits */
     bool pending;

@@ -68,7 +68,7 @@ static int call(const struct caller *caller, struct workspace *workspace, const 
     CLEANUP(policy_free) struct policy policy = {0};
     int r = workspace_run_policy(workspace, NULL, &policy, err);
     if (r == 0 && request->operation == FILE_WRITE)
-        r = disk_check_layer_room(caller, workspace, &policy, request->count, err);
+        r = disk_check_write(workspace, &policy, request->count, err);
     if (r < 0)
         return r;
     cleanup_fd int input_fd = memory_file_new(content, err);
