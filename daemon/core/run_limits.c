@@ -60,25 +60,34 @@ static void record_limit(struct run *run, struct limit limit)
     run_record_denial(run, "limit", limit.name, reason, allow);
 }
 
-/* Ends the shells that have jobs. They have no run to report on, so the workspace's next run is told. */
+static bool holds_only_background_jobs(struct sandbox *member)
+{
+    LIST_EACH (struct run, run, &member->workspace->user->runs, link)
+        if (run->sandbox == member)
+            return false;
+    if (!member->claim)
+        return member->kind != PLAN_FILE_CALL;
+    /* A shell can be claimed only if it has no job. */
+    if (!member->claim(member->owner))
+        return true;
+    member->release(member->owner, false);
+    return false;
+}
+
+/* They have no run to report on, so the workspace's next run is told. */
 static void stop_background_jobs(struct workspace *workspace, struct limit limit)
 {
     if (workspace_lock(workspace, NULL) < 0)
         return;
     bool stopped = false;
     const struct list *members = workspace->session ? &workspace->session->members : &(struct list){0};
-    LIST_EACH (struct sandbox, member, members, link) {
-        if (!member->claim)
-            continue;
-        if (member->claim(member->owner))
-            member->release(member->owner, false);
-        else
+    LIST_EACH (struct sandbox, member, members, link)
+        if (holds_only_background_jobs(member))
             stopped |= sandbox_send(member, CONTROL_STOP, NULL, NULL, NULL) == 0;
-    }
     workspace_unlock(workspace);
     if (!stopped)
         return;
-    char *warning = xasprintf("the background jobs of %s were ended with their shells: they reached the limit %s "
+    char *warning = xasprintf("the background jobs of %s were ended: they reached the limit %s "
                               "(%" PRId64 ")",
                               workspace->id, limit.name, limit.value);
     log_info("%s", warning);

@@ -142,6 +142,19 @@ def test_a_shell_outlives_its_command_over_the_limit_but_not_its_background_job(
     assert any("layer_bytes" in warning for warning in after["warnings"])
 
 
+def test_what_a_run_leaves_in_the_background_is_held_to_the_limits(box):
+    made = box.call("workspace.create", source=box.source, shared_processes=True, policy=LIMIT, inherit_env=box.env)
+    workspace = made["workspace"]
+    left = box.run(f"(sleep 0.5; {GROW.format('/tmp/big')}) & echo started", workspace=workspace)
+    assert ending(left) == ("exited", None)
+    wait_for(lambda: f"background jobs of {workspace}" in box.daemon.log())
+    wait_for(lambda: not box.call("workspace.get", workspace=workspace)["processes"])
+    assert box.call("file.stat", workspace=workspace, path="/tmp/big")["size"] < 100 * MIB
+    filled = box.run("rm /tmp/big; sleep 600 & head -c 9M /dev/zero >/dev/shm/big", workspace=workspace)
+    assert ending(filled) == ("limit_exceeded", "layer_bytes")
+    box.call("workspace.stop", workspace=workspace)
+
+
 @pytest.mark.parametrize(
     ("config", "limits"),
     [("", {}), ("[quota]\ndisk = 64M\n", {"layer_bytes": 32 * MIB}), ("", {"processes": 100, "cpu_ms": 60000})],
