@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 
+#include "daemon/core/background.h"
 #include "daemon/core/job.h"
 #include "daemon/server/run_request.h"
 #include "protocol/base/io.h"
@@ -34,6 +35,7 @@ static int run_cancel(struct request *request, struct error *err)
         return r;
     run_stop(run, STATUS_CANCELLED);
     run_await_end(run, NEVER);
+    background_end(run);
     run_describe(run, &(struct run_cursor){0}, request->result);
     return 0;
 }

@@ -169,6 +169,16 @@ def test_a_timeout_ends_that_runs_whole_tree_and_no_other(box, nap):
     box.call("workspace.stop", workspace=box.workspace)
 
 
+def test_cancelling_an_ended_run_ends_what_it_left_and_no_more(box, nap):
+    share(box)
+    assert "left_processes" not in box.run("true")
+    runs = [box.run(f"sleep {nap}{index} &") for index in range(2)]
+    assert [run["left_processes"] for run in runs] == [True, True]
+    assert box.call("run.cancel", run=runs[0]["run"])["status"] == "exited"
+    assert (sleepers(f"{nap}0"), len(wait_for(lambda: sleepers(f"{nap}1")))) == ([], 1)
+    box.call("workspace.stop", workspace=box.workspace)
+
+
 def test_inits_survive_a_signal_to_every_process(each, nap):
     share(each)
     each.run(f"(trap '' TERM HUP; exec sleep {nap}1) & sleep {nap}2 &")
