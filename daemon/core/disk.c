@@ -208,8 +208,10 @@ int disk_check_write(struct workspace *workspace, const struct policy *policy, i
     if (limit != NO_LIMIT && measure_workspace(workspace) + more_bytes > limit) {
         int r = error_raise(err, ERROR_LIMIT_EXCEEDED, "the workspace would pass its limit layer_bytes (%" PRId64 ")",
                             limit);
-        error_hint(err, "delete files, also in its /tmp and home (file.remove, or 'sbxctl run -- rm -rf PATH'), "
-                        "apply or discard changes, or raise limits.layer_bytes in the policy");
+        error_hint(err,
+                   "delete files, also in its /tmp and home (file.remove, or 'sbxctl run -w %s -- rm -rf PATH'), "
+                   "apply or discard changes, or raise limits.layer_bytes in the policy",
+                   workspace->id);
         return r;
     }
     struct disk_space disk = service_disk_space();

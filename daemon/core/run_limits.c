@@ -27,22 +27,20 @@
 #define ROUTINE_WALK_MS 1000
 #define ROUTINE_WALKING_SHARE 100
 
-#define ALLOW_CLEANING "delete files, also in /tmp and home ('sbxctl run -- rm -rf PATH' still works), or get "
-
 struct limit {
     const char *name;
     int64_t value;
-    const char *allow;
+    const char *allow; /* NULL: a larger value in the policy */
+    bool is_cured_by_cleaning;
 };
 
 static struct limit describe_bound(const struct workspace *workspace, enum disk_bound bound)
 {
     if (bound == DISK_BOUND_LAYER)
-        return (struct limit){"layer_bytes", workspace->disk.limit_bytes,
-                              ALLOW_CLEANING "a larger limits.layer_bytes in the policy"};
+        return (struct limit){"layer_bytes", workspace->disk.limit_bytes, NULL, true};
     if (bound == DISK_BOUND_QUOTA)
-        return (struct limit){"disk_bytes", service.config.quota.disk_bytes,
-                              ALLOW_CLEANING "a larger disk quota in sandboxd.conf"};
+        return (struct limit){"disk_bytes", service.config.quota.disk_bytes, "a larger disk quota in sandboxd.conf",
+                              true};
     return (struct limit){"disk_reserve", service_disk_space().reserve_bytes,
                           "more room on the disk of the daemon's state directory"};
 }
@@ -56,8 +54,10 @@ static void record_limit(struct run *run, struct limit limit)
     cleanup_free char *reason = xasprintf("the run reached the limit %s (%" PRId64 ")", limit.name, limit.value);
     cleanup_free char *allow =
         limit.allow ? xstrdup(limit.allow) : xasprintf("a larger limits.%s in the policy", limit.name);
+    cleanup_free char *or_clean = xasprintf(
+        "%s; or delete files, also in /tmp and home: 'sbxctl run -w %s -- rm -rf PATH'", allow, run->workspace->id);
     json_set_string(run->record, "limit", limit.name);
-    run_record_denial(run, "limit", limit.name, reason, allow);
+    run_record_denial(run, "limit", limit.name, reason, limit.is_cured_by_cleaning ? or_clean : allow);
 }
 
 static bool holds_only_background_jobs(struct sandbox *member)
@@ -230,8 +230,7 @@ void run_limits_check_end(struct run *run)
     struct workspace *workspace = run->workspace;
     int64_t store_bytes = full_memory_store_bytes(workspace);
     if (store_bytes > 0 && (!run->found_store_full || run->outcome.exit_code != 0))
-        record_limit(run,
-                     (struct limit){"layer_bytes", store_bytes, describe_bound(workspace, DISK_BOUND_LAYER).allow});
+        record_limit(run, (struct limit){"layer_bytes", store_bytes, NULL, true});
 
     /* A shell may leave jobs behind. */
     run_limits_watch(run);

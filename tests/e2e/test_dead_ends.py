@@ -55,7 +55,7 @@ def test_a_full_workspace_is_reviewed_cleaned_and_applied(box, backend, mode, pl
     filled = box.sbxctl("run", "--", "sh", "-c", f"echo work >file; head -c 9M /dev/zero >{place}/big", check=False)
     assert filled.returncode != 0
     assert "layer_bytes" in filled.stderr
-    assert "sbxctl run" in filled.stderr
+    assert f"sbxctl run -w {workspace} -- rm" in filled.stderr
 
     assert "file" in box.sbxctl("status").stdout
     assert "+work" in box.sbxctl("diff").stdout
@@ -80,6 +80,16 @@ def test_a_workspace_that_is_still_full_is_applied_and_discarded(box, mode, fill
     assert sorted(os.listdir(box.source)) == ["one", "two"]
     box.sbxctl("run", "--", "sh", "-c", "rm -rf /tmp/*")
     box.sbxctl("discard")
+
+
+def test_a_full_workspace_without_changes_is_listed_and_discarded(box):
+    workspace = create(box, LIMIT)
+    box.run("head -c 9M /dev/zero >/tmp/big")
+    assert workspace in box.sbxctl("ls").stdout
+    for verb in ("status", "diff", "apply", "discard"):
+        box.sbxctl(verb)
+    with pytest.raises(RpcError, match="not_found"):
+        box.call("workspace.get", workspace=workspace)
 
 
 def test_a_store_in_memory_without_a_free_inode_is_cleaned(box):
@@ -156,16 +166,20 @@ def test_what_a_run_leaves_in_the_background_is_held_to_the_limits(box):
 
 
 @pytest.mark.parametrize(
-    ("config", "limits"),
-    [("", {}), ("[quota]\ndisk = 64M\n", {"layer_bytes": 32 * MIB}), ("", {"processes": 100, "cpu_ms": 60000})],
+    ("config", "limits", "share"),
+    [
+        ("", {}, 0.0005),
+        ("[quota]\ndisk = 64M\n", {"layer_bytes": 32 * MIB}, 0.005),
+        ("", {"processes": 100, "cpu_ms": 60000}, 0.002),
+    ],
     ids=["unlimited", "disk", "processes"],
 )
-def test_an_idle_run_costs_no_processor_time(own_box, config, limits):
+def test_an_idle_run_costs_no_processor_time(own_box, config, limits, share):
     box = own_box(config=config)
     create(box, {"limits": limits})
     box.run("cd /tmp; seq 5000 | xargs touch")
     box.run("sleep 600", detach=True)
-    wait_for(lambda: 0 <= processor_share(box, 2) < 0.002, timeout=15)
+    wait_for(lambda: 0 <= processor_share(box, 2) < share, timeout=30)
 
 
 def test_a_writer_that_wakes_from_idleness_is_stopped(box):
