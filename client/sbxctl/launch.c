@@ -147,6 +147,9 @@ static void report(const struct launch *launch, struct json_object *run, bool br
         outcome_print_denials(stderr, run);
         print_warnings(stderr, run);
         report_changes(launch, run, flags);
+        if (json_get_bool(run, "left_processes"))
+            print_hint("it left processes running: 'sbxctl status%s' lists them, and 'sbxctl stop%s' ends them", flags,
+                       flags);
     }
     if (json_get(run, "apply_error"))
         report_apply_error(json_get(run, "apply_error"), flags);

@@ -8,7 +8,7 @@
 #include "protocol/base/text.h"
 
 const struct verb_group verb_groups[] = {
-    {"Run", {&verb_run, &verb_shell}},
+    {"Run", {&verb_run, &verb_shell, &verb_stop}},
     {"Pending changes", {&verb_status, &verb_diff, &verb_review, &verb_apply, &verb_discard, &verb_undo}},
     {"Workspaces", {&verb_new, &verb_ls, &verb_checkpoint, &verb_rollback, &verb_fork, &verb_export, &verb_gc}},
     {"Runs and approvals", {&verb_log, &verb_show, &verb_kill, &verb_approve, &verb_deny}},

@@ -161,6 +161,8 @@ int target_describe(struct cli *cli, struct target *target, bool one_shot, struc
     set_if_given(params, "mode", target->branch && !target->mode ? "worktree" : target->mode);
     set_if_given(params, "backend", target->backend);
     set_if_given(params, "branch", target->branch);
+    if (target->shared_processes)
+        json_set_bool(params, "shared_processes", true);
     if (policy)
         json_set(params, "policy", TAKE_PTR(policy));
     return 0;

@@ -15,6 +15,7 @@ struct target {
     const char *branch;
     const char *image;
     struct strv require;
+    bool shared_processes;
 
     /* From target_locate(). */
     char *source;       /* canonical */
@@ -37,7 +38,9 @@ struct target {
     POLICY_OPTION(target), \
         OPTION_TEXT(0, "mode", "MODE", &(target)->mode, "auto, overlay, tmpfs, copy, worktree or direct"), \
         OPTION_TEXT(0, "backend", "BACKEND", &(target)->backend, "auto, native, bwrap, landlock, container or host"), \
-        OPTION_TEXT(0, "branch", "BRANCH", &(target)->branch, "The branch that mode worktree checks out")
+        OPTION_TEXT(0, "branch", "BRANCH", &(target)->branch, "The branch that mode worktree checks out"), \
+        OPTION_FLAG(0, "shared-processes", &(target)->shared_processes, \
+                    "Let runs signal each other, and background jobs live on")
 
 /* Those that can fail return a negative errno and fill cli->err. */
 

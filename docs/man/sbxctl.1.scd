@@ -86,6 +86,11 @@ Both take:
 *--branch* _BRANCH_, *--image* _IMAGE_
 	The branch for mode _worktree_; the image for backend _container_.
 
+*--shared-processes*
+	Let the workspace's runs and shells see and signal each other's processes,
+	and let what a run leaves in the background live on. The workspace keeps
+	it for later runs. It needs backend _native_ or _host_.
+
 *-e*, *--env* _NAME_[=_VALUE_]
 	Set a variable, or pass on one that the policy would filter out.
 
@@ -120,7 +125,8 @@ verbs that take globs or paths also take *-x*, *--exclude* _GLOB_.
 
 *status* [*-a*, *--all*]
 	List the changes, conflicts and sensitive ones first. Large directories
-	and _.git_ are folded unless *--all* is given.
+	and _.git_ are folded unless *--all* is given. Before them come the live
+	processes: 20, or with *--all* up to 200.
 
 *diff* [*--max-lines* _N_] [_PATH_...]
 	Print a patch. Into a pipe or a file it is exact and *git-apply*(1) takes
@@ -136,8 +142,9 @@ verbs that take globs or paths also take *-x*, *--exclude* _GLOB_.
 	*--force* takes the workspace's side in a conflict. With *--revision*, as
 	*status --json* gives it, refuse if the changes are no longer the same.
 
-*discard* [_GLOB_...]
-	Drop the changes. With no globs, remove the workspace too.
+*discard* [*-f*, *--force*] [_GLOB_...]
+	Drop the changes. With no globs, remove the workspace too, which is refused
+	while it has live processes. *--force* does *stop* first.
 
 *undo* [*-f*, *--force*]
 	Revert the last apply to the source, or with *-w* that workspace's last.
@@ -146,7 +153,11 @@ verbs that take globs or paths also take *-x*, *--exclude* _GLOB_.
 
 *new* [_NAME_]
 	Make a workspace and print its id. It takes the policy, mode and backend
-	options of *run*, and *--timeout* for a copy.
+	options of *run*, *--shared-processes*, and *--timeout* for a copy.
+
+*stop*
+	End every process of the workspace: SIGTERM, and SIGKILL two seconds later.
+	Files and pending changes stay.
 
 *ls*
 	List your workspaces; with *-C*, those of one source.
@@ -198,7 +209,8 @@ verbs that take globs or paths also take *-x*, *--exclude* _GLOB_.
 
 *mcp*
 	Serve the workspace to a model over MCP on standard input and output. It
-	takes the policy, mode, backend, *--env* and *--allow-net* options of *run*.
+	takes the policy, mode, backend, *--shared-processes*, *--env* and
+	*--allow-net* options of *run*.
 
 # FINDING THE DAEMON
 

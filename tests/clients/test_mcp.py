@@ -230,3 +230,9 @@ async def test_the_model_carries_on_after_a_discard_and_a_restart(private_box):
         await host.run("echo kept > file")
         box.daemon.restart()
         assert (await host.run("cat file")).endswith("kept\n[exit code 0]\n")
+
+
+async def test_with_shared_processes_the_shell_can_kill_a_background_command(box):
+    async with serve(box, "--shared-processes") as host:
+        await host.run("echo $$ >/tmp/pid; exec sleep 60", background=True)
+        assert "killed" in await host.run("until [ -s /tmp/pid ]; do :; done; kill $(cat /tmp/pid) && echo killed")

@@ -300,3 +300,21 @@ def test_the_sync_class_has_every_method_of_the_asyncio_one(name):
         return {key: list(inspect.signature(method).parameters) for key, method in found if key[0] != "_"}
 
     assert methods(getattr(sandboxd, name)) == methods(getattr(sandboxd, f"Async{name}"))
+
+
+def test_with_shared_processes_a_job_outlives_its_run_until_the_workspace_is_stopped(box, client):
+    job = "sleep 60 & echo $!; until [ $(cat /proc/$!/comm) = sleep ]; do :; done"
+    with client.workspace(box.source, shared_processes=True, on_exit="discard") as workspace:
+        run = workspace.run(job)
+        alive = [sandboxd.ProcessInfo(pid=int(run.stdout), command="sleep 60", run=run.id, shell=None)]
+        assert run.left_processes
+        assert workspace.processes() == alive
+        assert (workspace.stop(), workspace.processes()) == (alive, [])
+        workspace.run(job)
+    assert client.list_workspaces(box.source) == []
+
+    kept = client.get_workspace(client.run(job, source=box.source, shared_processes=True).workspace)
+    with pytest.raises(sandboxd.BusyError):
+        kept.discard()
+    kept.discard(force=True)
+    assert client.list_workspaces(box.source) == []

@@ -1,9 +1,12 @@
 """Workspaces with `shared_processes`, the pids of those without, and listing and stopping what is alive."""
 
 import itertools
+import json
 import os
+import re
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from agent_tools import FETCH, SERVER, Shell, changed, refusal, wait_for_output
@@ -11,6 +14,7 @@ from agent_tools import FETCH, SERVER, Shell, changed, refusal, wait_for_output
 from harness import RpcError, wait_for
 from harness.observe import descendants, is_running, process_status
 from harness.pairs import BEST_EFFORT, skip_unless_available, sleepers
+from harness.terminal import Terminal
 
 COUNTER = itertools.count()
 
@@ -387,3 +391,87 @@ def test_nobody_stops_another_users_workspace(box):
     if os.geteuid() != 0:
         pytest.skip("a second user needs root")
     assert refusal(box.sibling(other_user=1), "workspace.stop", workspace=box.workspace).kind == "not_found"
+
+
+def test_sbxctl_starts_lists_and_stops_a_background_job(each, nap):
+    assert each.sbxctl("stop").stdout == "Nothing is alive in workspace default.\n"
+    started = each.sbxctl("run", "--shared-processes", "-c", f"touch file; sleep {nap} & echo $!")
+    assert "'sbxctl stop' ends them" in started.stderr
+    wait_for(lambda: sleepers(nap))
+    assert re.search(rf"^{int(started.stdout)} +r_\w+ +sleep {nap}$", each.sbxctl("status").stdout, re.MULTILINE)
+    assert json.loads(each.sbxctl("status", "--json").stdout)["processes"] == alive(each)
+
+    refused = each.sbxctl("discard", check=False)
+    assert (refused.returncode != 0, f"(sleep {nap})" in refused.stderr) == (True, True)
+    [hinted] = re.findall(r"'sbxctl (stop.*?)'", refused.stderr)
+    assert each.sbxctl(*hinted.split()).stdout == "Stopped 1 process in workspace default.\n"
+    assert sleepers(nap) == []
+    assert "file" in each.sbxctl("status").stdout
+
+    each.sbxctl("run", "-c", f"sleep {nap} &")
+    wait_for(lambda: sleepers(nap))
+    each.sbxctl("discard", "--force")
+    assert (sleepers(nap), each.call("workspace.list", source=each.source)["workspaces"]) == ([], [])
+
+
+def test_sbxctl_shares_from_new_and_by_id_and_escapes_what_it_lists(box):
+    made = box.sbxctl("new", "--shared-processes", "one").stdout.strip()
+    later = box.sbxctl("new", "two").stdout.strip()
+    box.sbxctl("run", "-w", later, "--shared-processes", "-c", r"(exec -a $'a\e[2Jb' sleep 100) &")
+    assert [box.call("workspace.get", workspace=each)["shared_processes"] for each in (made, later)] == [True, True]
+    wait_for(lambda: r"a\x1b[2Jb 100" in box.sbxctl("status", "-w", later).stdout)
+    box.sbxctl("stop", "-w", "two")
+
+
+def test_a_job_outlives_an_interactive_shell(box, nap):
+    with Terminal(box, [box.bin / "sbxctl", "shell", "--shared-processes"]) as terminal:
+        terminal.type(f"sleep {nap} & echo started-$((1 + 1))\n")
+        terminal.expect("started-2")
+        terminal.type("exit\n")
+        assert terminal.wait() == 0
+        assert "job control" not in terminal.text
+    assert len(sleepers(nap)) == 1
+    box.sbxctl("stop")
+
+
+@pytest.mark.parametrize("missing", ["CALLER_USERNS", "LANDLOCK", "NETNS", "OVERLAY"])
+def test_sharing_works_where_a_mechanism_is_missing(own_box, missing, nap):
+    box = own_box(env={f"SANDBOXD_TEST_NO_{missing}": "1"})
+    share(box, backend="native", policy=BEST_EFFORT)
+    pid = int(box.run(f"sleep {nap} & echo $!")["stdout"])
+    assert box.run(f"kill {pid}")["exit_code"] == 0
+    wait_for(lambda: not sleepers(nap))
+
+
+def test_a_run_keeps_the_hosts_network_if_its_policy_gives_it(each):
+    share(each, policy={"network": {"mode": "host"}, "require": {"network": "off"}})
+    assert each.run("readlink /proc/self/ns/net")["stdout"].strip() == os.readlink("/proc/self/ns/net")
+
+
+def test_stops_that_race_with_runs_and_shells_leave_nothing(own_box, nap):
+    box = own_box()
+    workspace = share(box)
+    shell = Shell(box)
+    steps = [
+        lambda: box.run(f"sleep {nap} &"),
+        lambda: box.run(f"setsid sleep {nap} & sleep 0.05"),
+        lambda: shell(f"sleep {nap} &"),
+        lambda: box.call("file.write", workspace=workspace, path="file", content="whole"),
+        lambda: (alive(box), box.call("workspace.stop", workspace=workspace)),
+        lambda: box.call("workspace.stop", workspace=workspace),
+    ]
+
+    def repeat(step):
+        for pause in range(25):
+            time.sleep(pause % 7 / 100)
+            try:
+                step()
+            except RpcError as error:
+                assert "cancelled" in error.message, error
+
+    with ThreadPoolExecutor(len(steps)) as pool:
+        list(pool.map(repeat, steps))
+    box.call("workspace.stop", workspace=workspace)
+    assert (sleepers(nap), alive(box)) == ([], [])
+    assert shell("cat file")["stdout"] == "whole"
+    box.call("workspace.discard", workspace=workspace)

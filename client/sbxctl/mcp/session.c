@@ -125,6 +125,9 @@ int session_open(struct session *session, struct target *target, const struct st
     json_set(session->setup, "policy", TAKE_PTR(policy));
     bool by_id = target_is_id(target->workspace);
     session->setup_method = by_id ? "workspace.set_policy" : "workspace.create";
+    if (by_id && json_get(session->setup, "shared_processes"))
+        return error_raise(&cli->err, ERROR_INVALID_PARAMS,
+                           "--shared-processes needs the workspace's name, not its id");
     if (!by_id)
         environment_inherit(session->setup);
 

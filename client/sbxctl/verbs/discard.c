@@ -9,8 +9,10 @@ static int discard_main(struct cli *cli, char **argv)
 {
     cleanup_target struct target target = {0};
     cleanup_selection struct selection selection = {0};
+    bool force = false;
     if (!OPTIONS_PARSE(cli, argv, OPERANDS(&selection.include, 0, SIZE_MAX), TARGET_OPTIONS(&target),
-                       EXCLUDE_OPTION(&selection)))
+                       EXCLUDE_OPTION(&selection),
+                       OPTION_FLAG('f', "force", &force, "First end every process of the workspace")))
         return cli->exit_code;
     int r = target_open_optional(cli, &target);
     if (r == 0 && selection.include.count == 0)
@@ -20,6 +22,8 @@ static int discard_main(struct cli *cli, char **argv)
 
     cleanup_json struct json_object *params = target_params(&target);
     cleanup_json struct json_object *result = NULL;
+    if (force)
+        json_set_bool(params, "force", true);
     if (selection_set(cli, &target, &selection, params) < 0 ||
         cli_call(cli, "workspace.discard", TAKE_PTR(params), &result) < 0)
         return cli_fail(cli);

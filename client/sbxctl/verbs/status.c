@@ -3,10 +3,12 @@
 #include "client/sbxctl/changes/settle.h"
 #include "client/sbxctl/changes/show.h"
 #include "client/sbxctl/format.h"
+#include "client/sbxctl/processes.h"
 #include "client/sbxctl/verbs.h"
 #include "protocol/base/text.h"
 
 #define UNFETCHED_LIMIT 1000 /* a directory with more changes than this is only counted */
+#define PROCESS_LIMIT 20     /* without --all */
 
 static int fetch_into(struct cli *cli, struct json_object *params, struct change_list *list)
 {
@@ -65,7 +67,7 @@ static int fetch_the_rest(struct cli *cli, const struct target *target, struct j
     return fetch_into(cli, params, list);
 }
 
-static void print_header(const struct target *target)
+static void print_header(const struct target *target, bool all)
 {
     struct json_object *info = target->info;
     print(stdout, PLAIN, "Workspace ");
@@ -83,6 +85,7 @@ static void print_header(const struct target *target)
     cleanup_free char *live = format_list(json_get(info, "live_runs"));
     if (*live)
         print_line(stdout, CYAN, "Still running: %s", live);
+    processes_print(info, all ? SIZE_MAX : PROCESS_LIMIT);
 }
 
 static void print_advice(const struct target *target, struct json_object *result)
@@ -114,7 +117,7 @@ static int print_status(struct cli *cli, const struct target *target, bool all)
         return cli_fail(cli);
     add_unlisted_conflicts(&list, json_get(result, "conflicts"));
 
-    print_header(target);
+    print_header(target, all);
     if (list.count == 0) {
         print_line(stdout, PLAIN, "No pending changes.");
         settle_mention_others(cli, target);
@@ -131,7 +134,7 @@ static int status_main(struct cli *cli, char **argv)
     cleanup_target struct target target = {0};
     bool all = false;
     if (!OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(&target),
-                       OPTION_FLAG('a', "all", &all, "List every path, folding nothing")))
+                       OPTION_FLAG('a', "all", &all, "List every path and process, folding nothing")))
         return cli->exit_code;
     int r = target_open_optional(cli, &target);
     if (r <= 0)
@@ -142,6 +145,8 @@ static int status_main(struct cli *cli, char **argv)
     cleanup_json struct json_object *result = NULL;
     if (cli_call_paged(cli, "workspace.changes", target_params(&target), "changes", 0, &result) < 0)
         return cli_fail(cli);
+    json_set(result, "processes", json_object_get(json_get(target.info, "processes")));
+    json_set_int(result, "processes_omitted", json_get_int(target.info, "processes_omitted", 0));
     print_json(result);
     return EXIT_SUCCESS;
 }
@@ -149,7 +154,7 @@ static int status_main(struct cli *cli, char **argv)
 const struct verb verb_status = {
     .name = "status",
     .usage = "[OPTIONS]",
-    .summary = "List the pending changes",
+    .summary = "List the pending changes, and what is alive",
     .details = "A added, M modified, D deleted, R renamed; paths are relative to the source.\n"
                "Conflicts and sensitive changes come first, marked with !, and are never folded.",
     .main = status_main,

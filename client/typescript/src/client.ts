@@ -25,6 +25,8 @@ export interface WorkspaceOptions extends Confinement, Environment, Disposal, Ab
   new?: boolean;
   /** The branch of mode "worktree". */
   branch?: string;
+  /** From now on its runs and shells see and signal each other's processes, and background jobs live on. */
+  sharedProcesses?: boolean;
 }
 
 export interface OneShotOptions extends RunOptions, Input, Confinement, Environment {
@@ -32,6 +34,8 @@ export interface OneShotOptions extends RunOptions, Input, Confinement, Environm
   /** "apply" acts only after exit code 0; otherwise the changes are kept. */
   onExit?: "keep" | "discard" | "apply";
   allowSensitive?: boolean;
+  /** What the command leaves in the background lives on, and keeps the workspace. */
+  sharedProcesses?: boolean;
 }
 
 /**
@@ -64,7 +68,20 @@ export class Client extends Handle {
    * "default", which `sbxctl diff` and `sbxctl apply` act on; with `new` or `onExit: "discard"`, it is a fresh one.
    */
   async workspace(source: string, options: WorkspaceOptions = {}): Promise<Workspace> {
-    const { name, new: fresh, onExit, policy, mode, backend, branch, env, inheritEnv, signal, ...rest } = options;
+    const {
+      name,
+      new: fresh,
+      onExit,
+      policy,
+      mode,
+      backend,
+      branch,
+      sharedProcesses,
+      env,
+      inheritEnv,
+      signal,
+      ...rest
+    } = options;
     refuseUnknown(rest);
     if (fresh && name !== undefined) throw new TypeError("give either name or new");
     const discards = discardsOnExit(onExit);
@@ -76,6 +93,7 @@ export class Client extends Handle {
       mode,
       backend,
       branch,
+      shared_processes: sharedProcesses,
     };
     const record = await this.#pool.call("workspace.create", params, signal);
     return new Workspace(this.#pool, this, record, { env, inheritEnv }, discards);
@@ -95,7 +113,19 @@ export class Client extends Handle {
 
   /** Runs one command in a workspace of its own. Changes that are kept are in `getWorkspace(run.workspace)`. */
   async run(command: Command, options: OneShotOptions): Promise<Run> {
-    const { source, onExit, allowSensitive, policy, mode, backend, inheritEnv, stdin, signal, ...rest } = options;
+    const {
+      source,
+      onExit,
+      allowSensitive,
+      policy,
+      mode,
+      backend,
+      sharedProcesses,
+      inheritEnv,
+      stdin,
+      signal,
+      ...rest
+    } = options;
     const params = {
       ...executeParams(command, rest, { inheritEnv }),
       source: absolute(source),
@@ -104,6 +134,7 @@ export class Client extends Handle {
       policy,
       mode,
       backend,
+      shared_processes: sharedProcesses,
     };
     return runToEnd(this.#pool, "execute", params, stdin, signal);
   }

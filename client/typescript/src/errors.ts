@@ -54,7 +54,7 @@ export class SandboxIOError extends SandboxError {}
 
 /** Processes are alive in the workspace, or the daemon's queue is full. */
 export class BusyError extends SandboxError {
-  /** The ids of what is in the way: live runs, and shells with background jobs. */
+  /** The ids of what is in the way: live runs, and the runs and shells that have left background jobs. */
   get runs(): string[] {
     return (this.data.runs ?? []) as string[];
   }

@@ -23,7 +23,19 @@ export {
 export type { Abortable, Command, CommandOptions, Policy, RunOptions, Selection } from "./options.js";
 export { Process } from "./process.js";
 export { Run } from "./results.js";
-export type { Applied, Change, Changes, Denial, Diff, FileInfo, FileKind, Output, Status, Summary } from "./results.js";
+export type {
+  Applied,
+  Change,
+  Changes,
+  Denial,
+  Diff,
+  FileInfo,
+  FileKind,
+  Output,
+  ProcessInfo,
+  Status,
+  Summary,
+} from "./results.js";
 export { Shell } from "./shell.js";
 export type { Bytes, Json } from "./wire.js";
 export { type ApplyOptions, Workspace } from "./workspace.js";

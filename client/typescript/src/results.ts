@@ -31,6 +31,17 @@ export interface Change {
   root: string | undefined;
 }
 
+/** A live process of a workspace. */
+export interface ProcessInfo {
+  /** As the commands of its run or shell see it. */
+  pid: number;
+  /** The beginning of its arguments, joined by spaces. */
+  command: string;
+  /** The id of the run that started it, which may have ended; or else that of the shell. */
+  run?: string;
+  shell?: string;
+}
+
 /** Everything that is pending. Pass `revision` to `apply` to write only what was reviewed. */
 export interface Changes {
   changes: Change[];
@@ -143,6 +154,8 @@ export class Run {
   readonly restarted: boolean;
   /** What became of the workspace. */
   readonly disposition: "kept" | "discarded" | "applied" | "empty" | null;
+  /** With `sharedProcesses`: some of its processes were still alive when it ended. */
+  readonly leftProcesses: boolean;
   readonly audit: Json;
   /** The reply itself, with whatever a later daemon adds. */
   readonly raw: Json;
@@ -166,6 +179,7 @@ export class Run {
     this.cwd = (run.cwd ?? "") as string;
     this.restarted = run.restarted === true;
     this.disposition = (run.disposition ?? null) as Run["disposition"];
+    this.leftProcesses = run.left_processes === true;
     this.audit = (run.audit ?? {}) as Json;
     this.raw = run;
   }

@@ -27,6 +27,7 @@ import {
   type Diff,
   type FileInfo,
   fileInfoOf,
+  type ProcessInfo,
   type Run,
   type Summary,
   summaryOf,
@@ -214,12 +215,12 @@ export class Workspace extends Handle {
     return { summary: summaryOf(result), merged: result.merged as string[], warnings };
   }
 
-  /** Drops pending changes. With no globs, removes the workspace. */
-  async discard({ signal, ...selection }: Selection = {}): Promise<Summary> {
+  /** Drops pending changes. With no globs, removes the workspace. `force` does `stop` first. */
+  async discard({ force, signal, ...selection }: Selection & { force?: boolean } = {}): Promise<Summary> {
     if (selection.include === undefined && selection.exclude?.length === 0) {
       throw new TypeError("exclude is empty: leave it out to remove the whole workspace");
     }
-    return summaryOf(await this.#call("workspace.discard", selectionParams(selection), signal));
+    return summaryOf(await this.#call("workspace.discard", { ...selectionParams(selection), force }, signal));
   }
 
   /** Reverts the last apply. */
@@ -249,6 +250,16 @@ export class Workspace extends Handle {
     const discards = discardsOnExit(onExit);
     const record = await this.#call("workspace.fork", { checkpoint, name });
     return new Workspace(this.#pool, this.#client, record, this.#environment, discards);
+  }
+
+  /** What is alive in the workspace: the first 200. */
+  async processes(): Promise<ProcessInfo[]> {
+    return (await this.info()).processes as ProcessInfo[];
+  }
+
+  /** Ends every process of the workspace, and returns what was alive. Files stay, and shells stay usable. */
+  async stop(): Promise<ProcessInfo[]> {
+    return (await this.#call("workspace.stop")).processes as ProcessInfo[];
   }
 
   async setPolicy(policy: Policy): Promise<void> {

@@ -182,6 +182,23 @@ describe("the client", () => {
     await assert.rejects(workspace.checkpoint(), { name: "BusyError", runs: [id] });
   });
 
+  test("with shared processes a job outlives its run, until the workspace is stopped", async (t) => {
+    const { source, client } = await project(t);
+    const workspace = await client.workspace(source, { name: "shared", sharedProcesses: true });
+    const job = "sleep 60 & echo $!; until [ $(cat /proc/$!/comm) = sleep ]; do :; done";
+    const run = await workspace.run(job);
+    const alive = [{ pid: Number(run.stdout), run: run.id, command: "sleep 60" }];
+    assert.ok(run.leftProcesses);
+    assert.deepEqual(await workspace.processes(), alive);
+    assert.deepEqual(await workspace.stop(), alive);
+    assert.deepEqual(await workspace.processes(), []);
+
+    const kept = await client.getWorkspace((await client.run(job, { source, sharedProcesses: true })).workspace);
+    await assert.rejects(kept.discard(), sandboxd.BusyError);
+    await kept.discard({ force: true });
+    await assert.rejects(kept.info(), sandboxd.NotFoundError);
+  });
+
   test("a slip cannot widen what a call does", async (t) => {
     const { source, client, workspace } = await project(t);
     await workspace.writeFile("a", "");

@@ -29,7 +29,7 @@ from ._errors import (
 from ._lifetime import Opening
 from ._options import Command, CommandOptions, Policy, RunOptions
 from ._process import AsyncProcess
-from ._results import Applied, Change, Changes, Denial, Diff, FileInfo, Output, Run, Summary
+from ._results import Applied, Change, Changes, Denial, Diff, FileInfo, Output, ProcessInfo, Run, Summary
 from ._shell import AsyncShell
 from ._sync import Client, Process, Shell, Workspace
 from ._workspace import AsyncWorkspace
@@ -66,6 +66,7 @@ __all__ = [
     "Policy",
     "PolicyDeniedError",
     "Process",
+    "ProcessInfo",
     "Run",
     "RunOptions",
     "SandboxError",

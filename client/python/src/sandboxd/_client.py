@@ -49,6 +49,7 @@ class AsyncClient(Handle):
         mode: str | None = None,
         backend: str | None = None,
         branch: str | None = None,
+        shared_processes: bool = False,
         env: Mapping[str, str] | None = None,
         inherit_env: Mapping[str, str] | None = None,
     ) -> Opening[AsyncWorkspace]:
@@ -57,6 +58,9 @@ class AsyncClient(Handle):
         Without `name` it is the one named "default", which `sbxctl diff` and `sbxctl apply` act on. With `new`, or
         with an `on_exit` other than "keep", it is instead a fresh one, which goes away on closing if it holds nothing.
         `on_exit="apply"` applies only when no exception leaves the block; otherwise the changes are kept.
+
+        With `shared_processes`, its runs and shells see and signal each other's processes from now on, and what a run
+        leaves in the background lives on until `Workspace.stop`.
 
         Commands get what the policy lets through of `inherit_env` (by default `os.environ`), and all of `env`.
         """
@@ -72,6 +76,7 @@ class AsyncClient(Handle):
             "mode": mode,
             "backend": backend,
             "branch": branch,
+            "shared_processes": shared_processes or None,
         }
         return Opening(self._open("workspace.create", params, environment, on_exit))
 
@@ -102,6 +107,7 @@ class AsyncClient(Handle):
         policy: Policy | None = None,
         mode: str | None = None,
         backend: str | None = None,
+        shared_processes: bool = False,
         inherit_env: Mapping[str, str] | None = None,
         **options: Unpack[RunOptions],
     ) -> Run:
@@ -114,6 +120,7 @@ class AsyncClient(Handle):
             "policy": policy,
             "mode": mode,
             "backend": backend,
+            "shared_processes": shared_processes or None,
         }
         return await run_to_end(self._pool, "execute", params, stdin)
 

@@ -70,7 +70,7 @@ class BusyError(SandboxError):
 
     @property
     def runs(self) -> list[str]:
-        """The ids of what is in the way: live runs, and shells with background jobs."""
+        """The ids of what is in the way: live runs, and the runs and shells that have left background jobs."""
         return list(self.data.get("runs", ()))
 
 

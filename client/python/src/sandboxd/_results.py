@@ -130,6 +130,26 @@ class Denial:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ProcessInfo:
+    """A live process of a workspace."""
+
+    #: As the commands of its run or shell see it.
+    pid: int
+    #: The beginning of its arguments, joined by spaces.
+    command: str
+    #: The id of the run that started it, which may have ended; or else that of the shell.
+    run: str | None
+    shell: str | None
+
+    @classmethod
+    def _all_of(cls, result: Json) -> list[Self]:
+        return [
+            cls(pid=entry["pid"], command=entry["command"], run=entry.get("run"), shell=entry.get("shell"))
+            for entry in result.get("processes", ())
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Output:
     """A piece of a command's output. No character is split between two pieces."""
 
@@ -167,6 +187,8 @@ class Run:
     restarted: bool
     #: What became of the workspace.
     disposition: Literal["kept", "discarded", "applied", "empty"] | None
+    #: With `shared_processes`: some of its processes were still alive when it ended.
+    left_processes: bool = False
     audit: dict[str, Any] = field(repr=False)
     raw: dict[str, Any] = field(repr=False)
 
@@ -190,6 +212,7 @@ class Run:
             cwd=get_path(run, "cwd"),
             restarted=run.get("restarted", False),
             disposition=run.get("disposition"),
+            left_processes=run.get("left_processes", False),
             audit=run.get("audit") or {},
             raw=run,
         )

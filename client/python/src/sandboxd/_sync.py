@@ -132,6 +132,8 @@ class Workspace(_Blocking[AsyncWorkspace]):
     checkpoint = _blocking(AsyncWorkspace.checkpoint)
     rollback = _blocking(AsyncWorkspace.rollback)
     fork = _opening(AsyncWorkspace.fork, _workspace)
+    processes = _blocking(AsyncWorkspace.processes)
+    stop = _blocking(AsyncWorkspace.stop)
     set_policy = _blocking(AsyncWorkspace.set_policy)
     info = _blocking(AsyncWorkspace.info)
 

@@ -12,7 +12,7 @@ from ._errors import BusyError, NotFoundError
 from ._lifetime import Handle, Opening
 from ._options import Command, Environment, Globs, OnExit, Policy, RunOptions, execute_params, glob_params
 from ._process import AsyncProcess, run_to_end, start_detached, start_streamed
-from ._results import Applied, Change, Changes, Denial, Diff, FileInfo, Run, Summary
+from ._results import Applied, Change, Changes, Denial, Diff, FileInfo, ProcessInfo, Run, Summary
 from ._shell import AsyncShell
 from ._wire import CHUNK_BYTES, Json, StrPath, chunks, get_bytes, get_path, put_bytes, put_path, to_bytes
 
@@ -153,11 +153,13 @@ class AsyncWorkspace(Handle):
         )
         return Applied._of(result)
 
-    async def discard(self, include: Globs | None = None, *, exclude: Globs | None = None) -> Summary:
-        """Drops pending changes. With no globs, removes the workspace."""
+    async def discard(
+        self, include: Globs | None = None, *, exclude: Globs | None = None, force: bool = False
+    ) -> Summary:
+        """Drops pending changes. With no globs, removes the workspace. `force` does `stop` first."""
         if include is None and exclude is not None and not exclude:
             raise ValueError("exclude is empty: pass None to remove the whole workspace")
-        return Summary._of(await self._call("workspace.discard", **glob_params(include, exclude)))
+        return Summary._of(await self._call("workspace.discard", **glob_params(include, exclude), force=force or None))
 
     async def undo(self, *, force: bool = False) -> Summary:
         """Reverts the last apply."""
@@ -188,6 +190,14 @@ class AsyncWorkspace(Handle):
             return AsyncWorkspace(self._pool, self._client, record, self._environment, on_exit)
 
         return Opening(opening())
+
+    async def processes(self) -> list[ProcessInfo]:
+        """What is alive in the workspace: the first 200."""
+        return ProcessInfo._all_of(await self.info())
+
+    async def stop(self) -> list[ProcessInfo]:
+        """Ends every process of the workspace, and returns what was alive. Files stay, and shells stay usable."""
+        return ProcessInfo._all_of(await self._call("workspace.stop"))
 
     async def set_policy(self, policy: Policy) -> None:
         await self._call("workspace.set_policy", policy=policy)

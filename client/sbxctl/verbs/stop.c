@@ -1,0 +1,46 @@
+/* sbxctl stop: ends every process of a workspace. */
+#include "client/sbxctl/format.h"
+#include "client/sbxctl/print.h"
+#include "client/sbxctl/processes.h"
+#include "client/sbxctl/target.h"
+#include "client/sbxctl/verbs.h"
+
+/* What a source that has no workspace answers. */
+static struct json_object *result_of_nothing(void)
+{
+    struct json_object *result = json_new_object();
+    json_set(result, "workspace", NULL);
+    json_set_array(result, "processes");
+    json_set_int(result, "processes_omitted", 0);
+    return result;
+}
+
+static int stop_main(struct cli *cli, char **argv)
+{
+    cleanup_target struct target target = {0};
+    if (!OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(&target)))
+        return cli->exit_code;
+    int r = target_open_optional(cli, &target);
+    cleanup_json struct json_object *result = r == 0 ? result_of_nothing() : NULL;
+    if (r < 0 || (r > 0 && cli_call(cli, "workspace.stop", target_params(&target), &result) < 0))
+        return cli_fail(cli);
+    if (cli_print_json(cli, result))
+        return EXIT_SUCCESS;
+
+    int64_t count = processes_count(result);
+    if (count == 0)
+        print_line(stdout, PLAIN, "Nothing is alive in workspace %s.", target_label(&target));
+    else
+        print_line(stdout, PLAIN, "Stopped %s %s in workspace %s.", format_count(count).text,
+                   count == 1 ? "process" : "processes", target_label(&target));
+    return EXIT_SUCCESS;
+}
+
+const struct verb verb_stop = {
+    .name = "stop",
+    .usage = "[OPTIONS]",
+    .summary = "End every process of the workspace",
+    .details = "They get SIGTERM, and SIGKILL two seconds later. Files and pending changes stay.\n"
+               "'sbxctl status' lists what is alive.",
+    .main = stop_main,
+};
