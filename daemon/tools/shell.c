@@ -110,6 +110,8 @@ static int await_prompt(struct shell *shell, int complaints_fd, struct error *er
             return 0;
     }
 
+    if (shell->sandbox->is_stopping || task_is_interrupted())
+        return error_raise(err, ERROR_IO, "the request was cancelled while the shell was starting");
     char complaint[256] = "";
     bool complained = read(complaints_fd, complaint, sizeof(complaint) - 1) > 0;
     complaint[strcspn(complaint, "\n")] = '\0';
