@@ -5,6 +5,7 @@
 
 #include "daemon/core/job.h"
 #include "daemon/core/pids.h"
+#include "daemon/core/policy_change.h"
 #include "daemon/core/session.h"
 #include "daemon/core/upkeep.h"
 #include "daemon/ipc/launcher.h"
@@ -332,26 +333,6 @@ int workspace_fork(const struct caller *caller, struct workspace *parent, const 
     r = fork_locked(caller, parent, checkpoint, name, ret, err);
     workspace_unlock(parent);
     return r;
-}
-
-int workspace_set_policy(struct workspace *workspace, struct json_object *request, struct error *err)
-{
-    CLEANUP(policy_free) struct policy policy = {0};
-    int r = workspace_check_ready(workspace, err);
-    if (r == 0)
-        r = policy_resolve(request, service.config.ceiling, &policy, err);
-    if (r < 0)
-        return r;
-    if (string_equal(policy.text, workspace->policy_text))
-        return 0;
-
-    struct choice same = {0};
-    r = choose(workspace->backend, workspace->mode, &policy, NULL, &same, err);
-    if (r < 0)
-        return r;
-    free(workspace->policy_text);
-    workspace->policy_text = TAKE_PTR(policy.text);
-    return workspace_save(workspace, STORE_COMMITTED, err);
 }
 
 int workspace_share_processes(const struct caller *caller, struct workspace *workspace, struct error *err)

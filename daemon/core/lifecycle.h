@@ -26,7 +26,6 @@ int workspace_create_standby(const struct caller *caller, const struct workspace
 bool workspace_enlist(struct workspace *workspace);
 int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
                    struct workspace **ret, struct error *err);
-int workspace_set_policy(struct workspace *workspace, struct json_object *request, struct error *err);
 /* Turns `shared_processes` on. ERROR_BUSY if it was off and anything but an idle shell is alive. */
 int workspace_share_processes(const struct caller *caller, struct workspace *workspace, struct error *err);
 

@@ -32,5 +32,7 @@ int session_refresh_view(struct session *session, struct error *err);
 /* Serves the proxy and the ports that `ready` asks for, until the session ends. Waits until they are bound. */
 int session_serve_network(struct sandbox *sandbox, const struct policy *policy, const struct strv *inherit_env,
                           struct ready *ready, struct error *err);
+/* Lets go of the relays, which count as `draining` until they have ended. Does not wait. */
+void session_end_relays(struct workspace *workspace);
 /* When that was the last member, `ret_handle` gets what still holds the session's mounts. */
 void session_remove(struct sandbox *sandbox, struct fd_list *ret_handle);
