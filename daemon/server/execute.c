@@ -1,6 +1,7 @@
 /* The method `execute`: a workspace, a place, and a run. */
 
 #include "daemon/core/admission.h"
+#include "daemon/core/policy_change.h"
 #include "daemon/core/standby.h"
 #include "daemon/policy/command.h"
 #include "daemon/server/run_request.h"

@@ -1,6 +1,7 @@
 /* The methods that make, find and describe workspaces. */
 
 #include "daemon/core/job.h"
+#include "daemon/core/policy_change.h"
 #include "daemon/core/processes.h"
 #include "daemon/core/settle.h"
 #include "daemon/server/run_request.h"
