@@ -7,10 +7,14 @@
 #include <sys/eventfd.h>
 
 #include "backends/net/dial.h"
+#include "backends/net/forward.h"
+#include "backends/net/proxy_env.h"
 #include "backends/net/relay.h"
 #include "protocol/base/alloc.h"
 
-#define MAX_LISTENERS (1 + 2 * LIMIT_POLICY_PORTS)
+/* The proxy's, and two for each port; during a change, for the old ports and the new ones. */
+#define MAX_LISTENERS (1 + 4 * LIMIT_POLICY_PORTS)
+#define INSIDE_TIMEOUT_MS 3000
 #define BACKOFF_MS 20 /* while there is no room for another connection */
 #define THREAD_STACK_BYTES (512L * 1024)
 
@@ -21,6 +25,7 @@ struct listener {
 
 struct gateway {
     atomic_int references; /* the opener has one, and each connection */
+    struct access access;
     struct proxy proxy;
     struct listener listeners[MAX_LISTENERS];
     size_t listener_count;
@@ -40,7 +45,7 @@ static void gateway_release(struct gateway *gateway)
 {
     if (atomic_fetch_sub(&gateway->references, 1) > 1)
         return;
-    strv_free(&gateway->proxy.allow);
+    access_free(&gateway->access);
     strv_free(&gateway->proxy.upstream);
     fd_close(&gateway->proxy.dial_fd);
     fd_close(&gateway->proxy.stop_fd);
@@ -85,6 +90,73 @@ static int publish_port(struct gateway *gateway, uint16_t port, struct error *er
     return r;
 }
 
+/* For a session that began without a proxy. */
+static int open_proxy_inside(struct gateway *gateway, struct error *err)
+{
+    union address address;
+    (void)address_parse("127.0.0.1", PROXY_PORT, &address);
+    cleanup_fd int fd = forward_socket(gateway->proxy.dial_fd, AF_INET, INSIDE_TIMEOUT_MS);
+    if (fd < 0)
+        return error_set(err, fd, "cannot reach the sandbox's loopback to open the proxy");
+    if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+        bind(fd, &address.any, address_size(&address)) < 0 || listen(fd, SOMAXCONN) < 0)
+        return error_set(err, -errno, "cannot listen for the proxy on port %d of the sandbox", PROXY_PORT);
+    gateway->proxy.own_port = PROXY_PORT;
+    gateway->listeners[gateway->listener_count++] = (struct listener){.fd = TAKE_FD(fd)};
+    return 0;
+}
+
+static bool is_published(const struct gateway *gateway, uint16_t port)
+{
+    for (size_t i = 0; i < gateway->listener_count; i++)
+        if (gateway->listeners[i].published_port == port)
+            return true;
+    return false;
+}
+
+static int add_listeners(struct gateway *gateway, const struct policy *policy, struct error *err)
+{
+    if (gateway->proxy.dial_fd < 0)
+        return 0;
+    for (size_t i = 0; i < policy->publish_count; i++) {
+        int r = is_published(gateway, policy->publish[i]) ? 0 : publish_port(gateway, policy->publish[i], err);
+        if (r < 0)
+            return r;
+    }
+    return policy->network == NETWORK_ALLOWLIST && gateway->proxy.own_port == 0 ? open_proxy_inside(gateway, err) : 0;
+}
+
+/* The proxy's own stays, and refuses what the policy does not allow. */
+static void drop_listeners(struct gateway *gateway, const struct policy *policy)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < gateway->listener_count; i++) {
+        struct listener *listener = &gateway->listeners[i];
+        bool is_wanted = listener->published_port == 0;
+        for (size_t j = 0; j < policy->publish_count; j++)
+            is_wanted |= policy->publish[j] == listener->published_port;
+        if (is_wanted)
+            gateway->listeners[kept++] = *listener;
+        else
+            fd_close(&listener->fd);
+    }
+    gateway->listener_count = kept;
+}
+
+int gateway_change(struct gateway *gateway, const struct policy *policy, struct error *err)
+{
+    size_t earlier_count = gateway->listener_count;
+    int r = add_listeners(gateway, policy, err);
+    if (r < 0) {
+        while (gateway->listener_count > earlier_count)
+            fd_close(&gateway->listeners[--gateway->listener_count].fd);
+        return r;
+    }
+    drop_listeners(gateway, policy);
+    access_change(&gateway->access, policy);
+    return 0;
+}
+
 static int adopt_descriptors(struct gateway *gateway, const struct gateway_options *options)
 {
     struct proxy *proxy = &gateway->proxy;
@@ -114,15 +186,15 @@ int gateway_open(const struct gateway_options *options, struct gateway **ret, st
     gateway->report = options->report;
     gateway->context = options->context;
     gateway->proxy = (struct proxy){.dial_fd = -1, .stop_fd = -1, .report = report_while_open, .context = gateway};
-    if (options->policy->network == NETWORK_ALLOWLIST)
-        strv_extend(&gateway->proxy.allow, &options->policy->network_allow);
+    access_init(&gateway->access);
+    gateway->proxy.access = &gateway->access;
     strv_extend(&gateway->proxy.upstream, options->upstream);
 
     int r = adopt_descriptors(gateway, options);
     if (r < 0)
         r = error_set(err, r, "cannot set up the sandbox's network");
-    for (size_t i = 0; r == 0 && options->dial_fd >= 0 && i < options->policy->publish_count; i++)
-        r = publish_port(gateway, options->policy->publish[i], err);
+    else
+        r = gateway_change(gateway, options->policy, err);
     if (r < 0) {
         gateway_close(gateway);
         return r;
@@ -137,8 +209,10 @@ static void forward_inside(const struct proxy *proxy, int client_fd, uint16_t po
     /* The proxy is the sandbox's, and the caller's credentials are behind it: it is not for the host's other users. */
     if (port != proxy->own_port)
         relay.server_fd = dial_inside(proxy->dial_fd, &(struct endpoint){.host = "localhost", .port = port});
-    if (relay.server_fd >= 0)
+    struct passage passage = {.client_fd = client_fd, .server_fd = relay.server_fd, .published_port = port};
+    if (relay.server_fd >= 0 && access_enter(proxy->access, &passage))
         relay_run(&relay);
+    access_leave(proxy->access, &passage);
     relay_free(&relay);
 }
 
@@ -186,22 +260,27 @@ static bool accept_one(struct gateway *gateway, const struct listener *listener)
     return false;
 }
 
-int gateway_serve(struct gateway *gateway, int until_fd, struct error *err)
+int gateway_serve(struct gateway *gateway, int until_fd, int change_fd, struct error *err)
 {
-    struct pollfd fds[1 + MAX_LISTENERS] = {{.fd = until_fd, .events = POLLRDHUP}};
+    enum {
+        UNTIL,
+        CHANGE,
+        LISTENERS
+    };
+    struct pollfd fds[LISTENERS + MAX_LISTENERS] = {[UNTIL] = {until_fd, POLLRDHUP}, [CHANGE] = {change_fd, POLLIN}};
     for (size_t i = 0; i < gateway->listener_count; i++)
-        fds[1 + i] = (struct pollfd){.fd = gateway->listeners[i].fd, .events = POLLIN};
+        fds[LISTENERS + i] = (struct pollfd){.fd = gateway->listeners[i].fd, .events = POLLIN};
 
-    for (bool has_room = true; !fds[0].revents;) {
+    for (bool has_room = true; !fds[UNTIL].revents && !fds[CHANGE].revents;) {
         size_t count = has_room ? gateway->listener_count : 0;
-        if (poll(fds, 1 + count, has_room ? -1 : BACKOFF_MS) < 0 && errno != EINTR)
+        if (poll(fds, LISTENERS + count, has_room ? -1 : BACKOFF_MS) < 0 && errno != EINTR)
             return error_set(err, -errno, "cannot wait for connections");
         has_room = true;
         for (size_t i = 0; i < count; i++)
-            if (fds[1 + i].revents)
+            if (fds[LISTENERS + i].revents)
                 has_room &= accept_one(gateway, &gateway->listeners[i]);
     }
-    return 0;
+    return !fds[UNTIL].revents;
 }
 
 void gateway_close(struct gateway *gateway)

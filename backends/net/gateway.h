@@ -22,7 +22,10 @@ struct gateway;
 
 /* Binds the published ports. Keeps copies of all that it needs. */
 int gateway_open(const struct gateway_options *options, struct gateway **ret, struct error *err);
-/* Accepts connections until the peer of the socket `until_fd` shuts down. */
-int gateway_serve(struct gateway *gateway, int until_fd, struct error *err);
+/* Accepts connections until the peer of the socket `until_fd` shuts down (0), or `change_fd` is readable (1). */
+int gateway_serve(struct gateway *gateway, int until_fd, int change_fd, struct error *err);
+/* Goes on under the network section of `policy`, and cuts the connections that it does not allow. A failure changes
+ * nothing. */
+int gateway_change(struct gateway *gateway, const struct policy *policy, struct error *err);
 /* Frees the ports at once. Connections end in the background, as a name lookup cannot be interrupted. */
 void gateway_close(struct gateway *gateway);

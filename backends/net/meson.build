@@ -4,7 +4,7 @@ net_dep = declare_dependency(link_with: net_lib, dependencies: [sys_dep])
 
 proxy_lib = static_library(
   'proxy',
-  files('address.c', 'dial.c', 'gateway.c', 'http.c', 'proxy.c', 'relay.c', 'upstream.c'),
+  files('access.c', 'address.c', 'dial.c', 'gateway.c', 'http.c', 'proxy.c', 'relay.c', 'upstream.c'),
   dependencies: [net_dep, policy_dep, threads],
 )
 proxy_dep = declare_dependency(link_with: proxy_lib, dependencies: [net_dep, policy_dep, threads])

@@ -21,6 +21,7 @@ enum phase {
 struct exchange {
     const struct proxy *proxy;
     struct relay relay;
+    struct passage passage;
     struct http_request request;
     struct upstream upstream;
     bool through_upstream;
@@ -48,7 +49,7 @@ static int check_addresses(struct exchange *exchange, struct address_list *addre
     struct address_list allowed = {0};
     const union address *refused = NULL;
     for (size_t i = 0; i < addresses->count; i++) {
-        if (address_is_allowed(&addresses->items[i], &exchange->proxy->allow))
+        if (access_allows_address(exchange->proxy->access, &addresses->items[i]))
             allowed.items[allowed.count++] = addresses->items[i];
         else if (!refused)
             refused = &addresses->items[i];
@@ -98,7 +99,7 @@ static int connect_server(struct exchange *exchange)
         return 0;
     }
     /* Before any lookup, for a query would carry the name out. */
-    if (!host_rules_allow(&proxy->allow, target))
+    if (!access_allows_host(proxy->access, target))
         return deny(exchange, *target,
                     endpoint_is_loopback(target)
                         ? "nothing listens there in the sandbox, and the host's port is not in network.allow"
@@ -115,9 +116,18 @@ static int connect_server(struct exchange *exchange)
         r = check_addresses(exchange, &addresses);
     else if (url)
         r = 0; /* on such networks it is often the upstream alone that knows outside names */
+    if (r == 0)
+        r = url ? connect_upstream(exchange, url) : connect_to(exchange, &addresses, target);
     if (r < 0)
         return r;
-    return url ? connect_upstream(exchange, url) : connect_to(exchange, &addresses, target);
+
+    exchange->passage = (struct passage){.client_fd = exchange->relay.client_fd,
+                                         .server_fd = exchange->relay.server_fd,
+                                         .target = *target,
+                                         .addresses = addresses};
+    if (!access_enter(proxy->access, &exchange->passage))
+        return deny(exchange, *target, "the host is no longer in network.allow");
+    return 0;
 }
 
 static int read_request(struct exchange *exchange)
@@ -232,6 +242,7 @@ static void prepare_error(struct exchange *exchange)
 {
     struct relay *relay = &exchange->relay;
     cleanup_free char *body = xasprintf("sandboxd: %s\n", exchange->err.message);
+    access_leave(exchange->proxy->access, &exchange->passage);
     fd_close(&relay->server_fd);
     buffer_free(&relay->from_server.received);
     buffer_printf(&relay->from_server.to_send,
@@ -256,6 +267,7 @@ void proxy_serve(const struct proxy *proxy, int client_fd)
         prepare_error(&exchange);
     relay_run(&exchange.relay);
 
+    access_leave(proxy->access, &exchange.passage);
     relay_free(&exchange.relay);
     http_request_free(&exchange.request);
     upstream_free(&exchange.upstream);

@@ -2,9 +2,7 @@
  * that request, so the next one, whatever its host, is checked afresh. Runs as the caller, outside the sandbox. */
 #pragma once
 
-#include <stdint.h>
-
-#include "protocol/base/strv.h"
+#include "backends/net/access.h"
 
 #define PROXY_HEAD_TIMEOUT_MS 30000
 
@@ -15,10 +13,10 @@ struct net_denial {
 };
 
 struct proxy {
-    struct strv allow;    /* network.allow */
-    struct strv upstream; /* the caller's proxy variables, as NAME=VALUE */
-    int dial_fd;          /* see forward.h; -1 when the sandbox's loopback is out of reach */
-    uint16_t own_port;    /* on that loopback */
+    struct access *access;
+    struct strv upstream;      /* the caller's proxy variables, as NAME=VALUE */
+    int dial_fd;               /* see forward.h; -1 when the sandbox's loopback is out of reach */
+    _Atomic uint16_t own_port; /* on that loopback */
     int stop_fd;
     /* Called before the client hears of the refusal. */
     void (*report)(void *context, const struct net_denial *denial);

@@ -2,6 +2,7 @@
 
 #include "backends/confine/audit.h"
 #include "daemon/core/sandbox_parts.h"
+#include "protocol/base/text.h"
 
 static void add_fact(struct json_object *evidence, const struct fact *fact)
 {
@@ -48,6 +49,23 @@ static char *describe(enum backend_id backend, enum stage_mode mode, const struc
 char *audit_new_empty(const struct workspace *workspace, const struct policy *policy)
 {
     return describe(workspace->backend, workspace->mode, policy, &(struct audit){0}, &(struct evidence){0});
+}
+
+void audit_note_policy(char **audit, const char *key, const struct policy *policy)
+{
+    cleanup_json struct json_object *object = NULL;
+    if (json_parse_reply(*audit, strlen(*audit), &object, NULL) < 0)
+        return;
+    json_set_string(object, key, policy->hash);
+
+    struct json_object *mechanisms = json_get(json_get(object, "network"), "mechanisms");
+    bool lacks_proxy = policy->network == NETWORK_ALLOWLIST;
+    for (size_t i = 0; i < json_length(mechanisms); i++)
+        lacks_proxy &= !string_equal(json_object_get_string(json_object_array_get_idx(mechanisms, i)), "proxy");
+    if (lacks_proxy)
+        json_append(mechanisms, json_new_text("proxy"));
+    free(*audit);
+    *audit = json_to_text(object);
 }
 
 static int check_requirements(enum backend_id backend, const struct policy *policy, const struct audit *audit,

@@ -89,7 +89,7 @@ static int64_t add_processes(struct sandbox *sandbox, int64_t deadline, struct j
     return alive;
 }
 
-static void list_processes_of(const struct workspace *workspace, const struct strv *ids, struct json_object *out)
+void workspace_list_processes_of(const struct workspace *workspace, const struct strv *ids, struct json_object *out)
 {
     struct json_object *processes = json_set_array(out, "processes");
     int64_t alive = 0;
@@ -107,7 +107,7 @@ void workspace_list_processes(struct workspace *workspace, struct json_object *o
 {
     cleanup_strv struct strv ids = {0};
     list_sandbox_ids(workspace, &ids);
-    list_processes_of(workspace, &ids, out);
+    workspace_list_processes_of(workspace, &ids, out);
 }
 
 static void name_process(struct buffer *out, struct json_object *process)
@@ -135,19 +135,26 @@ static void name_processes(struct buffer *out, struct json_object *listing, cons
     buffer_printf(out, "%s%s", out->size > 0 ? "in " : "", joined);
 }
 
-int workspace_refuse_busy(struct workspace *workspace, const struct strv *ids, bool for_policy,
+int workspace_refuse_busy(struct workspace *workspace, const struct strv *ids, const char *policy_key,
                           struct json_object *details, struct error *err)
 {
     cleanup_json struct json_object *listing = json_new_object();
-    list_processes_of(workspace, ids, listing);
+    workspace_list_processes_of(workspace, ids, listing);
     if (details) {
         json_set_strv(details, "runs", ids);
         json_merge(details, listing);
     }
     cleanup_buffer struct buffer names = {0};
     name_processes(&names, listing, ids);
-    int r = error_raise(err, ERROR_BUSY, "workspace %s has live processes%s: %s", workspace->id,
-                        for_policy ? " under another policy" : "", names.data);
+    if (policy_key) {
+        error_raise(err, ERROR_BUSY, "workspace %s has live processes under another policy, which differs in %s: %s",
+                    workspace->id, policy_key, names.data);
+        return error_hint(err,
+                          "wait for them, or end them with 'sbxctl stop -w %s' (workspace.stop); 'sbxctl policy set' "
+                          "changes their hosts, ports and layer_bytes while they run",
+                          workspace->id);
+    }
+    int r = error_raise(err, ERROR_BUSY, "workspace %s has live processes: %s", workspace->id, names.data);
     error_hint(err, "wait for them to end, or end them all with 'sbxctl stop -w %s' (workspace.stop); files stay",
                workspace->id);
     return r;
@@ -174,18 +181,21 @@ static void await_cancelled_runs(const struct workspace *workspace)
     }
 }
 
+void sandbox_ask_to_stop(struct sandbox *member)
+{
+    member->is_stopping = true;
+    (void)sandbox_send(member, CONTROL_STOP, NULL, NULL, NULL);
+    /* A command that shares its pid namespace may have stopped init. */
+    if (member->pid_fd >= 0)
+        (void)pidfd_send_signal(member->pid_fd, SIGCONT, NULL, 0);
+}
+
 /* Each owner closes its sandbox when that has ended. A file call is let finish, so as not to leave half a file. */
 static void ask_members_to_stop(struct workspace *workspace)
 {
-    LIST_EACH (struct sandbox, member, &workspace->session->members, link) {
-        if (member->kind == PLAN_FILE_CALL)
-            continue;
-        member->is_stopping = true;
-        (void)sandbox_send(member, CONTROL_STOP, NULL, NULL, NULL);
-        /* A command that shares its pid namespace may have stopped init. */
-        if (member->pid_fd >= 0)
-            (void)pidfd_send_signal(member->pid_fd, SIGCONT, NULL, 0);
-    }
+    LIST_EACH (struct sandbox, member, &workspace->session->members, link)
+        if (member->kind != PLAN_FILE_CALL)
+            sandbox_ask_to_stop(member);
     condition_broadcast(&workspace->changed);
 }
 
@@ -211,6 +221,12 @@ static void await_members(struct workspace *workspace)
         condition_wait(&workspace->changed, NEVER);
 }
 
+void workspace_await_stopped(struct workspace *workspace)
+{
+    await_members(workspace);
+    await_cancelled_runs(workspace);
+}
+
 void workspace_stop(struct workspace *workspace)
 {
     /* A run that is being set up holds the lock, and others may arrive while this waits for it. */
@@ -221,8 +237,7 @@ void workspace_stop(struct workspace *workspace)
         ask_members_to_stop(workspace);
     lock_release(&workspace->lock);
 
-    await_members(workspace);
-    await_cancelled_runs(workspace);
+    workspace_await_stopped(workspace);
 
     lock_acquire(&workspace->lock);
     if (!workspace->session)

@@ -36,6 +36,9 @@ struct sandbox {
     struct anchor *anchor; /* may be NULL */
     bool is_stopping;      /* the workspace is being stopped: its owner is to close it */
 
+    struct policy policy;    /* that holds for a member of a session now; see policy_change.h */
+    const char *tighter_key; /* when it is stopping for a new policy: the key that it cannot be put under */
+
     bool is_standby;
     struct ready ready; /* what has not been taken out of it */
 

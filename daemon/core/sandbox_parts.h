@@ -17,3 +17,5 @@ int sandbox_launch(const struct caller *caller, const struct sandbox *sandbox, c
 /* audit.c: the audit that the evidence supports, or ERROR_UNAVAILABLE when that is less than the policy requires. */
 int audit_from_evidence(const struct sandbox *sandbox, const struct policy *policy, const struct evidence *evidence,
                         char **ret, struct error *err);
+/* Rewrites the text `*audit` for a sandbox that has been put under `policy` while alive. `key` gets its hash. */
+void audit_note_policy(char **audit, const char *key, const struct policy *policy);

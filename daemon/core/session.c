@@ -4,7 +4,6 @@
 #include "daemon/loop/watch.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
-#include "protocol/base/text.h"
 
 #define REFRESH_TIMEOUT_MS 60000
 
@@ -27,8 +26,9 @@ void session_add(struct sandbox *sandbox, const struct policy *policy)
     } else {
         workspace->session = xcalloc(1, sizeof(*workspace->session));
         workspace->session->refresher_fd = -1;
-        memcpy(workspace->session->policy_hash, policy->hash, sizeof(policy->hash));
+        workspace->session->policy = policy_copy(policy);
     }
+    sandbox->policy = policy_copy(policy);
     list_append(&workspace->session->members, &sandbox->link);
 }
 
@@ -37,11 +37,13 @@ void session_remove(struct sandbox *sandbox, struct fd_list *ret_handle)
     struct workspace *workspace = sandbox->workspace;
     struct session *session = workspace->session;
     list_remove(&session->members, &sandbox->link);
+    policy_free(&sandbox->policy);
     condition_broadcast(&workspace->changed);
     if (session->members.count > 0)
         return;
 
     session_end_relays(workspace);
+    policy_free(&session->policy);
     fd_close(&session->refresher_fd);
     *ret_handle = session->handle;
     free(TAKE_PTR(workspace->session));

@@ -8,8 +8,8 @@
 struct session {
     struct list members;
     struct fd_list handle; /* for the launcher, to join or refresh it */
-    char policy_hash[POLICY_HASH_CHARS + 1];
-    struct list relays; /* its proxy and forwarded ports */
+    struct policy policy;  /* that holds for what its members share */
+    struct list relays;    /* its proxy and forwarded ports */
     bool was_shared;
     int refresher_fd; /* to the process that answered its last LAUNCH_REFRESH, or -1 */
     bool refresh_begun;
@@ -32,6 +32,10 @@ int session_refresh_view(struct session *session, struct error *err);
 /* Serves the proxy and the ports that `ready` asks for, until the session ends. Waits until they are bound. */
 int session_serve_network(struct sandbox *sandbox, const struct policy *policy, const struct strv *inherit_env,
                           struct ready *ready, struct error *err);
+/* Whether a proxy and published ports can be added to the live session, and taken away. */
+bool session_can_add_doors(const struct workspace *workspace);
+/* With the lock held: puts the session's proxy and ports under `policy`, and waits until that holds. */
+int session_change_network(struct workspace *workspace, const struct policy *policy, struct error *err);
 /* Lets go of the relays, which count as `draining` until they have ended. Does not wait. */
 void session_end_relays(struct workspace *workspace);
 /* When that was the last member, `ret_handle` gets what still holds the session's mounts. */

@@ -1,7 +1,19 @@
 /* Decides when a sandbox may join a workspace's session, and clears the session away when it may not. */
 #include "daemon/core/processes.h"
 #include "daemon/core/session.h"
-#include "protocol/base/text.h"
+#include "daemon/policy/compare.h"
+
+/* The key that keeps a sandbox under `policy` out of the session, or NULL. It never joins processes that can do more
+ * than it may, since they could do it on its behalf. */
+static const char *key_in_the_way(const struct workspace *workspace, const struct policy *policy)
+{
+    const struct session *session = workspace->session;
+    const char *key = policy_unshared_key(&session->policy, policy, workspace->backend)
+                          ?: policy_tighter_key(&session->policy, policy, workspace->backend);
+    LIST_EACH (struct sandbox, member, &session->members, link)
+        key = key ?: policy_tighter_key(&member->policy, policy, workspace->backend);
+    return key;
+}
 
 /* Names the members that are in the way; those that are about to leave by themselves are not. If there is none, the
  * idle shells are ended, and otherwise left as they were. The loops may wait: the lock keeps the list still. */
@@ -24,7 +36,8 @@ int session_lock_for(struct workspace *workspace, const struct policy *policy, s
         int r = workspace_lock(workspace, err);
         if (r < 0)
             return r;
-        if (policy && workspace->session && string_equal(workspace->session->policy_hash, policy->hash))
+        const char *key = policy && workspace->session ? key_in_the_way(workspace, policy) : NULL;
+        if (policy && workspace->session && !key)
             return 0;
 
         cleanup_strv struct strv live = {0};
@@ -37,7 +50,7 @@ int session_lock_for(struct workspace *workspace, const struct policy *policy, s
 
         workspace_unlock(workspace);
         if (live.count > 0)
-            return workspace_refuse_busy(workspace, &live, policy != NULL, details, err);
+            return workspace_refuse_busy(workspace, &live, key, details, err);
         condition_wait(&workspace->changed, NEVER);
     }
 }

@@ -72,11 +72,16 @@ static bool program_is_within(const char *program, const struct policy *ceiling)
     return strv_contains(&ceiling->commands_allow, program);
 }
 
-static int bound_preset(struct draft *request, const struct draft *ceiling, struct error *err)
+int preset_strength(enum policy_preset preset)
 {
     static const int strength[] = {
         [PRESET_NONE] = 0, [PRESET_AGENT] = 1, [PRESET_SUPPLY_CHAIN] = 2, [PRESET_STRICT] = 3};
-    if (!ceiling->said.preset || strength[request->policy.preset] >= strength[ceiling->policy.preset])
+    return strength[preset];
+}
+
+static int bound_preset(struct draft *request, const struct draft *ceiling, struct error *err)
+{
+    if (!ceiling->said.preset || preset_strength(request->policy.preset) >= preset_strength(ceiling->policy.preset))
         return 0;
     if (request->said.preset)
         return refuse("preset", preset_names[request->policy.preset], err);

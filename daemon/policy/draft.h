@@ -34,3 +34,6 @@ int draft_apply_ceiling(struct draft *request, const struct draft *ceiling, stru
 void policy_seal(struct policy *policy);
 
 #define cleanup_draft CLEANUP(draft_free)
+
+/* A stronger preset allows nothing that a weaker one forbids. */
+int preset_strength(enum policy_preset preset);

@@ -127,13 +127,17 @@ static int set_policy(struct request *request, struct error *err)
 {
     const char *id = NULL;
     struct json_object *policy = NULL;
+    bool live = true;
     int r = REQUEST_DECODE(request, err, FIELD_STRING("workspace", &id, .required = true),
-                           FIELD_ANY("policy", &policy, .required = true));
+                           FIELD_ANY("policy", &policy, .required = true), FIELD_BOOL("live", &live));
     cleanup_workspace struct workspace *workspace = NULL;
     if (r == 0)
         r = workspace_find(&request->caller, id, &workspace, err);
-    if (r == 0)
-        r = workspace_set_policy(workspace, policy, err);
+    if (r < 0)
+        return r;
+    json_set_array(request->result, "ended");
+    r = live ? workspace_impose_policy(workspace, policy, request->result, err)
+             : workspace_set_policy(workspace, policy, err);
     return r < 0 ? r : workspace_describe(workspace, request->result, err);
 }
 

@@ -5,12 +5,15 @@
 
 #include "backends/confine/shell/protocol.h"
 #include "daemon/core/admission.h"
+#include "daemon/core/session.h"
+#include "daemon/policy/compare.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
 #define START_TIMEOUT_MS 60000
 #define QUERY_TIMEOUT_MS 5000
+#define SIGNAL_STATUS_BASE 128
 
 /* Those that can be named, of all users. */
 static struct list shells;
@@ -30,9 +33,34 @@ bool shell_take_done(struct shell *shell, const struct message *message, struct 
     return true;
 }
 
+/* Whether it can still tell its state. One that stops for a new policy has not been told to end yet. */
+static bool can_answer(const struct shell *shell)
+{
+    const struct sandbox *sandbox = shell->sandbox;
+    return sandbox && !sandbox->exited && !shell->has_ended && (!sandbox->is_stopping || sandbox->tighter_key);
+}
+
 static bool is_alive(const struct shell *shell)
 {
-    return shell->sandbox && !shell->sandbox->exited && !shell->sandbox->is_stopping && !shell->has_ended;
+    return can_answer(shell) && !shell->sandbox->is_stopping;
+}
+
+static void set_notice(struct shell *shell, char *text)
+{
+    free(shell->notice);
+    shell->notice = text;
+}
+
+/* Before a sandbox is ended that the user did not mean to end. */
+static void prepare_to_move(struct shell *shell)
+{
+    if (shell->closing || !can_answer(shell))
+        return;
+    if (shell->sandbox->tighter_key)
+        set_notice(shell, xasprintf("the shell's processes were ended: the workspace's new policy tightens %s, which "
+                                    "cannot be done to live processes",
+                                    shell->sandbox->tighter_key));
+    shell_save_state(shell);
 }
 
 /* Waits once. Returns true with any event but the shell's own end. */
@@ -86,8 +114,10 @@ static bool claim(void *owner)
 static void release(void *owner, bool end)
 {
     struct shell *shell = owner;
-    if (end && shell->sandbox)
+    if (end && shell->sandbox) {
+        prepare_to_move(shell);
         json_object_put(sandbox_close_locked(TAKE_PTR(shell->sandbox)));
+    }
     lock_release(&shell->turn);
 }
 
@@ -151,7 +181,7 @@ static int start_sandbox(struct shell *shell, const struct caller *caller, const
     shell->sandbox->claim = claim;
     shell->sandbox->release = release;
     shell->sandbox->owner = shell;
-    memcpy(shell->policy_hash, policy->hash, sizeof(shell->policy_hash));
+    shell->knows_proxy = policy->network == NETWORK_ALLOWLIST;
 
     r = await_prompt(shell, complaints_fd, err);
     if (r < 0) {
@@ -164,32 +194,131 @@ static int start_sandbox(struct shell *shell, const struct caller *caller, const
     return r;
 }
 
-int shell_prepare(struct shell *shell, const struct caller *caller, const struct policy *policy, bool *ret_restarted,
-                  struct error *err)
+/* Whether the sandbox, and the evidence in its audit, is what would be built for `policy` now. */
+static bool is_up_to_date(const struct shell *shell, const struct policy *policy)
 {
-    bool stale = !is_alive(shell) || strcmp(shell->policy_hash, policy->hash) != 0;
-    if (!stale) {
-        int r = sandbox_begin_command(shell->sandbox, policy, &stale, err);
-        if (r < 0)
-            return r;
-        catch_up(shell);
-    }
-    *ret_restarted = stale || !is_alive(shell);
-    if (!*ret_restarted)
-        return 0;
-    end_sandbox(shell);
-    return start_sandbox(shell, caller, policy, NULL, err);
+    return string_equal(shell->sandbox->policy.hash, policy->hash) && shell->built_with.network == policy->network &&
+           shell->built_with.limits.layer_bytes == policy->limits.layer_bytes;
 }
 
-struct json_object *shell_end_command(struct shell *shell)
+/* Whether live runs would keep a new sandbox under `policy` out of the session. */
+static bool would_be_shut_out(const struct shell *shell, const struct policy *policy)
 {
-    return is_alive(shell) ? sandbox_end_command(shell->sandbox) : sandbox_close(TAKE_PTR(shell->sandbox));
+    const struct workspace *workspace = shell->workspace;
+    if (!policy_unshared_key(&workspace->session->policy, policy, workspace->backend))
+        return false;
+    LIST_EACH (struct sandbox, member, &workspace->session->members, link)
+        if (member->kind != PLAN_SHELL && member->kind != PLAN_FILE_CALL && !member->exited && !member->is_stopping)
+            return true;
+    return false;
+}
+
+/* A sandbox that is out of date stays while replacing it would cost something, if it allows nothing that `policy`
+ * forbids. */
+static bool can_stay(struct shell *shell, const struct policy *policy)
+{
+    if (!is_alive(shell) || is_up_to_date(shell, policy))
+        return is_alive(shell);
+    if (policy_tighter_key(&shell->sandbox->policy, policy, shell->workspace->backend))
+        return false;
+    return would_be_shut_out(shell, policy) || has_jobs(shell);
+}
+
+/* Returns 1 if the command can run in the sandbox that the shell has. */
+static int reuse_sandbox(struct shell *shell, const struct policy *policy, struct error *err)
+{
+    if (!can_stay(shell, policy))
+        return 0;
+    /* A copy, since set_policy may replace the sandbox's while this waits. */
+    cleanup_policy struct policy held = policy_copy(&shell->sandbox->policy);
+    if (held.network == NETWORK_ALLOWLIST && !shell->knows_proxy && !shell_point_at_proxy(shell)) {
+        end_sandbox(shell);
+        return 0;
+    }
+    bool has_other_masks = false;
+    int r = sandbox_begin_command(shell->sandbox, &held, &has_other_masks, err);
+    if (r < 0)
+        return r;
+    catch_up(shell);
+    if (has_other_masks || !is_alive(shell))
+        return 0;
+    if (policy_tighter_key(policy, &held, shell->workspace->backend))
+        set_notice(
+            shell,
+            xstrdup("the shell stays under an earlier, tighter policy until its jobs and the workspace's runs end"));
+    return 1;
+}
+
+/* Sets `lost_state` unless the new shell has the state of the old. */
+static int replace_sandbox(struct shell *shell, const struct caller *caller, const struct policy *policy,
+                           bool *lost_state, struct error *err)
+{
+    if (has_jobs(shell))
+        set_notice(shell, xstrdup("the shell's background jobs were ended: its policy is tighter now, or other files "
+                                  "are masked"));
+    prepare_to_move(shell);
+    for (;;) {
+        end_sandbox(shell);
+        int r = start_sandbox(shell, caller, policy, NULL, err);
+        if (r < 0)
+            return r;
+        if (shell->state.size == 0) {
+            *lost_state = true;
+            shell->last_status = 0;
+            break;
+        }
+        /* A failure uses the state up, so the next turn is the last. */
+        if (shell_restore_state(shell, policy))
+            break;
+    }
+    policy_free(&shell->built_with);
+    shell->built_with = policy_copy(policy);
+    return 0;
+}
+
+int shell_prepare(struct shell *shell, const struct caller *caller, struct policy *policy, bool *ret_restarted,
+                  struct error *err)
+{
+    *ret_restarted = false;
+    for (;;) {
+        int r = reuse_sandbox(shell, policy, err);
+        if (r == 0)
+            r = replace_sandbox(shell, caller, policy, ret_restarted, err);
+
+        struct policy current = {0};
+        int resolved = workspace_run_policy(shell->workspace, NULL, &current, err);
+        if (resolved < 0)
+            return resolved;
+        bool has_changed = !string_equal(current.hash, policy->hash);
+        policy_free(policy);
+        *policy = current;
+        if (has_changed)
+            continue;
+        if (r < 0)
+            return r;
+        if (shell->notice)
+            json_append(shell->sandbox->warnings, json_new_text(shell->notice));
+        set_notice(shell, NULL);
+        return 0;
+    }
+}
+
+struct json_object *shell_end_command(struct shell *shell, const struct outcome *outcome)
+{
+    shell->last_status = outcome->signal != 0 ? SIGNAL_STATUS_BASE + outcome->signal : MAX(outcome->exit_code, 0);
+    if (is_alive(shell))
+        return sandbox_end_command(shell->sandbox);
+    prepare_to_move(shell);
+    return sandbox_close(TAKE_PTR(shell->sandbox));
 }
 
 static void shell_free(struct shell *shell)
 {
     struct user *user = shell->workspace->user;
     user_charge(user, &shell->charged_bytes, 0);
+    shell_drop_state(shell);
+    policy_free(&shell->built_with);
+    free(shell->notice);
     admission_leave(user);
     workspace_release(&shell->workspace);
     strv_free(&shell->inherit_env);
@@ -245,12 +374,14 @@ static bool is_stopping(const struct shell *shell)
     return shell->sandbox && shell->sandbox->is_stopping;
 }
 
-/* For workspace.stop. The shell stays open, and its next command gets a new sandbox. */
+/* For workspace.stop and a tighter policy. The shell stays open, and its next command gets a new sandbox. */
 static void end_stopped_sandbox(struct shell *shell)
 {
     lock_acquire(&shell->turn);
-    if (is_stopping(shell))
+    if (is_stopping(shell)) {
+        prepare_to_move(shell);
         end_sandbox(shell);
+    }
     lock_release(&shell->turn);
 }
 
@@ -295,6 +426,7 @@ static int start_first(struct shell *shell, const struct caller *caller, const c
         return r;
     lock_acquire(&shell->turn);
     r = start_sandbox(shell, caller, &policy, cwd, err);
+    shell->built_with = policy_copy(&policy);
     lock_release(&shell->turn);
     return r;
 }
@@ -309,6 +441,9 @@ int shell_open(const struct caller *caller, struct workspace *workspace, struct 
     struct shell *shell = xmalloc(sizeof(*shell));
     *shell = (struct shell){.workspace = workspace_ref(workspace), .inherit_env = *inherit_env, .env = *env};
     *inherit_env = *env = (struct strv){0};
+    /* The workspace's may be replaced, and what a later policy withholds is judged by what this shell was given. */
+    if (shell->inherit_env.count == 0)
+        strv_extend(&shell->inherit_env, &workspace->inherit_env);
     id_generate('s', shell->id);
     r = start_first(shell, caller, cwd, err);
     if (r < 0) {

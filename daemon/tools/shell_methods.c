@@ -100,7 +100,7 @@ static bool on_event(struct run *run, const struct message *message)
 static struct json_object *finish(struct run *run)
 {
     struct shell *shell = run->driver_context;
-    struct json_object *scan = shell_end_command(shell);
+    struct json_object *scan = shell_end_command(shell, &run->outcome);
     describe_position(run, shell);
     end_turn(shell);
     return scan;

@@ -203,6 +203,11 @@ verbs that take globs or paths also take *-x*, *--exclude* _GLOB_.
 *policy masks* [*--dockerignore*]
 	List the masked files, or print them as lines for _.dockerignore_.
 
+*policy set* _PRESET_|_FILE_
+	Give the workspace another policy. Hosts, published ports and the limit on
+	its size change at once for live processes. Those that the policy tightens
+	in another way are ended, and listed.
+
 *doctor* [*--image* _IMAGE_]
 	Try each backend and mode on a scratch source, and say what is missing and
 	how to fix it.

@@ -1,7 +1,6 @@
 """The persistent shell: what carries over, what each command reports, and that nothing wedges it."""
 
 import base64
-import ctypes
 import shutil
 import subprocess
 
@@ -9,7 +8,6 @@ import pytest
 from agent_tools import Shell, changed, refusal
 
 from harness import wait_for
-from harness.site import REPO
 
 
 @pytest.fixture
@@ -295,10 +293,9 @@ def test_each_command_sees_what_the_host_edited(each, mode):
 
 
 def test_secret_that_the_host_adds_is_masked_in_the_next_command(shell):
-    shell.out("true")
+    shell.out("kept=yes")
     shell.box.write(".env", "TOKEN=secret")
-    run = shell("cat .env")
-    assert run["restarted"] and "secret" not in run["stdout"]
+    assert shell.out("cat .env; echo $kept") == "yes\n"
 
 
 def test_policy_change_replaces_the_shell_after_the_command_in_progress(shell):
@@ -309,7 +306,7 @@ def test_policy_change_replaces_the_shell_after_the_command_in_progress(shell):
     box.call("run.input", run=run, data="\n")
     assert box.call("run.wait", run=run)["stdout"] == "ready\nfinished\n"
     run = shell("pwd; cat /tmp/note")
-    assert run["restarted"] and run["stdout"] == f"{box.source}/sub\nhello\n"
+    assert not run["restarted"] and run["stdout"] == f"{box.source}/sub\nhello\n"
     assert run["audit"]["policy_hash"] == policy["policy_hash"]
     box.call("workspace.set_policy", workspace=shell.workspace, policy={"env": {"allow": ["EXTRA"]}})
     shell.out("true")
@@ -465,46 +462,42 @@ def test_cd_leads_out_of_a_directory_that_is_gone(box, dialect, way, place):
     assert (run["stdout"], run["stderr"], run["cwd"]) == ("cd is a shell builtin\n", "", str(box.source / place))
 
 
-@pytest.fixture(scope="module")
-def dump_script(tmp_path_factory):
-    if not shutil.which("cc"):
-        pytest.skip("reading the script out of state.c takes a C compiler")
-    library = tmp_path_factory.mktemp("state") / "state.so"
-    source = REPO / "backends/confine/shell/state.c"
-    subprocess.run(["cc", "-shared", "-fPIC", "-I", REPO, "-o", library, source], check=True)
-    function = ctypes.CDLL(str(library)).shell_state_dump_script
-    function.restype = ctypes.c_char_p
-    return function().decode()
-
-
-def hand_over(old, new, dump_script):
-    dump = old(dump_script)
-    assert dump["exit_code"] == 0
-    restored = new(dump["stdout"])
-    assert (restored["exit_code"], restored["stdout"], restored["stderr"]) == (0, "", ""), dump["stdout"]
+def move(shell):
+    """Has the shell replaced, by a policy that cannot be given to its sandbox."""
+    before = shell.out("echo $$")
+    policy = shell.box.call("workspace.get", workspace=shell.workspace)["policy"]
+    policy["limits"]["processes"] = 5000
+    assert shell.box.call("workspace.set_policy", workspace=shell.workspace, policy=policy)["ended"] == []
+    assert shell.out("echo $$") != before
 
 
 @pytest.mark.parametrize("options", ["", "set -euaCf", "set -x"])
-def test_state_is_handed_to_another_shell(box, dialect, dump_script, options):
-    old, new = open_dialect(box, dialect), open_dialect(box, dialect)
-    old.out(
-        'plain="it\'s\n  two \\$lines"; empty=; export EXPORTED=2; umask 027; IFS=:;'
+def test_state_is_handed_to_the_next_sandbox(box, dialect, options):
+    shell = open_dialect(box, dialect)
+    shell.out(
+        'plain="it\'s\n  two \\$lines"; empty=; export EXPORTED=2; umask 027; IFS=:; unset LC_MESSAGES;'
         "alias hi='echo \"hello\nyou\"' printf=false set=false read=false;"
         f"HOME=/old TMPDIR=/old http_proxy=old; {options}"
     )
-    hand_over(old, new, dump_script)
-    probe = 'echo "$plain" ${empty-unset} "$IFS" $-; printenv EXPORTED; printenv plain || hi; umask; \\set +o'
-    assert new.out(probe) == old.out(probe)
-    assert "/old" not in new.out('echo "$HOME $TMPDIR /${http_proxy-}"')
+    probe = (
+        'echo "$plain" ${empty-unset} ${LC_MESSAGES-unset} "$IFS" $-;'
+        r"printenv EXPORTED; printenv plain || hi; umask; \set +o"
+    )
+    before = shell.out(probe)
+    move(shell)
+    assert shell.out(probe) == before
+    assert "/old" not in shell.out('echo "$HOME $TMPDIR /${http_proxy-}"')
+    assert "_sandboxd_dump" not in shell.out(r"\set")
 
 
 @pytest.mark.parametrize("options", ["set -o pipefail; shopt -s nocasematch nullglob", "set -o posix", "set -eE"])
-def test_arrays_and_functions_are_handed_to_another_bash(box, dump_script, options):
-    old, new = Shell(box), Shell(box)
-    old.out("shopt -s extglob; list=(a 'b c' [7]=$'\\n'); declare -A map=([k]=v) bare; declare -i n=3; declare -n r=n")
-    old.out("f() { case $1 in +(a)) cat <<END\n$1\nEND\nesac; }; export -f f; declare() { :; }; readonly fixed=1")
-    old.out(f"export -n LANG; shopt -u extglob; {options}")
-    hand_over(old, new, dump_script)
+def test_arrays_and_functions_are_handed_to_the_next_bash(shell, options):
+    shell.out("shopt -s extglob; list=(a 'b c' [7]=$'\\n'); declare -A map=([k]=v) bare; declare -i n=3")
+    shell.out("declare -n r=n; readonly fixed='1 -r x'; declare -ra row=(1 2)")
+    shell.out("f() { case $1 in +(a)) cat <<END\n$1\nEND\nesac; }; export -f f; declare() { :; }")
+    shell.out(f"export -n LANG; shopt -u extglob; {options}")
     probe = "builtin declare -p list map bare n r LANG; builtin declare -f; f aa; shopt -p; set +o"
-    assert new.out(probe) == old.out(probe)
-    assert new.out("echo ${fixed-unset} ${BASH_COMPAT-unset}") == "unset unset\n"
+    before = shell.out(probe)
+    move(shell)
+    assert shell.out(probe) == before
+    assert shell.out("echo $fixed ${row[1]} ${BASH_COMPAT-unset}") == "1 -r x 2 unset\n"

@@ -36,7 +36,7 @@ def test_live_jobs_give_busy_and_an_idle_shell_does_not(box, method):
 
     box.call(f"workspace.{method}", **params)
     after = shell(f"pwd; ls {box.source}")
-    assert after["restarted"] and after["stdout"] == ("/tmp\n" if method == "rollback" else "/tmp\nfile\n")
+    assert not after["restarted"] and after["stdout"] == ("/tmp\n" if method == "rollback" else "/tmp\nfile\n")
     assert (box.source / "file").exists() == (method == "apply")
 
 

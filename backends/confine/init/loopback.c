@@ -8,9 +8,6 @@
 #include "backends/net/forward.h"
 #include "backends/net/proxy_env.h"
 
-/* Above the ports that the kernel hands out, and fixed, so that all sandboxes of a session agree on it. */
-#define PROXY_PORT 61080
-
 int loopback_bring_up(struct error *err)
 {
     cleanup_fd int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -40,8 +37,10 @@ static int open_proxy(struct sandbox *sandbox, struct error *err)
 
 int loopback_open_doors(struct sandbox *sandbox, struct error *err)
 {
-    /* The proxy dials in too, for requests that name the sandbox's own loopback. */
-    bool dials = sandbox->plan.publishes || sandbox->plan.network == NETWORK_ALLOWLIST;
+    /* The proxy dials in too, for requests that name the sandbox's own loopback. Backend native always has the
+     * channel, since a change of policy can give its live session a proxy or ports. */
+    const struct plan *plan = &sandbox->plan;
+    bool dials = plan->publishes || plan->network == NETWORK_ALLOWLIST || plan->backend == BACKEND_NATIVE;
     if (dials && sandbox->dial_fd < 0) {
         int r = forward_channel_new(&sandbox->ready.dial_fd, &sandbox->dial_fd);
         if (r < 0)

@@ -31,7 +31,7 @@ static const struct {
                       "{ \\builtin :; } </dev/null${0:LINENO=-1:0}\n", "builtin type -t"},
 };
 
-static void append_quoted(struct buffer *out, const char *text)
+void script_append_quoted(struct buffer *out, const char *text)
 {
     buffer_append_byte(out, '\'');
     for (const char *c = text; *c; c++) {
@@ -46,13 +46,13 @@ static void append_quoted(struct buffer *out, const char *text)
 static void append_redirection(struct buffer *out, const char *operation, const char *directory, const char *name)
 {
     buffer_printf(out, " %s", operation);
-    append_quoted(out, directory);
+    script_append_quoted(out, directory);
     buffer_printf(out, "/%s", name);
 }
 
 static void append_aside(const struct script *script, struct buffer *out)
 {
-    append_quoted(out, script->directory);
+    script_append_quoted(out, script->directory);
     buffer_append_string(out, "/" NAME_ASIDE);
 }
 
@@ -91,7 +91,7 @@ static void append_way_out(const struct script *script, struct buffer *out)
 
     buffer_printf(out, "case $(\\%s cd) in builtin|*' shell builtin') " GONE "=cd; \\%s eval ",
                   dialects[script->dialect].describe, builtin);
-    append_quoted(out, function.data);
+    script_append_quoted(out, function.data);
     buffer_append_string(out, ";; esac");
 }
 
@@ -102,7 +102,7 @@ static void append_step_back(const struct script *script, const char *cwd, struc
         return;
     const char *builtin = dialects[script->dialect].builtin;
     buffer_append_string(out, "{ " HERE "=");
-    append_quoted(out, cwd);
+    script_append_quoted(out, cwd);
     buffer_printf(out,
                   "; case ${" AWAY "+set} in set) \\%s cd -L \"$" HERE "\" || \\%s test . -ef \"$" HERE "\" || "
                   "{ " GONE "=; \\%s cd -P ",
@@ -124,14 +124,14 @@ static void append_notice_if_gone(const char *builtin, const char *cwd, struct b
                   "; { case ${" GONE "+set} in set) \\%s printf 'sandboxd: the directory %%s is gone, so this command "
                   "runs in an empty one; cd to another\\n' ",
                   builtin);
-    append_quoted(out, shown);
+    script_append_quoted(out, shown);
     buffer_append_string(out, ";; esac; } >&2 2>/dev/null");
 }
 
 void script_bootstrap(const char *directory, struct buffer *out)
 {
     buffer_append_string(out, "cd ");
-    append_quoted(out, directory);
+    script_append_quoted(out, directory);
     buffer_append_string(out, " || exit\n"
                               "[ -z \"$BASH_VERSION\" ] || exec -a bash \"$BASH\" " NAME_BASH_SCRIPT " \"$OLDPWD\"\n"
                               "exec sh " NAME_SH_SCRIPT " \"$OLDPWD\"\n");
@@ -142,7 +142,7 @@ void script_greeting(const struct script *script, const char *resume, struct buf
     buffer_append_string(out, "cd \"$1\" || exit; set --\n");
     if (resume) {
         buffer_append_string(out, "cd ");
-        append_quoted(out, resume);
+        script_append_quoted(out, resume);
         buffer_append_string(out, " 2>/dev/null\n");
     }
     buffer_append_string(out, "unset OLDPWD");
@@ -200,7 +200,7 @@ static void append_body(const struct script *script, const struct script_command
     if (command->last_status != 0)
         buffer_printf(&body, "; { (\\%s exit %d) && \\%s :; }" SILENCED, builtin, command->last_status, builtin);
     buffer_printf(&body, "\n%s", command->text);
-    append_quoted(out, body.data);
+    script_append_quoted(out, body.data);
 }
 
 /* Inside eval, an open quote or here-document ends with the text. Behind the prefix, `&&` keeps `set -e` from judging

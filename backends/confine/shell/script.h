@@ -43,6 +43,9 @@ struct script {
     bool steps_aside;
 };
 
+/* Appends `text` as one word that stands for itself. */
+void script_append_quoted(struct buffer *out, const char *text);
+
 /* For `bash -c` or `sh -c`: becomes the same shell, reading its script from `directory`. */
 void script_bootstrap(const char *directory, struct buffer *out);
 /* The first lines, which both dialects understand. `resume` may be NULL. */

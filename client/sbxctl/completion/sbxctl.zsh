@@ -89,7 +89,7 @@ _sbxctl() {
     export) specs+=('1:directory:_files -/' '*:path:_sbxctl_changes') ;;
     rollback) specs+=('1:checkpoint:_sbxctl_checkpoints') ;;
     show|kill|approve|deny) specs+=('1:id:_sbxctl_ids') ;;
-    policy) specs+=('1:action:(show check masks)' '2:path:_files') ;;
+    policy) specs+=('1:action:(show check masks set)' '2:path:_files') ;;
   esac
   _arguments -s -S $specs
 }

@@ -128,7 +128,10 @@ int session_open(struct session *session, struct target *target, const struct st
     if (by_id && json_get(session->setup, "shared_processes"))
         return error_raise(&cli->err, ERROR_INVALID_PARAMS,
                            "--shared-processes needs the workspace's name, not its id");
-    if (!by_id)
+    /* Either way the policy is only stored: a person's processes in the workspace are not the server's to end. */
+    if (by_id)
+        json_set_bool(session->setup, "live", false);
+    else
         environment_inherit(session->setup);
 
     r = target_open(cli, target);

@@ -1,12 +1,16 @@
-/* sbxctl policy: the policy in force, its verdict on a path, and what it masks. */
+/* sbxctl policy: the policy in force, its verdict on a path, what it masks, and a new one. */
 #include "client/sbxctl/environment.h"
 #include "client/sbxctl/format.h"
+#include "client/sbxctl/policy_file.h"
 #include "client/sbxctl/print.h"
+#include "client/sbxctl/processes.h"
 #include "client/sbxctl/source.h"
 #include "client/sbxctl/target.h"
 #include "client/sbxctl/verbs.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
+
+#define SHOWN_PROCESSES 10
 
 struct question {
     struct target target;
@@ -121,6 +125,38 @@ static int policy_masks(struct cli *cli, struct question *question)
     return EXIT_SUCCESS;
 }
 
+static void print_ended(struct json_object *ended)
+{
+    const char *id = format_member(ended, "run", format_member(ended, "shell", ""));
+    print_line(stdout, YELLOW, "Ended %s: the new policy tightens %s, which cannot be done to live processes.", id,
+               format_member(ended, "key", ""));
+    processes_print(ended, SHOWN_PROCESSES);
+}
+
+static int policy_set(struct cli *cli, struct question *question)
+{
+    struct target *target = &question->target;
+    struct json_object *policy = NULL;
+    if (policy_file_load(question->operands.items[1], &policy, &cli->err) < 0)
+        return cli_fail(cli);
+    json_set(question->params, "policy", policy);
+    if (target_open_or_default(cli, target) < 0)
+        return cli_fail(cli);
+
+    json_set_string(question->params, "workspace", json_get_string(target->info, "workspace"));
+    cleanup_json struct json_object *result = NULL;
+    if (cli_call(cli, "workspace.set_policy", TAKE_PTR(question->params), &result) < 0)
+        return cli_fail(cli);
+    if (cli_print_json(cli, result))
+        return EXIT_SUCCESS;
+    print_line(stdout, PLAIN, "Workspace %s has policy %.12s.", target_label(target),
+               format_member(result, "policy_hash", ""));
+    struct json_object *ended = json_get(result, "ended");
+    for (size_t i = 0; i < json_length(ended); i++)
+        print_ended(json_object_array_get_idx(ended, i));
+    return EXIT_SUCCESS;
+}
+
 static void question_free(struct question *question)
 {
     target_free(&question->target);
@@ -141,8 +177,12 @@ static int policy_main(struct cli *cli, char **argv)
     bool has_path = question.operands.count == 2;
     if (string_equal(action, "check"))
         return has_path ? policy_check(cli, &question) : cli_usage(cli, "policy check needs a path");
+    if (string_equal(action, "set") && (!has_path || question.target.policy))
+        return cli_usage(cli, "policy set takes a preset or a file as its argument, and no --policy");
+    if (string_equal(action, "set"))
+        return policy_set(cli, &question);
     if (!string_equal(action, "show") && !string_equal(action, "masks"))
-        return cli_usage(cli, "policy takes show, check or masks, not '%s'", action);
+        return cli_usage(cli, "policy takes show, check, masks or set, not '%s'", action);
     if (has_path)
         return cli_usage(cli, "unexpected argument '%s'", question.operands.items[1]);
     return string_equal(action, "show") ? policy_show(cli, &question) : policy_masks(cli, &question);
@@ -150,11 +190,13 @@ static int policy_main(struct cli *cli, char **argv)
 
 const struct verb verb_policy = {
     .name = "policy",
-    .usage = "show | check PATH | masks  [OPTIONS]",
-    .summary = "Show the policy, check a path, or list the masked files",
+    .usage = "show | check PATH | masks | set POLICY  [OPTIONS]",
+    .summary = "Show the policy, check a path, list the masked files, or set it",
     .details = "  show         The full policy, as JSON that --policy accepts\n"
                "  check PATH   Whether a command may read PATH; exits with 1 if not\n"
-               "  masks        The files of the source that are masked now\n\n"
-               "They use the workspace's policy, or with --policy that one, and change nothing.",
+               "  masks        The files of the source that are masked now\n"
+               "  set POLICY   Give the workspace this preset or file, live processes included. Those that\n"
+               "               cannot be tightened while they run are ended, and listed\n\n"
+               "The first three use the workspace's policy, or with --policy that one, and change nothing.",
     .main = policy_main,
 };

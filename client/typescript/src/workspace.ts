@@ -262,8 +262,13 @@ export class Workspace extends Handle {
     return (await this.#call("workspace.stop")).processes as ProcessInfo[];
   }
 
-  async setPolicy(policy: Policy): Promise<void> {
-    await this.#call("workspace.set_policy", { policy });
+  /**
+   * Replaces the policy, for live processes too unless `live` is false. Returns the runs and shells that had to be
+   * ended for it, each with its `processes` and the `key` that is tighter.
+   */
+  async setPolicy(policy: Policy, options: { live?: boolean } = {}): Promise<Json[]> {
+    const result = await this.#call("workspace.set_policy", { policy, live: options.live });
+    return (result.ended ?? []) as Json[];
   }
 
   /** The result of `workspace.get`: mode, backend, policy, checkpoints, live runs. */

@@ -1,6 +1,9 @@
-/* net.serve: carries a session's proxy traffic and published ports until the daemon cancels the job. */
+/* net.serve: carries a session's proxy traffic and published ports until the daemon cancels the job.
+ *
+ * On its first descriptor the daemon sends the text of each later policy. The answer is empty, or holds an error. */
 
 #include "backends/net/gateway.h"
+#include "daemon/policy/policy_json.h"
 #include "daemon/worker/policy/methods.h"
 
 static void send_denial(void *context, const struct net_denial *denial)
@@ -14,6 +17,25 @@ static void send_denial(void *context, const struct net_denial *denial)
     job_send_event(context, event);
 }
 
+static int serve(struct gateway *gateway, const struct job *job, struct error *err)
+{
+    int change_fd = job->extra_fds.fds[0];
+    for (;;) {
+        cleanup_message struct message change = {0};
+        int r = gateway_serve(gateway, job->socket_fd, change_fd, err);
+        if (r <= 0 || message_receive(change_fd, &change) <= 0)
+            return MIN(r, 0);
+
+        cleanup_policy struct policy policy = {0};
+        cleanup_buffer struct buffer answer = {0};
+        struct error failure = {0};
+        if (policy_resolve_text(buffer_string(&change.payload), NULL, &policy, &failure) < 0 ||
+            gateway_change(gateway, &policy, &failure) < 0)
+            record_put_error(&answer, &failure);
+        (void)message_send(change_fd, 0, &answer, NULL);
+    }
+}
+
 int job_net_serve(struct job *job, struct error *err)
 {
     bool has_proxy = false;
@@ -23,14 +45,14 @@ int job_net_serve(struct job *job, struct error *err)
                           FIELD_ENV("upstream", &upstream));
     if (r < 0)
         return r;
-    if (job->extra_fds.count != (size_t)has_proxy + has_dial)
+    if (job->extra_fds.count != 1 + (size_t)has_proxy + has_dial)
         return error_raise(err, ERROR_INTERNAL, "net.serve came with %zu descriptors", job->extra_fds.count);
 
     const struct gateway_options options = {
         .policy = &job->policy,
         .upstream = &upstream,
-        .proxy_fd = has_proxy ? job->extra_fds.fds[0] : -1,
-        .dial_fd = has_dial ? job->extra_fds.fds[has_proxy] : -1,
+        .proxy_fd = has_proxy ? job->extra_fds.fds[1] : -1,
+        .dial_fd = has_dial ? job->extra_fds.fds[1 + has_proxy] : -1,
         .report = send_denial,
         .context = job,
     };
@@ -42,7 +64,7 @@ int job_net_serve(struct job *job, struct error *err)
     cleanup_json struct json_object *event = json_new_object();
     json_set_bool(event, "ready", true);
     job_send_event(job, event);
-    r = gateway_serve(gateway, job->socket_fd, err);
+    r = serve(gateway, job, err);
     gateway_close(gateway);
     return r;
 }

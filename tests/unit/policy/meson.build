@@ -1,6 +1,7 @@
 foreach name, dependencies : {
   'address': [proxy_dep],
   'command': [policy_json_dep],
+  'compare': [policy_json_dep],
   'glob': [policy_dep],
   'http': [proxy_dep],
   'mask_set': [mask_index_dep],

@@ -199,8 +199,11 @@ class AsyncWorkspace(Handle):
         """Ends every process of the workspace, and returns what was alive. Files stay, and shells stay usable."""
         return ProcessInfo._all_of(await self._call("workspace.stop"))
 
-    async def set_policy(self, policy: Policy) -> None:
-        await self._call("workspace.set_policy", policy=policy)
+    async def set_policy(self, policy: Policy, *, live: bool = True) -> list[dict[str, Any]]:
+        """Replaces the policy, for live processes too unless `live` is false. Returns the runs and shells that had to
+        be ended for it, each with its `processes` and the `key` that is tighter."""
+        result = await self._call("workspace.set_policy", policy=policy, **({} if live else {"live": False}))
+        return list(result.get("ended", []))
 
     async def info(self) -> dict[str, Any]:
         """The result of `workspace.get`: mode, backend, policy, checkpoints, live runs."""
