@@ -209,6 +209,13 @@ async def test_the_policy_comes_from_the_flags_alone(box):
         assert "secret" not in await host.run("cat plan.txt")
 
 
+async def test_the_servers_policy_does_not_end_a_persons_processes(box):
+    run = box.run("sleep 60", detach=True)["run"]
+    async with serve(box, "-w", box.workspace, "--policy", "strict") as host:
+        assert "another policy" in await host.run("true", error=True)
+    assert box.call("run.get", run=run)["status"] == "running"
+
+
 async def test_a_flag_that_is_taken_away_stops_applying(box):
     def network():
         return box.call("workspace.get", source=box.source)["policy"]["network"]

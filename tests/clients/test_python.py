@@ -89,6 +89,12 @@ def test_a_write_to_a_masked_file_is_reported(box, workspace):
     assert workspace.write_file("other", "new") == []
 
 
+def test_a_tighter_policy_lists_what_it_ended(workspace):
+    server = workspace.start("sleep 60")
+    assert workspace.set_policy("strict", live=False) == []
+    assert [(ended["run"], ended["key"]) for ended in workspace.set_policy("strict")] == [(server.id, "preset")]
+
+
 def test_the_environment_is_filtered_unless_it_is_given(box, client, monkeypatch):
     monkeypatch.setenv("API_TOKEN", "secret")
     workspace = client.workspace(box.source, env={"A": "1", "B": "1"})

@@ -267,7 +267,7 @@ export class Workspace extends Handle {
    * ended for it, each with its `processes` and the `key` that is tighter.
    */
   async setPolicy(policy: Policy, options: { live?: boolean } = {}): Promise<Json[]> {
-    const result = await this.#call("workspace.set_policy", { policy, live: options.live });
+    const result = await this.#call("workspace.set_policy", { ...options, policy });
     return (result.ended ?? []) as Json[];
   }
 

@@ -199,6 +199,16 @@ describe("the client", () => {
     await assert.rejects(kept.info(), sandboxd.NotFoundError);
   });
 
+  test("a tighter policy lists what it ended", async (t) => {
+    const { source, client } = await project(t);
+    const workspace = await client.workspace(source, { name: "shared", sharedProcesses: true });
+    const run = await workspace.run("sleep 60 &");
+    await assert.rejects(workspace.setPolicy("strict", { liv: false }), /liv/);
+    assert.deepEqual(await workspace.setPolicy("strict", { live: false }), []);
+    const [ended] = await workspace.setPolicy("strict");
+    assert.deepEqual([ended.run, ended.key], [run.id, "preset"]);
+  });
+
   test("a slip cannot widen what a call does", async (t) => {
     const { source, client, workspace } = await project(t);
     await workspace.writeFile("a", "");
