@@ -204,7 +204,7 @@ static void wind_down(void)
 
     LIST_EACH (struct user, user, &users, link)
         LIST_EACH (struct workspace, workspace, &user->workspaces, link)
-            task_wake(workspace->upkeep);
+            condition_broadcast(&workspace->changed);
     deadline = monotonic_ms() + LAST_WORK_MS;
     while (service.background_tasks > 0 && condition_wait(&service.activity, deadline)) {
     }

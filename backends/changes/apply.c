@@ -174,6 +174,30 @@ static int build(struct builder *builder, const struct action *action, const cha
     return r;
 }
 
+/* Whether what was built is what the index says, and so what was reviewed and found quiet. */
+static bool was_built_whole(const struct builder *builder, const struct action *action, const struct node *written)
+{
+    const struct item *item = &action->item;
+    if (!builder->apply->is_live || item->layer != builder->plan->tree->layers[0] ||
+        !node_has_content(&action->wanted) || item->entry->flags & ENTRY_BORROWED)
+        return true;
+    const struct node *staged = &item->entry->staged;
+    struct node now;
+    bool can_compare =
+        !action->content && staged->flags & written->flags & NODE_DIGEST && !(staged->flags & NODE_GIT_INDEX);
+    return owned_stat(layer_files(item->layer), item->path, &now) == 0 && node_same_file(staged, &now) &&
+           (!can_compare || node_same_digest(staged, written));
+}
+
+int apply_refuse_restless(const char *path, struct error *err)
+{
+    int r = error_raise(err, ERROR_BUSY, "nothing was applied: a process in the workspace keeps writing %.700s", path);
+    error_hint(err,
+               "try again when it has finished, leave the file out with --exclude, or end the workspace's processes "
+               "with 'sbxctl stop'");
+    return r;
+}
+
 static int keep_for_undo(struct builder *builder, const struct action *action, const struct node *written)
 {
     struct entry entry = {
@@ -207,6 +231,8 @@ static int build_all(struct builder *builder, struct error *err)
         r = fault_step();
         if (r == 0 && builder->places[i])
             r = build(builder, action, builder->places[i], &written);
+        if (builder->places[i] && !was_built_whole(builder, action, &written))
+            return apply_refuse_restless(action->item.path, err);
         if (r < 0)
             return error_set(err, r, "cannot write %s", action->item.path);
         if (builder->undo && (r = keep_for_undo(builder, action, &written)) < 0)

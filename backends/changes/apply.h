@@ -12,7 +12,8 @@ struct apply {
     const char *reverts; /* for an undo: its record */
     struct plan_of_tree plans[LIMIT_JOURNAL_ROOTS];
     size_t plan_count;
-    char *raced; /* after a conflict in apply_run(): the path */
+    bool is_live; /* commands may write the top layers meanwhile: a file that they do is ERROR_BUSY */
+    char *raced;  /* after a conflict in apply_run(): the path */
 };
 
 /* Takes the locks of the trees, which last until those are closed, and repairs what was interrupted there. */
@@ -20,5 +21,6 @@ int apply_lock(int durable_fd, const struct tree *trees, size_t count, const str
                struct error *err);
 /* Conflicts in the plans are the caller's to refuse; here they are overruled. */
 int apply_run(struct apply *apply, struct error *err);
+int apply_refuse_restless(const char *path, struct error *err);
 void apply_free(struct apply *apply);
 #define cleanup_apply CLEANUP(apply_free)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sha2.h>
 
+#include "backends/changes/database.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -44,10 +45,11 @@ static void add_if_different(struct change_list *list, const struct tree *tree, 
                              struct strv *masked)
 {
     const struct entry *any = new.entry ? new.entry : old.entry;
-    if (!any)
+    if (!any || (new.entry &&new.entry->flags &ENTRY_MIRROR))
         return;
     static const struct node absent;
-    const struct node *before = old.entry ? &old.entry->staged : &any->base;
+    /* The host may have replaced what was no change. */
+    const struct node *before = old.entry && entry_is_change(old.entry) ? &old.entry->staged : &any->base;
     const struct node *after = new.entry ? &new.entry->staged : tree->is_snapshot ? &any->base : &absent;
     if (before->mode == after->mode && (old.entry ? old.entry->stamp : 0) == (new.entry ? new.entry->stamp : 0))
         return;
@@ -57,19 +59,34 @@ static void add_if_different(struct change_list *list, const struct tree *tree, 
         strv_add(masked, new.path);
 }
 
+/* Lists the paths at which two states of one layer's index may differ. */
+static void list_amended(struct layer *now, struct layer *earlier, struct strv *out)
+{
+    bool shares_index = now->serial != 0 && now->serial == earlier->serial;
+    const struct layer *indexes[] = {now->recent, earlier->recent, now, earlier};
+    for (size_t i = 0; i < (shares_index ? 2 : 4); i++)
+        for (size_t n = 0; indexes[i] && n < indexes[i]->count; n++)
+            strv_add(out, layer_path(indexes[i], &indexes[i]->entries[n]));
+    strv_sort_unique(out);
+}
+
 void change_list_add_since(struct change_list *list, const struct tree *tree, struct layer *earlier,
                            struct strv *masked)
 {
     size_t first = list->count;
-    struct tree both = {.layers = {tree->layers[0], earlier}, .layer_count = 2};
-    struct tree_pass pass = tree_pass_from(&both, 0, 2, "");
-    for (struct item item; tree_pass_next(&pass, &item);) {
-        struct item old = tree_find(&both, 1, item.path);
+    const struct tree then = {.layers = {earlier}, .layer_count = 1};
+    cleanup_strv struct strv paths = {0};
+    list_amended(tree->layers[0], earlier, &paths);
+    STRV_EACH (path, &paths) {
+        struct item old = tree_find(&then, 0, path);
+        struct item new = tree_find(tree, 0, path);
         /* An idle entry that is gone was only tidied away. */
-        if (item.layer == earlier && !entry_is_change(item.entry))
+        if (new.layer != tree->layers[0] && (!old.entry || !entry_is_change(old.entry)))
             continue;
-        add_if_different(list, tree, old.entry ? old : tree_find(tree, 1, item.path),
-                         item.layer == earlier ? tree_find(tree, 1, item.path) : item, masked);
+        old = old.entry ? old : tree_find(tree, 1, path);
+        /* The list outlives `paths`. */
+        old.path = new.path = new.entry ? new.path : old.path;
+        add_if_different(list, tree, old, new, masked);
     }
     change_list_find_renames(list, first);
 }
@@ -115,6 +132,22 @@ void change_list_free(struct change_list *list)
     *list = (struct change_list){0};
 }
 
+static bool globs_match_database(const struct glob_list *globs, const struct change *change)
+{
+    const char *path = change->new.path;
+    bool may_be_member = database_has_companion_name(path) || database_has_fitting_size(change->after) ||
+                         database_has_fitting_size(change->before);
+    cleanup_strv struct strv members = {0};
+    if (change->tree->is_git_dir || !may_be_member || !database_find_unit(change->tree, path, &members))
+        return false;
+    for (size_t i = 0; i < members.count; i++) {
+        bool is_present = i == DATABASE_MAIN || tree_find(change->tree, 0, members.items[i]).entry;
+        if (is_present && glob_list_matches(globs, members.items[i], false))
+            return true;
+    }
+    return false;
+}
+
 static bool globs_match(const struct glob_list *globs, const struct change *change)
 {
     bool is_directory = S_ISDIR((node_exists(change->after) ? change->after : change->before)->mode);
@@ -124,7 +157,7 @@ static bool globs_match(const struct glob_list *globs, const struct change *chan
         if (glob_list_matches(globs, shown ? shown : paths[i], is_directory))
             return true;
     }
-    return false;
+    return globs_match_database(globs, change);
 }
 
 int change_list_select(struct change_list *list, const struct strv *include, const struct strv *exclude,

@@ -9,6 +9,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
+#include <signal.h>
 
 int pread_exact(int fd, void *data, size_t size, int64_t offset)
 {
@@ -142,6 +143,16 @@ int owned_stat(int root_fd, const char *path, struct node *ret)
         return fd;
     *ret = (struct node){0};
     return 0;
+}
+
+/* The kernel grants a read lease only on a file that nobody has open for writing. Whoever breaks the lease before it is
+ * closed again causes a signal, so that is one which is ignored by default. */
+bool file_has_writers(int root_fd, const char *path)
+{
+    cleanup_fd int fd = open_owned(root_fd, path, O_RDONLY | O_NOFOLLOW);
+    if (fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP)
+        return false;
+    return fd < 0 || fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0;
 }
 
 size_t path_parent_length(const char *path)

@@ -35,6 +35,9 @@ int open_owned(int root_fd, const char *path, int flags);
 /* A path whose directory is missing, or is no directory, is absent. */
 int owned_stat(int root_fd, const char *path, struct node *ret);
 
+/* Whether any process has this file of our own open for writing, or mapped so. True if that cannot be told. */
+bool file_has_writers(int root_fd, const char *path);
+
 /* The length of the directory part of `path`, without the slash; 0 at the top. */
 size_t path_parent_length(const char *path);
 const char *path_name(const char *path);

@@ -8,6 +8,7 @@ changes_lib = static_library(
     'database.c',
     'database_guard.c',
     'diff.c',
+    'doubt.c',
     'export.c',
     'fault.c',
     'files.c',

@@ -222,6 +222,13 @@ void node_digest_bytes(struct node *node, const struct buffer *content)
     node->flags |= NODE_DIGEST;
 }
 
+void node_digest_content(struct node *node, const struct buffer *content)
+{
+    node_digest_bytes(node, content);
+    if (S_ISLNK(node->mode))
+        node->digest = digest_of(buffer_string(content), content->size);
+}
+
 int node_read(int fd, const struct node *node, size_t limit, struct buffer *out)
 {
     if ((uint64_t)node->size > limit)

@@ -78,6 +78,8 @@ int node_digest(int fd, struct node *node);
 int node_digest_at(int root_fd, const char *path, struct node *node, bool owned);
 /* Sets the digest of a file from its whole content. */
 void node_digest_bytes(struct node *node, const struct buffer *content);
+/* The same for a file or a link. */
+void node_digest_content(struct node *node, const struct buffer *content);
 /* Appends the bytes of a file or the target of a link; -EFBIG beyond `limit`. */
 int node_read(int fd, const struct node *node, size_t limit, struct buffer *out);
 

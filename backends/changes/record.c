@@ -33,15 +33,6 @@ bool content_is_same(const struct node *known, int root_fd, const char *path, st
     return node_digest_at(root_fd, path, now, owned) == 0 && node_same_digest(known, now);
 }
 
-/* A file that stays in the top layer can be overwritten, and then only its digest tells an edit from a touch. */
-static bool stays_on_top(const struct scan *scan, const struct record_options *options)
-{
-    int64_t bytes = 0;
-    for (size_t i = 0; i < scan->count; i++)
-        bytes += scan->items[i].node.size;
-    return options->live || (scan->count <= FREEZE_ENTRIES && bytes <= FREEZE_BYTES);
-}
-
 static size_t count_shares(struct tree *tree, const struct scan *scan)
 {
     if (tree->is_snapshot || scan->count < 2L * LEAST_SHARE_SIGHTINGS)
@@ -53,33 +44,14 @@ static size_t count_shares(struct tree *tree, const struct scan *scan)
     return MIN(crew_size(), scan->count / LEAST_SHARE_SIGHTINGS);
 }
 
-/* A snapshot's scan names only what is new, so the top layer's other entries stay. This keeps those that come before
- * `path`, or with NULL all that are left. */
-static void keep_entries(struct recorder *recorder, size_t *kept, const char *path)
-{
-    const struct layer *top = recorder->top;
-    for (; recorder->tree->is_snapshot && *kept < top->count; ++*kept) {
-        const char *own = layer_path(top, &top->entries[*kept]);
-        int order = path ? strcmp(own, path) : -1;
-        if (order > 0)
-            break;
-        if (order < 0)
-            index_draft_add(&recorder->draft, own, &top->entries[*kept]);
-    }
-}
-
 static void *record_share(void *argument)
 {
     struct share *share = argument;
-    size_t kept = 0;
     for (; share->next < share->end; share->next++) {
-        const struct sighting *sighting = &share->recorder.scan->items[share->next];
-        keep_entries(&share->recorder, &kept, sighting->path);
-        share->result = recorder_add(&share->recorder, sighting);
+        share->result = recorder_add(&share->recorder, &share->recorder.scan->items[share->next]);
         if (share->result < 0)
-            return NULL;
+            break;
     }
-    keep_entries(&share->recorder, &kept, NULL);
     return NULL;
 }
 
@@ -93,7 +65,7 @@ static void append_draft(struct index_draft *draft, const struct index_draft *mo
 int record_scan(struct tree *tree, const struct scan *scan, const struct record_options *options, struct error *err)
 {
     struct layer *top = tree->layers[0];
-    if (scan->count == 0 && top->count == 0 && !top->damaged)
+    if (scan->count == 0 && !top->damaged)
         return 0;
 
     pthread_mutex_t bases_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -104,7 +76,9 @@ int record_scan(struct tree *tree, const struct scan *scan, const struct record_
         .options = options,
         .origin = CURSOR_AT(tree->origin_fd),
         .staged = CURSOR_AT(scan->files_fd),
-        .digest_all = !tree->is_snapshot && stays_on_top(scan, options),
+        /* A file that stays in the top layer can be overwritten, and then only its digest tells an edit from a touch.
+         */
+        .digest_all = !tree->is_snapshot && (options->live || scan->count <= FREEZE_ENTRIES),
         .bases_lock = &bases_lock,
     };
     struct share shares[LIMIT_CREW] = {0};
@@ -124,7 +98,7 @@ int record_scan(struct tree *tree, const struct scan *scan, const struct record_
         recorder_free(&shares[i].recorder);
     }
     if (r == 0)
-        r = layer_adopt(top, &shares[0].recorder.draft);
+        r = layer_amend(top, &shares[0].recorder.draft);
     recorder_free(&shares[0].recorder);
     return r;
 }

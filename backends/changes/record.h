@@ -7,16 +7,21 @@
 /* Bases are saved, and so can be merged, up to this size. */
 #define LIMIT_MERGE_BYTES (8L * 1024 * 1024)
 
-/* A top layer beyond either is frozen before the next session, so that a run's scan stays short. */
+/* After its last scan, a top layer with more entries is frozen, which spares reading all its files for their digests.
+ */
 #define FREEZE_ENTRIES 128
-#define FREEZE_BYTES (256L * 1024 * 1024)
+
+struct exposures;
 
 struct record_options {
-    int64_t since_ns; /* commands may have read the host's files from this moment on */
-    bool live;        /* commands may go on writing this layer */
-    /* The repository's index at that moment: editors rewrite it all the time without changing what it says. */
+    int64_t since_ns;        /* commands may have read the host's files from this moment on */
+    int64_t unseen_after_ns; /* a writer may have missed what the host changed after this */
+    bool may_miss_moves;     /* nobody has watched the host's directories since then */
+    bool live;               /* commands may go on writing this layer */
+    /* The repository's index at `since_ns`: editors rewrite it all the time without changing what it says. */
     const char *git_index_path;
     struct node git_index;
+    struct exposures *exposures; /* what is known of the versions that commands saw (doubt.h); may be NULL */
 };
 
 /* Returns 1 if the index changed, in memory; layer_store() is up to the caller. */

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/xattr.h>
 
+#include "backends/changes/doubt.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -10,10 +11,14 @@
 /* Reading a file only to know what was deleted is not worth it beyond this. */
 #define LIMIT_DELETED_DIGEST_BYTES (64L * 1024 * 1024)
 
+/* A larger file is not read again after each write to it, so a touch of it counts as that run's change. */
+#define LIMIT_STAGED_DIGEST_BYTES (64L * 1024 * 1024)
+
 /* A time in the future is a clock's fault, and says nothing. */
 static bool changed_during_run(const struct recorder *recorder, const struct node *host)
 {
-    return !recorder->tree->is_snapshot && host->ctime_ns > recorder->options->since_ns &&
+    bool times_count = !recorder->tree->is_snapshot && !(recorder->exposure && recorder->exposure->overrides_times);
+    return times_count && host->ctime_ns > recorder->options->unseen_after_ns &&
            host->ctime_ns <= realtime_ns() + NS_PER_SECOND;
 }
 
@@ -23,33 +28,41 @@ static bool was_moved_or_chmodded(const struct recorder *recorder, const struct 
     return changed_during_run(recorder, directory) && directory->ctime_ns != directory->mtime_ns;
 }
 
-/* A file that arrives with its directory keeps its old times. */
+/* A file that arrives with its directory keeps its old times. A move changes the times of that directory and of the one
+ * above; so does adding an entry to each, and then the doubt remains. */
+static bool may_have_arrived(const struct recorder *recorder, const char *path)
+{
+    cleanup_free char *parent = xmemdup(path, path_parent_length(path));
+    struct node directory;
+    struct node above;
+    return node_stat(recorder->tree->origin_fd, path, &directory) == 0 && changed_during_run(recorder, &directory) &&
+           node_stat(recorder->tree->origin_fd, parent, &above) == 0 && changed_during_run(recorder, &above);
+}
+
 static bool lies_in_moved_directory(struct recorder *recorder, const char *path)
 {
     size_t length = path_parent_length(path);
     struct buffer *judged = &recorder->judged_directory;
-    if (recorder->tree->is_snapshot || length == 0)
+    if (recorder->tree->is_snapshot || length == 0 || !recorder->options->may_miss_moves ||
+        (recorder->exposure && recorder->exposure->overrides_times))
         return false;
     if (length == judged->size && memcmp(judged->data, path, length) == 0)
         return recorder->directory_moved;
+
     buffer_truncate(judged, 0);
     buffer_append(judged, path, length);
-
     cleanup_free char *above = xmemdup(path, length);
     recorder->directory_moved = false;
-    for (; above[0] && !recorder->directory_moved; above[path_parent_length(above)] = '\0') {
-        struct node directory;
-        recorder->directory_moved =
-            node_stat(recorder->tree->origin_fd, above, &directory) == 0 && was_moved_or_chmodded(recorder, &directory);
-    }
+    for (; above[0] && !recorder->directory_moved; above[path_parent_length(above)] = '\0')
+        recorder->directory_moved = may_have_arrived(recorder, above);
     return recorder->directory_moved;
 }
 
 /* overlayfs marks what it copied up. If the host has no such file, and it was not moved here, the host lost it. */
 static bool was_deleted_during_run(struct recorder *recorder, const struct sighting *sighting)
 {
-    if (recorder->tree->is_snapshot || recorder->scan->has_deletions || !S_ISREG(sighting->node.mode) ||
-        sighting->node.flags & NODE_LINKED)
+    if (!recorder->options->may_miss_moves || recorder->tree->is_snapshot || recorder->scan->has_deletions ||
+        !S_ISREG(sighting->node.mode) || sighting->node.flags & NODE_LINKED)
         return false;
     struct node parent;
     int parent_fd = cursor_parent(&recorder->origin, sighting->path);
@@ -132,12 +145,15 @@ static bool staged_equals(struct recorder *recorder, const char *path, struct no
     return node_same_digest(staged, other);
 }
 
-static uint64_t find_stamp(struct recorder *recorder, const char *path, struct entry *entry, struct item last)
+static uint64_t find_stamp(struct recorder *recorder, const struct sighting *sighting, struct entry *entry,
+                           struct item last)
 {
+    const char *path = sighting->path;
     struct node *staged = &entry->staged;
     if (!node_has_content(staged))
         return 0;
-    if (last.entry && last.layer == recorder->top && node_untouched(&last.entry->staged, staged)) {
+    if (last.entry && last.layer == recorder->top && node_untouched(&last.entry->staged, staged) &&
+        !(sighting->distrusted && last.entry->staged.flags & NODE_DIGEST)) {
         *staged = last.entry->staged;
         return last.entry->stamp;
     }
@@ -165,12 +181,11 @@ static void save_base(struct recorder *recorder, const char *path, struct entry 
         pthread_mutex_unlock(recorder->bases_lock);
         return;
     }
-    if (entry->stamp == 0 || !node_has_content(&entry->base) || entry->base.size > LIMIT_MERGE_BYTES ||
-        entry->flags & (ENTRY_BASE_UNKNOWN | ENTRY_MASKED))
+    if (entry->stamp == 0 || (last.entry && last.entry->stamp == entry->stamp) || !node_has_content(&entry->base) ||
+        entry->base.size > LIMIT_MERGE_BYTES || entry->flags & (ENTRY_BASE_UNKNOWN | ENTRY_MASKED))
         return;
-    /* The path was only touched, or deleted, until now. */
-    if (last.entry && last.entry->stamp == 0)
-        (void)read_base(recorder, path, entry);
+    if (!recorder->has_content)
+        recorder->has_content = doubt_read_base(recorder->tree, path, entry, recorder->exposure, &recorder->content);
     if (!recorder->has_content || !content_is_text(&recorder->content))
         return;
     pthread_mutex_lock(recorder->bases_lock);
@@ -219,39 +234,73 @@ static int update_snapshot_layer(const struct recorder *recorder, const char *pa
     return 0;
 }
 
+/* Checks a write against the other versions of the host's file that its writer may have started from. */
+static void weigh_versions(struct recorder *recorder, const char *path, struct entry *entry, struct item last)
+{
+    bool is_new_write =
+        !last.entry || last.entry->stamp != entry->stamp || !node_same_type(&last.entry->staged, &entry->staged);
+    if (!recorder->exposure || !is_new_write || !entry_is_change(entry) || entry->flags & ENTRY_MASKED)
+        return;
+    if (!recorder->has_content && last.entry) {
+        pthread_mutex_lock(recorder->bases_lock);
+        recorder->has_content = layer_read_base(last.layer, last.entry, &recorder->content) == 0;
+        pthread_mutex_unlock(recorder->bases_lock);
+    }
+    if (!recorder->has_content)
+        recorder->has_content = doubt_read_base(recorder->tree, path, entry, recorder->exposure, &recorder->content);
+    doubt_judge(recorder->tree, path, entry, recorder->has_content ? &recorder->content : NULL, recorder->exposure);
+}
+
+static void start_from_host(struct recorder *recorder, const struct sighting *sighting, struct entry *entry)
+{
+    find_base(recorder, sighting, entry);
+    if (!recorder->exposure || entry->flags & ENTRY_MASKED)
+        return;
+    if (doubt_choose_base(recorder->tree, sighting->path, entry, recorder->exposure))
+        recorder->has_content = false;
+}
+
 int recorder_add(struct recorder *recorder, const struct sighting *sighting)
 {
     const struct tree *tree = recorder->tree;
     const char *path = sighting->path;
+    const struct entry removal = {.flags = ENTRY_REMOVED};
+    if (sighting->vanished) {
+        index_draft_add(&recorder->draft, path, &removal);
+        return 0;
+    }
+
     struct item last = tree_find(tree, 0, path);
     struct entry entry = {.staged = sighting->node, .saved_at = NOT_SAVED};
     entry.staged.flags |= tree_node_flags(tree, path, &entry.staged);
     recorder->has_content = false;
+    recorder->exposure = exposures_find(recorder->options->exposures, path);
+
     /* A working copy gets the real file when a mask is lifted, so what was written under the mask is no base. */
     if (tree->is_snapshot && last.entry && last.entry->flags & ENTRY_MASKED && !mask_set_find(&tree->masks, path))
         last = (struct item){.path = path};
     if (last.entry) {
         entry.base = last.entry->base;
         entry.since_ns = last.entry->since_ns;
-        entry.flags = last.entry->flags & ~ENTRY_COVERS;
+        entry.flags = last.entry->flags & ~(ENTRY_COVERS | ENTRY_BORROWED);
     } else {
-        find_base(recorder, sighting, &entry);
+        start_from_host(recorder, sighting, &entry);
     }
 
-    entry.stamp = find_stamp(recorder, path, &entry, last);
-    if (!entry_is_change(&entry))
-        entry.flags &= ~ENTRY_BASE_UNKNOWN;
+    entry.stamp = find_stamp(recorder, sighting, &entry, last);
+    weigh_versions(recorder, path, &entry, last);
+    entry.flags &= entry_is_change(&entry) ? ~ENTRY_MIRROR : ~(ENTRY_BASE_UNKNOWN | ENTRY_MERGED);
     if (sighting->covers)
         entry.flags |= ENTRY_COVERS;
     save_base(recorder, path, &entry, last);
-    if (recorder->digest_all)
+    if (recorder->digest_all && entry.staged.size <= LIMIT_STAGED_DIGEST_BYTES)
         (void)node_digest_at(recorder->scan->files_fd, path, &entry.staged, true);
 
     int r = tree->is_snapshot ? update_snapshot_layer(recorder, path, &entry, last) : 0;
     bool is_nothing = !node_exists(&entry.staged) && !node_exists(&entry.base) && !sighting->covers &&
                       !tree_find(tree, 1, path).entry;
-    if (r == 0 && !is_nothing)
-        index_draft_add(&recorder->draft, path, &entry);
+    if (r == 0)
+        index_draft_add(&recorder->draft, path, is_nothing ? &removal : &entry);
     return r;
 }
 

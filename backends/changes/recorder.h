@@ -15,6 +15,7 @@ struct recorder {
     struct cursor staged;
     struct buffer content; /* of the base at hand, if `has_content` */
     bool has_content;
+    struct exposure *exposure;      /* of the path at hand, or NULL */
     struct buffer judged_directory; /* the last that lies_in_moved_directory() looked at */
     bool directory_moved;
     bool digest_all;

@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "backends/changes/database.h"
 #include "backends/changes/record.h"
+#include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
+#include <sys/xattr.h>
 
 static int compare_strings(const void *key, const void *item)
 {
@@ -17,17 +20,40 @@ bool paths_contain(const struct strv *sorted, const char *path)
     return sorted->count > 0 && bsearch(path, sorted->items, sorted->count, sizeof(char *), compare_strings);
 }
 
-static bool survives(const struct item *item, const struct dropped *dropped)
+bool paths_cover(const struct strv *sorted, const char *path)
 {
-    return entry_is_change(item->entry) && !(item->entry->flags & ENTRY_MASKED) &&
-           !paths_contain(&dropped->paths, item->path);
+    cleanup_free char *above = sorted->count > 0 ? xstrdup(path) : NULL;
+    for (; above && !paths_contain(sorted, above); above[path_parent_length(above)] = '\0')
+        if (!above[0])
+            return false;
+    return above != NULL;
+}
+
+/* Even the unchanged files of a database stay as the workspace saw them, once it has changed one of the others. */
+static bool completes_database(const struct tree *tree, const struct item *item, const struct dropped *dropped)
+{
+    cleanup_strv struct strv members = {0};
+    if ((!database_has_companion_name(item->path) && !database_has_fitting_size(&item->entry->staged)) ||
+        !database_find_unit(tree, item->path, &members) || !database_is_changed(tree, &members))
+        return false;
+    STRV_EACH (member, &members)
+        if (dropped && paths_contain(&dropped->paths, member))
+            return false;
+    return true;
+}
+
+bool tree_keeps(const struct tree *tree, const struct item *item, const struct dropped *dropped)
+{
+    if (item->entry->flags & ENTRY_MASKED || (dropped && paths_contain(&dropped->paths, item->path)))
+        return false;
+    return entry_is_change(item->entry) || completes_database(tree, item, dropped);
 }
 
 bool tree_is_empty_without(const struct tree *tree, const struct dropped *dropped)
 {
     struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
     for (struct item item; tree_pass_next(&pass, &item);)
-        if (survives(&item, dropped))
+        if (tree_keeps(tree, &item, dropped))
             return false;
     return true;
 }
@@ -37,7 +63,7 @@ static bool leads_to_survivor(const struct tree *tree, const char *path, const s
     cleanup_free char *prefix = xasprintf("%s/", path);
     struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, prefix);
     for (struct item item; tree_pass_next(&pass, &item) && string_starts_with(item.path, prefix);)
-        if (survives(&item, dropped))
+        if (tree_keeps(tree, &item, dropped))
             return true;
     return false;
 }
@@ -49,6 +75,17 @@ static void settle_directory(struct entry *entry, bool applied)
         entry->base = entry->staged;
     *entry =
         (struct entry){.staged = entry->base, .base = entry->base, .since_ns = entry->since_ns, .saved_at = NOT_SAVED};
+}
+
+/* Once the host has removed its own, overlayfs lists a directory's whiteouts unless it is marked as having had one. */
+static int make_directory(int parent, const char *name, bool lies_over_hosts)
+{
+    if (mkdirat(parent, name, 0700) < 0)
+        return -errno;
+    cleanup_fd int fd = lies_over_hosts ? open_beneath(parent, name, O_RDONLY | O_DIRECTORY, 0) : -1;
+    if (fd >= 0)
+        (void)fsetxattr(fd, "user.overlay.origin", "", 0, 0);
+    return 0;
 }
 
 static int place(const struct tree *tree, const struct item *item, struct entry *entry, struct cursor *into)
@@ -70,7 +107,7 @@ static int place(const struct tree *tree, const struct item *item, struct entry 
 
     const char *name = path_name(item->path);
     if (S_ISDIR(staged->mode))
-        return mkdirat(parent, name, 0700) < 0 ? -errno : 0;
+        return make_directory(parent, name, !tree->is_snapshot && S_ISDIR(entry->base.mode));
     if (!tree->is_snapshot)
         entry->flags |= ENTRY_COVERS;
     if (!node_exists(staged))
@@ -101,12 +138,15 @@ int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct
     struct tree_pass pass = tree_pass_from(tree, first, end, "");
     for (struct item item; tree_pass_next(&pass, &item);) {
         struct entry entry = *item.entry;
-        if (whole && !survives(&item, dropped)) {
+        if (whole && !tree_keeps(tree, &item, dropped)) {
             if (!(S_ISDIR(entry.staged.mode) || S_ISDIR(entry.base.mode)) ||
                 !leads_to_survivor(tree, item.path, dropped))
                 continue;
             settle_directory(&entry, dropped->applied);
         }
+        if (entry.flags & ENTRY_BORROWED)
+            item.layer = tree_find(tree, 1, item.path).layer ?: item.layer;
+        entry.flags &= ~(ENTRY_MIRROR | ENTRY_BORROWED);
         if (entry.saved_at != NOT_SAVED)
             entry.saved_at = layer_adopt_base(into, item.layer, &entry);
         int r = place(tree, &item, &entry, &cursor);
@@ -122,7 +162,11 @@ int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct
 static bool is_stale(const struct tree *tree, const struct item *item, struct cursor *host)
 {
     if (item->entry->flags & ENTRY_MASKED)
-        return !mask_set_find(&tree->masks, item->path);
+        return item->entry->flags & ENTRY_MIRROR || !mask_set_find(&tree->masks, item->path);
+    if (completes_database(tree, item, NULL))
+        return false;
+    if (item->entry->flags & ENTRY_MIRROR)
+        return true;
     struct node now;
     const struct node *base = &item->entry->base;
     if (cursor_stat(host, item->path, &now) < 0)
@@ -131,20 +175,15 @@ static bool is_stale(const struct tree *tree, const struct item *item, struct cu
            !content_is_same(base, host->root_fd, item->path, &now, false);
 }
 
-/* The kernel grants a read lease only on a file that nobody has open for writing. */
-static bool is_being_written(struct layer *top, const struct item *item)
-{
-    cleanup_fd int fd = node_open(layer_files(top), item->path, &item->entry->staged, true);
-    return fd < 0 || fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0;
-}
-
 static bool wants_dropping(const struct tree *tree, const struct item *item, enum idle_scope scope, struct cursor *host)
 {
     const struct node *staged = &item->entry->staged;
     if (scope == IDLE_BURDENSOME)
-        return item->layer->idle_count > FREEZE_ENTRIES || S_ISDIR(staged->mode) || staged->flags & NODE_GIT_INDEX;
+        return (item->layer->idle_count > FREEZE_ENTRIES || S_ISDIR(staged->mode) || staged->flags & NODE_GIT_INDEX) &&
+               !completes_database(tree, item, NULL);
     if (scope == IDLE_STALE_LIVE)
-        return S_ISREG(staged->mode) && is_stale(tree, item, host) && !is_being_written(item->layer, item);
+        return S_ISREG(staged->mode) && is_stale(tree, item, host) &&
+               !file_has_writers(layer_files(item->layer), item->path);
     return is_stale(tree, item, host);
 }
 
@@ -157,6 +196,15 @@ static bool remove_in_place(const struct tree *tree, const struct item *item, st
            unlinkat(parent, path_name(item->path), S_ISDIR(item->entry->staged.mode) ? AT_REMOVEDIR : 0) == 0;
 }
 
+/* A directory that was made in a whiteout's place hides the host's, although it only stands for it. */
+static bool has_covering_mirror(const struct layer *top)
+{
+    for (const struct entry *entry = top->entries; entry < top->entries + top->count; entry++)
+        if (entry->flags & ENTRY_MIRROR && entry->flags & ENTRY_COVERS && S_ISDIR(entry->staged.mode))
+            return true;
+    return false;
+}
+
 int tree_drop_idle(struct tree *tree, enum idle_scope scope, struct error *err)
 {
     struct layer *top = tree->layers[0];
@@ -164,6 +212,7 @@ int tree_drop_idle(struct tree *tree, enum idle_scope scope, struct error *err)
     cleanup_cursor struct cursor files = CURSOR_AT(layer_files(top));
     cleanup_free bool *removed = NULL;
     size_t stuck = 0;
+    layer_fold(top);
 
     /* Idle entries are listed from the last path to the first, so a directory comes after what it holds. */
     for (size_t i = 0; i < (scope == IDLE_STALE ? tree->layer_count : 1); i++) {
@@ -190,5 +239,6 @@ int tree_drop_idle(struct tree *tree, enum idle_scope scope, struct error *err)
         layer_adopt(top, &draft);
         r = layer_store(top, false, err);
     }
+    stuck += scope == IDLE_STALE && has_covering_mirror(top);
     return r < 0 ? r : stuck > (scope == IDLE_BURDENSOME ? FREEZE_ENTRIES : 0);
 }

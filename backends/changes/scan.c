@@ -3,9 +3,11 @@
 #include <sys/xattr.h>
 
 #include "backends/changes/crew.h"
+#include "backends/changes/rewrite.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
+#include <fcntl.h>
 
 struct overlay_walk {
     struct scan scan;
@@ -31,10 +33,16 @@ static void scan_sort(struct scan *scan)
         qsort(scan->items, scan->count, sizeof(*scan->items), compare_paths);
 }
 
-static struct sighting *scan_find(const struct scan *scan, const char *path)
+struct sighting *scan_find(const struct scan *scan, const char *path)
 {
     const struct sighting key = {.path = (char *)path};
     return scan->count ? bsearch(&key, scan->items, scan->count, sizeof(key), compare_paths) : NULL;
+}
+
+void scan_scope_free(struct scan_scope *scope)
+{
+    strv_free(&scope->paths);
+    strv_free(&scope->subtrees);
 }
 
 void scan_free(struct scan *scan)
@@ -157,31 +165,41 @@ static int expand(const struct tree *tree, struct cursor *origin, const struct s
     return walk_tree(&(struct walk){tree->origin_fd, false, visit_deleted, enter_deleted, &expansion}, sighting->path);
 }
 
-static int add_implied_deletions(const struct tree *tree, struct scan *scan)
+/* Adds the paths that `scan` lacks. Its first `sighted` items are sorted. */
+static void add_absent(struct scan *scan, size_t sighted, struct strv *paths, struct sighting model)
+{
+    strv_sort_unique(paths);
+    STRV_EACH (path, paths)
+        if (!scan_find(&(struct scan){.items = scan->items, .count = sighted}, path))
+            scan_add(scan, path, model);
+}
+
+/* `recorded` has the paths of the top layer's entries in the scope of the scan. */
+static int add_deletions(const struct tree *tree, const struct strv *recorded, struct scan *scan)
 {
     cleanup_strv struct strv deleted = {0};
+    cleanup_strv struct strv vanished = {0};
     cleanup_cursor struct cursor origin = CURSOR_AT(tree->origin_fd);
     for (size_t i = 0; i < scan->count; i++) {
         int r = scan->items[i].covers ? expand(tree, &origin, &scan->items[i], &deleted) : 0;
         if (r < 0)
             return r;
     }
-    const struct layer *top = tree->layers[0];
-    for (size_t i = 0; i < top->count; i++) {
-        const char *path = layer_path(top, &top->entries[i]);
-        if (!scan_find(scan, path) && scan_covers(scan, path))
+    STRV_EACH (path, recorded) {
+        if (scan_find(scan, path))
+            continue;
+        if (scan_covers(scan, path))
             strv_add(&deleted, path);
+        else if (!(layer_find(tree->layers[0], path)->flags & ENTRY_MIRROR && tree_find(tree, 1, path).entry))
+            strv_add(&vanished, path);
     }
-    if (deleted.count == 0)
-        return 0;
 
-    strv_sort_unique(&deleted);
     size_t sighted = scan->count;
-    STRV_EACH (path, &deleted)
-        if (!scan_find(&(struct scan){.items = scan->items, .count = sighted}, path))
-            scan_add(scan, path, (struct sighting){.implied = true});
-    scan->has_deletions = true;
-    scan_sort(scan);
+    add_absent(scan, sighted, &deleted, (struct sighting){.implied = true});
+    add_absent(scan, sighted, &vanished, (struct sighting){.vanished = true});
+    scan->has_deletions |= deleted.count > 0;
+    if (scan->count > sighted)
+        scan_sort(scan);
     return 0;
 }
 
@@ -196,13 +214,75 @@ static void scan_absorb(struct scan *scan, struct scan *part)
     scan_free(part);
 }
 
-int scan_overlay(struct tree *tree, struct scan *ret, struct error *err)
+static int sight_one(struct overlay_walk *walk, int files_fd, const char *path)
+{
+    cleanup_fd int fd = open_owned(files_fd, path, O_PATH | O_NOFOLLOW);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP ? 0 : error_negative(fd < 0 ? fd : -errno);
+
+    /* Only tools that write layers offline make whiteouts of empty files, and a command cannot. */
+    walk->marked_whiteouts = false;
+    (void)visit_upper(walk, -1, path, &status);
+    cleanup_fd int directory = S_ISDIR(status.st_mode) ? open_owned(files_fd, path, O_RDONLY | O_DIRECTORY) : -1;
+    return directory < 0 ? 0 : enter_upper(walk, directory, path);
+}
+
+static bool lies_in_subtree(const struct scan_scope *scope, const char *path)
+{
+    cleanup_free char *parent = xmemdup(path, path_parent_length(path));
+    return paths_cover(&scope->subtrees, parent);
+}
+
+/* A write copies the directories above it up, and one of those may hide the path, so they are looked at too. */
+static void list_single_paths(const struct scan_scope *scope, struct strv *out)
+{
+    const struct strv *lists[] = {&scope->paths, &scope->subtrees};
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        STRV_EACH (path, lists[i]) {
+            if (lies_in_subtree(scope, path))
+                continue;
+            cleanup_free char *step = xstrdup(path);
+            do
+                strv_add(out, step);
+            while (shorten_to_parent(step));
+        }
+    }
+    strv_sort_unique(out);
+}
+
+static int sight_scope(const struct tree *tree, const struct scan_scope *scope, struct overlay_walk *walk,
+                       struct strv *out_recorded)
+{
+    int files_fd = layer_files(tree->layers[0]);
+    cleanup_strv struct strv singles = {0};
+    list_single_paths(scope, &singles);
+    STRV_EACH (path, &singles) {
+        int r = sight_one(walk, files_fd, path);
+        if (r == 0 && paths_contain(&scope->subtrees, path) && strlen(path) < LIMIT_PATH_BYTES) {
+            r = walk_tree(&(struct walk){files_fd, true, visit_upper, enter_upper, walk}, path);
+            tree_list_beneath(tree, 1, path, out_recorded);
+        }
+        if (r < 0)
+            return r;
+        if (layer_find(tree->layers[0], path))
+            strv_add(out_recorded, path);
+    }
+    return 0;
+}
+
+int scan_overlay(struct tree *tree, const struct scan_scope *scope, struct scan *ret, struct error *err)
 {
     struct overlay_walk walks[LIMIT_CREW] = {0};
+    cleanup_strv struct strv recorded = {0};
     ret->files_fd = layer_files(tree->layers[0]);
     int r = MIN(ret->files_fd, 0);
-    if (r == 0)
+    if (r == 0 && scope) {
+        r = sight_scope(tree, scope, walks, &recorded);
+    } else if (r == 0) {
         r = walk_tree_together(&(struct walk){ret->files_fd, true, visit_upper, enter_upper, walks}, sizeof(walks[0]));
+        tree_list_beneath(tree, 1, "", &recorded);
+    }
 
     cleanup_strv struct strv opaque = {0};
     for (size_t i = 0; i < ARRAY_SIZE(walks); i++) {
@@ -217,7 +297,7 @@ int scan_overlay(struct tree *tree, struct scan *ret, struct error *err)
             sighting->covers = true;
     }
     if (r == 0)
-        r = add_implied_deletions(tree, ret);
+        r = add_deletions(tree, &recorded, ret);
     return r < 0 ? error_set(err, r, "cannot read the layer over %s", tree->path) : 0;
 }
 

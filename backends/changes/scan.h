@@ -9,6 +9,8 @@ struct sighting {
     struct node node; /* zero when it was deleted */
     bool covers;      /* see ENTRY_COVERS */
     bool implied;     /* deleted by something above it, with no mark of its own */
+    bool vanished;    /* the top layer has an entry, but nothing for it any more */
+    bool distrusted;  /* its times may be as they were although it was written: through a mapping, say */
 };
 
 /* Sorted by path. */
@@ -20,8 +22,18 @@ struct scan {
     bool has_deletions;
 };
 
-/* Reads the top layer as overlayfs wrote it, and spells out every deletion. */
-int scan_overlay(struct tree *tree, struct scan *ret, struct error *err);
+/* Part of a tree. Both lists are sorted. */
+struct scan_scope {
+    struct strv paths;
+    struct strv subtrees; /* each with all that lies beneath it */
+};
+
+void scan_scope_free(struct scan_scope *scope);
+#define cleanup_scan_scope CLEANUP(scan_scope_free)
+
+/* Reads the top layer as overlayfs wrote it, and spells out every deletion. A NULL `scope` is the whole of it. */
+int scan_overlay(struct tree *tree, const struct scan_scope *scope, struct scan *ret, struct error *err);
+struct sighting *scan_find(const struct scan *scan, const char *path);
 /* Looks at the sorted `paths` of a working copy. */
 int scan_paths(int working_fd, const struct strv *paths, struct scan *ret, struct error *err);
 void scan_free(struct scan *scan);

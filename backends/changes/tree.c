@@ -1,5 +1,6 @@
 #include "backends/changes/tree.h"
 
+#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 struct item tree_find(const struct tree *tree, size_t first, const char *path)
@@ -16,7 +17,7 @@ struct tree_pass tree_pass_from(const struct tree *tree, size_t first, size_t en
 {
     struct tree_pass pass = {.tree = tree, .first = first, .end = end};
     for (size_t i = first; i < end; i++)
-        pass.at[i] = layer_seek(tree->layers[i], path);
+        pass.at[i] = layer_pass_from(tree->layers[i], path);
     return pass;
 }
 
@@ -26,12 +27,12 @@ bool tree_pass_next(struct tree_pass *pass, struct item *ret)
     size_t winner = 0;
     for (size_t i = pass->first; i < pass->end; i++) {
         struct layer *layer = pass->tree->layers[i];
-        if (pass->at[i] >= layer->count)
+        const struct entry *entry = layer_pass_peek(&pass->at[i]);
+        if (!entry)
             continue;
-        const struct entry *entry = &layer->entries[pass->at[i]];
         int order = least.entry ? strcmp(layer_path(layer, entry), least.path) : -1;
         if (order == 0)
-            pass->at[i]++;
+            layer_pass_next(&pass->at[i]);
         if (order < 0) {
             least = (struct item){layer_path(layer, entry), entry, layer};
             winner = i;
@@ -39,9 +40,17 @@ bool tree_pass_next(struct tree_pass *pass, struct item *ret)
     }
     if (!least.entry)
         return false;
-    pass->at[winner]++;
+    layer_pass_next(&pass->at[winner]);
     *ret = least;
     return true;
+}
+
+void tree_list_beneath(const struct tree *tree, size_t end, const char *directory, struct strv *out)
+{
+    cleanup_free char *prefix = xasprintf("%s%s", directory, directory[0] ? "/" : "");
+    struct tree_pass pass = tree_pass_from(tree, 0, end, prefix);
+    for (struct item item; tree_pass_next(&pass, &item) && string_starts_with(item.path, prefix);)
+        strv_add(out, item.path);
 }
 
 bool tree_withholds(const struct tree *tree, const char *path, const struct entry *entry)

@@ -33,11 +33,13 @@ struct tree_pass {
     const struct tree *tree;
     size_t first;
     size_t end;
-    size_t at[LIMIT_TREE_LAYERS];
+    struct layer_pass at[LIMIT_TREE_LAYERS];
 };
 
 struct tree_pass tree_pass_from(const struct tree *tree, size_t first, size_t end, const char *path);
 bool tree_pass_next(struct tree_pass *pass, struct item *ret);
+/* Adds the paths of the entries strictly beneath `directory` ("" is the top) in the layers [0, end). */
+void tree_list_beneath(const struct tree *tree, size_t end, const char *directory, struct strv *out);
 
 /* Whether a mask keeps the entry from ever reaching the host: it is masked, or removes a masked file's directory. */
 bool tree_withholds(const struct tree *tree, const char *path, const struct entry *entry);

@@ -24,6 +24,7 @@ void plan_encode(const struct plan *plan, struct buffer *out)
     record_put_bytes(out, buffer_string(&plan->view), plan->view.size);
     record_put_strv(out, &plan->secret);
     record_put_int(out, plan->joins);
+    record_put_int(out, plan->reuses_trees);
     record_put_int(out, plan->shares_processes);
     record_put_int(out, plan->pid_range);
 
@@ -51,7 +52,8 @@ static bool all_absolute(const struct strv *paths)
 
 static bool plan_is_sound(const struct plan *plan)
 {
-    bool has_command = plan->is_standby ? plan->kind == PLAN_COMMAND && plan->backend == BACKEND_NATIVE && !plan->joins
+    bool has_command = plan->is_standby ? plan->kind == PLAN_COMMAND && plan->backend == BACKEND_NATIVE &&
+                                              !plan->joins && !plan->reuses_trees
                                         : plan->argv.count > 0 || plan->kind == PLAN_SHELL;
     return has_command && (!plan->store || plan->store[0] == '/') && all_absolute(&plan->secret) &&
            all_absolute(&plan->read) && all_absolute(&plan->write) && all_absolute(&plan->hide);
@@ -80,6 +82,7 @@ int plan_decode(struct record *record, struct plan *out, struct error *err)
     buffer_append(&out->view, view, view_size);
     record_get_strv(record, &out->secret);
     out->joins = record_get_range(record, 0, 1);
+    out->reuses_trees = record_get_range(record, 0, 1);
     out->shares_processes = record_get_range(record, 0, 1);
     out->pid_range = record_get_range(record, 0, PID_RANGES);
 

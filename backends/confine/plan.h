@@ -55,6 +55,7 @@ struct plan {
     struct buffer view; /* see view_decode() */
     struct strv secret; /* absolute paths that no policy can reveal: the state directory and the socket */
     bool joins;         /* the workspace's session is live: share it instead of mounting the view */
+    bool reuses_trees;  /* it begins a session around a kept mount, whose masks are the view's */
 
     bool shares_processes; /* other runs can signal init, and what the command leaves in the background lives on */
     int64_t pid_range;     /* 1 to PID_RANGES; with 0, pids begin at 2 */

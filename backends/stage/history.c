@@ -2,13 +2,11 @@
 
 #include "backends/changes/record.h"
 #include "backends/changes/rewrite.h"
+#include "backends/stage/loose.h"
 #include "backends/stage/session.h"
 #include "backends/stage/snapshot.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
-
-/* Each layer makes a mount and a failed look-up a little slower. */
-#define MERGE_ABOVE_LAYERS 12
 
 static const struct dropped nothing;
 
@@ -48,7 +46,7 @@ int history_drop(struct stage *stage, size_t index, const struct dropped *droppe
 static int limit_depth(struct stage *stage, size_t index, struct error *err)
 {
     const struct tree *tree = &stage->trees[index];
-    if (tree->layer_count <= MERGE_ABOVE_LAYERS)
+    if (tree->layer_count <= LIMIT_SHALLOW_LAYERS)
         return 0;
     size_t end = 1;
     for (size_t entries = 0; end < tree->layer_count && (end < 4 || tree->layers[end]->count <= entries); end++)
@@ -56,18 +54,36 @@ static int limit_depth(struct stage *stage, size_t index, struct error *err)
     return merge_layers(stage, index, 1, end, &nothing, err);
 }
 
+static int drop_idle(struct stage *stage, size_t index, enum idle_scope scope, struct error *err)
+{
+    int r = stage->trees[index].is_snapshot ? 0 : tree_drop_idle(&stage->trees[index], scope, err);
+    return r <= 0 || (r = history_drop(stage, index, &nothing, err)) < 0 ? r : 1;
+}
+
+static bool has_mirror(const struct layer *layer)
+{
+    struct layer_pass pass = layer_pass_from(layer, "");
+    for (const struct entry *entry; (entry = layer_pass_next(&pass));)
+        if (entry->flags & ENTRY_MIRROR)
+            return true;
+    return false;
+}
+
 static int freeze(struct stage *stage, size_t index, struct error *err)
 {
     struct tree *tree = &stage->trees[index];
-    int r = tree->is_snapshot ? 0 : tree_drop_idle(tree, IDLE_BURDENSOME, err);
+    int r = has_mirror(tree->layers[0]) ? drop_idle(stage, index, IDLE_STALE, err) : 0;
+    if (r == 0)
+        r = drop_idle(stage, index, IDLE_BURDENSOME, err);
     if (r != 0)
-        return r < 0 ? r : history_drop(stage, index, &nothing, err);
+        return MIN(r, 0);
     if (tree->layers[0]->count == 0)
         return 0;
 
     cleanup_strv struct strv frozen = {0};
     list_layers(tree, 0, &frozen);
-    r = stage->session.live ? layer_store(tree->layers[0], false, err) : 0;
+    layer_fold(tree->layers[0]);
+    r = layer_store(tree->layers[0], false, err);
     if (r == 0)
         r = stage_set_layers(stage, index, &frozen, err);
     return r < 0 ? r : limit_depth(stage, index, err);
@@ -81,11 +97,24 @@ static int freeze_all(struct stage *stage, struct error *err)
     return r;
 }
 
+/* Without a digest, only a frozen copy tells a later edit of a file from a touch. */
+static bool wants_freezing(const struct layer *top)
+{
+    size_t undigested = 0;
+    struct layer_pass pass = layer_pass_from(top, "");
+    for (const struct entry *entry; undigested <= FREEZE_ENTRIES && (entry = layer_pass_next(&pass));)
+        undigested += !(entry->staged.flags & NODE_DIGEST);
+    return undigested > FREEZE_ENTRIES;
+}
+
 int history_tidy(struct stage *stage, struct error *err)
 {
     for (size_t i = 0; !stage->session.live && i < stage->tree_count; i++) {
         const struct layer *top = stage->trees[i].layers[0];
-        if (top->count <= FREEZE_ENTRIES && top->bytes <= FREEZE_BYTES)
+        int dropped = has_mirror(top) ? drop_idle(stage, i, IDLE_STALE, err) : 0;
+        if (dropped < 0 || (dropped > 0 && (dropped = stage_save(stage, err)) < 0))
+            return dropped;
+        if (!wants_freezing(stage->trees[i].layers[0]))
             continue;
         int r = freeze(stage, i, err);
         if (r == 0)
@@ -100,8 +129,8 @@ int history_prepare_mount(struct stage *stage, struct error *err)
 {
     int r = history_tidy(stage, err);
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
-        r = tree_drop_idle(&stage->trees[i], IDLE_STALE, err);
-        if (r > 0 && (r = history_drop(stage, i, &nothing, err)) == 0)
+        r = drop_idle(stage, i, IDLE_STALE, err);
+        if (r > 0)
             r = stage_save(stage, err);
     }
     return r;
@@ -116,7 +145,20 @@ static char *invent_name(const struct state *state)
     }
 }
 
-int history_checkpoint(struct stage *stage, const char *name, const char **ret_name, struct error *err)
+/* Names frozen layers that hold what the trees hold now. They last only if the stage is saved with a use for them. */
+static int capture_present(struct stage *stage, bool live, struct checkpoint *out, struct error *err)
+{
+    int r = live ? 0 : freeze_all(stage, err);
+    for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
+        if (live)
+            r = loose_save(stage, i, &out->layers[i], err);
+        else
+            list_layers(&stage->trees[i], 1, &out->layers[i]);
+    }
+    return r;
+}
+
+int history_checkpoint(struct stage *stage, const char *name, bool live, const char **ret_name, struct error *err)
 {
     struct state *state = &stage->state;
     struct checkpoint *checkpoint = name ? state_find_checkpoint(state, name) : NULL;
@@ -125,15 +167,15 @@ int history_checkpoint(struct stage *stage, const char *name, const char **ret_n
         error_hint(err, "use the name of an old checkpoint again, or fork the workspace");
         return r;
     }
+    struct checkpoint taken = {.name = name ? xstrdup(name) : invent_name(state), .created_at = realtime_ms()};
     int r = stage_require_layers(stage, "take a checkpoint", err);
     if (r == 0)
-        r = freeze_all(stage, err);
-    if (r < 0)
+        r = capture_present(stage, live, &taken, err);
+    if (r < 0) {
+        checkpoint_free(&taken);
         return r;
+    }
 
-    struct checkpoint taken = {.name = name ? xstrdup(name) : invent_name(state), .created_at = realtime_ms()};
-    for (size_t i = 0; i < stage->tree_count; i++)
-        list_layers(&stage->trees[i], 1, &taken.layers[i]);
     if (checkpoint)
         checkpoint_free(checkpoint);
     else
@@ -143,8 +185,8 @@ int history_checkpoint(struct stage *stage, const char *name, const char **ret_n
     return stage_save(stage, err);
 }
 
-static int find_checkpoint(const struct stage *stage, const char *name, const struct checkpoint **ret,
-                           struct error *err)
+int history_find_checkpoint(const struct stage *stage, const char *name, const struct checkpoint **ret,
+                            struct error *err)
 {
     *ret = state_find_checkpoint(&stage->state, name);
     if (*ret)
@@ -163,10 +205,21 @@ static int announce_layers(const struct stage *stage, size_t index, const struct
     cleanup_strv struct strv paths = {0};
     for (size_t i = 0; i < tree->layer_count; i++) {
         const struct layer *layer = tree->layers[i];
-        for (size_t n = strv_contains(unchanged, layer->name) ? layer->count : 0; n < layer->count; n++)
-            strv_add(&paths, layer_path(layer, &layer->entries[n]));
+        if (strv_contains(unchanged, layer->name))
+            continue;
+        struct layer_pass pass = layer_pass_from(layer, "");
+        for (const struct entry *entry; (entry = layer_pass_next(&pass));)
+            strv_add(&paths, layer_path(layer, entry));
     }
     return snapshot_announce(stage->spec.durable_fd, stage->spec.id, index, &paths, false, err);
+}
+
+static bool has_loose_layer(const struct tree *tree)
+{
+    for (size_t i = 0; i < tree->layer_count; i++)
+        if (tree->layers[i]->is_loose)
+            return true;
+    return false;
 }
 
 static int switch_layers(struct stage *stage, size_t index, const struct strv *frozen, struct error *err)
@@ -176,7 +229,9 @@ static int switch_layers(struct stage *stage, size_t index, const struct strv *f
     int r = announce_layers(stage, index, frozen, err);
     if (r == 0)
         r = stage_set_layers(stage, index, frozen, err);
-    return r < 0 ? r : announce_layers(stage, index, &former, err);
+    if (r == 0)
+        r = announce_layers(stage, index, &former, err);
+    return r == 0 && has_loose_layer(&stage->trees[index]) ? history_drop(stage, index, &nothing, err) : r;
 }
 
 int history_rollback(struct stage *stage, const char *name, struct error *err)
@@ -184,7 +239,7 @@ int history_rollback(struct stage *stage, const char *name, struct error *err)
     const struct checkpoint *checkpoint = NULL;
     int r = stage_require_layers(stage, "roll back", err);
     if (r == 0)
-        r = find_checkpoint(stage, name, &checkpoint, err);
+        r = history_find_checkpoint(stage, name, &checkpoint, err);
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
         r = switch_layers(stage, i, &checkpoint->layers[i], err);
     if (r == 0)
@@ -195,27 +250,15 @@ int history_rollback(struct stage *stage, const char *name, struct error *err)
 static int fork_tree(struct stage *parent, struct stage *child, size_t index, const struct checkpoint *checkpoint,
                      struct error *err)
 {
-    cleanup_strv struct strv present = {0};
-    list_layers(&parent->trees[index], 1, &present);
     struct mode_tree from = stage_mode_tree(parent, index);
     struct mode_tree to = stage_mode_tree(child, index);
     to.masks = from.masks;
     int r = parent->ops->fork ? parent->ops->fork(&from, &to, err) : 0;
-    return r < 0 ? r : switch_layers(child, index, checkpoint ? &checkpoint->layers[index] : &present, err);
+    return r < 0 ? r : switch_layers(child, index, &checkpoint->layers[index], err);
 }
 
-int history_fork(struct stage *stage, const char *id, const char *name, struct error *err)
+static int make_child(struct stage *stage, const char *id, const struct checkpoint *checkpoint, struct error *err)
 {
-    const struct checkpoint *checkpoint = NULL;
-    int r = stage_require_layers(stage, "fork", err);
-    if (r == 0)
-        r = name ? find_checkpoint(stage, name, &checkpoint, err) : freeze_all(stage, err);
-    stage->state.shared = true;
-    if (r == 0)
-        r = stage_save(stage, err);
-    if (r < 0)
-        return r;
-
     struct stage_spec spec = stage->spec;
     spec.id = id;
     cleanup_stage struct stage child = {
@@ -223,11 +266,34 @@ int history_fork(struct stage *stage, const char *id, const char *name, struct e
                   .git_dir = xstrdup_or_null(stage->state.git_dir),
                   .git_index = xstrdup_or_null(stage->state.git_index)},
     };
-    r = stage_lay_out(&spec, &child, err);
+    int r = stage_lay_out(&spec, &child, err);
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
         r = fork_tree(stage, &child, i, checkpoint, err);
     if (r == 0)
         r = session_load(&child, err);
     child.session.unsynced |= stage->session.unsynced;
     return r < 0 ? r : stage_save(&child, err);
+}
+
+int history_fork(struct stage *stage, const char *id, const char *name, bool live, struct error *err)
+{
+    CLEANUP(checkpoint_free) struct checkpoint present = {0};
+    const struct checkpoint *checkpoint = &present;
+    int r = stage_require_layers(stage, "fork", err);
+    if (r == 0 && name)
+        r = history_find_checkpoint(stage, name, &checkpoint, err);
+    else if (r == 0 && !live)
+        r = capture_present(stage, false, &present, err);
+    stage->state.shared = true;
+    if (r == 0)
+        r = stage_save(stage, err);
+    if (r < 0 || name || !live)
+        return r < 0 ? r : make_child(stage, id, checkpoint, err);
+
+    /* The child rewrites the loose layers, and saving the parent again removes them. */
+    r = capture_present(stage, true, &present, err);
+    if (r == 0)
+        r = make_child(stage, id, &present, err);
+    (void)stage_save(stage, NULL);
+    return r;
 }

@@ -8,6 +8,7 @@
 #include "backends/changes/record.h"
 #include "backends/changes/rewrite.h"
 #include "backends/stage/history.h"
+#include "backends/stage/live/keeper.h"
 #include "backends/stage/snapshot.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
@@ -22,26 +23,38 @@ static const char *git_index_path(const struct stage *stage, size_t tree)
     return tree > 0 ? stage->state.git_index : ".git/index";
 }
 
-static int scan_tree(struct stage *stage, size_t index, bool live, struct error *err)
+struct record_options session_record_options(const struct stage *stage, size_t index, bool live)
 {
-    struct tree *tree = &stage->trees[index];
-    const struct record_options options = {
+    return (struct record_options){
         .since_ns = stage->session.since_ns,
+        .unseen_after_ns = stage->session.since_ns,
+        .may_miss_moves = true,
         .live = live,
         .git_index_path = git_index_path(stage, index),
         .git_index = stage->session.git_index,
     };
-    if (tree->is_snapshot)
-        return snapshot_record(stage, index, &options, err);
+}
 
-    cleanup_scan struct scan scan = {0};
-    int r = scan_overlay(tree, &scan, err);
-    if (r == 0)
-        r = record_scan(tree, &scan, &options, err);
+int session_record(struct stage *stage, size_t index, const struct scan *scan, const struct record_options *options,
+                   struct error *err)
+{
+    struct tree *tree = &stage->trees[index];
+    int r = record_scan(tree, scan, options, err);
     /* On a full disk the index lives in memory only, and the session stays open so that every job scans again. */
     if (r > 0 && layer_store(tree->layers[0], false, NULL) < 0)
         stage->session.live = SESSION_UNRECORDED;
     return r;
+}
+
+static int scan_tree(struct stage *stage, size_t index, bool live, struct error *err)
+{
+    const struct record_options options = session_record_options(stage, index, live);
+    if (stage->trees[index].is_snapshot)
+        return snapshot_record(stage, index, &options, err);
+
+    cleanup_scan struct scan scan = {0};
+    int r = scan_overlay(&stage->trees[index], NULL, &scan, err);
+    return r < 0 ? r : session_record(stage, index, &scan, &options, err);
 }
 
 int session_scan(struct stage *stage, bool live, struct error *err)
@@ -60,12 +73,18 @@ int session_scan(struct stage *stage, bool live, struct error *err)
     return changed;
 }
 
+static int record_writes(struct stage *stage, enum keeper_occasion occasion, bool live, struct error *err)
+{
+    cleanup_keeper struct keeper *keeper = keeper_borrow(stage);
+    return keeper ? keeper_catch_up(keeper, stage, occasion, err) : session_scan(stage, live, err);
+}
+
 int session_catch_up(struct stage *stage, bool over, struct error *err)
 {
     int r = stage_load_masks(stage, NULL, err);
     if (r < 0 || !stage->session.live)
         return r;
-    r = session_scan(stage, !over, err);
+    r = record_writes(stage, KEEPER_REVIEW, !over, err);
     if (r < 0)
         return r;
     if (over)
@@ -115,16 +134,10 @@ static char *earlier_name(int64_t cursor, size_t tree)
     return xasprintf(RUN_PREFIX "%" PRId64 ".%zu", cursor, tree);
 }
 
-/* An index is replaced, never changed, so a link keeps what the top layer held when the run began. */
 static void keep_earlier_index(struct stage *stage, int64_t cursor, size_t tree)
 {
-    const struct layer *top = stage->trees[tree].layers[0];
-    if (top->count == 0)
-        return;
-    cleanup_free char *index = xasprintf("%s.index", top->name);
     cleanup_free char *name = earlier_name(cursor, tree);
-    cleanup_free char *link = xasprintf("%s.index", name);
-    if (linkat(stage->shelf.records_fd, index, stage->dir_fd, link, 0) < 0)
+    if (layer_link_index(stage->trees[tree].layers[0], stage->dir_fd, name) < 0)
         strv_add(&stage->warnings, "the state directory is full, so the run's changes may include earlier ones");
 }
 
@@ -133,7 +146,7 @@ static int work_directory(const struct stage *stage, const char *purpose, bool m
     *ret = xasprintf("%s/" WORK_PREFIX "%" PRId64 ".%s", stage->spec.id, stage->session.mounts, purpose);
     if (!make || mkdirat(stage->spec.store_fd, *ret, 0700) == 0)
         return 0;
-    /* A leftover brings it along, and a crash leaves in it what overlayfs will not mount on. */
+    /* An earlier mount leaves in it what overlayfs will not mount on. */
     cleanup_fd int fd = errno == EEXIST ? open_beneath(stage->spec.store_fd, *ret, O_PATH | O_DIRECTORY, 0) : -errno;
     int r = fd < 0 ? fd : tree_remove(fd, "work");
     return r < 0 ? error_set(err, r, "cannot make a work directory in the state directory") : 0;
@@ -168,14 +181,15 @@ static int describe_tree(struct stage *stage, size_t index, bool mounts, struct 
 
 static int prepare_layers(struct stage *stage, bool mounts, struct error *err)
 {
-    int r = stage->session.live ? session_scan(stage, !mounts, err) : 0;
+    int r = stage->session.live ? record_writes(stage, KEEPER_RUN_BEGINS, !mounts, err) : 0;
     if (r >= 0 && mounts)
         r = snapshot_catch_up(stage, err);
     if (r < 0 || stage->ops->kind != VIEW_OVERLAY)
         return MIN(r, 0);
     if (mounts)
         return history_prepare_mount(stage, err);
-    for (size_t i = 0; r >= 0 && i < stage->tree_count; i++)
+    /* Only a mount in the open store has no keeper. */
+    for (size_t i = 0; r >= 0 && stage->spec.store_path && i < stage->tree_count; i++)
         r = tree_drop_idle(&stage->trees[i], IDLE_STALE_LIVE, err);
     return MIN(r, 0);
 }
@@ -191,8 +205,10 @@ static struct cursor_text cursor_text(int64_t cursor)
     return out;
 }
 
-int session_begin_run(struct stage *stage, bool mounts, struct view *view, int64_t *ret_cursor, struct error *err)
+int session_begin_run(struct stage *stage, enum run_start start, struct view *view, int64_t *ret_cursor,
+                      struct error *err)
 {
+    bool mounts = start == RUN_MOUNTS;
     struct session *session = &stage->session;
     int r = stage_require_source(stage, err);
     if (r == 0)
@@ -202,12 +218,11 @@ int session_begin_run(struct stage *stage, bool mounts, struct view *view, int64
     if (r < 0)
         return r;
 
-    if (mounts) {
+    session->mounts += mounts;
+    if (start >= RUN_LEADS)
         session->run_count = 0;
-        session->mounts++;
-    }
     int64_t cursor = realtime_ns();
-    if (session->run_count == 0) {
+    if (start >= RUN_IS_ALONE) {
         session->since_ns = cursor;
         session->git_index = read_git_index(stage);
     }
@@ -229,7 +244,7 @@ int session_begin_run(struct stage *stage, bool mounts, struct view *view, int64
     view->var_tmp = path_join(stage->spec.id, "var-tmp");
     view->home_upper = path_join(stage->spec.id, "home");
     *ret_cursor = cursor;
-    return r < 0 ? r : work_directory(stage, "home", mounts, &view->home_work, err);
+    return r < 0 ? r : work_directory(stage, "home", start >= RUN_LEADS, &view->home_work, err);
 }
 
 static int list_run_changes(struct stage *stage, size_t index, int64_t cursor, bool last, struct run_changes *out,
@@ -239,10 +254,8 @@ static int list_run_changes(struct stage *stage, size_t index, int64_t cursor, b
     int r = layer_open((struct shelf){-1, stage->dir_fd}, name, &out->earlier[index], err);
     if (r < 0)
         return r;
-    if (out->earlier[index]->index.data) {
-        cleanup_free char *link = xasprintf("%s.index", name);
-        unlinkat(stage->dir_fd, link, 0);
-    }
+    if (out->earlier[index]->index.data)
+        layer_unlink_index(stage->dir_fd, name);
     struct cursor_text text = cursor_text(cursor);
     if (stage->ops->kind == VIEW_DIRECT)
         return stage->trees[index].host_fd < 0
@@ -259,8 +272,6 @@ static void forget_run(struct session *session, int64_t cursor, bool last)
         if (session->runs[i] != cursor)
             session->runs[kept++] = session->runs[i];
     session->run_count = kept;
-    if (kept > 0)
-        session->since_ns = session->runs[0];
 }
 
 void session_abandon_run(struct stage *stage, int64_t cursor)
@@ -268,7 +279,7 @@ void session_abandon_run(struct stage *stage, int64_t cursor)
     forget_run(&stage->session, cursor, false);
     for (size_t i = 0; i < stage->tree_count; i++) {
         cleanup_free char *name = earlier_name(cursor, i);
-        (void)layer_remove((struct shelf){stage->dir_fd, stage->dir_fd}, name);
+        layer_unlink_index(stage->dir_fd, name);
     }
 }
 
@@ -285,7 +296,7 @@ int session_end_run(struct stage *stage, int64_t cursor, bool last, struct run_c
         cursor = session->runs[0];
     int r = stage_load_masks(stage, NULL, err);
     if (r == 0)
-        r = session_scan(stage, !last, err);
+        r = record_writes(stage, last ? KEEPER_LAST_RUN_ENDS : KEEPER_RUN_ENDS, !last, err);
     for (size_t i = 0; r >= 0 && cursor != 0 && i < stage->tree_count; i++)
         r = list_run_changes(stage, i, cursor, last, out, err);
     if (r < 0)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/changes/change_list.h"
+#include "backends/changes/record.h"
 #include "backends/stage/stage.h"
 
 /* What one run changed. It borrows from the stage. */
@@ -15,8 +16,17 @@ struct run_changes {
 void run_changes_free(struct run_changes *changes);
 #define cleanup_run_changes CLEANUP(run_changes_free)
 
-/* `mounts` is true for the first run of a session. The cursor names the run for session_end_run(). */
-int session_begin_run(struct stage *stage, bool mounts, struct view *view, int64_t *ret_cursor, struct error *err);
+/* Where a run begins. Each implies the ones before it. */
+enum run_start {
+    RUN_JOINS,
+    RUN_IS_ALONE, /* no process of an earlier command is alive */
+    RUN_LEADS,    /* it is the first of a session, and mounts the home */
+    RUN_MOUNTS,   /* and the trees too */
+};
+
+/* The cursor names the run for session_end_run(). */
+int session_begin_run(struct stage *stage, enum run_start start, struct view *view, int64_t *ret_cursor,
+                      struct error *err);
 /* For a run that began and will never end: a shell's start, once its first command begins. */
 void session_abandon_run(struct stage *stage, int64_t cursor);
 /* The same for the only run of a new workspace, whose layer then needs no scan. */
@@ -37,7 +47,12 @@ int session_note_write(struct stage *stage, struct error *err);
 /* Needs no lock. */
 int session_sync(const struct stage_spec *spec, struct error *err);
 
-/* Scans the top layers. Returns 1 if an index changed. */
+/* How to record a scan when all that is known of the host is its files' times. */
+struct record_options session_record_options(const struct stage *stage, size_t index, bool live);
+/* Records a scan of an overlay's top layer, and stores the index. Returns 1 if that changed. */
+int session_record(struct stage *stage, size_t index, const struct scan *scan, const struct record_options *options,
+                   struct error *err);
+/* Scans the top layers, without a keeper. Returns 1 if an index changed. */
 int session_scan(struct stage *stage, bool live, struct error *err);
 /* For session_end_run() in mode direct. The tree's layer in `out->earlier` must be open, and takes the report. */
 int session_report_direct(struct stage *stage, size_t index, const struct mode_run *run, struct run_changes *out,

@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "backends/changes/record.h"
+#include "backends/stage/intents.h"
 #include "backends/stage/session.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
@@ -69,9 +70,9 @@ static int rebuild_damaged_indexes(struct stage *stage, struct tree *tree, struc
         memmove((void *)below.layers, (void *)(tree->layers + i), below.layer_count * sizeof(struct layer *));
         cleanup_scan struct scan scan = {0};
         stage->session.unsynced = true;
-        int r = tree->is_snapshot ? 0 : scan_overlay(&below, &scan, err);
+        int r = tree->is_snapshot ? 0 : scan_overlay(&below, NULL, &scan, err);
         if (r == 0)
-            r = record_scan(&below, &scan, &(struct record_options){.live = true}, err);
+            r = record_scan(&below, &scan, &(struct record_options){.may_miss_moves = true, .live = true}, err);
         if (r >= 0)
             r = layer_store(below.layers[0], false, err);
         if (r == 0)
@@ -130,6 +131,8 @@ int session_load(struct stage *stage, struct error *err)
     int r = 0;
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
         r = rebuild_damaged_indexes(stage, &stage->trees[i], err);
+    if (r == 0 && session->live)
+        r = intents_recover(stage, err);
     return r == 0 && rebooted ? check_after_reboot(stage, err) : r;
 }
 

@@ -113,12 +113,8 @@ static int refresh_working_copy(const struct tree *tree, int working_fd, const s
 /* A directory that goes from the copy takes along what is still pending beneath it, which must then be put back. */
 static void add_pending_beneath(const struct tree *tree, const struct strv *directories, struct strv *paths)
 {
-    STRV_EACH (directory, directories) {
-        cleanup_free char *prefix = xasprintf("%s/", directory);
-        struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, prefix);
-        for (struct item item; tree_pass_next(&pass, &item) && string_starts_with(item.path, prefix);)
-            strv_add(paths, item.path);
-    }
+    STRV_EACH (directory, directories)
+        tree_list_beneath(tree, tree->layer_count, directory, paths);
     strv_sort_unique(paths);
 }
 

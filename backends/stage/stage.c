@@ -170,6 +170,14 @@ int stage_save_for_apply(struct stage *stage, const char *apply, struct error *e
     return state_write(&stage->state, stage->dir_fd, NEXT_STATE_FILE, false, err);
 }
 
+static int settle_proposals(const struct stage *stage, bool adopt)
+{
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
+        r = layer_settle_proposal(stage->shelf, stage->trees[i].layers[0]->name, adopt);
+    return r;
+}
+
 int stage_settle_apply(struct stage *stage, struct error *err)
 {
     if (faccessat(stage->dir_fd, NEXT_STATE_FILE, F_OK, AT_EACCESS) < 0)
@@ -177,13 +185,14 @@ int stage_settle_apply(struct stage *stage, struct error *err)
     cleanup_state struct state next = {0};
     bool readable = state_read(stage->dir_fd, NEXT_STATE_FILE, &next, NULL) == 0;
     bool applied = readable && next.apply && journal_succeeded(stage->spec.durable_fd, next.apply);
-    if ((applied ? renameat(stage->dir_fd, NEXT_STATE_FILE, stage->dir_fd, STATE_FILE)
-                 : unlinkat(stage->dir_fd, NEXT_STATE_FILE, 0)) < 0)
-        return error_set(err, -errno, "cannot update the workspace after an apply");
+    int r = settle_proposals(stage, applied);
+    if (r < 0 || (applied ? renameat(stage->dir_fd, NEXT_STATE_FILE, stage->dir_fd, STATE_FILE)
+                          : unlinkat(stage->dir_fd, NEXT_STATE_FILE, 0)) < 0)
+        return error_set(err, r < 0 ? r : -errno, "cannot update the workspace after an apply");
 
     state_list_layers(&next, &stage->stored_layers);
     state_free(&stage->state);
-    int r = state_read(stage->dir_fd, STATE_FILE, &stage->state, err);
+    r = state_read(stage->dir_fd, STATE_FILE, &stage->state, err);
     if (r < 0)
         return r;
     release_unused_layers(stage);

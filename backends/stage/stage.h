@@ -9,6 +9,8 @@
 #define LAYERS_DIR "data"
 #define NEXT_STATE_FILE "state.applied"
 #define LIMIT_OPEN_RUNS 256
+/* Each layer makes a mount and a failed look-up a little slower, so deeper stacks are merged. */
+#define LIMIT_SHALLOW_LAYERS 12
 #define SESSION_UNRECORDED 2 /* a value of `live`: the last scan could not be stored */
 
 /* Borrowed, like all that it points to. */
@@ -32,7 +34,7 @@ struct session {
     int64_t mounts;   /* names the work directories */
     int64_t writes;   /* counts what stage_sync() has to catch up with */
     int64_t unsynced; /* the machine went down before it had */
-    int64_t since_ns; /* see struct record_options */
+    int64_t since_ns; /* when a run last began with no process alive; see struct record_options */
     struct node git_index;
     int64_t run_count;
     int64_t runs[LIMIT_OPEN_RUNS]; /* when each run that has not ended began, the oldest first */
@@ -83,5 +85,5 @@ int stage_set_layers(struct stage *stage, size_t index, const struct strv *froze
 int stage_save(struct stage *stage, struct error *err);
 /* Writes the same as a state that takes effect once the apply called `apply` has succeeded. */
 int stage_save_for_apply(struct stage *stage, const char *apply, struct error *err);
-/* Adopts or drops such a state, if there is one. */
+/* Adopts or drops such a state, if there is one, and with it what was proposed for the top layers' indexes. */
 int stage_settle_apply(struct stage *stage, struct error *err);

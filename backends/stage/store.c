@@ -201,11 +201,33 @@ static int note_unreadable(void *context, int fd, const char *path)
     return 0;
 }
 
+/* What a live workspace was shown of the host's is no work of its own. Only a top layer holds any. */
+static int64_t carried_bytes(int records_fd, const struct state *state)
+{
+    int64_t bytes = 0;
+    for (size_t tree = 0; tree < LIMIT_STAGE_TREES && state->layers[tree].count > 0; tree++) {
+        cleanup_layer struct layer *top = NULL;
+        if (layer_open((struct shelf){-1, records_fd}, state->layers[tree].items[0], &top, NULL) == 0)
+            bytes += layer_mirror_bytes(top);
+    }
+    return bytes;
+}
+
 int64_t store_usage(int store_fd)
 {
     struct usage usage = {0};
     (void)walk_tree(&(struct walk){store_fd, false, count_entry, note_unreadable, &usage}, "");
-    return usage.bytes;
+
+    cleanup_strv struct strv names = {0};
+    cleanup_fd int records_fd = open_beneath(store_fd, LAYERS_DIR, O_PATH | O_DIRECTORY, 0);
+    (void)directory_list(store_fd, "", &names);
+    STRV_EACH (id, &names) {
+        cleanup_state struct state state = {0};
+        cleanup_free char *path = path_join(id, STATE_FILE);
+        if (string_starts_with(id, WORKSPACE_PREFIX) && state_read(store_fd, path, &state, NULL) == 0)
+            usage.bytes -= carried_bytes(records_fd, &state);
+    }
+    return MAX(usage.bytes, 0);
 }
 
 static struct usage measure(int store_fd, const struct strv *directories, bool owned)
@@ -227,7 +249,7 @@ int64_t store_workspace_usage(const struct stage_spec *spec)
     strv_take(&directories, path_join(spec->id, "tmp"));
     strv_take(&directories, path_join(spec->id, "var-tmp"));
     strv_take(&directories, path_join(spec->id, "home"));
-    int64_t bytes = 0;
+    int64_t bytes = -carried_bytes(records_fd, &state);
     for (size_t tree = 0; tree < LIMIT_STAGE_TREES && state.layers[tree].count > 0; tree++) {
         if (spec->mode == MODE_COPY || spec->mode == MODE_WORKTREE) {
             /* A working copy counts for what it has gained. */

@@ -8,6 +8,7 @@ sys_lib = static_library(
     'landlock.c',
     'listing.c',
     'message.c',
+    'mount_helper.c',
     'premises.c',
     'privilege.c',
     'process_tree.c',

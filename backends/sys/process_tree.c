@@ -17,6 +17,7 @@ enum stat_field {
     STAT_PARENT = 4,
     STAT_GROUP = 5,
     STAT_SESSION = 6,
+    STAT_CHILD_FAULTS = 11,
     STAT_USER_TIME = 14,
     STAT_SYSTEM_TIME = 15,
     STAT_CHILD_USER_TIME = 16,
@@ -60,6 +61,7 @@ int process_read(pid_t pid, struct process *ret)
         .threads = fields[STAT_THREADS],
         .started = fields[STAT_STARTED],
         .cpu_ms = ticks * 1000 / sysconf(_SC_CLK_TCK),
+        .child_faults = fields[STAT_CHILD_FAULTS],
         .rss_bytes = fields[STAT_RSS] * sysconf(_SC_PAGESIZE),
     };
     return 0;

@@ -16,8 +16,9 @@ struct process {
     bool zombie;
     bool running; /* or waiting for a CPU */
     int64_t threads;
-    int64_t started; /* in clock ticks since boot */
-    int64_t cpu_ms;  /* its own, and that of the children it has waited for */
+    int64_t started;      /* in clock ticks since boot */
+    int64_t cpu_ms;       /* its own, and that of the children it has waited for */
+    int64_t child_faults; /* the page faults of those children */
     int64_t rss_bytes;
 };
 

@@ -9,6 +9,7 @@ struct config {
     bool escalation;
     int64_t approval_timeout_ms;
     int64_t shell_idle_ms;
+    int64_t mount_idle_ms;
     int64_t stop_drain_ms;       /* how long runs may go on after SIGTERM */
     struct json_object *ceiling; /* for policy_resolve(), or NULL */
 

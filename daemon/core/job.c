@@ -1,6 +1,7 @@
 #include "daemon/core/job.h"
 
 #include "daemon/core/disk.h"
+#include "daemon/core/mount.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -33,6 +34,7 @@ static void write_job(const struct user *user, const struct workspace *workspace
     if (workspace) {
         json_set_string(place, "id", workspace->id);
         json_set_string(place, "mode", stage_mode_names[workspace->mode]);
+        json_set_bool(place, "live", workspace->session || workspace->mount);
     }
     if (store == STORE_OPEN && !(workspace && workspace->memory)) {
         cleanup_free char *path = user_store_path(user, store);
@@ -79,7 +81,9 @@ static int call(struct user *user, const struct credentials *credentials, const 
     cleanup_buffer struct buffer job = {0};
     write_job(user, workspace, order, store, &job);
     for (int attempt = 1;; attempt++) {
-        int r = worker_call(order->hooks.credentials ?: credentials, &job, &fds, &order->hooks, ret, err);
+        const struct credentials *chosen =
+            workspace && workspace->mount ? &workspace->mount->credentials : order->hooks.credentials;
+        int r = worker_call(chosen ?: credentials, &job, &fds, &order->hooks, ret, err);
         if (r != WORKER_DIED || attempt == ATTEMPTS || !can_be_repeated(order->method))
             return r;
         task_sleep(RETRY_PAUSE_MS);

@@ -20,7 +20,8 @@ struct job_order {
 /* Hooks that pass the job's progress and the details of its error to `caller`. */
 struct job_hooks job_hooks_for(const struct caller *caller, bool interruptible);
 
-/* As the caller of the hooks, else as the workspace's latest. Takes no lock. `ret` may be NULL. */
+/* As whoever keeps the workspace's mount, else as the caller of the hooks, else as the workspace's latest. Takes no
+ * lock. `ret` may be NULL. */
 int workspace_job(struct workspace *workspace, const struct job_order *order, struct json_object **ret,
                   struct error *err);
 /* The same, with the result left as text. */

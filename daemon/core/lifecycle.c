@@ -4,9 +4,11 @@
 #include <uv.h>
 
 #include "daemon/core/job.h"
+#include "daemon/core/mount.h"
 #include "daemon/core/pids.h"
 #include "daemon/core/policy_change.h"
 #include "daemon/core/session.h"
+#include "daemon/core/settle.h"
 #include "daemon/core/upkeep.h"
 #include "daemon/ipc/launcher.h"
 #include "daemon/policy/policy_json.h"
@@ -327,7 +329,7 @@ int workspace_fork(const struct caller *caller, struct workspace *parent, const 
 {
     int r = name ? name_check("params.name", name, err) : 0;
     if (r == 0)
-        r = session_lock_quiet(parent, caller->details, err);
+        r = workspace_lock_to(LAYERS_ARE_COPIED, caller, parent, err);
     if (r < 0)
         return r;
     r = fork_locked(caller, parent, checkpoint, name, ret, err);
@@ -353,6 +355,7 @@ int workspace_share_processes(const struct caller *caller, struct workspace *wor
 
 static int destroy(struct workspace *workspace, struct error *err)
 {
+    mount_give_up(workspace);
     bool has_layers = workspace->mode != MODE_TMPFS || workspace->memory;
     bool leaves = workspace->leaves_directories && !service.stopping;
     cleanup_json struct json_object *params = json_new_object();
@@ -378,7 +381,6 @@ static void remove_in_background(void *argument)
     cleanup_workspace struct workspace *workspace = argument;
     task_sleep(AFTER_REPLY_MS);
     lock_acquire(&workspace->lock);
-    session_await_drained(workspace);
     struct error err;
     if (destroy(workspace, &err) < 0)
         log_warning("workspace %s stays on the disk until the next start: %s", workspace->id, err.message);

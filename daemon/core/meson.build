@@ -10,6 +10,7 @@ core_lib = static_library(
     'housekeeping.c',
     'job.c',
     'lifecycle.c',
+    'mount.c',
     'output.c',
     'pids.c',
     'policy_change.c',

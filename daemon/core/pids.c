@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/pidfd.h>
 
+#include "daemon/core/mount.h"
 #include "daemon/core/session.h"
 #include "daemon/ipc/launcher.h"
 #include "daemon/loop/watch.h"
@@ -62,6 +63,8 @@ static bool await_readable(int fd, int64_t patience_ms)
 static struct fd_list existing_mounts(const struct workspace *workspace)
 {
     const struct fd_list *handle = &workspace->session->handle;
+    if (handle->count == 0 && workspace->mount)
+        handle = &workspace->mount->handle;
     if (handle->count == 0 && workspace->memory)
         handle = &workspace->memory->handle;
     return (struct fd_list){{handle->fds[0]}, MIN(handle->count, 1)};

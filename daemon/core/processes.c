@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/pidfd.h>
 
+#include "daemon/core/mount.h"
 #include "daemon/core/run.h"
 #include "daemon/core/session.h"
 #include "daemon/loop/watch.h"
@@ -241,6 +242,6 @@ void workspace_stop(struct workspace *workspace)
 
     lock_acquire(&workspace->lock);
     if (!workspace->session)
-        session_await_drained(workspace);
+        mount_give_up(workspace);
     lock_release(&workspace->lock);
 }

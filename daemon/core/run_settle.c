@@ -67,6 +67,7 @@ void run_settle(struct run *run)
     json_set_string(run->record, "disposition", settle(run));
     if (!run->spec.owns_workspace || workspace->state != WORKSPACE_READY || workspace->session || workspace->pending)
         return;
-    workspace->leaves_directories = is_untouched && workspace->is_sealed && standby_is_in_demand(run->spec.shape);
+    workspace->leaves_directories =
+        is_untouched && workspace->is_sealed && !workspace->mount && standby_is_in_demand(run->spec.shape);
     workspace_remove_later(workspace);
 }

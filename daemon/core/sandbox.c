@@ -5,6 +5,7 @@
 #include <sys/pidfd.h>
 
 #include "daemon/core/job.h"
+#include "daemon/core/mount.h"
 #include "daemon/core/pids.h"
 #include "daemon/core/sandbox_parts.h"
 #include "daemon/core/session.h"
@@ -75,9 +76,15 @@ bool sandbox_next_event(struct sandbox *sandbox, int64_t deadline, struct messag
     return true;
 }
 
+void mask_hashes_free(struct mask_hashes *hashes)
+{
+    free(TAKE_PTR(hashes->whole));
+    free(TAKE_PTR(hashes->paths));
+}
+
 /* Has the worker note where this command's changes begin. */
 static int begin_with(struct sandbox *sandbox, const struct job_order *order, struct buffer *ret_view,
-                      char **ret_masks_hash, struct error *err)
+                      struct mask_hashes *ret_masks, struct error *err)
 {
     cleanup_json struct json_object *result = NULL;
     int r = workspace_job(sandbox->workspace, order, &result, err);
@@ -86,7 +93,9 @@ static int begin_with(struct sandbox *sandbox, const struct job_order *order, st
 
     free(sandbox->cursor);
     sandbox->cursor = xstrdup(json_get_string(result, "cursor") ?: "");
-    *ret_masks_hash = xstrdup(json_get_string(result, "masks_hash") ?: "");
+    mask_hashes_free(ret_masks);
+    ret_masks->whole = xstrdup(json_get_string(result, "masks_hash") ?: "");
+    ret_masks->paths = xstrdup(json_get_string(result, "masked_paths_hash") ?: "");
     /* A standby hears the same again when its run begins. */
     if (!sandbox->is_standby || !ret_view)
         json_extend(sandbox->warnings, json_get(result, "warnings"));
@@ -96,16 +105,43 @@ static int begin_with(struct sandbox *sandbox, const struct job_order *order, st
     return 0;
 }
 
-static int begin(struct sandbox *sandbox, const struct policy *policy, const char *home, bool mounts,
-                 struct buffer *ret_view, char **ret_masks_hash, struct error *err)
+/* `start` is the worker's word for it: see enum run_start. */
+static int begin(struct sandbox *sandbox, const struct policy *policy, const char *home, const char *start,
+                 struct buffer *ret_view, struct mask_hashes *ret_masks, struct error *err)
 {
     cleanup_json struct json_object *params = json_new_object();
-    json_set_bool(params, "mounts", mounts);
+    json_set_string(params, "start", start);
     /* A shell that has only been opened has begun no command, so that beginning never gets an end. */
     if (sandbox->cursor)
         json_set_string(params, "abandons", sandbox->cursor);
     struct job_order order = {"run.begin", params, {.interruptible = true}, .policy = policy, .home = home};
-    return begin_with(sandbox, &order, ret_view, ret_masks_hash, err);
+    int r = begin_with(sandbox, &order, ret_view, ret_masks, err);
+    if (r == 0 && sandbox->workspace->mount)
+        mount_note_run(sandbox->workspace->mount, policy, ret_masks->whole);
+    return r;
+}
+
+/* Begins a session around the kept mount if that shows what a new one would, and otherwise gives the mount up. */
+static int begin_session(const struct caller *caller, struct sandbox *sandbox, const struct policy *policy,
+                         const char *home, struct buffer *out_view, struct error *err)
+{
+    struct workspace *workspace = sandbox->workspace;
+    if (workspace->mount && mount_suits(workspace->mount, caller->credentials) &&
+        begin(sandbox, policy, home, "leads", out_view, &sandbox->masks, &(struct error){0}) == 0 &&
+        mount_suits(workspace->mount, caller->credentials))
+        return 0;
+
+    mount_give_up(workspace);
+    free(TAKE_PTR(sandbox->cursor));
+    buffer_truncate(out_view, 0);
+    json_object_put(sandbox->warnings);
+    sandbox->warnings = json_new_array();
+    int r = begin(sandbox, policy, home, "mounts", out_view, &sandbox->masks, err);
+    if (r == 0 && mount_can_be_kept(workspace)) {
+        workspace->session->first.credentials = credentials_copy(caller->credentials);
+        workspace->session->first.masks_hash = xstrdup(sandbox->masks.whole);
+    }
+    return r;
 }
 
 static int await_ready(struct sandbox *sandbox, struct ready *out, struct error *err)
@@ -151,7 +187,8 @@ static void join_session(struct sandbox *sandbox)
 static int prepare_for_command(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *err)
 {
     (void)workspace_save(sandbox->workspace, STORE_LATER, NULL);
-    return session_serve_network(sandbox, spec->policy, spec->inherit_env, &sandbox->ready, err);
+    int r = sandbox->workspace->session->members.count == 1 ? mount_adopt(sandbox, err) : 0;
+    return r < 0 ? r : session_serve_network(sandbox, spec->policy, spec->inherit_env, &sandbox->ready, err);
 }
 
 /* A spare that was dying when it got the plan never announced itself and has touched nothing, so another may try. */
@@ -178,7 +215,9 @@ static int build(const struct caller *caller, struct sandbox *sandbox, const str
     if (staged) {
         bool first = workspace->session->members.count == 1;
         const char *home = home_choose(caller->user, spec->inherit_env, workspace->home);
-        r = begin(sandbox, spec->policy, home, first, &view, &sandbox->masks_hash, err);
+        r = first ? begin_session(caller, sandbox, spec->policy, home, &view, err) : mount_keep(workspace, err);
+        if (r == 0 && !first)
+            r = begin(sandbox, spec->policy, home, "joins", &view, &sandbox->masks, err);
         if (r == 0 && !first)
             r = session_refresh_view(workspace->session, err);
         if (r == 0)
@@ -279,10 +318,9 @@ bool sandbox_confirm(struct sandbox *sandbox, const char *source, const struct p
     cleanup_json struct json_object *params = json_new_object();
     json_set_string(params, "source", source);
     struct job_order order = {"run.confirm", params, .policy = policy, .attachment = &sandbox->ready.premises.encoded};
-    cleanup_free char *masks_hash = NULL;
+    CLEANUP(mask_hashes_free) struct mask_hashes masks = {0};
     struct error ignored;
-    return begin_with(sandbox, &order, NULL, &masks_hash, &ignored) == 0 &&
-           string_equal(masks_hash, sandbox->masks_hash);
+    return begin_with(sandbox, &order, NULL, &masks, &ignored) == 0 && string_equal(masks.whole, sandbox->masks.whole);
 }
 
 int sandbox_assign(struct sandbox *sandbox, const struct sandbox_spec *spec, struct buffer *out_go, struct error *err)
@@ -320,9 +358,12 @@ int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, 
     sandbox->denials = json_new_array();
 
     session_begin_refresh(workspace->session);
-    cleanup_free char *masks_hash = NULL;
-    r = begin(sandbox, policy, NULL, false, NULL, &masks_hash, err);
-    *ret_stale = r == 0 && !string_equal(masks_hash, sandbox->masks_hash);
+    CLEANUP(mask_hashes_free) struct mask_hashes masks = {0};
+    r = mount_keep(workspace, err);
+    if (r == 0)
+        r = begin(sandbox, policy, NULL, "joins", NULL, &masks, err);
+    *ret_stale = r == 0 && (workspace->mount ? !string_equal(masks.paths, sandbox->masks.paths)
+                                             : !string_equal(masks.whole, sandbox->masks.whole));
     int refreshed = session_refresh_view(workspace->session, r < 0 ? &(struct error){0} : err);
     r = r < 0 ? r : refreshed;
     workspace_unlock(workspace);

@@ -21,6 +21,11 @@ struct sandbox_spec {
     const struct strv *standby_env; /* makes it a standby, with this in place of a command and its environment */
 };
 
+struct mask_hashes {
+    char *whole;
+    char *paths; /* leaves out what stand-ins and git's indexes hold */
+};
+
 struct sandbox {
     struct link link; /* in the session; an escalated run has none */
     struct workspace *workspace;
@@ -45,8 +50,8 @@ struct sandbox {
     char *audit;                  /* JSON */
     struct json_object *warnings; /* arrays that fill while it lives, until a scan hands them on */
     struct json_object *denials;
-    char *cursor;     /* where the change set of its current command begins */
-    char *masks_hash; /* of the masks that it was built with */
+    char *cursor;             /* where the change set of its current command begins */
+    struct mask_hashes masks; /* that it was built with */
 
     bool exited;
     bool has_outcome; /* without one, `failure` says why */

@@ -143,7 +143,7 @@ static void tear_down(void *argument)
     json_object_put(sandbox->denials);
     ready_free(&sandbox->ready);
     free(sandbox->cursor);
-    free(sandbox->masks_hash);
+    mask_hashes_free(&sandbox->masks);
 }
 
 static struct session *session_of(const struct sandbox *sandbox)

@@ -1,6 +1,7 @@
 /* Turns a workspace, a policy and a command into the plan that init follows. */
 
 #include "daemon/core/job.h"
+#include "daemon/core/mount.h"
 #include "daemon/core/pids.h"
 #include "daemon/core/sandbox_parts.h"
 #include "daemon/core/session.h"
@@ -75,6 +76,7 @@ static int fill_plan(const struct caller *caller, const struct workspace *worksp
     if (service.socket_path)
         strv_add(&plan->secret, service.socket_path);
     plan->joins = workspace->session->members.count > 1;
+    plan->reuses_trees = !plan->joins && workspace->mount;
     plan->preset = policy->preset;
     plan->home_mode = policy->home;
     plan->network = policy->network;
@@ -102,9 +104,10 @@ int sandbox_launch(const struct caller *caller, const struct sandbox *sandbox, c
     plan_encode(&plan, &payload);
 
     struct fd_list fds = {.fds = {spec->stdio[0], spec->stdio[1], spec->stdio[2]}, .count = 3};
-    const struct fd_list *handle = plan.joins   ? &workspace->session->handle
-                                   : plan.store ? NULL
-                                                : &workspace->memory->handle;
+    const struct fd_list *handle = plan.joins          ? &workspace->session->handle
+                                   : plan.reuses_trees ? &workspace->mount->handle
+                                   : plan.store        ? NULL
+                                                       : &workspace->memory->handle;
     for (size_t i = 0; handle && i < handle->count; i++)
         fd_list_add(&fds, handle->fds[i]);
     if (sandbox->anchor) {

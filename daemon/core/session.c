@@ -1,5 +1,6 @@
 #include "daemon/core/session.h"
 
+#include "daemon/core/mount.h"
 #include "daemon/ipc/launcher.h"
 #include "daemon/loop/watch.h"
 #include "protocol/base/alloc.h"
@@ -46,7 +47,11 @@ void session_remove(struct sandbox *sandbox, struct fd_list *ret_handle)
     policy_free(&session->policy);
     fd_close(&session->refresher_fd);
     *ret_handle = session->handle;
+    credentials_free(&session->first.credentials);
+    free(session->first.masks_hash);
     free(TAKE_PTR(workspace->session));
+    if (workspace->mount)
+        mount_note_vacant(workspace->mount);
     workspace->session_pid = 0;
 }
 
@@ -67,7 +72,8 @@ static int await_refresher(struct session *session, struct error *err)
     fd_close(&session->refresher_fd);
     if (r > 0)
         return launcher_failure(&answer, err);
-    return error_set(err, r == -EAGAIN ? -ETIMEDOUT : -EPIPE, "cannot refresh the workspace's view of the source");
+    return error_set(err, r == -EAGAIN ? -ETIMEDOUT : -EPIPE,
+                     "cannot refresh the workspace's view of the home directory");
 }
 
 int session_refresh_view(struct session *session, struct error *err)

@@ -1,6 +1,6 @@
-/* The live sandboxes of one workspace. The first mounts its layers and the others join, so that they share files,
- * /tmp and loopback. Two sessions of a workspace never overlap: no layer is mounted twice, and none is rewritten while
- * mounted. Members come and go only under the workspace's lock. */
+/* The live sandboxes of one workspace. The first mounts its layers, unless they are mounted still (mount.h), and the
+ * others join, so that they share files, /tmp and loopback. Two sessions of a workspace never overlap: no layer is
+ * mounted twice, and none is rewritten while mounted. Members come and go only under the workspace's lock. */
 #pragma once
 
 #include "daemon/core/sandbox.h"
@@ -11,6 +11,11 @@ struct session {
     struct policy policy;  /* that holds for what its members share */
     struct list relays;    /* its proxy and forwarded ports */
     bool was_shared;
+    /* What the sandbox that mounted the trees was built for; see mount.h. */
+    struct {
+        struct credentials credentials;
+        char *masks_hash;
+    } first;
     int refresher_fd; /* to the process that answered its last LAUNCH_REFRESH, or -1 */
     bool refresh_begun;
 };
@@ -26,7 +31,7 @@ void session_await_drained(struct workspace *workspace);
 
 /* For sandbox.c, with the lock held. */
 void session_add(struct sandbox *sandbox, const struct policy *policy);
-/* Makes the mounts see what the host has changed. The first call is optional: it lets that happen during other work. */
+/* Makes the home show what the host has changed. The first call is optional: it lets that happen during other work. */
 void session_begin_refresh(struct session *session);
 int session_refresh_view(struct session *session, struct error *err);
 /* Serves the proxy and the ports that `ready` asks for, until the session ends. Waits until they are bound. */

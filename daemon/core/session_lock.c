@@ -1,4 +1,5 @@
 /* Decides when a sandbox may join a workspace's session, and clears the session away when it may not. */
+#include "daemon/core/mount.h"
 #include "daemon/core/processes.h"
 #include "daemon/core/session.h"
 #include "daemon/policy/compare.h"
@@ -57,5 +58,8 @@ int session_lock_for(struct workspace *workspace, const struct policy *policy, s
 
 int session_lock_quiet(struct workspace *workspace, struct json_object *details, struct error *err)
 {
-    return session_lock_for(workspace, NULL, details, err);
+    int r = session_lock_for(workspace, NULL, details, err);
+    if (r == 0)
+        mount_give_up(workspace);
+    return r;
 }

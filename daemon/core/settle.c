@@ -2,10 +2,12 @@
 
 #include "daemon/core/job.h"
 #include "daemon/core/lifecycle.h"
+#include "daemon/core/mount.h"
 #include "daemon/core/session.h"
 #include "daemon/core/upkeep.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
+#include "protocol/base/text.h"
 
 struct json_object *summary_new_empty(void)
 {
@@ -23,10 +25,28 @@ static void note_result(struct workspace *workspace, struct json_object *result)
     upkeep_schedule(workspace, false);
 }
 
+int workspace_lock_to(enum layer_use use, const struct caller *caller, struct workspace *workspace, struct error *err)
+{
+    int r = workspace_lock(workspace, err);
+    if (r == 0 && workspace->session && (r = mount_keep(workspace, err)) < 0)
+        workspace_unlock(workspace);
+    if (r < 0)
+        return r;
+    /* The keeper's worker acts with the groups of whoever mounted. */
+    const struct mount *mount = workspace->mount;
+    bool is_callers = mount && credentials_equal(&mount->credentials, caller->credentials);
+    if (workspace->session && (use == LAYERS_ARE_COPIED || is_callers))
+        return 0;
+
+    workspace_unlock(workspace);
+    return session_lock_quiet(workspace, caller->details, err);
+}
+
 int workspace_rewrite(const struct caller *caller, struct workspace *workspace, const char *method,
                       struct json_object *params, struct json_object **ret, struct error *err)
 {
-    int r = session_lock_quiet(workspace, caller->details, err);
+    enum layer_use use = string_equal(method, "workspace.checkpoint") ? LAYERS_ARE_COPIED : LAYERS_ARE_CHANGED;
+    int r = workspace_lock_to(use, caller, workspace, err);
     if (r < 0)
         return r;
     r = workspace_job(workspace, &(struct job_order){method, params, job_hooks_for(caller, false)}, ret, err);
@@ -83,7 +103,7 @@ int workspace_apply(const struct caller *caller, struct workspace *workspace, st
     bool dry_run = json_get_bool(params, "dry_run");
     int r = service_check_source(workspace->source, err);
     if (r == 0)
-        r = dry_run ? workspace_lock(workspace, err) : session_lock_quiet(workspace, caller->details, err);
+        r = dry_run ? workspace_lock(workspace, err) : workspace_lock_to(LAYERS_ARE_CHANGED, caller, workspace, err);
     if (r < 0)
         return r;
 
@@ -109,7 +129,7 @@ int workspace_undo(const struct caller *caller, struct workspace *workspace, str
     if (r < 0)
         return r;
     if (workspace->state == WORKSPACE_READY)
-        r = session_lock_quiet(workspace, caller->details, err);
+        r = workspace_lock_to(LAYERS_ARE_CHANGED, caller, workspace, err);
     else
         lock_acquire(&workspace->lock);
     if (r < 0)

@@ -1,8 +1,17 @@
-/* The steps that rewrite a workspace's layers or its source. Each ends the session first, or answers ERROR_BUSY.
+/* The steps that rewrite a workspace's layers or its source.
  * `params` are the client's, for the worker to check; `ret` gets the worker's result. Every call here waits. */
 #pragma once
 
 #include "daemon/core/workspace.h"
+
+enum layer_use {
+    LAYERS_ARE_COPIED,  /* possible beside live processes in every workspace */
+    LAYERS_ARE_CHANGED, /* only under a kept mount */
+};
+
+/* Takes the lock, leaving the workspace's processes alive where the use allows; elsewhere, as session_lock_quiet(). If
+ * there is no session afterwards, nothing is mounted. */
+int workspace_lock_to(enum layer_use use, const struct caller *caller, struct workspace *workspace, struct error *err);
 
 /* Any such job that leaves the source alone: discard with globs, checkpoint, rollback. */
 int workspace_rewrite(const struct caller *caller, struct workspace *workspace, const char *method,

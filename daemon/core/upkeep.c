@@ -13,7 +13,7 @@ static int tidy(struct workspace *workspace, struct error *err)
     if (workspace_lock(workspace, NULL) < 0)
         return 0;
     int r = 0;
-    if (!workspace->session) {
+    if (!workspace->session && !workspace->mount) {
         session_await_drained(workspace);
         r = workspace_job(workspace, &(struct job_order){"stage.tidy"}, NULL, err);
     }

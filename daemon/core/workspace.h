@@ -68,7 +68,9 @@ struct workspace {
 
     struct lock lock;
     struct session *session; /* see sandbox.h */
-    struct anchor *anchor;   /* this and the next: see pids.h */
+    struct mount *mount;     /* see mount.h */
+    bool mount_is_tended;
+    struct anchor *anchor; /* this and the next: see pids.h */
     int64_t last_pid_range;
     int64_t draining; /* parts of ended sandboxes that are still going away */
     bool drain_is_awaited;

@@ -65,7 +65,7 @@ static int refresh_once(struct fd_list *packed, struct error *err)
 {
     CLEANUP(session_close) struct session session;
     session_init(&session);
-    int r = session_unpack(packed, &session, NULL) < 0 ? 0 : session_refresh(&session, err);
+    int r = session_unpack(packed, &session, NULL) < 0 ? 0 : session_refresh_home(&session, err);
     fd_list_close(packed);
     return r;
 }

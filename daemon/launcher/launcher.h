@@ -23,6 +23,7 @@ int launch_worker(struct launcher *launcher, struct message *request, struct err
 int launch_run(struct launcher *launcher, struct message *request, struct error *err);
 int launch_refresh(struct launcher *launcher, struct message *request, struct error *err);
 int launch_memory_store(struct launcher *launcher, struct message *request, struct error *err);
+int launch_mount_helper(struct launcher *launcher, struct message *request, struct error *err);
 int launch_anchor(struct launcher *launcher, struct message *request, struct error *err);
 
 /* In a new child: closes every descriptor but the standard three and `keep`, and unblocks signals. */

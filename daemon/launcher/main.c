@@ -32,6 +32,7 @@ static const struct request_type {
     [LAUNCH_REFRESH] = {launch_refresh, 1, MESSAGE_MAX_FDS},
     [LAUNCH_MEMORY_STORE] = {launch_memory_store, 1, 1},
     [LAUNCH_ANCHOR] = {launch_anchor, 1, 2},
+    [LAUNCH_MOUNT_HELPER] = {launch_mount_helper, 3, MESSAGE_MAX_FDS - 1},
 };
 
 static int dispatch(struct launcher *launcher, struct message *request, struct error *err)

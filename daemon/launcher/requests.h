@@ -17,10 +17,11 @@ enum launch_type {
      * overlay can be mounted for that user, the variable SANDBOXD_OVERLAY_OBSTACLE says why. */
     LAUNCH_WORKER,
     /* A plan. fds: control (control.h), stdin, stdout, stderr; then ready.session if the plan joins, else the
-     * memory store's handle if plan.store is NULL. With a terminal the three streams go unused. If a plan of backend
-     * native shares processes, its anchor's pid and network namespaces come last. */
+     * kept mount's handle if it reuses trees, else the memory store's handle if plan.store is NULL. With a terminal the
+     * three streams go unused. If a plan of backend native shares processes, its anchor's pid and network namespaces
+     * come last. */
     LAUNCH_RUN,
-    /* fds: the socket, then ready.session. Makes the session's mounts see what the host has changed.
+    /* fds: the socket, then ready.session. Makes the session's home show what the host has changed.
      * Answers LAUNCH_DONE, and then takes the same request, with ready.session alone, on that socket until it ends. */
     LAUNCH_REFRESH,
     /* Credentials, then int: a size in bytes. Makes a tmpfs that belongs to the user and lives as long as its
@@ -30,6 +31,10 @@ enum launch_type {
      * memory store, if it has either. Starts an anchor (backends/confine/native/anchor.h), which answers LAUNCH_DONE
      * with the fds of enum anchor_fd, and lives until the socket ends. */
     LAUNCH_ANCHOR,
+    /* Credentials, then int: whether the store is in memory. fds: the socket, that store's handle if so, and then the
+     * handle of a session or a kept mount. Answers LAUNCH_DONE with fds: the helper's pidfd, then the handle of the
+     * kept mount. Until the socket ends, it then takes the requests of backends/sys/mount_helper.h. */
+    LAUNCH_MOUNT_HELPER,
 };
 
 #define LAUNCH_DONE 200

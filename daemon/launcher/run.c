@@ -104,7 +104,7 @@ static int start_init(struct launcher *launcher, const struct plan *plan, struct
     bool native = plan->backend == BACKEND_NATIVE && plan->kind != PLAN_ESCALATED;
     bool has_handle = request->fds.count > FIRST_HANDLE;
     size_t other_fds = FIRST_HANDLE + (plan->shares_processes ? ANCHOR_HANDLES : 0);
-    bool needs_mounts = plan->joins || !plan->store;
+    bool needs_mounts = plan->joins || plan->reuses_trees || !plan->store;
     if (native && (needs_mounts ? request->fds.count <= other_fds : request->fds.count != other_fds))
         return error_raise(err, ERROR_INTERNAL, "the request for a sandbox lacks its session or its store");
     if (plan->credentials.uid == 0 && plan->kind != PLAN_ESCALATED)

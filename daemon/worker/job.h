@@ -11,6 +11,7 @@ struct job_workspace {
     char *source;   /* canonical */
     enum stage_mode mode;
     char *store_path; /* absolute where the caller can reach the store by path, else NULL */
+    bool is_live;     /* its layers are mounted, or commands may be writing them */
 };
 
 struct job {

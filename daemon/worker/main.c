@@ -37,7 +37,7 @@ static int decode_workspace(struct json_object *object, struct job_workspace *wo
     int mode = MODE_AUTO;
     int r = FIELDS_DECODE(object, "job.workspace", err, FIELD_STRING("id", &workspace->id),
                           FIELD_PATH("source", &workspace->source), FIELD_CHOICE("mode", &mode, stage_mode_names),
-                          FIELD_PATH("store_path", &workspace->store_path));
+                          FIELD_PATH("store_path", &workspace->store_path), FIELD_BOOL("live", &workspace->is_live));
     workspace->mode = (enum stage_mode)mode;
     return r;
 }

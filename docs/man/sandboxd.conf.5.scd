@@ -52,6 +52,9 @@ _list_
 *shell_idle* = _duration_
 	How long an unused persistent shell lives. Default: 1h.
 
+*mount_idle* = _duration_
+	How long a workspace in which nothing runs stays mounted. Default: 5m.
+
 *stop_drain* = _duration_
 	How long live runs may go on after *SIGTERM*. Default: 5s. Keep it below
 	the unit's *TimeoutStopSec=*, which is 90s.

@@ -103,7 +103,8 @@ def test_an_edit_on_the_host_during_the_run_is_never_overwritten(box):
     box.host("sed -i 20s/.*/theirs/ f")
     connection.call("run.input", run=run, data="\n")
     connection.result(request)
-    assert refused("conflict", apply, box)["paths"] == ["f"]
+    assert apply(box)["merged"] == ["f"]
+    assert box.host("sed -n '1p;20p' f").stdout == "ours\ntheirs\n"
 
 
 def test_git_status_on_either_side_is_neither_change_nor_conflict(box):

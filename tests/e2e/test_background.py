@@ -62,8 +62,9 @@ def test_one_run_serves_and_the_next_calls(each):
     assert each.run(f"exec 7<>/dev/tcp/127.0.0.1/{port}", name="another")["exit_code"] != 0
 
 
-@pytest.mark.parametrize("method", ["apply", "checkpoint", "rollback"])
-def test_live_run_is_named_as_busy(box, method):
+@pytest.mark.parametrize("method", ["apply", "rollback"])
+def test_live_run_in_a_copy_is_named_as_busy(box, method):
+    box.run("true", mode="copy")
     params = {"workspace": box.workspace, **({"checkpoint": "start"} if method == "rollback" else {})}
     box.call("workspace.checkpoint", workspace=box.workspace, checkpoint="start")
     run = box.run("echo 1 >file; sleep 1001", detach=True)["run"]

@@ -172,6 +172,7 @@ def test_query_that_folds_in_a_host_programs_log_does_not_lose_its_next_commit(b
     workspace = Workspace(box, mode)
     assert workspace.run(READ) == "first ok\n"
     assert f"pid {program.process.pid}) has locked this database" in workspace.conflicts()["dev.db"]
+    assert "dev.db" in workspace.conflicts(force=True)
     program.end()
     assert host_rows(box) == ["first", "later", "ok"]
 
@@ -187,6 +188,16 @@ def test_globs_choose_a_database_whole(box, mode, verb, globs, is_chosen):
         assert host_rows(box) == ["agent", "ok"]
     else:
         assert list(box.source.glob("dev.db*")) == []
+
+
+def test_name_of_an_unchanged_database_chooses_its_log(box, mode):
+    box.host(sql(CREATE))
+    workspace = Workspace(box, mode)
+    workspace.run(insert_into_log("agent"))
+    workspace.call("apply", exclude=["dev.db"])
+    assert host_rows(box) == ["ok"]
+    workspace.call("apply", include=["dev.db"])
+    assert host_rows(box) == ["agent", "ok"]
 
 
 def test_names_alone_make_no_database(box):
@@ -229,7 +240,7 @@ def test_undo_leaves_a_locked_file(each):
     workspace.run("echo ours >d/f")
     workspace.call("apply")
     program = HostProgram(each, take_lock("posix"))
-    assert list(workspace.conflicts("undo")) == ["d/f"]
+    assert list(workspace.conflicts("undo")) == list(workspace.conflicts("undo", force=True)) == ["d/f"]
     program.end()
     workspace.call("undo")
     assert (each.source / "d/f").read_text() == "base\n"

@@ -111,7 +111,7 @@ def test_what_a_copy_cannot_read_is_named_and_not_deleted(box):
 
 
 def test_a_copy_reports_progress_and_one_that_times_out_leaves_nothing(box):
-    box.host("mkdir d; cd d; seq 3000 | xargs touch")
+    box.host("mkdir d; cd d; seq 30000 | xargs touch")
     with pytest.raises(RpcError, match="timed out") as late:
         create(box, "copy", timeout_ms=1)
     assert late.value.kind == "limit_exceeded"

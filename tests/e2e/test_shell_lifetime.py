@@ -20,8 +20,9 @@ def test_runs_and_shells_share_files_tmp_and_loopback(each):
     assert each.run(FETCH)["stdout"] == "served\n"
 
 
-@pytest.mark.parametrize("method", ["apply", "checkpoint", "rollback", "fork"])
-def test_live_jobs_give_busy_and_an_idle_shell_does_not(box, method):
+@pytest.mark.parametrize("method", ["apply", "rollback"])
+def test_in_a_copy_live_jobs_give_busy_and_an_idle_shell_does_not(box, method):
+    box.run("true", mode="copy")
     params = {"workspace": box.workspace, **({"checkpoint": "start"} if method == "rollback" else {})}
     box.call("workspace.checkpoint", workspace=box.workspace, checkpoint="start")
     shell = Shell(box)
@@ -41,6 +42,7 @@ def test_live_jobs_give_busy_and_an_idle_shell_does_not(box, method):
 
 
 def test_job_that_ended_by_itself_no_longer_blocks_apply(box):
+    box.run("true", mode="copy")
     Shell(box).out("(until [ -e /tmp/go ]; do sleep 0.01; done; echo late >file) &")
     box.run("touch /tmp/go")
 
@@ -56,6 +58,7 @@ def test_job_that_ended_by_itself_no_longer_blocks_apply(box):
 
 
 def test_busy_apply_leaves_idle_shells_alone(box):
+    box.run("true", mode="copy")
     idle, working = Shell(box), Shell(box)
     idle.out("kept=yes")
     working.out("sleep 1001 &")

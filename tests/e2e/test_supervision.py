@@ -122,7 +122,7 @@ def test_what_a_killed_init_leaves_outside_a_namespace_is_ended_too(own_box):
 
 def test_runs_go_on_after_the_spares_are_killed(own_box):
     box = own_box()
-    box.run("true")
+    box.run("true", name=None)
 
     def helpers():
         return [pid for pid in descendants(launcher_of(box)) if b"sandboxd-launcher" in command_line(pid)]
@@ -131,7 +131,7 @@ def test_runs_go_on_after_the_spares_are_killed(own_box):
     for pid in helpers():
         os.kill(pid, signal.SIGKILL)
     wait_for(lambda: not helpers())
-    assert [box.run("echo ok")["stdout"] for _ in range(4)] == ["ok\n"] * 4
+    assert [box.run("echo ok", name=None)["stdout"] for _ in range(4)] == ["ok\n"] * 4
 
 
 def test_the_daemons_environment_does_not_reach_its_helpers(own_box):

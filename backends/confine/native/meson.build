@@ -1,9 +1,11 @@
 native_sources = files(
   'anchor.c',
+  'census.c',
   'grafts.c',
   'hidden.c',
   'home.c',
   'home_masks.c',
+  'kept_mount.c',
   'mask_binds.c',
   'memory_store.c',
   'mounts.c',

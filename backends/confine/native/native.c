@@ -30,10 +30,11 @@ static bool reaches_into_template(const struct strv *paths)
 bool native_spare_fits(const struct plan *model, const struct plan *plan)
 {
     const struct resource_limits *limits = &plan->limits;
-    return plan->backend == BACKEND_NATIVE && plan->kind != PLAN_ESCALATED && !plan->joins && plan->store &&
-           !plan->shares_processes && plan->network != NETWORK_HOST && !limits->memory_bytes && !limits->processes &&
-           !limits->cpu_ms && !reaches_into_template(&plan->read) && !reaches_into_template(&plan->write) &&
-           string_equal(model->store, plan->store) && credentials_equal(&model->credentials, &plan->credentials);
+    return plan->backend == BACKEND_NATIVE && plan->kind != PLAN_ESCALATED && !plan->joins && !plan->reuses_trees &&
+           plan->store && !plan->shares_processes && plan->network != NETWORK_HOST && !limits->memory_bytes &&
+           !limits->processes && !limits->cpu_ms && !reaches_into_template(&plan->read) &&
+           !reaches_into_template(&plan->write) && string_equal(model->store, plan->store) &&
+           credentials_equal(&model->credentials, &plan->credentials);
 }
 
 static int enter_network(struct site *site, const struct plan *plan, struct error *err)
@@ -83,8 +84,10 @@ static int prepare_for_caller(struct sandbox *sandbox, const struct plan *plan, 
     umask(0);
 
     int r = leave_host_mounts(err);
-    if (r == 0)
-        r = plan->joins ? join_session(site, err) : enter_store(site, plan, err);
+    if (r == 0 && (plan->joins || plan->reuses_trees))
+        r = join_session(site, err);
+    if (r == 0 && !plan->joins)
+        r = enter_store(site, plan, err);
     if (r == 0)
         r = privilege_drop_bounding_set(err);
     if (r == 0)
@@ -97,6 +100,7 @@ static int prepare_for_caller(struct sandbox *sandbox, const struct plan *plan, 
 static int begin_session(struct site *site, struct error *err)
 {
     site->store_fd = open(".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    fd_close(&site->session.fds[SESSION_MOUNT_NAMESPACE]);
     site->session.fds[SESSION_MOUNT_NAMESPACE] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     if (site->store_fd < 0 || site->session.fds[SESSION_MOUNT_NAMESPACE] < 0)
         return error_set(err, -errno, "cannot begin the workspace's session");
@@ -105,6 +109,7 @@ static int begin_session(struct site *site, struct error *err)
     return site->home_masks_fd < 0 ? error_set(err, site->home_masks_fd, "cannot begin the home's mask layer") : 0;
 }
 
+/* Takes over whichever mounts have come with the plan. */
 static int adopt_session(struct site *site, struct error *err)
 {
     for (size_t i = SESSION_TMP; i < SESSION_HOME_CONTEXT; i++) {
@@ -112,7 +117,7 @@ static int adopt_session(struct site *site, struct error *err)
         if (r < 0)
             return error_set(err, r, "cannot take over the mounts of the workspace's live session");
     }
-    return session_refresh(&site->session, err);
+    return session_refresh_home(&site->session, err);
 }
 
 static int prepare_for_run(struct site *site, const struct plan *plan, struct error *err)
@@ -122,9 +127,9 @@ static int prepare_for_run(struct site *site, const struct plan *plan, struct er
     int r = enter_network(site, plan, err);
     if (r == 0)
         r = rootfs_build(&site->rootfs, err);
-    if (r < 0)
-        return r;
-    return plan->joins ? adopt_session(site, err) : begin_session(site, err);
+    if (r == 0)
+        r = adopt_session(site, err);
+    return r < 0 || plan->joins ? r : begin_session(site, err);
 }
 
 int native_prepare_template(struct sandbox *sandbox, const struct plan *model, struct error *err)

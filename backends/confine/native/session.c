@@ -81,15 +81,19 @@ static int sweep_home(const struct session *session)
     return r;
 }
 
-int session_refresh(const struct session *session, struct error *err)
+int session_forget_names(const struct session *session, enum session_part context)
+{
+    int fd = session->fds[context];
+    return fd >= 0 && fsconfig(fd, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0 ? -errno : 0;
+}
+
+int session_refresh_home(const struct session *session, struct error *err)
 {
     int r = session->fds[SESSION_HOME_MASKS] < 0 ? 0 : sweep_home(session);
     if (r < 0)
         return error_set(err, r, "cannot conceal the new entries of the home directory");
-    for (size_t i = SESSION_HOME_CONTEXT; i < SESSION_HOME_LOWER; i++)
-        if (session->fds[i] >= 0 && fsconfig(session->fds[i], FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0)
-            return error_set(err, -errno, "cannot refresh the workspace's view of the source");
-    return 0;
+    r = session_forget_names(session, SESSION_HOME_CONTEXT);
+    return r < 0 ? error_set(err, r, "cannot refresh the workspace's view of the home directory") : 0;
 }
 
 void session_close(struct session *session)

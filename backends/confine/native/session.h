@@ -21,6 +21,7 @@ enum session_part {
     /* With the home overlay: the real home, and the layer that conceals parts of it. */
     SESSION_HOME_LOWER = SESSION_TREE_CONTEXTS + LIMIT_VIEW_TREES,
     SESSION_HOME_MASKS,
+    SESSION_SOURCE_MASKS, /* the source's mask layer, if it has one */
     SESSION_PART_COUNT,
 };
 
@@ -34,6 +35,8 @@ int session_pack(struct session *session, struct fd_list *out);
 int session_unpack(struct fd_list *packed, struct session *session, struct error *err);
 /* Replaces each mount of another's session by a clone, not yet attached. Visits that session's mount namespace. */
 int session_clone_mounts(struct session *session, struct error *err);
-/* Makes the overlays forget what they have cached of the host's files. Needs no namespace to be entered. */
-int session_refresh(const struct session *session, struct error *err);
+/* Makes the home show what the host has changed. Needs no namespace to be entered. */
+int session_refresh_home(const struct session *session, struct error *err);
+/* Makes an overlay forget the names that it has looked up, but for those in use. Returns a negative errno. */
+int session_forget_names(const struct session *session, enum session_part context);
 void session_close(struct session *session);

@@ -92,7 +92,7 @@ int site_mount_overlay(struct site *site, const int *lowers, size_t lower_count,
 
 int site_open_shared(struct site *site, enum session_part part, const char *path, struct error *err)
 {
-    if (!site->sandbox->plan.joins)
+    if (!site->sandbox->plan.joins && site->session.fds[part] < 0)
         return open_in_store(site, path, err);
     if (site->session.fds[part] < 0)
         return error_raise(err, ERROR_BUSY, "the workspace's live runs were started with another layout");

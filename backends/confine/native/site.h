@@ -32,7 +32,7 @@ int site_lower(struct error *err);
 /* An overlay of the store's `upper` and `work` over `lowers`. Puts its context into the session at `context`. */
 int site_mount_overlay(struct site *site, const int *lowers, size_t lower_count, const char *upper, const char *work,
                        enum session_part context, struct error *err);
-/* What the session has at `part`, if the plan joins; otherwise the store's directory `path`. */
+/* What has come with the plan at `part`; otherwise, unless the plan joins, the store's directory `path`. */
 int site_open_shared(struct site *site, enum session_part part, const char *path, struct error *err);
 
 /* In this order. */

@@ -65,8 +65,10 @@ static int open_lowers(struct site *site, struct graft *graft, struct lowers *lo
         graft->binds_conceal = fd == -EOPNOTSUPP;
         if (fd < 0 && !graft->binds_conceal)
             return fd;
-        if (fd >= 0)
+        if (fd >= 0) {
             lowers->fds[lowers->count++] = fd;
+            site->session.fds[SESSION_SOURCE_MASKS] = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+        }
     }
     int fd = fcntl(graft->source_fd, F_DUPFD_CLOEXEC, 0);
     if (fd < 0)
@@ -102,10 +104,11 @@ static int open_origin(struct site *site, struct graft *graft, size_t index, str
         return fd < 0 ? error_set(err, -errno, "cannot open the source %s", tree->path) : fd;
     }
     graft->share_fd = &site->session.fds[SESSION_TREES + index];
-    if (tree->kind == VIEW_OVERLAY && !site->sandbox->plan.joins)
+    const struct plan *plan = &site->sandbox->plan;
+    if (tree->kind == VIEW_OVERLAY && !plan->joins && !plan->reuses_trees)
         return mount_tree(site, graft, index, err);
     /* The session's mask layer knows nothing of the secrets that have appeared since it was mounted. */
-    graft->binds_conceal = tree->kind == VIEW_OVERLAY;
+    graft->binds_conceal = tree->kind == VIEW_OVERLAY && (plan->joins || site->session.fds[SESSION_SOURCE_MASKS] < 0);
     return site_open_shared(site, SESSION_TREES + index, tree->upper, err);
 }
 

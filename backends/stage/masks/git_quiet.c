@@ -70,13 +70,31 @@ static bool mark_if_masked(void *context, const char *path, bool is_marked)
     return is_marked || mask_set_conceals(tree->set, joined ? joined : path);
 }
 
+static bool read_marked(const struct mask_set *set, size_t index, int from_fd, struct index_file *out)
+{
+    const char *path = set->git_indexes.items[index];
+    return !mask_set_conceals(set, path) && index_file_read(from_fd, path, out) &&
+           git_marks_edit(&out->content, mark_if_masked, &(struct work_tree){set, set->git_tops.items[index]}) > 0;
+}
+
+bool git_quiet_read_marked(const struct mask_set *set, int source_fd, const char *path, struct buffer *out)
+{
+    for (size_t i = 0; i < set->git_indexes.count; i++) {
+        cleanup_index_file struct index_file file = {0};
+        if (string_equal(set->git_indexes.items[i], path) && read_marked(set, i, source_fd, &file)) {
+            buffer_append(out, file.content.data, file.content.size);
+            return true;
+        }
+    }
+    return false;
+}
+
 int git_quiet_mark(const struct mask_set *set, int from_fd, int to_fd, struct error *err)
 {
     for (size_t i = 0; i < set->git_indexes.count; i++) {
         const char *path = set->git_indexes.items[i];
         cleanup_index_file struct index_file file = {0};
-        if (mask_set_conceals(set, path) || !index_file_read(from_fd, path, &file) ||
-            git_marks_edit(&file.content, mark_if_masked, &(struct work_tree){set, set->git_tops.items[i]}) <= 0)
+        if (!read_marked(set, i, from_fd, &file))
             continue;
         int r = index_file_replace(&file, to_fd, path);
         if (r < 0)

@@ -10,6 +10,9 @@
  * exist. The two may be one tree, a copy of the source. mask_layer_build() does this for its layer. */
 int git_quiet_mark(const struct mask_set *set, int from_fd, int to_fd, struct error *err);
 
+/* Returns true with the marked content of one of the set's indexes, if that differs from the source's. */
+bool git_quiet_read_marked(const struct mask_set *set, int source_fd, const char *path, struct buffer *out);
+
 /* `name` in `dir_fd` is about to replace the source's `path`. If it is a git index, takes off the marks that the
  * source's own does not have; this replaces the file, and syncs it. Anything else is left alone. */
 int git_quiet_unmark(int source_fd, const char *path, int dir_fd, const char *name, struct error *err);

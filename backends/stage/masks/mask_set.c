@@ -78,6 +78,14 @@ const struct mask *mask_set_find_beneath(const struct mask_set *set, const char 
     return find_prefix(set, prefix, strlen(prefix));
 }
 
+bool mask_set_same_paths(const struct mask_set *a, const struct mask_set *b)
+{
+    for (size_t i = 0; a->count == b->count && i < a->count; i++)
+        if (a->items[i].mode != b->items[i].mode || strcmp(a->items[i].path, b->items[i].path) != 0)
+            return false;
+    return a->count == b->count;
+}
+
 void mask_set_encode(const struct mask_set *set, struct buffer *out)
 {
     record_put_int(out, (int64_t)set->count);

@@ -36,6 +36,9 @@ const struct mask *mask_set_find(const struct mask_set *set, const char *path);
 bool mask_set_conceals(const struct mask_set *set, const char *path);
 /* A mask strictly beneath `directory`, or NULL. */
 const struct mask *mask_set_find_beneath(const struct mask_set *set, const char *directory);
+/* Whether both mask the same paths in the same modes. */
+bool mask_set_same_paths(const struct mask_set *a, const struct mask_set *b);
+
 void mask_set_encode(const struct mask_set *set, struct buffer *out);
 void mask_set_decode(struct record *record, struct mask_set *out);
 void mask_set_free(struct mask_set *set);

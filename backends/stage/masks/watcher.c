@@ -17,6 +17,7 @@
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
+#include <pthread.h>
 
 #define SELF_EVENTS (IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF)
 #define DIRECTORY_EVENTS (SELF_EVENTS | IN_CREATE | IN_DELETE | IN_MOVE | IN_EXCL_UNLINK)
@@ -38,7 +39,6 @@ struct watcher {
     char *mount_prefix;   /* as much of the source's path as the mount table spells unchanged */
     struct buffer mounts; /* the table's lines that have it */
     void *watches;        /* a tsearch(3) tree */
-    long allowance;
     uint64_t now;
     uint64_t all_fired_at;
     dev_t last_device;
@@ -47,14 +47,34 @@ struct watcher {
 
 static atomic_long watches_in_process;
 
+static long watch_allowance;
+
 /* The user's editors and build tools draw on the same limit, so half of it is left to them. */
-static long watch_allowance(void)
+static void find_watch_allowance(void)
 {
-    if (test_hook("MASK_WATCHES"))
-        return strtol(test_hook("MASK_WATCHES"), NULL, 10);
     cleanup_buffer struct buffer text = {0};
     (void)read_file_at(AT_FDCWD, "/proc/sys/fs/inotify/max_user_watches", 32, &text);
-    return text.size > 0 ? strtol(text.data, NULL, 10) / 2 : 4096;
+    const char *hook = test_hook("MASK_WATCHES");
+    watch_allowance = hook ? strtol(hook, NULL, 10) : text.size > 0 ? strtol(text.data, NULL, 10) / 2 : 4096;
+}
+
+static bool watch_budget_has_room(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_watch_allowance);
+    return atomic_load(&watches_in_process) < watch_allowance;
+}
+
+bool watch_budget_take(void)
+{
+    bool has_room = watch_budget_has_room();
+    atomic_fetch_add(&watches_in_process, has_room);
+    return has_room;
+}
+
+void watch_budget_return(void)
+{
+    atomic_fetch_sub(&watches_in_process, 1);
 }
 
 /* Returns whether the mounts in the source are not those of the last call. */
@@ -79,7 +99,6 @@ struct watcher *watcher_new(const char *source)
     watcher->mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     watcher->inotify_fd = watcher->mounts_fd < 0 ? -1 : inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     watcher->mount_prefix = xmemdup(source, strcspn(source, " \t\n\\"));
-    watcher->allowance = watch_allowance();
     (void)mounts_reread(watcher);
     return watcher;
 }
@@ -169,7 +188,7 @@ static bool device_is_local(struct watcher *watcher, int fd, dev_t device)
 static struct watch *watch_acquire(struct watcher *watcher, int fd, const struct stat *status, bool is_renewal)
 {
     if (watcher->inotify_fd < 0 || !device_is_local(watcher, fd, status->st_dev) ||
-        (!is_renewal && atomic_load(&watches_in_process) >= watcher->allowance))
+        (!is_renewal && !watch_budget_has_room()))
         return NULL;
     char path[32];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
@@ -210,7 +229,7 @@ void lease_drop(struct watcher *watcher, struct lease *lease)
     (void)inotify_rm_watch(watcher->inotify_fd, watch->descriptor);
     tdelete(watch, &watcher->watches, compare_watches);
     free(watch);
-    atomic_fetch_sub(&watches_in_process, 1);
+    watch_budget_return();
 }
 
 int lease_list_add(struct lease_list *list, int fd, struct stat *ret_status)

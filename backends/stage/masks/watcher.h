@@ -17,6 +17,10 @@ struct lease {
     uint64_t taken_at;
 };
 
+/* All of a worker's inotify watches together take at most half of what the user may have. */
+bool watch_budget_take(void);
+void watch_budget_return(void);
+
 struct watcher *watcher_new(const char *source);
 /* Takes in the kernel's events. Returns false when every lease is as valid as it was before. */
 bool watcher_poll(struct watcher *watcher);

@@ -7,7 +7,11 @@
 #include "daemon/worker/stage/jobs.h"
 #include "daemon/worker/stage/verdict.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 #include "protocol/base/text.h"
+
+#define RESTLESS_PATIENCE_MS 2500
+#define RESTLESS_PAUSE_US 50000
 
 struct wish {
     struct strv include;
@@ -129,21 +133,26 @@ static int finish_settling(struct job *job, struct stage *stage, struct error *e
 }
 
 /* The layers that will remain are made first, and take effect with the apply: a crash cannot part the two. */
-static int prepare_remainder(const struct review *review, const struct settled *settled, const char *name,
+static int prepare_remainder(const struct review *review, const struct settled *settled, const struct apply *apply,
                              struct error *err)
 {
     cleanup_stage struct stage remainder = {0};
     int r = stage_open_beside(&review->opened.stage, &remainder, err);
-    if (r == 0)
+    if (r == 0 && !apply->is_live)
         r = drop_settled(&remainder, settled, err);
-    return r < 0 ? r : stage_save_for_apply(&remainder, name, err);
+    if (r == 0)
+        r = stage_save_for_apply(&remainder, apply->name, err);
+    return r == 0 && apply->is_live ? keeper_propose_applied(&remainder, settled->trees, err) : r;
 }
 
 static int carry_out(struct job *job, struct review *review, const struct settled *settled, struct apply *apply,
                      struct strv *warnings, struct error *err)
 {
     struct stage *stage = &review->opened.stage;
-    int r = prepare_remainder(review, settled, apply->name, err);
+    cleanup_keeper struct keeper *keeper = NULL;
+    int r = apply->is_live ? job_borrow_keeper(stage, &keeper, err) : 0;
+    if (r == 0)
+        r = prepare_remainder(review, settled, apply, err);
     if (r == 0)
         r = apply_run(apply, err);
     if (r < 0 && apply->raced) {
@@ -153,9 +162,36 @@ static int carry_out(struct job *job, struct review *review, const struct settle
     }
 
     struct error late;
-    if ((stage_settle_apply(stage, &late) < 0 || (r == 0 && finish_settling(job, stage, &late) < 0)))
+    if (stage_settle_apply(stage, &late) < 0 ||
+        (r == 0 && keeper && keeper_note_applied(keeper, stage, settled->trees, &late) < 0) ||
+        (r == 0 && finish_settling(job, stage, &late) < 0))
         strv_add(warnings, late.message);
     return r;
+}
+
+/* In a live workspace, waits a little for commands to finish the files that are to be applied. */
+static int list_quiet_changes(struct job *job, struct review *review, const struct wish *wish, struct error *err)
+{
+    struct stage *stage = &review->opened.stage;
+    bool is_live = job->workspace.is_live;
+    for (int64_t deadline = monotonic_ms() + RESTLESS_PATIENCE_MS;; usleep(RESTLESS_PAUSE_US)) {
+        int r = session_catch_up(stage, !is_live, err);
+        if (r == 0)
+            r = review_list(review, &wish->include, &wish->exclude, err);
+        cleanup_keeper struct keeper *keeper = NULL;
+        if (r < 0 || !is_live || wish->dry_run || (r = job_borrow_keeper(stage, &keeper, err)) < 0)
+            return r;
+
+        const struct change *restless = keeper_find_restless(keeper, &review->changes);
+        if (!restless)
+            return 0;
+        if (monotonic_ms() >= deadline) {
+            json_append(json_set_array(job->details, "paths"), json_new_text(restless->new.path));
+            return apply_refuse_restless(restless->new.path, err);
+        }
+        change_list_free(&review->changes);
+        free(TAKE_PTR(review->revision));
+    }
 }
 
 static void describe_plans(struct job *job, const struct apply *apply, struct strv *warnings)
@@ -163,7 +199,8 @@ static void describe_plans(struct job *job, const struct apply *apply, struct st
     cleanup_strv struct strv merged = {0};
     for (const struct plan_of_tree *plan = apply->plans; plan < apply->plans + apply->plan_count; plan++) {
         for (size_t i = 0; i < plan->count; i++)
-            if (plan->actions[i].merged)
+            if (plan->actions[i].merged ||
+                (plan->actions[i].item.entry && plan->actions[i].item.entry->flags & ENTRY_MERGED))
                 strv_add(&merged, plan->actions[i].item.path);
         if (plan->keeps_objects)
             strv_add(warnings, "git objects that the workspace pruned were kept, as the host's history has moved on");
@@ -187,9 +224,7 @@ int apply_job(struct job *job, struct error *err)
     if (r == 0)
         r = apply_lock(job->durable_fd, stage->trees, stage->tree_count, stage->spec.progress, err);
     if (r >= 0)
-        r = session_catch_up(stage, !wish.dry_run, err);
-    if (r == 0)
-        r = review_list(&review, &wish.include, &wish.exclude, err);
+        r = list_quiet_changes(job, &review, &wish, err);
     if (r == 0)
         r = check_wish(job, &review, &wish, err);
     if (r < 0)
@@ -197,9 +232,10 @@ int apply_job(struct job *job, struct error *err)
 
     cleanup_settled struct settled settled = {0};
     cleanup_apply struct apply apply = {job->durable_fd, stage->spec.progress, journal_new_name(), stage->spec.id};
+    apply.is_live = job->workspace.is_live;
     r = verdict_plan(&review, &settled, &apply, err);
-    if (r == 0 && !wish.force)
-        r = verdict_refuse_conflicts(job, &apply, err);
+    if (r == 0)
+        r = verdict_refuse_conflicts(job, &apply, wish.force, err);
     if (r < 0)
         return r;
 
@@ -216,6 +252,15 @@ int apply_job(struct job *job, struct error *err)
     return r;
 }
 
+static int discard_settled(const struct job *job, struct stage *stage, const struct settled *settled, struct error *err)
+{
+    cleanup_keeper struct keeper *keeper = NULL;
+    int r = job->workspace.is_live ? job_borrow_keeper(stage, &keeper, err) : drop_settled(stage, settled, err);
+    if (r < 0)
+        return r;
+    return keeper ? keeper_discard(keeper, stage, settled->trees, err) : stage_save(stage, err);
+}
+
 int discard_job(struct job *job, struct error *err)
 {
     CLEANUP(wish_free) struct wish wish = {0};
@@ -225,7 +270,7 @@ int discard_job(struct job *job, struct error *err)
     int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRV("include", &wish.include),
                           FIELD_STRV("exclude", &wish.exclude));
     if (r == 0)
-        r = job_stage_open_quiet(job, &review.opened, err);
+        r = job_stage_open_current(job, &review.opened, err);
     if (r == 0)
         r = review_list(&review, &wish.include, &wish.exclude, err);
     if (r < 0)
@@ -240,8 +285,6 @@ int discard_job(struct job *job, struct error *err)
         selection_for_discard(&review.changes, &stage->trees[i], &settled.trees[i].paths);
     set_summary(job, &review, &wish, &settled);
     if (r == 0)
-        r = drop_settled(stage, &settled, err);
-    if (r == 0)
-        r = stage_save(stage, err);
+        r = discard_settled(job, stage, &settled, err);
     return r < 0 ? r : finish_settling(job, stage, err);
 }

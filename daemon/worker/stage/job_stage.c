@@ -43,10 +43,20 @@ int job_stage_open(struct job *job, struct job_stage *out, struct error *err)
     return stage_open(&spec, &out->stage, err);
 }
 
-int job_stage_open_quiet(struct job *job, struct job_stage *out, struct error *err)
+int job_stage_open_current(struct job *job, struct job_stage *out, struct error *err)
 {
     int r = job_stage_open(job, out, err);
-    return r < 0 ? r : session_catch_up(&out->stage, true, err);
+    return r < 0 ? r : session_catch_up(&out->stage, !job->workspace.is_live, err);
+}
+
+int job_borrow_keeper(const struct stage *stage, struct keeper **ret, struct error *err)
+{
+    *ret = keeper_borrow(stage);
+    if (*ret)
+        return 0;
+    int r = error_raise(err, ERROR_BUSY, "the workspace's mount is being taken over after a crash");
+    error_hint(err, "nothing is lost; try again");
+    return r;
 }
 
 void job_stage_close(struct job_stage *opened)

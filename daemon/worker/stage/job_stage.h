@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/changes/change_list.h"
+#include "backends/stage/live/keeper.h"
 #include "backends/stage/stage.h"
 #include "daemon/worker/job.h"
 
@@ -14,8 +15,10 @@ struct job_stage {
 struct progress job_progress(struct job *job);
 struct stage_spec job_stage_spec(const struct job *job, const struct progress *progress);
 int job_stage_open(struct job *job, struct job_stage *out, struct error *err);
-/* For jobs that the daemon sends only when no process of the workspace is left. */
-int job_stage_open_quiet(struct job *job, struct job_stage *out, struct error *err);
+/* The same, with the indexes brought up to date, for a job that is to rearrange the layers. */
+int job_stage_open_current(struct job *job, struct job_stage *out, struct error *err);
+/* For a job that is live. Fails if the keeper has just died. */
+int job_borrow_keeper(const struct stage *stage, struct keeper **ret, struct error *err);
 void job_stage_close(struct job_stage *opened);
 #define cleanup_job_stage CLEANUP(job_stage_close)
 

@@ -10,6 +10,7 @@ const struct job_method stage_job_methods[] = {
     {"run.end", run_end_job},
     {"stage.destroy", stage_destroy_job},
     {"stage.tidy", stage_tidy_job},
+    {"stage.keep", stage_keep_job},
     {"stage.sync", stage_sync_job},
     {"stage.usage", stage_usage_job},
     {"stage.status", stage_status_job},

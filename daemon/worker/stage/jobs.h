@@ -9,6 +9,7 @@ int source_inspect_job(struct job *job, struct error *err);
 int stage_create_job(struct job *job, struct error *err);
 int stage_destroy_job(struct job *job, struct error *err);
 int stage_tidy_job(struct job *job, struct error *err);
+int stage_keep_job(struct job *job, struct error *err);
 int stage_sync_job(struct job *job, struct error *err);
 int stage_usage_job(struct job *job, struct error *err);
 int stage_status_job(struct job *job, struct error *err);

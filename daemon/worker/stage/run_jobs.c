@@ -23,45 +23,55 @@ static void set_view(struct json_object *result, const struct view *view)
     json_set_string(result, "view", text.data);
 }
 
-static void set_masks_hash(struct json_object *result, const struct mask_set *masks)
+static void set_hash(struct json_object *result, const char *key, const struct mask_set *masks)
 {
     cleanup_buffer struct buffer encoded = {0};
     mask_set_encode(masks, &encoded);
     struct digest digest = digest_of(encoded.data, encoded.size);
     cleanup_free char *hash = xasprintf("%016" PRIx64 "%016" PRIx64, digest.high, digest.low);
-    json_set_string(result, "masks_hash", hash);
+    json_set_string(result, key, hash);
 }
 
-static int begin(struct job *job, struct stage *stage, bool mounts, bool needs_view, struct error *err)
+/* The second leaves out what a keeper can bring up to date under a live sandbox. Uses the masks up. */
+static void set_mask_hashes(struct json_object *result, struct mask_set *masks)
+{
+    set_hash(result, "masks_hash", masks);
+    for (size_t i = 0; i < masks->count; i++)
+        masks->items[i].stamp = 0;
+    set_hash(result, "masked_paths_hash", masks);
+}
+
+static int begin(struct job *job, struct stage *stage, enum run_start start, bool needs_view, struct error *err)
 {
     CLEANUP(view_free) struct view view = {0};
     int64_t cursor = 0;
-    int r = session_begin_run(stage, mounts, &view, &cursor, err);
+    int r = session_begin_run(stage, start, &view, &cursor, err);
     if (r < 0)
         return r;
 
     cleanup_free char *text = xasprintf("%" PRId64, cursor);
     json_set_string(job->result, "cursor", text);
     json_set_strv(job->result, "warnings", &stage->warnings);
-    set_masks_hash(job->result, &view.trees[0].masks);
     if (needs_view)
         set_view(job->result, &view);
+    set_mask_hashes(job->result, &view.trees[0].masks);
     return 0;
 }
 
 /* A run in a sandbox that exists `abandons` that one's last beginning, and needs no view. */
 int run_begin_job(struct job *job, struct error *err)
 {
-    bool mounts = false;
+    static const char *const starts[] = {"joins", "alone", "leads", "mounts", NULL};
+    int start = RUN_JOINS;
     const char *abandoned = NULL;
     cleanup_job_stage struct job_stage opened = {0};
-    int r =
-        FIELDS_DECODE(job->params, "params", err, FIELD_BOOL("mounts", &mounts), FIELD_STRING("abandons", &abandoned));
+    int r = FIELDS_DECODE(job->params, "params", err, FIELD_CHOICE("start", &start, starts),
+                          FIELD_STRING("abandons", &abandoned));
     if (r == 0)
         r = job_stage_open(job, &opened, err);
     if (r == 0 && abandoned)
         session_abandon_run(&opened.stage, strtoll(abandoned, NULL, 10));
-    return r < 0 ? r : begin(job, &opened.stage, mounts, !abandoned, err);
+    return r < 0 ? r : begin(job, &opened.stage, (enum run_start)start, !abandoned, err);
 }
 
 /* Begins the run of a standby, whose premises are attached, if `source` would still give the same sandbox. */
@@ -84,7 +94,7 @@ int run_confirm_job(struct job *job, struct error *err)
     if (r < 0)
         return r;
     session_forget_start(&opened.stage);
-    return begin(job, &opened.stage, false, false, err);
+    return begin(job, &opened.stage, RUN_IS_ALONE, false, err);
 }
 
 static void set_denials(struct json_object *result, const struct tree *tree, const struct strv *masked)

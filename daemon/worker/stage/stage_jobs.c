@@ -7,6 +7,7 @@
 #include "daemon/worker/stage/jobs.h"
 #include "daemon/worker/stage/review.h"
 #include "protocol/limits.h"
+#include <fcntl.h>
 
 int source_inspect_job(struct job *job, struct error *err)
 {
@@ -53,10 +54,31 @@ int stage_tidy_job(struct job *job, struct error *err)
 {
     cleanup_job_stage struct job_stage opened = {0};
     int r = job_stage_open(job, &opened, err);
+    if (r == 0 && opened.stage.session.live)
+        r = session_catch_up(&opened.stage, true, err);
     if (r < 0 || opened.stage.session.live)
         return r;
     session_sweep(&opened.stage);
     return history_tidy(&opened.stage, err);
+}
+
+static void report_ready(void *job)
+{
+    cleanup_json struct json_object *event = json_new_object();
+    json_set_bool(event, "ready", true);
+    job_send_event(job, event);
+}
+
+/* Its one extra descriptor leads to the mount's helper. Lasts until the daemon asks it to stop. */
+int stage_keep_job(struct job *job, struct error *err)
+{
+    struct stage_spec spec = job_stage_spec(job, NULL);
+    struct keeper_setup setup = {&spec, job->extra_fds.fds[0], .stop_fd = job->socket_fd, .on_ready = report_ready,
+                                 .context = job};
+    int r = FIELDS_DECODE(job->params, "params", err, FIELD_BOOL("late", &setup.is_late));
+    if (r == 0 && (job->extra_fds.count != 1 || fcntl(setup.helper_fd, F_SETFL, 0) < 0))
+        r = error_raise(err, ERROR_INTERNAL, "the job has no mount to keep");
+    return r < 0 ? r : keeper_serve(&setup, err);
 }
 
 int stage_sync_job(struct job *job, struct error *err)
@@ -104,8 +126,8 @@ int stage_fork_job(struct job *job, struct error *err)
     int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRING("into", &into, .required = true),
                           FIELD_STRING("checkpoint", &checkpoint));
     if (r == 0)
-        r = job_stage_open_quiet(job, &opened, err);
-    return r < 0 ? r : history_fork(&opened.stage, into, checkpoint, err);
+        r = job_stage_open_current(job, &opened, err);
+    return r < 0 ? r : history_fork(&opened.stage, into, checkpoint, job->workspace.is_live, err);
 }
 
 int checkpoint_job(struct job *job, struct error *err)
@@ -116,14 +138,25 @@ int checkpoint_job(struct job *job, struct error *err)
     if (r == 0 && name && (!name[0] || strlen(name) > LIMIT_NAME_BYTES))
         r = error_raise(err, ERROR_INVALID_PARAMS, "params.checkpoint must be 1 to %d bytes long", LIMIT_NAME_BYTES);
     if (r == 0)
-        r = job_stage_open_quiet(job, &opened, err);
+        r = job_stage_open_current(job, &opened, err);
     if (r == 0)
-        r = history_checkpoint(&opened.stage, name, &name, err);
+        r = history_checkpoint(&opened.stage, name, job->workspace.is_live, &name, err);
     if (r < 0)
         return r;
     json_set_string(job->result, "checkpoint", name);
+    json_set_strv(job->result, "warnings", &opened.stage.warnings);
     json_set_pending(job->result, &opened.stage);
     return 0;
+}
+
+static int roll_back_live(struct stage *stage, const char *name, struct error *err)
+{
+    const struct checkpoint *checkpoint = NULL;
+    cleanup_keeper struct keeper *keeper = NULL;
+    int r = history_find_checkpoint(stage, name, &checkpoint, err);
+    if (r == 0)
+        r = job_borrow_keeper(stage, &keeper, err);
+    return r < 0 ? r : keeper_roll_back(keeper, stage, checkpoint, err);
 }
 
 int rollback_job(struct job *job, struct error *err)
@@ -132,9 +165,9 @@ int rollback_job(struct job *job, struct error *err)
     cleanup_job_stage struct job_stage opened = {0};
     int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRING("checkpoint", &name, .required = true));
     if (r == 0)
-        r = job_stage_open_quiet(job, &opened, err);
+        r = job_stage_open_current(job, &opened, err);
     if (r == 0)
-        r = history_rollback(&opened.stage, name, err);
+        r = (job->workspace.is_live ? roll_back_live : history_rollback)(&opened.stage, name, err);
     if (r == 0)
         json_set_pending(job->result, &opened.stage);
     return r;

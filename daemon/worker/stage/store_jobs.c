@@ -53,8 +53,8 @@ int undo_job(struct job *job, struct error *err)
     cleanup_apply struct apply apply = {job->durable_fd, &progress, journal_new_name(), undo.workspace, undo.name};
     for (size_t i = 0; r == 0 && i < undo.tree_count; i++)
         r = plan_undo(job, &undo, i, &apply, &summary, err);
-    if (r == 0 && !force)
-        r = verdict_refuse_conflicts(job, &apply, err);
+    if (r == 0)
+        r = verdict_refuse_conflicts(job, &apply, force, err);
     json_set_summary(job->result, "summary", &summary);
     return r < 0 ? r : apply_run(&apply, err);
 }

@@ -43,8 +43,19 @@ size_t json_set_conflicts(struct json_object *object, const struct apply *apply,
     return count;
 }
 
-int verdict_refuse_conflicts(struct job *job, const struct apply *apply, struct error *err)
+/* No undo could bring back what a program writes to a file that was replaced under it. */
+static void overrule_all_but_locks(struct apply *apply)
 {
+    for (struct plan_of_tree *plan = apply->plans; plan < apply->plans + apply->plan_count; plan++)
+        for (size_t i = 0; i < plan->count; i++)
+            if (!plan->actions[i].locked)
+                plan->actions[i].conflict = NULL;
+}
+
+int verdict_refuse_conflicts(struct job *job, struct apply *apply, bool force, struct error *err)
+{
+    if (force)
+        overrule_all_but_locks(apply);
     cleanup_strv struct strv paths = {0};
     cleanup_json struct json_object *found = json_new_object();
     size_t count = json_set_conflicts(found, apply, LIMIT_PATHS_IN_ERROR, &paths);
@@ -57,7 +68,9 @@ int verdict_refuse_conflicts(struct job *job, const struct apply *apply, struct 
     cleanup_free char *others = count > 1 ? xasprintf(" (and %zu more in conflict)", count - 1) : xstrdup("");
     int r = error_raise(err, ERROR_CONFLICT, "nothing was %s: %.600s: %s%s", apply->reverts ? "undone" : "applied",
                         paths.items[0], json_get_string(json_object_array_get_idx(conflicts, 0), "reason"), others);
-    if (apply->reverts)
+    if (force)
+        error_hint(err, "--force does not replace a locked file; end the program that holds it, and try again");
+    else if (apply->reverts)
         error_hint(err, "save the newer edits elsewhere, then undo with --force, which overwrites them");
     else
         error_hint(err, "see the workspace's side with 'sbxctl diff PATH'; leave a path out with --exclude PATH, or "

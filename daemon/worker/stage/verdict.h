@@ -21,5 +21,5 @@ int verdict_plan(const struct review *review, struct settled *settled, struct ap
 /* Sets `conflicts`, to at most `limit` of them, and adds their paths to `paths` unless that is NULL. Returns how many
  * there are. */
 size_t json_set_conflicts(struct json_object *object, const struct apply *apply, size_t limit, struct strv *paths);
-/* ERROR_CONFLICT, with the details, if the plans have any. */
-int verdict_refuse_conflicts(struct job *job, const struct apply *apply, struct error *err);
+/* ERROR_CONFLICT, with the details, if the plans have any. With `force`, only locked files count. */
+int verdict_refuse_conflicts(struct job *job, struct apply *apply, bool force, struct error *err);

@@ -154,6 +154,7 @@ static void test_the_example_file_shows_the_real_defaults(void **state)
     assert_int_equal(shown.escalation, real.escalation);
     assert_int_equal(shown.approval_timeout_ms, real.approval_timeout_ms);
     assert_int_equal(shown.shell_idle_ms, real.shell_idle_ms);
+    assert_int_equal(shown.mount_idle_ms, real.mount_idle_ms);
     assert_int_equal(shown.stop_drain_ms, real.stop_drain_ms);
     assert_int_equal(shown.total_runs, real.total_runs);
     assert_int_equal(shown.disk_reserve_bytes, real.disk_reserve_bytes);

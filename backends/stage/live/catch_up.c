@@ -1,0 +1,217 @@
+/* One turn of a keeper's work: record what commands wrote, show them what the host changed, and note who is alive.
+ * Runs as the caller. */
+#include "backends/stage/live/keeper_parts.h"
+#include "backends/stage/session.h"
+#include "protocol/base/text.h"
+
+#define FORGET_INTERVAL_US 2000000
+#define HOLDERS_NAMED 5
+
+void keeper_take_events(struct keeper *keeper)
+{
+    events_take(keeper);
+    if (!keeper->has_lost_events)
+        return;
+    keeper->has_lost_events = false;
+    keeper->must_rescan_host = true;
+    keeper->unnoticed_us = boottime_us();
+    for (size_t i = 0; i < keeper->tree_count; i++)
+        keeper->trees[i].must_rescan_layer = true;
+}
+
+void keeper_survey(struct keeper *keeper, struct census *out)
+{
+    if (!keeper->is_vacant && mount_helper_take_census(keeper->helper_fd, true, out) < 0)
+        census_free(out);
+    for (size_t i = 0; i < keeper->tree_count; i++)
+        pins_update(&keeper->trees[i].pins, keeper->trees[i].view.fd, out, i);
+}
+
+int keeper_forget_names(struct keeper *keeper)
+{
+    cleanup_census struct census census = {0};
+    keeper_survey(keeper, &census);
+    return mount_helper_forget_names(keeper->helper_fd);
+}
+
+static void take_deferred(struct kept_tree *kept, struct host_changes *out)
+{
+    for (size_t i = 0; i < kept->deferred.count; i++)
+        host_changes_add(out, kept->deferred.items[i].path, kept->deferred.items[i].flags);
+    host_changes_free(&kept->deferred);
+    kept->retries_soon = kept->is_behind = false;
+    strv_free(&kept->unlistable);
+    strv_free(&kept->warnings);
+}
+
+/* Returns 1 if there was anything to show. */
+static int record_and_refresh(struct keeper *keeper, struct stage *stage, bool whole, struct error *err)
+{
+    int64_t began_ns = realtime_ns();
+    pthread_mutex_lock(&keeper->events_lock);
+    keeper->urgency = URGENCY_NONE;
+    keeper_take_events(keeper);
+    pthread_mutex_unlock(&keeper->events_lock);
+    if (keeper->must_rescan_host || keeper->lacks_watches) {
+        keeper->must_rescan_host = false;
+        events_rescan(keeper, false);
+        keeper->unnoticed_us = boottime_us();
+    }
+    keeper->host_scanned_ns = MAX(keeper->host_scanned_ns, began_ns);
+
+    struct host_changes changes[LIMIT_STAGE_TREES] = {0};
+    for (size_t i = 0; i < keeper->tree_count; i++)
+        take_deferred(&keeper->trees[i], &changes[i]);
+    int r = writes_record(keeper, stage, whole, changes, err);
+    for (size_t i = 0; i < keeper->tree_count; i++)
+        take_deferred(&keeper->trees[i], &changes[i]);
+    bool has_news = changes[0].count + changes[1].count > 0 ||
+                    !mask_set_same_paths(&keeper->trees[0].masks, &stage->trees[0].masks);
+
+    for (size_t i = 0; i < keeper->tree_count; i++)
+        for (size_t n = 0; n < changes[i].count; n++)
+            if (changes[i].items[n].flags & NOTE_RENAMED)
+                pins_suggest(&keeper->trees[i].pins, changes[i].items[n].path);
+    cleanup_census struct census census = {0};
+    if (r == 0 && has_news)
+        keeper_survey(keeper, &census);
+    for (size_t i = 0; i < keeper->tree_count; i++) {
+        if (r == 0 && has_news)
+            r = refresh_tree(keeper, stage, i, &changes[i], &census, false, err);
+        for (size_t n = 0; n < changes[i].count; n++)
+            host_changes_add(&keeper->trees[i].deferred, changes[i].items[n].path, changes[i].items[n].flags);
+        host_changes_free(&changes[i]);
+    }
+    return r < 0 ? r : has_news;
+}
+
+static void forget_before(struct keeper *keeper, int64_t oldest_us)
+{
+    pthread_mutex_lock(&keeper->events_lock);
+    for (size_t i = 0; i < keeper->tree_count; i++)
+        notes_forget(&keeper->trees[i].notes, oldest_us);
+    pthread_mutex_unlock(&keeper->events_lock);
+    keeper->last_shown_us = keeper->last_shown_us < oldest_us ? 0 : keeper->last_shown_us;
+    keeper->unnoticed_us = keeper->unnoticed_us < oldest_us ? 0 : keeper->unnoticed_us;
+    keeper->forgot_us = boottime_us();
+}
+
+/* Writes that were made during the census are still judged by the one before. */
+static int restart_suspects(struct keeper *keeper, struct stage *stage, bool run_begins, struct error *err)
+{
+    int64_t taken_us = boottime_us();
+    cleanup_census struct census census = {0};
+    if (!keeper->is_vacant && mount_helper_take_census(keeper->helper_fd, false, &census) < 0)
+        census.is_partial = true;
+    int r = keeper->is_vacant ? 0 : writes_record(keeper, stage, false, NULL, err);
+    if (r < 0)
+        return r;
+
+    suspects_restart(&keeper->suspects, &census, taken_us, run_begins);
+    if (keeper->is_vacant || taken_us - keeper->forgot_us >= FORGET_INTERVAL_US)
+        forget_before(keeper, suspects_oldest_command(&keeper->suspects));
+    return 0;
+}
+
+static int refuse_unlistable(struct keeper *keeper, const struct tree *tree, const char *path, struct error *err)
+{
+    cleanup_census struct census census = {0};
+    cleanup_buffer struct buffer holders = {0};
+    cleanup_free char *absolute = path_join(tree->path, path);
+    (void)mount_helper_take_census(keeper->helper_fd, true, &census);
+    const struct resident *holder = NULL;
+    for (int i = 0; i < HOLDERS_NAMED && (holder = census_find_holder(&census, absolute, holder)); i++) {
+        cleanup_free char *name = text_escaped(holder->name);
+        buffer_printf(&holders, "%s%s (pid %ld)", i > 0 ? ", " : "", name, (long)holder->pid);
+    }
+    int r = error_raise(err, ERROR_BUSY,
+                        "the host has replaced or removed the directory %.300s, which would list as empty in the "
+                        "workspace for as long as this holds the old one: %s",
+                        path, holders.data ?: "a mount in one of its sandboxes");
+    error_hint(err, "end that process, or all of the workspace's with 'sbxctl stop'; no file is lost");
+    return r;
+}
+
+static int refuse_replaced_root(const struct kept_tree *kept, const struct tree *tree, struct error *err)
+{
+    struct stat mounted;
+    struct stat now;
+    if (fstat(kept->host.fd, &mounted) == 0 && fstat(tree->host_fd, &now) == 0 && mounted.st_dev == now.st_dev &&
+        mounted.st_ino == now.st_ino)
+        return 0;
+    int r = error_raise(err, ERROR_BUSY, "%s has been replaced, and the workspace's processes are still in the old one",
+                        tree->path);
+    error_hint(err, "end them with 'sbxctl stop'; no file is lost");
+    return r;
+}
+
+/* With no process alive, the daemon answers ERROR_BUSY by mounting anew. */
+static int check_view(struct keeper *keeper, struct stage *stage, struct error *err)
+{
+    for (size_t i = 0; i < keeper->tree_count; i++) {
+        struct kept_tree *kept = &keeper->trees[i];
+        if (keeper->is_vacant && kept->is_behind)
+            return error_raise(err, ERROR_BUSY, "the mount cannot show all that the host has changed");
+        if (kept->unlistable.count > 0)
+            return refuse_unlistable(keeper, &stage->trees[i], kept->unlistable.items[0], err);
+        strv_extend(&stage->warnings, &kept->warnings);
+    }
+    return 0;
+}
+
+static void set_vacant(struct keeper *keeper, bool vacant)
+{
+    pthread_mutex_lock(&keeper->events_lock);
+    keeper->is_vacant = vacant;
+    pthread_mutex_unlock(&keeper->events_lock);
+    if (vacant)
+        forget_before(keeper, boottime_us());
+    /* What came while nobody was listening, and a rescan that is now due every second, need the acting thread. */
+    if (!vacant && (keeper->lacks_watches || keeper_has_waiting_changes(keeper)))
+        keeper_wake(keeper);
+}
+
+static void adopt_policy(struct keeper *keeper, const struct policy *policy)
+{
+    if (strcmp(keeper->policy.hash, policy->hash) == 0)
+        return;
+    policy_free(&keeper->policy);
+    keeper->policy = policy_copy(policy);
+}
+
+static int begin_run(struct keeper *keeper, struct stage *stage, struct error *err)
+{
+    int r = check_view(keeper, stage, err);
+    if (r < 0)
+        return r;
+    adopt_policy(keeper, stage->spec.policy);
+    set_vacant(keeper, false);
+    return 0;
+}
+
+int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occasion occasion, struct error *err)
+{
+    bool ends = occasion == KEEPER_RUN_ENDS || occasion == KEEPER_LAST_RUN_ENDS;
+    bool begins = occasion == KEEPER_RUN_BEGINS;
+    int r = 0;
+    for (size_t i = 0; r == 0 && !ends && i < keeper->tree_count; i++)
+        r = refuse_replaced_root(&keeper->trees[i], &stage->trees[i], err);
+    if (r < 0 && begins)
+        return r;
+    if (ends || r < 0) {
+        r = writes_record(keeper, stage, occasion == KEEPER_REVIEW, NULL, err);
+        if (occasion == KEEPER_LAST_RUN_ENDS)
+            set_vacant(keeper, true);
+        return r;
+    }
+
+    keeper->last_begin_ns = begins ? realtime_ns() : keeper->last_begin_ns;
+    int shown = record_and_refresh(keeper, stage, occasion == KEEPER_REVIEW, err);
+    if (shown < 0)
+        return shown;
+    bool order_matters = keeper->last_shown_us > 0 || keeper->unnoticed_us > 0;
+    bool may_forget = occasion == KEEPER_BY_ITSELF && boottime_us() - keeper->forgot_us >= FORGET_INTERVAL_US;
+    if (keeper->is_vacant || (order_matters && (begins || shown)) || may_forget)
+        r = restart_suspects(keeper, stage, begins, err);
+    return r == 0 && begins ? begin_run(keeper, stage, err) : r;
+}

@@ -1,0 +1,12 @@
+/* A watcher learns of a new directory only from its being made, and the overlay lets nobody make what the host has
+ * already. So such a directory is hidden for a moment, and then carried in with all that it holds. Runs as the caller.
+ */
+#pragma once
+
+#include "backends/stage/live/keeper_parts.h"
+
+/* Hides those of the host's new `directories` that a watcher should hear of and that are worth carrying: small, and not
+ * ignored by git. The overlay must forget its names afterwards. */
+void herald_hide(struct showing *showing, const struct strv *directories, struct strv *out_hidden);
+/* After that: uncovers those that a process had found and holds already. */
+void herald_check(struct showing *showing, const struct strv *hidden);

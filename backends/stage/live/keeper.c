@@ -1,0 +1,303 @@
+/* A keeper's life: setting it up, the thread that acts on events, and lending it to other jobs. */
+#include "backends/changes/database.h"
+#include "backends/stage/live/keeper_parts.h"
+#include "backends/stage/session.h"
+#include "protocol/base/io.h"
+#include "protocol/base/log.h"
+#include "protocol/base/test_hook.h"
+#include "protocol/base/text.h"
+
+#include "protocol/base/alloc.h"
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/statvfs.h>
+
+/* A save is several events, and a checkout thousands. They are gathered for a moment, and for longer after a turn that
+ * took long, so that a build on the host does not keep a processor busy here. */
+#define HOST_DELAY_MS 10
+#define WORKSPACE_DELAY_MS 250
+#define LONGEST_REST_MS 400
+#define REST_PER_WORK 4
+#define RETRY_DELAY_MS 100
+#define MOST_RETRIES 20
+#define RESCAN_INTERVAL_MS 500
+#define NEVER INT64_MAX
+
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct keeper *registry;
+
+/* The stage's lock keeps everybody else away, so this never waits for long. */
+struct keeper *keeper_borrow(const struct stage *stage)
+{
+    pthread_mutex_lock(&registry_lock);
+    struct keeper *keeper = registry;
+    while (keeper && !string_equal(keeper->id, stage->spec.id))
+        keeper = keeper->next;
+    if (keeper)
+        pthread_mutex_lock(&keeper->acting_lock);
+    pthread_mutex_unlock(&registry_lock);
+    return keeper;
+}
+
+void keeper_return(struct keeper **pointer)
+{
+    struct keeper *keeper = TAKE_PTR(*pointer);
+    if (!keeper)
+        return;
+    if (!keeper->is_vacant &&
+        (keeper->trees[0].retries_soon || keeper->trees[1].retries_soon || keeper->must_rescan_host))
+        keeper_wake(keeper);
+    pthread_mutex_unlock(&keeper->acting_lock);
+}
+
+static void enlist(struct keeper *keeper)
+{
+    pthread_mutex_lock(&registry_lock);
+    keeper->next = registry;
+    registry = keeper;
+    pthread_mutex_unlock(&registry_lock);
+}
+
+static void withdraw(struct keeper *keeper)
+{
+    pthread_mutex_lock(&registry_lock);
+    for (struct keeper **link = &registry; *link; link = &(*link)->next) {
+        if (*link == keeper) {
+            *link = keeper->next;
+            break;
+        }
+    }
+    pthread_mutex_unlock(&registry_lock);
+    pthread_mutex_lock(&keeper->acting_lock);
+    pthread_mutex_unlock(&keeper->acting_lock);
+}
+
+bool keeper_has_waiting_changes(struct keeper *keeper)
+{
+    pthread_mutex_lock(&keeper->events_lock);
+    bool has_any =
+        keeper->has_lost_events || keeper->trees[0].notes.changed.count + keeper->trees[1].notes.changed.count > 0;
+    pthread_mutex_unlock(&keeper->events_lock);
+    return has_any;
+}
+
+void keeper_wake(struct keeper *keeper)
+{
+    pthread_mutex_lock(&keeper->events_lock);
+    keeper->urgency = URGENCY_HOST;
+    pthread_mutex_unlock(&keeper->events_lock);
+    (void)eventfd_write(keeper->wake_fd, 1);
+}
+
+static int64_t find_carry_budget(const struct stage_spec *spec)
+{
+    struct statvfs store;
+    if (test_hook("CARRY_BYTES"))
+        return strtoll(test_hook("CARRY_BYTES"), NULL, 10);
+    if (spec->mode == MODE_TMPFS && fstatvfs(spec->store_fd, &store) == 0)
+        return MIN((int64_t)(store.f_blocks * store.f_frsize / 4), LIMIT_CARRIED_BYTES);
+    return LIMIT_CARRIED_BYTES;
+}
+
+/* The host may have changed a pending file, or put a log beside a pending database, since the last mount. */
+static void check_pending_files(struct kept_tree *kept, const struct tree *tree, bool checks_copies)
+{
+    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
+    for (struct item item; tree_pass_next(&pass, &item);) {
+        const struct entry *entry = item.entry;
+        bool may_merge = S_ISREG(entry->base.mode) && (entry->saved_at != NOT_SAVED || entry->stamp == 0);
+        if (S_ISDIR(entry->staged.mode) && entry->flags & ENTRY_COVERS)
+            host_changes_add(&kept->deferred, item.path, NOTE_CHANGED_BENEATH);
+        else if (entry_is_change(entry) ? may_merge || database_has_fitting_size(&entry->staged) : checks_copies)
+            host_changes_add(&kept->deferred, item.path, 0);
+    }
+}
+
+static int open_views(const struct keeper *keeper, const struct stage *stage, struct fd_list *out, struct error *err)
+{
+    cleanup_strv struct strv paths = {0};
+    for (size_t i = 0; i < stage->tree_count; i++)
+        strv_add(&paths, stage->trees[i].path);
+    int r = mount_helper_open_trees(keeper->helper_fd, &paths, out);
+    return r < 0 ? error_set(err, r, "cannot reach the mounts of workspace %s", keeper->id) : 0;
+}
+
+static int learn_trees(struct keeper *keeper, const struct keeper_setup *setup, struct error *err)
+{
+    cleanup_stage struct stage stage = {0};
+    int r = stage_open(setup->spec, &stage, err);
+    if (r == 0)
+        r = stage_require_source(&stage, err);
+    if (r == 0)
+        r = stage_load_masks(&stage, NULL, err);
+    struct fd_list views = {0};
+    if (r == 0)
+        r = open_views(keeper, &stage, &views, err);
+
+    for (size_t i = 0; r == 0 && i < stage.tree_count; i++) {
+        struct kept_tree *kept = &keeper->trees[keeper->tree_count++];
+        kept->host = (struct watch_root){SIDE_HOST, i, fcntl(stage.trees[i].host_fd, F_DUPFD_CLOEXEC, 0)};
+        kept->view = (struct watch_root){SIDE_VIEW, i, views.fds[i]};
+        kept->notes = (struct notes){kept->host.fd, kept->view.fd, stage.trees[i].is_git_dir};
+        kept->masks = mask_set_copy(&stage.trees[i].masks);
+        kept->must_rescan_layer = setup->is_late;
+        check_pending_files(kept, &stage.trees[i], setup->is_late);
+        keeper->carried_bytes += layer_mirror_bytes(stage.trees[i].layers[0]);
+    }
+    keeper->host_scanned_ns = stage.session.since_ns;
+    return r;
+}
+
+static int take_turn(struct keeper *keeper, const struct stage_spec *spec, bool is_first, struct error *err)
+{
+    cleanup_stage struct stage stage = {0};
+    struct stage_spec own = *spec;
+    own.policy = &keeper->policy;
+    int r = stage_open(&own, &stage, err);
+    if (r < 0)
+        return r;
+
+    pthread_mutex_lock(&keeper->acting_lock);
+    r = stage_load_masks(&stage, NULL, err);
+    if (r == 0 && (is_first || !keeper->is_vacant))
+        r = keeper_catch_up(keeper, &stage, KEEPER_BY_ITSELF, err);
+    pthread_mutex_unlock(&keeper->acting_lock);
+    if (r == 0 && is_first)
+        enlist(keeper);
+    return r;
+}
+
+static int64_t delay_of_events(struct keeper *keeper)
+{
+    eventfd_t ignored;
+    (void)eventfd_read(keeper->wake_fd, &ignored);
+    pthread_mutex_lock(&keeper->events_lock);
+    enum urgency urgency = keeper->urgency;
+    pthread_mutex_unlock(&keeper->events_lock);
+    return urgency == URGENCY_HOST ? HOST_DELAY_MS : WORKSPACE_DELAY_MS;
+}
+
+/* When to take a turn although no event has come. */
+static int64_t plan_next_turn(struct keeper *keeper, int *retries)
+{
+    pthread_mutex_lock(&keeper->acting_lock);
+    bool retries_soon = keeper->trees[0].retries_soon || keeper->trees[1].retries_soon || keeper->must_rescan_host;
+    *retries = retries_soon ? *retries + 1 : 0;
+    int64_t delay_ms = keeper->is_vacant                          ? NEVER
+                       : retries_soon && *retries <= MOST_RETRIES ? RETRY_DELAY_MS
+                       : keeper->lacks_watches                    ? RESCAN_INTERVAL_MS
+                                                                  : NEVER;
+    pthread_mutex_unlock(&keeper->acting_lock);
+    return delay_ms == NEVER ? NEVER : monotonic_ms() + delay_ms;
+}
+
+static int act_until_stopped(struct keeper *keeper, const struct keeper_setup *setup, struct error *err)
+{
+    struct pollfd fds[] = {{setup->stop_fd, POLLRDHUP}, {keeper->helper_fd, POLLRDHUP}, {keeper->wake_fd, POLLIN}};
+    int retries = 0;
+    bool has_complained = false;
+    for (int64_t due_ms = plan_next_turn(keeper, &retries), rested_ms = 0;;) {
+        int64_t wait_ms = due_ms == NEVER ? -1 : MAX(MAX(due_ms, rested_ms) - monotonic_ms(), 0);
+        int ready = poll(fds, ARRAY_SIZE(fds), (int)wait_ms);
+        if (fds[0].revents)
+            return 0;
+        if (fds[1].revents)
+            return error_raise(err, ERROR_IO, "the process that holds the workspace's mount has died");
+        if (ready != 0) {
+            due_ms = MIN(due_ms, monotonic_ms() + delay_of_events(keeper));
+            continue;
+        }
+
+        /* A failure is for the next job to report: it meets the same. */
+        int64_t began_ms = monotonic_ms();
+        struct error failure = {0};
+        bool failed = take_turn(keeper, setup->spec, false, &failure) < 0;
+        if (failed && !has_complained)
+            log_warning("cannot keep %s up to date: %s", keeper->id, failure.message);
+        has_complained = failed;
+
+        int64_t rest_ms = (monotonic_ms() - began_ms) * REST_PER_WORK;
+        due_ms = plan_next_turn(keeper, &retries);
+        rested_ms = monotonic_ms() + (keeper->lacks_watches ? rest_ms : MIN(rest_ms, LONGEST_REST_MS));
+    }
+}
+
+static int keep(struct keeper *keeper, const struct keeper_setup *setup, struct error *err)
+{
+    events_rescan(keeper, true);
+    keeper->unnoticed_us = setup->is_late ? boottime_us() : 0;
+    int r = take_turn(keeper, setup->spec, true, err);
+    if (r < 0)
+        return r;
+    setup->on_ready(setup->context);
+    r = act_until_stopped(keeper, setup, err);
+    withdraw(keeper);
+    return r;
+}
+
+static void *close_watches(void *argument)
+{
+    watches_close(argument);
+    free(argument);
+    return NULL;
+}
+
+static void keeper_free(struct keeper *keeper)
+{
+    for (struct kept_tree *kept = keeper->trees; kept < keeper->trees + keeper->tree_count; kept++) {
+        notes_free(&kept->notes);
+        pins_free(&kept->pins);
+        host_changes_free(&kept->deferred);
+        strv_free(&kept->unlistable);
+        strv_free(&kept->unwatched);
+        strv_free(&kept->warnings);
+        mask_set_free(&kept->masks);
+        fd_close(&kept->host.fd);
+        fd_close(&kept->view.fd);
+    }
+    census_free(&keeper->suspects.last);
+    policy_free(&keeper->policy);
+    fd_close(&keeper->wake_fd);
+
+    /* Nobody should wait for the kernel to let go of the instance. */
+    struct watches *watches = xmalloc(sizeof(*watches));
+    *watches = keeper->watches;
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, close_watches, watches) == 0)
+        pthread_detach(thread);
+    else
+        close_watches(watches);
+}
+
+int keeper_serve(const struct keeper_setup *setup, struct error *err)
+{
+    CLEANUP(keeper_free)
+    struct keeper keeper = {
+        .id = setup->spec->id,
+        .helper_fd = setup->helper_fd,
+        .events_lock = PTHREAD_MUTEX_INITIALIZER,
+        .acting_lock = PTHREAD_MUTEX_INITIALIZER,
+        .wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
+        .policy = policy_copy(setup->spec->policy),
+        .suspects.layer_is_in_memory = setup->spec->mode == MODE_TMPFS,
+        .forgot_us = boottime_us(),
+        .carry_budget = find_carry_budget(setup->spec),
+    };
+    watches_open(&keeper.watches, &keeper.events_lock);
+    cleanup_fd int stop_fd = eventfd(0, EFD_CLOEXEC);
+    int r = stop_fd < 0 || keeper.wake_fd < 0 ? error_set(err, -errno, "cannot keep the workspace's mount")
+                                              : learn_trees(&keeper, setup, err);
+    if (r < 0)
+        return r;
+
+    pthread_t thread;
+    struct event_reader reader = {&keeper, stop_fd};
+    r = -pthread_create(&thread, NULL, events_read, &reader);
+    if (r < 0)
+        return error_set(err, r, "cannot start a thread to keep the workspace's mount");
+    r = keep(&keeper, setup, err);
+    (void)eventfd_write(stop_fd, 1);
+    pthread_join(thread, NULL);
+    return r;
+}

@@ -1,0 +1,120 @@
+/* What the files that make up a keeper share. Two threads are its own: one reads events as fast as they come, and the
+ * other acts on them with the stage open. */
+#pragma once
+
+#include "backends/stage/live/carry.h"
+#include "backends/stage/live/keeper.h"
+#include "backends/stage/live/notes.h"
+#include "backends/stage/live/pins.h"
+#include "backends/stage/live/suspects.h"
+#include "backends/stage/live/watches.h"
+
+/* What has been carried in may take this much, or a quarter of a layer that is in memory. */
+#define LIMIT_CARRIED_BYTES (1024L * 1024 * 1024)
+
+enum urgency {
+    URGENCY_NONE,
+    URGENCY_WORKSPACE,
+    URGENCY_HOST,
+};
+
+struct kept_tree {
+    struct watch_root host;
+    struct watch_root view;
+    struct notes notes;
+
+    bool must_rescan_layer;
+    struct pins pins;
+    struct host_changes deferred; /* what could not be shown yet, or must be checked again */
+    struct strv unlistable;       /* held directories whose counterpart the host has removed */
+    struct strv warnings;         /* about the deferred paths, for the next run */
+    bool retries_soon;            /* one of those was only changing at that very moment */
+    bool is_behind;               /* one of those could not be shown */
+    struct strv unwatched;        /* directories of the mount that have been without a watch since the last scan */
+    struct mask_set masks;        /* as of the last refresh */
+};
+
+struct keeper {
+    struct keeper *next;
+    const char *id;
+    int helper_fd;
+    struct kept_tree trees[LIMIT_STAGE_TREES];
+    size_t tree_count;
+
+    /* Guards the trees' notes, and the members up to the next comment. */
+    pthread_mutex_t events_lock;
+    struct watches watches;
+    bool has_lost_events;
+    bool is_vacant;       /* no sandbox is alive, so the host's changes can wait for the next */
+    enum urgency urgency; /* of what the acting thread has been woken for */
+    int wake_fd;
+
+    /* Held by whoever acts, and guards all the rest. It is taken after the stage's lock and before the one above. */
+    pthread_mutex_t acting_lock;
+    struct policy policy; /* of the latest run */
+    struct suspects suspects;
+    bool lacks_watches;
+    bool must_rescan_host;
+    int64_t host_scanned_ns; /* every change of the host's before this is noted */
+    int64_t unnoticed_us;    /* commands that began before this may have done what no event told of */
+    int64_t last_shown_us;   /* when the workspace was last shown a change of the host's; 0 if that is past mattering */
+    int64_t last_begin_ns;
+    int64_t forgot_us;
+    int64_t carried_bytes;
+    int64_t carry_budget;
+};
+
+/* keeper.c */
+bool keeper_has_waiting_changes(struct keeper *keeper);
+void keeper_wake(struct keeper *keeper);
+
+/* catch_up.c */
+/* events_take() for whoever acts, who must also make up for lost events. */
+void keeper_take_events(struct keeper *keeper);
+/* Has the overlays drop the names that they have cached, but for those that somebody watches. */
+int keeper_forget_names(struct keeper *keeper);
+/* A census with details, after which every watched name is pinned. */
+void keeper_survey(struct keeper *keeper, struct census *out);
+
+/* settle.c */
+/* Makes the workspace show the host's version of the sorted `paths`, whatever it has there and whoever holds it. */
+int settle_revert(struct keeper *keeper, struct stage *stage, size_t index, const struct strv *paths,
+                  struct error *err);
+/* The entry is about to give way. A command that has read its file may yet write that back. */
+void settle_note_replaced(struct keeper *keeper, const struct tree *tree, const struct item *item);
+
+/* events.c */
+/* Notes the events that are waiting. With `events_lock` held. */
+void events_take(struct keeper *keeper);
+/* The reading thread. It ends when `stop_fd` is readable. */
+struct event_reader {
+    struct keeper *keeper;
+    int stop_fd;
+};
+void *events_read(void *argument);
+/* Notes what the host has changed since `host_scanned_ns` by walking it, and makes up for missing watches. */
+void events_rescan(struct keeper *keeper, bool is_first);
+
+/* writes.c: records what commands have written, and whatever the layer has at the paths of `changes`, which has an
+ * element for each tree and receives the host's waiting changes. It may be NULL, which leaves those waiting. */
+int writes_record(struct keeper *keeper, struct stage *stage, bool whole, struct host_changes *changes,
+                  struct error *err);
+
+/* refresh.c: makes the workspace show the host's version of these paths, or a merge with it. With `overrules`, neither
+ * a writer nor the budget stands in the way. `census` has details, and may be empty. Uses `changes` up. */
+int refresh_tree(struct keeper *keeper, struct stage *stage, size_t index, struct host_changes *changes,
+                 const struct census *census, bool overrules, struct error *err);
+
+/* show.c: the part of that which deals with one path. */
+struct showing {
+    struct keeper *keeper;
+    struct kept_tree *kept;
+    struct carrier carrier;
+    const struct census *census;
+};
+
+/* `host` is what the host had at the path before the masks were taken. Returns 1 if the workspace shows something new,
+ * 0 if it had nothing to learn or keeps its own version, and else why it cannot be shown now. */
+int show_path(struct showing *showing, const struct host_change *change, const struct node *host);
+/* Whether the mount, for want of an entry, should show the host's file, but shows another. */
+bool show_is_stale(const struct showing *showing, const char *path, const struct node *host);
