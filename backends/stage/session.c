@@ -228,6 +228,7 @@ int session_begin_run(struct stage *stage, enum run_start start, struct view *vi
     }
     if (session->run_count < LIMIT_OPEN_RUNS)
         session->runs[session->run_count++] = cursor;
+    keeper_note_runs(stage);
     session->live = true;
     r = session_store(stage, err);
     advance_file_clock(stage->session_fd);
@@ -302,6 +303,7 @@ int session_end_run(struct stage *stage, int64_t cursor, bool last, struct run_c
     if (r < 0)
         return r;
     forget_run(session, cursor, last);
+    keeper_note_runs(stage);
     (void)session_store(stage, NULL);
     return 0;
 }

@@ -239,7 +239,12 @@ class Model:
         pending = {change["old_path"]: "deleted" for change in changes if "old_path" in change}
         pending |= {change["path"]: change["op"] for change in changes}
         self.note(f"  pending: {pending}")
-        self.ledger.check_view(view, self.host(), pending)
+        host = self.host()
+        if any(job.holds_a_directory for job in self.jobs):
+            # The kernel cannot remove a held directory that the host has removed, so it may stay, empty.
+            filled = [path for path, lines in view.items() if lines is not None or path in host or path in pending]
+            view = {path: lines for path, lines in view.items() if any(within(inner, path) for inner in filled)}
+        self.ledger.check_view(view, host, pending)
 
     def agent_edits(self) -> None:
         seen = self.look()

@@ -215,3 +215,16 @@ int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occa
         r = restart_suspects(keeper, stage, begins, err);
     return r == 0 && begins ? begin_run(keeper, stage, err) : r;
 }
+
+void keeper_note_runs(const struct stage *stage)
+{
+    const struct session *session = &stage->session;
+    cleanup_keeper struct keeper *keeper = keeper_borrow(stage);
+    if (!keeper)
+        return;
+    int64_t age_us = session->run_count > 0 ? (realtime_ns() - session->runs[session->run_count - 1]) / 1000 : boottime_us();
+    pthread_mutex_lock(&keeper->events_lock);
+    for (size_t i = 0; i < keeper->tree_count; i++)
+        keeper->trees[i].notes.newest_run_us = boottime_us() - age_us;
+    pthread_mutex_unlock(&keeper->events_lock);
+}

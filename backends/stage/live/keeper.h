@@ -41,6 +41,9 @@ enum keeper_occasion {
  * masks loaded. */
 int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occasion occasion, struct error *err);
 
+/* After a run has been added to the session's, or taken from them. */
+void keeper_note_runs(const struct stage *stage);
+
 /* Changes that leave a live workspace; `dropped` has an element for each tree. Their files are not touched first: they
  * are relabelled as mirrors of the host's, in one step, and then brought up to date like any other mirror. */
 

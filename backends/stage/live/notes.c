@@ -110,7 +110,7 @@ bool notes_add_event(struct notes *notes, const char *path, unsigned flags)
     if (flags & NOTE_OPENED)
         notes->last_opened_us = boottime_us();
     if (flags & NOTE_READ && !(note->flags & NOTE_OPENED))
-        versions_note_read(note);
+        versions_note_read(notes, note);
     else
         note->flags |= flags;
     return true;

@@ -34,6 +34,7 @@ enum note_flag {
 struct noted_version {
     struct host_version version; /* with a zero node if it was gone before the keeper could look */
     int64_t opened_us;
+    int64_t reader_began_us; /* with `was_read`: a run that read it began no later than this */
     int64_t retired_us; /* when the workspace was shown another; 0 until then */
 };
 
@@ -61,6 +62,7 @@ struct notes {
     size_t count;
     int64_t text_bytes;
     int64_t last_opened_us;
+    int64_t newest_run_us; /* when the latest of the runs in progress began */
     /* Those that have a flag of each kind. */
     struct note_list written;
     struct note_list changed;

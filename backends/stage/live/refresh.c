@@ -276,7 +276,18 @@ static void watch_view_again(struct refresh *refresh)
     pthread_mutex_unlock(&keeper->events_lock);
 }
 
-/* A held directory that the host has moved away goes on showing the moved one, which nobody watches. */
+/* Whether the mount took the directory for the layer's alone, although the host has one now. */
+static bool is_unmerged(const struct refresh *refresh, const char *path)
+{
+    const struct entry *entry = layer_find(refresh->tree->layers[0], path);
+    cleanup_fd int fd = open_beneath(refresh->kept->view.fd, path, O_PATH | O_DIRECTORY, 0);
+    struct stat shown;
+    return entry && !(entry->flags & ENTRY_COVERS) && !tree_covers(refresh->tree, 0, path) && fd >= 0 &&
+           fstat(fd, &shown) == 0 && shown.st_nlink > 1 && S_ISDIR(stat_at(refresh->tree->host_fd, path).mode);
+}
+
+/* A held directory that the host has moved away goes on showing the moved one, which nobody watches. One that is
+ * unmerged gets another inode, without a watch, once it is let go. */
 static void defer_held_directories(struct refresh *refresh)
 {
     STRV_EACH (path, &refresh->replaced) {
@@ -284,6 +295,9 @@ static void defer_held_directories(struct refresh *refresh)
         if (census_find_holder(refresh->showing.census, absolute, NULL))
             host_changes_add(&refresh->kept->deferred, path, NOTE_CHANGED_BENEATH | NOTE_RENAMED);
     }
+    STRV_EACH (path, &refresh->directories)
+        if (is_unmerged(refresh, path))
+            host_changes_add(&refresh->kept->deferred, path, NOTE_CHANGED_BENEATH);
 }
 
 static int refresh_in_order(struct refresh *refresh, struct host_changes *changes, struct error *err)

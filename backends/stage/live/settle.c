@@ -3,6 +3,7 @@
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/live/versions.h"
 #include "backends/stage/session.h"
+#include "protocol/base/alloc.h"
 
 static void disown(struct tree *tree, const struct strv *paths)
 {
@@ -85,6 +86,11 @@ int settle_revert(struct keeper *keeper, struct stage *stage, size_t index, cons
         settle_note_replaced(keeper, tree, &item);
         bool returns_as_directory = S_ISDIR(item.entry->base.mode) && !S_ISDIR(item.entry->staged.mode);
         host_changes_add(&changes, path, returns_as_directory ? NOTE_CHANGED_BENEATH : 0);
+        /* A directory that the host has removed was only there for this. */
+        for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+            cleanup_free char *above = xmemdup(path, (size_t)(slash - path));
+            host_changes_add(&changes, above, 0);
+        }
     }
     if (changes.count == 0)
         return 0;

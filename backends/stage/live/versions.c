@@ -93,12 +93,18 @@ static struct noted_version *open_earlier(struct notes *notes, struct note *note
     return earlier && earlier->retired_us == 0 ? earlier : add_version(notes, note, &(struct node){0});
 }
 
-static void mark_opened(struct note *note, struct noted_version *opened)
+static void mark_read(const struct notes *notes, struct noted_version *read)
 {
-    if (opened) {
+    read->reader_began_us = read->version.was_read ? MIN(read->reader_began_us, notes->newest_run_us) : notes->newest_run_us;
+    read->version.was_read = true;
+}
+
+static void mark_opened(const struct notes *notes, struct note *note, struct noted_version *opened)
+{
+    if (opened)
         opened->opened_us = boottime_us();
-        opened->version.was_read |= note->flags & NOTE_READ;
-    }
+    if (opened && note->flags & NOTE_READ)
+        mark_read(notes, opened);
     note->flags &= ~(NOTE_OPENED | NOTE_READ);
 }
 
@@ -133,18 +139,18 @@ static void look_at(struct notes *notes, struct cursor *host, struct note *note)
     struct node present = {0};
     (void)cursor_stat(host, note->path, &present);
     if (view_is_older(notes, note, &present)) {
-        mark_opened(note, open_earlier(notes, note));
+        mark_opened(notes, note, open_earlier(notes, note));
         return;
     }
     if (!S_ISREG(present.mode)) {
-        mark_opened(note, NULL);
+        mark_opened(notes, note, NULL);
         return;
     }
 
     struct noted_version *opened = find_version(note, &present) ?: add_version(notes, note, &present);
     if (!(opened->version.node.flags & NODE_DIGEST))
         read_version(notes, host, note->path, &opened->version);
-    mark_opened(note, opened);
+    mark_opened(notes, note, opened);
 }
 
 size_t versions_look_at_opened(struct notes *notes, size_t most)
@@ -159,20 +165,20 @@ size_t versions_look_at_opened(struct notes *notes, size_t most)
     return done;
 }
 
-void versions_note_read(struct note *note)
+void versions_note_read(const struct notes *notes, struct note *note)
 {
     struct noted_version *last_opened = latest(note);
     for (size_t i = 0; i < note->version_count; i++)
         if (note->versions[i].opened_us > last_opened->opened_us)
             last_opened = &note->versions[i];
     if (last_opened)
-        last_opened->version.was_read = true;
+        mark_read(notes, last_opened);
 }
 
 void versions_note_host_change(struct notes *notes, struct note *note)
 {
     if (note->flags & NOTE_OPENED) {
-        mark_opened(note, open_earlier(notes, note));
+        mark_opened(notes, note, open_earlier(notes, note));
         return;
     }
 
@@ -269,11 +275,17 @@ void versions_describe(struct notes *notes, const char *path, const struct write
     ret->changed_under_writer = shown_us > began_us;
     ret->overrides_times = ret->is_behind && !writers->may_be_unnoticed;
 
+    bool may_be_read_by_others = false;
     if (writers->may_be_unnoticed && ret->changed_under_writer)
         describe_version(ret, &(struct host_version){0}, &present);
     for (const struct noted_version *noted = note->versions; noted < note->versions + note->version_count; noted++) {
         bool is_shown = noted->retired_us == 0 && (ret->is_behind || is_same_file(&noted->version.node, &present));
-        if (is_shown || (noted->opened_us > began_us && (noted->retired_us ?: shown_us) > began_us))
-            describe_version(ret, &noted->version, &present);
+        if (!is_shown && (noted->opened_us <= began_us || (noted->retired_us ?: shown_us) <= began_us))
+            continue;
+        describe_version(ret, &noted->version, &present);
+        may_be_read_by_others = noted->version.was_read && noted->reader_began_us > began_us;
     }
+    /* With no earlier version to hold the write against, all depends on who has read this one. */
+    if (ret->count == 1 && may_be_read_by_others && ret->versions[0].is_present)
+        ret->versions[0].was_read = false;
 }

@@ -8,7 +8,7 @@
 /* Looks at up to `most` of the files that were opened, the latest first. Returns how many it did. */
 size_t versions_look_at_opened(struct notes *notes, size_t most);
 
-void versions_note_read(struct note *note);
+void versions_note_read(const struct notes *notes, struct note *note);
 /* At the first event of a change on the host. */
 void versions_note_host_change(struct notes *notes, struct note *note);
 /* The workspace shows the host's `present` version now, or has merged it in. */

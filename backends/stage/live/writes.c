@@ -181,9 +181,7 @@ static void check_against_host(struct kept_tree *kept, const struct tree *tree, 
     for (const struct sighting *item = round->scan.items; item < round->scan.items + round->scan.count; item++) {
         const struct entry *entry = layer_find(tree->layers[0], item->path);
         struct node host;
-        if (!entry ||
-            !(paths_contain(&round->written.paths, item->path) || paths_cover(&round->written.subtrees, item->path)) ||
-            cursor_stat(&cursor, item->path, &host) < 0)
+        if (!entry || cursor_stat(&cursor, item->path, &host) < 0)
             continue;
         bool hides_directory = S_ISDIR(entry->staged.mode) && S_ISDIR(host.mode) && entry->flags & ENTRY_COVERS;
         bool has_moved_on = S_ISDIR(host.mode) ? host.mode != entry->base.mode
