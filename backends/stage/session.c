@@ -75,7 +75,8 @@ int session_scan(struct stage *stage, bool live, struct error *err)
 
 static int record_writes(struct stage *stage, enum keeper_occasion occasion, bool live, struct error *err)
 {
-    cleanup_keeper struct keeper *keeper = keeper_borrow(stage);
+    cleanup_keeper struct keeper *keeper =
+        occasion == KEEPER_RUN_BEGINS ? keeper_borrow_for_run(stage) : keeper_borrow(stage);
     return keeper ? keeper_catch_up(keeper, stage, occasion, err) : session_scan(stage, live, err);
 }
 

@@ -3,6 +3,10 @@
 #include "backends/sys/message.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#define PATIENCE_SECONDS 60
 
 struct resident *census_add(struct census *census)
 {
@@ -32,6 +36,14 @@ const struct resident *census_find_holder(const struct census *census, const cha
             if (path_is_within(held, path))
                 return one;
     return NULL;
+}
+
+bool census_has_mount_within(const struct census *census, const char *path)
+{
+    STRV_EACH (point, &census->mount_points)
+        if (path_is_within(point, path))
+            return true;
+    return false;
 }
 
 void census_encode(const struct census *census, struct buffer *out)
@@ -87,8 +99,11 @@ static int ask(int helper_fd, enum mount_request request, const struct buffer *p
     int r = message_send(helper_fd, request, payload, NULL);
     if (r == 0)
         r = message_receive(helper_fd, ret);
-    if (r <= 0)
+    if (r <= 0) {
+        /* A late answer would be taken for the next one. */
+        (void)shutdown(helper_fd, SHUT_RDWR);
         return r < 0 ? r : -EPIPE;
+    }
     struct record record = message_record(ret);
     return ret->type == request ? 0 : error_negative((int)record_get_range(&record, -4095, -1));
 }
@@ -98,6 +113,10 @@ int mount_helper_open_trees(int helper_fd, const struct strv *paths, struct fd_l
     cleanup_buffer struct buffer payload = {0};
     cleanup_message struct message answer = {0};
     record_put_strv(&payload, paths);
+    const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    if (fcntl(helper_fd, F_SETFL, 0) < 0 ||
+        setsockopt(helper_fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0)
+        return -errno;
     int r = ask(helper_fd, MOUNT_OPEN_TREES, &payload, &answer);
     if (r < 0 || answer.fds.count != paths->count)
         return r < 0 ? r : -EBADMSG;

@@ -51,6 +51,7 @@ struct resident *census_add(struct census *census);
 const struct resident *census_find(const struct census *census, int64_t pid);
 /* The next process after `last`, which may be NULL, that holds `path` or something beneath it; or NULL. */
 const struct resident *census_find_holder(const struct census *census, const char *path, const struct resident *last);
+bool census_has_mount_within(const struct census *census, const char *path);
 void census_encode(const struct census *census, struct buffer *out);
 int census_decode(struct record *record, struct census *out);
 void census_free(struct census *census);

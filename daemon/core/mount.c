@@ -9,6 +9,8 @@
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
 #include "protocol/base/text.h"
+#include <signal.h>
+#include <sys/pidfd.h>
 
 #define SHORT_RUN_MS 250
 #define HELPER_PATIENCE_MS 60000
@@ -120,6 +122,7 @@ void mount_give_up(struct workspace *workspace)
     condition_broadcast(&workspace->changed);
 
     /* The last to let go unmounts, which takes too long for the loop. */
+    (void)pidfd_send_signal(mount->helper_pid_fd, SIGKILL, NULL, 0);
     await_readable(mount->helper_pid_fd);
     task_offload(close_handle, &mount->handle);
     fd_close(&mount->helper_pid_fd);

@@ -279,3 +279,12 @@ def test_binary_files_and_gits_own_are_not_merged(live):
     live.box.host("sed -i 's/^2$/host/' binary .git/description")
     assert live.out("cat binary .git/description") == "\0" + nine_lines(agent=8) * 2
     assert sorted(live.conflicts()) == [".git/description", "binary"]
+
+
+def test_a_job_that_never_saw_a_new_file_cannot_overwrite_it_because_a_later_command_read_it(each):
+    live = Live(each)
+    job = Resident(live)
+    each.write("notes", "the host's\n")
+    assert live.out("cat notes") == "the host's\n"
+    job.out("echo job >notes")
+    assert live.conflicts() == ["notes"]

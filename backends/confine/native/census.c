@@ -12,6 +12,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
+#include <signal.h>
 
 #define LIMIT_TABLE_BYTES (128L * 1024 * 1024)
 #define LIMIT_SMALL_FILE_BYTES 4096
@@ -138,11 +139,13 @@ static void add_details(struct visit *visit, struct resident *resident)
         if (is_inotify)
             add_watches(visit, entry->d_name);
     }
-    add_mount_points(visit);
 }
 
 static void visit_process(struct visit *visit, const struct process *process, bool with_details)
 {
+    /* Another user's. */
+    if (kill(process->pid, 0) < 0)
+        return;
     struct rlimit mark = {RLIM_INFINITY};
     (void)prlimit(process->pid, RLIMIT_LOCKS, NULL, &mark);
     int64_t began_us = command_mark_began_us(mark.rlim_cur);
@@ -150,7 +153,11 @@ static void visit_process(struct visit *visit, const struct process *process, bo
     (void)read_file_at(visit->proc_fd, "comm", LIMIT_SMALL_FILE_BYTES, &name);
     buffer_truncate(&name, strcspn(buffer_string(&name), "\n"));
     bool is_supervisor = began_us < 0 && string_starts_with(buffer_string(&name), "sandboxd");
-    if (is_supervisor || !has_mount(visit))
+    if ((is_supervisor && !with_details) || !has_mount(visit))
+        return;
+    if (with_details)
+        add_mount_points(visit);
+    if (is_supervisor)
         return;
 
     cleanup_buffer struct buffer counters = {0};

@@ -7,6 +7,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 
+#include "backends/changes/rewrite.h"
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -45,9 +46,10 @@ static void place_close(struct place *place)
         .view_fd = -1, .upper_fd = -1 \
     }
 
-struct carrier carrier_start(struct stage *stage, size_t index, int view_fd)
+struct carrier carrier_start(struct stage *stage, size_t index, int view_fd, const struct strv *mount_points)
 {
-    return (struct carrier){stage, index, &stage->trees[index], view_fd, .scratch_fd = -1, .intents_fd = -1};
+    return (struct carrier){stage,           index, &stage->trees[index], view_fd, mount_points, .scratch_fd = -1,
+                            .intents_fd = -1};
 }
 
 int carrier_finish(struct carrier *carrier, struct error *err)
@@ -131,6 +133,9 @@ static int place_open(struct carrier *carrier, const char *path, struct place *p
         place->closed_mode = above.mode;
     place->upper_fd = open_owned(layer_files(carrier->tree->layers[0]), directory, O_PATH | O_DIRECTORY);
     r = place->upper_fd < 0 ? place->upper_fd : node_stat(place->view_fd, place->name, &place->shown);
+    /* A directory that the host has moved here, while its old name is held. */
+    if (r == -ESTALE && place->upper_fd >= 0)
+        r = 0;
     if (r == 0)
         r = node_stat(place->upper_fd, place->name, &place->upper);
     if (S_ISCHR(place->upper.mode))
@@ -214,11 +219,42 @@ static int set_time(int fd, const struct node *node)
                                                                                                             : 0;
 }
 
+/* Root's commands have no capabilities, so a copy that root owned would show them other users' files. Nobody else's
+ * worker can read more than their commands can. */
+static int give_owner(int to_fd, int model_fd, mode_t mode)
+{
+    struct stat owner;
+    struct stat own;
+    if (geteuid() != 0)
+        return 0;
+    if (fstat(model_fd, &owner) < 0 || fstat(to_fd, &own) < 0)
+        return -errno;
+    if (own.st_uid == owner.st_uid && own.st_gid == owner.st_gid)
+        return 0;
+    if (fchownat(to_fd, "", owner.st_uid, owner.st_gid, AT_EMPTY_PATH) < 0)
+        return -errno;
+    return S_ISLNK(mode) ? 0 : fd_chmod(to_fd, mode);
+}
+
+static int give_hosts_owner(const struct carrier *carrier, const char *path, const struct entry *entry, int dir_fd,
+                            const char *name)
+{
+    if (geteuid() != 0 || !(entry->flags & (ENTRY_MIRROR | ENTRY_MERGED)))
+        return 0;
+    cleanup_fd int host_fd = open_beneath(carrier->tree->host_fd, path, O_PATH | O_NOFOLLOW, 0);
+    cleanup_fd int fd = open_beneath(dir_fd, name, O_PATH | O_NOFOLLOW, 0);
+    if (host_fd < 0)
+        return entry->flags & ENTRY_MIRROR ? -EAGAIN : 0;
+    return fd < 0 ? fd : give_owner(fd, host_fd, entry->staged.mode);
+}
+
 /* Without truncating first, so that a reader who follows the file's end is not sent back to its start. */
 static int overwrite(const struct place *place, const char *name, int from_fd, const struct node *node)
 {
     cleanup_fd int handle = node_open(place->view_fd, name, &(struct node){.mode = S_IFREG}, false);
-    int r = handle < 0 ? handle : fd_chmod(handle, node->mode | S_IWUSR);
+    int r = handle < 0 ? handle : give_owner(handle, from_fd, node->mode);
+    if (r == 0)
+        r = fd_chmod(handle, node->mode | S_IWUSR);
     cleanup_fd int fd = r < 0 ? -1 : open(fd_path(handle).text, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return r < 0 ? r : -errno;
@@ -318,6 +354,8 @@ int carry_file(struct carrier *carrier, const char *path, const struct cargo *ca
     struct entry entry = cargo->entry;
     if (r == 0)
         r = make_copy(carrier, cargo, &entry.staged);
+    if (r == 0)
+        r = give_hosts_owner(carrier, path, &entry, carrier->scratch_fd, SCRATCH_FILE);
     if (r < 0)
         return r;
 
@@ -360,7 +398,7 @@ int carry_directory(struct carrier *carrier, const char *path, const struct entr
         return r;
     made.staged.inode = 0;
     carry_entry(carrier, path, &made);
-    return 0;
+    return give_hosts_owner(carrier, path, &made, place.view_fd, place.name);
 }
 
 /* Making a name and removing it again tells watchers, and clears a whiteout that hides nothing. */
@@ -431,7 +469,8 @@ static int empty_directory(struct carrier *carrier, const char *path, int depth)
 static int remove_at(struct carrier *carrier, const char *path, const struct entry *entry, int depth)
 {
     cleanup_place struct place place = PLACE_CLOSED;
-    int r = place_open(carrier, path, &place);
+    cleanup_free char *absolute = path_join(carrier->tree->path, path);
+    int r = paths_contain(carrier->mount_points, absolute) ? -EBUSY : place_open(carrier, path, &place);
     if (r == 0)
         r = check_recorded(carrier, &place);
     bool is_directory = S_ISDIR(place.shown.mode);

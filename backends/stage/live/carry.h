@@ -13,13 +13,14 @@ struct carrier {
     size_t index; /* of the tree */
     struct tree *tree;
     int view_fd;
-    bool overrules; /* what commands have written or hold open: the user has asked for that */
+    const struct strv *mount_points; /* sorted and absolute; removing one would undo a mask, and is -EBUSY */
+    bool overrules;                  /* what commands have written or hold open: the user has asked for that */
     int scratch_fd;
     int intents_fd;
     bool has_amended;
 };
 
-struct carrier carrier_start(struct stage *stage, size_t index, int view_fd);
+struct carrier carrier_start(struct stage *stage, size_t index, int view_fd, const struct strv *mount_points);
 /* Stores the index. */
 int carrier_finish(struct carrier *carrier, struct error *err);
 

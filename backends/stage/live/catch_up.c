@@ -2,6 +2,7 @@
  * Runs as the caller. */
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/session.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 #define FORGET_INTERVAL_US 2000000
@@ -119,13 +120,18 @@ static int refuse_unlistable(struct keeper *keeper, const struct tree *tree, con
     cleanup_buffer struct buffer holders = {0};
     cleanup_free char *absolute = path_join(tree->path, path);
     (void)mount_helper_take_census(keeper->helper_fd, true, &census);
+    /* A directory that has moved is held under its old name. */
+    if (!census_find_holder(&census, absolute, NULL)) {
+        free(absolute);
+        absolute = xstrdup(tree->path);
+    }
     const struct resident *holder = NULL;
     for (int i = 0; i < HOLDERS_NAMED && (holder = census_find_holder(&census, absolute, holder)); i++) {
         cleanup_free char *name = text_escaped(holder->name);
         buffer_printf(&holders, "%s%s (pid %ld)", i > 0 ? ", " : "", name, (long)holder->pid);
     }
     int r = error_raise(err, ERROR_BUSY,
-                        "the host has replaced or removed the directory %.300s, which would list as empty in the "
+                        "the host has replaced, moved or removed the directory %.300s, which would list wrongly in the "
                         "workspace for as long as this holds the old one: %s",
                         path, holders.data ?: "a mount in one of its sandboxes");
     error_hint(err, "end that process, or all of the workspace's with 'sbxctl stop'; no file is lost");
@@ -171,20 +177,11 @@ static void set_vacant(struct keeper *keeper, bool vacant)
         keeper_wake(keeper);
 }
 
-static void adopt_policy(struct keeper *keeper, const struct policy *policy)
-{
-    if (strcmp(keeper->policy.hash, policy->hash) == 0)
-        return;
-    policy_free(&keeper->policy);
-    keeper->policy = policy_copy(policy);
-}
-
 static int begin_run(struct keeper *keeper, struct stage *stage, struct error *err)
 {
     int r = check_view(keeper, stage, err);
     if (r < 0)
         return r;
-    adopt_policy(keeper, stage->spec.policy);
     set_vacant(keeper, false);
     return 0;
 }
@@ -216,13 +213,14 @@ int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occa
     return r == 0 && begins ? begin_run(keeper, stage, err) : r;
 }
 
-void keeper_note_runs(const struct stage *stage)
+void keeper_note_runs(struct stage *stage)
 {
     const struct session *session = &stage->session;
     cleanup_keeper struct keeper *keeper = keeper_borrow(stage);
     if (!keeper)
         return;
-    int64_t age_us = session->run_count > 0 ? (realtime_ns() - session->runs[session->run_count - 1]) / 1000 : boottime_us();
+    int64_t age_us =
+        session->run_count > 0 ? (realtime_ns() - session->runs[session->run_count - 1]) / 1000 : boottime_us();
     pthread_mutex_lock(&keeper->events_lock);
     for (size_t i = 0; i < keeper->tree_count; i++)
         keeper->trees[i].notes.newest_run_us = boottime_us() - age_us;

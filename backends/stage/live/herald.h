@@ -8,5 +8,7 @@
 /* Hides those of the host's new `directories` that a watcher should hear of and that are worth carrying: small, and not
  * ignored by git. The overlay must forget its names afterwards. */
 void herald_hide(struct showing *showing, const struct strv *directories, struct strv *out_hidden);
-/* After that: uncovers those that a process had found and holds already. */
+/* Hides a directory if it is small enough to be carried. */
+bool herald_hide_one(struct showing *showing, const char *path);
+/* After herald_hide(): uncovers those that a process had found and holds already. */
 void herald_check(struct showing *showing, const struct strv *hidden);

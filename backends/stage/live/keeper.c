@@ -28,15 +28,38 @@ static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct keeper *registry;
 
 /* The stage's lock keeps everybody else away, so this never waits for long. */
-struct keeper *keeper_borrow(const struct stage *stage)
+static struct keeper *find_and_lock(const char *id)
 {
     pthread_mutex_lock(&registry_lock);
     struct keeper *keeper = registry;
-    while (keeper && !string_equal(keeper->id, stage->spec.id))
+    while (keeper && !string_equal(keeper->id, id))
         keeper = keeper->next;
     if (keeper)
         pthread_mutex_lock(&keeper->acting_lock);
     pthread_mutex_unlock(&registry_lock);
+    return keeper;
+}
+
+/* If the masks cannot be loaded, the loan has none, and nothing is carried: each refresh loads them again. */
+struct keeper *keeper_borrow(struct stage *stage)
+{
+    struct keeper *keeper = find_and_lock(stage->spec.id);
+    if (!keeper || string_equal(keeper->policy.hash, stage->spec.policy->hash))
+        return keeper;
+    keeper->loan = (struct loan){stage, stage->spec.policy, stage->trees[0].masks};
+    stage->trees[0].masks = (struct mask_set){0};
+    stage->spec.policy = &keeper->policy;
+    (void)stage_load_masks(stage, NULL, NULL);
+    return keeper;
+}
+
+struct keeper *keeper_borrow_for_run(struct stage *stage)
+{
+    struct keeper *keeper = find_and_lock(stage->spec.id);
+    if (keeper && !string_equal(keeper->policy.hash, stage->spec.policy->hash)) {
+        policy_free(&keeper->policy);
+        keeper->policy = policy_copy(stage->spec.policy);
+    }
     return keeper;
 }
 
@@ -45,6 +68,12 @@ void keeper_return(struct keeper **pointer)
     struct keeper *keeper = TAKE_PTR(*pointer);
     if (!keeper)
         return;
+    struct stage *stage = TAKE_PTR(keeper->loan.stage);
+    if (stage) {
+        mask_set_free(&stage->trees[0].masks);
+        stage->trees[0].masks = keeper->loan.masks;
+        stage->spec.policy = keeper->loan.policy;
+    }
     if (!keeper->is_vacant &&
         (keeper->trees[0].retries_soon || keeper->trees[1].retries_soon || keeper->must_rescan_host))
         keeper_wake(keeper);

@@ -24,8 +24,11 @@ struct keeper_setup {
 /* Keeps the mount until it is told to stop. */
 int keeper_serve(const struct keeper_setup *setup, struct error *err);
 
-/* The keeper of the open stage's mount, or NULL. */
-struct keeper *keeper_borrow(const struct stage *stage);
+/* The keeper of the open stage's mount, or NULL. Until it is returned, the stage has the policy and the masks of the
+ * workspace's latest run, which are the ones that decide what live processes may be shown. */
+struct keeper *keeper_borrow(struct stage *stage);
+/* The same for a run that begins: its policy becomes the keeper's. */
+struct keeper *keeper_borrow_for_run(struct stage *stage);
 void keeper_return(struct keeper **pointer);
 #define cleanup_keeper CLEANUP(keeper_return)
 
@@ -42,7 +45,7 @@ enum keeper_occasion {
 int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occasion occasion, struct error *err);
 
 /* After a run has been added to the session's, or taken from them. */
-void keeper_note_runs(const struct stage *stage);
+void keeper_note_runs(struct stage *stage);
 
 /* Changes that leave a live workspace; `dropped` has an element for each tree. Their files are not touched first: they
  * are relabelled as mirrors of the host's, in one step, and then brought up to date like any other mirror. */

@@ -34,6 +34,13 @@ struct kept_tree {
     struct mask_set masks;        /* as of the last refresh */
 };
 
+/* What a borrower's stage had before it was given the keeper's policy. */
+struct loan {
+    struct stage *stage; /* NULL if nothing was changed */
+    const struct policy *policy;
+    struct mask_set masks;
+};
+
 struct keeper {
     struct keeper *next;
     const char *id;
@@ -52,6 +59,7 @@ struct keeper {
     /* Held by whoever acts, and guards all the rest. It is taken after the stage's lock and before the one above. */
     pthread_mutex_t acting_lock;
     struct policy policy; /* of the latest run */
+    struct loan loan;
     struct suspects suspects;
     bool lacks_watches;
     bool must_rescan_host;
@@ -114,7 +122,8 @@ struct showing {
 };
 
 /* `host` is what the host had at the path before the masks were taken. Returns 1 if the workspace shows something new,
- * 0 if it had nothing to learn or keeps its own version, and else why it cannot be shown now. */
+ * 0 if it had nothing to learn or keeps its own version, and else why it cannot be shown now: -EREMOTE for a
+ * directory that cannot even be looked up. */
 int show_path(struct showing *showing, const struct host_change *change, const struct node *host);
 /* Whether the mount, for want of an entry, should show the host's file, but shows another. */
 bool show_is_stale(const struct showing *showing, const char *path, const struct node *host);

@@ -35,7 +35,7 @@ struct noted_version {
     struct host_version version; /* with a zero node if it was gone before the keeper could look */
     int64_t opened_us;
     int64_t reader_began_us; /* with `was_read`: a run that read it began no later than this */
-    int64_t retired_us; /* when the workspace was shown another; 0 until then */
+    int64_t retired_us;      /* when the workspace was shown another; 0 until then */
 };
 
 struct note {

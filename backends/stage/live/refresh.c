@@ -92,11 +92,14 @@ static void defer(struct refresh *refresh, const struct host_change *change, int
     host_changes_add(&kept->deferred, change->path, change->flags);
     kept->retries_soon |= cause == -EAGAIN || cause == -ESTALE;
     kept->is_behind = true;
+    if (cause == -EREMOTE)
+        strv_add(&kept->unlistable, change->path);
     if (cause == -EAGAIN || kept->warnings.count == LIMIT_DEFERRAL_WARNINGS)
         return;
     const char *why = cause == -ETXTBSY  ? "a process in the workspace has it, or its database, open for writing"
                       : cause == -EDQUOT ? "the room for the host's files in a live workspace is used up; "
                                            "'sbxctl stop' frees it"
+                      : cause == -EBUSY  ? "a live sandbox protects or conceals it"
                       : cause == -ENOENT ? "a process in the workspace holds its directory"
                                          : strerror(-cause);
     strv_take(&kept->warnings,
@@ -292,7 +295,8 @@ static void defer_held_directories(struct refresh *refresh)
 {
     STRV_EACH (path, &refresh->replaced) {
         cleanup_free char *absolute = path_join(refresh->tree->path, path);
-        if (census_find_holder(refresh->showing.census, absolute, NULL))
+        if (census_find_holder(refresh->showing.census, absolute, NULL) ||
+            census_has_mount_within(refresh->showing.census, absolute))
             host_changes_add(&refresh->kept->deferred, path, NOTE_CHANGED_BENEATH | NOTE_RENAMED);
     }
     STRV_EACH (path, &refresh->directories)
@@ -336,7 +340,7 @@ int refresh_tree(struct keeper *keeper, struct stage *stage, size_t index, struc
     struct kept_tree *kept = &keeper->trees[index];
     CLEANUP(refresh_free)
     struct refresh refresh = {
-        .showing = {keeper, kept, carrier_start(stage, index, kept->view.fd), census},
+        .showing = {keeper, kept, carrier_start(stage, index, kept->view.fd, &census->mount_points), census},
         .kept = kept,
         .tree = &stage->trees[index],
     };

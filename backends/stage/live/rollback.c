@@ -132,7 +132,7 @@ static int roll_back_tree(struct keeper *keeper, struct stage *stage, size_t ind
     list_lacking(target, &stage->trees[index], true, &different);
     keeper_survey(keeper, &census);
     struct kept_tree *kept = &keeper->trees[index];
-    struct rollback rollback = {keeper, kept, carrier_start(stage, index, kept->view.fd), target};
+    struct rollback rollback = {keeper, kept, carrier_start(stage, index, kept->view.fd, &census.mount_points), target};
     rollback.carrier.overrules = true;
     r = restore(&rollback, &different, err);
     int finished = carrier_finish(&rollback.carrier, r < 0 ? NULL : err);

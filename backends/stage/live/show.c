@@ -4,6 +4,7 @@
 #include "backends/changes/merge.h"
 #include "backends/changes/record.h"
 #include "backends/changes/rewrite.h"
+#include "backends/stage/live/herald.h"
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/live/versions.h"
 #include "backends/stage/masks/git_quiet.h"
@@ -335,6 +336,9 @@ int show_path(struct showing *showing, const struct host_change *change, const s
     if (!parent_is_shown(showing, change->path))
         return !entry && change->flags & NOTE_CHANGED;
     int r = stat_shown(showing, change->path, &subject.shown);
+    /* The overlay shows no directory of the host's under two names, and the old name is held. */
+    if (r == -ESTALE && S_ISDIR(host->mode))
+        r = !entry && herald_hide_one(showing, change->path) ? 0 : -EREMOTE;
     if (r < 0)
         return r;
 

@@ -95,7 +95,8 @@ static struct noted_version *open_earlier(struct notes *notes, struct note *note
 
 static void mark_read(const struct notes *notes, struct noted_version *read)
 {
-    read->reader_began_us = read->version.was_read ? MIN(read->reader_began_us, notes->newest_run_us) : notes->newest_run_us;
+    read->reader_began_us =
+        read->version.was_read ? MIN(read->reader_began_us, notes->newest_run_us) : notes->newest_run_us;
     read->version.was_read = true;
 }
 
@@ -148,6 +149,7 @@ static void look_at(struct notes *notes, struct cursor *host, struct note *note)
     }
 
     struct noted_version *opened = find_version(note, &present) ?: add_version(notes, note, &present);
+    opened->retired_us = 0;
     if (!(opened->version.node.flags & NODE_DIGEST))
         read_version(notes, host, note->path, &opened->version);
     mark_opened(notes, note, opened);

@@ -49,7 +49,7 @@ int job_stage_open_current(struct job *job, struct job_stage *out, struct error 
     return r < 0 ? r : session_catch_up(&out->stage, !job->workspace.is_live, err);
 }
 
-int job_borrow_keeper(const struct stage *stage, struct keeper **ret, struct error *err)
+int job_borrow_keeper(struct stage *stage, struct keeper **ret, struct error *err)
 {
     *ret = keeper_borrow(stage);
     if (*ret)

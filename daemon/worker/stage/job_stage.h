@@ -18,7 +18,7 @@ int job_stage_open(struct job *job, struct job_stage *out, struct error *err);
 /* The same, with the indexes brought up to date, for a job that is to rearrange the layers. */
 int job_stage_open_current(struct job *job, struct job_stage *out, struct error *err);
 /* For a job that is live. Fails if the keeper has just died. */
-int job_borrow_keeper(const struct stage *stage, struct keeper **ret, struct error *err);
+int job_borrow_keeper(struct stage *stage, struct keeper **ret, struct error *err);
 void job_stage_close(struct job_stage *opened);
 #define cleanup_job_stage CLEANUP(job_stage_close)
 

@@ -7,7 +7,6 @@
 #include "daemon/worker/stage/jobs.h"
 #include "daemon/worker/stage/review.h"
 #include "protocol/limits.h"
-#include <fcntl.h>
 
 int source_inspect_job(struct job *job, struct error *err)
 {
@@ -76,7 +75,7 @@ int stage_keep_job(struct job *job, struct error *err)
     struct keeper_setup setup = {&spec, job->extra_fds.fds[0], .stop_fd = job->socket_fd, .on_ready = report_ready,
                                  .context = job};
     int r = FIELDS_DECODE(job->params, "params", err, FIELD_BOOL("late", &setup.is_late));
-    if (r == 0 && (job->extra_fds.count != 1 || fcntl(setup.helper_fd, F_SETFL, 0) < 0))
+    if (r == 0 && job->extra_fds.count != 1)
         r = error_raise(err, ERROR_INTERNAL, "the job has no mount to keep");
     return r < 0 ? r : keeper_serve(&setup, err);
 }
