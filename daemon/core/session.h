@@ -1,6 +1,6 @@
 /* The live sandboxes of one workspace. The first mounts its layers, unless they are mounted still (mount.h), and the
  * others join, so that they share files, /tmp and loopback. Two sessions of a workspace never overlap: no layer is
- * mounted twice, and none is rewritten while mounted. Members come and go only under the workspace's lock. */
+ * mounted twice, and only a keeper changes one that is mounted. Members come and go only under the workspace's lock. */
 #pragma once
 
 #include "daemon/core/sandbox.h"

@@ -255,7 +255,7 @@ def test_errors_have_their_own_classes_and_details(box, client, workspace):
     raised(sandboxd.UnavailableError, client.run, "true", source=box.source, backend="macos")
     assert "netwrok" in raised(sandboxd.InvalidRequestError, workspace.set_policy, {"netwrok": {}}).message
     with workspace.start("sleep 60") as process:
-        assert raised(sandboxd.BusyError, workspace.checkpoint).runs == [process.id]
+        assert raised(sandboxd.BusyError, workspace.discard).runs == [process.id]
 
 
 def test_every_error_kind_of_the_protocol_has_a_class():

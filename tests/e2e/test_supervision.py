@@ -140,11 +140,11 @@ def test_the_daemons_environment_does_not_reach_its_helpers(own_box):
     box = own_box(env={"A_TOKEN": "hunter2"})
     box.run("true")
     assert b"hunter2" in Path(f"/proc/{box.daemon.pid}/environ").read_bytes()
-    worker = next(pid for pid in descendants(box.daemon.pid) if command_line(pid).startswith(b"sandboxd-worker"))
-    for pid in (launcher_of(box), worker):
+    workers = [pid for pid in descendants(box.daemon.pid) if command_line(pid).startswith(b"sandboxd-worker")]
+    for pid in (launcher_of(box), *workers):
         assert b"hunter2" not in Path(f"/proc/{pid}/environ").read_bytes()
-    assert process_status(worker)["Uid"].split() == [str(box.uid)] * 4
-    assert int(process_status(worker)["CapPrm"], 16) == 0
+    [callers] = [status for status in map(process_status, workers) if status["Uid"].split() == [str(box.uid)] * 4]
+    assert int(callers["CapPrm"], 16) == 0
 
 
 def test_cpu_time_and_peak_memory_count_children(box):

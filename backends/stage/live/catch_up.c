@@ -7,6 +7,8 @@
 
 #define FORGET_INTERVAL_US 2000000
 #define HOLDERS_NAMED 5
+#define HELD_ATTEMPTS 4
+#define HELD_PAUSE_US 25000
 
 void keeper_take_events(struct keeper *keeper)
 {
@@ -186,6 +188,11 @@ static int begin_run(struct keeper *keeper, struct stage *stage, struct error *e
     return 0;
 }
 
+static bool has_unlistable(const struct keeper *keeper)
+{
+    return keeper->trees[0].unlistable.count + keeper->trees[1].unlistable.count > 0;
+}
+
 int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occasion occasion, struct error *err)
 {
     bool ends = occasion == KEEPER_RUN_ENDS || occasion == KEEPER_LAST_RUN_ENDS;
@@ -204,6 +211,11 @@ int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occa
 
     keeper->last_begin_ns = begins ? realtime_ns() : keeper->last_begin_ns;
     int shown = record_and_refresh(keeper, stage, occasion == KEEPER_REVIEW, err);
+    /* A watcher holds a directory too, for as long as it lists it. */
+    for (int attempt = 0; begins && shown >= 0 && attempt < HELD_ATTEMPTS && has_unlistable(keeper); attempt++) {
+        usleep(HELD_PAUSE_US);
+        shown = record_and_refresh(keeper, stage, false, err);
+    }
     if (shown < 0)
         return shown;
     bool order_matters = keeper->last_shown_us > 0 || keeper->unnoticed_us > 0;

@@ -109,6 +109,8 @@ bool notes_add_event(struct notes *notes, const char *path, unsigned flags)
         list_add(&notes->opened, note);
     if (flags & NOTE_OPENED)
         notes->last_opened_us = boottime_us();
+    if (flags & NOTE_READ && !(note->flags & NOTE_READ))
+        note->reader_began_us = notes->newest_run_us;
     if (flags & NOTE_READ && !(note->flags & NOTE_OPENED))
         versions_note_read(notes, note);
     else

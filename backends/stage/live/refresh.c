@@ -37,12 +37,33 @@ static struct node stat_at(int root_fd, const char *path)
     return node;
 }
 
+/* Unlike readdir(3), this tells a directory that has been removed from an empty one. */
+static int list_names(int root_fd, const char *path, struct strv *out)
+{
+    cleanup_fd int fd = open_beneath(root_fd, path, O_RDONLY | O_DIRECTORY, 0);
+    if (fd < 0)
+        return fd == -ENOENT ? -ENOTDIR : fd;
+    _Alignas(struct dirent64) char listing[32768];
+    for (ssize_t size; (size = getdents64(fd, listing, sizeof(listing))) != 0;) {
+        if (size < 0)
+            return -errno;
+        for (const char *at = listing; at < listing + size; at += ((const struct dirent64 *)at)->d_reclen) {
+            const char *name = ((const struct dirent64 *)at)->d_name;
+            if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+                strv_take(out, path_join(path, name));
+        }
+    }
+    return 0;
+}
+
 /* A directory that the workspace made first keeps its inode in the mount only for as long as it is pinned. */
 static bool is_workspaces_own(const struct refresh *refresh, const char *path)
 {
     const struct entry *entry = tree_find(refresh->tree, 0, path).entry;
+    cleanup_strv struct strv names = {0};
     return entry && S_ISDIR(entry->staged.mode) && S_ISDIR(stat_at(refresh->tree->host_fd, path).mode) &&
-           (!S_ISDIR(entry->base.mode) || entry->base.inode == entry->staged.inode);
+           (!S_ISDIR(entry->base.mode) || entry->base.inode == entry->staged.inode) &&
+           list_names(refresh->kept->view.fd, path, &names) != -ENOENT;
 }
 
 static void find_directories(struct refresh *refresh, const struct host_changes *changes)
@@ -171,25 +192,6 @@ static bool needs_forgetting(const struct refresh *refresh, const struct host_ch
     return false;
 }
 
-/* Unlike readdir(3), this tells a directory that has been removed from an empty one. */
-static int list_names(int root_fd, const char *path, struct strv *out)
-{
-    cleanup_fd int fd = open_beneath(root_fd, path, O_RDONLY | O_DIRECTORY, 0);
-    if (fd < 0)
-        return fd == -ENOENT ? -ENOTDIR : fd;
-    _Alignas(struct dirent64) char listing[32768];
-    for (ssize_t size; (size = getdents64(fd, listing, sizeof(listing))) != 0;) {
-        if (size < 0)
-            return -errno;
-        for (const char *at = listing; at < listing + size; at += ((const struct dirent64 *)at)->d_reclen) {
-            const char *name = ((const struct dirent64 *)at)->d_name;
-            if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
-                strv_take(out, path_join(path, name));
-        }
-    }
-    return 0;
-}
-
 static bool has_work_beneath(const struct tree *tree, const char *path)
 {
     cleanup_strv struct strv paths = {0};
@@ -210,7 +212,7 @@ static void list_both_sides(struct refresh *refresh, const char *path, struct st
     bool host_has_it = list_names(refresh->tree->host_fd, path, out) == 0;
     if (list_names(refresh->kept->view.fd, path, out) != -ENOENT)
         return;
-    host_changes_add(&refresh->kept->deferred, path, NOTE_CHANGED_BENEATH);
+    host_changes_add(&refresh->kept->deferred, path, NOTE_CHANGED_BENEATH | NOTE_RENAMED);
     if (host_has_it || has_work_beneath(refresh->tree, path))
         strv_add(&refresh->kept->unlistable, path);
 }

@@ -5,6 +5,9 @@
 #include "backends/stage/session.h"
 #include "protocol/base/alloc.h"
 
+/* The rest are looked at along with later events. */
+#define LIMIT_VERSIONS_AT_ONCE 256
+
 static void disown(struct tree *tree, const struct strv *paths)
 {
     cleanup_index_draft struct index_draft draft = {0};
@@ -51,7 +54,18 @@ int keeper_note_applied(struct keeper *keeper, struct stage *stage, const struct
         }
     }
     pthread_mutex_unlock(&keeper->events_lock);
-    return keeper_catch_up(keeper, stage, KEEPER_BY_ITSELF, err);
+    int r = keeper_catch_up(keeper, stage, KEEPER_BY_ITSELF, err);
+
+    /* Any live process may have read these files while they were the workspace's. */
+    pthread_mutex_lock(&keeper->events_lock);
+    for (size_t i = 0; i < keeper->tree_count; i++) {
+        STRV_EACH (path, &dropped[i].paths)
+            if (!tree_git_path(&stage->trees[i], path))
+                (void)notes_add_event(&keeper->trees[i].notes, path, NOTE_OPENED);
+        (void)versions_look_at_opened(&keeper->trees[i].notes, LIMIT_VERSIONS_AT_ONCE);
+    }
+    pthread_mutex_unlock(&keeper->events_lock);
+    return r;
 }
 
 void settle_note_replaced(struct keeper *keeper, const struct tree *tree, const struct item *item)

@@ -93,19 +93,18 @@ static struct noted_version *open_earlier(struct notes *notes, struct note *note
     return earlier && earlier->retired_us == 0 ? earlier : add_version(notes, note, &(struct node){0});
 }
 
-static void mark_read(const struct notes *notes, struct noted_version *read)
+static void mark_read(struct noted_version *read, int64_t reader_began_us)
 {
-    read->reader_began_us =
-        read->version.was_read ? MIN(read->reader_began_us, notes->newest_run_us) : notes->newest_run_us;
+    read->reader_began_us = read->version.was_read ? MIN(read->reader_began_us, reader_began_us) : reader_began_us;
     read->version.was_read = true;
 }
 
-static void mark_opened(const struct notes *notes, struct note *note, struct noted_version *opened)
+static void mark_opened(struct note *note, struct noted_version *opened)
 {
     if (opened)
         opened->opened_us = boottime_us();
     if (opened && note->flags & NOTE_READ)
-        mark_read(notes, opened);
+        mark_read(opened, note->reader_began_us);
     note->flags &= ~(NOTE_OPENED | NOTE_READ);
 }
 
@@ -140,11 +139,11 @@ static void look_at(struct notes *notes, struct cursor *host, struct note *note)
     struct node present = {0};
     (void)cursor_stat(host, note->path, &present);
     if (view_is_older(notes, note, &present)) {
-        mark_opened(notes, note, open_earlier(notes, note));
+        mark_opened(note, open_earlier(notes, note));
         return;
     }
     if (!S_ISREG(present.mode)) {
-        mark_opened(notes, note, NULL);
+        mark_opened(note, NULL);
         return;
     }
 
@@ -152,7 +151,7 @@ static void look_at(struct notes *notes, struct cursor *host, struct note *note)
     opened->retired_us = 0;
     if (!(opened->version.node.flags & NODE_DIGEST))
         read_version(notes, host, note->path, &opened->version);
-    mark_opened(notes, note, opened);
+    mark_opened(note, opened);
 }
 
 size_t versions_look_at_opened(struct notes *notes, size_t most)
@@ -174,13 +173,13 @@ void versions_note_read(const struct notes *notes, struct note *note)
         if (note->versions[i].opened_us > last_opened->opened_us)
             last_opened = &note->versions[i];
     if (last_opened)
-        mark_read(notes, last_opened);
+        mark_read(last_opened, notes->newest_run_us);
 }
 
 void versions_note_host_change(struct notes *notes, struct note *note)
 {
     if (note->flags & NOTE_OPENED) {
-        mark_opened(notes, note, open_earlier(notes, note));
+        mark_opened(note, open_earlier(notes, note));
         return;
     }
 
@@ -277,7 +276,7 @@ void versions_describe(struct notes *notes, const char *path, const struct write
     ret->changed_under_writer = shown_us > began_us;
     ret->overrides_times = ret->is_behind && !writers->may_be_unnoticed;
 
-    bool may_be_read_by_others = false;
+    bool is_read_by_writer = false;
     if (writers->may_be_unnoticed && ret->changed_under_writer)
         describe_version(ret, &(struct host_version){0}, &present);
     for (const struct noted_version *noted = note->versions; noted < note->versions + note->version_count; noted++) {
@@ -285,9 +284,9 @@ void versions_describe(struct notes *notes, const char *path, const struct write
         if (!is_shown && (noted->opened_us <= began_us || (noted->retired_us ?: shown_us) <= began_us))
             continue;
         describe_version(ret, &noted->version, &present);
-        may_be_read_by_others = noted->version.was_read && noted->reader_began_us > began_us;
+        is_read_by_writer |= noted->version.was_read && noted->reader_began_us <= began_us;
     }
-    /* With no earlier version to hold the write against, all depends on who has read this one. */
-    if (ret->count == 1 && may_be_read_by_others && ret->versions[0].is_present)
-        ret->versions[0].was_read = false;
+    /* Events name no process, so where later runs may have done all the reading, the writer may have done none. */
+    for (size_t i = 0; !is_read_by_writer && i < ret->count; i++)
+        ret->versions[i].was_read &= (ret->versions[i].node.flags & NODE_GIT_INDEX) != 0;
 }

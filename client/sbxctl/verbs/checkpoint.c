@@ -19,8 +19,10 @@ static int checkpoint_main(struct cli *cli, char **argv)
     cleanup_json struct json_object *result = NULL;
     if (cli_call(cli, "workspace.checkpoint", params, &result) < 0)
         return cli_fail(cli);
-    if (!cli_print_json(cli, result))
-        print_line(stdout, PLAIN, "%s", format_member(result, "checkpoint", ""));
+    if (cli_print_json(cli, result))
+        return EXIT_SUCCESS;
+    print_warnings(stderr, result);
+    print_line(stdout, PLAIN, "%s", format_member(result, "checkpoint", ""));
     return EXIT_SUCCESS;
 }
 

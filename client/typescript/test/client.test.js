@@ -179,7 +179,7 @@ describe("the client", () => {
     await assert.rejects(client.run("true", { source, backend: "macos" }), sandboxd.UnavailableError);
     await assert.rejects(workspace.setPolicy({ netwrok: {} }), { name: "InvalidRequestError", message: /netwrok/ });
     const { id } = await workspace.start("sleep 60");
-    await assert.rejects(workspace.checkpoint(), { name: "BusyError", runs: [id] });
+    await assert.rejects(workspace.discard(), { name: "BusyError", runs: [id] });
   });
 
   test("with shared processes a job outlives its run, until the workspace is stopped", async (t) => {
