@@ -174,6 +174,16 @@ static void add_absent(struct scan *scan, size_t sighted, struct strv *paths, st
             scan_add(scan, path, model);
 }
 
+/* Whether the entry is of a host's file that was carried in where a frozen layer hides the host's own. The overlay sees
+ * nothing beneath such a file, and so leaves no whiteout when a command deletes it. */
+static bool is_mirror_over_deletion(const struct tree *tree, const char *path, const struct entry *entry,
+                                    const struct entry *frozen)
+{
+    if ((entry->flags & (ENTRY_MIRROR | ENTRY_BORROWED)) != ENTRY_MIRROR || !node_exists(&entry->staged))
+        return false;
+    return frozen ? !node_exists(&frozen->staged) : tree_covers(tree, 1, path);
+}
+
 /* `recorded` has the paths of the top layer's entries in the scope of the scan. */
 static int add_deletions(const struct tree *tree, const struct strv *recorded, struct scan *scan)
 {
@@ -188,9 +198,11 @@ static int add_deletions(const struct tree *tree, const struct strv *recorded, s
     STRV_EACH (path, recorded) {
         if (scan_find(scan, path))
             continue;
-        if (scan_covers(scan, path))
+        const struct entry *entry = layer_find(tree->layers[0], path);
+        const struct entry *frozen = tree_find(tree, 1, path).entry;
+        if (scan_covers(scan, path) || is_mirror_over_deletion(tree, path, entry, frozen))
             strv_add(&deleted, path);
-        else if (!(layer_find(tree->layers[0], path)->flags & ENTRY_MIRROR && tree_find(tree, 1, path).entry))
+        else if (!(entry->flags & ENTRY_MIRROR && frozen))
             strv_add(&vanished, path);
     }
 

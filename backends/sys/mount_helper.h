@@ -43,6 +43,7 @@ struct census {
 };
 
 struct census_watch {
+    int64_t pid;
     uint64_t tree;
     uint64_t inode;
 };

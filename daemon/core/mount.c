@@ -233,6 +233,12 @@ void mount_note_run(struct mount *mount, const struct policy *policy, const char
     mount->policy = policy_copy(policy);
 }
 
+static void expire(struct mount *mount)
+{
+    mount->vacant_since = LONG_AGO;
+    condition_broadcast(&mount->workspace->changed);
+}
+
 void mount_note_vacant(struct mount *mount)
 {
     mount->vacant_since = monotonic_ms();
@@ -244,8 +250,13 @@ void mount_note_vacant(struct mount *mount)
         vacant++;
         oldest = other->mount->vacant_since < oldest->vacant_since ? other->mount : oldest;
     }
-    if (vacant <= LIMIT_VACANT_MOUNTS)
-        return;
-    oldest->vacant_since = LONG_AGO;
-    condition_broadcast(&oldest->workspace->changed);
+    if (vacant > LIMIT_VACANT_MOUNTS)
+        expire(oldest);
+}
+
+void mounts_expire_vacant(struct user *user)
+{
+    LIST_EACH (struct workspace, workspace, &user->workspaces, link)
+        if (workspace->mount && !workspace->session)
+            expire(workspace->mount);
 }

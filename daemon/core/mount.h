@@ -34,6 +34,9 @@ bool mount_suits(const struct mount *mount, const struct credentials *credential
 /* No sandbox may be using it. Afterwards nothing of the workspace is mounted. */
 void mount_give_up(struct workspace *workspace);
 
+/* Has every mount of the user's that no sandbox is using given up soon. */
+void mounts_expire_vacant(struct user *user);
+
 /* Whether its layers can be settled and rolled back under live processes. */
 bool mount_can_be_kept(const struct workspace *workspace);
 void mount_note_run(struct mount *mount, const struct policy *policy, const char *masks_hash);

@@ -57,9 +57,20 @@ static struct json_object *record_list(struct run *run, const char *key)
     return json_object_is_type(list, json_type_array) ? list : json_set_array(run->record, key);
 }
 
+/* A shell's first command hears of the same things as the shell's start did. */
+static void add_warning_once(struct run *run, struct json_object *warning)
+{
+    struct json_object *warnings = record_list(run, "warnings");
+    for (size_t i = 0; i < json_length(warnings); i++)
+        if (json_object_equal(json_object_array_get_idx(warnings, i), warning))
+            return;
+    json_append(warnings, json_object_get(warning));
+}
+
 void run_record_warning(struct run *run, const char *text)
 {
-    json_append(record_list(run, "warnings"), json_new_text(text));
+    cleanup_json struct json_object *warning = json_new_text(text);
+    add_warning_once(run, warning);
 }
 
 void run_record_denial(struct run *run, const char *kind, const char *target, const char *reason, const char *allow)
@@ -74,7 +85,9 @@ void run_record_denial(struct run *run, const char *kind, const char *target, co
 
 void run_record_scan(struct run *run, struct json_object *scan)
 {
-    json_extend(record_list(run, "warnings"), json_get(scan, "warnings"));
+    struct json_object *warnings = json_get(scan, "warnings");
+    for (size_t i = 0; i < json_length(warnings); i++)
+        add_warning_once(run, json_object_array_get_idx(warnings, i));
     json_extend(record_list(run, "denials"), json_get(scan, "denials"));
     if (json_get(scan, "summary"))
         json_set(run->record, "summary", json_object_get(json_get(scan, "summary")));

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/core/housekeeping.h"
+#include "daemon/core/mount.h"
 #include "daemon/core/standby.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/request.h"
@@ -145,6 +146,7 @@ static int collect(struct request *request, struct error *err)
     if (r < 0)
         return r;
     standbys_dismiss(request->caller.user);
+    mounts_expire_vacant(request->caller.user);
     r = housekeeping_collect(&request->caller, all, &removed, err);
     json_set_int(request->result, "runs", removed.runs);
     json_set_int(request->result, "workspaces", removed.workspaces);

@@ -82,6 +82,17 @@ def test_an_old_copy_does_not_revert_a_host_edit_that_came_before_a_live_apply(l
     live.merges_or_conflicts("a", nine_lines(host=2, earlier=5, agent=8))
 
 
+def test_an_old_copy_that_was_read_while_pending_does_not_revert_a_host_edit_after_its_apply(live):
+    live.out(edit("a", 5, "agent"))
+    job = Resident(live)
+    job.out("old=$(cat a)")
+    live.call("apply")
+    live.box.host(edit("a", 2, "host"))
+    live.out("cat a")
+    job.out("sed s/^8$/job/ <<<$old >a")
+    live.merges_or_conflicts("a", nine_lines(host=2, agent=5, job=8))
+
+
 def test_an_old_copy_does_not_bring_back_a_file_that_the_host_deleted(live):
     job = Resident(live)
     job.out(READ)

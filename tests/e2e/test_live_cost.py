@@ -103,6 +103,20 @@ def test_commands_share_one_mount(own_box):
     soon(lambda: not mounts(box))
 
 
+def test_gc_gives_up_an_unused_mount_and_leaves_one_that_is_in_use(own_box, setting):
+    box = own_box(setting)
+    live = Live(box)
+    server = live.server("echo agent >mine")
+    box.call("daemon.gc")
+    time.sleep(0.2)
+    assert mounts(box) and server.alive
+    server.end()
+    assert mounts(box)
+    box.call("daemon.gc")
+    soon(lambda: not mounts(box))
+    assert live.out("cat mine") == "agent\n"
+
+
 def test_an_idle_mount_is_given_up_and_the_workspace_goes_on(own_box, setting):
     box = own_box(setting, config="[daemon]\nmount_idle = 300ms\n")
     box.write("saved", "old\n")

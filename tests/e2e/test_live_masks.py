@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from agent_tools import Shell
 
 from live_tools import REPOSITORY, Live, Resident, RpcError, Watcher, refusal
 
@@ -123,3 +124,9 @@ def test_an_ignore_file_that_is_a_pipe_blocks_nothing(box):
     watcher = Watcher(Live(box), ".")
     box.host("mkdir s/new; printf x >s/new/probe")
     watcher.hears("s/new/probe", "x")
+
+
+def test_a_shells_first_command_has_each_warning_once(box):
+    box.host(f"echo A=1 >.env; {REPOSITORY}")
+    [warning] = Shell(box)("true")["warnings"]
+    assert warning.startswith(".env: not masked")

@@ -140,6 +140,28 @@ def test_a_live_process_sees_a_partial_discard(each, work, frozen):
 
 @every_work
 @frozen_or_not
+def test_work_that_is_done_again_after_its_discard_is_applied_whole(each, work, frozen):
+    live, job, _, after = start_work(each, work, frozen)
+    job.out("echo kept >kept")
+    live.call("discard", exclude=["/kept"])
+    live.out(f"rm kept; {work}")
+    live.call("apply")
+    assert (each.host(LISTING).stdout, job.out(LISTING), live.pending()) == (after, after, {})
+
+
+@every_work
+@frozen_or_not
+def test_what_is_deleted_after_a_live_discard_brought_it_back_is_deleted_on_the_host(each, work, frozen):
+    live, job, _, _ = start_work(each, work, frozen)
+    job.out("echo kept >kept")
+    live.call("discard", exclude=["/kept"])
+    live.out("rm -r ./*")
+    live.call("apply")
+    assert (each.host("ls").stdout, job.out("ls"), live.pending()) == ("", "", {})
+
+
+@every_work
+@frozen_or_not
 def test_a_live_process_sees_a_rollback_and_the_way_forward_again(each, work, frozen):
     live, job, before, after = start_work(each, work, frozen)
     changes = live.pending()

@@ -194,6 +194,23 @@ def test_a_replaced_directory_that_is_held_lists_correctly_or_commands_are_refus
     assert (live.out(LISTING), live.pending()) == (expected, {})
 
 
+@pytest.mark.guest
+def test_a_watched_directory_of_a_checkpoint_lists_correctly_once_replaced_or_its_watcher_is_named(each):
+    each.write("d/f", "old\n")
+    live = Live(each)
+    live.out("echo agent >d/mine")
+    live.call("checkpoint")
+    live.server()
+    watcher = Watcher(live, ".")
+    each.host("rm -r d; mkdir d; echo new >d/g")
+    try:
+        assert live.out("ls d") == "g\nmine\n"
+    except RpcError as error:
+        assert (error.kind, "python3" in error.message, "sleep" in error.message) == ("busy", True, False), told(error)
+        watcher.end()
+    assert live.out("ls d") == "g\nmine\n"
+
+
 def test_a_replaced_directory_heals_when_its_holder_leaves_it_though_other_processes_stay(each):
     each.write("d/f", "old\n")
     live = Live(each)

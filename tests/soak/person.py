@@ -34,7 +34,7 @@ LOOK = "find . -mindepth 1 -name .git -prune -o -type d -printf '%P/\\n' -o -pri
 class Job:
     run: str
     started: int
-    holds_a_directory: bool = False
+    holding_program: str | None = None  # its name, if the job holds or watches a directory
     old_copy: OldCopy | None = None
 
 
@@ -183,12 +183,13 @@ class Model:
     # The agent
 
     def call(self, method: str, /, **params: Any) -> Any:
-        """The one `busy` that is allowed names a job that holds a directory, and ends with that job."""
+        """The one `busy` that is allowed names a job that holds or watches a directory, and ends with that job."""
         try:
             return self.box.call(method, **params)
         except RpcError as error:
-            holders = [job for job in self.jobs if job.holds_a_directory]
-            if error.kind != "busy" or not holders or "sleep" not in error.message + json.dumps(error.data):
+            told = error.message + json.dumps(error.data)
+            holders = [job for job in self.jobs if job.holding_program and job.holding_program in told]
+            if error.kind != "busy" or not holders:
                 raise
             self.note(f"  refused: {error}")
             self.counts["refusals for a held directory"] += 1
@@ -240,7 +241,7 @@ class Model:
         pending |= {change["path"]: change["op"] for change in changes}
         self.note(f"  pending: {pending}")
         host = self.host()
-        if any(job.holds_a_directory for job in self.jobs):
+        if any(job.holding_program == "sleep" for job in self.jobs):
             # The kernel cannot remove a held directory that the host has removed, so it may stay, empty.
             filled = [path for path, lines in view.items() if lines is not None or path in host or path in pending]
             view = {path: lines for path, lines in view.items() if any(within(inner, path) for inner in filled)}
@@ -282,11 +283,12 @@ class Model:
         path = self.dice.choice({"watches": (".", ".", "d", "a"), "holds": FILES, "stands in": DIRECTORIES}[kind])
         self.note(f"a job {kind} {path}")
         if kind == "watches":
-            self.start_job(None, argv=watcher_argv(path))
+            job, _ = self.start_job(None, argv=watcher_argv(path))
+            job.holding_program = None if path == "a" else "python3"
             return
         hold = f"exec 7<{path}" if kind == "holds" else f"cd {path}"
         job, _ = self.start_job(f"test -e {path} && {hold}; echo ready; exec sleep 9000")
-        job.holds_a_directory = kind == "stands in" or "/" in path
+        job.holding_program = "sleep" if kind == "stands in" or "/" in path else None
 
     def start_rewriter(self) -> None:
         if len(self.jobs) >= MAX_JOBS:
@@ -310,7 +312,7 @@ class Model:
             self.box.call("run.wait", run=job.run)
             return
         # A running command cannot be refused, so it may fail to write in a directory that is held and was replaced.
-        for holder in [other for other in self.jobs if other.holds_a_directory and "/" in old.path]:
+        for holder in [other for other in self.jobs if other.holding_program == "sleep" and "/" in old.path]:
             self.end_job(holder)
         if "/" in old.path:
             # Otherwise the directory's deletion could arrive between the job's mkdir and its write.

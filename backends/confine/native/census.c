@@ -75,14 +75,14 @@ static void add_held(const struct visit *visit, int dir_fd, const char *name, st
         visit->census->is_partial = true;
 }
 
-static void add_watches(const struct visit *visit, const char *descriptor)
+static void add_watches(const struct visit *visit, const char *descriptor, int64_t pid)
 {
     cleanup_free char *name = xasprintf("fdinfo/%s", descriptor);
     cleanup_buffer struct buffer info = {0};
     (void)read_file_at(visit->proc_fd, name, LIMIT_TABLE_BYTES, &info);
     struct buffer *watches = &visit->census->watches;
     for (char *at = info.data; at && (at = strstr(at, " ino:"));) {
-        struct census_watch watch = {.inode = strtoull(at + strlen(" ino:"), &at, 16)};
+        struct census_watch watch = {.pid = pid, .inode = strtoull(at + strlen(" ino:"), &at, 16)};
         unsigned long packed = string_starts_with(at, " sdev:") ? strtoul(at + strlen(" sdev:"), &at, 16) : 0;
         dev_t device = makedev(packed >> KERNEL_MINOR_BITS, packed & ((1UL << KERNEL_MINOR_BITS) - 1));
         while (watch.tree < visit->district->paths.count && visit->district->devices[watch.tree] != device)
@@ -137,7 +137,7 @@ static void add_details(struct visit *visit, struct resident *resident)
     for (const struct dirent *entry = NULL; descriptors && (entry = readdir(descriptors));) {
         add_held(visit, fd, entry->d_name, resident, &is_inotify);
         if (is_inotify)
-            add_watches(visit, entry->d_name);
+            add_watches(visit, entry->d_name, resident->pid);
     }
 }
 

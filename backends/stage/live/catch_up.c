@@ -116,22 +116,58 @@ static int restart_suspects(struct keeper *keeper, struct stage *stage, bool run
     return 0;
 }
 
-static int refuse_unlistable(struct keeper *keeper, const struct tree *tree, const char *path, struct error *err)
+static bool watches_inode(const struct census *census, const struct resident *resident, size_t tree, uint64_t inode)
 {
+    const struct census_watch *watches = (const void *)census->watches.data;
+    for (size_t i = 0; i < census->watches.size / sizeof(*watches); i++)
+        if (watches[i].pid == resident->pid && watches[i].tree == tree && watches[i].inode == inode)
+            return true;
+    return false;
+}
+
+static void name_holder(const struct resident *holder, struct buffer *names)
+{
+    cleanup_free char *name = text_escaped(holder->name);
+    buffer_printf(names, "%s%s (pid %ld)", names->size > 0 ? ", " : "", name, (long)holder->pid);
+}
+
+static void name_holders_of(const struct census *census, const char *absolute, struct buffer *names)
+{
+    const struct resident *holder = NULL;
+    for (int i = 0; i < HOLDERS_NAMED && (holder = census_find_holder(census, absolute, holder)); i++)
+        name_holder(holder, names);
+}
+
+/* The overlay finds its cached inode of a directory by the topmost lower layer that has the name. Where that is not the
+ * host's, a watch keeps the inode alive, and with it the host's old directory. */
+static void name_watchers_of(const struct census *census, size_t tree, int view_fd, const char *path,
+                             struct buffer *names)
+{
+    cleanup_cursor struct cursor view = CURSOR_AT(view_fd);
+    struct node shown = {0};
+    (void)cursor_stat(&view, path, &shown);
+    for (size_t i = 0, named = 0; i < census->count && named < HOLDERS_NAMED; i++) {
+        if (!watches_inode(census, &census->residents[i], tree, shown.inode))
+            continue;
+        name_holder(&census->residents[i], names);
+        named++;
+    }
+}
+
+static int refuse_unlistable(struct keeper *keeper, const struct stage *stage, size_t index, struct error *err)
+{
+    const char *path = keeper->trees[index].unlistable.items[0];
+    cleanup_free char *absolute = path_join(stage->trees[index].path, path);
     cleanup_census struct census census = {0};
     cleanup_buffer struct buffer holders = {0};
-    cleanup_free char *absolute = path_join(tree->path, path);
     (void)mount_helper_take_census(keeper->helper_fd, true, &census);
+    name_holders_of(&census, absolute, &holders);
+    if (holders.size == 0)
+        name_watchers_of(&census, index, keeper->trees[index].view.fd, path, &holders);
     /* A directory that has moved is held under its old name. */
-    if (!census_find_holder(&census, absolute, NULL)) {
-        free(absolute);
-        absolute = xstrdup(tree->path);
-    }
-    const struct resident *holder = NULL;
-    for (int i = 0; i < HOLDERS_NAMED && (holder = census_find_holder(&census, absolute, holder)); i++) {
-        cleanup_free char *name = text_escaped(holder->name);
-        buffer_printf(&holders, "%s%s (pid %ld)", i > 0 ? ", " : "", name, (long)holder->pid);
-    }
+    if (holders.size == 0)
+        name_holders_of(&census, stage->trees[index].path, &holders);
+
     int r = error_raise(err, ERROR_BUSY,
                         "the host has replaced, moved or removed the directory %.300s, which would list wrongly in the "
                         "workspace for as long as this holds the old one: %s",
@@ -161,7 +197,7 @@ static int check_view(struct keeper *keeper, struct stage *stage, struct error *
         if (keeper->is_vacant && kept->is_behind)
             return error_raise(err, ERROR_BUSY, "the mount cannot show all that the host has changed");
         if (kept->unlistable.count > 0)
-            return refuse_unlistable(keeper, &stage->trees[i], kept->unlistable.items[0], err);
+            return refuse_unlistable(keeper, stage, i, err);
         strv_extend(&stage->warnings, &kept->warnings);
     }
     return 0;

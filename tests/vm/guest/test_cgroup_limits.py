@@ -1,5 +1,7 @@
 """Limits under the service's delegated cgroup. Each command is also run without its limit."""
 
+import os
+
 import pytest
 
 from harness import wait_for
@@ -34,7 +36,7 @@ def test_the_process_limit_stops_forks(service_box):
 
 def test_the_cgroups_of_ended_runs_are_removed(service, service_box):
     def cgroups():
-        return len(list(service.cgroup.rglob("cgroup.procs")))
+        return sum(1 for _ in os.walk(service.cgroup))
 
     box = service_box()
     limited(box, "true", processes=50)
