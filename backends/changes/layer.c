@@ -395,17 +395,26 @@ bool layer_adopt(struct layer *layer, struct index_draft *draft)
     return changes;
 }
 
+/* An index that has no entry left comes last. */
+static int compare_next(const struct layer *older, size_t old_at, const struct layer *newer, size_t new_at)
+{
+    if (new_at >= newer->count)
+        return -1;
+    if (old_at >= older->count)
+        return 1;
+    return strcmp(layer_path(older, &older->entries[old_at]), layer_path(newer, &newer->entries[new_at]));
+}
+
 /* Both are indexes; their amendments do not count. */
 static void merge_indexes(const struct layer *older, const struct layer *newer, bool keeps_removals,
                           struct index_draft *out)
 {
     for (size_t old_at = 0, new_at = 0; old_at < older->count || new_at < newer->count;) {
-        const char *old_path = old_at < older->count ? layer_path(older, &older->entries[old_at]) : NULL;
-        const char *new_path = new_at < newer->count ? layer_path(newer, &newer->entries[new_at]) : NULL;
-        int order = !old_path ? 1 : !new_path ? -1 : strcmp(old_path, new_path);
-        const struct entry *entry = order < 0 ? &older->entries[old_at] : &newer->entries[new_at];
+        int order = compare_next(older, old_at, newer, new_at);
+        const struct layer *from = order < 0 ? older : newer;
+        const struct entry *entry = &from->entries[order < 0 ? old_at : new_at];
         if (keeps_removals || !(entry->flags & ENTRY_REMOVED))
-            index_draft_add(out, order < 0 ? old_path : new_path, entry);
+            index_draft_add(out, layer_path(from, entry), entry);
         old_at += order <= 0;
         new_at += order >= 0;
     }

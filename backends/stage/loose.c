@@ -48,7 +48,7 @@ static int copy_once(const struct item *item, int dir_fd, struct node *ret)
     cleanup_fd int fd = node_open(files_fd, item->path, &before, true);
     (void)unlinkat(dir_fd, path_name(item->path), 0);
     r = fd < 0 ? fd : node_copy(fd, &before, dir_fd, path_name(item->path), ret);
-    struct node after;
+    struct node after = {0};
     if (r == 0)
         r = node_stat(fd, "", &after);
     /* A log that has only grown is as good as it was a moment earlier. */

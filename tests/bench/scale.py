@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .measure import Row, in_turn, spawn
@@ -63,6 +63,13 @@ def pending_files(subject: Subject) -> Iterator[Row]:
     settle()
     ours, theirs = in_turn([subject.run_in(full), subject.run_in(empty)], ROUNDS)
     yield Row("A run in a workspace with 50,000 pending files", ours, "an empty workspace", theirs, at_most=2)
+
+    def in_shell(workspace: str) -> Callable[[], float]:
+        shell = subject.client.call("shell.open", workspace=workspace)["shell"]
+        return lambda: subject.client.run("shell.exec", shell=shell, command="/bin/true")[0]
+
+    ours, theirs = in_turn([in_shell(full), in_shell(empty)], ROUNDS)
+    yield Row("A shell's command there", ours, "an empty workspace", theirs, at_most=2)
 
 
 def report_and_apply(subject: Subject, files: int, op: str) -> tuple[float, float]:

@@ -105,7 +105,7 @@ async def test_a_background_server_answers_later_commands_and_ends_with_the_host
         assert (await host.run("until curl -s 127.0.0.1:8000; do sleep 0.1; done")).startswith("page\n")
         assert '"GET / HTTP/1.1" 200' in await host.call("job", id=job, wait_ms=200)
         assert await host.call("job", id=job) == f"[running as job {job}]\n"
-        assert "job tool" in await host.call("checkpoint", error=True)
+        assert "Saved checkpoint" in await host.call("checkpoint")
     assert box.call("run.wait", run=job)["status"] == "cancelled"
 
 

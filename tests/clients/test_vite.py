@@ -3,11 +3,16 @@ watcher reports a change, so every new answer here shows that an event arrived."
 
 import os
 import shutil
+import subprocess
+import time
 from pathlib import Path
 
 from harness import wait_for
+from harness.observe import descendants
 
 PROJECT = Path(__file__).parent / "vite"
+# Vite's watcher drops a file's events for 50 ms after each one, on any file system.
+WATCHER_THROTTLE_S = 0.2
 MODULE = "export const top = 'first';\n\n\n\nexport const bottom = 'first';\n"
 
 
@@ -35,11 +40,20 @@ def test_vite_serves_the_hosts_edits_and_lives_through_an_apply(box):
             return all(line in answer for line in lines)
 
         wait_for(serves, timeout)
+        time.sleep(WATCHER_THROTTLE_S)
+
+    def is_watched(file):
+        script = "for pid; do grep -q vite.js /proc/$pid/cmdline && cat /proc/$pid/fdinfo/*; done"
+        pids = map(str, descendants(box.daemon.pid))
+        watches = subprocess.run(["sh", "-c", script, "sh", *pids], capture_output=True, text=True).stdout
+        return f" ino:{file.stat().st_ino:x} " in watches
 
     def apply():
         return box.call("workspace.apply", workspace=workspace, exclude=["node_modules"])
 
     comes_to_serve("top = 'first'", timeout=60)
+    # It answers before it has begun to watch.
+    wait_for(lambda: is_watched(module))
     module.write_text(MODULE.replace("top = 'first'", "top = 'in place'"))
     comes_to_serve("top = 'in place'")
     box.host("sed -i 's/in place/by rename/' src/main.js")

@@ -4,7 +4,6 @@ import os
 
 import pytest
 from agent_tools import Shell
-
 from live_tools import REPOSITORY, Live, Resident, RpcError, Watcher, refusal
 
 STRICT = {"masks": [{"pattern": "private.txt"}]}

@@ -44,7 +44,7 @@ struct note {
     int64_t shown_us;         /* when the workspace was last shown a change to the path */
     int64_t shown_beneath_us; /* the same for a directory that was replaced whole */
     int64_t doubted_us;       /* when the writer began whose write is in doubt; else 0 */
-    int64_t reader_began_us; /* with NOTE_READ: as in a version */
+    int64_t reader_began_us;  /* with NOTE_READ: as in a version */
     struct noted_version *versions;
     size_t version_count;
 };

@@ -38,8 +38,9 @@ static struct noted_version *add_version(struct notes *notes, struct note *note,
     if (note->version_count == LIMIT_NOTE_VERSIONS)
         remove_version(notes, note, 1);
     note->versions = xreallocarray(note->versions, note->version_count + 1, sizeof(*note->versions));
-    note->versions[note->version_count++] = (struct noted_version){.version.node = *node, .opened_us = boottime_us()};
-    return latest(note);
+    struct noted_version *added = &note->versions[note->version_count++];
+    *added = (struct noted_version){.version.node = *node, .opened_us = boottime_us()};
+    return added;
 }
 
 static void keep_text(struct notes *notes, struct host_version *version, const struct buffer *text)
