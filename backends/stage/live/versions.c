@@ -90,8 +90,10 @@ static struct noted_version *find_version(const struct note *note, const struct 
 /* Something older than the host's present file was opened: the latest that is known, if any is. */
 static struct noted_version *open_earlier(struct notes *notes, struct note *note)
 {
-    struct noted_version *earlier = latest(note);
-    return earlier && earlier->retired_us == 0 ? earlier : add_version(notes, note, &(struct node){0});
+    size_t count = note->version_count;
+    if (count > 0 && note->versions[count - 1].retired_us == 0)
+        return &note->versions[count - 1];
+    return add_version(notes, note, &(struct node){0});
 }
 
 static void mark_read(struct noted_version *read, int64_t reader_began_us)
