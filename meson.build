@@ -54,6 +54,7 @@ libmd = dependency('libmd')
 libseccomp = dependency('libseccomp', version: '>=2.5')
 libsystemd = dependency('libsystemd')
 libuv = dependency('libuv', version: '>=1.44')
+libxxhash = dependency('libxxhash', version: '>=0.8')
 sqlite = dependency('sqlite3', version: '>=3.37')
 
 subdir('protocol')

@@ -1,4 +1,5 @@
-/* The fixed limits of the public protocol. Those that an administrator can change are in daemon/config/config.h. */
+/* The fixed limits of the public protocol. Those that an administrator can change are in daemon/server/config/config.h.
+ */
 #pragma once
 
 #define KIB_BYTES 1024L

@@ -1,7 +1,7 @@
 /* Turns evidence into the verdict for each dimension. Pure: it sees facts, never the plan. */
 #pragma once
 
-#include "backends/confine/evidence.h"
+#include "protocol/wire/evidence.h"
 
 enum audit_state {
     AUDIT_NONE,

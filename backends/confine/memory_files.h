@@ -4,7 +4,7 @@
 
 #include <sys/statvfs.h>
 
-#include "backends/policy/policy.h"
+#include "protocol/policy/policy.h"
 
 /* A shell's FIFOs have a small file system to themselves, so that a command cannot crowd them out. */
 #define SHELL_CHANNEL_DIRECTORY "/dev/.shell"

@@ -1,29 +1,66 @@
-# What the daemon links: plans, messages and verdicts. Nothing here builds a sandbox.
-confine_spec_lib = static_library(
-  'confine_spec',
-  files('audit.c', 'control.c', 'evidence.c', 'memory_files.c', 'plan.c', 'private_files.c'),
-  dependencies: [sys_dep, view_dep],
-)
-confine_spec_core_dep = declare_dependency(link_with: confine_spec_lib, dependencies: [sys_dep, view_dep])
-confine_spec_dep = confine_spec_core_dep
-subdir('choice')
-confine_spec_dep = declare_dependency(dependencies: [confine_spec_core_dep, choice_dep])
-
-# Each directory sets NAME_sources. They make one library, because init and its backends call each other.
-confine_extra_deps = []
-subdir('init')
-subdir('native')
-subdir('shell')
-subdir('file_call')
-subdir('inner')
-subdir('bwrap')
-subdir('landlock')
-subdir('container')
-subdir('host')
-confine_deps = [confine_spec_dep, mask_set_dep, net_dep, policy_dep, libseccomp, threads] + confine_extra_deps
+confine_deps = [view_dep, libseccomp, threads]
 confine_lib = static_library(
   'confine',
-  init_sources + native_sources + shell_sources + file_call_sources + inner_sources + bwrap_sources + landlock_sources + container_sources + host_sources,
+  files(
+    'audit.c',
+    'bwrap/bwrap.c',
+    'bwrap/home.c',
+    'bwrap/session.c',
+    'choice/choice.c',
+    'choice/experiments.c',
+    'choice/pairs.c',
+    'choice/probe.c',
+    'choice/programs.c',
+    'choice/trial.c',
+    'container/container.c',
+    'container/kit.c',
+    'host/hidden_paths.c',
+    'host/host.c',
+    'host/in_place.c',
+    'host_facts.c',
+    'inner/mounts.c',
+    'inner/outer.c',
+    'inner/terminal_relay.c',
+    'inner/tool.c',
+    'inner/tree_mounts.c',
+    'landlock/attempts.c',
+    'landlock/broker.c',
+    'landlock/calls.c',
+    'landlock/home.c',
+    'landlock/landlock.c',
+    'landlock/metadata_calls.c',
+    'landlock/process_calls.c',
+    'landlock/proxy_door.c',
+    'landlock/rules.c',
+    'landlock/shm_calls.c',
+    'landlock/socket_calls.c',
+    'limiter.c',
+    'loopback.c',
+    'memory_files.c',
+    'native/anchor.c',
+    'native/census.c',
+    'native/grafts.c',
+    'native/hidden.c',
+    'native/home.c',
+    'native/home_masks.c',
+    'native/kept_mount.c',
+    'native/mask_binds.c',
+    'native/memory_store.c',
+    'native/mounts.c',
+    'native/namespaces.c',
+    'native/native.c',
+    'native/paths.c',
+    'native/rootfs.c',
+    'native/shared_mounts.c',
+    'native/site.c',
+    'native/template.c',
+    'native/trees.c',
+    'pid_range.c',
+    'private_files.c',
+    'sandbox.c',
+    'seccomp_filter.c',
+  ),
   dependencies: confine_deps,
+  implicit_include_directories: false,
 )
 confine_dep = declare_dependency(link_with: confine_lib, dependencies: confine_deps)

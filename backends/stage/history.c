@@ -1,9 +1,9 @@
 #include "backends/stage/history.h"
 
-#include "backends/changes/record.h"
-#include "backends/changes/rewrite.h"
+#include "backends/layers/record.h"
+#include "backends/layers/rewrite.h"
 #include "backends/stage/loose.h"
-#include "backends/stage/session.h"
+#include "backends/stage/run_log.h"
 #include "backends/stage/snapshot.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -109,7 +109,7 @@ static bool wants_freezing(const struct layer *top)
 
 int history_tidy(struct stage *stage, struct error *err)
 {
-    for (size_t i = 0; !stage->session.live && i < stage->tree_count; i++) {
+    for (size_t i = 0; !stage->run_log.live && i < stage->tree_count; i++) {
         const struct layer *top = stage->trees[i].layers[0];
         int dropped = has_mirror(top) ? drop_idle(stage, i, IDLE_STALE, err) : 0;
         if (dropped < 0 || (dropped > 0 && (dropped = stage_save(stage, err)) < 0))
@@ -270,8 +270,8 @@ static int make_child(struct stage *stage, const char *id, const struct checkpoi
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
         r = fork_tree(stage, &child, i, checkpoint, err);
     if (r == 0)
-        r = session_load(&child, err);
-    child.session.unsynced |= stage->session.unsynced;
+        r = run_log_load(&child, err);
+    child.run_log.unsynced |= stage->run_log.unsynced;
     return r < 0 ? r : stage_save(&child, err);
 }
 

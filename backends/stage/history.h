@@ -2,7 +2,7 @@
  * told that it is `live` may run while they are mounted. Runs as the caller. */
 #pragma once
 
-#include "backends/changes/rewrite.h"
+#include "backends/layers/rewrite.h"
 #include "backends/stage/stage.h"
 
 /* Freezes top layers that have grown large, and keeps the stacks shallow. */

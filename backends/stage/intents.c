@@ -67,7 +67,8 @@ static bool recover_one(struct stage *stage, struct record *record)
 int intents_recover(struct stage *stage, struct error *err)
 {
     cleanup_buffer struct buffer bytes = {0};
-    if (stage->ops->kind != VIEW_OVERLAY || read_file_at(stage->dir_fd, INTENTS_FILE, LIMIT_INTENTS_BYTES, &bytes) < 0)
+    if (stage->ops->kind != STAGED_OVERLAY ||
+        read_file_at(stage->dir_fd, INTENTS_FILE, LIMIT_INTENTS_BYTES, &bytes) < 0)
         return 0;
     struct record record = {.data = buffer_string(&bytes), .size = bytes.size};
     while (recover_one(stage, &record))

@@ -198,7 +198,7 @@ bool leftover_take(const struct stage_spec *spec)
 
 bool leftover_take_layer(const struct stage *stage, const char *layer)
 {
-    return renameat(stage->dir_fd, LAYER, stage->shelf.files_fd, layer) == 0;
+    return renameat(stage->dir_fd, LAYER, stage->layer_dirs.files_fd, layer) == 0;
 }
 
 void leftovers_remove(int store_fd)

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "backends/changes/rewrite.h"
+#include "backends/layers/rewrite.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 
@@ -20,7 +20,7 @@ int loose_open_tree(const struct stage *stage, size_t index, const struct strv *
     if (model->host_fd >= 0)
         out->origin_fd = out->host_fd = fcntl(model->host_fd, F_DUPFD_CLOEXEC, 0);
     for (size_t i = 0; i < MIN(layers->count, LIMIT_TREE_LAYERS); i++) {
-        int r = layer_open(stage->shelf, layers->items[i], &out->layers[i], err);
+        int r = layer_open(stage->layer_dirs, layers->items[i], &out->layers[i], err);
         if (r < 0)
             return r;
         out->layer_count++;

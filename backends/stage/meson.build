@@ -1,7 +1,4 @@
-subdir('copy')
-subdir('direct')
-subdir('worktree')
-stage_deps = [changes_dep, view_dep, mask_index_dep]
+stage_deps = [modes_dep]
 stage_lib = static_library(
   'stage',
   files(
@@ -25,17 +22,17 @@ stage_lib = static_library(
     'live/watches.c',
     'live/writes.c',
     'loose.c',
-    'mode.c',
-    'session.c',
-    'session_file.c',
-    'session_report.c',
+    'mode_table.c',
+    'run_log.c',
+    'run_log_direct.c',
+    'run_log_file.c',
     'snapshot.c',
     'source.c',
     'stage.c',
     'state.c',
     'store.c',
   ),
-  copy_sources + direct_sources + worktree_sources,
   dependencies: stage_deps,
+  implicit_include_directories: false,
 )
 stage_dep = declare_dependency(link_with: stage_lib, dependencies: stage_deps)

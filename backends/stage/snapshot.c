@@ -147,7 +147,7 @@ static int catch_up_tree(struct stage *stage, size_t index, const struct buffer 
 
 int snapshot_catch_up(struct stage *stage, struct error *err)
 {
-    if (stage->ops->kind != VIEW_DIRECTORY)
+    if (stage->ops->kind != STAGED_DIRECTORY)
         return 0;
     cleanup_free char *name = path_join(NOTES_DIR, stage->spec.id);
     cleanup_buffer struct buffer note = {0};

@@ -1,8 +1,8 @@
-/* Keeps the working copy of a VIEW_DIRECTORY mode and the layers in step. The layers are the truth; the copy only
+/* Keeps the working copy of a STAGED_DIRECTORY mode and the layers in step. The layers are the truth; the copy only
  * shows them. Runs as the caller. */
 #pragma once
 
-#include "backends/changes/record.h"
+#include "backends/layers/record.h"
 #include "backends/stage/stage.h"
 
 /* From the copy to the top layer, after commands wrote. Returns 1 if the index changed. */

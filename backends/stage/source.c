@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <sys/vfs.h>
 
-#include "backends/changes/files.h"
+#include "backends/layers/files.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"

@@ -6,10 +6,10 @@
 #include <sys/file.h>
 #include <sys/random.h>
 
-#include "backends/changes/journal.h"
+#include "backends/layers/journal.h"
+#include "backends/masks/mask_index.h"
 #include "backends/stage/leftovers.h"
-#include "backends/stage/masks/mask_index.h"
-#include "backends/stage/session.h"
+#include "backends/stage/run_log.h"
 #include "backends/stage/snapshot.h"
 #include "backends/stage/source.h"
 #include "backends/stage/store.h"
@@ -30,12 +30,12 @@ static int start(const struct stage_spec *spec, struct stage *stage, struct erro
         return error_raise(err, ERROR_INTERNAL, "the job names no workspace, source or mode");
     }
     stage->session_fd = -1;
-    stage->shelf.files_fd = directory_ensure(spec->store_fd, LAYERS_DIR);
-    stage->shelf.records_fd = directory_ensure(stage_records_fd(spec), LAYERS_DIR);
+    stage->layer_dirs.files_fd = directory_ensure(spec->store_fd, LAYERS_DIR);
+    stage->layer_dirs.records_fd = directory_ensure(stage_records_fd(spec), LAYERS_DIR);
     stage->dir_fd = open_beneath(stage_records_fd(spec), spec->id, O_RDONLY | O_DIRECTORY, 0);
 
     /* The daemon runs one job at a time for a workspace, but the worker of a daemon that died may still be here. */
-    int r = MIN(MIN(stage->shelf.files_fd, stage->shelf.records_fd), MIN(stage->dir_fd, 0));
+    int r = MIN(MIN(stage->layer_dirs.files_fd, stage->layer_dirs.records_fd), MIN(stage->dir_fd, 0));
     if (r == 0 && TEMP_FAILURE_RETRY(flock(stage->dir_fd, LOCK_EX)) < 0)
         r = -errno;
     return r < 0 ? error_set(err, r, "cannot open the layers of workspace %s", spec->id) : 0;
@@ -48,7 +48,7 @@ static int open_tree(struct stage *stage, const char *path, struct error *err)
     *tree = (struct tree){.path = xstrdup(path), .is_git_dir = index > 0, .host_fd = root_open(path)};
     tree->origin_fd = tree->host_fd;
     stage->mode_fds[index] = -1;
-    if (stage->ops->kind == VIEW_OVERLAY)
+    if (stage->ops->kind == STAGED_OVERLAY)
         return 0;
 
     cleanup_free char *name = xasprintf("mode%zu", index);
@@ -57,7 +57,7 @@ static int open_tree(struct stage *stage, const char *path, struct error *err)
     stage->mode_fds[index] = directory_ensure(stage->dir_fd, name);
     if (stage->mode_fds[index] < 0)
         return error_set(err, stage->mode_fds[index], "cannot open the workspace's copy of %s", path);
-    if (stage->ops->kind == VIEW_DIRECTORY) {
+    if (stage->ops->kind == STAGED_DIRECTORY) {
         tree->is_snapshot = true;
         tree->origin_fd = open_beneath(stage->mode_fds[index], MODE_ORIGIN, O_PATH | O_DIRECTORY, 0);
     }
@@ -81,7 +81,7 @@ static int add_layers(struct stage *stage, struct tree *tree, const struct strv 
     STRV_EACH (name, names) {
         if (tree->layer_count == LIMIT_TREE_LAYERS)
             return error_raise(err, ERROR_LIMIT_EXCEEDED, "the workspace has over %d layers", LIMIT_TREE_LAYERS);
-        int r = layer_open(stage->shelf, name, &tree->layers[tree->layer_count], err);
+        int r = layer_open(stage->layer_dirs, name, &tree->layers[tree->layer_count], err);
         if (r < 0)
             return r;
         tree->layer_count++;
@@ -108,10 +108,10 @@ static int make_layer(struct stage *stage, uint64_t number, bool is_leftover, st
 {
     cleanup_free char *name = layer_name(&stage->spec, number);
     bool exists = is_leftover && leftover_take_layer(stage, name);
-    if (!exists && mkdirat(stage->shelf.files_fd, name, 0700) < 0)
+    if (!exists && mkdirat(stage->layer_dirs.files_fd, name, 0700) < 0)
         return error_set(err, -errno, "cannot make a layer in the state directory");
     strv_add(&stage->stored_layers, name);
-    return layer_open(stage->shelf, name, ret, err);
+    return layer_open(stage->layer_dirs, name, ret, err);
 }
 
 int stage_new_layer(struct stage *stage, struct layer **ret, struct error *err)
@@ -148,13 +148,13 @@ static void release_unused_layers(struct stage *stage)
     cleanup_strv struct strv candidates = stage->stored_layers;
     stage->stored_layers = (struct strv){0};
     state_list_layers(&stage->state, &stage->stored_layers);
-    store_release_layers(stage_records_fd(&stage->spec), stage->shelf, &candidates, &stage->state);
+    store_release_layers(stage_records_fd(&stage->spec), stage->layer_dirs, &candidates, &stage->state);
 }
 
 int stage_save(struct stage *stage, struct error *err)
 {
     name_layers(stage);
-    int r = stage->session_fd >= 0 ? session_note_write(stage, err) : 0;
+    int r = stage->session_fd >= 0 ? run_log_note_write(stage, err) : 0;
     if (r == 0)
         r = state_write(&stage->state, stage->dir_fd, STATE_FILE, false, err);
     if (r == 0)
@@ -174,7 +174,7 @@ static int settle_proposals(const struct stage *stage, bool adopt)
 {
     int r = 0;
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
-        r = layer_settle_proposal(stage->shelf, stage->trees[i].layers[0]->name, adopt);
+        r = layer_settle_proposal(stage->layer_dirs, stage->trees[i].layers[0]->name, adopt);
     return r;
 }
 
@@ -212,7 +212,7 @@ static int read_state(struct stage *stage, struct error *err)
     cleanup_fd int source_fd = root_open(stage->spec.source);
     for (size_t i = 0; i < LIMIT_STAGE_TREES; i++) {
         cleanup_free char *name = layer_name(&stage->spec, i);
-        if (faccessat(stage->shelf.files_fd, name, F_OK, 0) == 0 &&
+        if (faccessat(stage->layer_dirs.files_fd, name, F_OK, 0) == 0 &&
             (i == 0 || source_find_git_dir(stage->spec.source, source_fd, &state->git_dir, &state->git_index, NULL)))
             strv_take(&state->layers[i], TAKE_PTR(name));
     }
@@ -232,8 +232,8 @@ int stage_open(const struct stage_spec *spec, struct stage *stage, struct error 
     if (r == 0)
         r = stage_settle_apply(stage, err);
     if (r == 0)
-        r = session_load(stage, err);
-    return r == 0 && !stage->session.live ? snapshot_catch_up(stage, err) : r;
+        r = run_log_load(stage, err);
+    return r == 0 && !stage->run_log.live ? snapshot_catch_up(stage, err) : r;
 }
 
 int stage_open_beside(const struct stage *stage, struct stage *other, struct error *err)
@@ -243,10 +243,11 @@ int stage_open_beside(const struct stage *stage, struct stage *other, struct err
         .ops = stage->ops,
         .dir_fd = fcntl(stage->dir_fd, F_DUPFD_CLOEXEC, 0),
         .session_fd = -1,
-        .shelf = {fcntl(stage->shelf.files_fd, F_DUPFD_CLOEXEC, 0), fcntl(stage->shelf.records_fd, F_DUPFD_CLOEXEC, 0)},
+        .layer_dirs = {fcntl(stage->layer_dirs.files_fd, F_DUPFD_CLOEXEC, 0),
+                       fcntl(stage->layer_dirs.records_fd, F_DUPFD_CLOEXEC, 0)},
     };
     int r = 0;
-    for (size_t i = 0; r == 0 && stage->session.live && i < stage->tree_count; i++)
+    for (size_t i = 0; r == 0 && stage->run_log.live && i < stage->tree_count; i++)
         r = layer_store(stage->trees[i].layers[0], false, err);
     if (r == 0)
         r = state_read(other->dir_fd, STATE_FILE, &other->state, err);
@@ -308,7 +309,7 @@ int stage_create(const struct stage_spec *spec, const struct mode_setup *setup, 
     if (r == 0)
         r = stage_save(stage, err);
     if (r < 0 && stage->ops)
-        store_release_layers(stage_records_fd(spec), stage->shelf, &stage->stored_layers, &(struct state){0});
+        store_release_layers(stage_records_fd(spec), stage->layer_dirs, &stage->stored_layers, &(struct state){0});
     return r;
 }
 
@@ -319,7 +320,7 @@ static bool leave_directories(const struct stage *stage)
     if (!can_use_leftovers(&stage->spec) || stage->state.shared || layers->count != 1)
         return false;
     cleanup_free char *index = xasprintf("%s.index", layers->items[0]);
-    return faccessat(stage->shelf.records_fd, index, F_OK, 0) < 0 && leftover_keep(&stage->spec, layers->items[0]);
+    return faccessat(stage->layer_dirs.records_fd, index, F_OK, 0) < 0 && leftover_keep(&stage->spec, layers->items[0]);
 }
 
 int stage_destroy(const struct stage_spec *spec, bool leave, struct error *err)
@@ -341,13 +342,13 @@ int stage_destroy(const struct stage_spec *spec, bool leave, struct error *err)
         unlinkat(stage.dir_fd, NEXT_STATE_FILE, 0);
         if (leave && leave_directories(&stage))
             return 0;
-        store_release_layers(stage_records_fd(spec), stage.shelf, &stage.stored_layers,
+        store_release_layers(stage_records_fd(spec), stage.layer_dirs, &stage.stored_layers,
                              &(struct state){.shared = stage.state.shared});
-        if (stage.ops->kind == VIEW_DIRECTORY)
+        if (stage.ops->kind == STAGED_DIRECTORY)
             snapshot_forget(spec->durable_fd, spec->id);
     }
     int r = spec->id ? tree_remove(spec->store_fd, spec->id) : -EINVAL;
-    /* session_sync() takes no lock, and may have left its one file meanwhile. */
+    /* run_log_sync() takes no lock, and may have left its one file meanwhile. */
     if (r == -ENOTEMPTY)
         r = tree_remove(spec->store_fd, spec->id);
     if (r == 0 && spec->mode == MODE_TMPFS)
@@ -364,8 +365,8 @@ void stage_close(struct stage *stage)
     }
     if (stage->ops) {
         fd_close(&stage->session_fd);
-        fd_close(&stage->shelf.files_fd);
-        fd_close(&stage->shelf.records_fd);
+        fd_close(&stage->layer_dirs.files_fd);
+        fd_close(&stage->layer_dirs.records_fd);
         fd_close(&stage->dir_fd);
     }
     state_free(&stage->state);
@@ -403,7 +404,7 @@ int stage_require_source(const struct stage *stage, struct error *err)
 
 int stage_require_layers(const struct stage *stage, const char *action, struct error *err)
 {
-    if (stage->ops->kind != VIEW_DIRECT)
+    if (stage->ops->kind != STAGED_DIRECT)
         return 0;
     int r = error_raise(err, ERROR_UNAVAILABLE, "mode direct writes straight to the source, so it cannot %s", action);
     error_hint(err, "use a workspace in mode overlay, tmpfs, copy or worktree");

@@ -2,8 +2,8 @@
  * session. docs/storage.md has the layout. Runs as the caller. */
 #pragma once
 
-#include "backends/changes/tree.h"
-#include "backends/stage/mode.h"
+#include "backends/layers/tree.h"
+#include "backends/modes/mode.h"
 #include "backends/stage/state.h"
 
 #define LAYERS_DIR "data"
@@ -11,7 +11,7 @@
 #define LIMIT_OPEN_RUNS 256
 /* Each layer makes a mount and a failed look-up a little slower, so deeper stacks are merged. */
 #define LIMIT_SHALLOW_LAYERS 12
-#define SESSION_UNRECORDED 2 /* a value of `live`: the last scan could not be stored */
+#define RUN_LOG_UNRECORDED 2 /* a value of `live`: the last scan could not be stored */
 
 /* Borrowed, like all that it points to. */
 struct stage_spec {
@@ -27,7 +27,7 @@ struct stage_spec {
 };
 
 /* Stored as it is, and overwritten in place. */
-struct session {
+struct run_log {
     int64_t format;
     char boot_id[40];
     int64_t live;     /* commands may be writing, so the top layers may be ahead of their indexes */
@@ -45,10 +45,10 @@ struct stage {
     const struct stage_mode_ops *ops;
     int dir_fd; /* holds the state and the session, and is locked */
     int session_fd;
-    struct shelf shelf;
+    struct layer_dirs layer_dirs;
     struct state state;
     struct strv stored_layers; /* those that the state on the disk names */
-    struct session session;
+    struct run_log run_log;
     struct tree trees[LIMIT_STAGE_TREES];
     int mode_fds[LIMIT_STAGE_TREES];
     char *mode_paths[LIMIT_STAGE_TREES];

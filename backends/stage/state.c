@@ -1,6 +1,6 @@
 #include "backends/stage/state.h"
 
-#include "backends/changes/tree.h"
+#include "backends/layers/tree.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/record.h"

@@ -2,7 +2,7 @@
  * workspace changes shape, so a crash leaves it old or new. */
 #pragma once
 
-#include "backends/changes/layer.h"
+#include "backends/layers/layer.h"
 
 #define LIMIT_STAGE_TREES 2
 #define LIMIT_CHECKPOINTS 1000

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <sys/file.h>
 
-#include "backends/changes/rewrite.h"
+#include "backends/layers/rewrite.h"
 #include "backends/stage/leftovers.h"
 #include "backends/stage/snapshot.h"
 #include "backends/sys/beneath.h"
@@ -66,17 +66,17 @@ static void *remove_in_background(void *argument)
 }
 
 /* What a crash leaves of a layer is store_collect()'s. */
-static void remove_layer(struct shelf shelf, const char *name)
+static void remove_layer(struct layer_dirs layer_dirs, const char *name)
 {
     cleanup_free char *index = xasprintf("%s.index", name);
     struct node node = {0};
-    if (node_stat(shelf.records_fd, index, &node) < 0 || node.size <= BACKGROUND_INDEX_BYTES) {
-        (void)layer_remove(shelf, name);
+    if (node_stat(layer_dirs.records_fd, index, &node) < 0 || node.size <= BACKGROUND_INDEX_BYTES) {
+        (void)layer_remove(layer_dirs, name);
         return;
     }
-    (void)layer_remove((struct shelf){-1, shelf.records_fd}, name);
+    (void)layer_remove((struct layer_dirs){-1, layer_dirs.records_fd}, name);
     struct removal *removal = xmalloc(sizeof(*removal));
-    *removal = (struct removal){fcntl(shelf.files_fd, F_DUPFD_CLOEXEC, 0), xstrdup(name)};
+    *removal = (struct removal){fcntl(layer_dirs.files_fd, F_DUPFD_CLOEXEC, 0), xstrdup(name)};
     pthread_t thread;
     if (pthread_create(&thread, NULL, remove_in_background, removal) == 0)
         pthread_detach(thread);
@@ -84,7 +84,7 @@ static void remove_layer(struct shelf shelf, const char *name)
         remove_in_background(removal);
 }
 
-void store_release_layers(int records_fd, struct shelf shelf, struct strv *names, const struct state *state)
+void store_release_layers(int records_fd, struct layer_dirs layer_dirs, struct strv *names, const struct state *state)
 {
     cleanup_strv struct strv used = {0};
     state_list_layers(state, &used);
@@ -98,7 +98,7 @@ void store_release_layers(int records_fd, struct shelf shelf, struct strv *names
                 return;
         }
         if (!paths_contain(&used, name))
-            remove_layer(shelf, name);
+            remove_layer(layer_dirs, name);
     }
 }
 
@@ -207,7 +207,7 @@ static int64_t carried_bytes(int records_fd, const struct state *state)
     int64_t bytes = 0;
     for (size_t tree = 0; tree < LIMIT_STAGE_TREES && state->layers[tree].count > 0; tree++) {
         cleanup_layer struct layer *top = NULL;
-        if (layer_open((struct shelf){-1, records_fd}, state->layers[tree].items[0], &top, NULL) == 0)
+        if (layer_open((struct layer_dirs){-1, records_fd}, state->layers[tree].items[0], &top, NULL) == 0)
             bytes += layer_mirror_bytes(top);
     }
     return bytes;
@@ -262,7 +262,7 @@ int64_t store_workspace_usage(const struct stage_spec *spec)
         strv_take(&directories, path_join(LAYERS_DIR, state.layers[tree].items[0]));
         for (size_t i = 1; i < state.layers[tree].count; i++) {
             cleanup_layer struct layer *frozen = NULL;
-            if (layer_open((struct shelf){-1, records_fd}, state.layers[tree].items[i], &frozen, NULL) == 0)
+            if (layer_open((struct layer_dirs){-1, records_fd}, state.layers[tree].items[i], &frozen, NULL) == 0)
                 bytes += frozen->bytes;
         }
     }

@@ -4,7 +4,7 @@
 #include "backends/stage/stage.h"
 
 /* Removes those of `names` that neither `state` nor, if that is shared, any workspace of the store uses. */
-void store_release_layers(int records_fd, struct shelf shelf, struct strv *names, const struct state *state);
+void store_release_layers(int records_fd, struct layer_dirs layer_dirs, struct strv *names, const struct state *state);
 
 struct collection {
     struct strv keep; /* the workspaces that the daemon knows */

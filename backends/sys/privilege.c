@@ -159,7 +159,7 @@ int privilege_become_for_exec(const struct credentials *caller, struct error *er
     return clear_capabilities(err);
 }
 
-int privilege_settle_after_exec(struct error *err)
+int privilege_drop_after_exec(struct error *err)
 {
     if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return error_set(err, -errno, "cannot shield the process from tracing");

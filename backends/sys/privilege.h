@@ -1,7 +1,7 @@
 /* Becoming the caller and giving up capabilities. Every drop is read back before it counts. */
 #pragma once
 
-#include "backends/sys/credentials.h"
+#include "protocol/wire/credentials.h"
 
 struct capabilities {
     uint64_t effective;
@@ -29,4 +29,4 @@ int privilege_become(const struct credentials *caller, struct error *err);
  * a process that holds a capability which they lack: the first of these is privilege_become() that keeps one harmless
  * capability, and the new program calls the second to become non-dumpable and drop it. */
 int privilege_become_for_exec(const struct credentials *caller, struct error *err);
-int privilege_settle_after_exec(struct error *err);
+int privilege_drop_after_exec(struct error *err);

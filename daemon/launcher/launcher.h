@@ -2,10 +2,10 @@
  * child. */
 #pragma once
 
-#include "backends/confine/init/sandbox.h"
+#include "daemon/init/init.h"
+#include "daemon/launcher/blanks.h"
 #include "daemon/launcher/children.h"
-#include "daemon/launcher/requests.h"
-#include "daemon/launcher/spares.h"
+#include "protocol/wire/launch_requests.h"
 
 struct launcher {
     const char *state_dir;
@@ -14,7 +14,7 @@ struct launcher {
     int lifeline_fd; /* reads as closed once the launcher is gone */
     int worker_fd;   /* the worker's executable, or a negative errno */
     struct children children;
-    struct spares spares;
+    struct blanks blanks;
 };
 
 /* Each answers on the request's first descriptor, or returns an error for the launcher to send there. */

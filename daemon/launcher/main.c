@@ -10,9 +10,9 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
-#include "backends/confine/init/seccomp_filter.h"
 #include "backends/confine/inner/inner.h"
 #include "backends/confine/native/namespaces.h"
+#include "backends/confine/seccomp_filter.h"
 #include "daemon/launcher/launcher.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -132,11 +132,11 @@ static int launcher_start(struct launcher *launcher, struct error *err)
 }
 
 /* Returns the timeout of the next poll. */
-static int plan_wait(struct launcher *launcher, struct pollfd *spare_fds, bool unsettled)
+static int plan_wait(struct launcher *launcher, struct pollfd *blank_fds, bool unsettled)
 {
     int64_t now_ms = monotonic_ms();
-    int64_t spares_ms = spares_watch(&launcher->spares, spare_fds);
-    int64_t due_ms = MIN(spares_ms, unsettled ? now_ms + SETTLE_RETRY_MS : INT64_MAX);
+    int64_t blanks_ms = blanks_watch(&launcher->blanks, blank_fds);
+    int64_t due_ms = MIN(blanks_ms, unsettled ? now_ms + SETTLE_RETRY_MS : INT64_MAX);
     return due_ms == INT64_MAX ? -1 : (int)MAX(due_ms - now_ms, 0);
 }
 
@@ -146,9 +146,9 @@ static int serve(struct launcher *launcher)
         MOUNTS,
         CHILDREN,
         REQUESTS,
-        SPARES
+        BLANKS
     };
-    struct pollfd fds[SPARES + LIMIT_SPARE_CALLERS] = {
+    struct pollfd fds[BLANKS + LIMIT_BLANK_CALLERS] = {
         [MOUNTS] = {open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), POLLPRI},
         [CHILDREN] = {take_signals(), POLLIN},
         [REQUESTS] = {LAUNCHER_SOCKET_FD, POLLIN},
@@ -159,13 +159,13 @@ static int serve(struct launcher *launcher)
 
     for (;;) {
         bool unsettled = children_are_unsettled(&launcher->children);
-        int wait_ms = plan_wait(launcher, fds + SPARES, unsettled);
+        int wait_ms = plan_wait(launcher, fds + BLANKS, unsettled);
         if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), wait_ms)) < 0)
             return -errno;
 
         if (fds[MOUNTS].revents)
-            spares_discard(&launcher->spares);
-        spares_tend(launcher, fds + SPARES);
+            blanks_discard(&launcher->blanks);
+        blanks_tend(launcher, fds + BLANKS);
         if (fds[REQUESTS].revents && !take_request(launcher))
             return 0;
         struct signalfd_siginfo signal;

@@ -1,4 +1,13 @@
 launcher_program = declare_dependency(
-  sources: files('anchor.c', 'breeder.c', 'children.c', 'errands.c', 'main.c', 'mount_helper.c', 'run.c', 'spares.c'),
-  dependencies: [confine_dep],
+  sources: files(
+    'anchor.c',
+    'blanks.c',
+    'children.c',
+    'helpers.c',
+    'main.c',
+    'mount_helper.c',
+    'run.c',
+    'zygote.c',
+  ),
+  dependencies: [init_dep],
 )

@@ -1,5 +1,5 @@
 /* LAUNCH_MOUNT_HELPER: starts the process that holds a workspace's mounts, and does for their keeper the two things
- * that take a capability in their user namespace (backends/sys/mount_helper.h). It opens no file in them. */
+ * that take a capability in their user namespace (protocol/wire/mount_requests.h). It opens no file in them. */
 
 #include <fcntl.h>
 #include <poll.h>
@@ -12,7 +12,7 @@
 #include "daemon/launcher/launcher.h"
 
 struct helper {
-    struct session session;
+    struct shared_mounts shared;
     struct census_district district;
 };
 
@@ -22,14 +22,12 @@ static int open_trees(struct helper *helper, struct record *record, struct fd_li
     struct strv *paths = &helper->district.paths;
     strv_free(paths);
     record_get_strv(record, paths);
-    int r = record_end(record) < 0 || paths->count == 0 || paths->count > LIMIT_VIEW_TREES ? -EINVAL : 0;
+    int r = record_end(record) < 0 || paths->count == 0 || paths->count > LIMIT_STAGED_TREES ? -EINVAL : 0;
     for (size_t i = 0; r == 0 && i < paths->count; i++) {
         struct stat status = {0};
-        r = paths->items[i][0] != '/'                                    ? -EINVAL
-            : fstat(helper->session.fds[SESSION_TREES + i], &status) < 0 ? -errno
-                                                                         : 0;
+        r = paths->items[i][0] != '/' ? -EINVAL : fstat(helper->shared.fds[SHARED_TREES + i], &status) < 0 ? -errno : 0;
         helper->district.devices[i] = status.st_dev;
-        fd_list_add(out, helper->session.fds[SESSION_TREES + i]);
+        fd_list_add(out, helper->shared.fds[SHARED_TREES + i]);
     }
     if (r < 0)
         strv_free(paths);
@@ -39,8 +37,8 @@ static int open_trees(struct helper *helper, struct record *record, struct fd_li
 static int forget_names(const struct helper *helper)
 {
     int r = 0;
-    for (size_t i = 0; r == 0 && i < LIMIT_VIEW_TREES; i++)
-        r = session_forget_names(&helper->session, SESSION_TREE_CONTEXTS + i);
+    for (size_t i = 0; r == 0 && i < LIMIT_STAGED_TREES; i++)
+        r = shared_mounts_forget_names(&helper->shared, SHARED_TREE_CONTEXTS + i);
     return r;
 }
 
@@ -82,15 +80,15 @@ static void serve(struct helper *helper, int socket_fd, int lifeline_fd)
 
 static int announce(const struct helper *helper, int socket_fd)
 {
-    CLEANUP(session_close) struct session copy;
+    CLEANUP(shared_mounts_close) struct shared_mounts copy;
     CLEANUP(fd_list_close) struct fd_list fds = {{pidfd_open(getpid(), 0)}, 1};
     int r = fds.fds[0] < 0 ? -errno : 0;
-    for (size_t i = 0; i < SESSION_PART_COUNT; i++) {
-        copy.fds[i] = helper->session.fds[i] < 0 ? -1 : fcntl(helper->session.fds[i], F_DUPFD_CLOEXEC, 0);
-        r = helper->session.fds[i] >= 0 && copy.fds[i] < 0 ? -errno : r;
+    for (size_t i = 0; i < SHARED_PART_COUNT; i++) {
+        copy.fds[i] = helper->shared.fds[i] < 0 ? -1 : fcntl(helper->shared.fds[i], F_DUPFD_CLOEXEC, 0);
+        r = helper->shared.fds[i] >= 0 && copy.fds[i] < 0 ? -errno : r;
     }
     if (r == 0)
-        r = session_pack(&copy, &fds);
+        r = shared_mounts_pack(&copy, &fds);
     return r < 0 ? r : message_send(socket_fd, LAUNCH_DONE, NULL, &fds);
 }
 
@@ -110,11 +108,11 @@ static _Noreturn void become_helper(const struct launcher *launcher, struct mess
 
     struct helper helper = {.district.ancestor = getppid()};
     struct error err = {0};
-    session_init(&helper.session);
-    int r = session_unpack(&packed, &helper.session, &err);
+    shared_mounts_init(&helper.shared);
+    int r = shared_mounts_unpack(&packed, &helper.shared, &err);
     fd_list_close(&packed);
     if (r == 0)
-        r = kept_mount_take(&helper.session, memory_store_fd, caller, &err);
+        r = kept_mount_take(&helper.shared, memory_store_fd, caller, &err);
     fd_close(&memory_store_fd);
     if (r == 0 && (r = announce(&helper, socket_fd)) < 0)
         error_set(&err, r, "cannot hand over the workspace's mount");

@@ -66,7 +66,7 @@ void launcher_run_init(struct sandbox *sandbox, struct message *request, const s
         sandbox_fail(sandbox, r < 0 ? &err : failure);
     message_free(request);
     sandbox->backend = backend_for_plan(&sandbox->plan);
-    sandbox_run(sandbox);
+    init_run(sandbox);
 }
 
 /* Like fork(), for a plan that shares processes. Takes the anchor's descriptors out of the request. */
@@ -149,5 +149,5 @@ int launch_run(struct launcher *launcher, struct message *request, struct error 
     if (!backend_for_plan(&plan))
         return error_raise(err, ERROR_UNAVAILABLE, "this system has no backend %s", backend_names[plan.backend]);
     give_streams_to_caller(&plan.credentials, &request->fds);
-    return spares_serve(&launcher->spares, &plan, request) ? 0 : start_init(launcher, &plan, request, err);
+    return blanks_serve(&launcher->blanks, &plan, request) ? 0 : start_init(launcher, &plan, request, err);
 }

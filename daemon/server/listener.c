@@ -9,9 +9,9 @@
 #include <sys/un.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/loop/watch.h"
-#include "daemon/server/connection.h"
 #include "daemon/server/directory.h"
+#include "daemon/server/loop/watch.h"
+#include "daemon/server/methods/connection.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/log.h"
 

@@ -2,8 +2,8 @@
 
 #include <poll.h>
 
-#include "daemon/worker/protocol.h"
 #include "protocol/base/io.h"
+#include "protocol/wire/jobs.h"
 
 #define PROGRESS_INTERVAL_MS 100
 

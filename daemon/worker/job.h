@@ -1,10 +1,10 @@
 /* One job in the worker: what a method's handler is given. Runs as the caller, with umask 0, on a thread of its own. */
 #pragma once
 
-#include "backends/policy/policy.h"
-#include "backends/stage/view/view.h"
-#include "backends/sys/message.h"
 #include "protocol/fields.h"
+#include "protocol/policy/policy.h"
+#include "protocol/wire/message.h"
+#include "protocol/wire/staging.h"
 
 struct job_workspace {
     const char *id; /* NULL for a job that has no workspace */

@@ -9,15 +9,15 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "backends/policy/visibility.h"
 #include "backends/sys/privilege.h"
-#include "daemon/policy/policy_json.h"
+#include "backends/view/visibility.h"
 #include "daemon/worker/job.h"
-#include "daemon/worker/protocol.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
 #include "protocol/base/text.h"
+#include "protocol/policy/json/policy_json.h"
 #include "protocol/rpc.h"
+#include "protocol/wire/jobs.h"
 
 #define TRIM_AFTER_JOB_MS 100
 #define IDLE_THREADS 16
@@ -179,7 +179,7 @@ static void *serve(void *unused)
 int main(void)
 {
     /* The worker holds descriptors that its own user could not open. */
-    if (privilege_settle_after_exec(NULL) < 0 || git_libgit2_init() < 0) {
+    if (privilege_drop_after_exec(NULL) < 0 || git_libgit2_init() < 0) {
         log_error("cannot initialise the worker");
         return EXIT_FAILURE;
     }

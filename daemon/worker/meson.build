@@ -1,10 +1,23 @@
-worker_job_lib = static_library('worker_job', files('job.c'), dependencies: [protocol_dep, sys_dep])
-worker_job_dep = declare_dependency(link_with: worker_job_lib, dependencies: [protocol_dep, sys_dep, view_dep, policy_dep])
-
-subdir('stage')
-subdir('policy')
-
 worker_program = declare_dependency(
-  sources: files('main.c'),
-  dependencies: [worker_job_dep, stage_jobs_dep, policy_jobs_dep, policy_json_dep, libgit2, threads],
+  sources: files(
+    'job.c',
+    'main.c',
+    'policy/check_path.c',
+    'policy/host_path.c',
+    'policy/masks.c',
+    'policy/methods.c',
+    'policy/net.c',
+    'stage/apply_jobs.c',
+    'stage/changes_job.c',
+    'stage/diff_job.c',
+    'stage/export_job.c',
+    'stage/job_stage.c',
+    'stage/jobs.c',
+    'stage/review.c',
+    'stage/run_jobs.c',
+    'stage/stage_jobs.c',
+    'stage/store_jobs.c',
+    'stage/verdict.c',
+  ),
+  dependencies: [policy_json_dep, proxy_dep, stage_dep, view_dep],
 )

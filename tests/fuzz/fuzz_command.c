@@ -1,5 +1,5 @@
 /* Splitting a command by POSIX quoting, and holding a script to the allow and deny lists. */
-#include "daemon/policy/command.h"
+#include "protocol/policy/command.h"
 #include "tests/fuzz/fuzz.h"
 
 static void append_quoted(struct buffer *out, const char *word)

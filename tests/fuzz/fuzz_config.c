@@ -1,9 +1,9 @@
 /* sandboxd.conf, with its durations, sizes, lists and ceiling. */
 #include <sys/mman.h>
 
-#include "daemon/config/config.h"
-#include "daemon/policy/policy_json.h"
+#include "daemon/server/config/config.h"
 #include "protocol/base/io.h"
+#include "protocol/policy/json/policy_json.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

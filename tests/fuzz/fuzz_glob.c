@@ -1,5 +1,5 @@
 /* Globs. The input is a path, then one pattern a line. */
-#include "backends/policy/glob.h"
+#include "protocol/policy/glob.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool is_normalised(const char *path)

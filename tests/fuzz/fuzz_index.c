@@ -1,5 +1,5 @@
 /* The editor of a git index's assume-unchanged marks. The input is an index without its signature and checksum. */
-#include "backends/stage/masks/git_marks.h"
+#include "backends/git/index_marks.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool mark(void *context, const char *path, bool is_marked)

@@ -1,6 +1,6 @@
 /* The binary messages between daemon, launcher and init. Whatever decodes must encode to the same message again. */
-#include "backends/confine/control.h"
-#include "backends/confine/plan.h"
+#include "protocol/wire/control.h"
+#include "protocol/wire/plan.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Random bytes are hardly ever a record, so the input is a recipe for one: each byte adds a field, or raw bytes. */
@@ -38,12 +38,12 @@ static bool recode_plan(const struct buffer *in, struct buffer *out)
     return true;
 }
 
-static bool recode_view(const struct buffer *in, struct buffer *out)
+static bool recode_staging(const struct buffer *in, struct buffer *out)
 {
-    CLEANUP(view_free) struct view view = {0};
-    if (view_decode(in, &view, NULL) < 0)
+    CLEANUP(staging_free) struct staging staging = {0};
+    if (staging_decode(in, &staging, NULL) < 0)
         return false;
-    view_encode(&view, out);
+    staging_encode(&staging, out);
     return true;
 }
 
@@ -91,7 +91,7 @@ static bool recode_error(const struct buffer *in, struct buffer *out)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static recoder *const recoders[] = {recode_plan,     recode_view,    recode_credentials,
+    static recoder *const recoders[] = {recode_plan,     recode_staging, recode_credentials,
                                         recode_evidence, recode_outcome, recode_error};
     cleanup_buffer struct buffer message = {0};
     expand(data, size, &message);

@@ -1,6 +1,6 @@
 /* What the proxy reads: a confined command's requests, servers' responses, hosts and the upstream proxy's URL. */
-#include "backends/net/http.h"
-#include "backends/net/upstream.h"
+#include "daemon/proxy/http.h"
+#include "daemon/proxy/upstream.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool endpoints_equal(const struct endpoint *a, const struct endpoint *b)

@@ -1,7 +1,7 @@
 /* What a client sends: frames, JSON, the envelope, typed fields and the policy. */
-#include "daemon/policy/policy_json.h"
 #include "protocol/fields.h"
 #include "protocol/frame.h"
+#include "protocol/policy/json/policy_json.h"
 #include "protocol/rpc.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,6 +1,6 @@
 /* The readers of a source's secret files: the content tests, and the placeholder that stands in for one. */
-#include "backends/stage/masks/placeholder.h"
-#include "backends/stage/masks/secret_content.h"
+#include "backends/masks/placeholder.h"
+#include "backends/masks/secret_content.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

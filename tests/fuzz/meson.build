@@ -1,13 +1,13 @@
 # Built only by ./dev fuzz, with clang.
 foreach target, dependencies : {
   'command': [policy_json_dep],
-  'config': [config_dep],
+  'config': [server_dep],
   'glob': [policy_dep],
-  'index': [mask_set_dep],
-  'launcher': [confine_spec_dep],
+  'index': [masks_dep],
+  'launcher': [confine_dep],
   'proxy': [proxy_dep],
   'request': [policy_json_dep],
-  'secrets': [mask_index_dep],
+  'secrets': [masks_dep],
 }
   executable(
     'fuzz-' + target,

@@ -13,8 +13,8 @@
 #include "backends/confine/inner/inner.h"
 #include "backends/confine/inner/outer.h"
 #include "backends/confine/memory_files.h"
-#include "backends/policy/visibility.h"
 #include "backends/sys/privilege.h"
+#include "backends/view/visibility.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
@@ -26,7 +26,7 @@ static const char *const kernel_paths[] = {"/sys/devices/system", "/sys/kernel/m
 /* Only the home is in question: a workspace in mode overlay exists because the probe found overlays. */
 static bool has_overlays(const char *program, const struct sandbox *sandbox)
 {
-    if (sandbox->view.trees[0].kind == VIEW_OVERLAY)
+    if (sandbox->staging.trees[0].kind == STAGED_OVERLAY)
         return true;
     if (test_hook("NO_OVERLAY") || test_hook("NO_BWRAP_OVERLAY"))
         return false;
@@ -44,7 +44,7 @@ static void add_system_paths(struct mounts *mounts, const char *const *paths, co
         text[MAX(size, 0)] = '\0';
         if (size > 0)
             mounts_add(mounts, MOUNT_SYMLINK, *paths, text);
-        else if (access(*paths, X_OK) == 0 && !paths_contain(hidden, *paths))
+        else if (access(*paths, X_OK) == 0 && !any_path_holds(hidden, *paths))
             mounts_add(mounts, MOUNT_READ, *paths, *paths);
     }
 }

@@ -1,6 +1,6 @@
 /* Backend bwrap: the installed bubblewrap builds the sandbox, as the caller, and an inner init (inner.h) runs in it. */
 #pragma once
 
-#include "backends/confine/init/sandbox.h"
+#include "backends/confine/sandbox.h"
 
 extern const struct backend backend_bwrap;

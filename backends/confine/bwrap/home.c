@@ -92,7 +92,7 @@ static void add_linked_identity(const struct home *home, const struct plan *plan
     home_list_linked_identity(plan, &home->hidden, &files);
     STRV_EACH (file, &files) {
         cleanup_free char *target = as_seen(home, file);
-        if (!paths_contain(&home->skipped, file))
+        if (!any_path_holds(&home->skipped, file))
             mounts_add(home->mounts, MOUNT_READ, target, file);
     }
 }
@@ -105,7 +105,8 @@ static void add_entry(const struct home *home, const char *relative)
 
     cleanup_free char *path = realpath(named, NULL);
     struct stat status;
-    if (!path || paths_contain(&home->hidden, path) || paths_contain(&home->skipped, named) || stat(path, &status) < 0)
+    if (!path || any_path_holds(&home->hidden, path) || any_path_holds(&home->skipped, named) ||
+        stat(path, &status) < 0)
         return;
     if (!string_equal(path, named)) {
         cleanup_free char *text = as_seen(home, path);
@@ -130,8 +131,8 @@ static void add_entry(const struct home *home, const char *relative)
 static int survey(struct home *home, const struct sandbox *sandbox, bool overlays, struct error *err)
 {
     hidden_paths_collect(&sandbox->plan, &home->hidden);
-    for (size_t i = 0; i < sandbox->view.tree_count; i++)
-        strv_add(&home->skipped, sandbox->view.trees[i].path);
+    for (size_t i = 0; i < sandbox->staging.tree_count; i++)
+        strv_add(&home->skipped, sandbox->staging.trees[i].path);
     strv_extend(&home->obstacles, &home->skipped);
     if (!overlays) {
         strv_extend(&home->obstacles, &home->hidden);
@@ -153,7 +154,7 @@ int bwrap_add_home(struct mounts *mounts, const struct sandbox *sandbox, bool ov
         return r;
 
     CLEANUP(home_free) struct home home = {.mounts = mounts, .seen_as = plan->home, .real = realpath(plan->home, NULL)};
-    home.uppers = xasprintf("%s/%s/uppers", plan->store, sandbox->view.home_upper);
+    home.uppers = xasprintf("%s/%s/uppers", plan->store, sandbox->staging.home_upper);
     if (!home.real || (mkdir(home.uppers, 0700) < 0 && errno != EEXIST))
         return error_set(err, -errno, "cannot prepare the workspace's home");
     r = survey(&home, sandbox, overlays, err);

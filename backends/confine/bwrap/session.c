@@ -12,8 +12,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "backends/confine/init/pid_range.h"
 #include "backends/confine/memory_files.h"
+#include "backends/confine/pid_range.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -33,16 +33,16 @@ enum session_fd {
 static const char *const namespace_files[SESSION_NOTES] = {"/proc/self/ns/user", "/proc/self/ns/mnt",
                                                            "/proc/self/ns/net", "/proc/self/ns/uts"};
 
-static char *mask_key(const struct view_tree *tree, const struct mask *mask)
+static char *mask_key(const struct staged_tree *tree, const struct mask *mask)
 {
     return xasprintf("%s:%s/%s", mask->mode == MASK_READONLY ? "protect" : "conceal", tree->path, mask->path);
 }
 
-static void list_masks(const struct view *view, struct strv *out)
+static void list_masks(const struct staging *staging, struct strv *out)
 {
-    for (size_t tree = 0; tree < view->tree_count; tree++)
-        for (size_t i = 0; i < view->trees[tree].masks.count; i++)
-            strv_take(out, mask_key(&view->trees[tree], &view->trees[tree].masks.items[i]));
+    for (size_t tree = 0; tree < staging->tree_count; tree++)
+        for (size_t i = 0; i < staging->trees[tree].masks.count; i++)
+            strv_take(out, mask_key(&staging->trees[tree], &staging->trees[tree].masks.items[i]));
     strv_sort_unique(out);
 }
 
@@ -56,7 +56,7 @@ int bwrap_session_offer(struct sandbox *sandbox, struct error *err)
     }
     cleanup_strv struct strv masks = {0};
     cleanup_buffer struct buffer notes = {0};
-    list_masks(&sandbox->view, &masks);
+    list_masks(&sandbox->staging, &masks);
     record_put_strv(&notes, &sandbox->writable);
     record_put_strv(&notes, &masks);
     cleanup_fd int memory = memfd_create("session", MFD_CLOEXEC);
@@ -133,7 +133,7 @@ int bwrap_shield_kernel(struct error *err)
     return 0;
 }
 
-static int cover(const struct view_tree *tree, const struct mask *mask, bool is_known)
+static int cover(const struct staged_tree *tree, const struct mask *mask, bool is_known)
 {
     cleanup_fd int root_fd = open(tree->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     cleanup_fd int fd = root_fd < 0 ? -errno : open_beneath(root_fd, mask->path, O_PATH, 0);
@@ -162,14 +162,14 @@ static int compare_texts(const void *a, const void *b)
 
 /* Since the session began, the host may have added a secret, or replaced a file and so detached the mount on it. A copy
  * has been brought up to date already. */
-static int cover_new_masks(const struct view_tree *tree, const struct strv *known)
+static int cover_new_masks(const struct staged_tree *tree, const struct strv *known)
 {
     int r = 0;
     for (size_t i = 0; r >= 0 && i < tree->masks.count; i++) {
         const struct mask *mask = &tree->masks.items[i];
         cleanup_free char *key = mask_key(tree, mask);
         bool is_known = known->count > 0 && bsearch(&key, known->items, known->count, sizeof(key), compare_texts);
-        if (tree->kind == VIEW_DIRECT || mask->mode == MASK_READONLY || (tree->kind == VIEW_OVERLAY && !is_known))
+        if (tree->kind == STAGED_DIRECT || mask->mode == MASK_READONLY || (tree->kind == STAGED_OVERLAY && !is_known))
             r = cover(tree, mask, is_known);
     }
     return r;
@@ -194,8 +194,8 @@ static int enter_session(const struct tool *tool, const struct sandbox *sandbox)
         mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
         return -errno;
     pid_range_enter(sandbox->plan.pid_range);
-    for (size_t i = 0; r >= 0 && i < sandbox->view.tree_count; i++)
-        r = cover_new_masks(&sandbox->view.trees[i], &tool->session_masks);
+    for (size_t i = 0; r >= 0 && i < sandbox->staging.tree_count; i++)
+        r = cover_new_masks(&sandbox->staging.trees[i], &tool->session_masks);
     return r < 0 ? r : enter(session[SESSION_USER], namespace_files[SESSION_USER]);
 }
 
@@ -253,14 +253,14 @@ static void reconfigure(const char *path)
 
 void bwrap_session_refresh(const struct tool *tool, const struct sandbox *sandbox)
 {
-    const struct view *view = &sandbox->view;
-    if (view->trees[0].kind != VIEW_OVERLAY || tool->session.count <= SESSION_NOTES)
+    const struct staging *staging = &sandbox->staging;
+    if (staging->trees[0].kind != STAGED_OVERLAY || tool->session.count <= SESSION_NOTES)
         return;
     pid_t child = fork();
     if (child == 0) {
         bool entered = enter_as_owner(tool->session.fds) >= 0;
-        for (size_t i = 0; entered && i < view->tree_count; i++)
-            reconfigure(view->trees[i].path);
+        for (size_t i = 0; entered && i < staging->tree_count; i++)
+            reconfigure(staging->trees[i].path);
         _exit(EXIT_SUCCESS);
     }
     if (child > 0)

@@ -1,7 +1,7 @@
 /* What this host can do, and which backend and mode a request gets. */
 #pragma once
 
-#include "backends/confine/plan.h"
+#include "protocol/wire/plan.h"
 
 struct feature {
     const char *name;

@@ -97,8 +97,8 @@ static int check_plan(const struct sandbox *sandbox, struct error *err)
     const char *image = sandbox->plan.container_image;
     if (!image || !image[0] || image[0] == '-')
         return error_raise(err, ERROR_INVALID_PARAMS, "container.image must name an image");
-    for (size_t i = 0; i < sandbox->view.tree_count; i++)
-        if (sandbox->view.trees[i].kind != VIEW_DIRECTORY)
+    for (size_t i = 0; i < sandbox->staging.tree_count; i++)
+        if (sandbox->staging.trees[i].kind != STAGED_DIRECTORY)
             return error_raise(err, ERROR_UNAVAILABLE, "backend container works on a copy: use mode copy or worktree");
     return 0;
 }

@@ -2,6 +2,6 @@
  * An inner init (inner.h) is the container's first process, so the container ends, and is removed, with the run. */
 #pragma once
 
-#include "backends/confine/init/sandbox.h"
+#include "backends/confine/sandbox.h"
 
 extern const struct backend backend_container;

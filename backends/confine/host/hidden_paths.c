@@ -1,11 +1,11 @@
 #include "backends/confine/host/hidden_paths.h"
 
 #include "backends/confine/private_files.h"
-#include "backends/policy/visibility.h"
+#include "backends/view/visibility.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
-bool paths_contain(const struct strv *directories, const char *path)
+bool any_path_holds(const struct strv *directories, const char *path)
 {
     STRV_EACH (directory, directories)
         if (path_is_within(path, directory))
@@ -51,8 +51,8 @@ int hidden_paths_check(const struct sandbox *sandbox, struct error *err)
 {
     cleanup_strv struct strv hidden = {0};
     hidden_paths_collect(&sandbox->plan, &hidden);
-    for (size_t i = 0; i < sandbox->view.tree_count; i++) {
-        const struct view_tree *tree = &sandbox->view.trees[i];
+    for (size_t i = 0; i < sandbox->staging.tree_count; i++) {
+        const struct staged_tree *tree = &sandbox->staging.trees[i];
         STRV_EACH (path, &hidden) {
             if (!path_is_within(path, tree->path) || string_equal(path, tree->path))
                 continue;
@@ -68,10 +68,10 @@ int hidden_paths_check(const struct sandbox *sandbox, struct error *err)
 }
 
 /* The source is staged and masked whatever the policy says of it; only `write` reaches inside. */
-static bool tree_prevails(const struct view *view, bool write, const char *path)
+static bool tree_prevails(const struct staging *staging, bool write, const char *path)
 {
-    for (size_t i = 0; i < view->tree_count; i++) {
-        const struct view_tree *tree = &view->trees[i];
+    for (size_t i = 0; i < staging->tree_count; i++) {
+        const struct staged_tree *tree = &staging->trees[i];
         const char *rest = path_is_within(path, tree->path) ? path + strlen(tree->path) : NULL;
         if (rest && (!write || !rest[0] || mask_set_find(&tree->masks, rest + 1)))
             return true;
@@ -79,10 +79,10 @@ static bool tree_prevails(const struct view *view, bool write, const char *path)
     return false;
 }
 
-static bool holds_masks(const struct view *view, const char *path)
+static bool holds_masks(const struct staging *staging, const char *path)
 {
-    for (size_t i = 0; i < view->tree_count; i++) {
-        const struct view_tree *tree = &view->trees[i];
+    for (size_t i = 0; i < staging->tree_count; i++) {
+        const struct staged_tree *tree = &staging->trees[i];
         if (path_is_within(path, tree->path) && !string_equal(path, tree->path) &&
             mask_set_find_beneath(&tree->masks, path + strlen(tree->path) + 1))
             return true;
@@ -98,7 +98,7 @@ static bool is_forbidden(const struct plan *plan, const char *path)
         paths_add_resolved(&forbidden, hidden);
     STRV_EACH (secret, &plan->secret)
         paths_add_resolved(&forbidden, secret);
-    return paths_contain(&forbidden, path);
+    return any_path_holds(&forbidden, path);
 }
 
 /* Returns why the path is left out, or NULL. */
@@ -109,9 +109,9 @@ static const char *grant(const struct sandbox *sandbox, bool write, const char *
         return "the sandbox has its own";
     if (is_forbidden(&sandbox->plan, path))
         return "it is hidden";
-    if (tree_prevails(&sandbox->view, write, path))
+    if (tree_prevails(&sandbox->staging, write, path))
         return write ? "the source is staged" : NULL;
-    if (holds_masks(&sandbox->view, path))
+    if (holds_masks(&sandbox->staging, path))
         return "it holds a masked file, so it is staged like the rest of the source";
     strv_add(out, path);
     return NULL;

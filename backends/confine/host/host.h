@@ -2,6 +2,6 @@
  * it. */
 #pragma once
 
-#include "backends/confine/init/sandbox.h"
+#include "backends/confine/sandbox.h"
 
 extern const struct backend backend_host;

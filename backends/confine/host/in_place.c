@@ -11,16 +11,16 @@
 
 #define GITDIR_PREFIX "gitdir: "
 
-char *in_place_tree_path(const struct sandbox *sandbox, const struct view_tree *tree)
+char *in_place_tree_path(const struct sandbox *sandbox, const struct staged_tree *tree)
 {
-    return tree->kind == VIEW_DIRECT ? xstrdup(tree->path) : xasprintf("%s/%s", sandbox->plan.store, tree->upper);
+    return tree->kind == STAGED_DIRECT ? xstrdup(tree->path) : xasprintf("%s/%s", sandbox->plan.store, tree->upper);
 }
 
-static int check_tree(const struct plan *plan, const struct view_tree *tree, struct error *err)
+static int check_tree(const struct plan *plan, const struct staged_tree *tree, struct error *err)
 {
-    if (tree->kind == VIEW_OVERLAY || !plan->store)
+    if (tree->kind == STAGED_OVERLAY || !plan->store)
         return error_raise(err, ERROR_UNAVAILABLE, "backend %s cannot mount a layer", backend_names[plan->backend]);
-    for (size_t i = 0; tree->kind == VIEW_DIRECT && i < tree->masks.count; i++) {
+    for (size_t i = 0; tree->kind == STAGED_DIRECT && i < tree->masks.count; i++) {
         if (tree->masks.items[i].mode == MASK_READONLY)
             continue;
         error_format_kind(err, ERROR_UNAVAILABLE, "backend %s cannot mask %s in mode direct",
@@ -31,9 +31,9 @@ static int check_tree(const struct plan *plan, const struct view_tree *tree, str
 }
 
 /* The .git file of a linked worktree names the real git directory, which only a mount could replace. */
-static void redirect_git(struct sandbox *sandbox, const struct view_tree *git)
+static void redirect_git(struct sandbox *sandbox, const struct staged_tree *git)
 {
-    cleanup_fd int root = open(sandbox->view.trees[0].path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    cleanup_fd int root = open(sandbox->staging.trees[0].path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     cleanup_fd int link = root < 0 ? -1 : open_beneath(root, ".git", O_RDONLY, 0);
     cleanup_buffer struct buffer text = {0};
     if (link < 0 || read_all(link, PATH_MAX, &text) < 0 || !string_starts_with(buffer_string(&text), GITDIR_PREFIX))
@@ -41,7 +41,7 @@ static void redirect_git(struct sandbox *sandbox, const struct view_tree *git)
     buffer_truncate(&text, strcspn(text.data, "\r\n"));
     const char *named = text.data + strlen(GITDIR_PREFIX);
     cleanup_free char *absolute =
-        named[0] == '/' ? xstrdup(named) : xasprintf("%s/%s", sandbox->view.trees[0].path, named);
+        named[0] == '/' ? xstrdup(named) : xasprintf("%s/%s", sandbox->staging.trees[0].path, named);
     cleanup_free char *real = realpath(absolute, NULL);
     if (!real || !path_is_within(real, git->path))
         return;
@@ -55,17 +55,17 @@ static void redirect_git(struct sandbox *sandbox, const struct view_tree *git)
 
 int in_place_locate(struct sandbox *sandbox, struct error *err)
 {
-    const struct view *view = &sandbox->view;
-    for (size_t i = 0; i < view->tree_count; i++) {
-        int r = check_tree(&sandbox->plan, &view->trees[i], err);
+    const struct staging *staging = &sandbox->staging;
+    for (size_t i = 0; i < staging->tree_count; i++) {
+        int r = check_tree(&sandbox->plan, &staging->trees[i], err);
         if (r < 0)
             return r;
     }
     free(sandbox->paths.source);
-    sandbox->paths.source = in_place_tree_path(sandbox, &view->trees[0]);
+    sandbox->paths.source = in_place_tree_path(sandbox, &staging->trees[0]);
     free(sandbox->paths.tmp);
-    sandbox->paths.tmp = xasprintf("%s/%s", sandbox->plan.store, view->tmp);
-    if (view->tree_count > 1 && view->trees[1].kind == VIEW_DIRECTORY)
-        redirect_git(sandbox, &view->trees[1]);
+    sandbox->paths.tmp = xasprintf("%s/%s", sandbox->plan.store, staging->tmp);
+    if (staging->tree_count > 1 && staging->trees[1].kind == STAGED_DIRECTORY)
+        redirect_git(sandbox, &staging->trees[1]);
     return 0;
 }

@@ -7,7 +7,7 @@
  * The caller can tamper with the inner init, so it is never given a descriptor that carries the launcher's rights. */
 #pragma once
 
-#include "backends/confine/init/sandbox.h"
+#include "backends/confine/sandbox.h"
 
 #define INNER_OPTION "--inner"
 
@@ -21,6 +21,3 @@ enum inner_type {
      * with a byte on that socket if it was. */
     INNER_ADMIT,
 };
-
-/* `sandboxd-launcher --inner CHANNEL`, where CHANNEL is a descriptor's number or a socket's path. */
-int inner_main(const char *channel);

@@ -20,7 +20,7 @@ int mounts_open(struct mounts *mounts, const struct sandbox *sandbox, struct err
         return error_raise(err, ERROR_UNAVAILABLE, "backend %s cannot reach a layer in memory",
                            backend_names[plan->backend]);
     /* The worker deletes this directory once the session is over. */
-    mounts->scratch = xasprintf("%s/%s/XXXXXX", plan->store, sandbox->view.home_work);
+    mounts->scratch = xasprintf("%s/%s/XXXXXX", plan->store, sandbox->staging.home_work);
     if (!mkdtemp(mounts->scratch))
         return error_set(err, -errno, "cannot make %s", mounts->scratch);
 
@@ -53,7 +53,7 @@ int mounts_add_private_home(struct mounts *mounts, const struct sandbox *sandbox
     const struct plan *plan = &sandbox->plan;
     if (!plan->home || string_equal(plan->home, "/"))
         return 0;
-    cleanup_free char *root = xasprintf("%s/%s/root", plan->store, sandbox->view.home_upper);
+    cleanup_free char *root = xasprintf("%s/%s/root", plan->store, sandbox->staging.home_upper);
     if (mkdir(root, 0700) < 0 && errno != EEXIST)
         return error_set(err, -errno, "cannot make the workspace's home");
     mounts_add(mounts, MOUNT_PRIVATE, plan->home, root);
@@ -147,7 +147,7 @@ static int prepare_mount_point(const struct mounts *mounts, size_t index, const 
     const struct mount *above = mount_above(mounts, index, mount->target);
     if (!above || string_equal(above->target, mount->target))
         return 0;
-    cleanup_free char *home = xasprintf("%s/%s", sandbox->plan.store, sandbox->view.home_upper);
+    cleanup_free char *home = xasprintf("%s/%s", sandbox->plan.store, sandbox->staging.home_upper);
     bool in_home_overlay = above->kind == MOUNT_OVERLAY && path_is_within(above->upper, home);
     if (above->kind != MOUNT_PRIVATE && !in_home_overlay)
         return 0;
@@ -174,14 +174,14 @@ int mounts_complete(struct mounts *mounts, struct sandbox *sandbox, struct error
     cleanup_strv struct strv hidden = {0};
     hidden_paths_collect(plan, &hidden);
     add_temporary(mounts, "/run", plan->store, NULL);
-    add_temporary(mounts, "/tmp", plan->store, sandbox->view.tmp);
-    add_temporary(mounts, "/var/tmp", plan->store, sandbox->view.var_tmp);
+    add_temporary(mounts, "/tmp", plan->store, sandbox->staging.tmp);
+    add_temporary(mounts, "/var/tmp", plan->store, sandbox->staging.var_tmp);
     add_host_paths(mounts, MOUNT_READ, sandbox);
     add_host_paths(mounts, MOUNT_WRITE, sandbox);
 
     int r = hidden_paths_check(sandbox, err);
-    for (size_t i = 0; r >= 0 && i < sandbox->view.tree_count; i++)
-        r = mounts_add_tree(mounts, plan, &sandbox->view.trees[i], err);
+    for (size_t i = 0; r >= 0 && i < sandbox->staging.tree_count; i++)
+        r = mounts_add_tree(mounts, plan, &sandbox->staging.trees[i], err);
     if (r < 0)
         return r;
     STRV_EACH (path, &hidden)

@@ -1,7 +1,7 @@
 /* The mounts that a plan needs, as a list for another program to make. Runs as the caller. */
 #pragma once
 
-#include "backends/confine/init/sandbox.h"
+#include "backends/confine/sandbox.h"
 
 /* bubblewrap takes 9,000 arguments, and engines slow down long before that. */
 #define LIMIT_TOOL_MOUNTS 2000
@@ -49,4 +49,4 @@ int mounts_add_private_home(struct mounts *mounts, const struct sandbox *sandbox
 int mounts_complete(struct mounts *mounts, struct sandbox *sandbox, struct error *err);
 
 /* For mounts.c. */
-int mounts_add_tree(struct mounts *mounts, const struct plan *plan, const struct view_tree *tree, struct error *err);
+int mounts_add_tree(struct mounts *mounts, const struct plan *plan, const struct staged_tree *tree, struct error *err);

@@ -9,7 +9,7 @@
 
 struct tree_mounts {
     struct mounts *mounts;
-    const struct view_tree *tree;
+    const struct staged_tree *tree;
     char *root; /* what masks are looked up in: the copy, or else the host's directory */
     int root_fd;
     char *mask_layer; /* of an overlay */
@@ -41,7 +41,7 @@ static int build_mask_layer(struct tree_mounts *work, struct error *err)
 
 static void add_overlay(const struct tree_mounts *work, const char *store)
 {
-    const struct view_tree *tree = work->tree;
+    const struct staged_tree *tree = work->tree;
     struct mount *mount = mounts_add(work->mounts, MOUNT_OVERLAY, tree->path, NULL);
     strv_add(&mount->lowers, tree->path);
     strv_add(&mount->lowers, work->mask_layer);
@@ -70,7 +70,7 @@ static bool is_shadowed(const char *store, const char *layer, const char *path, 
 
 static bool is_in_view(const struct tree_mounts *work, const char *store, const char *path, const struct stat *status)
 {
-    if (work->tree->kind != VIEW_OVERLAY)
+    if (work->tree->kind != STAGED_OVERLAY)
         return true;
     STRV_EACH (layer, &work->tree->frozen)
         if (is_shadowed(store, layer, path, status->st_mode & S_IFMT))
@@ -110,12 +110,12 @@ static int add_stand_in(const struct tree_mounts *work, const struct mask *mask,
 
 static int add_mask(struct tree_mounts *work, const char *store, const struct mask *mask, struct error *err)
 {
-    const struct view_tree *tree = work->tree;
+    const struct staged_tree *tree = work->tree;
     struct stat status;
-    if ((mask->mode != MASK_READONLY && tree->kind != VIEW_DIRECT) || !find_entry(work->root_fd, mask->path, &status) ||
-        !is_in_view(work, store, mask->path, &status))
+    if ((mask->mode != MASK_READONLY && tree->kind != STAGED_DIRECT) ||
+        !find_entry(work->root_fd, mask->path, &status) || !is_in_view(work, store, mask->path, &status))
         return 0;
-    if (tree->kind != VIEW_OVERLAY)
+    if (tree->kind != STAGED_OVERLAY)
         pin_parents(work, mask->path);
     cleanup_free char *target = xasprintf("%s/%s", tree->path, mask->path);
     if (mask->mode != MASK_READONLY)
@@ -134,9 +134,9 @@ static int add_mask(struct tree_mounts *work, const char *store, const struct ma
     return 0;
 }
 
-int mounts_add_tree(struct mounts *mounts, const struct plan *plan, const struct view_tree *tree, struct error *err)
+int mounts_add_tree(struct mounts *mounts, const struct plan *plan, const struct staged_tree *tree, struct error *err)
 {
-    bool copied = tree->kind == VIEW_DIRECTORY;
+    bool copied = tree->kind == STAGED_DIRECTORY;
     CLEANUP(tree_mounts_free) struct tree_mounts work = {.mounts = mounts, .tree = tree};
     work.root = copied ? xasprintf("%s/%s", plan->store, tree->upper) : xstrdup(tree->path);
     work.root_fd = open(work.root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -146,10 +146,10 @@ int mounts_add_tree(struct mounts *mounts, const struct plan *plan, const struct
     if (!copied && (status.st_dev != tree->device || status.st_ino != tree->inode))
         return error_raise(err, ERROR_CONFLICT, "%s was replaced while the run was starting", tree->path);
 
-    int r = tree->kind == VIEW_OVERLAY ? build_mask_layer(&work, err) : 0;
+    int r = tree->kind == STAGED_OVERLAY ? build_mask_layer(&work, err) : 0;
     if (r < 0)
         return r;
-    if (tree->kind == VIEW_OVERLAY)
+    if (tree->kind == STAGED_OVERLAY)
         add_overlay(&work, plan->store);
     else
         expect(mounts_add(mounts, MOUNT_WRITE, tree->path, work.root), &status);

@@ -2,6 +2,6 @@
  * and reach nobody, and notes whether it was refused. */
 #pragma once
 
-#include "backends/confine/init/sandbox.h"
+#include "backends/confine/sandbox.h"
 
 void attempts_record(struct sandbox *sandbox, int abi);

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "backends/confine/host/hidden_paths.h"
-#include "backends/policy/visibility.h"
+#include "backends/view/visibility.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -39,7 +39,7 @@ void home_list_linked_identity(const struct plan *plan, const struct strv *hidde
         cleanup_free char *path = xasprintf("%s/%s", plan->home, names[i]);
         cleanup_free char *real = realpath(path, NULL);
         struct stat status;
-        if (real && !string_equal(real, path) && !paths_contain(hidden, real) && stat(real, &status) == 0 &&
+        if (real && !string_equal(real, path) && !any_path_holds(hidden, real) && stat(real, &status) == 0 &&
             S_ISREG(status.st_mode))
             strv_add(out, real);
     }
@@ -49,7 +49,7 @@ void home_list_linked_identity(const struct plan *plan, const struct strv *hidde
 static void link_unless_hidden(const char *target, int dir_fd, const char *name, const struct strv *hidden)
 {
     cleanup_free char *real = realpath(target, NULL);
-    if (!real || paths_contain(hidden, real))
+    if (!real || any_path_holds(hidden, real))
         return;
     /* Whatever the command has put under this name stays. */
     (void)!symlinkat(real, dir_fd, name);
@@ -60,7 +60,7 @@ static void mirror_entry(const char *home, const char *name, int private_fd, con
 {
     cleanup_free char *path = xasprintf("%s/%s", home, name);
     cleanup_free char *real = realpath(path, NULL);
-    if (!real || paths_contain(hidden, real))
+    if (!real || any_path_holds(hidden, real))
         return;
     cleanup_dir DIR *directory = opendir(real);
     if (!directory) {

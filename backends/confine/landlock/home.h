@@ -2,7 +2,7 @@
  * to is read-only; caches and new files are private. Runs as the caller. */
 #pragma once
 
-#include "backends/confine/plan.h"
+#include "protocol/wire/plan.h"
 
 /* The names at the top of the real home that the policy shows. */
 void home_list_shown(const struct plan *plan, struct strv *out);

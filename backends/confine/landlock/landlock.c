@@ -5,10 +5,10 @@
 
 #include "backends/confine/host/hidden_paths.h"
 #include "backends/confine/host/in_place.h"
-#include "backends/confine/init/seccomp_filter.h"
 #include "backends/confine/landlock/attempts.h"
 #include "backends/confine/landlock/calls.h"
 #include "backends/confine/landlock/home.h"
+#include "backends/confine/seccomp_filter.h"
 #include "backends/sys/landlock.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
@@ -18,7 +18,7 @@
 static int make_home(struct sandbox *sandbox, struct error *err)
 {
     free(sandbox->paths.home);
-    sandbox->paths.home = xasprintf("%s/%s", sandbox->plan.store, sandbox->view.home_upper);
+    sandbox->paths.home = xasprintf("%s/%s", sandbox->plan.store, sandbox->staging.home_upper);
     return home_populate(&sandbox->plan, sandbox->paths.home, err);
 }
 
@@ -36,7 +36,7 @@ static void state_gaps(struct sandbox *sandbox)
                     "no pid namespace: other processes and their command lines are visible");
     evidence_append(evidence, DIMENSION_FILESYSTEM, "also", "seccomp");
 
-    const struct mask_set *masks = &sandbox->view.trees[0].masks;
+    const struct mask_set *masks = &sandbox->staging.trees[0].masks;
     for (size_t i = 0; i < masks->count; i++) {
         if (masks->items[i].mode != MASK_READONLY)
             continue;

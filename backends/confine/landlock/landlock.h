@@ -5,6 +5,6 @@
  * workspace. The audit rests on trying each of these from inside (attempts.h). */
 #pragma once
 
-#include "backends/confine/init/sandbox.h"
+#include "backends/confine/sandbox.h"
 
 extern const struct backend backend_landlock;

@@ -7,8 +7,8 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 
-#include "backends/net/proxy_env.h"
 #include "protocol/base/io.h"
+#include "protocol/policy/proxy_env.h"
 
 int proxy_door_sign(const struct proxy_door *door, int socket_fd)
 {

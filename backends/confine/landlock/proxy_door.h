@@ -3,7 +3,7 @@
  * key on each socket that it connects. */
 #pragma once
 
-#include "backends/confine/init/sandbox.h"
+#include "backends/confine/sandbox.h"
 
 #define PROXY_KEY_BYTES 32
 

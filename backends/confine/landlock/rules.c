@@ -6,8 +6,8 @@
 #include "backends/confine/host/hidden_paths.h"
 #include "backends/confine/host/in_place.h"
 #include "backends/confine/landlock/home.h"
-#include "backends/policy/visibility.h"
 #include "backends/sys/landlock.h"
+#include "backends/view/visibility.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -31,7 +31,7 @@ static void collect_home(const struct plan *plan, struct grants *out)
     /* A link among these leads only where another rule allows. */
     STRV_EACH (name, &names) {
         cleanup_free char *path = xasprintf("%s/%s", home, name);
-        if (!paths_contain(&out->denied, path))
+        if (!any_path_holds(&out->denied, path))
             strv_add(&out->read, path);
     }
     home_list_linked_identity(plan, &out->denied, &out->read);
@@ -49,12 +49,12 @@ void grants_collect(struct sandbox *sandbox, struct grants *out)
     granted_paths_collect(sandbox, false, &out->read);
     granted_paths_collect(sandbox, true, &out->write);
     hidden_paths_collect(plan, &out->denied);
-    for (size_t i = 0; i < sandbox->view.tree_count; i++) {
-        const struct view_tree *tree = &sandbox->view.trees[i];
+    for (size_t i = 0; i < sandbox->staging.tree_count; i++) {
+        const struct staged_tree *tree = &sandbox->staging.trees[i];
         cleanup_free char *path = in_place_tree_path(sandbox, tree);
-        paths_add_resolved(tree->kind == VIEW_DIRECT ? &out->write : &out->own, path);
+        paths_add_resolved(tree->kind == STAGED_DIRECT ? &out->write : &out->own, path);
         /* The original has no masks on it. */
-        if (tree->kind != VIEW_DIRECT)
+        if (tree->kind != STAGED_DIRECT)
             strv_add(&out->denied, tree->path);
     }
     collect_home(plan, out);
@@ -64,7 +64,7 @@ void grants_collect(struct sandbox *sandbox, struct grants *out)
 
 bool grants_allow_write(const struct grants *grants, const char *path)
 {
-    if (paths_contain(&grants->own, path))
+    if (any_path_holds(&grants->own, path))
         return true;
     STRV_EACH (granted, &grants->write) {
         bool allowed = path_is_within(path, granted);
@@ -117,7 +117,7 @@ static int allow_list(const struct landlock *ruleset, const struct grants *grant
     if (paths == &grants->system && grants->home)
         strv_add(&except, grants->home);
     STRV_EACH (path, paths) {
-        int r = paths == &grants->system && paths_contain(&grants->denied, path)
+        int r = paths == &grants->system && any_path_holds(&grants->denied, path)
                     ? 0
                     : allow_except(ruleset, path, rights, &except);
         if (r < 0)

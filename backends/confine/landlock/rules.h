@@ -1,7 +1,7 @@
 /* The Landlock ruleset of a plan. Runs as the caller. */
 #pragma once
 
-#include "backends/confine/init/sandbox.h"
+#include "backends/confine/sandbox.h"
 
 /* What the command may read and write, absolute and with links resolved. `denied` is left out of whatever lies above
  * it.

@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "backends/confine/init/pid_range.h"
 #include "backends/confine/native/mounts.h"
 #include "backends/confine/native/template.h"
+#include "backends/confine/pid_range.h"
 #include "backends/sys/privilege.h"
 #include "backends/sys/process_tree.h"
 #include "protocol/base/io.h"

@@ -3,8 +3,8 @@
  * Runs as the caller. */
 #pragma once
 
-#include "backends/confine/control.h"
-#include "backends/sys/credentials.h"
+#include "protocol/wire/control.h"
+#include "protocol/wire/credentials.h"
 
 /* In a process from namespaces_clone(). Leaves it with no capability, and with nothing of the host's in sight. */
 int anchor_prepare(const struct credentials *caller, int64_t pid_range, struct fd_list *out_fds, struct error *err);

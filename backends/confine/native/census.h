@@ -3,13 +3,13 @@
 
 #include <sys/types.h>
 
-#include "backends/stage/view/view.h"
-#include "backends/sys/mount_helper.h"
+#include "protocol/wire/mount_requests.h"
+#include "protocol/wire/staging.h"
 
 struct census_district {
     pid_t ancestor;    /* of every sandbox */
     struct strv paths; /* where sandboxes see each tree */
-    dev_t devices[LIMIT_VIEW_TREES];
+    dev_t devices[LIMIT_STAGED_TREES];
 };
 
 void census_take(const struct census_district *district, bool with_details, struct census *out);

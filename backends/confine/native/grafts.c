@@ -44,7 +44,7 @@ const struct graft *grafts_find(const struct grafts *grafts, const char *path)
 bool graft_shows_host(const struct graft *graft)
 {
     return graft->kind == GRAFT_READ || graft->kind == GRAFT_WRITE ||
-           (graft->kind == GRAFT_TREE && graft->tree->kind == VIEW_DIRECT);
+           (graft->kind == GRAFT_TREE && graft->tree->kind == STAGED_DIRECT);
 }
 
 bool grafts_may_show_sockets(const struct grafts *grafts)

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "backends/confine/native/rootfs.h"
-#include "backends/stage/view/view.h"
 #include "backends/sys/landlock.h"
+#include "protocol/wire/staging.h"
 
 /* At one path, a later kind goes on top of an earlier. */
 enum graft_kind {
@@ -23,7 +23,7 @@ struct graft {
     int *share_fd; /* where the session wants a copy of mount_fd, or NULL */
 
     /* GRAFT_TREE */
-    const struct view_tree *tree;
+    const struct staged_tree *tree;
     int source_fd;      /* the host's directory */
     bool binds_conceal; /* no layer conceals the masks, so binds must */
 };

@@ -1,4 +1,4 @@
-/* The paths of the host that a sandbox must not show, by the rules of backends/policy/visibility.h, and the mounts that
+/* The paths of the host that a sandbox must not show, by the rules of backends/view/visibility.h, and the mounts that
  * keep them so. Links are resolved on the host, never in the sandbox, where the command could have planted them. */
 
 #include <fcntl.h>
@@ -6,8 +6,8 @@
 
 #include "backends/confine/native/home_masks.h"
 #include "backends/confine/native/site.h"
-#include "backends/policy/visibility.h"
 #include "backends/sys/beneath.h"
+#include "backends/view/visibility.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -163,7 +163,7 @@ static bool needs_cover(const struct site *site, const char *path)
     if (above->kind != GRAFT_PRIVATE)
         return above->kind != GRAFT_COVER;
     /* The home overlay has whiteouts instead, but only for what its first sandbox knew of. */
-    return site->sandbox->plan.joins && site->session.fds[SESSION_HOME_CONTEXT] >= 0 &&
+    return site->sandbox->plan.joins && site->shared.fds[SHARED_HOME_CONTEXT] >= 0 &&
            string_equal(above->path, site->home) && !string_equal(path, site->home);
 }
 

@@ -6,8 +6,8 @@
 
 #include "backends/confine/native/home_masks.h"
 #include "backends/confine/native/site.h"
-#include "backends/policy/visibility.h"
 #include "backends/sys/listing.h"
+#include "backends/view/visibility.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
@@ -81,8 +81,8 @@ static int fill_mask_layer(const struct site *site, int home_fd)
     /* Sorted, so that a directory is concealed before anything in it would make it a merged one. */
     cleanup_strv struct strv paths = {0};
     strv_extend(&paths, &site->hidden);
-    for (size_t i = 0; i < site->sandbox->view.tree_count; i++)
-        strv_add(&paths, site->sandbox->view.trees[i].path);
+    for (size_t i = 0; i < site->sandbox->staging.tree_count; i++)
+        strv_add(&paths, site->sandbox->staging.trees[i].path);
     strv_sort_unique(&paths);
     for (size_t i = 0; r == 0 && i < paths.count; i++)
         r = conceal(site, home_fd, paths.items[i]);
@@ -102,16 +102,16 @@ static int mount_home(struct site *site, struct error *err)
     if (r < 0)
         return error_set(err, r, "cannot conceal its entries");
 
-    const struct view *view = &site->sandbox->view;
+    const struct staging *staging = &site->sandbox->staging;
     cleanup_fd int stores_fd = open(TEMPLATE_PATH "/" TEMPLATE_HOME_STORES, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (stores_fd < 0)
         return error_set(err, -errno, "cannot conceal its credential stores");
     int lowers[] = {site->home_masks_fd, stores_fd, home_fd};
-    int fd = site_mount_overlay(site, lowers, ARRAY_SIZE(lowers), view->home_upper, view->home_work,
-                                SESSION_HOME_CONTEXT, err);
+    int fd = site_mount_overlay(site, lowers, ARRAY_SIZE(lowers), staging->home_upper, staging->home_work,
+                                SHARED_HOME_CONTEXT, err);
     if (fd >= 0) {
-        site->session.fds[SESSION_HOME_LOWER] = TAKE_FD(home_fd);
-        site->session.fds[SESSION_HOME_MASKS] = TAKE_FD(site->home_masks_fd);
+        site->shared.fds[SHARED_HOME_LOWER] = TAKE_FD(home_fd);
+        site->shared.fds[SHARED_HOME_MASKS] = TAKE_FD(site->home_masks_fd);
     }
     return fd;
 }
@@ -163,8 +163,8 @@ static bool shows_real_home(const struct site *site)
 static int open_origin(struct site *site, bool shows_real, struct error *err)
 {
     struct sandbox *sandbox = site->sandbox;
-    bool session_has_overlay = site->session.fds[SESSION_HOME_CONTEXT] >= 0;
-    if (sandbox->plan.joins && session_has_overlay && !shows_real) {
+    bool shared_mounts_has_overlay = site->shared.fds[SHARED_HOME_CONTEXT] >= 0;
+    if (sandbox->plan.joins && shared_mounts_has_overlay && !shows_real) {
         int fd = rootfs_private_directory(&site->rootfs, 0700);
         return fd < 0 ? error_set(err, fd, "cannot make an empty home") : fd;
     }
@@ -173,12 +173,12 @@ static int open_origin(struct site *site, bool shows_real, struct error *err)
         int fd = mount_home(site, &reason);
         if (fd >= 0)
             return fd;
-        if (sandbox->view.trees[0].kind == VIEW_OVERLAY)
+        if (sandbox->staging.trees[0].kind == STAGED_OVERLAY)
             strv_take(&sandbox->ready.warnings, xasprintf("the home directory is read-only: %s", reason.message));
     }
-    if (shows_real && !session_has_overlay)
+    if (shows_real && !shared_mounts_has_overlay)
         bind_visible_entries(site);
-    return site_open_shared(site, SESSION_HOME, sandbox->view.home_upper, err);
+    return site_open_shared(site, SHARED_HOME, sandbox->staging.home_upper, err);
 }
 
 int home_add(struct site *site, struct error *err)
@@ -187,8 +187,7 @@ int home_add(struct site *site, struct error *err)
     int fd = open_origin(site, shows_real, err);
     if (fd < 0)
         return fd;
-    grafts_add(&site->grafts, GRAFT_PRIVATE, site->sandbox->paths.home, fd)->share_fd =
-        &site->session.fds[SESSION_HOME];
+    grafts_add(&site->grafts, GRAFT_PRIVATE, site->sandbox->paths.home, fd)->share_fd = &site->shared.fds[SHARED_HOME];
     if (shows_real)
         bind_linked_git_identity(site);
     return 0;

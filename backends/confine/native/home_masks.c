@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "backends/policy/visibility.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/listing.h"
+#include "backends/view/visibility.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 

@@ -117,7 +117,7 @@ int mask_binds_attach_tree(const struct graft *graft, int point_fd, struct rootf
     CLEANUP(binder_free) struct binder binder = {graft, rootfs, .alias_fd = -1, .stand_ins_fd = -1};
     int r = 0;
     if (first < masks->count) {
-        binder.alias_fd = mount_clone(graft->origin_fd, "", graft->tree->kind == VIEW_DIRECT, MOUNT_READ_ONLY);
+        binder.alias_fd = mount_clone(graft->origin_fd, "", graft->tree->kind == STAGED_DIRECT, MOUNT_READ_ONLY);
         r = binder.alias_fd < 0 ? binder.alias_fd : mount_attach(binder.alias_fd, point_fd, "");
         point_fd = binder.alias_fd;
     }

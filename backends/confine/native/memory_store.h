@@ -2,8 +2,8 @@
  * enters that namespace before it makes its own, and so finds the tmpfs at memory_store_path(). */
 #pragma once
 
-#include "backends/sys/credentials.h"
-#include "backends/sys/message.h"
+#include "protocol/wire/credentials.h"
+#include "protocol/wire/message.h"
 
 /* Changes the calling process for good. Adds the root directory and then the namespace to `out`. */
 int memory_store_create(const char *state_dir, const struct credentials *owner, int64_t bytes, struct fd_list *out,

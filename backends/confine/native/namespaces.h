@@ -5,7 +5,7 @@
  * mounted it, and these must not extend to other people's files. */
 #pragma once
 
-#include "backends/sys/credentials.h"
+#include "protocol/wire/credentials.h"
 
 /* Once, in the launcher: finds out whether root's daemon can give its callers user namespaces. */
 void namespaces_probe(void);

@@ -4,14 +4,14 @@
 #include <sched.h>
 #include <sys/stat.h>
 
-#include "backends/confine/init/loopback.h"
-#include "backends/confine/init/pid_range.h"
-#include "backends/confine/init/seccomp_filter.h"
+#include "backends/confine/loopback.h"
 #include "backends/confine/memory_files.h"
 #include "backends/confine/native/home_masks.h"
 #include "backends/confine/native/memory_store.h"
 #include "backends/confine/native/mounts.h"
 #include "backends/confine/native/site.h"
+#include "backends/confine/pid_range.h"
+#include "backends/confine/seccomp_filter.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
@@ -26,8 +26,8 @@ static bool reaches_into_template(const struct strv *paths)
     return false;
 }
 
-/* A spare has a pid and a network namespace, shares its /dev, and can no longer make a cgroup. */
-bool native_spare_fits(const struct plan *model, const struct plan *plan)
+/* A blank has a pid and a network namespace, shares its /dev, and can no longer make a cgroup. */
+bool native_blank_fits(const struct plan *model, const struct plan *plan)
 {
     const struct resource_limits *limits = &plan->limits;
     return plan->backend == BACKEND_NATIVE && plan->kind != PLAN_ESCALATED && !plan->joins && !plan->reuses_trees &&
@@ -39,7 +39,7 @@ bool native_spare_fits(const struct plan *model, const struct plan *plan)
 
 static int enter_network(struct site *site, const struct plan *plan, struct error *err)
 {
-    int *network_fd = &site->session.fds[SESSION_NETWORK_NAMESPACE];
+    int *network_fd = &site->shared.fds[SHARED_NETWORK_NAMESPACE];
     if (plan->network == NETWORK_HOST || test_hook("NO_NETNS"))
         return 0;
     if (*network_fd >= 0)
@@ -59,8 +59,8 @@ static int leave_host_mounts(struct error *err)
 
 static int join_session(struct site *site, struct error *err)
 {
-    int r = session_unpack(&site->sandbox->handles, &site->session, err);
-    return r < 0 ? r : session_clone_mounts(&site->session, err);
+    int r = shared_mounts_unpack(&site->sandbox->handles, &site->shared, err);
+    return r < 0 ? r : shared_mounts_clone(&site->shared, err);
 }
 
 /* The one path that is followed as the daemon's user, because the store's parent admits nobody else. Unlike a
@@ -80,7 +80,7 @@ static int prepare_for_caller(struct sandbox *sandbox, const struct plan *plan, 
                           .store_fd = -1,
                           .home_masks_fd = -1,
                           .landlock.fd = -1};
-    session_init(&site->session);
+    shared_mounts_init(&site->shared);
     umask(0);
 
     int r = leave_host_mounts(err);
@@ -100,9 +100,9 @@ static int prepare_for_caller(struct sandbox *sandbox, const struct plan *plan, 
 static int begin_session(struct site *site, struct error *err)
 {
     site->store_fd = open(".", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    fd_close(&site->session.fds[SESSION_MOUNT_NAMESPACE]);
-    site->session.fds[SESSION_MOUNT_NAMESPACE] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
-    if (site->store_fd < 0 || site->session.fds[SESSION_MOUNT_NAMESPACE] < 0)
+    fd_close(&site->shared.fds[SHARED_MOUNT_NAMESPACE]);
+    site->shared.fds[SHARED_MOUNT_NAMESPACE] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    if (site->store_fd < 0 || site->shared.fds[SHARED_MOUNT_NAMESPACE] < 0)
         return error_set(err, -errno, "cannot begin the workspace's session");
     cleanup_fd int parent_fd = rootfs_scratch_directory(&site->rootfs, 0700);
     site->home_masks_fd = parent_fd < 0 ? parent_fd : home_masks_new(parent_fd);
@@ -112,12 +112,12 @@ static int begin_session(struct site *site, struct error *err)
 /* Takes over whichever mounts have come with the plan. */
 static int adopt_session(struct site *site, struct error *err)
 {
-    for (size_t i = SESSION_TMP; i < SESSION_HOME_CONTEXT; i++) {
-        int r = site->session.fds[i] < 0 ? 0 : rootfs_park(&site->rootfs, site->session.fds[i]);
+    for (size_t i = SHARED_TMP; i < SHARED_HOME_CONTEXT; i++) {
+        int r = site->shared.fds[i] < 0 ? 0 : rootfs_park(&site->rootfs, site->shared.fds[i]);
         if (r < 0)
             return error_set(err, r, "cannot take over the mounts of the workspace's live session");
     }
-    return session_refresh_home(&site->session, err);
+    return shared_mounts_refresh_home(&site->shared, err);
 }
 
 static int prepare_for_run(struct site *site, const struct plan *plan, struct error *err)
@@ -138,7 +138,7 @@ int native_prepare_template(struct sandbox *sandbox, const struct plan *model, s
     return r < 0 ? r : seccomp_filter_preload(err);
 }
 
-int native_prepare_spare(struct sandbox *sandbox, const struct plan *model, struct error *err)
+int native_prepare_blank(struct sandbox *sandbox, const struct plan *model, struct error *err)
 {
     if (unshare(CLONE_NEWNS) < 0)
         return error_set(err, -errno, "cannot make a mount namespace");
@@ -212,8 +212,8 @@ static int write_ruleset(struct site *site, struct error *err)
 static int open_network_doors(struct site *site, struct error *err)
 {
     struct sandbox *sandbox = site->sandbox;
-    int *shared = &site->session.fds[SESSION_DIAL];
-    if (sandbox->plan.network == NETWORK_HOST || site->session.fds[SESSION_NETWORK_NAMESPACE] < 0)
+    int *shared = &site->shared.fds[SHARED_DIAL];
+    if (sandbox->plan.network == NETWORK_HOST || site->shared.fds[SHARED_NETWORK_NAMESPACE] < 0)
         return 0;
     sandbox->dial_fd = TAKE_FD(*shared);
     int r = loopback_open_doors(sandbox, err);
@@ -226,9 +226,9 @@ static int open_network_doors(struct site *site, struct error *err)
 static int hand_over(struct site *site, struct error *err)
 {
     site->sandbox->ready.is_sealed =
-        site->session.fds[SESSION_NETWORK_NAMESPACE] >= 0 && !grafts_may_show_sockets(&site->grafts);
-    int r = site->sandbox->plan.joins ? 0 : session_pack(&site->session, &site->sandbox->ready.session);
-    session_close(&site->session);
+        site->shared.fds[SHARED_NETWORK_NAMESPACE] >= 0 && !grafts_may_show_sockets(&site->grafts);
+    int r = site->sandbox->plan.joins ? 0 : shared_mounts_pack(&site->shared, &site->sandbox->ready.session);
+    shared_mounts_close(&site->shared);
     grafts_free(&site->grafts);
     fd_close(&site->store_fd);
     fd_close(&site->home_masks_fd);

@@ -1,4 +1,4 @@
-/* The paths of the host that a plan shows, by the rules of backends/policy/visibility.h. Links are resolved
+/* The paths of the host that a plan shows, by the rules of backends/view/visibility.h. Links are resolved
  * on the host, never in the sandbox, where the command could have planted them. */
 
 #include <fcntl.h>
@@ -21,9 +21,9 @@ static bool lies_within(const char *path, const struct strv *directories)
 /* The source is staged and masked whatever the plan says of it or of a masked path; only `write` reaches inside. */
 bool paths_tree_prevails(const struct site *site, enum graft_kind kind, const char *path)
 {
-    const struct view *view = &site->sandbox->view;
-    for (size_t i = 0; i < view->tree_count; i++) {
-        const struct view_tree *tree = &view->trees[i];
+    const struct staging *staging = &site->sandbox->staging;
+    for (size_t i = 0; i < staging->tree_count; i++) {
+        const struct staged_tree *tree = &staging->trees[i];
         if (!path_is_within(path, tree->path))
             continue;
         const char *rest = path + strlen(tree->path);

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "backends/confine/native/template.h"
-#include "backends/confine/plan.h"
+#include "protocol/wire/plan.h"
 
 /* Writable, and gone with the sandbox. Ends with NULL. */
 extern const char *const rootfs_private_directories[];

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "backends/confine/init/command.h"
 #include "backends/confine/native/mounts.h"
 #include "backends/confine/native/namespaces.h"
 #include "backends/confine/private_files.h"
@@ -41,14 +40,14 @@ void site_note_premises(struct site *site)
     struct premises *premises = site->premises;
     if (!premises->wanted)
         return;
-    const struct view *view = &site->sandbox->view;
-    for (size_t i = 0; i < view->tree_count; i++)
-        strv_add(&premises->overlaid, view->trees[i].path);
+    const struct staging *staging = &site->sandbox->staging;
+    for (size_t i = 0; i < staging->tree_count; i++)
+        strv_add(&premises->overlaid, staging->trees[i].path);
     if (site->home)
         strv_add(&premises->overlaid, site->home);
 
     /* Unlike the plan's other paths, this one is resolved inside, where the links on the way would be remembered. */
-    cleanup_free char *directory = command_directory(site->sandbox);
+    cleanup_free char *directory = sandbox_working_directory(site->sandbox);
     premises_add(premises, PREMISE_PLACE, directory);
     cleanup_free char *resolved = realpath(directory, NULL);
     premises->spoilt |= !string_equal(directory, resolved);
@@ -62,18 +61,18 @@ static int open_in_store(const struct site *site, const char *path, struct error
 }
 
 static int mount_and_pick(struct site *site, const int *lowers, size_t lower_count, int upper_fd, int work_fd,
-                          enum session_part context)
+                          enum shared_part context)
 {
     cleanup_fd int place = rootfs_scratch_directory(&site->rootfs, 0700);
     cleanup_fd int fd = place < 0 ? place : mount_overlay(place, "merged", lowers, lower_count, upper_fd, work_fd);
     if (fd < 0)
         return fd;
-    site->session.fds[context] = fspick(fd, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
-    return site->session.fds[context] < 0 ? -errno : TAKE_FD(fd);
+    site->shared.fds[context] = fspick(fd, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
+    return site->shared.fds[context] < 0 ? -errno : TAKE_FD(fd);
 }
 
 int site_mount_overlay(struct site *site, const int *lowers, size_t lower_count, const char *upper, const char *work,
-                       enum session_part context, struct error *err)
+                       enum shared_part context, struct error *err)
 {
     const char *obstacle = namespaces_overlay_obstacle(geteuid());
     if (obstacle)
@@ -90,11 +89,11 @@ int site_mount_overlay(struct site *site, const int *lowers, size_t lower_count,
     return r < 0 ? r : TAKE_FD(fd);
 }
 
-int site_open_shared(struct site *site, enum session_part part, const char *path, struct error *err)
+int site_open_shared(struct site *site, enum shared_part part, const char *path, struct error *err)
 {
-    if (!site->sandbox->plan.joins && site->session.fds[part] < 0)
+    if (!site->sandbox->plan.joins && site->shared.fds[part] < 0)
         return open_in_store(site, path, err);
-    if (site->session.fds[part] < 0)
+    if (site->shared.fds[part] < 0)
         return error_raise(err, ERROR_BUSY, "the workspace's live runs were started with another layout");
-    return TAKE_FD(site->session.fds[part]);
+    return TAKE_FD(site->shared.fds[part]);
 }

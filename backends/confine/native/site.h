@@ -3,15 +3,15 @@
  * the caller's own rights. */
 #pragma once
 
-#include "backends/confine/init/sandbox.h"
 #include "backends/confine/native/grafts.h"
-#include "backends/confine/native/session.h"
+#include "backends/confine/native/shared_mounts.h"
+#include "backends/confine/sandbox.h"
 
 struct site {
     struct sandbox *sandbox;
     struct premises *premises; /* whatever a step learns from the host's files, it notes here first */
     struct rootfs rootfs;
-    struct session session;
+    struct shared_mounts shared;
     int store_fd;      /* -1 in a sandbox that joins */
     int home_masks_fd; /* the layer that conceals parts of the home */
     struct grafts grafts;
@@ -31,9 +31,9 @@ int site_lower(struct error *err);
 
 /* An overlay of the store's `upper` and `work` over `lowers`. Puts its context into the session at `context`. */
 int site_mount_overlay(struct site *site, const int *lowers, size_t lower_count, const char *upper, const char *work,
-                       enum session_part context, struct error *err);
+                       enum shared_part context, struct error *err);
 /* What has come with the plan at `part`; otherwise, unless the plan joins, the store's directory `path`. */
-int site_open_shared(struct site *site, enum session_part part, const char *path, struct error *err);
+int site_open_shared(struct site *site, enum shared_part part, const char *path, struct error *err);
 
 /* In this order. */
 void home_locate(struct site *site);

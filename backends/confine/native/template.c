@@ -7,8 +7,8 @@
 #include "backends/confine/native/home_masks.h"
 #include "backends/confine/native/mounts.h"
 #include "backends/confine/private_files.h"
-#include "backends/policy/visibility.h"
 #include "backends/sys/beneath.h"
+#include "backends/view/visibility.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 

@@ -9,7 +9,7 @@
 #include "protocol/base/alloc.h"
 
 struct lowers {
-    int fds[LIMIT_VIEW_LAYERS + 2];
+    int fds[LIMIT_STAGED_LAYERS + 2];
     size_t count;
 };
 
@@ -20,7 +20,7 @@ static void lowers_close(struct lowers *lowers)
 }
 
 /* A real open, since O_PATH checks no permission. */
-static int open_source(const struct view_tree *tree, struct error *err)
+static int open_source(const struct staged_tree *tree, struct error *err)
 {
     cleanup_fd int fd = open(tree->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
@@ -41,7 +41,7 @@ static bool conceals_anything(const struct mask_set *masks)
     return false;
 }
 
-static int build_mask_layer(struct site *site, const struct view_tree *tree, int source_fd, struct error *err)
+static int build_mask_layer(struct site *site, const struct staged_tree *tree, int source_fd, struct error *err)
 {
     cleanup_fd int fd = rootfs_scratch_directory(&site->rootfs, 0700);
     if (fd < 0)
@@ -67,7 +67,7 @@ static int open_lowers(struct site *site, struct graft *graft, struct lowers *lo
             return fd;
         if (fd >= 0) {
             lowers->fds[lowers->count++] = fd;
-            site->session.fds[SESSION_SOURCE_MASKS] = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+            site->shared.fds[SHARED_SOURCE_MASKS] = fcntl(fd, F_DUPFD_CLOEXEC, 0);
         }
     }
     int fd = fcntl(graft->source_fd, F_DUPFD_CLOEXEC, 0);
@@ -84,7 +84,7 @@ static int mount_tree(struct site *site, struct graft *graft, size_t index, stru
     if (r < 0)
         return r;
     int fd = site_mount_overlay(site, lowers.fds, lowers.count, graft->tree->upper, graft->tree->work,
-                                SESSION_TREE_CONTEXTS + index, err);
+                                SHARED_TREE_CONTEXTS + index, err);
     if (fd >= 0)
         return fd;
     error_prefix(err, "%s", graft->path);
@@ -97,27 +97,27 @@ static int mount_tree(struct site *site, struct graft *graft, size_t index, stru
 
 static int open_origin(struct site *site, struct graft *graft, size_t index, struct error *err)
 {
-    const struct view_tree *tree = graft->tree;
-    if (tree->kind == VIEW_DIRECT) {
+    const struct staged_tree *tree = graft->tree;
+    if (tree->kind == STAGED_DIRECT) {
         graft->binds_conceal = true;
         int fd = fcntl(graft->source_fd, F_DUPFD_CLOEXEC, 0);
         return fd < 0 ? error_set(err, -errno, "cannot open the source %s", tree->path) : fd;
     }
-    graft->share_fd = &site->session.fds[SESSION_TREES + index];
+    graft->share_fd = &site->shared.fds[SHARED_TREES + index];
     const struct plan *plan = &site->sandbox->plan;
-    if (tree->kind == VIEW_OVERLAY && !plan->joins && !plan->reuses_trees)
+    if (tree->kind == STAGED_OVERLAY && !plan->joins && !plan->reuses_trees)
         return mount_tree(site, graft, index, err);
     /* The session's mask layer knows nothing of the secrets that have appeared since it was mounted. */
-    graft->binds_conceal = tree->kind == VIEW_OVERLAY && (plan->joins || site->session.fds[SESSION_SOURCE_MASKS] < 0);
-    return site_open_shared(site, SESSION_TREES + index, tree->upper, err);
+    graft->binds_conceal = tree->kind == STAGED_OVERLAY && (plan->joins || site->shared.fds[SHARED_SOURCE_MASKS] < 0);
+    return site_open_shared(site, SHARED_TREES + index, tree->upper, err);
 }
 
-static int add_temporary(struct site *site, const char *path, enum session_part part, const char *in_store,
+static int add_temporary(struct site *site, const char *path, enum shared_part part, const char *in_store,
                          struct error *err)
 {
     int fd = site_open_shared(site, part, in_store, err);
     if (fd >= 0)
-        grafts_add(&site->grafts, GRAFT_PRIVATE, path, fd)->share_fd = &site->session.fds[part];
+        grafts_add(&site->grafts, GRAFT_PRIVATE, path, fd)->share_fd = &site->shared.fds[part];
     return MIN(fd, 0);
 }
 
@@ -129,7 +129,7 @@ static void add_parents(struct strv *out, const char *path)
 
 /* The set of masks is compared as a whole. What is left are the files that binds hold, which the overlay then caches,
  * and the times that the mask layer copies from directories. */
-static void note_premises(struct premises *premises, const struct view_tree *tree)
+static void note_premises(struct premises *premises, const struct staged_tree *tree)
 {
     if (!premises->wanted)
         return;
@@ -154,12 +154,12 @@ static void note_premises(struct premises *premises, const struct view_tree *tre
 
 int trees_add(struct site *site, struct error *err)
 {
-    const struct view *view = &site->sandbox->view;
-    for (size_t i = 0; i < view->tree_count; i++) {
-        struct graft *graft = grafts_add(&site->grafts, GRAFT_TREE, view->trees[i].path, -1);
-        graft->tree = &view->trees[i];
+    const struct staging *staging = &site->sandbox->staging;
+    for (size_t i = 0; i < staging->tree_count; i++) {
+        struct graft *graft = grafts_add(&site->grafts, GRAFT_TREE, staging->trees[i].path, -1);
+        graft->tree = &staging->trees[i];
         note_premises(site->premises, graft->tree);
-        if (graft->tree->kind != VIEW_DIRECTORY) {
+        if (graft->tree->kind != STAGED_DIRECTORY) {
             graft->source_fd = open_source(graft->tree, err);
             if (graft->source_fd < 0)
                 return graft->source_fd;
@@ -168,6 +168,6 @@ int trees_add(struct site *site, struct error *err)
         if (graft->origin_fd < 0)
             return graft->origin_fd;
     }
-    int r = add_temporary(site, "/tmp", SESSION_TMP, view->tmp, err);
-    return r < 0 || !view->var_tmp ? r : add_temporary(site, "/var/tmp", SESSION_VAR_TMP, view->var_tmp, err);
+    int r = add_temporary(site, "/tmp", SHARED_TMP, staging->tmp, err);
+    return r < 0 || !staging->var_tmp ? r : add_temporary(site, "/var/tmp", SHARED_VAR_TMP, staging->var_tmp, err);
 }

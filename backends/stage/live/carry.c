@@ -1,19 +1,19 @@
 #include "backends/stage/live/carry.h"
 
-#include "backends/changes/record.h"
+#include "backends/layers/record.h"
 #include "backends/stage/intents.h"
-#include "backends/stage/session.h"
+#include "backends/stage/run_log.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 
-#include "backends/changes/rewrite.h"
+#include "backends/layers/rewrite.h"
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/sendfile.h>
 
-/* session_sweep() removes what begins like this. */
+/* run_log_sweep() removes what begins like this. */
 #define SCRATCH_DIR "work.carry"
 #define SCRATCH_FILE "file"
 #define LIMIT_REMOVAL_DEPTH 256
@@ -58,7 +58,7 @@ int carrier_finish(struct carrier *carrier, struct error *err)
     if (r == 0 && carrier->intents_fd >= 0)
         intents_clear(carrier->stage);
     if (r == 0 && carrier->has_amended)
-        r = session_note_write(carrier->stage, err);
+        r = run_log_note_write(carrier->stage, err);
     fd_close(&carrier->intents_fd);
     fd_close(&carrier->scratch_fd);
     return r;

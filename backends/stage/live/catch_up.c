@@ -1,7 +1,7 @@
 /* One turn of a keeper's work: record what commands wrote, show them what the host changed, and note who is alive.
  * Runs as the caller. */
 #include "backends/stage/live/keeper_parts.h"
-#include "backends/stage/session.h"
+#include "backends/stage/run_log.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -263,12 +263,12 @@ int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occa
 
 void keeper_note_runs(struct stage *stage)
 {
-    const struct session *session = &stage->session;
+    const struct run_log *run_log = &stage->run_log;
     cleanup_keeper struct keeper *keeper = keeper_borrow(stage);
     if (!keeper)
         return;
     int64_t age_us =
-        session->run_count > 0 ? (realtime_ns() - session->runs[session->run_count - 1]) / 1000 : boottime_us();
+        run_log->run_count > 0 ? (realtime_ns() - run_log->runs[run_log->run_count - 1]) / 1000 : boottime_us();
     pthread_mutex_lock(&keeper->events_lock);
     for (size_t i = 0; i < keeper->tree_count; i++)
         keeper->trees[i].notes.newest_run_us = boottime_us() - age_us;

@@ -1,8 +1,8 @@
 #include "backends/stage/live/herald.h"
 
-#include "backends/changes/merge.h"
-#include "backends/policy/glob.h"
+#include "backends/layers/merge.h"
 #include "protocol/base/alloc.h"
+#include "protocol/policy/glob.h"
 
 #define LIMIT_HERALDED_ENTRIES 2000
 /* Of what is left of the budget. */

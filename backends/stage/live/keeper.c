@@ -1,7 +1,7 @@
 /* A keeper's life: setting it up, the thread that acts on events, and lending it to other jobs. */
-#include "backends/changes/database.h"
+#include "backends/layers/database.h"
 #include "backends/stage/live/keeper_parts.h"
-#include "backends/stage/session.h"
+#include "backends/stage/run_log.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
 #include "protocol/base/test_hook.h"
@@ -174,7 +174,7 @@ static int learn_trees(struct keeper *keeper, const struct keeper_setup *setup, 
         check_pending_files(kept, &stage.trees[i], setup->is_late);
         keeper->carried_bytes += layer_mirror_bytes(stage.trees[i].layers[0]);
     }
-    keeper->host_scanned_ns = stage.session.since_ns;
+    keeper->host_scanned_ns = stage.run_log.since_ns;
     return r;
 }
 

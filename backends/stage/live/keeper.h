@@ -5,15 +5,15 @@
  * One job of the worker is the keeper. Other jobs borrow it while they have the workspace's stage open. */
 #pragma once
 
-#include "backends/changes/change_list.h"
-#include "backends/changes/rewrite.h"
+#include "backends/layers/change_list.h"
+#include "backends/layers/rewrite.h"
 #include "backends/stage/stage.h"
 
 struct keeper;
 
 struct keeper_setup {
     const struct stage_spec *spec;
-    int helper_fd; /* see backends/sys/mount_helper.h */
+    int helper_fd; /* see protocol/wire/mount_requests.h */
     bool is_late;  /* commands have run in the mount already */
     int stop_fd;   /* a socket, whose hang-up ends the keeper */
     /* Called once the workspace shows what it should, and other jobs can find the keeper. */

@@ -1,6 +1,6 @@
 #include "backends/stage/live/pins.h"
 
-#include "backends/changes/rewrite.h"
+#include "backends/layers/rewrite.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 

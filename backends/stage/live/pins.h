@@ -3,8 +3,8 @@
  * such name open. Runs as the caller. */
 #pragma once
 
-#include "backends/stage/masks/source_tree.h"
-#include "backends/sys/mount_helper.h"
+#include "backends/masks/source_tree.h"
+#include "protocol/wire/mount_requests.h"
 
 /* Beyond this, or a quarter of the worker's descriptors, a name is known to be watched but is not held. */
 #define LIMIT_PINS 50000

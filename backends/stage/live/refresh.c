@@ -1,8 +1,8 @@
 /* Shows a live workspace what the host has changed in one tree. Mostly it is enough that the overlay forgets the names
  * it has cached. What is still wrong after that is held by a process or hidden by a copy, and is carried in; so is what
  * a watcher has to hear of. Runs as the caller. */
-#include "backends/changes/database.h"
-#include "backends/changes/rewrite.h"
+#include "backends/layers/database.h"
+#include "backends/layers/rewrite.h"
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/live/versions.h"
 #include "backends/sys/beneath.h"

@@ -1,8 +1,8 @@
 /* Apply and discard in a live workspace. Runs as the caller. */
-#include "backends/changes/record.h"
+#include "backends/layers/record.h"
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/live/versions.h"
-#include "backends/stage/session.h"
+#include "backends/stage/run_log.h"
 #include "protocol/base/alloc.h"
 
 /* The rest are looked at along with later events. */

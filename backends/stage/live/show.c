@@ -1,13 +1,13 @@
 /* Makes a live workspace show what it should at one path that the host has changed: the host's version where the
  * workspace has no work of its own, and a merge where it has. Runs as the caller. */
-#include "backends/changes/database.h"
-#include "backends/changes/merge.h"
-#include "backends/changes/record.h"
-#include "backends/changes/rewrite.h"
+#include "backends/git/index_quiet.h"
+#include "backends/layers/database.h"
+#include "backends/layers/merge.h"
+#include "backends/layers/record.h"
+#include "backends/layers/rewrite.h"
 #include "backends/stage/live/herald.h"
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/live/versions.h"
-#include "backends/stage/masks/git_quiet.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 

@@ -3,7 +3,7 @@
  * casts no doubt on what newer commands write. Times are in microseconds since boot. Pure. */
 #pragma once
 
-#include "backends/sys/mount_helper.h"
+#include "protocol/wire/mount_requests.h"
 
 struct suspects {
     struct census last;

@@ -1,6 +1,6 @@
 #include "backends/stage/live/versions.h"
 
-#include "backends/changes/record.h"
+#include "backends/layers/record.h"
 #include "protocol/base/alloc.h"
 
 /* A search opens every file of a project. It gets half the room, for small files, so that it crowds nothing out. */

@@ -1,7 +1,7 @@
 #include "backends/stage/live/watches.h"
 
-#include "backends/changes/rewrite.h"
-#include "backends/stage/masks/watcher.h"
+#include "backends/layers/rewrite.h"
+#include "backends/masks/watcher.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"

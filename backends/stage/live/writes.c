@@ -1,8 +1,8 @@
 /* Records what commands have written, at the cost of what they wrote. Runs as the caller. */
-#include "backends/changes/rewrite.h"
+#include "backends/layers/rewrite.h"
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/live/versions.h"
-#include "backends/stage/session.h"
+#include "backends/stage/run_log.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 
@@ -204,7 +204,7 @@ static int record_round(struct keeper *keeper, struct stage *stage, size_t index
                         struct error *err)
 {
     struct kept_tree *kept = &keeper->trees[index];
-    struct record_options options = session_record_options(stage, index, true);
+    struct record_options options = run_log_record_options(stage, index, true);
 
     /* Events tell of all that the host did until now, and the files' times of what it does from here on. */
     pthread_mutex_lock(&keeper->events_lock);
@@ -224,18 +224,18 @@ static int record_round(struct keeper *keeper, struct stage *stage, size_t index
     options.may_miss_moves = writers.may_be_unnoticed;
     options.unseen_after_ns = writers.may_be_unnoticed ? MAX(writers_began_ns, options.since_ns) : noted_until_ns;
     options.exposures = &round->exposures;
-    int r = session_record(stage, index, &round->scan, &options, err);
+    int r = run_log_record(stage, index, &round->scan, &options, err);
     remember_verdicts(keeper, kept, &writers, round);
     check_against_host(kept, &stage->trees[index], round);
-    return r > 0 ? session_note_write(stage, err) : r;
+    return r > 0 ? run_log_note_write(stage, err) : r;
 }
 
 int writes_record(struct keeper *keeper, struct stage *stage, bool whole, struct host_changes *changes,
                   struct error *err)
 {
     int r = 0;
-    whole |= stage->session.live == SESSION_UNRECORDED;
-    stage->session.live = true;
+    whole |= stage->run_log.live == RUN_LOG_UNRECORDED;
+    stage->run_log.live = true;
     for (size_t i = 0; r == 0 && i < keeper->tree_count; i++) {
         struct kept_tree *kept = &keeper->trees[i];
         CLEANUP(round_free) struct round round = {0};

@@ -6,9 +6,9 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "backends/policy/visibility.h"
-#include "backends/stage/masks/mask_index.h"
-#include "backends/stage/masks/mask_rules.h"
+#include "backends/masks/mask_index.h"
+#include "backends/masks/mask_rules.h"
+#include "backends/view/visibility.h"
 #include "daemon/worker/policy/host_path.h"
 #include "daemon/worker/policy/methods.h"
 #include "protocol/base/alloc.h"

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "backends/stage/masks/mask_index.h"
+#include "backends/masks/mask_index.h"
 #include "daemon/worker/policy/methods.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"

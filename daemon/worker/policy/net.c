@@ -2,9 +2,9 @@
  *
  * On its first descriptor the daemon sends the text of each later policy. The answer is empty, or holds an error. */
 
-#include "backends/net/gateway.h"
-#include "daemon/policy/policy_json.h"
+#include "daemon/proxy/gateway.h"
 #include "daemon/worker/policy/methods.h"
+#include "protocol/policy/json/policy_json.h"
 
 static void send_denial(void *context, const struct net_denial *denial)
 {

@@ -1,8 +1,8 @@
 /* The jobs that settle changes: apply and discard. */
 
-#include "backends/changes/selection.h"
+#include "backends/layers/selection.h"
 #include "backends/stage/history.h"
-#include "backends/stage/session.h"
+#include "backends/stage/run_log.h"
 #include "backends/stage/snapshot.h"
 #include "daemon/worker/stage/jobs.h"
 #include "daemon/worker/stage/verdict.h"
@@ -13,7 +13,7 @@
 #define RESTLESS_PATIENCE_MS 2500
 #define RESTLESS_PAUSE_US 50000
 
-struct wish {
+struct wanted {
     struct strv include;
     struct strv exclude;
     const char *revision;
@@ -23,10 +23,10 @@ struct wish {
     bool force;
 };
 
-static void wish_free(struct wish *wish)
+static void workspace_spec_free(struct wanted *wanted)
 {
-    strv_free(&wish->include);
-    strv_free(&wish->exclude);
+    strv_free(&wanted->include);
+    strv_free(&wanted->exclude);
 }
 
 static int refuse_sensitive(struct job *job, const struct change_list *list, struct error *err)
@@ -47,16 +47,16 @@ static int refuse_sensitive(struct job *job, const struct change_list *list, str
     return r;
 }
 
-static int check_wish(struct job *job, const struct review *review, const struct wish *wish, struct error *err)
+static int check_spec(struct job *job, const struct review *review, const struct wanted *wanted, struct error *err)
 {
     int r = 0;
-    if (wish->revision && !string_equal(wish->revision, review->revision)) {
+    if (wanted->revision && !string_equal(wanted->revision, review->revision)) {
         json_set_string(job->details, "revision", review->revision);
         json_set_array(job->details, "paths");
         r = error_raise(err, ERROR_CONFLICT,
                         "nothing was applied: the changes are no longer those of the revision that was reviewed");
         error_hint(err, "review them again");
-    } else if (review->opened.stage.session.unsynced && !wish->accept_unsynced && !wish->force &&
+    } else if (review->opened.stage.run_log.unsynced && !wanted->accept_unsynced && !wanted->force &&
                review->changes.count > 0) {
         json_set_bool(job->details, "unsynced", true);
         json_set_array(job->details, "paths");
@@ -74,16 +74,16 @@ static int check_wish(struct job *job, const struct review *review, const struct
                         review->changes.items[i].new.path, LIMIT_PATH_BYTES);
         error_hint(err, "leave that directory out with --exclude, or flatten it in the workspace");
     }
-    return r < 0 || wish->allow_sensitive ? r : refuse_sensitive(job, &review->changes, err);
+    return r < 0 || wanted->allow_sensitive ? r : refuse_sensitive(job, &review->changes, err);
 }
 
 /* Counts the changes that are settled, which are not quite those chosen: see selection.h. */
-static void set_summary(struct job *job, const struct review *review, const struct wish *wish,
+static void set_summary(struct job *job, const struct review *review, const struct wanted *wanted,
                         const struct settled *settled)
 {
     const struct stage *stage = &review->opened.stage;
     struct summary summary = change_list_summary(&review->changes);
-    if (wish->include.count + wish->exclude.count > 0) {
+    if (wanted->include.count + wanted->exclude.count > 0) {
         cleanup_change_list struct change_list all = {0};
         for (size_t i = 0; i < stage->tree_count; i++)
             change_list_add_pending(&all, &stage->trees[i]);
@@ -126,9 +126,9 @@ static int drop_settled(struct stage *stage, const struct settled *settled, stru
 
 static int finish_settling(struct job *job, struct stage *stage, struct error *err)
 {
-    stage->session.unsynced &= stage->state.checkpoint_count > 0 || stage_has_changes(stage);
+    stage->run_log.unsynced &= stage->state.checkpoint_count > 0 || stage_has_changes(stage);
     json_set_pending(job->result, stage);
-    int r = session_note_write(stage, err);
+    int r = run_log_note_write(stage, err);
     return r < 0 ? r : snapshot_catch_up(stage, err);
 }
 
@@ -170,16 +170,16 @@ static int carry_out(struct job *job, struct review *review, const struct settle
 }
 
 /* In a live workspace, waits a little for commands to finish the files that are to be applied. */
-static int list_quiet_changes(struct job *job, struct review *review, const struct wish *wish, struct error *err)
+static int list_quiet_changes(struct job *job, struct review *review, const struct wanted *wanted, struct error *err)
 {
     struct stage *stage = &review->opened.stage;
     bool is_live = job->workspace.is_live;
     for (int64_t deadline = monotonic_ms() + RESTLESS_PATIENCE_MS;; usleep(RESTLESS_PAUSE_US)) {
-        int r = session_catch_up(stage, !is_live, err);
+        int r = run_log_catch_up(stage, !is_live, err);
         if (r == 0)
-            r = review_list(review, &wish->include, &wish->exclude, err);
+            r = review_list(review, &wanted->include, &wanted->exclude, err);
         cleanup_keeper struct keeper *keeper = NULL;
-        if (r < 0 || !is_live || wish->dry_run || (r = job_borrow_keeper(stage, &keeper, err)) < 0)
+        if (r < 0 || !is_live || wanted->dry_run || (r = job_borrow_keeper(stage, &keeper, err)) < 0)
             return r;
 
         const struct change *restless = keeper_find_restless(keeper, &review->changes);
@@ -210,13 +210,14 @@ static void describe_plans(struct job *job, const struct apply *apply, struct st
 
 int apply_job(struct job *job, struct error *err)
 {
-    CLEANUP(wish_free) struct wish wish = {0};
+    CLEANUP(workspace_spec_free) struct wanted wanted = {0};
     cleanup_review struct review review = {0};
     struct stage *stage = &review.opened.stage;
-    int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRV("include", &wish.include),
-                          FIELD_STRV("exclude", &wish.exclude), FIELD_STRING("revision", &wish.revision),
-                          FIELD_BOOL("dry_run", &wish.dry_run), FIELD_BOOL("allow_sensitive", &wish.allow_sensitive),
-                          FIELD_BOOL("accept_unsynced", &wish.accept_unsynced), FIELD_BOOL("force", &wish.force));
+    int r =
+        FIELDS_DECODE(job->params, "params", err, FIELD_STRV("include", &wanted.include),
+                      FIELD_STRV("exclude", &wanted.exclude), FIELD_STRING("revision", &wanted.revision),
+                      FIELD_BOOL("dry_run", &wanted.dry_run), FIELD_BOOL("allow_sensitive", &wanted.allow_sensitive),
+                      FIELD_BOOL("accept_unsynced", &wanted.accept_unsynced), FIELD_BOOL("force", &wanted.force));
     if (r == 0)
         r = job_stage_open(job, &review.opened, err);
     if (r == 0)
@@ -224,9 +225,9 @@ int apply_job(struct job *job, struct error *err)
     if (r == 0)
         r = apply_lock(job->durable_fd, stage->trees, stage->tree_count, stage->spec.progress, err);
     if (r >= 0)
-        r = list_quiet_changes(job, &review, &wish, err);
+        r = list_quiet_changes(job, &review, &wanted, err);
     if (r == 0)
-        r = check_wish(job, &review, &wish, err);
+        r = check_spec(job, &review, &wanted, err);
     if (r < 0)
         return r;
 
@@ -235,18 +236,18 @@ int apply_job(struct job *job, struct error *err)
     apply.is_live = job->workspace.is_live;
     r = verdict_plan(&review, &settled, &apply, err);
     if (r == 0)
-        r = verdict_refuse_conflicts(job, &apply, wish.force, err);
+        r = verdict_refuse_conflicts(job, &apply, wanted.force, err);
     if (r < 0)
         return r;
 
     cleanup_strv struct strv warnings = {0};
     bool writes = settled.trees[0].paths.count + settled.trees[1].paths.count > 0;
-    set_summary(job, &review, &wish, &settled);
+    set_summary(job, &review, &wanted, &settled);
     describe_plans(job, &apply, &warnings);
-    settle_withheld(stage, wish.include.count + wish.exclude.count == 0, &settled, &warnings);
-    json_set_bool(job->result, "dry_run", wish.dry_run);
+    settle_withheld(stage, wanted.include.count + wanted.exclude.count == 0, &settled, &warnings);
+    json_set_bool(job->result, "dry_run", wanted.dry_run);
     json_set_pending(job->result, stage);
-    if (writes && !wish.dry_run)
+    if (writes && !wanted.dry_run)
         r = carry_out(job, &review, &settled, &apply, &warnings, err);
     json_set_strv(job->result, "warnings", &warnings);
     return r;
@@ -263,27 +264,27 @@ static int discard_settled(const struct job *job, struct stage *stage, const str
 
 int discard_job(struct job *job, struct error *err)
 {
-    CLEANUP(wish_free) struct wish wish = {0};
+    CLEANUP(workspace_spec_free) struct wanted wanted = {0};
     cleanup_review struct review review = {0};
     cleanup_change_list struct change_list withheld = {0};
     struct stage *stage = &review.opened.stage;
-    int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRV("include", &wish.include),
-                          FIELD_STRV("exclude", &wish.exclude));
+    int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRV("include", &wanted.include),
+                          FIELD_STRV("exclude", &wanted.exclude));
     if (r == 0)
         r = job_stage_open_current(job, &review.opened, err);
     if (r == 0)
-        r = review_list(&review, &wish.include, &wish.exclude, err);
+        r = review_list(&review, &wanted.include, &wanted.exclude, err);
     if (r < 0)
         return r;
     change_list_add_withheld(&withheld, &stage->trees[0]);
-    r = change_list_select(&withheld, &wish.include, &wish.exclude, err);
+    r = change_list_select(&withheld, &wanted.include, &wanted.exclude, err);
     for (size_t i = 0; i < withheld.count; i++)
         change_list_add(&review.changes, withheld.items[i]);
 
     cleanup_settled struct settled settled = {0};
     for (size_t i = 0; i < stage->tree_count; i++)
         selection_for_discard(&review.changes, &stage->trees[i], &settled.trees[i].paths);
-    set_summary(job, &review, &wish, &settled);
+    set_summary(job, &review, &wanted, &settled);
     if (r == 0)
         r = discard_settled(job, stage, &settled, err);
     return r < 0 ? r : finish_settling(job, stage, err);

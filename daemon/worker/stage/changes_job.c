@@ -215,7 +215,7 @@ int changes_job(struct job *job, struct error *err)
     mark_conflicts(job, &review);
     json_set_overview(job->result, list);
     json_set_string(job->result, "revision", review.revision);
-    json_set_bool(job->result, "unsynced", review.opened.stage.session.unsynced);
+    json_set_bool(job->result, "unsynced", review.opened.stage.run_log.unsynced);
 
     size_t first = MIN(query.first, list->count);
     size_t end = MIN(list->count, first + (size_t)query.limit);

@@ -2,7 +2,7 @@
  *
  * A page's files are read first, and compared once the workspace is free again: comparing can take minutes. */
 
-#include "backends/changes/diff.h"
+#include "backends/layers/diff.h"
 #include "daemon/worker/stage/jobs.h"
 #include "daemon/worker/stage/review.h"
 #include "protocol/base/alloc.h"

@@ -1,6 +1,6 @@
 /* workspace.export */
 
-#include "backends/changes/export.h"
+#include "backends/layers/export.h"
 #include "daemon/worker/stage/jobs.h"
 #include "daemon/worker/stage/review.h"
 

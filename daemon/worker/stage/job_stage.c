@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "backends/stage/session.h"
+#include "backends/stage/run_log.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
@@ -46,7 +46,7 @@ int job_stage_open(struct job *job, struct job_stage *out, struct error *err)
 int job_stage_open_current(struct job *job, struct job_stage *out, struct error *err)
 {
     int r = job_stage_open(job, out, err);
-    return r < 0 ? r : session_catch_up(&out->stage, !job->workspace.is_live, err);
+    return r < 0 ? r : run_log_catch_up(&out->stage, !job->workspace.is_live, err);
 }
 
 int job_borrow_keeper(struct stage *stage, struct keeper **ret, struct error *err)

@@ -1,7 +1,7 @@
 /* What the handlers of the stage's jobs share. */
 #pragma once
 
-#include "backends/changes/change_list.h"
+#include "backends/layers/change_list.h"
 #include "backends/stage/live/keeper.h"
 #include "backends/stage/stage.h"
 #include "daemon/worker/job.h"

@@ -1,7 +1,7 @@
 #include "daemon/worker/stage/review.h"
 
-#include "backends/changes/sensitive.h"
-#include "backends/stage/session.h"
+#include "backends/layers/sensitive.h"
+#include "backends/stage/run_log.h"
 
 int review_list(struct review *review, const struct strv *include, const struct strv *exclude, struct error *err)
 {
@@ -20,7 +20,7 @@ int review_open(struct job *job, const struct strv *include, const struct strv *
 {
     int r = job_stage_open(job, &out->opened, err);
     if (r == 0)
-        r = session_catch_up(&out->opened.stage, false, err);
+        r = run_log_catch_up(&out->opened.stage, false, err);
     return r < 0 ? r : review_list(out, include, exclude, err);
 }
 

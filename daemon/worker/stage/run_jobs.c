@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "backends/changes/sensitive.h"
-#include "backends/stage/session.h"
+#include "backends/layers/sensitive.h"
+#include "backends/stage/run_log.h"
 #include "backends/stage/source.h"
 #include "backends/sys/premises.h"
 #include "daemon/worker/stage/job_stage.h"
@@ -14,11 +14,11 @@
 
 #define LIMIT_MASK_DENIALS 100
 
-static void set_view(struct json_object *result, const struct view *view)
+static void set_staging(struct json_object *result, const struct staging *staging)
 {
     cleanup_buffer struct buffer encoded = {0};
     cleanup_buffer struct buffer text = {0};
-    view_encode(view, &encoded);
+    staging_encode(staging, &encoded);
     base64_encode(&text, encoded.data, encoded.size);
     json_set_string(result, "view", text.data);
 }
@@ -41,20 +41,20 @@ static void set_mask_hashes(struct json_object *result, struct mask_set *masks)
     set_hash(result, "masked_paths_hash", masks);
 }
 
-static int begin(struct job *job, struct stage *stage, enum run_start start, bool needs_view, struct error *err)
+static int begin(struct job *job, struct stage *stage, enum run_start start, bool needs_staging, struct error *err)
 {
-    CLEANUP(view_free) struct view view = {0};
+    CLEANUP(staging_free) struct staging staging = {0};
     int64_t cursor = 0;
-    int r = session_begin_run(stage, start, &view, &cursor, err);
+    int r = run_log_begin_run(stage, start, &staging, &cursor, err);
     if (r < 0)
         return r;
 
     cleanup_free char *text = xasprintf("%" PRId64, cursor);
     json_set_string(job->result, "cursor", text);
     json_set_strv(job->result, "warnings", &stage->warnings);
-    if (needs_view)
-        set_view(job->result, &view);
-    set_mask_hashes(job->result, &view.trees[0].masks);
+    if (needs_staging)
+        set_staging(job->result, &staging);
+    set_mask_hashes(job->result, &staging.trees[0].masks);
     return 0;
 }
 
@@ -70,11 +70,11 @@ int run_begin_job(struct job *job, struct error *err)
     if (r == 0)
         r = job_stage_open(job, &opened, err);
     if (r == 0 && abandoned)
-        session_abandon_run(&opened.stage, strtoll(abandoned, NULL, 10));
+        run_log_abandon_run(&opened.stage, strtoll(abandoned, NULL, 10));
     return r < 0 ? r : begin(job, &opened.stage, (enum run_start)start, !abandoned, err);
 }
 
-/* Begins the run of a standby, whose premises are attached, if `source` would still give the same sandbox. */
+/* Begins the run of a prebuilt sandbox, whose premises are attached, if `source` would still give the same sandbox. */
 int run_confirm_job(struct job *job, struct error *err)
 {
     cleanup_free char *source = NULL;
@@ -93,7 +93,7 @@ int run_confirm_job(struct job *job, struct error *err)
     r = job_stage_open(job, &opened, err);
     if (r < 0)
         return r;
-    session_forget_start(&opened.stage);
+    run_log_forget_start(&opened.stage);
     return begin(job, &opened.stage, RUN_IS_ALONE, false, err);
 }
 
@@ -135,7 +135,7 @@ int run_end_job(struct job *job, struct error *err)
     if (r == 0)
         r = job_stage_open(job, &opened, err);
     if (r == 0)
-        r = session_end_run(&opened.stage, strtoll(cursor, NULL, 10), last, &changes, err);
+        r = run_log_end_run(&opened.stage, strtoll(cursor, NULL, 10), last, &changes, err);
     if (r == 0 && changes.list.count > 0)
         r = change_list_mark_sensitive(&changes.list, &job->policy.sensitive, err);
     if (r < 0)

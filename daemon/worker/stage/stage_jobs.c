@@ -1,7 +1,7 @@
 /* The jobs that make, tend, branch and remove a workspace. */
 
 #include "backends/stage/history.h"
-#include "backends/stage/session.h"
+#include "backends/stage/run_log.h"
 #include "backends/stage/source.h"
 #include "backends/stage/store.h"
 #include "daemon/worker/stage/jobs.h"
@@ -53,11 +53,11 @@ int stage_tidy_job(struct job *job, struct error *err)
 {
     cleanup_job_stage struct job_stage opened = {0};
     int r = job_stage_open(job, &opened, err);
-    if (r == 0 && opened.stage.session.live)
-        r = session_catch_up(&opened.stage, true, err);
-    if (r < 0 || opened.stage.session.live)
+    if (r == 0 && opened.stage.run_log.live)
+        r = run_log_catch_up(&opened.stage, true, err);
+    if (r < 0 || opened.stage.run_log.live)
         return r;
-    session_sweep(&opened.stage);
+    run_log_sweep(&opened.stage);
     return history_tidy(&opened.stage, err);
 }
 
@@ -83,7 +83,7 @@ int stage_keep_job(struct job *job, struct error *err)
 int stage_sync_job(struct job *job, struct error *err)
 {
     struct stage_spec spec = job_stage_spec(job, NULL);
-    return session_sync(&spec, err);
+    return run_log_sync(&spec, err);
 }
 
 int stage_usage_job(struct job *job, struct error *err)
@@ -105,7 +105,7 @@ int stage_status_job(struct job *job, struct error *err)
     const struct stage *stage = &review.opened.stage;
     struct summary summary = change_list_summary(&review.changes);
     json_set_summary(job->result, "summary", &summary);
-    json_set_bool(job->result, "unsynced", stage->session.unsynced);
+    json_set_bool(job->result, "unsynced", stage->run_log.unsynced);
 
     struct json_object *checkpoints = json_set_array(job->result, "checkpoints");
     for (size_t i = 0; i < stage->state.checkpoint_count; i++) {

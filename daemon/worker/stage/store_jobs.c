@@ -1,6 +1,6 @@
 /* The jobs that need no workspace, or outlive it: undo, recovery and collection. */
 
-#include "backends/changes/undo.h"
+#include "backends/layers/undo.h"
 #include "backends/stage/leftovers.h"
 #include "backends/stage/snapshot.h"
 #include "backends/stage/store.h"

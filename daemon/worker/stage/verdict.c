@@ -1,6 +1,6 @@
 #include "daemon/worker/stage/verdict.h"
 
-#include "backends/changes/selection.h"
+#include "backends/layers/selection.h"
 #include "protocol/base/alloc.h"
 
 void settled_free(struct settled *settled)

@@ -1,8 +1,8 @@
 /* Plans the apply of chosen changes, and puts what stands in its way into JSON. */
 #pragma once
 
-#include "backends/changes/apply.h"
-#include "backends/changes/rewrite.h"
+#include "backends/layers/apply.h"
+#include "backends/layers/rewrite.h"
 #include "daemon/worker/stage/review.h"
 
 #define LIMIT_PATHS_LISTED 1000 /* in workspace.changes */

@@ -1,5 +1,5 @@
 test(
   'config',
-  executable('test-config', 'test_config.c', dependencies: [config_dep, cmocka]),
+  executable('test-config', 'test_config.c', dependencies: [server_dep, cmocka]),
   args: files('../../../systemd/sandboxd.conf'),
 )

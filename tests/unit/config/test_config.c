@@ -8,12 +8,12 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "backends/confine/plan.h"
-#include "daemon/config/config.h"
-#include "daemon/config/ini_file.h"
+#include "daemon/server/config/config.h"
+#include "daemon/server/config/ini_file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
+#include "protocol/wire/plan.h"
 
 #define cleanup_config CLEANUP(config_free)
 

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "backends/confine/plan.h"
+#include "protocol/wire/plan.h"
 
 #define ONE(text) \
     { \

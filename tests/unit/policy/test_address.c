@@ -1,7 +1,7 @@
 /* The rules on hosts and addresses. No test here opens a connection or asks a resolver. */
 
-#include "backends/net/address.h"
-#include "backends/net/upstream.h"
+#include "daemon/proxy/address.h"
+#include "daemon/proxy/upstream.h"
 #include "protocol/base/alloc.h"
 #include "tests/unit/policy/unit.h"
 

@@ -1,5 +1,5 @@
-#include "daemon/policy/command.h"
 #include "protocol/base/alloc.h"
+#include "protocol/policy/command.h"
 #include "tests/unit/policy/unit.h"
 
 static void assert_split(const char *text, const char *joined)

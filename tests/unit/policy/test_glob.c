@@ -1,7 +1,7 @@
 /* tests/e2e/test_masks.py compares globs with git's own matcher; this has what git cannot be asked. */
 
-#include "backends/policy/glob.h"
 #include "protocol/base/alloc.h"
+#include "protocol/policy/glob.h"
 #include "tests/unit/policy/unit.h"
 
 static bool matches(struct strv patterns, const char *path, bool is_directory)

@@ -1,4 +1,4 @@
-#include "backends/net/http.h"
+#include "daemon/proxy/http.h"
 #include "protocol/base/alloc.h"
 #include "tests/unit/policy/unit.h"
 

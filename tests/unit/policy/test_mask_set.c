@@ -1,6 +1,6 @@
-#include "backends/stage/masks/mask_set.h"
-#include "backends/stage/masks/placeholder.h"
+#include "backends/masks/placeholder.h"
 #include "protocol/base/alloc.h"
+#include "protocol/wire/mask_set.h"
 #include "tests/unit/policy/unit.h"
 
 #define OPAQUE "# " PLACEHOLDER_VALUE ": this file is masked\n"

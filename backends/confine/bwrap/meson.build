@@ -1,1 +1,0 @@
-bwrap_sources = files('bwrap.c', 'home.c', 'session.c')

@@ -1,1 +1,0 @@
-container_sources = files('container.c', 'kit.c')

@@ -1,1 +1,0 @@
-host_sources = files('hidden_paths.c', 'host.c', 'in_place.c')

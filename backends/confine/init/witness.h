@@ -1,7 +1,0 @@
-/* Reads back, in the command's own process and just before exec, what confines it. */
-#pragma once
-
-#include "backends/confine/init/sandbox.h"
-
-/* Adds to sandbox->ready.evidence. A fact that is there already stays. */
-void witness_gather(struct sandbox *sandbox);

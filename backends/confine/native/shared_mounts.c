@@ -1,0 +1,103 @@
+#include "backends/confine/native/shared_mounts.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/fsuid.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "backends/confine/native/home_masks.h"
+#include "backends/confine/native/mounts.h"
+#include "protocol/base/io.h"
+
+void shared_mounts_init(struct shared_mounts *shared)
+{
+    for (size_t i = 0; i < SHARED_PART_COUNT; i++)
+        shared->fds[i] = -1;
+}
+
+/* The parts that exist, in order, and then a file with a bit for each of them. */
+int shared_mounts_pack(struct shared_mounts *shared, struct fd_list *out)
+{
+    uint32_t present = 0;
+    for (size_t i = 0; i < SHARED_PART_COUNT; i++) {
+        if (shared->fds[i] < 0)
+            continue;
+        present |= 1U << i;
+        fd_list_add(out, TAKE_FD(shared->fds[i]));
+    }
+    int index_fd = memfd_create("sandboxd-session", MFD_CLOEXEC);
+    if (index_fd < 0)
+        return -errno;
+    fd_list_add(out, index_fd);
+    return write_all(index_fd, &present, sizeof(present));
+}
+
+int shared_mounts_unpack(struct fd_list *packed, struct shared_mounts *shared, struct error *err)
+{
+    uint32_t present = 0;
+    if (packed->count == 0 || pread(packed->fds[packed->count - 1], &present, sizeof(present), 0) != sizeof(present) ||
+        (size_t)__builtin_popcount(present) != packed->count - 1)
+        return error_raise(err, ERROR_INTERNAL, "the workspace's live session is not one of backend native");
+    size_t next = 0;
+    for (size_t i = 0; i < SHARED_PART_COUNT; i++) {
+        if (present & 1U << i) {
+            shared->fds[i] = TAKE_FD(packed->fds[next]);
+            next++;
+        }
+    }
+    return 0;
+}
+
+int shared_mounts_clone(struct shared_mounts *shared, struct error *err)
+{
+    cleanup_fd int own_fd = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    if (own_fd < 0 || setns(shared->fds[SHARED_MOUNT_NAMESPACE], CLONE_NEWNS) < 0)
+        return error_set(err, -errno, "cannot enter the workspace's live session");
+    for (size_t i = SHARED_TMP; i < SHARED_HOME_CONTEXT; i++) {
+        cleanup_fd int original = TAKE_FD(shared->fds[i]);
+        if (original < 0)
+            continue;
+        shared->fds[i] = mount_clone(original, "", false, MOUNT_WRITABLE);
+        if (shared->fds[i] < 0) {
+            error_set(err, shared->fds[i], "cannot share the mounts of the workspace's live session");
+            return error_hint(err, "end the workspace's other runs and shells, and try again");
+        }
+    }
+    return setns(own_fd, CLONE_NEWNS) < 0 ? error_set(err, -errno, "cannot leave the workspace's live session") : 0;
+}
+
+/* As the layer's owner, who is the caller: its tmpfs knows no other uid, and the home is the caller's to list. */
+static int sweep_home(const struct shared_mounts *shared)
+{
+    struct stat layer;
+    if (fstat(shared->fds[SHARED_HOME_MASKS], &layer) < 0)
+        return -errno;
+    (void)setfsgid(layer.st_gid);
+    (void)setfsuid(layer.st_uid);
+    int r = home_masks_update(shared->fds[SHARED_HOME_MASKS], shared->fds[SHARED_HOME_LOWER]);
+    (void)setfsuid(geteuid());
+    (void)setfsgid(getegid());
+    return r;
+}
+
+int shared_mounts_forget_names(const struct shared_mounts *shared, enum shared_part context)
+{
+    int fd = shared->fds[context];
+    return fd >= 0 && fsconfig(fd, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0 ? -errno : 0;
+}
+
+int shared_mounts_refresh_home(const struct shared_mounts *shared, struct error *err)
+{
+    int r = shared->fds[SHARED_HOME_MASKS] < 0 ? 0 : sweep_home(shared);
+    if (r < 0)
+        return error_set(err, r, "cannot conceal the new entries of the home directory");
+    r = shared_mounts_forget_names(shared, SHARED_HOME_CONTEXT);
+    return r < 0 ? error_set(err, r, "cannot refresh the workspace's view of the home directory") : 0;
+}
+
+void shared_mounts_close(struct shared_mounts *shared)
+{
+    for (size_t i = 0; i < SHARED_PART_COUNT; i++)
+        fd_close(&shared->fds[i]);
+}

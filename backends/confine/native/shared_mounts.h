@@ -1,0 +1,42 @@
+/* What the live sandboxes of one workspace share. The first mounts it and hands it to the daemon as descriptors, which
+ * keep it alive; each later one builds a root of its own, from its own plan, around clones of these mounts. */
+#pragma once
+
+#include "protocol/wire/message.h"
+#include "protocol/wire/staging.h"
+
+/* The mount namespace comes first, here and in a memory store's handle. */
+enum shared_part {
+    SHARED_MOUNT_NAMESPACE,
+    SHARED_NETWORK_NAMESPACE,
+    SHARED_DIAL,
+    /* Mounts. */
+    SHARED_TMP,
+    SHARED_VAR_TMP,
+    SHARED_HOME,
+    SHARED_TREES,
+    /* The file system contexts of the overlays among them. */
+    SHARED_HOME_CONTEXT = SHARED_TREES + LIMIT_STAGED_TREES,
+    SHARED_TREE_CONTEXTS,
+    /* With the home overlay: the real home, and the layer that conceals parts of it. */
+    SHARED_HOME_LOWER = SHARED_TREE_CONTEXTS + LIMIT_STAGED_TREES,
+    SHARED_HOME_MASKS,
+    SHARED_SOURCE_MASKS, /* the source's mask layer, if it has one */
+    SHARED_PART_COUNT,
+};
+
+struct shared_mounts {
+    int fds[SHARED_PART_COUNT]; /* -1 for a part that it lacks */
+};
+
+void shared_mounts_init(struct shared_mounts *shared);
+/* Both move the descriptors. */
+int shared_mounts_pack(struct shared_mounts *shared, struct fd_list *out);
+int shared_mounts_unpack(struct fd_list *packed, struct shared_mounts *shared, struct error *err);
+/* Replaces each mount of another's session by a clone, not yet attached. Visits that session's mount namespace. */
+int shared_mounts_clone(struct shared_mounts *shared, struct error *err);
+/* Makes the home show what the host has changed. Needs no namespace to be entered. */
+int shared_mounts_refresh_home(const struct shared_mounts *shared, struct error *err);
+/* Makes an overlay forget the names that it has looked up, but for those in use. Returns a negative errno. */
+int shared_mounts_forget_names(const struct shared_mounts *shared, enum shared_part context);
+void shared_mounts_close(struct shared_mounts *shared);

@@ -1,0 +1,89 @@
+#include "backends/confine/sandbox.h"
+
+#include <fcntl.h>
+#include <signal.h>
+
+#include "backends/confine/memory_files.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+enum run_fd {
+    RUN_FD_CONTROL,
+    RUN_FD_STREAMS,
+    RUN_FD_HANDLES = RUN_FD_STREAMS + SANDBOX_STREAMS,
+};
+
+void sandbox_init(struct sandbox *sandbox)
+{
+    *sandbox = (struct sandbox){
+        .lifeline_fd = -1,
+        .control_fd = -1,
+        .streams = {-1, -1, -1},
+        .dial_fd = -1,
+        .rename_fd = -1,
+        .limiter = {.cgroup_fd = -1, .procs_fd = -1},
+        .ready = {.terminal_fd = -1, .proxy_fd = -1, .dial_fd = -1},
+    };
+}
+
+int sandbox_load(struct sandbox *sandbox, struct message *request, struct error *err)
+{
+    struct fd_list *fds = &request->fds;
+    if (fds->count > RUN_FD_CONTROL)
+        sandbox->control_fd = TAKE_FD(fds->fds[RUN_FD_CONTROL]);
+    if (fds->count < RUN_FD_HANDLES)
+        return error_raise(err, ERROR_INTERNAL, "the request for a sandbox lacks its streams");
+    for (size_t i = 0; i < SANDBOX_STREAMS; i++)
+        sandbox->streams[i] = TAKE_FD(fds->fds[RUN_FD_STREAMS + i]);
+    for (size_t i = RUN_FD_HANDLES; i < fds->count; i++)
+        fd_list_add(&sandbox->handles, TAKE_FD(fds->fds[i]));
+    /* The daemon may have made both ends of the pair non-blocking. */
+    (void)fcntl(sandbox->control_fd, F_SETFL, 0);
+    if (sandbox->host.root_inode == 0)
+        host_facts_read(&sandbox->host);
+
+    struct record record = message_record(request);
+    int r = plan_decode(&record, &sandbox->plan, err);
+    if (r < 0 || sandbox->plan.kind == PLAN_ESCALATED)
+        return r;
+    sandbox->ready.premises.wanted = sandbox->plan.is_prebuilt;
+    r = staging_decode(&sandbox->plan.staging, &sandbox->staging, err);
+    if (r < 0)
+        return r;
+    sandbox->paths.source = xstrdup(sandbox->staging.trees[0].path);
+    sandbox->paths.home = xstrdup_or_null(sandbox->plan.home);
+    sandbox->paths.tmp = xstrdup("/tmp");
+    return 0;
+}
+
+void sandbox_fail(struct sandbox *sandbox, const struct error *err)
+{
+    failure_send(sandbox->control_fd, err);
+    if (sandbox->command_pid > 0)
+        (void)kill(sandbox->command_pid, SIGKILL);
+    _exit(EXIT_SUCCESS);
+}
+
+bool sandbox_leads_terminal(const struct sandbox *sandbox)
+{
+    return sandbox->plan.tty_rows && sandbox->plan.shares_processes;
+}
+
+bool sandbox_has_filled_memory(const struct sandbox *sandbox)
+{
+    return !sandbox->found_memory_full && memory_files_are_full(&sandbox->plan.limits);
+}
+
+char *sandbox_working_directory(const struct sandbox *sandbox)
+{
+    const char *cwd = sandbox->plan.cwd;
+    const char *source = sandbox->paths.source;
+    if (!source)
+        return xstrdup(cwd ? cwd : "/");
+    if (!cwd || !cwd[0] || string_equal(cwd, "."))
+        return xstrdup(source);
+    if (cwd[0] != '/')
+        return xasprintf("%s/%s", source, cwd);
+    const char *host_source = sandbox->staging.trees[0].path;
+    return path_is_within(cwd, host_source) ? xasprintf("%s%s", source, cwd + strlen(host_source)) : xstrdup(cwd);
+}

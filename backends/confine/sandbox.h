@@ -1,0 +1,91 @@
+/* One sandbox as its init sees it (daemon/init/init.h), and the functions that a backend supplies to build it. */
+#pragma once
+
+#include "backends/confine/host_facts.h"
+#include "backends/confine/limiter.h"
+#include "protocol/wire/control.h"
+#include "protocol/wire/plan.h"
+
+#define SANDBOX_STREAMS 3
+#define COMMAND_EXTRA_FDS 8
+
+struct sandbox;
+
+/* What the command's process becomes. */
+struct command {
+    struct strv argv;
+    struct strv env;
+    bool is_script; /* "bash", else "sh", from the command's PATH goes in front of `argv` */
+    /* Inherited besides the three streams: `fd` appears as `number`. Init closes its copies after the fork. */
+    struct {
+        int fd;
+        int number;
+    } extra[COMMAND_EXTRA_FDS];
+    size_t extra_count;
+};
+
+struct backend {
+    /* In init. Builds the sandbox, sets `paths` where they differ, and becomes the caller (privilege.h). A backend
+     * that starts another init inside its sandbox hands the control socket on and does not return. */
+    int (*prepare)(struct sandbox *sandbox, struct error *err);
+    /* The rest may be NULL. */
+    /* In the command's process: the last steps of confinement. Descriptors added to `for_init` arrive in
+     * sandbox->from_command. Facts and warnings go into sandbox->ready. */
+    int (*confine)(struct sandbox *sandbox, struct fd_list *for_init, struct error *err);
+    /* In init, once the command's process is confined and before EVENT_READY. */
+    int (*confined)(struct sandbox *sandbox, struct error *err);
+    /* In init, once no process is left and before EVENT_EXITED. */
+    void (*finish)(struct sandbox *sandbox, struct outcome *outcome);
+    /* `confine` starts no thread and leaves init's memory usable, and `confined` may wait until after exec. A plain
+     * command's process can then borrow that memory instead of copying it. */
+    bool may_share_memory;
+};
+
+struct sandbox {
+    struct plan plan;
+    struct staging staging; /* empty for PLAN_ESCALATED */
+    const struct backend *backend;
+    void *backend_data;
+
+    /* From the launcher. */
+    struct host_facts host;
+    const char *state_dir;
+    const char *cgroup; /* the directory that this run's cgroup may take, or NULL */
+    int lifeline_fd;    /* becomes readable when the launcher is gone; or -1 */
+
+    int control_fd;
+    int streams[SANDBOX_STREAMS]; /* init closes them after the fork */
+    struct fd_list handles;       /* the session if the plan joins, else the memory store's handle if there is one */
+
+    /* As the command sees them. sandbox_load() sets the source's own path, plan.home and "/tmp". */
+    struct {
+        char *source;
+        char *home;
+        char *tmp;
+    } paths;
+    /* The mount points that are meant to be writable; one that ends in '/' stands for those beneath it too. The
+     * evidence names any other. */
+    struct strv writable;
+    int dial_fd;   /* the inside end of the session's channel (protocol/wire/forward.h), which init serves; or -1 */
+    int rename_fd; /* the listener of seccomp_filter_install(), if directories need help to be renamed */
+
+    struct limiter limiter;
+    bool found_memory_full; /* when the command began, by an earlier command's or another run's doing */
+    struct ready ready;
+    struct command command;
+    pid_t command_pid;
+    struct fd_list from_command;
+};
+
+void sandbox_init(struct sandbox *sandbox);
+/* Takes the descriptors out of `request`. Reads `host`, unless that is set already. */
+int sandbox_load(struct sandbox *sandbox, struct message *request, struct error *err);
+/* Whether the command has left /dev/shm or /run at their bound (memory_files.h). */
+bool sandbox_has_filled_memory(const struct sandbox *sandbox);
+/* Whether init, and not the command, is the leader of the terminal's session. A leader's exit sends SIGHUP to what it
+ * has left in the background. */
+bool sandbox_leads_terminal(const struct sandbox *sandbox);
+/* Where the command starts: an absolute path, as the command sees it. */
+char *sandbox_working_directory(const struct sandbox *sandbox);
+/* Sends EVENT_FAILED and exits. */
+_Noreturn void sandbox_fail(struct sandbox *sandbox, const struct error *err);

@@ -1,0 +1,12 @@
+git_deps = [sys_dep, libgit2, libmd]
+git_lib = static_library(
+  'git',
+  files(
+    'index_marks.c',
+    'index_quiet.c',
+    'tracking.c',
+  ),
+  dependencies: git_deps,
+  implicit_include_directories: false,
+)
+git_dep = declare_dependency(link_with: git_lib, dependencies: git_deps)

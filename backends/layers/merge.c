@@ -1,0 +1,121 @@
+#include "backends/layers/merge.h"
+
+#include <git2.h>
+
+#include "backends/layers/plan.h"
+#include "backends/layers/record.h"
+#include "protocol/base/alloc.h"
+
+bool merge_read_text(int root_fd, const char *path, const struct node *node, bool owned, struct buffer *out)
+{
+    cleanup_fd int fd = node_open(root_fd, path, node, owned);
+    return fd >= 0 && node_read(fd, node, LIMIT_MERGE_BYTES, out) == 0 && content_is_text(out);
+}
+
+static git_merge_file_input input_of(const struct buffer *content)
+{
+    return (git_merge_file_input){
+        .version = GIT_MERGE_FILE_INPUT_VERSION, .ptr = buffer_string(content), .size = content->size};
+}
+
+static bool merge_texts(const struct buffer *base, const struct buffer *ours, const struct buffer *theirs,
+                        struct buffer *out)
+{
+    const git_merge_file_input inputs[] = {input_of(base), input_of(ours), input_of(theirs)};
+    git_merge_file_result result = {0};
+    bool clean = git_merge_file(&result, &inputs[0], &inputs[1], &inputs[2], NULL) == 0 && result.automergeable;
+    if (clean)
+        buffer_append(out, result.ptr ? result.ptr : "", result.len);
+    git_merge_file_result_free(&result);
+    return clean;
+}
+
+struct line {
+    const char *start;
+    size_t size;
+    size_t text; /* which of three */
+};
+
+static void add_lines(struct buffer *lines, const struct buffer *text, size_t index)
+{
+    for (size_t at = 0; at < text->size;) {
+        const char *end = memchr(text->data + at, '\n', text->size - at);
+        struct line line = {text->data + at, end ? (size_t)(end - text->data) - at : text->size - at, index};
+        buffer_append(lines, &line, sizeof(line));
+        at += line.size + 1;
+    }
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+    const struct line *a = left;
+    const struct line *b = right;
+    return a->size != b->size ? (a->size > b->size) - (a->size < b->size) : memcmp(a->start, b->start, a->size);
+}
+
+/* Whether `text` has every line that `after` gained, and none that it lost. An edit that only moved lines is a no. */
+static bool keeps_line_counts(const struct buffer *before, const struct buffer *after, const struct buffer *text)
+{
+    cleanup_buffer struct buffer all = {0};
+    add_lines(&all, before, 0);
+    add_lines(&all, after, 1);
+    add_lines(&all, text, 2);
+    struct line *lines = (void *)all.data;
+    size_t count = all.size / sizeof(*lines);
+    if (count > 1)
+        qsort(lines, count, sizeof(*lines), compare_lines);
+
+    bool any_differs = false;
+    for (size_t first = 0, end; first < count; first = end) {
+        size_t times[3] = {0};
+        for (end = first; end < count && compare_lines(&lines[first], &lines[end]) == 0; end++)
+            times[lines[end].text]++;
+        if ((times[1] > times[0] && times[2] < times[1]) || (times[1] < times[0] && times[2] > times[1]))
+            return false;
+        any_differs |= times[0] != times[1];
+    }
+    return any_differs;
+}
+
+/* Edits of neighbouring lines do not merge even when one was made on top of the other, so lines are then counted. */
+bool merge_is_contained(const struct buffer *before, const struct buffer *after, const struct buffer *text)
+{
+    cleanup_buffer struct buffer merged = {0};
+    if (!merge_texts(before, text, after, &merged))
+        return keeps_line_counts(before, after, text);
+    return merged.size == text->size && memcmp(buffer_string(&merged), buffer_string(text), text->size) == 0;
+}
+
+bool merge_item(const struct item *item, const struct buffer *theirs, struct buffer *out)
+{
+    cleanup_buffer struct buffer base = {0};
+    cleanup_buffer struct buffer ours = {0};
+    return layer_read_base(item->layer, item->entry, &base) == 0 &&
+           merge_read_text(layer_files(item->layer), item->path, &item->entry->staged, true, &ours) &&
+           merge_texts(&base, &ours, theirs, out);
+}
+
+bool action_merge(const struct tree *tree, struct action *action)
+{
+    const struct item *item = &action->item;
+    /* Lines that merge cleanly can still make a ref or a log that names the wrong commit. */
+    if (!S_ISREG(item->entry->base.mode) || !S_ISREG(action->host.mode) || tree_git_path(tree, item->path))
+        return false;
+
+    cleanup_buffer struct buffer theirs = {0};
+    cleanup_buffer struct buffer merged = {0};
+    if (!merge_read_text(tree->host_fd, item->path, &action->host, false, &theirs))
+        return false;
+    if (item->entry->stamp == 0)
+        buffer_append(&merged, buffer_string(&theirs), theirs.size);
+    else if (!merge_item(item, &theirs, &merged))
+        return false;
+
+    action->merged = true;
+    action->wanted =
+        (struct node){.mode = action->wanted.mode, .size = (int64_t)merged.size, .mtime_ns = realtime_ns()};
+    action->content = xmalloc(sizeof(*action->content));
+    *action->content = merged;
+    merged = (struct buffer){0};
+    return true;
+}

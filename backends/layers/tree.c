@@ -1,0 +1,104 @@
+#include "backends/layers/tree.h"
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+struct item tree_find(const struct tree *tree, size_t first, const char *path)
+{
+    for (size_t i = first; i < tree->layer_count; i++) {
+        const struct entry *entry = layer_find(tree->layers[i], path);
+        if (entry)
+            return (struct item){layer_path(tree->layers[i], entry), entry, tree->layers[i]};
+    }
+    return (struct item){.path = path};
+}
+
+struct tree_pass tree_pass_from(const struct tree *tree, size_t first, size_t end, const char *path)
+{
+    struct tree_pass pass = {.tree = tree, .first = first, .end = end};
+    for (size_t i = first; i < end; i++)
+        pass.at[i] = layer_pass_from(tree->layers[i], path);
+    return pass;
+}
+
+bool tree_pass_next(struct tree_pass *pass, struct item *ret)
+{
+    struct item least = {0};
+    size_t winner = 0;
+    for (size_t i = pass->first; i < pass->end; i++) {
+        struct layer *layer = pass->tree->layers[i];
+        const struct entry *entry = layer_pass_peek(&pass->at[i]);
+        if (!entry)
+            continue;
+        int order = least.entry ? strcmp(layer_path(layer, entry), least.path) : -1;
+        if (order == 0)
+            layer_pass_next(&pass->at[i]);
+        if (order < 0) {
+            least = (struct item){layer_path(layer, entry), entry, layer};
+            winner = i;
+        }
+    }
+    if (!least.entry)
+        return false;
+    layer_pass_next(&pass->at[winner]);
+    *ret = least;
+    return true;
+}
+
+void tree_list_beneath(const struct tree *tree, size_t end, const char *directory, struct strv *out)
+{
+    cleanup_free char *prefix = xasprintf("%s%s", directory, directory[0] ? "/" : "");
+    struct tree_pass pass = tree_pass_from(tree, 0, end, prefix);
+    for (struct item item; tree_pass_next(&pass, &item) && string_starts_with(item.path, prefix);)
+        strv_add(out, item.path);
+}
+
+bool tree_withholds(const struct tree *tree, const char *path, const struct entry *entry)
+{
+    if (entry->flags & ENTRY_MASKED)
+        return true;
+    return tree->masks.count > 0 && (mask_set_find(&tree->masks, path) ||
+                                     (!S_ISDIR(entry->staged.mode) && mask_set_find_beneath(&tree->masks, path)));
+}
+
+bool tree_has_changes(const struct tree *tree)
+{
+    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
+    for (struct item item; tree_pass_next(&pass, &item);) {
+        /* What was written before the host's file became masked is still somebody's work. */
+        bool is_work = node_exists(&item.entry->staged) && !(item.entry->flags & ENTRY_MASKED);
+        if (entry_is_change(item.entry) && (is_work || !tree_withholds(tree, item.path, item.entry)))
+            return true;
+    }
+    return false;
+}
+
+const char *tree_git_path(const struct tree *tree, const char *path)
+{
+    if (tree->is_git_dir)
+        return path;
+    for (const char *at = path; (at = strstr(at, ".git")); at++)
+        if ((at == path || at[-1] == '/') && (at[4] == '/' || at[4] == '\0'))
+            return at[4] ? at + 5 : at + 4;
+    return NULL;
+}
+
+uint32_t tree_node_flags(const struct tree *tree, const char *path, const struct node *node)
+{
+    const char *inner =
+        S_ISREG(node->mode) && string_equal(path_name(path), "index") ? tree_git_path(tree, path) : NULL;
+    if (!inner || strstr(inner, "refs/"))
+        return 0;
+    return NODE_GIT_INDEX;
+}
+
+void tree_close(struct tree *tree)
+{
+    for (size_t i = 0; i < tree->layer_count; i++)
+        layer_free(tree->layers[i]);
+    if (tree->is_snapshot)
+        fd_close(&tree->origin_fd);
+    fd_close(&tree->host_fd);
+    mask_set_free(&tree->masks);
+    free(tree->path);
+}

@@ -1,0 +1,51 @@
+/* A tree is one directory of the host with the layers that are staged over it. For each path, the topmost entry
+ * counts. Runs as the caller. */
+#pragma once
+
+#include "backends/layers/layer.h"
+#include "protocol/wire/mask_set.h"
+
+#define LIMIT_TREE_LAYERS 32
+
+struct tree {
+    char *path;
+    int host_fd;   /* negative when the directory is gone */
+    int origin_fd; /* what commands see beneath the layers: the host's directory, or a snapshot of it */
+    bool is_snapshot;
+    bool is_git_dir; /* the git directory of a linked worktree; its changes carry `root` */
+    struct mask_set masks;
+    struct layer *layers[LIMIT_TREE_LAYERS]; /* the one that runs write, then the frozen ones, newest first */
+    size_t layer_count;
+};
+
+/* An entry and where it lies. `entry` is NULL for a path that no layer has. */
+struct item {
+    const char *path;
+    const struct entry *entry;
+    struct layer *layer;
+};
+
+/* Looks in the layers from position `first` down. */
+struct item tree_find(const struct tree *tree, size_t first, const char *path);
+
+/* Goes through the topmost entries of the layers [first, end) in the order of their paths. */
+struct tree_pass {
+    const struct tree *tree;
+    size_t first;
+    size_t end;
+    struct layer_pass at[LIMIT_TREE_LAYERS];
+};
+
+struct tree_pass tree_pass_from(const struct tree *tree, size_t first, size_t end, const char *path);
+bool tree_pass_next(struct tree_pass *pass, struct item *ret);
+/* Adds the paths of the entries strictly beneath `directory` ("" is the top) in the layers [0, end). */
+void tree_list_beneath(const struct tree *tree, size_t end, const char *directory, struct strv *out);
+
+/* Whether a mask keeps the entry from ever reaching the host: it is masked, or removes a masked file's directory. */
+bool tree_withholds(const struct tree *tree, const char *path, const struct entry *entry);
+bool tree_has_changes(const struct tree *tree);
+/* The part of `path` inside a git directory ("" for that directory itself), or NULL. */
+const char *tree_git_path(const struct tree *tree, const char *path);
+/* NODE_GIT_INDEX or 0. */
+uint32_t tree_node_flags(const struct tree *tree, const char *path, const struct node *node);
+void tree_close(struct tree *tree);

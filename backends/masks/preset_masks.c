@@ -1,0 +1,86 @@
+/* docs/policy.md lists these too. The last match wins, so the groups go from the doubtful to the certain. */
+
+#include "backends/masks/preset_masks.h"
+
+#include "protocol/base/alloc.h"
+
+/* clang-format off */
+static const char *const maybe_keys[] = {
+    "*.pem", "*.crt", "*.cer", "*.asc", "*.p8", "*.priv", "*.ovpn", "*_rsa", "*_dsa", "*_ecdsa", "*_ed25519", "*_key",
+    "*-key", "*key.json", "*key.txt", "*keys.txt", "*service*account*.json", "*[sS]erviceAccount*.json",
+    "*credentials*.json", "*adminsdk*.json", NULL,
+};
+
+static const char *const maybe_credentials[] = {
+    ".envrc", ".npmrc", ".yarnrc", ".yarnrc.yml", "pip.conf", "**/.bundle/config", "*.tfvars", NULL,
+};
+
+static const char *const secrets[] = {
+    /* Environment files, but not their templates */
+    ".env", ".env.*", ".env-*", ".env_*", "*.env", ".envrc.local", ".dev.vars", ".secrets", "!*example", "!*sample",
+    "!*.template", "!*.tmpl", "!*.dist", "!*.defaults", "!*.schema", "!*.d.ts", "!*example.env", "!*sample.env",
+    "!*template.env", "!go.env",
+    /* Keys */
+    "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk", "*.key", "*.ppk", "*.p12", "*.pfx",
+    "*.jks", "*.keystore", "*.keytab", "*.kdbx", "!debug.keystore", "!*truststore.jks", "!*truststore.p12",
+    /* Clouds */
+    "credentials.json", "application_default_credentials.json", "client_secret*.json", "kubeconfig", "*.kubeconfig",
+    "*.tfstate", "*.tfstate.backup", "credentials.tfrc.json", ".terraformrc", ".vault-token", ".boto", ".s3cfg",
+    /* Registries, version control and databases */
+    ".pypirc", ".dockercfg", "**/.docker/config.json", "**/.cargo/credentials", "**/.cargo/credentials.toml",
+    "**/.gem/credentials", ".netrc", "_netrc", ".git-credentials", "**/.git/credentials", ".pgpass", ".my.cnf",
+    ".htpasswd", NULL,
+};
+
+static const char *const secret_directories[] = {
+    ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".secrets", "**/.config/gcloud", "**/.config/gh", NULL,
+};
+
+/* What an install script has no business with: the settings of agents, CI and registries. */
+static const char *const settings[] = {
+    ".mcp.json", "mcp.json", ".claude.json", ".cursorrules", ".aider.conf.yml", ".gitlab-ci.yml", ".travis.yml",
+    "azure-pipelines.yml", "bitbucket-pipelines.yml", "Jenkinsfile", ".envrc", ".npmrc", ".yarnrc", ".yarnrc.yml",
+    "pip.conf", "**/.bundle/config", NULL,
+};
+
+static const char *const settings_directories[] = {
+    ".claude", ".codex", ".cursor", ".gemini", ".continue", ".vscode", ".github", ".circleci", ".buildkite", NULL,
+};
+/* clang-format on */
+
+static void add_all(struct strv *list, const char *const *patterns)
+{
+    for (; *patterns; patterns++)
+        strv_add(list, *patterns);
+}
+
+static void add_files(struct preset_masks *masks, const char *const *patterns, enum content_test test)
+{
+    size_t first = masks->files.count;
+    add_all(&masks->files, patterns);
+    masks->tests = xreallocarray(masks->tests, masks->files.count, sizeof(test));
+    for (size_t i = first; i < masks->files.count; i++)
+        masks->tests[i] = test;
+}
+
+void preset_masks_get(enum policy_preset preset, struct preset_masks *out)
+{
+    if (preset == PRESET_NONE)
+        return;
+    add_files(out, (const char *const[]){"**/.git/config", NULL}, CONTENT_GIT_LOGIN);
+    add_files(out, maybe_keys, CONTENT_PRIVATE_KEY);
+    add_files(out, maybe_credentials, CONTENT_CREDENTIAL);
+    add_files(out, secrets, CONTENT_ANY);
+    add_all(&out->directories, secret_directories);
+    if (preset == PRESET_AGENT)
+        return;
+    add_files(out, settings, CONTENT_ANY);
+    add_all(&out->directories, settings_directories);
+}
+
+void preset_masks_free(struct preset_masks *masks)
+{
+    strv_free(&masks->files);
+    free(masks->tests);
+    strv_free(&masks->directories);
+}

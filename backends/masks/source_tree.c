@@ -1,0 +1,281 @@
+#include "backends/masks/source_tree.h"
+
+#include <fcntl.h>
+
+#include "backends/sys/beneath.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+#define LISTING_BYTES 65536
+
+struct walk {
+    struct source_tree *tree;
+    int source_fd;
+    struct buffer path;
+    char *listing; /* LISTING_BYTES for getdents64 */
+    bool changed;
+    struct error *err;
+};
+
+/* What one reading of a directory found. */
+struct reading {
+    const struct ruling *ruling;
+    dev_t device;
+    struct tree_entry *entries;
+    size_t count;
+    size_t capacity;
+    struct inode_set plain;
+    bool has_git;
+};
+
+size_t path_push(struct buffer *path, const char *name)
+{
+    size_t before = path->size;
+    if (before > 0)
+        buffer_append_byte(path, '/');
+    buffer_append_string(path, name);
+    return before;
+}
+
+void inode_set_add(struct inode_set *set, uint64_t inode)
+{
+    set->items = array_reserve(set->items, &set->capacity, set->count + 1, sizeof(inode));
+    set->items[set->count++] = inode;
+}
+
+static int compare_inodes(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left;
+    uint64_t b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+void inode_set_sort(struct inode_set *set)
+{
+    if (set->count > 1)
+        qsort(set->items, set->count, sizeof(uint64_t), compare_inodes);
+}
+
+bool inode_set_has(const struct inode_set *set, uint64_t inode)
+{
+    return set->count > 0 && bsearch(&inode, set->items, set->count, sizeof(inode), compare_inodes);
+}
+
+bool tree_directory_has_any(const struct tree_directory *directory, const struct inode_set *set)
+{
+    for (size_t i = 0; set->count > 0 && i < directory->plain_count; i++)
+        if (inode_set_has(set, directory->plain_inodes[i]))
+            return true;
+    return false;
+}
+
+static void directory_clear(struct source_tree *tree, struct tree_directory *directory);
+
+static void entries_free(struct source_tree *tree, struct tree_entry *entries, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (entries[i].directory)
+            directory_clear(tree, entries[i].directory);
+        free(entries[i].directory);
+        free(entries[i].name);
+    }
+    free(entries);
+    tree->size -= count;
+}
+
+static void directory_clear(struct source_tree *tree, struct tree_directory *directory)
+{
+    lease_drop(tree->watcher, &directory->lease);
+    entries_free(tree, directory->entries, directory->entry_count);
+    free(directory->plain_inodes);
+    *directory = (struct tree_directory){0};
+}
+
+/* Some file systems give no type in a listing. 0 means that the entry is gone. */
+static int entry_type(int fd, const struct dirent64 *item, mode_t *ret)
+{
+    struct stat status = {.st_mode = DTTOIF(item->d_type)};
+    if (item->d_type == DT_UNKNOWN && fstatat(fd, item->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
+        return -errno;
+    *ret = status.st_mode & S_IFMT;
+    return 0;
+}
+
+static int reading_add(struct walk *walk, struct reading *reading, int fd, const struct dirent64 *item)
+{
+    const char *name = item->d_name;
+    if (name[0] == '.' && (!name[1] || (name[1] == '.' && !name[2])))
+        return 0;
+    struct tree_entry entry = {.inode = inode_key(reading->device, item->d_ino)};
+    int r = entry_type(fd, item, &entry.type);
+    if (r < 0 || entry.type == 0)
+        return r;
+    reading->has_git |= name[0] == '.' && string_equal(name, ".git");
+
+    size_t before = path_push(&walk->path, name);
+    entry.ruling = mask_rules_judge(walk->tree->rules, reading->ruling, walk->path.data, S_ISDIR(entry.type));
+    buffer_truncate(&walk->path, before);
+
+    /* Inside a concealed directory even an unmasked entry matters: it keeps the directory from going as a whole. */
+    if (!S_ISDIR(entry.type) && entry.ruling.origin == ORIGIN_NONE && reading->ruling->origin == ORIGIN_NONE &&
+        entry.ruling.readonly == reading->ruling->readonly) {
+        if (S_ISREG(entry.type) && !entry.ruling.unmasked)
+            inode_set_add(&reading->plain, entry.inode);
+        return 0;
+    }
+    if (walk->tree->size == LIMIT_SOURCE_ENTRIES)
+        return -E2BIG;
+    walk->tree->size++;
+    entry.name = xstrdup(name);
+    reading->entries = array_reserve(reading->entries, &reading->capacity, reading->count + 1, sizeof(entry));
+    reading->entries[reading->count++] = entry;
+    return 0;
+}
+
+static int reading_fill(struct walk *walk, struct reading *reading, int fd)
+{
+    for (;;) {
+        ssize_t size = getdents64(fd, walk->listing, LISTING_BYTES);
+        if (size <= 0)
+            return size < 0 && errno != ENOENT ? -errno : 0;
+        for (const char *at = walk->listing; at < walk->listing + size;) {
+            const struct dirent64 *item = (const struct dirent64 *)at;
+            int r = reading_add(walk, reading, fd, item);
+            if (r < 0)
+                return r;
+            at += item->d_reclen;
+        }
+    }
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    return strcmp(((const struct tree_entry *)a)->name, ((const struct tree_entry *)b)->name);
+}
+
+/* Replaces what `directory` knew with `reading`, keeping the subtrees that are still the same directories. */
+static void directory_adopt(struct walk *walk, struct tree_directory *directory, struct reading *reading)
+{
+    if (reading->count > 1)
+        qsort(reading->entries, reading->count, sizeof(struct tree_entry), compare_entries);
+    walk->changed |= reading->count != directory->entry_count || reading->has_git != directory->has_git;
+    for (size_t i = 0; i < reading->count; i++) {
+        struct tree_entry *entry = &reading->entries[i];
+        struct tree_entry *old =
+            directory->entry_count == 0
+                ? NULL
+                : bsearch(entry, directory->entries, directory->entry_count, sizeof(*entry), compare_entries);
+        if (old && old->inode == entry->inode && old->type == entry->type)
+            entry->directory = TAKE_PTR(old->directory);
+        else
+            walk->changed = true;
+    }
+
+    walk->changed |= tree_directory_has_any(directory, &walk->tree->secrets);
+    entries_free(walk->tree, directory->entries, directory->entry_count);
+    free(directory->plain_inodes);
+    directory->entries = reading->entries;
+    directory->entry_count = reading->count;
+    directory->plain_inodes = reading->plain.items;
+    directory->plain_count = reading->plain.count;
+    directory->has_git = reading->has_git;
+    walk->changed |= tree_directory_has_any(directory, &walk->tree->secrets);
+}
+
+/* A command has our rights and no more, so it gets into a directory only by searching it or by changing its mode. */
+static bool command_could_enter(const struct walk *walk)
+{
+    struct stat status;
+    cleanup_fd int fd = open_beneath(walk->source_fd, buffer_string(&walk->path), O_PATH | O_DIRECTORY, 0);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return true;
+    return status.st_uid == geteuid() || faccessat(fd, ".", X_OK, 0) == 0;
+}
+
+static void directory_give_up(struct walk *walk, struct tree_directory *directory, bool unknown)
+{
+    walk->changed |= directory->mode != 0 || directory->unknown != unknown;
+    directory_clear(walk->tree, directory);
+    directory->unknown = unknown;
+}
+
+static int directory_read(struct walk *walk, struct tree_directory *directory, const struct ruling *ruling)
+{
+    cleanup_fd int fd = open_beneath(walk->source_fd, buffer_string(&walk->path), O_RDONLY | O_DIRECTORY, 0);
+    bool is_gone = fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP;
+    if (walk->path.size > 0 && (is_gone || fd == -EACCES)) {
+        directory_give_up(walk, directory, !is_gone && command_could_enter(walk));
+        return 0;
+    }
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fd < 0 ? fd : -errno;
+
+    lease_take(walk->tree->watcher, &directory->lease, fd, &status);
+    walk->changed |= directory->mode != status.st_mode || directory->device != status.st_dev;
+    directory->mode = status.st_mode;
+    directory->device = status.st_dev;
+    directory->unknown = false;
+
+    struct reading reading = {.ruling = ruling, .device = status.st_dev};
+    int r = reading_fill(walk, &reading, fd);
+    directory_adopt(walk, directory, &reading);
+    return r;
+}
+
+static int report_failure(const struct walk *walk, int code)
+{
+    if (code == -E2BIG)
+        return error_raise(walk->err, ERROR_LIMIT_EXCEEDED, "the source has more than %d directories and masked files",
+                           LIMIT_SOURCE_ENTRIES);
+    return error_set(walk->err, code, "cannot look for secrets in ./%s", buffer_string(&walk->path));
+}
+
+static int directory_refresh(struct walk *walk, struct tree_directory *directory, const struct ruling *ruling,
+                             int depth)
+{
+    if (depth > LIMIT_SOURCE_DEPTH) {
+        directory_give_up(walk, directory, true);
+        return 0;
+    }
+    if (!lease_is_valid(walk->tree->watcher, &directory->lease)) {
+        int r = directory_read(walk, directory, ruling);
+        if (r < 0)
+            return report_failure(walk, r);
+        /* One that could not be opened is tried again when its parent reports a change. */
+        walk->tree->fully_watched &= directory->lease.watch || directory->mode == 0;
+    }
+
+    for (size_t i = 0; i < directory->entry_count; i++) {
+        struct tree_entry *entry = &directory->entries[i];
+        if (!S_ISDIR(entry->type))
+            continue;
+        size_t before = path_push(&walk->path, entry->name);
+        if (!entry->directory && mask_rules_descend(walk->tree->rules, &entry->ruling, walk->path.data))
+            entry->directory = xcalloc(1, sizeof(*directory));
+        int r = entry->directory ? directory_refresh(walk, entry->directory, &entry->ruling, depth + 1) : 0;
+        if (r < 0)
+            return r;
+        buffer_truncate(&walk->path, before);
+    }
+    return 0;
+}
+
+int source_tree_refresh(struct source_tree *tree, int source_fd, struct error *err)
+{
+    cleanup_free char *listing = xmalloc(LISTING_BYTES);
+    struct walk walk = {.tree = tree, .source_fd = source_fd, .listing = listing, .err = err};
+    tree->fully_watched = true;
+    int r = directory_refresh(&walk, &tree->root, &(struct ruling){0}, 0);
+    buffer_free(&walk.path);
+    return r < 0 ? r : walk.changed;
+}
+
+void source_tree_free(struct source_tree *tree)
+{
+    directory_clear(tree, &tree->root);
+    free(tree->secrets.items);
+    watcher_free(tree->watcher);
+    mask_rules_free(tree->rules);
+    *tree = (struct source_tree){0};
+}

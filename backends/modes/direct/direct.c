@@ -1,0 +1,112 @@
+/* The old content is gone by the end of a run, so telling a rewrite of the same bytes from a change takes digests made
+ * before it. They are kept from run to run, so only what has been touched is read again. Runs as the caller. */
+#include "backends/modes/direct/direct.h"
+
+#include <fcntl.h>
+
+#include "backends/layers/files.h"
+#include "backends/modes/copy/manifest.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+#define LATEST_FILE "latest"
+#define RUN_PREFIX "run-"
+/* Past these, a file that is touched counts as modified. */
+#define LIMIT_DIGEST_FILE_BYTES (64L * 1024 * 1024)
+#define LIMIT_DIGEST_RUN_BYTES (1024L * 1024 * 1024)
+
+static bool is_git_index(const struct manifest_entry *entry)
+{
+    const char *path = entry->path;
+    return S_ISREG(entry->node.mode) && string_equal(path_name(path), "index") && !strstr(path, "refs/") &&
+           (string_starts_with(path, ".git/") || strstr(path, "/.git/"));
+}
+
+static void add_digest(int root_fd, struct manifest_entry *entry, int64_t *budget)
+{
+    if (entry->node.size > MIN(*budget, LIMIT_DIGEST_FILE_BYTES))
+        return;
+    *budget -= entry->node.size;
+    if (is_git_index(entry))
+        entry->node.flags |= NODE_GIT_INDEX;
+    /* A file that cannot be read is judged by its times. */
+    (void)node_digest_at(root_fd, entry->path, &entry->node, false);
+}
+
+static int survey(const struct mode_tree *tree, const struct manifest *known, struct manifest *now, struct error *err)
+{
+    int r = manifest_take(tree->host_fd, false, now, err);
+    int64_t budget = LIMIT_DIGEST_RUN_BYTES;
+    for (size_t i = 0; r >= 0 && i < now->count; i++) {
+        struct manifest_entry *entry = &now->entries[i];
+        const struct node *earlier = manifest_find(known, entry->path);
+        if (earlier && earlier->flags & NODE_DIGEST && node_untouched(earlier, &entry->node))
+            entry->node = *earlier;
+        else if (node_has_content(&entry->node))
+            add_digest(tree->host_fd, entry, &budget);
+    }
+    return r;
+}
+
+static void forget_runs(const struct mode_tree *tree)
+{
+    cleanup_strv struct strv names = {0};
+    (void)directory_list(tree->dir_fd, "", &names);
+    STRV_EACH (name, &names)
+        if (string_starts_with(name, RUN_PREFIX))
+            unlinkat(tree->dir_fd, name, 0);
+}
+
+static int begin(const struct mode_tree *tree, const struct mode_run *run, struct error *err)
+{
+    if (run->alone)
+        forget_runs(tree);
+    cleanup_manifest struct manifest known = {0};
+    cleanup_manifest struct manifest now = {0};
+    /* It only saves time, so it may be missing or damaged. */
+    if (manifest_load(tree->dir_fd, LATEST_FILE, &known, NULL) < 0)
+        manifest_free(&known);
+    int r = survey(tree, &known, &now, err);
+    if (r >= 0)
+        r = manifest_save(&now, tree->dir_fd, LATEST_FILE, err);
+    if (r < 0)
+        return r;
+
+    cleanup_free char *name = xasprintf(RUN_PREFIX "%s", run->cursor);
+    unlinkat(tree->dir_fd, name, 0);
+    return linkat(tree->dir_fd, LATEST_FILE, tree->dir_fd, name, 0) < 0
+               ? error_set(err, -errno, "cannot note the run's start")
+               : 0;
+}
+
+static bool is_unchanged(const struct manifest_pair *pair)
+{
+    const struct node *before = pair->before;
+    const struct node *after = pair->after;
+    if (manifest_pair_untouched(pair))
+        return true;
+    if (before->flags & after->flags & NODE_DIGEST)
+        return before->mode == after->mode && node_same_digest(before, after);
+    return node_same_file(before, after) && before->ctime_ns == after->ctime_ns;
+}
+
+static int report(const struct mode_tree *tree, const struct mode_run *run, mode_report_fn *found, void *context,
+                  struct error *err)
+{
+    cleanup_free char *name = xasprintf(RUN_PREFIX "%s", run->cursor);
+    cleanup_manifest struct manifest before = {0};
+    cleanup_manifest struct manifest after = {0};
+    int r = manifest_load(tree->dir_fd, name, &before, err);
+    if (r >= 0)
+        r = survey(tree, &before, &after, err);
+    if (r < 0)
+        return r;
+    unlinkat(tree->dir_fd, name, 0);
+
+    for (struct manifest_pair pair = MANIFEST_PAIR(&before, &after); manifest_pair_next(&pair);)
+        if (!is_unchanged(&pair))
+            found(context, pair.path, pair.before, pair.after);
+    return 0;
+}
+
+const struct stage_mode_ops direct_mode = {.kind = STAGED_DIRECT, .begin = begin, .report = report};

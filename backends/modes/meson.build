@@ -1,0 +1,20 @@
+modes_deps = [layers_dep]
+modes_lib = static_library(
+  'modes',
+  files(
+    'copy/copy.c',
+    'copy/entry_copy.c',
+    'copy/fast_linux.c',
+    'copy/file_copy.c',
+    'copy/manifest.c',
+    'copy/remask.c',
+    'copy/tree_copy.c',
+    'copy/twin_trees.c',
+    'direct/direct.c',
+    'worktree/checkout.c',
+    'worktree/worktree.c',
+  ),
+  dependencies: modes_deps,
+  implicit_include_directories: false,
+)
+modes_dep = declare_dependency(link_with: modes_lib, dependencies: modes_deps)

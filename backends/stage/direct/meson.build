@@ -1,1 +1,0 @@
-direct_sources = files('direct.c')

@@ -1,0 +1,159 @@
+/* The session's record. Layers are mounted `volatile` and no run waits for the disk, so a reboot may cut off what was
+ * written last. Such a workspace is flagged, and the flag stays until its changes are gone. */
+
+#include <fcntl.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "backends/layers/record.h"
+#include "backends/stage/intents.h"
+#include "backends/stage/run_log.h"
+#include "backends/sys/beneath.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/test_hook.h"
+#include "protocol/base/text.h"
+
+#define RUN_LOG_FILE "session"
+#define SYNCED_FILE "synced"
+
+static char boot_id[sizeof(((struct run_log *)NULL)->boot_id)];
+
+__attribute__((constructor)) static void read_boot_id(void)
+{
+    cleanup_buffer struct buffer text = {0};
+    (void)read_file_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id", sizeof(boot_id), &text);
+    snprintf(boot_id, sizeof(boot_id), "%s", test_hook("BOOT_ID") ?: buffer_string(&text));
+}
+
+static int64_t read_synced(int dir_fd)
+{
+    int64_t writes = 0;
+    cleanup_fd int fd = open_beneath(dir_fd, SYNCED_FILE, O_RDONLY, 0);
+    return fd >= 0 && pread_exact(fd, &writes, sizeof(writes), 0) == 0 ? writes : 0;
+}
+
+static void read_session(int fd, struct run_log *run_log)
+{
+    *run_log = (struct run_log){0};
+    if (pread(fd, run_log, sizeof(*run_log), 0) < 0 || run_log->run_count < 0 || run_log->run_count > LIMIT_OPEN_RUNS)
+        *run_log = (struct run_log){0};
+    run_log->boot_id[sizeof(run_log->boot_id) - 1] = '\0';
+}
+
+int run_log_store(struct stage *stage, struct error *err)
+{
+    struct run_log *run_log = &stage->run_log;
+    run_log->format = STORE_FORMAT;
+    memcpy(run_log->boot_id, boot_id, sizeof(boot_id));
+    size_t size = offsetof(struct run_log, runs) + (size_t)run_log->run_count * sizeof(run_log->runs[0]);
+    if (pwrite(stage->session_fd, run_log, size, 0) < 0)
+        return error_set(err, -errno, "cannot write to the state directory");
+    return 0;
+}
+
+int run_log_note_write(struct stage *stage, struct error *err)
+{
+    stage->run_log.writes++;
+    return run_log_store(stage, err);
+}
+
+/* The files of a layer outlast its index. What they were made from is then unknown. */
+static int rebuild_damaged_indexes(struct stage *stage, struct tree *tree, struct error *err)
+{
+    for (size_t i = tree->layer_count; i-- > 0;) {
+        if (!tree->layers[i]->damaged)
+            continue;
+        struct tree below = *tree;
+        below.layer_count -= i;
+        memmove((void *)below.layers, (void *)(tree->layers + i), below.layer_count * sizeof(struct layer *));
+        cleanup_scan struct scan scan = {0};
+        stage->run_log.unsynced = true;
+        int r = tree->is_snapshot ? 0 : scan_overlay(&below, NULL, &scan, err);
+        if (r == 0)
+            r = record_scan(&below, &scan, &(struct record_options){.may_miss_moves = true, .live = true}, err);
+        if (r >= 0)
+            r = layer_store(below.layers[0], false, err);
+        if (r == 0)
+            r = run_log_note_write(stage, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static bool predates_boot(int dir_fd)
+{
+    struct timespec up;
+    struct node node;
+    return clock_gettime(CLOCK_BOOTTIME, &up) == 0 && node_stat(dir_fd, "tmp", &node) == 0 && node_exists(&node) &&
+           node.ctime_ns < realtime_ns() - (up.tv_sec + 1) * NS_PER_SECOND;
+}
+
+static uint64_t sum_of_changes(const struct stage *stage)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < stage->tree_count; i++) {
+        struct tree_pass pass = tree_pass_from(&stage->trees[i], 0, stage->trees[i].layer_count, "");
+        for (struct item item; tree_pass_next(&pass, &item);)
+            if (entry_is_change(item.entry))
+                sum += digest_of(item.path, strlen(item.path)).low ^ item.entry->stamp ^ item.entry->staged.mode;
+    }
+    return sum;
+}
+
+/* Even the note that a run had begun may be lost, so the top layers have the last word. */
+static int check_after_reboot(struct stage *stage, struct error *err)
+{
+    struct run_log *run_log = &stage->run_log;
+    uint64_t recorded = sum_of_changes(stage);
+    run_log->unsynced |= run_log->writes > read_synced(stage->dir_fd) || (run_log->format == 0 && recorded != 0);
+    int r = stage_load_masks(stage, NULL, err);
+    if (r == 0)
+        r = run_log_scan(stage, false, err);
+    if (r < 0)
+        return r;
+    run_log->unsynced |= sum_of_changes(stage) != recorded;
+    run_log->unsynced &= stage_has_changes(stage) || stage->state.checkpoint_count > 0;
+    return run_log_store(stage, err);
+}
+
+int run_log_load(struct stage *stage, struct error *err)
+{
+    struct run_log *run_log = &stage->run_log;
+    stage->session_fd = open_beneath(stage->dir_fd, RUN_LOG_FILE, O_RDWR | O_CREAT, 0600);
+    if (stage->session_fd < 0)
+        return error_set(err, stage->session_fd, "cannot write to the state directory");
+    read_session(stage->session_fd, run_log);
+
+    bool rebooted = run_log->format ? !string_equal(run_log->boot_id, boot_id) : predates_boot(stage->dir_fd);
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
+        r = rebuild_damaged_indexes(stage, &stage->trees[i], err);
+    if (r == 0 && run_log->live)
+        r = intents_recover(stage, err);
+    return r == 0 && rebooted ? check_after_reboot(stage, err) : r;
+}
+
+int run_log_sync(const struct stage_spec *spec, struct error *err)
+{
+    cleanup_fd int dir_fd =
+        spec->mode == MODE_TMPFS ? -1 : open_beneath(spec->store_fd, spec->id, O_RDONLY | O_DIRECTORY, 0);
+    cleanup_fd int session_fd = dir_fd < 0 ? -1 : open_beneath(dir_fd, RUN_LOG_FILE, O_RDONLY, 0);
+    if (session_fd < 0)
+        return 0;
+    struct run_log run_log;
+    read_session(session_fd, &run_log);
+    if (!string_equal(run_log.boot_id, boot_id) || run_log.writes == read_synced(dir_fd) || test_hook("NO_SYNC"))
+        return 0;
+
+    if (syncfs(dir_fd) < 0)
+        return error_set(err, -errno, "cannot write the workspace's layers to the disk");
+    cleanup_fd int fd = open_beneath(dir_fd, SYNCED_FILE, O_WRONLY | O_CREAT, 0600);
+    if (fd == -ENOENT)
+        return 0;
+    if (fd < 0 || pwrite(fd, &run_log.writes, sizeof(run_log.writes), 0) < 0 || fsync(fd) < 0)
+        return error_set(err, fd < 0 ? fd : -errno, "cannot write to the state directory");
+    return 0;
+}

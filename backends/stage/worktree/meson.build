@@ -1,1 +1,0 @@
-worktree_sources = files('checkout.c', 'worktree.c')

@@ -1,0 +1,369 @@
+#include "daemon/init/command.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/capability.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "backends/sys/command_mark.h"
+#include "backends/sys/privilege.h"
+#include "daemon/init/evidence_collect.h"
+#include "daemon/init/supervise.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/text.h"
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define EXIT_NOT_EXECUTABLE 126
+#define EXIT_NOT_FOUND 127
+/* The kernel's MAX_ARG_STRLEN. A longer script is read from a descriptor. */
+#define LONGEST_ARGUMENT (128L * 1024 - 1)
+#define SCRIPT_FD 200
+
+static void set_default(struct strv *env, const char *name, const char *value)
+{
+    if (value && !strv_getenv(env, name))
+        strv_setenv(env, name, value);
+}
+
+static void describe_environment(struct sandbox *sandbox)
+{
+    struct strv *env = &sandbox->command.env;
+    strv_extend(env, &sandbox->plan.env);
+    if (sandbox->plan.kind == PLAN_ESCALATED)
+        return;
+    set_default(env, "PATH", DEFAULT_PATH);
+    set_default(env, "TMPDIR", sandbox->paths.tmp);
+    set_default(env, "TMP", sandbox->paths.tmp);
+    set_default(env, "TEMP", sandbox->paths.tmp);
+    set_default(env, "TERM", sandbox->plan.tty_rows ? "xterm-256color" : NULL);
+    /* Root's tar restores owners, which fails without capabilities. */
+    set_default(env, "TAR_OPTIONS", geteuid() == 0 && !capability_is_effective(CAP_CHOWN) ? "--no-same-owner" : NULL);
+    const char *home = strv_getenv(env, "HOME");
+    if (!home || string_equal(home, sandbox->plan.home))
+        strv_setenv(env, "HOME", sandbox->paths.home);
+}
+
+static int describe_script(struct command *command, const char *script, struct error *err)
+{
+    command->is_script = true;
+    strv_add(&command->argv, "-c");
+    size_t size = strlen(script);
+    if (size <= LONGEST_ARGUMENT) {
+        /* Or a script that begins with a dash would be taken for an option. */
+        strv_add(&command->argv, "--");
+        strv_add(&command->argv, script);
+        return 0;
+    }
+    cleanup_fd int fd = memfd_create("script", MFD_CLOEXEC);
+    int r = fd < 0 ? -errno : write_all(fd, script, size);
+    if (r < 0)
+        return error_set(err, r, "cannot store the script");
+    strv_take(&command->argv, xasprintf(". /proc/self/fd/%d", SCRIPT_FD));
+    command->extra[command->extra_count].fd = TAKE_FD(fd);
+    command->extra[command->extra_count++].number = SCRIPT_FD;
+    return 0;
+}
+
+static int describe_arguments(struct sandbox *sandbox, struct error *err)
+{
+    if (sandbox->plan.kind == PLAN_SCRIPT)
+        return describe_script(&sandbox->command, sandbox->plan.argv.items[0], err);
+    if (sandbox->plan.kind != PLAN_SHELL)
+        strv_extend(&sandbox->command.argv, &sandbox->plan.argv);
+    return 0;
+}
+
+int command_describe(struct sandbox *sandbox, struct error *err)
+{
+    describe_environment(sandbox);
+    return describe_arguments(sandbox, err);
+}
+
+/* The names stay those of the evidence, and a value that init has set stays too. */
+static int take_late_command(struct sandbox *sandbox, const struct message *message, struct error *err)
+{
+    cleanup_strv struct strv given = {0};
+    struct record record = message_record(message);
+    if (late_command_decode(&record, &sandbox->plan, &given) < 0)
+        return error_raise(err, ERROR_INTERNAL, "the standby got a malformed command");
+    struct strv *env = &sandbox->command.env;
+    for (size_t i = 0; i < env->count; i++) {
+        size_t length = strcspn(env->items[i], "=");
+        if (!string_equal(env->items[i] + length, "=" VALUE_WITHHELD))
+            continue;
+        cleanup_free char *name = xmemdup(env->items[i], length);
+        free(env->items[i]);
+        env->items[i] = xasprintf("%s=%s", name, strv_getenv(&given, name) ?: "");
+    }
+    return describe_arguments(sandbox, err);
+}
+
+/* Gives the command a process group of its own, which is in the foreground of its terminal if it has one. */
+static int start_group(const struct sandbox *sandbox)
+{
+    int input_fd = sandbox->streams[STDIN_FILENO];
+    if (sandbox_leads_terminal(sandbox))
+        return setpgid(0, 0) < 0 || tcsetpgrp(input_fd, getpid()) < 0 ? -errno : 0;
+    return setsid() < 0 || (sandbox->plan.tty_rows && ioctl(input_fd, TIOCSCTTY, 0) < 0) ? -errno : 0;
+}
+
+static int take_streams(const struct sandbox *sandbox, struct error *err)
+{
+    for (int i = 0; i < SANDBOX_STREAMS; i++)
+        if (dup2(sandbox->streams[i], i) < 0)
+            return error_set(err, -errno, "cannot set up the command's streams");
+    if (close_range(SANDBOX_STREAMS, UINT_MAX, CLOSE_RANGE_CLOEXEC) < 0)
+        return error_set(err, -errno, "cannot close the descriptors that the command must not inherit");
+    return 0;
+}
+
+static int enter_directory(struct sandbox *sandbox, struct error *err)
+{
+    cleanup_free char *path = sandbox_working_directory(sandbox);
+    if (chdir(path) < 0) {
+        error_set(err, -errno, "cannot enter the working directory %s", path);
+        return error_hint(err, "cwd must be a directory that the command can see: one in the source, or in /tmp");
+    }
+    cleanup_free char *resolved = getcwd(NULL, 0);
+    strv_setenv(&sandbox->command.env, "PWD", resolved);
+    return 0;
+}
+
+/* A cgroup is entered while its files can still be read; rlimits come last, so that they cannot fail the rest. */
+static int confine_process(struct sandbox *sandbox, struct fd_list *for_init, struct error *err)
+{
+    /* While SIGTTOU is still blocked. */
+    int r = start_group(sandbox);
+    if (r < 0)
+        return error_set(err, r, "cannot start the command's process group");
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_DFL);
+    umask(022);
+
+    r = take_streams(sandbox, err);
+    if (r == 0)
+        r = enter_directory(sandbox, err);
+    if (r == 0 && sandbox->limiter.cgroup_fd >= 0)
+        r = limiter_enter(&sandbox->limiter, &sandbox->ready.evidence, err);
+    if (r == 0 && sandbox->backend->confine)
+        r = sandbox->backend->confine(sandbox, for_init, err);
+    if (r < 0)
+        return r;
+    evidence_collect(sandbox);
+    return sandbox->limiter.cgroup_fd >= 0 ? 0 : limiter_enter(&sandbox->limiter, &sandbox->ready.evidence, err);
+}
+
+static int place_extra_fds(struct command *command)
+{
+    int highest = 0;
+    for (size_t i = 0; i < command->extra_count; i++)
+        highest = MAX(highest, command->extra[i].number);
+    for (size_t i = 0; i < command->extra_count; i++)
+        command->extra[i].fd = fcntl(command->extra[i].fd, F_DUPFD_CLOEXEC, highest + 1);
+    for (size_t i = 0; i < command->extra_count; i++)
+        if (dup2(command->extra[i].fd, command->extra[i].number) < 0)
+            return -errno;
+    return 0;
+}
+
+static void exec_shell(const struct strv *arguments)
+{
+    static const char *const shells[] = {"bash", "/bin/bash", "sh", "/bin/sh"};
+    for (size_t i = 0; i < ARRAY_SIZE(shells); i++) {
+        cleanup_strv struct strv argv = {0};
+        strv_add(&argv, basename(shells[i]));
+        strv_extend(&argv, arguments);
+        execvp(shells[i], argv.items);
+        if (errno != ENOENT && errno != EACCES)
+            return;
+    }
+}
+
+/* execvp() says EACCES even when that came only from a directory of PATH that cannot be searched. */
+static bool is_in_path(const char *program)
+{
+    for (const char *item = getenv("PATH"); item;) {
+        int length = (int)strcspn(item, ":");
+        cleanup_free char *path = xasprintf("%.*s%s%s", length, item, length ? "/" : "", program);
+        if (access(path, F_OK) == 0)
+            return true;
+        item = item[length] ? item + length + 1 : NULL;
+    }
+    return false;
+}
+
+static _Noreturn void exit_without_exec(const char *program, int code)
+{
+    bool searched = !strchr(program, '/');
+    bool missing = code == ENOENT || code == ENOTDIR || (code == EACCES && searched && !is_in_path(program));
+    dprintf(STDERR_FILENO, "sandboxd: %s: %s\n", text_escaped(program),
+            missing && searched ? "command not found" : strerror(code));
+    _exit(missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
+}
+
+static _Noreturn void exec_command(struct sandbox *sandbox)
+{
+    struct command *command = &sandbox->command;
+    static char *no_variables[] = {NULL};
+    environ = command->env.items ? command->env.items : no_variables;
+    (void)command_mark_set(0);
+    if (sandbox->plan.kind == PLAN_FILE_CALL) {
+        (void)close_range(SANDBOX_STREAMS, UINT_MAX, 0);
+        _exit(file_call_main(command->argv.items));
+    }
+
+    const char *program = command->is_script ? "sh" : command->argv.items[0];
+    int r = place_extra_fds(command);
+    if (r < 0)
+        exit_without_exec(program, -r);
+    if (command->is_script)
+        exec_shell(&command->argv);
+    else
+        execvp(program, command->argv.items);
+    exit_without_exec(program, errno);
+}
+
+static _Noreturn void forked_main(struct sandbox *sandbox, int link_fd)
+{
+    struct error err = {0};
+    struct fd_list for_init = {0};
+    if (confine_process(sandbox, &for_init, &err) < 0) {
+        failure_send(link_fd, &err);
+        _exit(EXIT_FAILURE);
+    }
+    struct ready report = {sandbox->ready.evidence, sandbox->ready.warnings, .terminal_fd = -1,
+                           .session = for_init,     .proxy_fd = -1,          .dial_fd = -1};
+    char go = 0;
+    if (ready_send(link_fd, &report) < 0 || TEMP_FAILURE_RETRY(read(link_fd, &go, 1)) != 1)
+        _exit(EXIT_FAILURE);
+    exec_command(sandbox);
+}
+
+static void close_streams(struct sandbox *sandbox)
+{
+    for (size_t i = 0; i < SANDBOX_STREAMS; i++)
+        fd_close(&sandbox->streams[i]);
+}
+
+static int receive_report(struct sandbox *sandbox, int link_fd, struct error *err)
+{
+    cleanup_message struct message message = {0};
+    if (message_receive(link_fd, &message) <= 0)
+        return error_raise(err, ERROR_IO, "the command's process died while it was being confined");
+    if (message.type == EVENT_FAILED) {
+        struct record record = message_record(&message);
+        record_get_error(&record, err);
+        return error_negative(err->code);
+    }
+    struct ready report;
+    int r = ready_decode(&message, &report, err);
+    evidence_free(&sandbox->ready.evidence);
+    strv_free(&sandbox->ready.warnings);
+    sandbox->ready.evidence = report.evidence;
+    sandbox->ready.warnings = report.warnings;
+    sandbox->from_command = report.session;
+    return r;
+}
+
+int command_spawn(struct sandbox *sandbox, struct error *err)
+{
+    int link[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) < 0)
+        return error_set(err, -errno, "cannot make a socket pair");
+    cleanup_fd int link_fd = link[0];
+    sandbox->command_pid = fork();
+    if (sandbox->command_pid == 0) {
+        close(link[0]);
+        forked_main(sandbox, link[1]);
+    }
+    fd_close(&link[1]);
+    if (sandbox->command_pid < 0)
+        return error_set(err, -errno, "cannot start the command's process");
+
+    close_streams(sandbox);
+    for (size_t i = 0; i < sandbox->command.extra_count; i++)
+        fd_close(&sandbox->command.extra[i].fd);
+    int r = receive_report(sandbox, link_fd, err);
+    return r < 0 ? r : TAKE_FD(link_fd);
+}
+
+bool command_can_start_directly(const struct sandbox *sandbox)
+{
+    return sandbox->backend->may_share_memory && sandbox->command.extra_count == 0 &&
+           (sandbox->plan.kind == PLAN_COMMAND || sandbox->plan.kind == PLAN_SCRIPT);
+}
+
+/* Returns 1 when the command is to start, and 0 when it is not. */
+static int await_go(struct sandbox *sandbox, struct error *err)
+{
+    for (;;) {
+        cleanup_message struct message message = {0};
+        if (message_receive(sandbox->control_fd, &message) <= 0 || message.type == CONTROL_STOP)
+            return 0;
+        if (message.type == CONTROL_GO)
+            return sandbox->plan.is_prebuilt && take_late_command(sandbox, &message, err) < 0 ? -ECANCELED : 1;
+    }
+}
+
+/* Init reads `result` and `err` once it resumes. Descriptors are this process's own, so it closes none. */
+static _Noreturn __attribute__((noinline)) void borrowing_main(struct sandbox *sandbox, int link_fd,
+                                                               volatile int *result, struct error *err)
+{
+    struct fd_list for_init = {0};
+    int r = confine_process(sandbox, &for_init, err);
+    if (r == 0 && ((r = message_send(link_fd, EVENT_READY, NULL, &for_init)) < 0 ||
+                   (r = ready_send(sandbox->control_fd, &sandbox->ready)) < 0))
+        error_set(err, r, "cannot report the evidence");
+    *result = r;
+    if (r == 0 && (r = await_go(sandbox, err)) > 0)
+        exec_command(sandbox);
+    *result = r;
+    if (r < 0)
+        _exit(EXIT_FAILURE);
+    (void)kill(getpid(), SIGKILL);
+    _exit(EXIT_FAILURE);
+}
+
+static pid_t lend_memory(struct sandbox *sandbox, int link_fd, volatile int *result, struct error *err)
+{
+    char **own_environment = environ;
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork): init has one thread, and waits
+     */
+    pid_t pid = vfork();
+    if (pid == 0)
+        borrowing_main(sandbox, link_fd, result, err);
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    environ = own_environment;
+    return pid;
+}
+
+int command_start_directly(struct sandbox *sandbox, struct error *err)
+{
+    int link[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) < 0)
+        return error_set(err, -errno, "cannot make a socket pair");
+    cleanup_fd int link_fd = link[0];
+    volatile int result = 1;
+    sandbox->command_pid = lend_memory(sandbox, link[1], &result, err);
+    fd_close(&link[1]);
+    if (sandbox->command_pid < 0)
+        return error_set(err, -errno, "cannot start the command's process");
+    close_streams(sandbox);
+    if (result < 0)
+        return result;
+
+    struct message message = {0};
+    if (result > 0 || message_receive(link_fd, &message) <= 0)
+        return error_raise(err, ERROR_IO, "the command's process died while it was being confined");
+    sandbox->from_command = message.fds;
+    buffer_free(&message.payload);
+    return 0;
+}

@@ -1,0 +1,195 @@
+#include "daemon/init/directory_move.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
+#include "backends/sys/beneath.h"
+#include "backends/sys/listing.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/text.h"
+
+/* NOLINTBEGIN(misc-no-recursion): LIMIT_MOVE_DEPTH bounds every walk */
+
+/* A directory that is open for listing and changing, whatever its mode was. */
+struct opened {
+    int fd;
+    struct stat status;
+    bool unlocked; /* its mode was changed, and must be put back */
+    struct strv names;
+};
+
+static void opened_close(struct opened *opened)
+{
+    if (opened->unlocked)
+        (void)fchmod(opened->fd, opened->status.st_mode & ALLPERMS);
+    fd_close(&opened->fd);
+    strv_free(&opened->names);
+}
+
+static int opened_open(struct opened *opened, int parent_fd, const char *name, int depth)
+{
+    if (depth > LIMIT_MOVE_DEPTH)
+        return -ELOOP;
+    struct statx mount;
+    if (fstatat(parent_fd, name, &opened->status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        statx(parent_fd, name, AT_SYMLINK_NOFOLLOW, 0, &mount) < 0)
+        return -errno;
+    if (!S_ISDIR(opened->status.st_mode))
+        return -ENOTDIR;
+    if (mount.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+        return -EBUSY;
+    if (faccessat(parent_fd, name, R_OK | W_OK | X_OK, 0) < 0) {
+        if (fchmodat(parent_fd, name, (opened->status.st_mode & ALLPERMS) | S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0)
+            return -errno;
+        opened->unlocked = true;
+    }
+    opened->fd = open_beneath(parent_fd, name, O_RDONLY | O_DIRECTORY, 0);
+    return opened->fd < 0 ? opened->fd : directory_names(opened->fd, ".", &opened->names);
+}
+
+static bool is_directory(int dir_fd, const char *name)
+{
+    struct stat status;
+    return fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool is_masked(const struct directory_move *move, const char *path)
+{
+    return move->masks && mask_set_find(move->masks, path);
+}
+
+static void copy_attributes(const struct opened *from, int to_fd)
+{
+    ssize_t size = flistxattr(from->fd, NULL, 0);
+    if (size > 0) {
+        cleanup_free char *names = xmalloc(XATTR_LIST_MAX);
+        cleanup_free char *value = xmalloc(XATTR_SIZE_MAX);
+        size = flistxattr(from->fd, names, XATTR_LIST_MAX);
+        for (const char *name = names; size > 0 && name < names + size; name += strlen(name) + 1) {
+            ssize_t length = fgetxattr(from->fd, name, value, XATTR_SIZE_MAX);
+            if (length >= 0)
+                (void)fsetxattr(to_fd, name, value, (size_t)length, 0);
+        }
+    }
+    /* The group may be one that the caller is not in; the twin then keeps the caller's. */
+    if (from->status.st_gid != getegid() && fchown(to_fd, (uid_t)-1, from->status.st_gid) < 0)
+        errno = 0;
+    (void)fchmod(to_fd, from->status.st_mode & ALLPERMS);
+    (void)futimens(to_fd, (const struct timespec[]){from->status.st_atim, from->status.st_mtim});
+}
+
+static int build_twin(const struct directory_move *move, const char *path, int from_parent_fd, const char *from_name,
+                      int to_parent_fd, const char *to_name, int depth)
+{
+    CLEANUP(opened_close) struct opened from = {.fd = -1};
+    int r = opened_open(&from, from_parent_fd, from_name, depth);
+    if (r < 0)
+        return r;
+    if (mkdirat(to_parent_fd, to_name, S_IRWXU) < 0)
+        return -errno;
+    cleanup_fd int to_fd = open_beneath(to_parent_fd, to_name, O_RDONLY | O_DIRECTORY, 0);
+    if (to_fd < 0)
+        return to_fd;
+
+    STRV_EACH (name, &from.names) {
+        cleanup_free char *child = xasprintf("%s/%s", path, name);
+        if (!move->wanted(move->context))
+            return -EINTR;
+        if (is_masked(move, child))
+            continue;
+        if (is_directory(from.fd, name))
+            r = build_twin(move, child, from.fd, name, to_fd, name, depth + 1);
+        else if (linkat(from.fd, name, to_fd, name, 0) < 0 && errno != ENOENT)
+            r = -errno;
+        if (r < 0)
+            return r;
+    }
+    copy_attributes(&from, to_fd);
+    return 0;
+}
+
+static void remove_twin(int parent_fd, const char *name, int depth)
+{
+    CLEANUP(opened_close) struct opened twin = {.fd = -1};
+    if (opened_open(&twin, parent_fd, name, depth) < 0)
+        return;
+    STRV_EACH (child, &twin.names)
+        if (unlinkat(twin.fd, child, 0) < 0 && errno == EISDIR)
+            remove_twin(twin.fd, child, depth + 1);
+    (void)unlinkat(parent_fd, name, AT_REMOVEDIR);
+}
+
+/* Another process may have added or replaced the file since it was linked; then it has a single name, and must move.
+ * Inode numbers cannot tell, as an overlay may give two links different ones. */
+static void retire_file(int from_fd, int to_fd, const char *name)
+{
+    struct stat old;
+    struct stat twin;
+    if (fstatat(from_fd, name, &old, AT_SYMLINK_NOFOLLOW) < 0)
+        return;
+    bool has_twin = fstatat(to_fd, name, &twin, AT_SYMLINK_NOFOLLOW) == 0;
+    if (has_twin && (old.st_nlink > 1 || twin.st_mtime > old.st_mtime))
+        (void)unlinkat(from_fd, name, 0);
+    else
+        (void)renameat(from_fd, name, to_fd, name);
+}
+
+static void retire_original(const struct directory_move *move, const char *path, int from_parent_fd,
+                            const char *from_name, int to_parent_fd, const char *to_name, int depth)
+{
+    CLEANUP(opened_close) struct opened from = {.fd = -1};
+    CLEANUP(opened_close) struct opened to = {.fd = -1};
+    if (opened_open(&to, to_parent_fd, to_name, depth) < 0) {
+        (void)renameat2(from_parent_fd, from_name, to_parent_fd, to_name, RENAME_NOREPLACE);
+        return;
+    }
+    if (opened_open(&from, from_parent_fd, from_name, depth) < 0)
+        return;
+    STRV_EACH (name, &from.names) {
+        cleanup_free char *child = xasprintf("%s/%s", path, name);
+        if (is_masked(move, child))
+            continue;
+        if (is_directory(from.fd, name))
+            retire_original(move, child, from.fd, name, to.fd, name, depth + 1);
+        else
+            retire_file(from.fd, to.fd, name);
+    }
+    (void)unlinkat(from_parent_fd, from_name, AT_REMOVEDIR);
+}
+
+/* NOLINTEND(misc-no-recursion) */
+
+/* The overlay says EXDEV before it looks at the destination, so this spares building a twin for nothing. */
+static bool destination_is_occupied(const struct directory_move *move)
+{
+    cleanup_fd int fd = open_beneath(move->to_parent_fd, move->to_name, O_RDONLY | O_DIRECTORY, 0);
+    cleanup_strv struct strv names = {0};
+    return fd >= 0 && directory_names(fd, ".", &names) == 0 && names.count > 0;
+}
+
+int directory_move(const struct directory_move *move)
+{
+    const char *path = move->path ? move->path : "";
+    if (is_masked(move, path))
+        return -EBUSY;
+    if (destination_is_occupied(move))
+        return -ENOTEMPTY;
+
+    cleanup_free char *twin = xasprintf(".sandboxd-rename-%" PRIx64, (uint64_t)monotonic_us());
+    int r = build_twin(move, path, move->from_parent_fd, move->from_name, move->to_parent_fd, twin, 0);
+    if (r == -EPERM || r == -EACCES || r == -ELOOP || r == -EMFILE)
+        r = -EXDEV;
+    if (r == 0 && renameat2(move->to_parent_fd, twin, move->to_parent_fd, move->to_name, move->flags) < 0)
+        r = -errno;
+    if (r < 0) {
+        remove_twin(move->to_parent_fd, twin, 0);
+        return r;
+    }
+    retire_original(move, path, move->from_parent_fd, move->from_name, move->to_parent_fd, move->to_name, 0);
+    return 0;
+}

@@ -1,0 +1,135 @@
+#include "daemon/init/init.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <termios.h>
+
+#include "backends/confine/memory_files.h"
+#include "daemon/init/background.h"
+#include "daemon/init/command.h"
+#include "daemon/init/supervise.h"
+
+static int open_terminal(struct sandbox *sandbox, struct error *err)
+{
+    int master = sandbox->ready.terminal_fd = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+    struct winsize size = {(unsigned short)sandbox->plan.tty_rows, (unsigned short)sandbox->plan.tty_cols};
+    if (master < 0 || unlockpt(master) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0)
+        return error_set(err, -errno, "cannot open a terminal");
+    for (size_t i = 0; i < SANDBOX_STREAMS; i++) {
+        fd_close(&sandbox->streams[i]);
+        sandbox->streams[i] = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+        if (sandbox->streams[i] < 0)
+            return error_set(err, -errno, "cannot open a terminal");
+    }
+    struct termios settings;
+    if (tcgetattr(master, &settings) == 0) {
+        settings.c_iflag |= IUTF8;
+        (void)tcsetattr(master, TCSANOW, &settings);
+    }
+    if (sandbox_leads_terminal(sandbox) && (setsid() < 0 || ioctl(sandbox->streams[STDIN_FILENO], TIOCSCTTY, 0) < 0))
+        return error_set(err, -errno, "cannot take the terminal");
+    return 0;
+}
+
+static int open_no_input(struct sandbox *sandbox, struct error *err)
+{
+    fd_close(&sandbox->streams[STDIN_FILENO]);
+    sandbox->streams[STDIN_FILENO] = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    return sandbox->streams[STDIN_FILENO] < 0 ? error_set(err, -errno, "cannot open /dev/null") : 0;
+}
+
+static int take_up_parenthood(const struct plan *plan, struct error *err)
+{
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGCHLD);
+    /* An init that is not pid 1 is within reach of a command's `kill -1` or `pkill`. */
+    if (plan->shares_processes)
+        sigfillset(&blocked);
+    signal(SIGPIPE, SIG_IGN);
+    if (sigprocmask(SIG_SETMASK, &blocked, NULL) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 ||
+        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        return error_set(err, -errno, "cannot set init up");
+    return 0;
+}
+
+static int build(struct sandbox *sandbox, struct error *err)
+{
+    const struct plan *plan = &sandbox->plan;
+    if (plan->kind != PLAN_ESCALATED)
+        limiter_prepare(&sandbox->limiter, &plan->limits, sandbox->cgroup, plan->credentials.uid);
+    int r = sandbox->backend->prepare(sandbox, err);
+    if (r < 0)
+        return r;
+    if (getuid() != plan->credentials.uid || geteuid() != plan->credentials.uid)
+        return error_raise(err, ERROR_INTERNAL, "backend %s did not become the caller", backend_names[plan->backend]);
+    fd_list_close(&sandbox->handles);
+    r = take_up_parenthood(plan, err);
+    if (r < 0)
+        return r;
+    if (plan->tty_rows)
+        return open_terminal(sandbox, err);
+    return plan->has_no_input ? open_no_input(sandbox, err) : 0;
+}
+
+/* `ret_go_fd` is the descriptor that starts the command, unless it has started already. */
+static int start(struct sandbox *sandbox, int *ret_go_fd, struct error *err)
+{
+    bool directly = command_can_start_directly(sandbox);
+    int r = directly ? command_start_directly(sandbox, err) : command_spawn(sandbox, err);
+    if (r < 0)
+        return r;
+    if (!directly)
+        *ret_go_fd = r;
+    r = sandbox->backend->confined ? sandbox->backend->confined(sandbox, err) : 0;
+    if (r < 0)
+        return r;
+    r = directly ? 0 : ready_send(sandbox->control_fd, &sandbox->ready);
+    if (r < 0)
+        return error_set(err, r, "cannot report to the daemon");
+
+    fd_list_close(&sandbox->ready.session);
+    fd_close(&sandbox->ready.proxy_fd);
+    fd_close(&sandbox->ready.dial_fd);
+    return 0;
+}
+
+/* Exiting unmounts, which the reply must not wait behind: the daemon says when, by closing the socket. */
+static void await_dismissal(const struct sandbox *sandbox)
+{
+    for (;;) {
+        struct pollfd fds[] = {{sandbox->control_fd, POLLIN}, {sandbox->lifeline_fd, POLLIN}};
+        cleanup_message struct message ignored = {0};
+        if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) < 0 || fds[1].revents ||
+            message_receive(sandbox->control_fd, &ignored) <= 0)
+            return;
+    }
+}
+
+void init_run(struct sandbox *sandbox)
+{
+    const struct supervise_hooks *hooks = sandbox->plan.kind == PLAN_SHELL ? &shell_hooks : &background_hooks;
+    struct error err = {0};
+    int go_fd = -1;
+    int r = build(sandbox, &err);
+    if (r == 0)
+        r = command_describe(sandbox, &err);
+    if (r == 0 && hooks->describe)
+        r = hooks->describe(sandbox, &err);
+    sandbox->found_memory_full = r == 0 && memory_files_are_full(&sandbox->plan.limits);
+    if (r < 0 || start(sandbox, &go_fd, &err) < 0)
+        sandbox_fail(sandbox, &err);
+
+    struct outcome outcome;
+    supervise(sandbox, hooks, go_fd, &outcome);
+    if (sandbox->backend->finish)
+        sandbox->backend->finish(sandbox, &outcome);
+
+    struct buffer payload = {0};
+    outcome_encode(&outcome, &payload);
+    if (message_send(sandbox->control_fd, EVENT_EXITED, &payload, NULL) == 0)
+        await_dismissal(sandbox);
+    _exit(EXIT_SUCCESS);
+}

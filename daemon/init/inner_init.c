@@ -1,0 +1,203 @@
+/* The init inside a sandbox that bubblewrap or a container engine built. Runs as the caller, without capabilities. */
+
+#include <fcntl.h>
+#include <limits.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "backends/confine/bwrap/session.h"
+#include "backends/confine/inner/inner.h"
+#include "backends/confine/loopback.h"
+#include "backends/confine/seccomp_filter.h"
+#include "backends/sys/privilege.h"
+#include "daemon/init/init.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+struct inner {
+    int cgroup_fd;
+    struct error mismatch; /* `code` is 0 when every mount is the expected one */
+};
+
+/* What the engine sets by itself, or copies from the caller's configuration. */
+static bool is_engine_variable(const char *name)
+{
+    return string_equal(name, "HOME") || string_equal(name, "TERM") || string_starts_with(name, "SANDBOXD_TEST_") ||
+           strcasestr(name, "_proxy");
+}
+
+/* An image says where its tools are, through the environment that its first process gets. */
+static void adopt_image_environment(struct strv *env)
+{
+    for (char **variable = environ; *variable; variable++) {
+        cleanup_free char *name = xmemdup(*variable, strcspn(*variable, "="));
+        const char *value = getenv(name);
+        const char *given = strv_getenv(env, name);
+        if (!value || is_engine_variable(name) || (given && !string_equal(name, "PATH")))
+            continue;
+        cleanup_free char *merged = given ? xasprintf("%s:%s", value, given) : xstrdup(value);
+        strv_setenv(env, name, merged);
+    }
+}
+
+/* Every tool makes these. */
+static void expect_kernel_mounts(struct sandbox *sandbox)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    for (const struct mntent *entry; table && (entry = getmntent(table));)
+        if (path_is_within(entry->mnt_dir, "/dev") || path_is_within(entry->mnt_dir, "/proc"))
+            strv_add(&sandbox->writable, entry->mnt_dir);
+    if (table)
+        endmntent(table);
+}
+
+static int prepare(struct sandbox *sandbox, struct error *err)
+{
+    const struct inner *inner = sandbox->backend_data;
+    struct plan *plan = &sandbox->plan;
+    if (inner->mismatch.code < 0) {
+        *err = inner->mismatch;
+        return err->code;
+    }
+    /* Under a rootless engine, the caller may appear as another user. */
+    plan->credentials.uid = getuid();
+    expect_kernel_mounts(sandbox);
+    evidence_append(&sandbox->ready.evidence, DIMENSION_FILESYSTEM, "also",
+                    plan->backend == BACKEND_BWRAP ? "bubblewrap" : "container");
+
+    if (plan->backend == BACKEND_CONTAINER)
+        adopt_image_environment(&plan->env);
+
+    int r = plan->backend == BACKEND_BWRAP ? bwrap_shield_kernel(err) : 0;
+    if (r >= 0)
+        r = privilege_drop_bounding_set(err);
+    if (r >= 0)
+        r = privilege_drop_capabilities(err);
+    if (r >= 0 && plan->network != NETWORK_HOST)
+        r = loopback_open_doors(sandbox, err);
+    return r < 0 || plan->backend != BACKEND_BWRAP || plan->joins ? r : bwrap_session_offer(sandbox, err);
+}
+
+static bool ask_admission(int control_fd)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return false;
+    cleanup_fd int answer_fd = pair[0];
+    struct fd_list fds = {0};
+    fd_list_add(&fds, pair[1]);
+    int r = message_send(control_fd, INNER_ADMIT, NULL, &fds);
+    fd_list_close(&fds);
+    char admitted = 0;
+    return r >= 0 && TEMP_FAILURE_RETRY(read(answer_fd, &admitted, 1)) == 1;
+}
+
+/* If the outer init cannot move this process, rlimits take over, and the evidence says so. */
+static int confine(struct sandbox *sandbox, struct fd_list *for_init, struct error *err)
+{
+    const struct inner *inner = sandbox->backend_data;
+    if (inner->cgroup_fd >= 0 && ask_admission(sandbox->control_fd)) {
+        sandbox->limiter.cgroup_fd = inner->cgroup_fd;
+        sandbox->limiter.procs_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+        int r = limiter_enter(&sandbox->limiter, &sandbox->ready.evidence, err);
+        if (r < 0)
+            return r;
+        evidence_set_bool(&sandbox->ready.evidence, DIMENSION_RESOURCES, "in_cgroup", true);
+    }
+    int listener = -1;
+    int r = seccomp_filter_install(sandbox->staging.trees[0].kind == STAGED_OVERLAY ? &listener : NULL, err);
+    if (listener >= 0)
+        fd_list_add(for_init, listener);
+    return r;
+}
+
+static int confined(struct sandbox *sandbox, struct error *err)
+{
+    (void)err;
+    const struct inner *inner = sandbox->backend_data;
+    if (evidence_find(&sandbox->ready.evidence, DIMENSION_RESOURCES, "in_cgroup"))
+        sandbox->limiter.cgroup_fd = inner->cgroup_fd;
+    if (sandbox->from_command.count > 0)
+        sandbox->rename_fd = TAKE_FD(sandbox->from_command.fds[0]);
+    return 0;
+}
+
+static int open_channel(const char *channel)
+{
+    if (channel[0] != '/')
+        return (int)strtol(channel, NULL, 10);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s", channel);
+    cleanup_fd int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    return fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ? -errno : TAKE_FD(fd);
+}
+
+static void check_mounts(struct record *record, struct error *mismatch)
+{
+    while (record->size > 0 && !record->failed) {
+        cleanup_free char *target = record_get_string(record);
+        uint64_t device = (uint64_t)record_get_int(record);
+        uint64_t inode = (uint64_t)record_get_int(record);
+        struct stat status;
+        if (target && (stat(target, &status) < 0 || status.st_dev != device || status.st_ino != inode))
+            error_format_kind(mismatch, ERROR_CONFLICT, "%s was replaced while the run was starting", target);
+    }
+}
+
+static int receive_context(int channel_fd, struct sandbox *sandbox, struct inner *inner)
+{
+    cleanup_message struct message message = {0};
+    if (message_receive(channel_fd, &message) <= 0 || message.type != INNER_CONTEXT)
+        return -EPROTO;
+    struct record record = message_record(&message);
+    size_t cgroups = (size_t)record_get_range(&record, 0, message.fds.count > 0);
+    inner->cgroup_fd = cgroups ? TAKE_FD(message.fds.fds[0]) : -1;
+    sandbox->dial_fd = message.fds.count > cgroups ? TAKE_FD(message.fds.fds[cgroups]) : -1;
+    size_t size = 0;
+    const char *host = record_get_bytes(&record, &size);
+    if (size != sizeof(sandbox->host))
+        return -EPROTO;
+    memcpy(&sandbox->host, host, size);
+    record_get_strv(&record, &sandbox->ready.warnings);
+    record_get_strv(&record, &sandbox->writable);
+    check_mounts(&record, &inner->mismatch);
+    return record_end(&record);
+}
+
+/* Makes it look like a LAUNCH_RUN, whose first descriptor is the control socket. */
+static int receive_run(int channel_fd, struct message *ret)
+{
+    if (message_receive(channel_fd, ret) <= 0 || ret->type != INNER_RUN || ret->fds.count != SANDBOX_STREAMS)
+        return -EPROTO;
+    memmove(&ret->fds.fds[1], &ret->fds.fds[0], SANDBOX_STREAMS * sizeof(int));
+    ret->fds.fds[0] = channel_fd;
+    ret->fds.count++;
+    return 0;
+}
+
+int inner_main(const char *channel)
+{
+    static const struct backend inner_backend = {.prepare = prepare, .confine = confine, .confined = confined};
+    static struct sandbox sandbox;
+    static struct inner inner;
+    sandbox_init(&sandbox);
+    sandbox.backend = &inner_backend;
+    sandbox.backend_data = &inner;
+
+    cleanup_message struct message run = {0};
+    int channel_fd = open_channel(channel);
+    int r = channel_fd < 0 ? channel_fd : receive_context(channel_fd, &sandbox, &inner);
+    if (r >= 0)
+        r = receive_run(channel_fd, &run);
+    if (r < 0) {
+        fprintf(stderr, "cannot reach the init outside the sandbox: %s\n", strerror(-r));
+        return EXIT_FAILURE;
+    }
+    struct error err = {0};
+    if (sandbox_load(&sandbox, &run, &err) < 0)
+        sandbox_fail(&sandbox, &err);
+    init_run(&sandbox);
+}

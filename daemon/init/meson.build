@@ -1,0 +1,28 @@
+init_deps = [confine_dep, git_dep, masks_dep, shell_dep]
+init_lib = static_library(
+  'init',
+  files(
+    'backend_table.c',
+    'background.c',
+    'command.c',
+    'directory_move.c',
+    'evidence_collect.c',
+    'file_call/content.c',
+    'file_call/entries.c',
+    'file_call/file_call.c',
+    'init.c',
+    'inner_init.c',
+    'process_report.c',
+    'rename_service.c',
+    'shell/fifos.c',
+    'shell/interrupt.c',
+    'shell/members.c',
+    'shell/pump.c',
+    'shell/shell.c',
+    'shell/streams.c',
+    'supervise.c',
+  ),
+  dependencies: init_deps,
+  implicit_include_directories: false,
+)
+init_dep = declare_dependency(link_with: init_lib, dependencies: init_deps)

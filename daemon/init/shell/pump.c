@@ -1,0 +1,113 @@
+/* The streams of a shell's commands. Runs as the caller, in init. */
+#include "daemon/init/shell/pump.h"
+
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+#include "daemon/init/process_report.h"
+#include "protocol/base/cleanup.h"
+#include "protocol/limits.h"
+
+#define PIPE_BYTES (64 * KIB_BYTES)
+#define SPLICES_PER_TURN 16
+#define DRAINS_PER_TURN 16
+
+static size_t unread_bytes(int fd)
+{
+    int count = 0;
+    return ioctl(fd, FIONREAD, &count) == 0 ? (size_t)count : 0;
+}
+
+static ssize_t move_bytes(const struct pump *pump, size_t limit)
+{
+    return splice(pump->from, NULL, pump->to, NULL, limit, SPLICE_F_NONBLOCK);
+}
+
+struct pollfd pump_interest(const struct pump *pump)
+{
+    if (pump->from < 0 || pump->to < 0)
+        return (struct pollfd){.fd = -1};
+    if (pump->blocked)
+        return (struct pollfd){.fd = pump->to, .events = POLLOUT};
+    return (struct pollfd){.fd = pump->from, .events = POLLIN};
+}
+
+void pump_pump(struct pump *pump)
+{
+    for (int turn = 0; turn < SPLICES_PER_TURN && pump->from >= 0 && pump->to >= 0; turn++) {
+        ssize_t n = move_bytes(pump, MIB_BYTES);
+        if (n < 0 && errno == EAGAIN) {
+            /* The kernel reports a full destination before it looks for the end of the source. */
+            struct pollfd source = {.fd = pump->from, .events = POLLIN};
+            pump->blocked = poll(&source, 1, 0) > 0;
+            return;
+        }
+        pump->blocked = false;
+        if (n <= 0)
+            pump_close(pump);
+    }
+}
+
+void pump_close(struct pump *pump)
+{
+    fd_close(&pump->from);
+    fd_close(&pump->to);
+    pump->blocked = false;
+}
+
+int drain_open(struct drain *drain)
+{
+    *drain = (struct drain){.epoll_fd = epoll_create1(EPOLL_CLOEXEC)};
+    return drain->epoll_fd < 0 ? -errno : 0;
+}
+
+static void drain_adopt(struct drain *drain, int *fd)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = *fd};
+    if (drain->count < LIMIT_DRAINED_STREAMS && epoll_ctl(drain->epoll_fd, EPOLL_CTL_ADD, *fd, &event) == 0) {
+        drain->count++;
+        *fd = -1;
+    }
+}
+
+void drain_discard(struct drain *drain)
+{
+    static char scratch[PIPE_BYTES];
+    struct epoll_event events[DRAINS_PER_TURN];
+    int count = epoll_wait(drain->epoll_fd, events, DRAINS_PER_TURN, 0);
+    for (int i = 0; i < count; i++) {
+        if (read(events[i].data.fd, scratch, sizeof(scratch)) == 0) {
+            close(events[i].data.fd);
+            drain->count--;
+        }
+    }
+}
+
+static bool make_room(const struct pump *pump, int abort_fd)
+{
+    int size = fcntl(pump->to, F_GETPIPE_SZ);
+    if (size > 0 && size < MIB_BYTES && fcntl(pump->to, F_SETPIPE_SZ, 2 * size) > 0)
+        return true;
+    struct pollfd fds[] = {{.fd = pump->to, .events = POLLOUT}, {.fd = abort_fd, .events = POLLIN}};
+    return poll(fds, ARRAY_SIZE(fds), -1) > 0 && (fds[1].revents == 0 || process_report_serve_next(abort_fd));
+}
+
+void pump_finish(struct pump *pump, struct drain *drain, int abort_fd)
+{
+    if (pump->from < 0) {
+        pump_close(pump);
+        return;
+    }
+    for (size_t left = unread_bytes(pump->from); left > 0;) {
+        ssize_t n = move_bytes(pump, left);
+        if (n > 0)
+            left -= (size_t)n;
+        else if (n == 0 || errno != EAGAIN || unread_bytes(pump->from) == 0 || !make_room(pump, abort_fd))
+            break;
+    }
+    char byte;
+    if (read(pump->from, &byte, 1) != 0)
+        drain_adopt(drain, &pump->from);
+    pump_close(pump);
+}

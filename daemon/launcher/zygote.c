@@ -1,0 +1,80 @@
+#include "daemon/launcher/zygote.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "backends/confine/native/namespaces.h"
+#include "backends/confine/native/native.h"
+#include "backends/confine/private_files.h"
+
+/* The socket stays open to the end, which tells the launcher when that is. */
+static _Noreturn void blank_main(struct sandbox *sandbox, const struct plan *model, int socket_fd)
+{
+    signal(SIGCHLD, SIG_DFL);
+    struct error err = {0};
+    int r = native_prepare_blank(sandbox, model, &err);
+    struct message request = {0};
+    if (message_receive(socket_fd, &request) <= 0)
+        _exit(EXIT_SUCCESS);
+    launcher_run_init(sandbox, &request, r < 0 ? &err : NULL);
+}
+
+/* A request may be waiting on the socket already. */
+static void refuse_waiting_request(int socket_fd, const struct error *err)
+{
+    cleanup_message struct message request = {0};
+    if (shutdown(socket_fd, SHUT_RD) == 0 && message_receive(socket_fd, &request) > 0 && request.fds.count > 0)
+        failure_send(request.fds.fds[0], err);
+}
+
+static void make_blanks(struct sandbox *sandbox, const struct plan *model, int own_fd)
+{
+    for (;;) {
+        cleanup_message struct message order = {0};
+        if (message_receive(own_fd, &order) <= 0 || order.fds.count != 1)
+            return;
+        if (model->credentials.uid == 0)
+            (void)private_files_get();
+        struct error err = {0};
+        pid_t pid = namespaces_clone(&model->credentials, &err);
+        if (pid == 0) {
+            close(own_fd);
+            blank_main(sandbox, model, order.fds.fds[0]);
+        }
+        if (pid < 0)
+            refuse_waiting_request(order.fds.fds[0], &err);
+    }
+}
+
+static _Noreturn void zygote_main(const struct launcher *launcher, const struct plan *model, int socket_fd)
+{
+    struct sandbox sandbox;
+    launcher_begin_init(launcher, 0, &(struct fd_list){{socket_fd}, 1}, &sandbox);
+    /* Children are reaped as they end, and wait() returns when none is left. */
+    signal(SIGCHLD, SIG_IGN);
+    if (native_prepare_template(&sandbox, model, NULL) == 0 && message_send(socket_fd, LAUNCH_DONE, NULL, NULL) == 0)
+        make_blanks(&sandbox, model, socket_fd);
+    close(socket_fd);
+    (void)wait(NULL);
+    _exit(EXIT_SUCCESS);
+}
+
+int zygote_start(struct launcher *launcher, const struct plan *model)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return -errno;
+    cleanup_fd int own_fd = pair[0];
+    cleanup_fd int zygote_fd = pair[1];
+    if (fcntl(own_fd, F_SETFL, O_NONBLOCK) < 0)
+        return -errno;
+    pid_t pid = namespaces_fork(&model->credentials, NULL);
+    if (pid == 0)
+        zygote_main(launcher, model, zygote_fd);
+    if (pid < 0)
+        return pid;
+    children_add(&launcher->children, pid, 0);
+    return TAKE_FD(own_fd);
+}

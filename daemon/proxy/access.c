@@ -1,0 +1,94 @@
+#include "daemon/proxy/access.h"
+
+#include <sys/socket.h>
+
+void access_init(struct access *access)
+{
+    *access = (struct access){0};
+    pthread_mutex_init(&access->lock, NULL);
+}
+
+void access_free(struct access *access)
+{
+    strv_free(&access->allow);
+    pthread_mutex_destroy(&access->lock);
+}
+
+static bool is_allowed(const struct access *access, const struct passage *passage)
+{
+    if (passage->published_port != 0) {
+        for (size_t i = 0; i < access->port_count; i++)
+            if (access->ports[i] == passage->published_port)
+                return true;
+        return false;
+    }
+    for (size_t i = 0; i < passage->addresses.count; i++)
+        if (!address_is_allowed(&passage->addresses.items[i], &access->allow))
+            return false;
+    return host_rules_allow(&access->allow, &passage->target);
+}
+
+/* Connecting to no address resets the connection and drops what is unsent, and leaves the descriptor to its thread. */
+static void cut(int fd)
+{
+    if (connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)) < 0)
+        (void)shutdown(fd, SHUT_RDWR);
+}
+
+void access_change(struct access *access, const struct policy *policy)
+{
+    pthread_mutex_lock(&access->lock);
+    strv_free(&access->allow);
+    if (policy->network == NETWORK_ALLOWLIST)
+        strv_extend(&access->allow, &policy->network_allow);
+    access->port_count = MIN(policy->publish_count, LIMIT_POLICY_PORTS);
+    for (size_t i = 0; i < access->port_count; i++)
+        access->ports[i] = policy->publish[i];
+
+    for (struct passage *passage = access->passages; passage; passage = passage->next) {
+        if (is_allowed(access, passage))
+            continue;
+        cut(passage->client_fd);
+        cut(passage->server_fd);
+    }
+    pthread_mutex_unlock(&access->lock);
+}
+
+bool access_allows_host(struct access *access, const struct endpoint *target)
+{
+    pthread_mutex_lock(&access->lock);
+    bool allowed = host_rules_allow(&access->allow, target);
+    pthread_mutex_unlock(&access->lock);
+    return allowed;
+}
+
+bool access_allows_address(struct access *access, const union address *address)
+{
+    pthread_mutex_lock(&access->lock);
+    bool allowed = address_is_allowed(address, &access->allow);
+    pthread_mutex_unlock(&access->lock);
+    return allowed;
+}
+
+bool access_enter(struct access *access, struct passage *passage)
+{
+    pthread_mutex_lock(&access->lock);
+    bool allowed = is_allowed(access, passage);
+    if (allowed) {
+        passage->next = access->passages;
+        access->passages = passage;
+    }
+    pthread_mutex_unlock(&access->lock);
+    return allowed;
+}
+
+void access_leave(struct access *access, struct passage *passage)
+{
+    pthread_mutex_lock(&access->lock);
+    struct passage **place = &access->passages;
+    while (*place && *place != passage)
+        place = &(*place)->next;
+    if (*place)
+        *place = passage->next;
+    pthread_mutex_unlock(&access->lock);
+}

@@ -1,0 +1,40 @@
+/* What a session's gateway lets through at this moment, and the connections that are open because of it. A change cuts
+ * those that it no longer allows. Safe from several threads at once. Runs as the caller. */
+#pragma once
+
+#include <pthread.h>
+
+#include "daemon/proxy/dial.h"
+#include "protocol/policy/policy.h"
+
+/* One open connection: to a published port, or through the proxy. Its thread owns it and both sockets. */
+struct passage {
+    struct passage *next;
+    int client_fd;
+    int server_fd;
+    uint16_t published_port; /* 0 for the proxy, which sets the next two */
+    struct endpoint target;
+    struct address_list addresses; /* that the target may have led to */
+};
+
+struct access {
+    pthread_mutex_t lock;
+    struct strv allow;
+    uint16_t ports[LIMIT_POLICY_PORTS];
+    size_t port_count;
+    struct passage *passages;
+};
+
+/* It allows nothing at first. */
+void access_init(struct access *access);
+void access_free(struct access *access);
+/* When this returns, no byte moves any more on a connection that `policy` does not allow. */
+void access_change(struct access *access, const struct policy *policy);
+
+bool access_allows_host(struct access *access, const struct endpoint *target);
+bool access_allows_address(struct access *access, const union address *address);
+
+/* Returns false if the connection is not allowed, which may have changed while it was being made. */
+bool access_enter(struct access *access, struct passage *passage);
+/* Before the sockets are closed. Does nothing for a passage that has not entered. */
+void access_leave(struct access *access, struct passage *passage);

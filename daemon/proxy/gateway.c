@@ -1,0 +1,295 @@
+#include "daemon/proxy/gateway.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+
+#include "daemon/proxy/dial.h"
+#include "daemon/proxy/relay.h"
+#include "protocol/base/alloc.h"
+#include "protocol/policy/proxy_env.h"
+#include "protocol/wire/forward.h"
+
+/* The proxy's, and two for each port; during a change, for the old ports and the new ones. */
+#define MAX_LISTENERS (1 + 4 * LIMIT_POLICY_PORTS)
+#define INSIDE_TIMEOUT_MS 3000
+#define BACKOFF_MS 20 /* while there is no room for another connection */
+#define THREAD_STACK_BYTES (512L * 1024)
+
+struct listener {
+    int fd;
+    uint16_t published_port; /* 0 for the proxy */
+};
+
+struct gateway {
+    atomic_int references; /* the opener has one, and each connection */
+    struct access access;
+    struct proxy proxy;
+    struct listener listeners[MAX_LISTENERS];
+    size_t listener_count;
+
+    pthread_mutex_t report_lock;
+    void (*report)(void *context, const struct net_denial *denial); /* NULL once closed */
+    void *context;
+};
+
+struct connection {
+    struct gateway *gateway;
+    int fd;
+    uint16_t published_port;
+};
+
+static void gateway_release(struct gateway *gateway)
+{
+    if (atomic_fetch_sub(&gateway->references, 1) > 1)
+        return;
+    access_free(&gateway->access);
+    strv_free(&gateway->proxy.upstream);
+    fd_close(&gateway->proxy.dial_fd);
+    fd_close(&gateway->proxy.stop_fd);
+    pthread_mutex_destroy(&gateway->report_lock);
+    free(gateway);
+}
+
+static void report_while_open(void *context, const struct net_denial *denial)
+{
+    struct gateway *gateway = context;
+    pthread_mutex_lock(&gateway->report_lock);
+    if (gateway->report)
+        gateway->report(gateway->context, denial);
+    pthread_mutex_unlock(&gateway->report_lock);
+}
+
+static int listen_on(struct gateway *gateway, const char *host, uint16_t port)
+{
+    union address address;
+    int r = address_parse(host, port, &address);
+    if (r < 0)
+        return r;
+    cleanup_fd int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+        bind(fd, &address.any, address_size(&address)) < 0 || listen(fd, SOMAXCONN) < 0)
+        return -errno;
+    gateway->listeners[gateway->listener_count++] = (struct listener){TAKE_FD(fd), port};
+    return 0;
+}
+
+static int publish_port(struct gateway *gateway, uint16_t port, struct error *err)
+{
+    int r = listen_on(gateway, "127.0.0.1", port);
+    /* A host need not have IPv6, but another server there would get the requests for "localhost". */
+    if (r == 0 && listen_on(gateway, "::1", port) == -EADDRINUSE)
+        r = -EADDRINUSE;
+    if (r == 0)
+        return 0;
+    r = r == -EADDRINUSE ? error_raise(err, ERROR_BUSY, "cannot publish port %u: it is in use on the host", port)
+                         : error_set(err, r, "cannot publish port %u", port);
+    error_hint(err, "choose another port for network.publish, or stop what listens on this one");
+    return r;
+}
+
+/* For a session that began without a proxy. */
+static int open_proxy_inside(struct gateway *gateway, struct error *err)
+{
+    union address address;
+    (void)address_parse("127.0.0.1", PROXY_PORT, &address);
+    cleanup_fd int fd = forward_socket(gateway->proxy.dial_fd, AF_INET, INSIDE_TIMEOUT_MS);
+    if (fd < 0)
+        return error_set(err, fd, "cannot reach the sandbox's loopback to open the proxy");
+    if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+        bind(fd, &address.any, address_size(&address)) < 0 || listen(fd, SOMAXCONN) < 0)
+        return error_set(err, -errno, "cannot listen for the proxy on port %d of the sandbox", PROXY_PORT);
+    gateway->proxy.own_port = PROXY_PORT;
+    gateway->listeners[gateway->listener_count++] = (struct listener){.fd = TAKE_FD(fd)};
+    return 0;
+}
+
+static bool is_published(const struct gateway *gateway, uint16_t port)
+{
+    for (size_t i = 0; i < gateway->listener_count; i++)
+        if (gateway->listeners[i].published_port == port)
+            return true;
+    return false;
+}
+
+static int add_listeners(struct gateway *gateway, const struct policy *policy, struct error *err)
+{
+    if (gateway->proxy.dial_fd < 0)
+        return 0;
+    for (size_t i = 0; i < policy->publish_count; i++) {
+        int r = is_published(gateway, policy->publish[i]) ? 0 : publish_port(gateway, policy->publish[i], err);
+        if (r < 0)
+            return r;
+    }
+    return policy->network == NETWORK_ALLOWLIST && gateway->proxy.own_port == 0 ? open_proxy_inside(gateway, err) : 0;
+}
+
+/* The proxy's own stays, and refuses what the policy does not allow. */
+static void drop_listeners(struct gateway *gateway, const struct policy *policy)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < gateway->listener_count; i++) {
+        struct listener *listener = &gateway->listeners[i];
+        bool is_wanted = listener->published_port == 0;
+        for (size_t j = 0; j < policy->publish_count; j++)
+            is_wanted |= policy->publish[j] == listener->published_port;
+        if (is_wanted)
+            gateway->listeners[kept++] = *listener;
+        else
+            fd_close(&listener->fd);
+    }
+    gateway->listener_count = kept;
+}
+
+int gateway_change(struct gateway *gateway, const struct policy *policy, struct error *err)
+{
+    size_t earlier_count = gateway->listener_count;
+    int r = add_listeners(gateway, policy, err);
+    if (r < 0) {
+        while (gateway->listener_count > earlier_count)
+            fd_close(&gateway->listeners[--gateway->listener_count].fd);
+        return r;
+    }
+    drop_listeners(gateway, policy);
+    access_change(&gateway->access, policy);
+    return 0;
+}
+
+static int adopt_descriptors(struct gateway *gateway, const struct gateway_options *options)
+{
+    struct proxy *proxy = &gateway->proxy;
+    proxy->stop_fd = eventfd(0, EFD_CLOEXEC);
+    if (proxy->stop_fd < 0)
+        return -errno;
+    proxy->dial_fd = options->dial_fd < 0 ? -1 : fcntl(options->dial_fd, F_DUPFD_CLOEXEC, 0);
+    if (options->dial_fd >= 0 && proxy->dial_fd < 0)
+        return -errno;
+    if (options->proxy_fd < 0)
+        return 0;
+
+    union address own = {0};
+    cleanup_fd int fd = fcntl(options->proxy_fd, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0 || fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || getsockname(fd, &own.any, &(socklen_t){sizeof(own)}) < 0)
+        return -errno;
+    proxy->own_port = address_to_endpoint(&own).port;
+    gateway->listeners[gateway->listener_count++] = (struct listener){.fd = TAKE_FD(fd)};
+    return 0;
+}
+
+int gateway_open(const struct gateway_options *options, struct gateway **ret, struct error *err)
+{
+    struct gateway *gateway = xcalloc(1, sizeof(*gateway));
+    atomic_init(&gateway->references, 1);
+    pthread_mutex_init(&gateway->report_lock, NULL);
+    gateway->report = options->report;
+    gateway->context = options->context;
+    gateway->proxy = (struct proxy){.dial_fd = -1, .stop_fd = -1, .report = report_while_open, .context = gateway};
+    access_init(&gateway->access);
+    gateway->proxy.access = &gateway->access;
+    strv_extend(&gateway->proxy.upstream, options->upstream);
+
+    int r = adopt_descriptors(gateway, options);
+    if (r < 0)
+        r = error_set(err, r, "cannot set up the sandbox's network");
+    else
+        r = gateway_change(gateway, options->policy, err);
+    if (r < 0) {
+        gateway_close(gateway);
+        return r;
+    }
+    *ret = gateway;
+    return 0;
+}
+
+static void forward_inside(const struct proxy *proxy, int client_fd, uint16_t port)
+{
+    struct relay relay = {.client_fd = client_fd, .server_fd = -1, .stop_fd = proxy->stop_fd};
+    /* The proxy is the sandbox's, and the caller's credentials are behind it: it is not for the host's other users. */
+    if (port != proxy->own_port)
+        relay.server_fd = dial_inside(proxy->dial_fd, &(struct endpoint){.host = "localhost", .port = port});
+    struct passage passage = {.client_fd = client_fd, .server_fd = relay.server_fd, .published_port = port};
+    if (relay.server_fd >= 0 && access_enter(proxy->access, &passage))
+        relay_run(&relay);
+    access_leave(proxy->access, &passage);
+    relay_free(&relay);
+}
+
+static void *connection_thread(void *argument)
+{
+    cleanup_free struct connection *connection = argument;
+    struct gateway *gateway = connection->gateway;
+    if (connection->published_port)
+        forward_inside(&gateway->proxy, connection->fd, connection->published_port);
+    else
+        proxy_serve(&gateway->proxy, connection->fd);
+    gateway_release(gateway);
+    return NULL;
+}
+
+static int start_thread(struct connection *connection)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+    pthread_t thread;
+    int r = pthread_create(&thread, &attributes, connection_thread, connection);
+    pthread_attr_destroy(&attributes);
+    return -r;
+}
+
+/* Returns false when there is no room: the limit is reached, or descriptors or threads have run out. */
+static bool accept_one(struct gateway *gateway, const struct listener *listener)
+{
+    if (atomic_load(&gateway->references) > LIMIT_GATEWAY_CONNECTIONS)
+        return false;
+    int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd < 0)
+        return errno == EAGAIN || errno == ECONNABORTED;
+
+    struct connection *connection = xmalloc(sizeof(*connection));
+    *connection = (struct connection){gateway, fd, listener->published_port};
+    atomic_fetch_add(&gateway->references, 1);
+    if (start_thread(connection) == 0)
+        return true;
+    atomic_fetch_sub(&gateway->references, 1);
+    close(fd);
+    free(connection);
+    return false;
+}
+
+int gateway_serve(struct gateway *gateway, int until_fd, int change_fd, struct error *err)
+{
+    enum {
+        UNTIL,
+        CHANGE,
+        LISTENERS
+    };
+    struct pollfd fds[LISTENERS + MAX_LISTENERS] = {[UNTIL] = {until_fd, POLLRDHUP}, [CHANGE] = {change_fd, POLLIN}};
+    for (size_t i = 0; i < gateway->listener_count; i++)
+        fds[LISTENERS + i] = (struct pollfd){.fd = gateway->listeners[i].fd, .events = POLLIN};
+
+    for (bool has_room = true; !fds[UNTIL].revents && !fds[CHANGE].revents;) {
+        size_t count = has_room ? gateway->listener_count : 0;
+        if (poll(fds, LISTENERS + count, has_room ? -1 : BACKOFF_MS) < 0 && errno != EINTR)
+            return error_set(err, -errno, "cannot wait for connections");
+        has_room = true;
+        for (size_t i = 0; i < count; i++)
+            if (fds[LISTENERS + i].revents)
+                has_room &= accept_one(gateway, &gateway->listeners[i]);
+    }
+    return !fds[UNTIL].revents;
+}
+
+void gateway_close(struct gateway *gateway)
+{
+    for (size_t i = 0; i < gateway->listener_count; i++)
+        fd_close(&gateway->listeners[i].fd);
+    pthread_mutex_lock(&gateway->report_lock);
+    gateway->report = NULL;
+    pthread_mutex_unlock(&gateway->report_lock);
+    (void)eventfd_write(gateway->proxy.stop_fd, 1);
+    gateway_release(gateway);
+}

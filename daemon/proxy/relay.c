@@ -1,0 +1,142 @@
+#include "daemon/proxy/relay.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "protocol/base/io.h"
+
+#define READ_BYTES 65536
+#define HELD_BYTES (2L * READ_BYTES) /* a filter that holds this much back is given no more */
+
+static int receive_some(int fd, struct buffer *out)
+{
+    ssize_t size = recv(fd, buffer_reserve(out, READ_BYTES), READ_BYTES, 0);
+    int r = size < 0 ? -errno : (int)size;
+    buffer_commit(out, size > 0 ? (size_t)size : 0);
+    return r;
+}
+
+int relay_receive(const struct relay *relay, int fd, int timeout_ms, struct buffer *out)
+{
+    struct pollfd fds[] = {{.fd = fd, .events = POLLIN}, {.fd = relay->stop_fd, .events = POLLIN}};
+    if (poll(fds, ARRAY_SIZE(fds), MAX(timeout_ms, 0)) <= 0)
+        return -ETIMEDOUT;
+    return fds[1].revents ? -ECANCELED : receive_some(fd, out);
+}
+
+void relay_pass(struct buffer *received, size_t size, struct buffer *to_send)
+{
+    if (size == 0)
+        return;
+    buffer_append(to_send, received->data, size);
+    buffer_consume(received, size);
+}
+
+/* Filters what has come and sends what the socket takes. Negative ends the relay. */
+static int flow_advance(struct flow *flow, struct flow *opposite, int to_fd, void *context)
+{
+    if (!flow->filter)
+        relay_pass(&flow->received, flow->received.size, &flow->to_send);
+    else if (flow->filter(context, &flow->received, &flow->to_send) < 0)
+        return -EBADMSG;
+
+    if (flow->to_send.size > 0 && !flow->closed) {
+        ssize_t sent = send(to_fd, flow->to_send.data, flow->to_send.size, MSG_NOSIGNAL);
+        /* The kernel reports a reset once: after this, reading would find a clean end. */
+        opposite->broken |= sent < 0 && errno == ECONNRESET;
+        if (sent > 0)
+            buffer_consume(&flow->to_send, (size_t)sent);
+        else if (errno != EAGAIN)
+            flow->closed = true;
+    }
+    if (flow->closed)
+        buffer_free(&flow->to_send);
+    if (flow->ended && flow->to_send.size == 0 && !flow->closed) {
+        if (flow->broken)
+            return -ECONNRESET;
+        (void)shutdown(to_fd, SHUT_WR);
+        flow->closed = true;
+    }
+    return 0;
+}
+
+static bool flow_wants_input(const struct flow *flow)
+{
+    return !flow->ended && flow->to_send.size == 0 && flow->received.size < HELD_BYTES;
+}
+
+static struct pollfd socket_interest(int fd, const struct flow *from, const struct flow *to)
+{
+    short events = (short)((flow_wants_input(from) ? POLLIN : 0) | (to->to_send.size > 0 ? POLLOUT : 0));
+    return (struct pollfd){.fd = events ? fd : -1, .events = events};
+}
+
+static void flow_receive(struct flow *flow, const struct pollfd *from)
+{
+    if (!(from->events & POLLIN) || !(from->revents & ~POLLOUT))
+        return;
+    int size = receive_some(from->fd, &flow->received);
+    flow->ended = size <= 0 && size != -EAGAIN;
+    flow->broken |= flow->ended && size < 0;
+}
+
+static void relay_pump(struct relay *relay)
+{
+    struct flow *up = &relay->from_client;
+    struct flow *down = &relay->from_server;
+    (void)setsockopt(relay->client_fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    (void)setsockopt(relay->server_fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+
+    /* The client is read to its end even when the server is done: closing on unread data would reset the connection,
+     * and could cost the client its answer. */
+    for (int64_t deadline = INT64_MAX;;) {
+        if (flow_advance(down, up, relay->client_fd, relay->context) < 0 ||
+            flow_advance(up, down, relay->server_fd, relay->context) < 0 || (down->closed && up->ended && up->closed))
+            return;
+        int64_t left = deadline - monotonic_ms();
+        struct pollfd fds[] = {
+            socket_interest(relay->client_fd, up, down),
+            socket_interest(relay->server_fd, down, up),
+            {.fd = deadline == INT64_MAX ? relay->stop_fd : -1, .events = POLLIN},
+        };
+        if (left <= 0 ||
+            poll(fds, ARRAY_SIZE(fds), (int)MIN(left, down->closed ? RELAY_LINGER_MS : RELAY_IDLE_MS)) <= 0)
+            return;
+        if (fds[2].revents)
+            deadline = monotonic_ms() + RELAY_DRAIN_MS;
+        flow_receive(up, &fds[0]);
+        flow_receive(down, &fds[1]);
+        /* With the client gone, the rest of the server's answer is not worth fetching. */
+        down->ended |= down->closed;
+    }
+}
+
+/* Makes closing `to_fd` a reset if the flow broke. A reset drops what is unsent, so that is waited for. */
+static void flow_pass_reset(const struct flow *flow, int to_fd, int stop_fd)
+{
+    if (!flow->broken || flow->closed)
+        return;
+    struct pollfd fds[] = {{.fd = to_fd, .events = POLLOUT}, {.fd = stop_fd, .events = POLLIN}};
+    (void)setsockopt(to_fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){1}, sizeof(int));
+    (void)poll(fds, ARRAY_SIZE(fds), RELAY_LINGER_MS);
+    (void)setsockopt(to_fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+}
+
+void relay_run(struct relay *relay)
+{
+    relay_pump(relay);
+    flow_pass_reset(&relay->from_server, relay->client_fd, relay->stop_fd);
+    flow_pass_reset(&relay->from_client, relay->server_fd, relay->stop_fd);
+}
+
+void relay_free(struct relay *relay)
+{
+    fd_close(&relay->client_fd);
+    fd_close(&relay->server_fd);
+    buffer_free(&relay->from_client.received);
+    buffer_free(&relay->from_client.to_send);
+    buffer_free(&relay->from_server.received);
+    buffer_free(&relay->from_server.to_send);
+}

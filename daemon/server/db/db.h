@@ -1,0 +1,136 @@
+/* The database: the only SQL in the project. One connection on one thread executes calls in the order in which they
+ * were made. Unless it says otherwise, a call waits for its result and so belongs in a task. */
+#pragma once
+
+#include "protocol/wire/credentials.h"
+
+#define ID_BYTES 19 /* a letter, '_', 16 hexadecimal digits, NUL */
+#define CHAIN_HASH_BYTES 65
+
+enum db_wait {
+    DB_LATER,     /* do not wait: committed with the next write that does, or within milliseconds; failure is logged */
+    DB_COMMITTED, /* survives the daemon */
+    DB_DURABLE,   /* survives a power cut */
+};
+
+/* Opens or creates the database and migrates it. Refuses one from a later release. */
+int db_open(const char *path, struct error *err);
+void db_close(void);
+/* Commits everything written so far. */
+int db_commit(struct error *err);
+/* Makes everything written so far durable. */
+int db_sync(struct error *err);
+int64_t db_size_bytes(void);
+
+struct workspace_row {
+    char id[ID_BYTES];
+    struct credentials credentials;
+    char *source;
+    char *home;
+    char *name;
+    char *mode;
+    char *backend;
+    char *policy;
+    char *state;
+    bool shared_processes;
+    bool pending;
+    bool applying;
+    int64_t session_pid;
+    int64_t created_at;
+    int64_t used_at;
+    int64_t applied_at;
+};
+
+struct workspace_rows {
+    struct workspace_row *items;
+    size_t count;
+    size_t capacity;
+};
+
+void workspace_rows_free(struct workspace_rows *rows);
+
+int db_save_workspace(const struct workspace_row *row, enum db_wait wait, struct error *err);
+/* Does not wait. */
+void db_delete_workspace(const char *id);
+/* Every row but those that are gone and at rest, the oldest first; and for each user who has only such rows, one. */
+int db_load_workspaces(struct workspace_rows *out, struct error *err);
+/* The user's workspace `id`, or else the one that last applied to `source`; `out` stays empty if there is none. */
+int db_find_workspace(uid_t uid, const char *id, const char *source, struct workspace_rows *out, struct error *err);
+int db_expire_gone_workspaces(uid_t uid, int64_t applied_before, struct error *err);
+
+struct stored_stream {
+    struct buffer kept;
+    int64_t head_size;
+    int64_t total;
+};
+
+struct chain_link {
+    int64_t sequence; /* 0 while the run has not ended */
+    char previous[CHAIN_HASH_BYTES];
+    char hash[CHAIN_HASH_BYTES];
+};
+
+struct run_row {
+    int64_t number;
+    char id[ID_BYTES];
+    uid_t uid;
+    char workspace[ID_BYTES];
+    char *source;
+    char *status;
+    char *record;
+    char *audit;
+    char *changes;
+    struct stored_stream streams[2];
+    struct chain_link chain;
+};
+
+struct run_rows {
+    struct run_row *items;
+    size_t count;
+    size_t capacity;
+};
+
+void run_row_free(struct run_row *row);
+void run_rows_free(struct run_rows *rows);
+
+/* Saves a run that is still going. Takes the row's content, and does not wait. */
+void db_save_live_run(struct run_row *row);
+/* Saves a run that has ended and adds it to its user's chain, which fills `row->chain`. */
+int db_save_ended_run(struct run_row *row, struct error *err);
+/* ERROR_NOT_FOUND unless the user has such a run. */
+int db_load_run(uid_t uid, const char *id, struct run_row *out, struct error *err);
+
+/* NULL members match everything. */
+struct run_filter {
+    uid_t uid;
+    const char *workspace;
+    const char *source;
+    const char *status;
+    int64_t before_number;
+    int64_t limit;
+};
+
+/* The newest first, without output and changes. Stops early after a few megabytes; `ret_more` tells of further rows. */
+int db_list_runs(const struct run_filter *filter, struct run_rows *out, bool *ret_more, struct error *err);
+/* Every user's runs that have not ended, without output and changes. */
+int db_list_unfinished_runs(struct run_rows *out, struct error *err);
+/* The users who have ended runs. The array is the caller's to free. */
+int db_list_users(uid_t **ret, size_t *ret_count, struct error *err);
+
+struct run_retention {
+    int64_t ended_before;
+    int64_t count;
+    int64_t bytes;
+};
+
+/* Removes the oldest ended runs until the rest are within all three bounds. */
+int db_expire_runs(uid_t uid, const struct run_retention *retention, int64_t *ret_removed, struct error *err);
+
+struct chain_report {
+    int64_t checked;
+    const char *problem; /* NULL when the chain holds */
+    char run[ID_BYTES];  /* where it breaks; empty when runs are missing from the end */
+    char head[CHAIN_HASH_BYTES];
+};
+
+int db_verify_chain(uid_t uid, struct chain_report *ret, struct error *err);

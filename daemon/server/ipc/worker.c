@@ -1,0 +1,194 @@
+#include "daemon/server/ipc/worker.h"
+
+#include <sys/socket.h>
+
+#include "daemon/server/ipc/launcher.h"
+#include "daemon/server/loop/wait.h"
+#include "daemon/server/loop/watch.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/log.h"
+#include "protocol/base/text.h"
+#include "protocol/json_check.h"
+#include "protocol/limits.h"
+#include "protocol/rpc.h"
+#include "protocol/wire/jobs.h"
+
+#define SEND_TIMEOUT_MS 30000
+/* Each job is a thread, and threads are shared by all users of the service. */
+#define LIMIT_ACTIVE_JOBS 128
+
+struct worker {
+    struct link link;
+    struct credentials credentials;
+    struct lock sending;
+    int socket_fd;  /* -1 until it has started, and after it has died */
+    int64_t jobs;   /* waiting or active */
+    int64_t active; /* not counting those that last */
+    struct lock turnstile;
+    struct condition job_ended;
+    int64_t idle_since;
+};
+
+static struct list workers;
+
+static struct worker *worker_for(const struct credentials *credentials)
+{
+    LIST_EACH (struct worker, worker, &workers, link)
+        if (credentials_equal(&worker->credentials, credentials))
+            return worker;
+
+    struct worker *worker = xcalloc(1, sizeof(*worker));
+    worker->credentials = credentials_copy(credentials);
+    worker->socket_fd = -1;
+    list_append(&workers, &worker->link);
+    return worker;
+}
+
+static int start(struct worker *worker, struct error *err)
+{
+    cleanup_buffer struct buffer payload = {0};
+    credentials_encode(&worker->credentials, &payload);
+    int fd = launcher_request(LAUNCH_WORKER, &payload, NULL, err);
+    if (fd >= 0)
+        worker->socket_fd = fd;
+    return MIN(fd, 0);
+}
+
+/* Nothing ever arrives on a worker's socket but the launcher's word that it could not start the worker. */
+static int check_start(struct worker *worker, struct error *err)
+{
+    cleanup_message struct message message = {0};
+    int r = worker->socket_fd < 0 ? -EAGAIN : message_receive(worker->socket_fd, &message);
+    if (r != -EAGAIN)
+        fd_close(&worker->socket_fd);
+    return r > 0 ? launcher_failure(&message, err) : 0;
+}
+
+static int send_job(struct worker *worker, const struct buffer *text, const struct fd_list *fds, struct error *err)
+{
+    int r = -EPIPE;
+    for (int attempt = 0; attempt < 2 && (r == -EPIPE || r == -ECONNRESET || r == -ENOTCONN); attempt++) {
+        if (attempt > 0 && (r = check_start(worker, err)) < 0)
+            return r;
+        if (worker->socket_fd < 0 && (r = start(worker, err)) < 0)
+            return r;
+        r = task_send(&worker->socket_fd, monotonic_ms() + SEND_TIMEOUT_MS, WORKER_JOB, text, fds);
+    }
+    return r < 0 ? error_set(err, r, "cannot reach the worker of uid %u", worker->credentials.uid) : 0;
+}
+
+/* Returns our end of the job's socket. */
+static int submit(struct worker *worker, const struct buffer *job, const struct fd_list *fds, struct error *err)
+{
+    CLEANUP(socket_pair_close) struct socket_pair pair = SOCKET_PAIR_CLOSED;
+    int r = socket_pair_open(&pair, fds, err);
+    if (r < 0)
+        return r;
+    lock_acquire(&worker->sending);
+    r = send_job(worker, job, &pair.passed, err);
+    lock_release(&worker->sending);
+    return r < 0 ? r : TAKE_FD(pair.ours);
+}
+
+static int take_result(struct message *message, struct buffer *ret, struct error *err)
+{
+    const struct buffer *text = &message->payload;
+    const struct json_bounds bounds = {LIMIT_JSON_DEPTH, SIZE_MAX};
+    if (text->size < 2 || text->data[0] != '{' || text->data[text->size - 1] != '}' ||
+        memchr(text->data, '\n', text->size) || json_check(text->data, text->size, &bounds, NULL) < 0)
+        return error_raise(err, ERROR_INTERNAL, "the worker's result is malformed");
+    buffer_free(ret);
+    *ret = message->payload;
+    message->payload = (struct buffer){0};
+    return 0;
+}
+
+static int take_error(struct json_object *error, struct json_object *details, struct error *err)
+{
+    struct json_object *data = json_get(error, "data");
+    if (details && json_object_is_type(data, json_type_object)) {
+        json_object_object_foreach (data, key, value)
+            if (!string_equal(key, "kind") && !string_equal(key, "hint"))
+                json_set(details, key, json_object_get(value));
+    }
+    return error_negative(rpc_error_decode(error, err));
+}
+
+static int report_death(struct worker *worker, struct error *err)
+{
+    int r = worker->sending.held ? 0 : check_start(worker, err);
+    if (r < 0)
+        return r;
+    log_warning("the worker of uid %u died during a job", worker->credentials.uid);
+    error_raise(err, ERROR_IO, "the process that does this user's file work died before it finished");
+    error_hint(err, "nothing is lost; try again");
+    return WORKER_DIED;
+}
+
+static int await_answer(struct worker *worker, int fd, const struct job_hooks *hooks, struct buffer *ret,
+                        struct error *err)
+{
+    for (;;) {
+        if (hooks->interruptible && task_is_interrupted())
+            shutdown(fd, SHUT_WR);
+
+        cleanup_message struct message message = {0};
+        /* Always through the loop, so that a flood of events cannot hold the processor. */
+        task_wait_readable(fd, NEVER);
+        int r = message_receive(fd, &message);
+        if (r == -EAGAIN)
+            continue;
+        if (r <= 0)
+            return r == 0 ? report_death(worker, err) : error_set(err, r, "cannot read the worker's answer");
+        if (message.type == JOB_RESULT)
+            return take_result(&message, ret, err);
+
+        cleanup_json struct json_object *value = NULL;
+        if (json_parse_reply(buffer_string(&message.payload), message.payload.size, &value, NULL) < 0)
+            return error_raise(err, ERROR_INTERNAL, "the worker's answer is malformed");
+        if (message.type != JOB_EVENT)
+            return take_error(value, hooks->details, err);
+        if (hooks->on_event && json_object_is_type(value, json_type_object))
+            hooks->on_event(hooks->context, value);
+    }
+}
+
+static void await_turn(struct worker *worker)
+{
+    lock_acquire(&worker->turnstile);
+    while (worker->active >= LIMIT_ACTIVE_JOBS)
+        condition_wait(&worker->job_ended, NEVER);
+    worker->active++;
+    lock_release(&worker->turnstile);
+}
+
+int worker_call(const struct credentials *credentials, const struct buffer *job, const struct fd_list *fds,
+                const struct job_hooks *hooks, struct buffer *ret, struct error *err)
+{
+    struct worker *worker = worker_for(credentials);
+    worker->jobs++;
+    /* A job that serves descriptors lasts as long as its session, and the quota on runs bounds those. */
+    bool lasts = fds->count > JOB_FD_EXTRA - JOB_FD_STORE;
+    if (!lasts)
+        await_turn(worker);
+    cleanup_fd int fd = submit(worker, job, fds, err);
+    int r = fd < 0 ? fd : await_answer(worker, fd, hooks, ret, err);
+    worker->active -= !lasts;
+    condition_broadcast(&worker->job_ended);
+    worker->jobs--;
+    worker->idle_since = monotonic_ms();
+    return r;
+}
+
+void workers_retire(int64_t idle_ms)
+{
+    LIST_EACH (struct worker, worker, &workers, link) {
+        if (worker->jobs > 0 || monotonic_ms() - worker->idle_since < idle_ms)
+            continue;
+        list_remove(&workers, &worker->link);
+        fd_close(&worker->socket_fd);
+        credentials_free(&worker->credentials);
+        free(worker);
+    }
+}

@@ -1,0 +1,28 @@
+/* What tasks wait for: each other, time, and work that would block the loop. */
+#pragma once
+
+#include "daemon/server/loop/list.h"
+#include "daemon/server/loop/task.h"
+
+/* Zero-initialised is ready for use. */
+struct condition {
+    struct list waiters;
+};
+
+/* Waits for a broadcast, or any other wake-up. Returns false once the deadline has passed. */
+bool condition_wait(struct condition *condition, int64_t deadline);
+void condition_broadcast(struct condition *condition);
+
+/* First come, first served; not recursive. Zero-initialised is free. */
+struct lock {
+    bool held;
+    struct condition queue;
+};
+
+void lock_acquire(struct lock *lock);
+void lock_release(struct lock *lock);
+
+/* Waits the whole time, unless the task is interrupted. */
+void task_sleep(int64_t duration_ms);
+/* Waits while `function` runs on libuv's thread pool. */
+void task_offload(void (*function)(void *), void *argument);

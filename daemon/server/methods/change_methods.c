@@ -1,0 +1,192 @@
+/* The methods on a workspace's pending changes. The worker does the work and checks the params that are its own. */
+
+#include "daemon/server/core/job.h"
+#include "daemon/server/core/processes.h"
+#include "daemon/server/core/workspace_ops.h"
+#include "daemon/server/methods/request.h"
+
+#define LIMIT_SPENT_WORKSPACES 16
+
+static int take_workspace(struct request *request, struct workspace **ret, struct error *err)
+{
+    cleanup_json struct json_object *ours = json_new_object();
+    request_take_param(request, "workspace", ours);
+    request_take_param(request, "progress", ours);
+    const char *id = NULL;
+    int r = FIELDS_DECODE(ours, "params", err, FIELD_STRING("workspace", &id, .required = true),
+                          FIELD_BOOL("progress", &request->wants_progress));
+    if (r == 0)
+        r = workspace_find(&request->caller, id, ret, err);
+    if (r == 0)
+        json_set_string(request->result, "workspace", id);
+    return r;
+}
+
+struct reading {
+    struct request *request;
+    struct workspace *locked; /* NULL once the job has said that it needs the workspace no longer */
+};
+
+static void on_reading_event(void *context, struct json_object *event)
+{
+    struct reading *reading = context;
+    const struct caller *caller = &reading->request->caller;
+    if (!json_get_bool(event, "released"))
+        caller->report_progress(caller->context, event);
+    else if (reading->locked)
+        workspace_unlock(TAKE_PTR(reading->locked));
+}
+
+/* The result may be large, so it is passed on as text. */
+static int read_changes(struct request *request, const char *method, struct error *err)
+{
+    cleanup_workspace struct workspace *workspace = NULL;
+    int r = take_workspace(request, &workspace, err);
+    if (r == 0)
+        r = workspace_lock(workspace, err);
+    if (r < 0)
+        return r;
+    struct job_order order = {method, request->params, job_hooks_for(&request->caller, true)};
+    struct reading reading = {request, workspace};
+    order.hooks.on_event = on_reading_event;
+    order.hooks.context = &reading;
+    r = workspace_job_text(workspace, &order, &request->more_members, err);
+    if (reading.locked)
+        workspace_unlock(workspace);
+    return r;
+}
+
+static int changes(struct request *request, struct error *err)
+{
+    return read_changes(request, "workspace.changes", err);
+}
+
+static int diff(struct request *request, struct error *err)
+{
+    return read_changes(request, "workspace.diff", err);
+}
+
+static int export(struct request *request, struct error *err)
+{
+    return read_changes(request, "workspace.export", err);
+}
+
+static int apply(struct request *request, struct error *err)
+{
+    cleanup_workspace struct workspace *workspace = NULL;
+    cleanup_json struct json_object *result = NULL;
+    int r = take_workspace(request, &workspace, err);
+    if (r == 0)
+        r = workspace_apply(&request->caller, workspace, request->params, &result, err);
+    json_merge(request->result, result);
+    return r;
+}
+
+static int discard(struct request *request, struct error *err)
+{
+    cleanup_workspace struct workspace *workspace = NULL;
+    cleanup_strv struct strv globs = {0};
+    bool force = false;
+    int r = take_workspace(request, &workspace, err);
+    if (r == 0)
+        r = REQUEST_DECODE(request, err, FIELD_STRV("include", &globs), FIELD_STRV("exclude", &globs),
+                           FIELD_BOOL("force", &force));
+    if (r < 0)
+        return r;
+    json_object_object_del(request->params, "force");
+    if (force)
+        workspace_stop(workspace);
+
+    cleanup_json struct json_object *result = NULL;
+    if (globs.count > 0)
+        r = workspace_rewrite(&request->caller, workspace, "workspace.discard", request->params, &result, err);
+    else
+        r = workspace_discard(&request->caller, workspace, &result, err);
+    json_merge(request->result, result);
+    json_set_bool(request->result, "removed", globs.count == 0);
+    return r;
+}
+
+static int checkpoint(struct request *request, struct error *err)
+{
+    cleanup_workspace struct workspace *workspace = NULL;
+    cleanup_json struct json_object *result = NULL;
+    int r = take_workspace(request, &workspace, err);
+    if (r == 0)
+        r = workspace_rewrite(&request->caller, workspace, "workspace.checkpoint", request->params, &result, err);
+    json_merge(request->result, result);
+    return r;
+}
+
+static int rollback(struct request *request, struct error *err)
+{
+    cleanup_workspace struct workspace *workspace = NULL;
+    cleanup_json struct json_object *result = NULL;
+    int r = take_workspace(request, &workspace, err);
+    if (r == 0)
+        r = workspace_rewrite(&request->caller, workspace, "workspace.rollback", request->params, &result, err);
+    json_merge(request->result, result);
+    return r < 0 ? r : workspace_describe(workspace, request->result, err);
+}
+
+/* Undo alone can name a workspace that is gone, and then works on a copy made from its row. */
+static int find_for_undo(const struct caller *caller, const char *id, const char *source, struct workspace **ret,
+                         struct error *err)
+{
+    if (id && workspace_find(caller, id, ret, NULL) == 0)
+        return 0;
+
+    cleanup_free char *filed = source ? source_filed_name(caller, source) : NULL;
+    CLEANUP(workspace_rows_free) struct workspace_rows rows = {0};
+    int r = db_find_workspace(caller->user->uid, id, filed, &rows, err);
+    if (r < 0)
+        return r;
+    if (rows.count == 0 || rows.items[0].applied_at == 0) {
+        r = error_raise(err, ERROR_NOT_FOUND, "there is no apply to undo for %.900s", id ? id : filed);
+        error_hint(err, "an apply can be undone until retention ends");
+        return r;
+    }
+    if (workspace_find(caller, rows.items[0].id, ret, NULL) == 0)
+        return 0;
+    r = workspace_from_gone_row(&rows.items[0], ret, err);
+    if (r == 0)
+        workspace_touch(*ret, caller);
+    return r;
+}
+
+static int undo(struct request *request, struct error *err)
+{
+    cleanup_json struct json_object *ours = json_new_object();
+    request_take_param(request, "workspace", ours);
+    request_take_param(request, "source", ours);
+    request_take_param(request, "progress", ours);
+    const char *id = NULL;
+    cleanup_free char *source = NULL;
+    int r = FIELDS_DECODE(ours, "params", err, FIELD_STRING("workspace", &id), FIELD_PATH("source", &source),
+                          FIELD_BOOL("progress", &request->wants_progress));
+    if (r == 0 && (id != NULL) == (source != NULL))
+        r = error_raise(err, ERROR_INVALID_PARAMS, "give exactly one of params.workspace and params.source");
+
+    if (r < 0)
+        return r;
+
+    /* The workspace that last applied to a source may have been undone to its end; then the one before is meant. */
+    for (int tried = 0; tried < LIMIT_SPENT_WORKSPACES; tried++) {
+        cleanup_workspace struct workspace *workspace = NULL;
+        cleanup_json struct json_object *result = NULL;
+        if ((r = find_for_undo(&request->caller, id, source, &workspace, err)) != 0)
+            break;
+        r = workspace_undo(&request->caller, workspace, request->params, &result, err);
+        json_set_string(request->result, "workspace", workspace->id);
+        json_merge(request->result, result);
+        if (r == 0 || id || workspace->applied_at != 0)
+            break;
+    }
+    return r;
+}
+
+const struct method change_methods[] = {
+    {"workspace.changes", changes},       {"workspace.diff", diff},         {"workspace.export", export},
+    {"workspace.apply", apply},           {"workspace.discard", discard},   {"workspace.undo", undo},
+    {"workspace.checkpoint", checkpoint}, {"workspace.rollback", rollback}, {0},
+};

@@ -1,0 +1,163 @@
+/* The methods about the daemon itself. */
+
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon/server/core/gc.h"
+#include "daemon/server/core/mount.h"
+#include "daemon/server/core/prebuilt.h"
+#include "daemon/server/methods/dispatch.h"
+#include "daemon/server/methods/request.h"
+#include "schema/embedded.h"
+
+static void add_feature(struct json_object *list, const struct feature *feature, bool allowed)
+{
+    struct json_object *entry = json_new_object();
+    json_set_string(entry, "name", feature->name);
+    json_set_bool(entry, "available", allowed && feature->available);
+    json_set(entry, "reason", json_new_text(allowed ? feature->reason : "the administrator has switched it off"));
+    json_set(entry, "hint", json_new_text(allowed ? feature->hint : "see 'backends' in sandboxd.conf"));
+    json_append(list, entry);
+}
+
+static void describe_host(struct json_object *out)
+{
+    struct json_object *backends = json_set_array(out, "backends");
+    for (int backend = BACKEND_AUTO + 1; backend < BACKEND_COUNT; backend++) {
+        const struct feature *feature = host_features_backend(service.features, backend);
+        add_feature(backends, feature, !feature->available || service.config.allowed_backends & 1U << backend);
+    }
+
+    struct json_object *modes = json_set_array(out, "modes");
+    for (int mode = MODE_AUTO + 1; mode < MODE_COUNT; mode++)
+        add_feature(modes, host_features_mode(service.features, mode), true);
+
+    size_t count = 0;
+    const struct feature *list = host_features_list(service.features, &count);
+    struct json_object *features = json_set_array(out, "features");
+    for (size_t i = 0; i < count; i++)
+        add_feature(features, &list[i], true);
+}
+
+static void describe_limits(struct json_object *out)
+{
+    const struct {
+        const char *name;
+        int64_t value;
+    } limits[] = {
+        {"request_bytes", LIMIT_REQUEST_BYTES},
+        {"json_depth", LIMIT_JSON_DEPTH},
+        {"request_values", LIMIT_REQUEST_VALUES},
+        {"batch_requests", LIMIT_BATCH_REQUESTS},
+        {"open_requests", LIMIT_USER_REQUESTS},
+        {"metadata_bytes", LIMIT_METADATA_BYTES},
+        {"name_bytes", LIMIT_NAME_BYTES},
+        {"run_changes", LIMIT_RUN_CHANGES},
+        {"page_items", LIMIT_PAGE_ITEMS},
+        {"output_bytes", LIMIT_OUTPUT_BYTES},
+        {"file_chunk_bytes", LIMIT_FILE_CHUNK_BYTES},
+        {"patch_bytes", LIMIT_PATCH_BYTES},
+        {"kill_grace_ms", KILL_GRACE_MS},
+        {"connections", service.config.quota.connections},
+        {"live_runs", service.config.quota.runs},
+        {"queued_runs", service.config.quota.queued_runs},
+        {"buffered_bytes", service.config.quota.buffered_bytes},
+        {"workspaces", service.config.quota.workspaces},
+        {"disk_bytes", service.config.quota.disk_bytes},
+        {"disk_reserve_bytes", service_disk_space().reserve_bytes},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(limits); i++)
+        json_set_int(out, limits[i].name, limits[i].value);
+}
+
+static int compare_samples(const void *a, const void *b)
+{
+    int64_t left = *(const int64_t *)a;
+    int64_t right = *(const int64_t *)b;
+    return (left > right) - (left < right);
+}
+
+static void describe_latency(struct json_object *out)
+{
+    int64_t samples[LATENCY_SAMPLES];
+    size_t count = (size_t)MIN(service.latency_count, LATENCY_SAMPLES);
+    memcpy(samples, service.latency_us, sizeof(samples));
+    qsort(samples, count, sizeof(samples[0]), compare_samples);
+
+    static const int percentiles[] = {50, 99};
+    for (size_t i = 0; i < ARRAY_SIZE(percentiles); i++) {
+        char key[16];
+        char value[32];
+        snprintf(key, sizeof(key), "p%d", percentiles[i]);
+        size_t rank = count * (size_t)percentiles[i] / 100;
+        snprintf(value, sizeof(value), "%.3f", (double)samples[rank] / 1000);
+        json_set(out, key, json_new_verbatim(value));
+    }
+}
+
+static void describe_counters(struct json_object *out)
+{
+    int64_t workspaces = 0;
+    LIST_EACH (struct user, user, &users, link)
+        workspaces += (int64_t)user->workspaces.count;
+
+    json_set_int(out, "runs", service.runs);
+    json_set_int(out, "failures", service.failures);
+    json_set_int(out, "live_runs", service.live_runs);
+    json_set_int(out, "queued", service.queued_runs);
+    json_set_int(out, "connections", service.connections);
+    json_set_int(out, "workspaces", workspaces);
+    describe_latency(json_set_object(out, "latency_ms"));
+    struct json_object *disk = json_set_object(out, "disk");
+    json_set_int(disk, "database_bytes", db_size_bytes());
+    json_set_int(disk, "free_bytes", service_disk_space().free_bytes);
+}
+
+static int info(struct request *request, struct error *err)
+{
+    int r = request_decode_nothing(request, err);
+    if (r < 0)
+        return r;
+    struct json_object *out = request->result;
+    json_set_string(out, "version", SANDBOXD_VERSION);
+    json_set_int(out, "protocol", PROTOCOL_VERSION);
+    json_set_int(out, "pid", getpid());
+    json_set_int(out, "uid", geteuid());
+    json_set_bool(out, "privileged", geteuid() == 0);
+    describe_host(out);
+    describe_limits(json_set_object(out, "limits"));
+    describe_counters(json_set_object(out, "counters"));
+    return 0;
+}
+
+static int discover(struct request *request, struct error *err)
+{
+    int r = request_decode_nothing(request, err);
+    if (r == 0)
+        buffer_append_string(&request->more_members, openrpc_document);
+    return r;
+}
+
+static int collect(struct request *request, struct error *err)
+{
+    bool all = false;
+    struct collected removed = {0};
+    int r = REQUEST_DECODE(request, err, FIELD_BOOL("all", &all));
+    if (r < 0)
+        return r;
+    prebuilts_dismiss(request->caller.user);
+    mounts_expire_vacant(request->caller.user);
+    r = gc_collect(&request->caller, all, &removed, err);
+    json_set_int(request->result, "runs", removed.runs);
+    json_set_int(request->result, "workspaces", removed.workspaces);
+    json_set_int(request->result, "layers", removed.layers);
+    json_set_int(request->result, "undo", removed.undo);
+    return r;
+}
+
+const struct method daemon_methods[] = {
+    {"daemon.info", info},
+    {"daemon.gc", collect},
+    {"rpc.discover", discover},
+    {0},
+};

@@ -1,0 +1,100 @@
+/* The methods that answer questions about a policy. */
+
+#include "daemon/server/core/job.h"
+#include "daemon/server/methods/request.h"
+#include "protocol/base/alloc.h"
+#include "protocol/policy/json/policy_json.h"
+
+/* The policy that was given, else the workspace's, else the default. */
+static int choose_policy(const struct caller *caller, struct json_object *given, const char *workspace_id,
+                         struct workspace **ret_workspace, struct policy *ret, struct error *err)
+{
+    int r = workspace_id ? workspace_find(caller, workspace_id, ret_workspace, err) : 0;
+    if (r < 0)
+        return r;
+    return workspace_id && !given ? workspace_run_policy(*ret_workspace, NULL, ret, err)
+                                  : policy_resolve(given, service.config.ceiling, ret, err);
+}
+
+static int resolve(struct request *request, struct error *err)
+{
+    struct json_object *given = NULL;
+    const char *workspace_id = NULL;
+    cleanup_workspace struct workspace *workspace = NULL;
+    CLEANUP(policy_free) struct policy policy = {0};
+    int r = REQUEST_DECODE(request, err, FIELD_ANY("policy", &given), FIELD_STRING("workspace", &workspace_id));
+    if (r == 0)
+        r = choose_policy(&request->caller, given, workspace_id, &workspace, &policy, err);
+    if (r < 0)
+        return r;
+
+    struct json_object *full = policy_to_json(&policy);
+    json_merge(request->result, full);
+    json_set_string(request->result, "hash", policy.hash);
+    json_set(request->result, "policy", full);
+    return 0;
+}
+
+/* The client's PATH decides which entries of its home are visible. */
+static int ask_worker(struct request *request, const char *method, bool needs_search_path, struct error *err)
+{
+    cleanup_json struct json_object *ours = json_new_object();
+    /* The last is for the worker alone; taking it here makes it an unknown key. */
+    static const char *const our_keys[] = {"policy", "workspace", "source", "inherit_env", "search_path"};
+    for (size_t i = 0; i < ARRAY_SIZE(our_keys); i++)
+        request_take_param(request, our_keys[i], ours);
+
+    struct json_object *given = NULL;
+    const char *workspace_id = NULL;
+    cleanup_free char *path = NULL;
+    cleanup_strv struct strv env = {0};
+    int r = FIELDS_DECODE(ours, "params", err, FIELD_ANY("policy", &given), FIELD_STRING("workspace", &workspace_id),
+                          FIELD_PATH("source", &path), FIELD_ENV("inherit_env", &env));
+    if (r == 0 && (workspace_id != NULL) == (path != NULL))
+        r = error_raise(err, ERROR_INVALID_PARAMS, "give exactly one of params.workspace and params.source");
+    cleanup_workspace struct workspace *workspace = NULL;
+    CLEANUP(policy_free) struct policy policy = {0};
+    if (r == 0)
+        r = choose_policy(&request->caller, given, workspace_id, &workspace, &policy, err);
+    if (r < 0)
+        return r;
+
+    if (workspace && env.count == 0)
+        strv_extend(&env, &workspace->inherit_env);
+    const char *home = home_choose(request->caller.user, &env, workspace ? workspace->home : NULL);
+    CLEANUP(source_free) struct source source = {0};
+    if (path && (r = source_examine(&request->caller, path, home, &source, err)) < 0)
+        return r;
+
+    if (needs_search_path)
+        json_set_string(request->params, "search_path", strv_getenv(&env, "PATH"));
+    struct job_order order = {
+        .method = method,
+        .params = request->params,
+        .hooks = job_hooks_for(&request->caller, true),
+        .policy = &policy,
+        .source = workspace ? workspace->source : source.path,
+        .home = home,
+    };
+    cleanup_json struct json_object *result = NULL;
+    r = user_job(&request->caller, &order, &result, err);
+    json_merge(request->result, result);
+    return r;
+}
+
+static int check_path(struct request *request, struct error *err)
+{
+    return ask_worker(request, "policy.check_path", true, err);
+}
+
+static int masks(struct request *request, struct error *err)
+{
+    return ask_worker(request, "policy.masks", false, err);
+}
+
+const struct method policy_methods[] = {
+    {"policy.resolve", resolve},
+    {"policy.check_path", check_path},
+    {"policy.masks", masks},
+    {0},
+};

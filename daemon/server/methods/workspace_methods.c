@@ -1,0 +1,183 @@
+/* The methods that make, find and describe workspaces. */
+
+#include "daemon/server/core/job.h"
+#include "daemon/server/core/policy_change.h"
+#include "daemon/server/core/processes.h"
+#include "daemon/server/core/workspace_ops.h"
+#include "daemon/server/methods/run_request.h"
+#include "daemon/server/methods/workspace_params.h"
+#include "protocol/base/text.h"
+
+/* A client that has been given an id must find it again. */
+static int save_and_describe(struct request *request, struct workspace *workspace, struct error *err)
+{
+    int r = workspace_save(workspace, DB_COMMITTED, err);
+    if (r == 0)
+        r = workspace_describe(workspace, request->result, err);
+    strv_free(&workspace->warnings);
+    return r;
+}
+
+static int create(struct request *request, struct error *err)
+{
+    CLEANUP(spec_params_free) struct spec_params params = {0};
+    cleanup_strv struct strv inherit_env = {0};
+    int64_t timeout_ms = 0;
+    int r = REQUEST_DECODE(request, err, WORKSPACE_FIELDS(&params), FIELD_ENV("inherit_env", &inherit_env),
+                           FIELD_INT("timeout_ms", &timeout_ms, 0, LONGEST_WAIT_MS),
+                           FIELD_BOOL("progress", &request->wants_progress));
+    if (r == 0 && !params.source)
+        r = error_raise(err, ERROR_INVALID_PARAMS, "params.source is required");
+    if (r < 0)
+        return r;
+
+    struct workspace_spec wanted = spec_from_params(&params, &inherit_env);
+    wanted.timeout_ms = timeout_ms;
+    cleanup_workspace struct workspace *workspace = NULL;
+    r = workspace_obtain(&request->caller, &wanted, &workspace, err);
+    if (r == 0 && inherit_env.count > 0)
+        r = workspace_set_environment(workspace, &inherit_env, err);
+    return r < 0 ? r : save_and_describe(request, workspace, err);
+}
+
+static int find_by_id_or_name(struct request *request, struct workspace **ret, struct error *err)
+{
+    const char *id = NULL;
+    cleanup_free char *source = NULL;
+    const char *name = "default";
+    int r = REQUEST_DECODE(request, err, FIELD_STRING("workspace", &id), FIELD_PATH("source", &source),
+                           FIELD_STRING("name", &name));
+    if (r < 0)
+        return r;
+    if ((id != NULL) == (source != NULL))
+        return error_raise(err, ERROR_INVALID_PARAMS, "give exactly one of params.workspace and params.source");
+    if (id)
+        return workspace_find(&request->caller, id, ret, err);
+
+    cleanup_free char *filed = source_filed_name(&request->caller, source);
+    const struct workspace *named = workspace_named(request->caller.user, filed, name);
+    if (!named)
+        return error_raise(err, ERROR_NOT_FOUND, "%s has no workspace named '%.200s'", filed, name);
+    return workspace_find(&request->caller, named->id, ret, err);
+}
+
+static int get(struct request *request, struct error *err)
+{
+    cleanup_workspace struct workspace *workspace = NULL;
+    int r = find_by_id_or_name(request, &workspace, err);
+    if (r < 0)
+        return r;
+
+    /* A workspace that is lost, or whose source has vanished, can still be described. */
+    cleanup_json struct json_object *status = NULL;
+    struct error trouble;
+    bool is_ready = workspace_lock(workspace, NULL) == 0;
+    bool is_troubled = is_ready && workspace_job(workspace, &(struct job_order){"stage.status"}, &status, &trouble) < 0;
+    if (is_ready)
+        workspace_unlock(workspace);
+    else if (workspace->state != WORKSPACE_LOST)
+        return workspace_check_ready(workspace, err);
+
+    workspace_list_processes(workspace, request->result);
+    r = workspace_describe(workspace, request->result, err);
+    json_set(request->result, "summary", summary_new_empty());
+    json_set_array(request->result, "checkpoints");
+    json_set_bool(request->result, "unsynced", false);
+    json_merge(request->result, status);
+    if (r == 0 && is_troubled)
+        json_append(json_get(request->result, "warnings"), json_new_text(trouble.message));
+    return r;
+}
+
+static int list(struct request *request, struct error *err)
+{
+    cleanup_free char *source = NULL;
+    const char *name = NULL;
+    const char *cursor = NULL;
+    int64_t limit = DEFAULT_PAGE_ITEMS;
+    int64_t after = 0;
+    int r = REQUEST_DECODE(request, err, FIELD_PATH("source", &source), FIELD_STRING("name", &name),
+                           FIELD_INT("limit", &limit, 1, LIMIT_PAGE_ITEMS), FIELD_STRING("cursor", &cursor));
+    if (r == 0)
+        r = cursor_parse(cursor, &after, err);
+    if (r < 0)
+        return r;
+
+    cleanup_free char *filed = source ? source_filed_name(&request->caller, source) : NULL;
+    struct json_object *workspaces = json_set_array(request->result, "workspaces");
+    bool more = false;
+    LIST_EACH (struct workspace, workspace, &request->caller.user->workspaces, link) {
+        if (workspace->serial <= after || workspace->state == WORKSPACE_CREATING ||
+            (filed && !string_equal(workspace->source, filed)) || (name && !string_equal(workspace->name, name)))
+            continue;
+        more = (int64_t)json_length(workspaces) == limit;
+        if (more)
+            break;
+        struct json_object *entry = json_new_object();
+        json_append(workspaces, entry);
+        if ((r = workspace_describe(workspace, entry, err)) < 0)
+            return r;
+        after = workspace->serial;
+    }
+    cursor_set_next(request->result, more, after);
+    return 0;
+}
+
+static int set_policy(struct request *request, struct error *err)
+{
+    const char *id = NULL;
+    struct json_object *policy = NULL;
+    bool live = true;
+    int r = REQUEST_DECODE(request, err, FIELD_STRING("workspace", &id, .required = true),
+                           FIELD_ANY("policy", &policy, .required = true), FIELD_BOOL("live", &live));
+    cleanup_workspace struct workspace *workspace = NULL;
+    if (r == 0)
+        r = workspace_find(&request->caller, id, &workspace, err);
+    if (r < 0)
+        return r;
+    json_set_array(request->result, "ended");
+    r = live ? workspace_impose_policy(workspace, policy, request->result, err)
+             : workspace_set_policy(workspace, policy, err);
+    return r < 0 ? r : workspace_describe(workspace, request->result, err);
+}
+
+static int fork_workspace(struct request *request, struct error *err)
+{
+    const char *id = NULL;
+    const char *checkpoint = NULL;
+    const char *name = NULL;
+    int r = REQUEST_DECODE(request, err, FIELD_STRING("workspace", &id, .required = true),
+                           FIELD_STRING("checkpoint", &checkpoint), FIELD_STRING("name", &name));
+    cleanup_workspace struct workspace *parent = NULL;
+    cleanup_workspace struct workspace *child = NULL;
+    if (r == 0)
+        r = workspace_find(&request->caller, id, &parent, err);
+    if (r == 0)
+        r = workspace_fork(&request->caller, parent, checkpoint, name, &child, err);
+    return r < 0 ? r : save_and_describe(request, child, err);
+}
+
+static int stop(struct request *request, struct error *err)
+{
+    const char *id = NULL;
+    int r = REQUEST_DECODE(request, err, FIELD_STRING("workspace", &id, .required = true));
+    cleanup_workspace struct workspace *workspace = NULL;
+    if (r == 0)
+        r = workspace_find(&request->caller, id, &workspace, err);
+    if (r < 0)
+        return r;
+    json_set_string(request->result, "workspace", workspace->id);
+    workspace_list_processes(workspace, request->result);
+    workspace_stop(workspace);
+    return 0;
+}
+
+const struct method workspace_methods[] = {
+    {"workspace.create", create},
+    {"workspace.get", get},
+    {"workspace.list", list},
+    {"workspace.set_policy", set_policy},
+    {"workspace.fork", fork_workspace},
+    {"workspace.stop", stop},
+    {0},
+};

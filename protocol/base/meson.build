@@ -1,0 +1,19 @@
+base_deps = [declare_dependency(include_directories: root_include)]
+base_lib = static_library(
+  'base',
+  files(
+    'alloc.c',
+    'buffer.c',
+    'error.c',
+    'io.c',
+    'log.c',
+    'record.c',
+    'strv.c',
+    'text.c',
+    'units.c',
+  ),
+  dependencies: base_deps,
+  implicit_include_directories: false,
+  gnu_symbol_visibility: 'hidden',
+)
+base_dep = declare_dependency(link_with: base_lib, dependencies: base_deps)

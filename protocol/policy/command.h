@@ -1,0 +1,29 @@
+/* What a policy makes of a command line and an environment, before anything runs. */
+#pragma once
+
+#include "protocol/base/error.h"
+#include "protocol/policy/policy.h"
+
+/* Splits by POSIX quoting, with no expansion. */
+int command_split(const char *text, struct strv *out, struct error *err);
+
+struct command_denial {
+    char program[256];
+    char reason[512];
+    char allow[512]; /* the option that would allow it */
+};
+
+/* Whether the allow and deny lists let `argv`, or the shell string `script`, run. Exactly one of them is given. */
+bool command_is_allowed(const struct policy *policy, const struct strv *argv, const char *script,
+                        struct command_denial *ret);
+
+/* The command's environment: `inherited` through the allow-list, messages pinned to English, `explicit` as it is,
+ * and Node's permission flags where the policy asks for them. All lists hold NAME=VALUE. */
+void environment_build(const struct policy *policy, const char *source, const struct strv *inherited,
+                       const struct strv *explicit, struct strv *out);
+
+/* Node renamed its permission flag, and only the sandbox knows which Node it has. This line of POSIX shell puts the
+ * right name into NODE_OPTIONS; NULL when the policy does not ask for the flags. */
+const char *node_permissions_prelude(const struct policy *policy);
+/* Makes a command run that line first, if there is one. For a script, `argv` holds the script alone. */
+void node_permissions_wrap(const struct policy *policy, struct strv *argv, bool is_script);

@@ -1,0 +1,151 @@
+/* Builds a command's environment from the client's. Values pass through here and are never kept. */
+
+#include <fnmatch.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+#include "protocol/policy/command.h"
+#include "protocol/policy/variables.h"
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define DEFAULT_LOCALE "C.UTF-8"
+#define NODE_FLAG "--experimental-permission"
+
+/* The sandbox has its own idea of these. */
+static bool is_set_by_sandbox(const char *name)
+{
+    static const char *const names[] = {"HOME", "PWD", "OLDPWD", "TMPDIR", "TMP", "TEMP"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        if (string_equal(name, names[i]))
+            return true;
+    return false;
+}
+
+static bool variable_passes(const struct policy *policy, const char *name, const char *value)
+{
+    bool is_proxy = variable_is_proxy_setting(name);
+    if (is_set_by_sandbox(name) || (is_proxy && policy->network != NETWORK_HOST))
+        return false;
+    STRV_EACH (pattern, &policy->env_allow)
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+    return (is_proxy || variable_is_standard(policy->preset, name)) && !text_holds_url_credentials(value);
+}
+
+static bool locale_is_set(const struct strv *env, const char *name)
+{
+    const char *value = strv_getenv(env, name);
+    return value && value[0];
+}
+
+/* LC_ALL would override LC_MESSAGES, so its character set moves to LC_CTYPE and the rest of it to LANG. */
+static void pin_messages(struct strv *env)
+{
+    if (locale_is_set(env, "LC_ALL")) {
+        cleanup_free char *all = xstrdup(strv_getenv(env, "LC_ALL"));
+        strv_setenv(env, "LANG", all);
+        strv_setenv(env, "LC_CTYPE", all);
+    }
+    if (!locale_is_set(env, "LANG") && !locale_is_set(env, "LC_CTYPE"))
+        strv_setenv(env, "LANG", DEFAULT_LOCALE);
+    strv_setenv(env, "LC_ALL", NULL);
+    strv_setenv(env, "LANGUAGE", NULL);
+    strv_setenv(env, "LC_MESSAGES", "C");
+}
+
+/* NODE_OPTIONS has double quotes and backslashes, like a shell. */
+static void append_node_path(struct buffer *options, const char *access, const char *path)
+{
+    buffer_printf(options, " \"--allow-fs-%s=", access);
+    for (const char *at = path; *at; at++) {
+        if (*at == '"' || *at == '\\')
+            buffer_append_byte(options, '\\');
+        buffer_append_byte(options, *at);
+    }
+    buffer_append_byte(options, '"');
+}
+
+/* Node 20 aborts on a path that it has been given twice, and mismatches those that nest. */
+static void append_node_paths(struct buffer *options, const char *access, struct strv *paths)
+{
+    strv_sort_unique(paths);
+    STRV_EACH (path, paths) {
+        bool covered = path[0] != '/';
+        STRV_EACH (other, paths)
+            covered |= other != path && path_is_within(path, other);
+        if (!covered)
+            append_node_path(options, access, path);
+    }
+}
+
+static void add_node_permissions(const struct policy *policy, const char *source, struct strv *env)
+{
+    cleanup_buffer struct buffer options = {0};
+    buffer_append_string(&options, NODE_FLAG);
+
+    cleanup_strv struct strv paths = {0};
+    strv_add(&paths, source);
+    strv_add(&paths, "/tmp");
+    strv_extend(&paths, &policy->write);
+    append_node_paths(&options, "write", &paths);
+    strv_add(&paths, "/usr");
+    strv_extend(&paths, &policy->read);
+    append_node_paths(&options, "read", &paths);
+
+    const char *others = strv_getenv(env, "NODE_OPTIONS");
+    if (others)
+        buffer_printf(&options, " %s", others);
+    strv_setenv(env, "NODE_OPTIONS", options.data);
+}
+
+void environment_build(const struct policy *policy, const char *source, const struct strv *inherited,
+                       const struct strv *explicit, struct strv *out)
+{
+    STRV_EACH (entry, inherited) {
+        size_t size = strcspn(entry, "=");
+        cleanup_free char *name = xmemdup(entry, size);
+        if (entry[size] && variable_passes(policy, name, entry + size + 1))
+            strv_add(out, entry);
+    }
+    if (!strv_getenv(out, "PATH"))
+        strv_setenv(out, "PATH", DEFAULT_PATH);
+    pin_messages(out);
+
+    STRV_EACH (entry, explicit) {
+        size_t size = strcspn(entry, "=");
+        cleanup_free char *name = xmemdup(entry, size);
+        strv_setenv(out, name, entry[size] ? entry + size + 1 : NULL);
+    }
+    if (policy->node_permissions)
+        add_node_permissions(policy, source, out);
+}
+
+const char *node_permissions_prelude(const struct policy *policy)
+{
+    if (!policy->node_permissions)
+        return NULL;
+    /* A persistent shell may run it more than once. */
+    return "case ${NODE_OPTIONS-} in " NODE_FLAG "*) "
+           "case $(NODE_OPTIONS=--permission node --version 2>/dev/null </dev/null) in "
+           "v*) NODE_OPTIONS=\"--permission${NODE_OPTIONS#" NODE_FLAG "}\";; esac;; esac; ";
+}
+
+void node_permissions_wrap(const struct policy *policy, struct strv *argv, bool is_script)
+{
+    const char *prelude = node_permissions_prelude(policy);
+    if (!prelude || argv->count == 0)
+        return;
+
+    struct strv wrapped = {0};
+    if (is_script) {
+        strv_take(&wrapped, xasprintf("%s%s", prelude, argv->items[0]));
+    } else {
+        strv_add(&wrapped, "/bin/sh");
+        strv_add(&wrapped, "-c");
+        strv_take(&wrapped, xasprintf("%sexec \"$@\"", prelude));
+        strv_add(&wrapped, "sh");
+        strv_extend(&wrapped, argv);
+    }
+    strv_free(argv);
+    *argv = wrapped;
+}

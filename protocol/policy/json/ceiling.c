@@ -1,0 +1,259 @@
+/* Holds a request under the administrator's ceiling. Each key that the ceiling gives is a bound; a ceiling that names
+ * a preset gives them all. Grants (paths, hosts, ports, variables) are upper bounds and are never added to a request;
+ * restrictions (masks, hidden paths, denied commands, limits) always are. */
+
+#include <fnmatch.h>
+#include <inttypes.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+#include "protocol/policy/host_rule.h"
+#include "protocol/policy/json/draft.h"
+
+typedef bool item_is_within(const char *item, const struct policy *ceiling);
+
+static int refuse(const char *key, const char *value, struct error *err)
+{
+    int r = error_raise(err, ERROR_POLICY_DENIED, "policy.%s: the administrator's ceiling does not allow \"%.200s\"",
+                        key, value);
+    error_hint(err, "leave it out, or ask the administrator to raise the ceiling in sandboxd.conf");
+    return r;
+}
+
+static int check_list(const char *key, const struct strv *list, item_is_within *is_within, const struct policy *ceiling,
+                      struct error *err)
+{
+    STRV_EACH (item, list)
+        if (!is_within(item, ceiling))
+            return refuse(key, item, err);
+    return 0;
+}
+
+static bool path_is_within_any(const char *path, const struct strv *directories)
+{
+    STRV_EACH (directory, directories)
+        if (path_is_within(path, directory))
+            return true;
+    return false;
+}
+
+static bool write_is_within(const char *path, const struct policy *ceiling)
+{
+    return path_is_within_any(path, &ceiling->write);
+}
+
+static bool read_is_within(const char *path, const struct policy *ceiling)
+{
+    return path_is_within_any(path, &ceiling->read) || write_is_within(path, ceiling);
+}
+
+static bool unmask_is_within(const char *glob, const struct policy *ceiling)
+{
+    return glob[0] == '!' || strv_contains(&ceiling->unmask, glob);
+}
+
+static bool host_is_within(const char *text, const struct policy *ceiling)
+{
+    struct host_rule rule;
+    return host_rule_parse(text, &rule) == 0 && host_rules_cover(&ceiling->network_allow, &rule);
+}
+
+/* With '*' as the only wildcard, a pattern that matches another's text matches all that the other does. */
+static bool variable_is_within(const char *name, const struct policy *ceiling)
+{
+    STRV_EACH (pattern, &ceiling->env_allow)
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool program_is_within(const char *program, const struct policy *ceiling)
+{
+    return strv_contains(&ceiling->commands_allow, program);
+}
+
+int preset_strength(enum policy_preset preset)
+{
+    static const int strength[] = {
+        [PRESET_NONE] = 0, [PRESET_AGENT] = 1, [PRESET_SUPPLY_CHAIN] = 2, [PRESET_STRICT] = 3};
+    return strength[preset];
+}
+
+static int bound_preset(struct draft *request, const struct draft *ceiling, struct error *err)
+{
+    if (!ceiling->said.preset || preset_strength(request->policy.preset) >= preset_strength(ceiling->policy.preset))
+        return 0;
+    if (request->said.preset)
+        return refuse("preset", preset_names[request->policy.preset], err);
+    request->policy.preset = ceiling->policy.preset;
+    return 0;
+}
+
+static enum network_mode widest_network(const struct draft *ceiling)
+{
+    bool lists_hosts_only = !ceiling->said.network && ceiling->said.network_allow;
+    return lists_hosts_only ? MIN(ceiling->policy.network, NETWORK_ALLOWLIST) : ceiling->policy.network;
+}
+
+/* A bound would be worthless if callers could ask for a backend that ignores it, so it implies a requirement. */
+static enum requirement least_requirement(const struct draft *ceiling, enum dimension dimension)
+{
+    const struct policy *policy = &ceiling->policy;
+    const bool is_bounded[DIMENSION_COUNT] = {
+        [DIMENSION_FILESYSTEM] = ceiling->said.read || ceiling->said.write || ceiling->said.unmask ||
+                                 policy->home == HOME_EMPTY || policy->hide.count > 0 || policy->protect.count > 0 ||
+                                 policy->mask_count > 0,
+        [DIMENSION_NETWORK] = widest_network(ceiling) != NETWORK_HOST,
+    };
+    return is_bounded[dimension] && !ceiling->said.require[dimension] ? REQUIRE_REQUIRED : policy->require[dimension];
+}
+
+static int bound_requirements(struct draft *request, const struct draft *ceiling, struct error *err)
+{
+    for (int i = 0; i < DIMENSION_COUNT; i++) {
+        enum requirement least = least_requirement(ceiling, (enum dimension)i);
+        if (request->policy.require[i] >= least)
+            continue;
+        if (request->said.require[i]) {
+            cleanup_free char *key = xasprintf("require.%s", dimension_names[i]);
+            return refuse(key, requirement_names[request->policy.require[i]], err);
+        }
+        request->policy.require[i] = least;
+    }
+    return 0;
+}
+
+static int bound_filesystem(struct draft *request, const struct draft *ceiling, struct error *err)
+{
+    struct policy *policy = &request->policy;
+    if (ceiling->policy.home == HOME_EMPTY) {
+        if (request->said.home && policy->home != HOME_EMPTY)
+            return refuse("filesystem.home", home_mode_names[policy->home], err);
+        policy->home = HOME_EMPTY;
+    }
+    strv_extend(&policy->hide, &ceiling->policy.hide);
+    strv_extend(&policy->protect, &ceiling->policy.protect);
+    strv_extend(&policy->sensitive, &ceiling->policy.sensitive);
+
+    /* What is writable is readable, so a bound on reading bounds both. */
+    bool bounds_reading = ceiling->said.preset || ceiling->said.read;
+    int r = bounds_reading ? check_list("filesystem.read", &policy->read, read_is_within, &ceiling->policy, err) : 0;
+    if (r == 0 && (ceiling->said.preset || ceiling->said.write))
+        r = check_list("filesystem.write", &policy->write, write_is_within, &ceiling->policy, err);
+    if (r == 0 && bounds_reading)
+        r = check_list("filesystem.write", &policy->write, read_is_within, &ceiling->policy, err);
+    return r;
+}
+
+static int bound_masks(struct draft *request, const struct draft *ceiling, struct error *err)
+{
+    struct policy *policy = &request->policy;
+    bool bounds_unmask = ceiling->said.preset || ceiling->said.unmask;
+    /* A read-only mask can reveal a file that the preset hides; a locked one cannot. */
+    for (size_t i = 0; bounds_unmask && i < policy->mask_count; i++)
+        if (policy->masks[i].mode == MASK_READONLY && !unmask_is_within(policy->masks[i].pattern, &ceiling->policy))
+            policy->masks[i].locked = true;
+    for (size_t i = 0; i < ceiling->policy.mask_count; i++) {
+        struct mask_rule rule = ceiling->policy.masks[i];
+        rule.locked = true;
+        policy_add_mask(policy, &rule);
+    }
+    return bounds_unmask ? check_list("unmask", &policy->unmask, unmask_is_within, &ceiling->policy, err) : 0;
+}
+
+static int bound_ports(struct draft *request, const struct draft *ceiling, struct error *err)
+{
+    for (size_t i = 0; (ceiling->said.preset || ceiling->said.publish) && i < request->policy.publish_count; i++) {
+        bool listed = false;
+        for (size_t j = 0; j < ceiling->policy.publish_count; j++)
+            listed |= ceiling->policy.publish[j] == request->policy.publish[i];
+        if (!listed) {
+            cleanup_free char *port = xasprintf("%u", request->policy.publish[i]);
+            return refuse("network.publish", port, err);
+        }
+    }
+    return 0;
+}
+
+static int bound_network(struct draft *request, const struct draft *ceiling, struct error *err)
+{
+    struct policy *policy = &request->policy;
+    enum network_mode widest = widest_network(ceiling);
+    if (policy->network > widest) {
+        if (request->said.network)
+            return refuse("network.mode", network_mode_names[policy->network], err);
+        policy->network = widest;
+    }
+    if (widest == NETWORK_HOST || !(ceiling->said.preset || ceiling->said.network_allow))
+        return 0;
+    return check_list("network.allow", &policy->network_allow, host_is_within, &ceiling->policy, err);
+}
+
+static int bound_environment(struct draft *request, const struct draft *ceiling, struct error *err)
+{
+    struct strv *allow = &request->policy.env_allow;
+    if (!request->said.env_allow && allow->count > 0) {
+        strv_free(allow);
+        strv_extend(allow, &ceiling->policy.env_allow);
+    }
+    return check_list("env.allow", allow, variable_is_within, &ceiling->policy, err);
+}
+
+static int bound_commands(struct draft *request, const struct draft *ceiling, struct error *err)
+{
+    struct policy *policy = &request->policy;
+    policy->node_permissions |= ceiling->policy.node_permissions;
+    strv_extend(&policy->commands_deny, &ceiling->policy.commands_deny);
+    if (ceiling->policy.commands_allow.count == 0)
+        return 0;
+    if (policy->commands_allow.count == 0)
+        strv_extend(&policy->commands_allow, &ceiling->policy.commands_allow);
+    return check_list("commands.allow", &policy->commands_allow, program_is_within, &ceiling->policy, err);
+}
+
+static int bound_limits(struct draft *request, const struct draft *ceiling, struct error *err)
+{
+    struct resource_limits *limits = &request->policy.limits;
+    const struct {
+        const char *key;
+        int64_t *value;
+        int64_t most;
+    } bounds[] = {
+        {"limits.memory_bytes", &limits->memory_bytes, ceiling->policy.limits.memory_bytes},
+        {"limits.processes", &limits->processes, ceiling->policy.limits.processes},
+        {"limits.cpu_ms", &limits->cpu_ms, ceiling->policy.limits.cpu_ms},
+        {"limits.layer_bytes", &limits->layer_bytes, ceiling->policy.limits.layer_bytes},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(bounds); i++) {
+        if (*bounds[i].value == NO_LIMIT)
+            *bounds[i].value = bounds[i].most;
+        if (bounds[i].most != NO_LIMIT && *bounds[i].value > bounds[i].most) {
+            cleanup_free char *value = xasprintf("%" PRId64, *bounds[i].value);
+            int r = refuse(bounds[i].key, value, err);
+            error_hint(err, "ask for %" PRId64 " or less", bounds[i].most);
+            return r;
+        }
+    }
+    return 0;
+}
+
+static int bound_container(struct draft *request, const struct draft *ceiling, struct error *err)
+{
+    char **image = &request->policy.container_image;
+    const char *only = ceiling->policy.container_image;
+    if (!*image)
+        *image = xstrdup_or_null(only);
+    return only && !string_equal(*image, only) ? refuse("container.image", *image, err) : 0;
+}
+
+int draft_apply_ceiling(struct draft *request, const struct draft *ceiling, struct error *err)
+{
+    static int (*const steps[])(struct draft *, const struct draft *, struct error *) = {
+        bound_preset, bound_requirements, bound_filesystem, bound_masks,  bound_network,
+        bound_ports,  bound_environment,  bound_commands,   bound_limits, bound_container,
+    };
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(steps); i++)
+        r = steps[i](request, ceiling, err);
+    return r;
+}

@@ -1,0 +1,97 @@
+#include "protocol/wire/control.h"
+
+#include <signal.h>
+
+static void put_optional_fd(struct buffer *payload, struct fd_list *fds, int fd)
+{
+    record_put_int(payload, fd >= 0);
+    if (fd >= 0)
+        fd_list_add(fds, fd);
+}
+
+int ready_send(int control_fd, const struct ready *ready)
+{
+    cleanup_buffer struct buffer payload = {0};
+    struct fd_list fds = {0};
+    evidence_encode(&ready->evidence, &payload);
+    record_put_strv(&payload, &ready->warnings);
+    const struct premises *premises = &ready->premises;
+    record_put_bytes(&payload, buffer_string(&premises->encoded), premises->spoilt ? 0 : premises->encoded.size);
+    record_put_int(&payload, ready->is_sealed);
+    put_optional_fd(&payload, &fds, ready->terminal_fd);
+    put_optional_fd(&payload, &fds, ready->proxy_fd);
+    put_optional_fd(&payload, &fds, ready->dial_fd);
+    for (size_t i = 0; i < ready->session.count; i++)
+        fd_list_add(&fds, ready->session.fds[i]);
+    return message_send(control_fd, EVENT_READY, &payload, &fds);
+}
+
+static int take_optional_fd(struct record *record, struct fd_list *fds, size_t *next)
+{
+    if (!record_get_range(record, 0, 1))
+        return -1;
+    if (*next == fds->count) {
+        record->failed = true;
+        return -1;
+    }
+    size_t index = (*next)++;
+    return TAKE_FD(fds->fds[index]);
+}
+
+int ready_decode(struct message *message, struct ready *out, struct error *err)
+{
+    *out = (struct ready){0};
+    struct record record = message_record(message);
+    evidence_decode(&record, &out->evidence);
+    record_get_strv(&record, &out->warnings);
+    size_t size = 0;
+    const char *premises = record_get_bytes(&record, &size);
+    buffer_append(&out->premises.encoded, premises, size);
+    out->is_sealed = record_get_range(&record, 0, 1);
+    size_t next = 0;
+    out->terminal_fd = take_optional_fd(&record, &message->fds, &next);
+    out->proxy_fd = take_optional_fd(&record, &message->fds, &next);
+    out->dial_fd = take_optional_fd(&record, &message->fds, &next);
+    for (; next < message->fds.count; next++)
+        fd_list_add(&out->session, TAKE_FD(message->fds.fds[next]));
+
+    if (record_end(&record) < 0)
+        return error_raise(err, ERROR_INTERNAL, "the sandbox sent malformed evidence");
+    return 0;
+}
+
+void ready_free(struct ready *ready)
+{
+    evidence_free(&ready->evidence);
+    strv_free(&ready->warnings);
+    premises_free(&ready->premises);
+    fd_close(&ready->terminal_fd);
+    fd_list_close(&ready->session);
+    fd_close(&ready->proxy_fd);
+    fd_close(&ready->dial_fd);
+}
+
+void outcome_encode(const struct outcome *outcome, struct buffer *out)
+{
+    record_put_int(out, outcome->exit_code);
+    record_put_int(out, outcome->signal);
+    record_put_int(out, outcome->limit);
+    record_put_int(out, outcome->cpu_ms);
+    record_put_int(out, outcome->max_rss_bytes);
+}
+
+void outcome_decode(struct record *record, struct outcome *out)
+{
+    out->exit_code = (int)record_get_range(record, -1, UINT8_MAX);
+    out->signal = (int)record_get_range(record, 0, NSIG - 1);
+    out->limit = (enum limit_hit)record_get_range(record, 0, LIMIT_HIT_COUNT - 1);
+    out->cpu_ms = record_get_range(record, 0, INT64_MAX);
+    out->max_rss_bytes = record_get_range(record, 0, INT64_MAX);
+}
+
+void failure_send(int socket_fd, const struct error *err)
+{
+    cleanup_buffer struct buffer payload = {0};
+    record_put_error(&payload, err);
+    (void)message_send(socket_fd, EVENT_FAILED, &payload, NULL);
+}

@@ -1,0 +1,46 @@
+/* What was read back from a finished sandbox just before exec, as named facts. */
+#pragma once
+
+#include "protocol/base/record.h"
+#include "protocol/policy/policy.h"
+
+enum fact_type {
+    FACT_BOOL,
+    FACT_INT,
+    FACT_TEXT,
+    FACT_LIST,
+};
+
+struct fact {
+    enum dimension dimension;
+    char *name;
+    enum fact_type type;
+    int64_t number;    /* FACT_BOOL, FACT_INT */
+    struct strv texts; /* FACT_LIST; one item for FACT_TEXT */
+};
+
+struct evidence {
+    struct fact *facts;
+    size_t count;
+    size_t capacity;
+};
+
+void evidence_free(struct evidence *evidence);
+
+/* Each replaces a fact of the same dimension and name. */
+void evidence_set_bool(struct evidence *evidence, enum dimension dimension, const char *name, bool value);
+void evidence_set_int(struct evidence *evidence, enum dimension dimension, const char *name, int64_t value);
+void evidence_set_text(struct evidence *evidence, enum dimension dimension, const char *name, const char *value);
+void evidence_set_list(struct evidence *evidence, enum dimension dimension, const char *name, const struct strv *value);
+/* Adds to a list, which need not exist yet. */
+void evidence_append(struct evidence *evidence, enum dimension dimension, const char *name, const char *item);
+
+/* Moves over the facts of `more` that `evidence` lacks, and frees the rest. */
+void evidence_absorb(struct evidence *evidence, struct evidence *more);
+
+/* NULL when nothing of that name was read back. */
+const struct fact *evidence_find(const struct evidence *evidence, enum dimension dimension, const char *name);
+
+void evidence_encode(const struct evidence *evidence, struct buffer *out);
+/* Adds to what `out` holds. */
+void evidence_decode(struct record *record, struct evidence *out);

@@ -1,0 +1,40 @@
+/* What the daemon may ask of the launcher: `sandboxd-launcher STATE_DIR [CGROUP_DIR]`, with a SOCK_SEQPACKET socket
+ * as descriptor 3. CGROUP_DIR is a delegated cgroup v2 directory that holds no process.
+ *
+ * The launcher never replies on that socket and never blocks on a request. The first descriptor of each request is a
+ * socket of its own, on which the answer or EVENT_FAILED arrives. The launcher is a subreaper, so every process of
+ * every run descends from it. At the end of its socket it exits. */
+#pragma once
+
+#include "protocol/wire/control.h"
+
+#define LAUNCHER_SOCKET_FD 3
+
+enum launch_type {
+    /* Answers LAUNCH_DONE with what host_features_probe() wrote. */
+    LAUNCH_PROBE = 1,
+    /* Credentials. Executes sandboxd-worker as that user, with the request's socket as its descriptor 3. If no
+     * overlay can be mounted for that user, the variable SANDBOXD_OVERLAY_OBSTACLE says why. */
+    LAUNCH_WORKER,
+    /* A plan. fds: control (control.h), stdin, stdout, stderr; then ready.session if the plan joins, else the
+     * kept mount's handle if it reuses trees, else the memory store's handle if plan.store is NULL. With a terminal the
+     * three streams go unused. If a plan of backend native shares processes, its anchor's pid and network namespaces
+     * come last. */
+    LAUNCH_RUN,
+    /* fds: the socket, then ready.session. Makes the session's home show what the host has changed.
+     * Answers LAUNCH_DONE, and then takes the same request, with ready.session alone, on that socket until it ends. */
+    LAUNCH_REFRESH,
+    /* Credentials, then int: a size in bytes. Makes a tmpfs that belongs to the user and lives as long as its
+     * descriptors. Answers LAUNCH_DONE with fds: the root directory, then a handle that is opaque to the daemon. */
+    LAUNCH_MEMORY_STORE,
+    /* Credentials, then int: a range of pids. fds: the socket, then the first descriptor of the workspace's session or
+     * memory store, if it has either. Starts an anchor (backends/confine/native/anchor.h), which answers LAUNCH_DONE
+     * with the fds of enum anchor_fd, and lives until the socket ends. */
+    LAUNCH_ANCHOR,
+    /* Credentials, then int: whether the store is in memory. fds: the socket, that store's handle if so, and then the
+     * handle of a session or a kept mount. Answers LAUNCH_DONE with fds: the helper's pidfd, then the handle of the
+     * kept mount. Until the socket ends, it then takes the requests of protocol/wire/mount_requests.h. */
+    LAUNCH_MOUNT_HELPER,
+};
+
+#define LAUNCH_DONE 200

@@ -1,0 +1,144 @@
+#include "protocol/wire/mask_set.h"
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+void mask_set_add(struct mask_set *set, const struct mask *mask)
+{
+    set->items = array_reserve(set->items, &set->capacity, set->count + 1, sizeof(struct mask));
+    set->items[set->count] = *mask;
+    set->items[set->count++].path = xstrdup(mask->path);
+}
+
+static int compare_masks(const void *a, const void *b)
+{
+    return strcmp(((const struct mask *)a)->path, ((const struct mask *)b)->path);
+}
+
+void mask_set_sort(struct mask_set *set)
+{
+    if (set->count > 1)
+        qsort(set->items, set->count, sizeof(struct mask), compare_masks);
+}
+
+struct mask_set mask_set_copy(const struct mask_set *set)
+{
+    struct mask_set copy = {0};
+    for (size_t i = 0; i < set->count; i++)
+        mask_set_add(&copy, &set->items[i]);
+    strv_extend(&copy.git_indexes, &set->git_indexes);
+    strv_extend(&copy.git_tops, &set->git_tops);
+    return copy;
+}
+
+/* The first mask whose path begins with the `size` bytes at `prefix`, or NULL. */
+static const struct mask *find_prefix(const struct mask_set *set, const char *prefix, size_t size)
+{
+    size_t low = 0;
+    size_t high = set->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (strncmp(set->items[middle].path, prefix, size) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < set->count && strncmp(set->items[low].path, prefix, size) == 0 ? &set->items[low] : NULL;
+}
+
+const struct mask *mask_set_find(const struct mask_set *set, const char *path)
+{
+    const struct mask *found = NULL;
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        size_t size = (size_t)(end - path);
+        const struct mask *mask = find_prefix(set, path, size);
+        if (!mask)
+            break;
+        if (mask->path[size])
+            continue;
+        if (mask->mode != MASK_READONLY)
+            return mask;
+        found = found ? found : mask;
+    }
+    return found;
+}
+
+bool mask_set_conceals(const struct mask_set *set, const char *path)
+{
+    const struct mask *mask = mask_set_find(set, path);
+    return mask && mask->mode != MASK_READONLY;
+}
+
+const struct mask *mask_set_find_beneath(const struct mask_set *set, const char *directory)
+{
+    if (set->count == 0)
+        return NULL;
+    cleanup_free char *prefix = xasprintf("%s%s", directory, directory[0] ? "/" : "");
+    return find_prefix(set, prefix, strlen(prefix));
+}
+
+bool mask_set_same_paths(const struct mask_set *a, const struct mask_set *b)
+{
+    for (size_t i = 0; a->count == b->count && i < a->count; i++)
+        if (a->items[i].mode != b->items[i].mode || strcmp(a->items[i].path, b->items[i].path) != 0)
+            return false;
+    return a->count == b->count;
+}
+
+void mask_set_encode(const struct mask_set *set, struct buffer *out)
+{
+    record_put_int(out, (int64_t)set->count);
+    for (size_t i = 0; i < set->count; i++) {
+        record_put_string(out, set->items[i].path);
+        record_put_int(out, set->items[i].mode);
+        record_put_int(out, set->items[i].file_mode);
+        record_put_int(out, set->items[i].stamp);
+    }
+    record_put_strv(out, &set->git_indexes);
+    record_put_strv(out, &set->git_tops);
+}
+
+/* Relative, with no empty, "." or ".." component. */
+static bool path_is_plain(const char *path)
+{
+    for (;;) {
+        size_t size = strcspn(path, "/");
+        if (size <= 2 && strspn(path, ".") == size)
+            return false;
+        if (!path[size])
+            return true;
+        path += size + 1;
+    }
+}
+
+void mask_set_decode(struct record *record, struct mask_set *out)
+{
+    int64_t count = record_get_range(record, 0, LIMIT_MASKS);
+    for (int64_t i = 0; i < count && !record->failed; i++) {
+        cleanup_free char *path = record_get_string(record);
+        struct mask mask = {.path = path};
+        mask.mode = (enum mask_mode)record_get_range(record, MASK_HIDE, MASK_READONLY);
+        mask.file_mode = (mode_t)record_get_range(record, 0, UINT16_MAX);
+        mask.stamp = record_get_int(record);
+        if (!path || !path_is_plain(path) || (out->count > 0 && strcmp(out->items[out->count - 1].path, path) >= 0))
+            record->failed = true;
+        else
+            mask_set_add(out, &mask);
+    }
+    record_get_strv(record, &out->git_indexes);
+    record_get_strv(record, &out->git_tops);
+    record->failed |= out->git_indexes.count != out->git_tops.count;
+    STRV_EACH (path, &out->git_indexes)
+        record->failed |= !path_is_plain(path);
+}
+
+void mask_set_free(struct mask_set *set)
+{
+    for (size_t i = 0; i < set->count; i++)
+        free(set->items[i].path);
+    free(set->items);
+    strv_free(&set->git_indexes);
+    strv_free(&set->git_tops);
+    *set = (struct mask_set){0};
+}

@@ -1,0 +1,20 @@
+wire_deps = [policy_dep, libmd]
+wire_lib = static_library(
+  'wire',
+  files(
+    'control.c',
+    'credentials.c',
+    'evidence.c',
+    'file_request.c',
+    'forward.c',
+    'mask_set.c',
+    'message.c',
+    'mount_requests.c',
+    'plan.c',
+    'shell_messages.c',
+    'staging.c',
+  ),
+  dependencies: wire_deps,
+  implicit_include_directories: false,
+)
+wire_dep = declare_dependency(link_with: wire_lib, dependencies: wire_deps)

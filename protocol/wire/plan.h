@@ -1,0 +1,81 @@
+/* Everything that init needs to build one sandbox and start one command. The daemon fills a plan with borrowed
+ * pointers and encodes it; init decodes a copy that it owns. */
+#pragma once
+
+#include "protocol/policy/policy.h"
+#include "protocol/wire/credentials.h"
+#include "protocol/wire/staging.h"
+
+enum backend_id {
+    BACKEND_AUTO,
+    BACKEND_NATIVE,
+    BACKEND_BWRAP,
+    BACKEND_LANDLOCK,
+    BACKEND_CONTAINER,
+    BACKEND_HOST,
+    BACKEND_MACOS,
+    BACKEND_WINDOWS,
+    BACKEND_COUNT,
+};
+
+/* The public names, indexed by the enum; ends with NULL. */
+extern const char *const backend_names[];
+
+/* Stands in a prebuilt sandbox's environment for a value that comes with the command. */
+#define VALUE_WITHHELD "\033withheld"
+
+/* How many parts the pids of a namespace are divided into; see init/pid_range.h. */
+#define PID_RANGES 257
+
+enum plan_kind {
+    PLAN_COMMAND,   /* exec `argv` */
+    PLAN_SCRIPT,    /* argv[0] is a script for bash, else sh, whichever the sandbox has */
+    PLAN_SHELL,     /* a persistent shell: after CONTROL_GO, init takes CONTROL_SHELL_EXEC */
+    PLAN_FILE_CALL, /* the confined child runs file_call_main(argv) instead of exec */
+    PLAN_ESCALATED, /* exec `argv` as the caller in `cwd` on the host: no view, no limits, and `env` as it is */
+};
+
+struct plan {
+    enum plan_kind kind;
+    enum backend_id backend;
+    enum stage_mode mode;
+    struct credentials credentials;
+    char *run_id;
+    bool is_prebuilt; /* built before its run is known: CONTROL_GO brings `kind`, `argv` and the withheld values */
+
+    struct strv argv;
+    struct strv env;  /* filtered already; the backend adds HOME, TMPDIR, TMP, TEMP, PWD and the proxy variables */
+    char *cwd;        /* NULL, relative to the source, or absolute as the command sees it */
+    char *home;       /* the caller's home on the host, or NULL */
+    int64_t tty_rows; /* 0 without a terminal */
+    int64_t tty_cols;
+    bool has_no_input; /* stdin is /dev/null: given an empty pipe, ripgrep would search that */
+
+    char *store;           /* the absolute path of the caller's store; NULL when that is the memory store */
+    struct buffer staging; /* see staging_decode() */
+    struct strv secret;    /* absolute paths that no policy can reveal: the state directory and the socket */
+    bool joins;            /* the workspace's session is live: share it instead of mounting the view */
+    bool reuses_trees;     /* it begins a session around a kept mount, whose masks are the view's */
+
+    bool shares_processes; /* other runs can signal init, and what the command leaves in the background lives on */
+    int64_t pid_range;     /* 1 to PID_RANGES; with 0, pids begin at 2 */
+
+    /* From the policy, with "~" expanded. */
+    enum policy_preset preset;
+    enum home_mode home_mode;
+    struct strv read;
+    struct strv write;
+    struct strv hide;
+    enum network_mode network;
+    bool publishes; /* ports will be forwarded into the sandbox */
+    struct resource_limits limits;
+    char *container_image;
+};
+
+void plan_encode(const struct plan *plan, struct buffer *out);
+int plan_decode(struct record *record, struct plan *out, struct error *err);
+void plan_free(struct plan *plan);
+
+/* What CONTROL_GO brings a prebuilt sandbox. `env` is the whole environment, with all its values. */
+void late_command_encode(enum plan_kind kind, const struct strv *argv, const struct strv *env, struct buffer *out);
+int late_command_decode(struct record *record, struct plan *plan, struct strv *out_env);

@@ -1,0 +1,36 @@
+/* The messages of a persistent shell. */
+#include "protocol/wire/shell_messages.h"
+
+#define COMMAND_STREAMS 3
+
+void shell_command_encode(const char *text, bool has_input, struct buffer *out)
+{
+    record_put_string(out, text);
+    record_put_int(out, has_input);
+}
+
+int shell_command_decode(const struct message *message, char **ret_text, bool *ret_has_input)
+{
+    struct record record = message_record(message);
+    cleanup_free char *text = record_get_string(&record);
+    bool has_input = record_get_range(&record, 0, 1);
+    if (record_end(&record) < 0 || !text || message->fds.count != COMMAND_STREAMS)
+        return -EBADMSG;
+    *ret_text = TAKE_PTR(text);
+    *ret_has_input = has_input;
+    return 0;
+}
+
+void shell_done_encode(const struct shell_done *done, struct buffer *out)
+{
+    outcome_encode(&done->outcome, out);
+    record_put_string(out, done->cwd);
+}
+
+int shell_done_decode(const struct message *message, struct shell_done *out)
+{
+    struct record record = message_record(message);
+    outcome_decode(&record, &out->outcome);
+    out->cwd = record_get_string(&record);
+    return record_end(&record);
+}

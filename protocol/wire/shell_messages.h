@@ -1,0 +1,30 @@
+/* What the daemon and the init of a persistent shell add to the conversation of control.h:
+ *
+ *     daemon                              init
+ *     CONTROL_GO
+ *                                         EVENT_SHELL_DONE    the shell is waiting for its first command
+ *     CONTROL_SHELL_EXEC
+ *     CONTROL_SIGNAL, CONTROL_SHELL_INTERRUPT
+ *                                         EVENT_SHELL_DONE    after closing the command's streams
+ *     CONTROL_SHELL_QUERY
+ *                                         EVENT_SHELL_JOBS    int: how many processes live beside the shell
+ *
+ * When the shell ends, EVENT_SHELL_DONE says so at once, and the sandbox ends as any other does.
+ * The plan's argv is empty, or names the
+ * directory in which to resume if that still exists. */
+#pragma once
+
+#include "protocol/wire/control.h"
+
+/* A command is a string and an int that says whether it has input. fds: stdin, stdout, stderr. */
+void shell_command_encode(const char *text, bool has_input, struct buffer *out);
+int shell_command_decode(const struct message *message, char **ret_text, bool *ret_has_input);
+
+struct shell_done {
+    struct outcome outcome; /* of this command alone */
+    char *cwd;              /* NULL: the shell has ended, and EVENT_EXITED follows */
+};
+
+void shell_done_encode(const struct shell_done *done, struct buffer *out);
+/* `out->cwd` belongs to the caller even after a failure. */
+int shell_done_decode(const struct message *message, struct shell_done *out);
