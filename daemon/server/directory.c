@@ -5,7 +5,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "daemon/server/core/service.h"
+#include "daemon/server/service/service.h"
 #include "protocol/base/alloc.h"
 
 /* Others may pass through root's state to reach their own open store, but may list nothing. */

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "daemon/server/core/user.h"
 #include "daemon/server/ipc/launcher.h"
 #include "daemon/server/loop/watch.h"
+#include "daemon/server/service/user.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/rpc.h"

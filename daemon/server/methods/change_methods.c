@@ -1,9 +1,9 @@
 /* The methods on a workspace's pending changes. The worker does the work and checks the params that are its own. */
 
-#include "daemon/server/core/job.h"
-#include "daemon/server/core/processes.h"
-#include "daemon/server/core/workspace_ops.h"
 #include "daemon/server/methods/request.h"
+#include "daemon/server/workspace/job.h"
+#include "daemon/server/workspace/processes.h"
+#include "daemon/server/workspace/workspace_ops.h"
 
 #define LIMIT_SPENT_WORKSPACES 16
 

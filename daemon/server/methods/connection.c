@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <sys/socket.h>
 
-#include "daemon/server/core/run.h"
 #include "daemon/server/loop/watch.h"
 #include "daemon/server/methods/dispatch.h"
 #include "daemon/server/peer.h"
+#include "daemon/server/run/run.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/limits.h"

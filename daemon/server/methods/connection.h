@@ -2,7 +2,7 @@
  * its memory counts against its user. */
 #pragma once
 
-#include "daemon/server/core/user.h"
+#include "daemon/server/service/user.h"
 #include "protocol/frame.h"
 
 struct connection {

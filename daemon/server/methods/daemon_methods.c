@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/server/core/gc.h"
-#include "daemon/server/core/mount.h"
-#include "daemon/server/core/prebuilt.h"
 #include "daemon/server/methods/dispatch.h"
 #include "daemon/server/methods/request.h"
+#include "daemon/server/run/prebuilt.h"
+#include "daemon/server/upkeep/gc.h"
+#include "daemon/server/workspace/mount.h"
 #include "schema/embedded.h"
 
 static void add_feature(struct json_object *list, const struct feature *feature, bool allowed)

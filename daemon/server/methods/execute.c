@@ -1,11 +1,11 @@
 /* The method `execute`: a workspace, a place, and a run. */
 
-#include "daemon/server/core/admission.h"
-#include "daemon/server/core/policy_change.h"
-#include "daemon/server/core/prebuilt.h"
 #include "daemon/server/methods/run_request.h"
+#include "daemon/server/methods/tools.h"
 #include "daemon/server/methods/workspace_params.h"
-#include "daemon/server/tools/tools.h"
+#include "daemon/server/run/prebuilt.h"
+#include "daemon/server/service/admission.h"
+#include "daemon/server/workspace/policy_change.h"
 #include "protocol/policy/command.h"
 
 #define DEFAULT_ROWS 24

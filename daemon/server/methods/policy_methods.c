@@ -1,7 +1,7 @@
 /* The methods that answer questions about a policy. */
 
-#include "daemon/server/core/job.h"
 #include "daemon/server/methods/request.h"
+#include "daemon/server/workspace/job.h"
 #include "protocol/base/alloc.h"
 #include "protocol/policy/json/policy_json.h"
 

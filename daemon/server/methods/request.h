@@ -1,7 +1,7 @@
 /* One request as a method sees it. Each runs as a task of its own, which is interrupted when the client goes away. */
 #pragma once
 
-#include "daemon/server/core/workspace.h"
+#include "daemon/server/workspace/workspace.h"
 #include "protocol/fields.h"
 #include "protocol/limits.h"
 

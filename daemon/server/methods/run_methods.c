@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 
-#include "daemon/server/core/background.h"
-#include "daemon/server/core/job.h"
 #include "daemon/server/methods/run_request.h"
+#include "daemon/server/run/background.h"
+#include "daemon/server/workspace/job.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 

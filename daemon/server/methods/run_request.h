@@ -1,8 +1,8 @@
 /* What the methods that start a run have in common: their params, streaming, yielding, and the reply. */
 #pragma once
 
-#include "daemon/server/core/run.h"
 #include "daemon/server/methods/request.h"
+#include "daemon/server/run/run.h"
 
 #define LONGEST_WAIT_MS (3650L * 24 * 3600 * 1000)
 

@@ -1,11 +1,11 @@
 /* The methods that make, find and describe workspaces. */
 
-#include "daemon/server/core/job.h"
-#include "daemon/server/core/policy_change.h"
-#include "daemon/server/core/processes.h"
-#include "daemon/server/core/workspace_ops.h"
 #include "daemon/server/methods/run_request.h"
 #include "daemon/server/methods/workspace_params.h"
+#include "daemon/server/workspace/job.h"
+#include "daemon/server/workspace/policy_change.h"
+#include "daemon/server/workspace/processes.h"
+#include "daemon/server/workspace/workspace_ops.h"
 #include "protocol/base/text.h"
 
 /* A client that has been given an id must find it again. */

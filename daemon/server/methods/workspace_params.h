@@ -1,7 +1,7 @@
 /* The params that say which workspace to find or make, shared by execute and workspace.create. */
 #pragma once
 
-#include "daemon/server/core/lifecycle.h"
+#include "daemon/server/workspace/lifecycle.h"
 #include "protocol/fields.h"
 
 struct spec_params {

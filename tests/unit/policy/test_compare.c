@@ -1,7 +1,7 @@
 /* What a change of policy means for a live sandbox, for each key and in both directions. */
 #include "tests/unit/policy/unit.h"
 
-#include "daemon/server/core/policy_compare.h"
+#include "daemon/server/workspace/policy_compare.h"
 #include "protocol/policy/json/policy_json.h"
 
 static struct policy resolved(const char *text)

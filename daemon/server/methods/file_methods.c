@@ -1,0 +1,180 @@
+/* The methods file.*: params in, one call in a sandbox, and its record out as JSON. */
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "daemon/server/methods/methods.h"
+#include "daemon/server/run/file_sandbox.h"
+#include "protocol/base/text.h"
+
+/* Leaves room to add any chunk. */
+#define LIMIT_OFFSET (INT64_MAX / 2)
+
+struct file_call {
+    const char *workspace_id;
+    char *path;
+    struct buffer content;
+    struct file_request request;
+    struct file_reply reply;
+};
+
+static void file_call_free(struct file_call *call)
+{
+    free(call->path);
+    buffer_free(&call->content);
+    file_reply_free(&call->reply);
+}
+
+#define cleanup_file_call CLEANUP(file_call_free)
+#define FILE_FIELDS(call) \
+    FIELD_STRING("workspace", &(call)->workspace_id, .required = true), \
+        FIELD_PATH("path", &(call)->path, .required = true)
+
+static int perform(struct request *request, struct file_call *call, struct error *err)
+{
+    cleanup_workspace struct workspace *workspace = NULL;
+    int r = workspace_find(&request->caller, call->workspace_id, &workspace, err);
+    if (r < 0)
+        return r;
+    const char *path = call->path ?: ".";
+    if (strlen(path) >= PATH_MAX)
+        return error_raise(err, ERROR_INVALID_PATH, "params.path is over the limit of %d bytes", PATH_MAX - 1);
+    call->request.path = path[0] ? path : ".";
+    r = file_sandbox_call(&request->caller, workspace, &call->request, &call->content, &call->reply, err);
+    if (r == 0)
+        json_set_string(request->result, "path", path);
+    return r;
+}
+
+static int check_reply(const struct file_call *call, struct error *err)
+{
+    if (record_end(&call->reply.record) < 0)
+        return error_raise(err, ERROR_INTERNAL, "the answer of a file call is malformed");
+    return 0;
+}
+
+static void describe_info(struct record *record, struct json_object *out)
+{
+    struct file_info info;
+    file_info_decode(record, &info);
+    char mode[8];
+    snprintf(mode, sizeof(mode), "%03o", info.mode & ALLPERMS);
+    json_set_string(out, "kind",
+                    S_ISREG(info.mode)   ? "file"
+                    : S_ISDIR(info.mode) ? "directory"
+                    : S_ISLNK(info.mode) ? "symlink"
+                                         : "other");
+    json_set_int(out, "size", info.size);
+    json_set_string(out, "mode", mode);
+    json_set_int(out, "mtime_ms", info.mtime_ms);
+}
+
+int method_file_read(struct request *request, struct error *err)
+{
+    cleanup_file_call struct file_call call = {.request = {FILE_READ, .count = LIMIT_FILE_CHUNK_BYTES}};
+    int r = REQUEST_DECODE(request, err, FILE_FIELDS(&call), FIELD_INT("offset", &call.request.offset, 0, LIMIT_OFFSET),
+                           FIELD_INT("length", &call.request.count, 0, LIMIT_FILE_CHUNK_BYTES));
+    if (r == 0)
+        r = perform(request, &call, err);
+    if (r < 0)
+        return r;
+
+    struct record *record = &call.reply.record;
+    json_set_int(request->result, "offset", call.request.offset);
+    json_set_int(request->result, "size", record_get_int(record));
+    json_set_bool(request->result, "eof", record_get_int(record));
+    size_t size = 0;
+    const char *content = record_get_bytes(record, &size);
+    json_set_bytes(request->result, "content", content ?: "", size);
+    return check_reply(&call, err);
+}
+
+static int parse_mode(const char *text, int64_t *ret, struct error *err)
+{
+    size_t length = strlen(text);
+    if (length == 0 || length > 4 || strspn(text, "01234567") != length)
+        return error_raise(err, ERROR_INVALID_PARAMS, "params.mode must be octal digits, such as \"755\"");
+    *ret = strtol(text, NULL, 8);
+    return 0;
+}
+
+int method_file_write(struct request *request, struct error *err)
+{
+    cleanup_file_call struct file_call call = {.request = {FILE_WRITE, .offset = -1, .mode = -1}};
+    const char *mode = NULL;
+    int r = REQUEST_DECODE(request, err, FILE_FIELDS(&call), FIELD_BYTES("content", &call.content, .required = true),
+                           FIELD_INT("offset", &call.request.offset, 0, LIMIT_OFFSET), FIELD_STRING("mode", &mode));
+    if (r == 0 && mode)
+        r = parse_mode(mode, &call.request.mode, err);
+    call.request.count = (int64_t)call.content.size;
+    if (r == 0)
+        r = perform(request, &call, err);
+    if (r < 0)
+        return r;
+
+    json_set_int(request->result, "size", record_get_int(&call.reply.record));
+    /* A write to a masked name succeeds, and is never applied. */
+    json_extend(json_set_array(request->result, "denials"), json_get(call.reply.scan, "denials"));
+    return check_reply(&call, err);
+}
+
+/* A cursor is the last name of its page, in base64. */
+static int describe_page(struct file_call *call, struct json_object *result, struct error *err)
+{
+    struct record *record = &call->reply.record;
+    bool more = record_get_int(record);
+    struct json_object *entries = json_set_array(result, "entries");
+    cleanup_buffer struct buffer cursor = {0};
+    for (int64_t left = record_get_range(record, 0, call->request.count); left > 0; left--) {
+        cleanup_free char *name = record_get_string(record);
+        struct json_object *entry = json_new_object();
+        json_append(entries, entry);
+        json_set_string(entry, "name", name);
+        describe_info(record, entry);
+        if (more && left == 1 && name)
+            base64_encode(&cursor, name, strlen(name));
+    }
+    json_set_string(result, "next_cursor", cursor.data);
+    return check_reply(call, err);
+}
+
+int method_file_list(struct request *request, struct error *err)
+{
+    cleanup_file_call struct file_call call = {.request = {FILE_LIST, .count = DEFAULT_PAGE_ITEMS}};
+    const char *cursor = "";
+    int r = REQUEST_DECODE(request, err, FIELD_STRING("workspace", &call.workspace_id, .required = true),
+                           FIELD_PATH("path", &call.path), FIELD_STRING("cursor", &cursor),
+                           FIELD_INT("limit", &call.request.count, 1, LIMIT_PAGE_ITEMS));
+    if (r < 0)
+        return r;
+    cleanup_buffer struct buffer after = {0};
+    if (base64_decode(&after, cursor, strlen(cursor)) < 0 || after.size > NAME_MAX)
+        return error_raise(err, ERROR_INVALID_PARAMS, "params.cursor must be the next_cursor of an earlier reply");
+    call.request.after = buffer_string(&after);
+    r = perform(request, &call, err);
+    return r < 0 ? r : describe_page(&call, request->result, err);
+}
+
+int method_file_stat(struct request *request, struct error *err)
+{
+    cleanup_file_call struct file_call call = {.request = {FILE_STAT}};
+    int r = REQUEST_DECODE(request, err, FILE_FIELDS(&call));
+    if (r == 0)
+        r = perform(request, &call, err);
+    if (r < 0)
+        return r;
+
+    describe_info(&call.reply.record, request->result);
+    cleanup_free char *target = record_get_string(&call.reply.record);
+    if (target)
+        json_set_string(request->result, "target", target);
+    return check_reply(&call, err);
+}
+
+int method_file_remove(struct request *request, struct error *err)
+{
+    cleanup_file_call struct file_call call = {.request = {FILE_REMOVE}};
+    int r = REQUEST_DECODE(request, err, FILE_FIELDS(&call), FIELD_BOOL("recursive", &call.request.recursive));
+    return r < 0 ? r : perform(request, &call, err);
+}

@@ -1,0 +1,258 @@
+#include "daemon/server/run/prebuilt.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <uv.h>
+
+#include "daemon/server/ipc/launcher.h"
+#include "daemon/server/loop/watch.h"
+#include "daemon/server/run/run_parts.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+
+#define LIMIT_SERIES 8
+#define LIMIT_SERIES_PREBUILTS 2
+#define SERIES_IDLE_MS 120000
+/* Where prebuilt sandboxes keep going stale, up to 2 to this power of runs go by without one. */
+#define LONGEST_BACK_OFF 5
+
+/* The runs of one shape. */
+struct series {
+    struct link link;
+    struct user *user;
+    struct buffer key;
+    struct list ready; /* the oldest first */
+    size_t building;
+    int64_t used_ms;
+    int64_t runs;
+    int misses;   /* prebuilt sandboxes in a row that were of no use */
+    int skipping; /* how many runs are still to end without ordering one */
+};
+
+struct order {
+    struct prebuilt_key *shape;
+    struct workspace *model; /* of the run that has ended */
+};
+
+static struct {
+    struct list series; /* the least recently used first */
+    int64_t epoch;      /* rises when all that is being built is out of date */
+    struct task *keeper;
+} all;
+
+static struct series *series_find(const struct prebuilt_key *shape)
+{
+    LIST_EACH (struct series, series, &all.series, link)
+        if (series->key.size == shape->key.size && memcmp(series->key.data, shape->key.data, shape->key.size) == 0)
+            return series;
+    return NULL;
+}
+
+void prebuilt_release(struct prebuilt **pointer)
+{
+    cleanup_free struct prebuilt *prebuilt = TAKE_PTR(*pointer);
+    if (!prebuilt)
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(prebuilt->streams); i++)
+        fd_close(&prebuilt->streams[i]);
+    if (prebuilt->sandbox)
+        sandbox_abandon(prebuilt->sandbox);
+}
+
+static void dismiss(struct prebuilt *prebuilt)
+{
+    cleanup_workspace struct workspace *workspace = workspace_ref(prebuilt->sandbox->workspace);
+    prebuilt_release(&prebuilt);
+    workspace_remove_later(workspace);
+}
+
+static void series_empty(struct series *series)
+{
+    LIST_EACH (struct prebuilt, prebuilt, &series->ready, link) {
+        list_remove(&series->ready, &prebuilt->link);
+        dismiss(prebuilt);
+    }
+}
+
+static void series_end(struct series *series)
+{
+    series_empty(series);
+    list_remove(&all.series, &series->link);
+    buffer_free(&series->key);
+    free(series);
+}
+
+static void series_note_miss(struct series *series)
+{
+    series->skipping = (1 << series->misses) - 1;
+    series->misses = MIN(series->misses + 1, LONGEST_BACK_OFF);
+}
+
+void prebuilts_dismiss(const struct user *user)
+{
+    all.epoch += !user;
+    LIST_EACH (struct series, series, &all.series, link)
+        if (!user || series->user == user)
+            series_end(series);
+    task_wake(all.keeper);
+}
+
+/* A prebuilt sandbox would miss the new mount, and would keep a file system that was unmounted alive. */
+static void on_mounts_changed(void *context, unsigned events)
+{
+    (void)context, (void)events;
+    prebuilts_dismiss(NULL);
+}
+
+static struct series *oldest_series(void)
+{
+    return LINK_OWNER(all.series.first, struct series, link);
+}
+
+/* Lasts as long as any series does. */
+static void keep(void *unused)
+{
+    (void)unused;
+    cleanup_fd int mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+    struct watch *mounts = mounts_fd < 0 ? NULL : watch_new(mounts_fd, on_mounts_changed, NULL);
+    watch_set(mounts, WATCH_HANG_UP);
+    for (struct series *oldest = NULL; (oldest = oldest_series());) {
+        int64_t deadline = oldest->used_ms + SERIES_IDLE_MS;
+        if (!mounts || monotonic_ms() >= deadline)
+            series_end(oldest);
+        else
+            task_park(deadline);
+    }
+    watch_free(&mounts);
+    all.keeper = NULL;
+}
+
+static struct series *series_use(struct user *user, const struct prebuilt_key *shape)
+{
+    struct series *series = series_find(shape);
+    if (series) {
+        list_remove(&all.series, &series->link);
+    } else {
+        if (all.series.count == LIMIT_SERIES)
+            series_end(oldest_series());
+        series = xmalloc(sizeof(*series));
+        *series = (struct series){.user = user};
+        buffer_append(&series->key, shape->key.data, shape->key.size);
+    }
+    list_append(&all.series, &series->link);
+    series->used_ms = monotonic_ms();
+    series->runs++;
+    if (!all.keeper)
+        all.keeper = service_start_task(keep, NULL);
+    return series;
+}
+
+/* One that is alive has nothing to say. */
+static bool is_current(const struct prebuilt *prebuilt)
+{
+    return prebuilt->epoch == all.epoch && prebuilt->launcher == launcher_pid() &&
+           poll(&(struct pollfd){prebuilt->sandbox->control_fd, POLLIN}, 1, 0) == 0;
+}
+
+struct workspace *prebuilt_take(const struct caller *caller, const struct workspace_spec *wanted, struct run_spec *spec)
+{
+    spec->shape = prebuilt_key_of_run(caller, wanted, spec);
+    if (!spec->shape || service.stopping)
+        return NULL;
+    struct series *series = series_use(caller->user, spec->shape);
+    struct prebuilt *prebuilt = LINK_OWNER(series->ready.first, struct prebuilt, link);
+    if (!prebuilt)
+        return NULL;
+    list_remove(&series->ready, &prebuilt->link);
+
+    struct workspace *workspace = prebuilt->sandbox->workspace;
+    bool fits = sandbox_confirm(prebuilt->sandbox, wanted->source, &spec->shape->policy) && is_current(prebuilt) &&
+                workspace_enlist(workspace);
+    series = series_find(spec->shape);
+    if (fits) {
+        if (series)
+            series->misses = series->skipping = 0;
+        spec->prebuilt = prebuilt;
+        return workspace_ref(workspace);
+    }
+    dismiss(prebuilt);
+    if (series) {
+        series_empty(series);
+        series_note_miss(series);
+    }
+    return NULL;
+}
+
+/* Whatever goes wrong, the next run meets it again and reports it. */
+static bool build(const struct order *order, struct prebuilt *prebuilt)
+{
+    struct prebuilt_key *shape = order->shape;
+    struct caller caller = {.user = order->model->user, .credentials = &shape->credentials};
+    cleanup_workspace struct workspace *workspace = NULL;
+    CLEANUP(fd_list_close) struct fd_list theirs = {0};
+    struct error ignored;
+    if (run_pipes_open(prebuilt->streams, &theirs, &ignored) < 0 ||
+        workspace_create_prebuilt(&caller, order->model, &shape->workspace_policy, &workspace, &ignored) < 0)
+        return false;
+
+    memcpy(shape->spec.stdio, theirs.fds, sizeof(shape->spec.stdio));
+    if (sandbox_open(&caller, workspace, &shape->spec, &prebuilt->sandbox, &ignored) == 0)
+        return true;
+    workspace_remove_later(workspace);
+    return false;
+}
+
+static void fill_order(void *argument)
+{
+    cleanup_free struct order *order = argument;
+    task_sleep(AFTER_REPLY_MS);
+    struct prebuilt *prebuilt = xmalloc(sizeof(*prebuilt));
+    *prebuilt = (struct prebuilt){.streams = {-1, -1, -1}, .epoch = all.epoch, .launcher = launcher_pid()};
+    bool is_built = series_find(order->shape) && build(order, prebuilt);
+    bool is_usable = is_built && prebuilt->sandbox->ready.premises.encoded.size > 0;
+
+    /* It may have ended meanwhile, and even begun again. */
+    struct series *series = series_find(order->shape);
+    if (series && series->building > 0)
+        series->building--;
+    if (series && !is_usable)
+        series_note_miss(series);
+    if (series && is_usable && prebuilt->epoch == all.epoch && series->ready.count < LIMIT_SERIES_PREBUILTS) {
+        list_append(&series->ready, &prebuilt->link);
+    } else if (is_built) {
+        dismiss(prebuilt);
+    } else {
+        prebuilt_release(&prebuilt);
+    }
+    prebuilt_key_release(&order->shape);
+    workspace_release(&order->model);
+}
+
+bool prebuilt_is_in_demand(const struct prebuilt_key *shape)
+{
+    const struct series *series = shape ? series_find(shape) : NULL;
+    return series && series->runs > 1;
+}
+
+/* Building ahead saves no work, so it is for processors that would otherwise be idle. */
+static bool has_time_to_spare(void)
+{
+    return service.sandboxes_in_making < MAX(uv_available_parallelism(), 2);
+}
+
+void prebuilt_replenish(struct run *run)
+{
+    if (run->failed || run->workspace->backend != BACKEND_NATIVE || run->workspace->mode != MODE_OVERLAY ||
+        !prebuilt_is_in_demand(run->spec.shape))
+        return;
+    struct series *series = series_find(run->spec.shape);
+    if (series->skipping > 0) {
+        series->skipping--;
+    } else if (series->ready.count + series->building < LIMIT_SERIES_PREBUILTS && has_time_to_spare()) {
+        struct order *order = xmalloc(sizeof(*order));
+        *order = (struct order){TAKE_PTR(run->spec.shape), workspace_ref(run->workspace)};
+        series->building++;
+        service_start_task(fill_order, order);
+    }
+}

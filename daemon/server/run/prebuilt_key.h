@@ -1,0 +1,21 @@
+/* The shape of a one-shot run: all that goes into its workspace and its sandbox, but for the command and the values of
+ * the variables that have no say in what a sandbox shows. Runs of one shape can use each other's sandboxes. */
+#pragma once
+
+#include "daemon/server/run/run.h"
+#include "daemon/server/workspace/lifecycle.h"
+
+struct prebuilt_key {
+    struct buffer key; /* equal for equal shapes */
+    struct credentials credentials;
+    struct policy workspace_policy;
+    struct policy policy; /* the same, with the run's `allow_net` */
+    struct strv env;
+    char *cwd;
+    struct sandbox_spec spec; /* of a prebuilt sandbox; points at the above, and lacks its streams */
+};
+
+/* NULL for a run that no sandbox can be built for in advance. */
+struct prebuilt_key *prebuilt_key_of_run(const struct caller *caller, const struct workspace_spec *wanted,
+                                         const struct run_spec *run);
+void prebuilt_key_release(struct prebuilt_key **pointer);

@@ -1,0 +1,360 @@
+#include "daemon/server/run/run.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "daemon/server/run/prebuilt.h"
+#include "daemon/server/run/run_parts.h"
+#include "daemon/server/service/admission.h"
+#include "daemon/server/upkeep/gc.h"
+#include "daemon/server/workspace/lifecycle.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/log.h"
+#include "protocol/limits.h"
+#include "protocol/policy/command.h"
+
+#define EXIT_REFUSED 126
+#define STOP_PATIENCE_MS (KILL_GRACE_MS + 8000)
+/* Most runs are over before their disk use could matter. */
+#define UNWATCHED_MS 20
+/* Output is saved as it comes, for the case that the daemon dies; the more there is, the less often. */
+#define SAVE_INTERVAL_MS 20
+#define SAVED_BYTES_PER_MS 1024
+
+const char *const run_status_names[] = {"running",   "exited",         "signaled", "timed_out",
+                                        "cancelled", "limit_exceeded", "lost",     NULL};
+const char *const on_exit_names[] = {"keep", "discard", "apply", NULL};
+const char *const stream_names[] = {"stdout", "stderr", NULL};
+
+void run_spec_free(struct run_spec *spec)
+{
+    strv_free(&spec->argv);
+    strv_free(&spec->inherit_env);
+    strv_free(&spec->env);
+    strv_free(&spec->allow_net);
+    buffer_free(&spec->input);
+    free(TAKE_PTR(spec->command));
+    free(TAKE_PTR(spec->cwd));
+    json_release(&spec->policy);
+    json_release(&spec->metadata);
+    json_release(&spec->escalation);
+    prebuilt_key_release(&spec->shape);
+    prebuilt_release(&spec->prebuilt);
+}
+
+struct run *run_allocate(struct user *user)
+{
+    struct run *run = xmalloc(sizeof(*run));
+    *run = (struct run){
+        .references = 1,
+        .user = user,
+        .streams = {{.run = run, .fd = -1, .rest_fd = -1}, {.run = run, .fd = -1, .rest_fd = -1}},
+        .input.fd = -1,
+    };
+    return run;
+}
+
+struct run *run_ref(struct run *run)
+{
+    run->references++;
+    return run;
+}
+
+void run_release(struct run **pointer)
+{
+    struct run *run = TAKE_PTR(*pointer);
+    if (!run || --run->references > 0)
+        return;
+    user_charge(run->user, &run->charged_bytes, 0);
+    workspace_release(&run->workspace);
+    credentials_free(&run->credentials);
+    run_spec_free(&run->spec);
+    policy_free(&run->policy);
+    json_object_put(run->failure_details);
+    json_object_put(run->record);
+    free(run->audit);
+    json_object_put(run->changes);
+    output_free(&run->streams[0].output);
+    output_free(&run->streams[1].output);
+    free(run);
+}
+
+static void set_state(struct run *run, enum run_state state)
+{
+    run->state = state;
+    if (state == RUN_ENDED) {
+        list_remove(&run->user->runs, &run->link);
+        run->task = NULL;
+    }
+    condition_broadcast(&run->changed);
+}
+
+static void pass_progress_on(void *context, struct json_object *event)
+{
+    const struct run_observer *observer = &((struct run *)context)->observer;
+    if (observer->report_progress)
+        observer->report_progress(observer->context, event);
+}
+
+struct caller run_caller(struct run *run)
+{
+    return (struct caller){run->user, &run->credentials, run->failure_details, pass_progress_on, run};
+}
+
+static void begin(struct run *run, const char *audit)
+{
+    run->audit = run->spec.escalation ? json_text_with(audit, "escalation", run->spec.escalation) : xstrdup(audit);
+    run_record_begin(run);
+    run->started_ms = monotonic_ms();
+    run_record_save_live(run);
+
+    service.runs++;
+    service.latency_us[service.latency_count++ % LATENCY_SAMPLES] = monotonic_us() - run->spec.requested_us;
+    set_state(run, RUN_RUNNING);
+}
+
+/* A client that is told the id early must find the run again even if the daemon dies. */
+static void tell_of_start(struct run *run)
+{
+    if (run->observer.started)
+        (void)db_commit(NULL);
+    if (run->observer.started)
+        run->observer.started(run->observer.context, run);
+}
+
+void run_announce(struct run *run, struct sandbox *sandbox)
+{
+    run->sandbox = sandbox;
+    begin(run, sandbox->audit);
+}
+
+void run_refuse(struct run *run, const char *target, const char *reason, const char *allow)
+{
+    cleanup_free char *audit = audit_new_empty(run->workspace, &run->policy);
+    begin(run, audit);
+    tell_of_start(run);
+    cleanup_free char *line = xasprintf("sandboxd: %s\n", reason);
+    run_streams_emit(run, 1, line, strlen(line));
+    run_record_denial(run, "command", target, reason, allow);
+    run->outcome.exit_code = EXIT_REFUSED;
+}
+
+bool run_refuse_unless_allowed(struct run *run)
+{
+    bool is_script = run->spec.argv.count == 0;
+    struct command_denial denial = {0};
+    if (command_is_allowed(&run->policy, is_script ? NULL : &run->spec.argv, is_script ? run->spec.command : NULL,
+                           &denial))
+        return false;
+    run_refuse(run, denial.program, denial.reason, denial.allow);
+    return true;
+}
+
+void run_stop(struct run *run, enum run_status why)
+{
+    if (run->state >= RUN_FINISHING || run->status != STATUS_RUNNING)
+        return;
+    run->status = why;
+    if (run->state == RUN_STARTING)
+        task_interrupt(run->task);
+    else
+        task_wake(run->task);
+}
+
+bool run_await_end(struct run *run, int64_t deadline)
+{
+    while (run->state != RUN_ENDED && !task_is_interrupted() && condition_wait(&run->changed, deadline)) {
+    }
+    return run->state == RUN_ENDED;
+}
+
+void runs_cancel_of_client(struct user *user, const void *client)
+{
+    LIST_EACH (struct run, run, &user->runs, link) {
+        if (run->client == client) {
+            run->client = NULL;
+            run_stop(run, STATUS_CANCELLED);
+        }
+    }
+}
+
+struct timers {
+    int64_t timeout;
+    int64_t watch_disk;
+    int64_t next_save;
+    int64_t kill;
+    bool stop_sent;
+};
+
+/* Does what is due, and returns when to look again. */
+static int64_t attend(struct run *run, struct timers *timers)
+{
+    int64_t now = monotonic_ms();
+    if (now >= timers->timeout) {
+        timers->timeout = NEVER;
+        run_stop(run, STATUS_TIMED_OUT);
+    }
+    if (run->status != STATUS_RUNNING && !timers->stop_sent) {
+        timers->stop_sent = true;
+        timers->kill = now + STOP_PATIENCE_MS;
+        (void)sandbox_send(run->sandbox, run->driver->stop_message, NULL, NULL, NULL);
+    }
+    if (now >= timers->kill) {
+        timers->kill = NEVER;
+        sandbox_kill(run->sandbox);
+    }
+    if (now >= timers->watch_disk) {
+        timers->watch_disk = NEVER;
+        run_limits_watch(run);
+    }
+    if (run->has_unsaved_output && now >= timers->next_save) {
+        size_t kept = run->streams[0].output.kept.size + run->streams[1].output.kept.size;
+        timers->next_save = now + SAVE_INTERVAL_MS + (int64_t)kept / SAVED_BYTES_PER_MS;
+        run_record_save_live(run);
+    }
+    int64_t save = run->has_unsaved_output ? timers->next_save : NEVER;
+    return MIN(MIN(timers->timeout, timers->kill), MIN(timers->watch_disk, save));
+}
+
+static void await_command(struct run *run)
+{
+    struct timers timers = {
+        .timeout = run->spec.timeout_ms > 0 ? run->started_ms + run->spec.timeout_ms : NEVER,
+        .watch_disk = run->started_ms + UNWATCHED_MS,
+        .kill = NEVER,
+    };
+    struct sandbox *sandbox = run->sandbox;
+    while (!sandbox->exited) {
+        cleanup_message struct message message = {0};
+        if (sandbox_next_event(sandbox, attend(run, &timers), &message) && run->driver->on_event &&
+            run->driver->on_event(run, &message))
+            return;
+    }
+
+    run->outcome = sandbox->has_outcome ? sandbox->outcome : (struct outcome){.exit_code = -1};
+    if (!sandbox->has_outcome) {
+        run_record_warning(run, sandbox->failure.message);
+        if (run->status == STATUS_RUNNING)
+            run->status = STATUS_LOST;
+        run->failed = sandbox->failed;
+        run->failure = sandbox->failure;
+    }
+}
+
+static int resolve_policy(struct run *run)
+{
+    const struct run_spec *spec = &run->spec;
+    return spec->policy ? policy_resolve_for_run(spec->policy, &spec->allow_net, &run->policy, &run->failure)
+                        : workspace_run_policy(run->workspace, &spec->allow_net, &run->policy, &run->failure);
+}
+
+static int start_command(struct run *run)
+{
+    CLEANUP(fd_list_close) struct fd_list stdio = {0};
+    int r = resolve_policy(run);
+    if (r == 0)
+        r = run_limits_admit(run);
+    /* The ceiling or the workspace's policy may have changed just now. */
+    if (r == 0 && run->spec.prebuilt && strcmp(run->policy.hash, run->spec.shape->policy.hash) != 0)
+        prebuilt_release(&run->spec.prebuilt);
+    if (r == 0)
+        r = run_streams_open(run, &stdio, &run->failure);
+    if (r == 0)
+        r = run->driver->start(run, stdio.fds, &run->failure);
+    prebuilt_release(&run->spec.prebuilt);
+
+    /* Values may be secrets, and are needed no longer. */
+    strv_free(&run->spec.inherit_env);
+    strv_free(&run->spec.env);
+    user_charge(run->user, &run->charged_spec_bytes, 0);
+    /* The command need not wait for that. */
+    if (run->sandbox)
+        tell_of_start(run);
+    return r;
+}
+
+static void log_end(const struct run *run)
+{
+    log_info("run %s uid=%u workspace=%s backend=%s status=%s exit=%d signal=%d duration=%" PRId64 "ms changes=%" PRId64
+             "%s",
+             run->id, run->user->uid, run->workspace->id,
+             backend_names[run->spec.escalation ? BACKEND_HOST : run->workspace->backend],
+             run_status_names[run->status], run->outcome.exit_code, run->outcome.signal,
+             json_get_int(run->record, "duration_ms", 0), json_get_int(json_get(run->record, "summary"), "total", 0),
+             run->spec.escalation ? " escalation" : "");
+}
+
+static void finish(struct run *run)
+{
+    json_set_int(run->record, "duration_ms", monotonic_ms() - run->started_ms);
+    set_state(run, RUN_FINISHING);
+    if (run->sandbox) {
+        cleanup_json struct json_object *scan = run->driver->finish(run);
+        run->sandbox = NULL;
+        fd_list_close(&run->unread_streams);
+        run_record_scan(run, scan);
+        run_limits_check_end(run);
+    }
+    if (run->status == STATUS_RUNNING)
+        run->status = run->outcome.signal != 0 ? STATUS_SIGNALED : STATUS_EXITED;
+    run_settle(run);
+    run_record_outcome(run);
+
+    struct error err;
+    if (run_record_save_ended(run, &err) < 0) {
+        error_prefix(&err, "the run could not be stored");
+        run_record_warning(run, err.message);
+        log_error("%s: %s", run->id, err.message);
+    }
+    log_end(run);
+    gc_note_run(run->user, (int64_t)run->charged_bytes);
+}
+
+static void supervise(void *argument)
+{
+    cleanup_run struct run *run = argument;
+    if (start_command(run) < 0) {
+        run->failed = true;
+        run->status = STATUS_LOST;
+        run->outcome.exit_code = -1;
+    } else if (run->sandbox) {
+        run_streams_start(run);
+        await_command(run);
+    }
+    run_streams_close(run);
+
+    if (run->state == RUN_RUNNING)
+        finish(run);
+    else if (run->spec.owns_workspace && run->workspace->state == WORKSPACE_READY && !run->workspace->session)
+        workspace_remove_later(run->workspace);
+
+    service.failures += run->status == STATUS_LOST;
+    set_state(run, RUN_ENDED);
+    prebuilt_replenish(run);
+    if (run->spec.holds_place)
+        admission_leave(run->user);
+}
+
+struct run *run_start(const struct caller *caller, struct workspace *workspace, struct run_spec *spec,
+                      const struct run_driver *driver, void *driver_context)
+{
+    struct run *run = run_allocate(caller->user);
+    id_generate('r', run->id);
+    run->credentials = credentials_copy(caller->credentials);
+    run->workspace = workspace_ref(workspace);
+    run->spec = *spec;
+    *spec = (struct run_spec){0};
+    run->driver = driver;
+    run->driver_context = driver_context;
+    run->failure_details = json_new_object();
+    run->record = json_new_object();
+    run->streams[0].output.cap = run->streams[1].output.cap = (size_t)run->spec.max_output_bytes;
+
+    /* It may wait for its turn in a shell long after its request, and the charge for that, has gone. */
+    user_charge(run->user, &run->charged_spec_bytes,
+                run->spec.input.size + (run->spec.command ? strlen(run->spec.command) : 0));
+    list_append(&run->user->runs, &run->link);
+    run->task = service_start_task(supervise, run_ref(run));
+    return run;
+}

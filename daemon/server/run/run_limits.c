@@ -1,0 +1,240 @@
+/* Holds live workspaces to the bounds of disk.h, and names any limit that a run has hit.
+ *
+ * No file system offers a quota on a directory to everyone, so use is sampled: a fast writer can overshoot by what it
+ * writes between two samples. A sample only reads the disk's free space. The workspace's files are walked when that has
+ * moved far enough to matter and the workspace's processes have run. */
+
+#include <inttypes.h>
+#include <sys/statvfs.h>
+
+#include "backends/confine/memory_files.h"
+#include "daemon/server/run/run_parts.h"
+#include "daemon/server/workspace/activity.h"
+#include "daemon/server/workspace/disk.h"
+#include "daemon/server/workspace/session.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/log.h"
+#include "protocol/limits.h"
+
+/* The next sample is taken before a writer this fast could use up the headroom. */
+#define FASTEST_BYTES_PER_MS (4 * MIB_BYTES)
+#define SHORTEST_INTERVAL_MS 50
+#define LONGEST_INTERVAL_MS 2000
+/* Walking a large workspace takes time; at most this share of it goes to that. */
+#define WALKING_SHARE 5
+/* Free space can lag, or hide one writer behind another's deletions, so an active workspace is also walked by time. */
+#define ROUTINE_WALK_MS 1000
+#define ROUTINE_WALKING_SHARE 100
+
+struct limit {
+    const char *name;
+    int64_t value;
+    const char *allow; /* NULL: a larger value in the policy */
+    bool is_cured_by_cleaning;
+};
+
+static struct limit describe_bound(const struct workspace *workspace, enum disk_bound bound)
+{
+    if (bound == DISK_BOUND_LAYER)
+        return (struct limit){"layer_bytes", workspace->disk.limit_bytes, NULL, true};
+    if (bound == DISK_BOUND_QUOTA)
+        return (struct limit){"disk_bytes", service.config.quota.disk_bytes, "a larger disk quota in sandboxd.conf",
+                              true};
+    return (struct limit){"disk_reserve", service_disk_space().reserve_bytes,
+                          "more room on the disk of the daemon's state directory"};
+}
+
+static void record_limit(struct run *run, struct limit limit)
+{
+    if (run->status != STATUS_RUNNING)
+        return;
+    run_stop(run, STATUS_LIMIT_EXCEEDED);
+    run->status = STATUS_LIMIT_EXCEEDED;
+    cleanup_free char *reason = xasprintf("the run reached the limit %s (%" PRId64 ")", limit.name, limit.value);
+    cleanup_free char *allow =
+        limit.allow ? xstrdup(limit.allow) : xasprintf("a larger limits.%s in the policy", limit.name);
+    cleanup_free char *or_clean = xasprintf(
+        "%s; or delete files, also in /tmp and home: 'sbxctl run -w %s -- rm -rf PATH'", allow, run->workspace->id);
+    json_set_string(run->record, "limit", limit.name);
+    run_record_denial(run, "limit", limit.name, reason, limit.is_cured_by_cleaning ? or_clean : allow);
+}
+
+static bool holds_only_background_jobs(struct sandbox *member)
+{
+    LIST_EACH (struct run, run, &member->workspace->user->runs, link)
+        if (run->sandbox == member)
+            return false;
+    if (!member->claim)
+        return member->kind != PLAN_FILE_CALL;
+    /* A shell can be claimed only if it has no job. */
+    if (!member->claim(member->owner))
+        return true;
+    member->release(member->owner, false);
+    return false;
+}
+
+/* They have no run to report on, so the workspace's next run is told. */
+static void stop_background_jobs(struct workspace *workspace, struct limit limit)
+{
+    if (workspace_lock(workspace, NULL) < 0)
+        return;
+    bool stopped = false;
+    const struct list *members = workspace->session ? &workspace->session->members : &(struct list){0};
+    LIST_EACH (struct sandbox, member, members, link)
+        if (holds_only_background_jobs(member))
+            stopped |= sandbox_send(member, CONTROL_STOP, NULL, NULL, NULL) == 0;
+    workspace_unlock(workspace);
+    if (!stopped)
+        return;
+    char *warning = xasprintf("the background jobs of %s were ended: they reached the limit %s "
+                              "(%" PRId64 ")",
+                              workspace->id, limit.name, limit.value);
+    log_info("%s", warning);
+    if (workspace->warnings.count == 0)
+        strv_add(&workspace->warnings, warning);
+    free(warning);
+}
+
+/* Which process wrote is not known, so growth past a bound stops every run of the workspace. */
+static void enforce_bounds(struct workspace *workspace, int64_t fresh_ms)
+{
+    enum disk_bound passed = disk_review(workspace, fresh_ms);
+    if (passed == DISK_BOUND_NONE)
+        return;
+    struct limit limit = describe_bound(workspace, passed);
+    bool has_run = false;
+    LIST_EACH (struct run, run, &workspace->user->runs, link) {
+        if (run->workspace != workspace || run->spec.escalation || run->state == RUN_STARTING)
+            continue;
+        has_run = true;
+        if (!run->limits_are_final)
+            record_limit(run, limit);
+    }
+    if (!has_run && workspace->session)
+        stop_background_jobs(workspace, limit);
+}
+
+static bool is_live(const struct workspace *workspace)
+{
+    return workspace->session && workspace->session->members.count > 0;
+}
+
+/* Waits for a multiple of the shortest interval, so that one wake-up serves all workspaces. */
+static bool await_sample(struct workspace *workspace, int64_t interval_ms)
+{
+    int64_t deadline = monotonic_ms() + MAX(interval_ms, SHORTEST_INTERVAL_MS);
+    deadline -= deadline % SHORTEST_INTERVAL_MS;
+    while (is_live(workspace) && condition_wait(&workspace->changed, deadline)) {
+    }
+    return is_live(workspace);
+}
+
+static void watch_disk(void *argument)
+{
+    cleanup_workspace struct workspace *workspace = argument;
+    int64_t free_bytes = disk_free_bytes(workspace);
+    int64_t moved_bytes = 0; /* in either direction, since the last look at the processes */
+    int64_t routine_at = 0;
+    int64_t rest_ms = 0;
+    uint64_t fingerprint = 0;
+    do {
+        int64_t before = free_bytes;
+        free_bytes = disk_free_bytes(workspace);
+        moved_bytes += llabs(free_bytes - before);
+
+        int64_t began = monotonic_ms();
+        int64_t walk_ms = 0;
+        if (moved_bytes >= disk_headroom(workspace) || began >= routine_at) {
+            moved_bytes = 0;
+            if (disk_is_bounded(workspace) && workspace_has_run(workspace, &fingerprint))
+                enforce_bounds(workspace, 0);
+            walk_ms = monotonic_ms() - began;
+            routine_at = began + MAX(ROUTINE_WALK_MS, walk_ms * ROUTINE_WALKING_SHARE);
+        }
+        rest_ms = MIN((disk_headroom(workspace) - moved_bytes) / FASTEST_BYTES_PER_MS, LONGEST_INTERVAL_MS);
+        rest_ms = MAX(rest_ms, walk_ms * WALKING_SHARE);
+    } while (await_sample(workspace, rest_ms));
+    workspace->disk.is_watched = false;
+}
+
+void run_limits_watch(struct run *run)
+{
+    struct workspace *workspace = run->workspace;
+    if (run->spec.escalation)
+        return;
+    workspace->disk.limit_bytes = run->policy.limits.layer_bytes;
+    if (workspace->disk.is_watched || !is_live(workspace))
+        return;
+    workspace->disk.is_watched = true;
+    service_start_task(watch_disk, workspace_ref(workspace));
+}
+
+/* Returns the store's size if it is in memory and full, else 0. */
+static int64_t full_memory_store_bytes(const struct workspace *workspace)
+{
+    struct statvfs store;
+    if (!workspace->memory || fstatvfs(workspace->memory->root_fd, &store) < 0 || !tmpfs_is_full(&store))
+        return 0;
+    return (int64_t)(store.f_blocks * store.f_frsize);
+}
+
+int run_limits_admit(struct run *run)
+{
+    struct workspace *workspace = run->workspace;
+    struct workspace_disk *disk = &workspace->disk;
+    run->found_store_full = full_memory_store_bytes(workspace) > 0;
+
+    /* What lives in the workspace now answers to the limit that it was started under. */
+    if (disk->is_watched && is_live(workspace))
+        enforce_bounds(workspace, DISK_QUOTA_FRESH_MS);
+    bool is_live_and_known = disk->is_watched && is_live(workspace) && disk->is_measured;
+    if (!is_live_and_known) {
+        int64_t earlier_limit = disk->limit_bytes;
+        disk->limit_bytes = run->policy.limits.layer_bytes;
+        if (run->spec.owns_workspace)
+            disk->is_measured = disk_is_bounded(workspace);
+        else
+            (void)disk_review(workspace, DISK_QUOTA_FRESH_MS);
+        disk->accepted_bytes = disk->bytes;
+        if (disk->is_watched)
+            disk->limit_bytes = earlier_limit;
+    }
+    return disk_check_run(workspace, &run->failure);
+}
+
+static void name_memory_files(struct run *run)
+{
+    const struct resource_limits *limits = &run->policy.limits;
+    bool is_layer_limit = limits->layer_bytes != NO_LIMIT &&
+                          (limits->memory_bytes == NO_LIMIT || limits->layer_bytes < limits->memory_bytes);
+    record_limit(run, (struct limit){is_layer_limit ? "layer_bytes" : "memory_bytes", memory_files_limit(limits),
+                                     "keep less in /dev/shm and /run, which hold no more than limits.layer_bytes, "
+                                     "limits.memory_bytes or a quarter of the machine's memory"});
+}
+
+void run_limits_check_end(struct run *run)
+{
+    const struct resource_limits *limits = &run->policy.limits;
+    if (run->outcome.limit == LIMIT_HIT_MEMORY)
+        record_limit(run, (struct limit){"memory_bytes", limits->memory_bytes});
+    else if (run->outcome.limit == LIMIT_HIT_PROCESSES)
+        record_limit(run, (struct limit){"processes", limits->processes});
+    else if (run->outcome.limit == LIMIT_HIT_CPU)
+        record_limit(run, (struct limit){"cpu_ms", limits->cpu_ms});
+    else if (run->outcome.limit == LIMIT_HIT_MEMORY_FILES)
+        name_memory_files(run);
+    if (run->spec.escalation)
+        return;
+
+    struct workspace *workspace = run->workspace;
+    int64_t store_bytes = full_memory_store_bytes(workspace);
+    if (store_bytes > 0 && (!run->found_store_full || run->outcome.exit_code != 0))
+        record_limit(run, (struct limit){"layer_bytes", store_bytes, NULL, true});
+
+    /* A shell may leave jobs behind. */
+    run_limits_watch(run);
+    if (limits->layer_bytes != NO_LIMIT || disk_was_over_quota(run->user))
+        enforce_bounds(workspace, DISK_QUOTA_FRESH_MS);
+    run->limits_are_final = true;
+}

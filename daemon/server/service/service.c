@@ -1,0 +1,72 @@
+#include "daemon/server/service/service.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/statvfs.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+#include "protocol/limits.h"
+
+/* The reserve when the configuration names none: a twentieth of the disk, but no more than this. */
+#define LARGEST_AUTOMATIC_RESERVE (256 * MIB_BYTES)
+
+struct service service = {.state_fd = -1};
+
+void id_generate(char prefix, char ret[static ID_BYTES])
+{
+    uint64_t random = 0;
+    arc4random_buf(&random, sizeof(random));
+    snprintf(ret, ID_BYTES, "%c_%016" PRIx64, prefix, random);
+}
+
+struct background {
+    void (*function)(void *);
+    void *argument;
+};
+
+static void run_in_background(void *argument)
+{
+    cleanup_free struct background *background = argument;
+    background->function(background->argument);
+    service.background_tasks--;
+    condition_broadcast(&service.activity);
+}
+
+struct task *service_start_task(void (*function)(void *), void *argument)
+{
+    struct background *background = xmalloc(sizeof(*background));
+    *background = (struct background){function, argument};
+    service.background_tasks++;
+    return task_start(run_in_background, background);
+}
+
+int service_check_source(const char *source, struct error *err)
+{
+    const struct strv *roots = &service.config.source_roots;
+    STRV_EACH (root, roots)
+        if (path_is_within(source, root))
+            return 0;
+    if (roots->count == 0)
+        return 0;
+
+    cleanup_free char *allowed = strv_join(roots, ", ");
+    int r =
+        error_raise(err, ERROR_POLICY_DENIED, "%s is outside the source roots that the administrator allows", source);
+    error_hint(err, "use a directory beneath %s", allowed);
+    return r;
+}
+
+struct disk_space service_disk_space(void)
+{
+    struct statvfs disk;
+    /* Some file systems do not count their blocks. */
+    if (fstatvfs(service.state_fd, &disk) < 0 || disk.f_blocks == 0)
+        return (struct disk_space){0};
+
+    int64_t automatic = MIN((int64_t)(disk.f_blocks * disk.f_frsize / 20), LARGEST_AUTOMATIC_RESERVE);
+    return (struct disk_space){
+        .free_bytes = (int64_t)(disk.f_bavail * disk.f_frsize),
+        .reserve_bytes = service.config.disk_reserve_bytes < 0 ? automatic : service.config.disk_reserve_bytes,
+    };
+}

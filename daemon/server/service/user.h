@@ -1,0 +1,74 @@
+/* One uid: everything that it owns and everything that counts against its quotas. A user lives as long as the daemon.
+ */
+#pragma once
+
+#include "daemon/server/service/service.h"
+
+enum store_kind {
+    STORE_PRIVATE, /* layers/UID, beneath a directory that only the daemon can enter */
+    STORE_OPEN,    /* open/UID, which the user can reach by path */
+    STORE_KIND_COUNT,
+};
+
+struct user {
+    struct link link;
+    uid_t uid;
+    struct credentials credentials; /* of its latest connection or workspace */
+    bool has_credentials;
+    char *home; /* from the user database; see user_home() */
+    bool home_looked_up;
+    int store_fds[STORE_KIND_COUNT];
+
+    struct list workspaces; /* the oldest first */
+    struct list prebuilts;  /* workspaces that are not yet the user's */
+    struct list runs;       /* those that have not ended */
+
+    int64_t connections;
+    int64_t requests;
+    int64_t buffered_bytes;
+    int64_t places; /* see admission.h */
+    struct list queue;
+    int64_t disk_bytes; /* as last measured, when there is a quota */
+    int64_t disk_measured_at;
+    int64_t disk_overrun_from; /* the least measured since it passed the quota, or 0 */
+    int64_t stored_since_gc;   /* bytes */
+    int64_t runs_since_gc;
+    struct lock collecting;
+    bool has_leftovers; /* see backends/stage/leftovers.h */
+
+    int64_t sandboxes;         /* but for prebuilt sandboxes, in which nothing runs */
+    int64_t exposed_sandboxes; /* those that share the host's view of the socket */
+    int64_t exposed_until;
+
+    int64_t recoveries; /* start-up work that its requests wait for */
+    struct condition recovered;
+};
+
+/* On whose behalf something is done. */
+struct caller {
+    struct user *user;
+    const struct credentials *credentials;
+    struct json_object *details; /* members for the `data` of an error; may be NULL */
+    /* May be NULL. */
+    void (*report_progress)(void *context, struct json_object *event);
+    void *context;
+};
+
+extern struct list users;
+
+struct user *user_get(uid_t uid);
+void user_set_credentials(struct user *user, const struct credentials *credentials);
+void users_free(void);
+
+/* May be NULL. Waits the first time. */
+const char *user_home(struct user *user);
+
+/* Borrowed; the directory is made on first use. */
+int user_store_fd(struct user *user, enum store_kind kind, struct error *err);
+char *user_store_path(const struct user *user, enum store_kind kind);
+
+/* Sets what one object holds in memory for the user. `charged` is that object's own record; set 0 before freeing it. */
+void user_charge(struct user *user, size_t *charged, size_t bytes);
+bool user_is_over_memory(const struct user *user);
+
+void user_await_recovery(struct user *user);

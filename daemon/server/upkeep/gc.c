@@ -1,0 +1,216 @@
+#include "daemon/server/upkeep/gc.h"
+
+#include <malloc.h>
+
+#include "daemon/server/run/run.h"
+#include "daemon/server/workspace/job.h"
+#include "daemon/server/workspace/lifecycle.h"
+#include "daemon/server/workspace/session.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/log.h"
+
+#define ROUND_INTERVAL_MS 600000
+#define TICK_MS 2000
+#define IDLE_STACKS 8
+#define WORKER_IDLE_MS 300000
+/* A directory this young may belong to a workspace that was made after the list of those to keep. */
+#define ORPHAN_AGE_MS 60000
+/* Between rounds the stored runs may pass their bounds by this share. */
+#define OVERSHOOT_SHARE 8
+
+static bool is_in_use(const struct workspace *workspace)
+{
+    LIST_EACH (struct run, run, &workspace->user->runs, link)
+        if (run->workspace == workspace)
+            return true;
+    return workspace->state == WORKSPACE_CREATING || workspace->session || workspace->applying;
+}
+
+static bool has_expired(const struct workspace *workspace, bool all)
+{
+    int64_t idle_ms = realtime_ms() - workspace->used_at;
+    int64_t pending_ms = service.config.retention.pending_workspaces_ms;
+    if (is_in_use(workspace))
+        return false;
+    if (workspace->pending && workspace->state == WORKSPACE_READY)
+        return pending_ms > 0 && idle_ms > pending_ms;
+    return all || idle_ms > service.config.retention.empty_workspaces_ms;
+}
+
+/* The layer has the last word on whether it holds anything: the row may be older after a power cut. */
+static void confirm_pending(struct workspace *workspace)
+{
+    cleanup_json struct json_object *status = NULL;
+    struct error ignored;
+    (void)workspace_job(workspace, &(struct job_order){"stage.status"}, &status, &ignored);
+    workspace->pending = status ? json_get_int(json_get(status, "summary"), "total", 1) > 0 ||
+                                      json_length(json_get(status, "checkpoints")) > 0
+                                : workspace->pending || ignored.kind != ERROR_NOT_FOUND;
+}
+
+static int remove_if_expired(struct workspace *workspace, bool all, struct collected *out, struct error *err)
+{
+    lock_acquire(&workspace->lock);
+    int r = 0;
+    if (workspace->state == WORKSPACE_READY && !is_in_use(workspace)) {
+        session_await_drained(workspace);
+        confirm_pending(workspace);
+    }
+    if (workspace->state < WORKSPACE_REMOVING && has_expired(workspace, all)) {
+        r = workspace_remove(workspace, err);
+        out->workspaces++;
+    }
+    lock_release(&workspace->lock);
+    return r;
+}
+
+static int expire_workspaces(struct user *user, bool all, struct collected *out, struct error *err)
+{
+    size_t count = 0;
+    cleanup_free struct workspace **expired = xcalloc(user->workspaces.count, sizeof(struct workspace *));
+    LIST_EACH (struct workspace, workspace, &user->workspaces, link)
+        if (has_expired(workspace, all))
+            expired[count++] = workspace_ref(workspace);
+
+    int r = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (r == 0)
+            r = remove_if_expired(expired[i], all, out, err);
+        workspace_release(&expired[i]);
+    }
+    return r;
+}
+
+static int collect_store(const struct caller *caller, enum store_kind store, int64_t undo_ms, struct collected *out,
+                         struct error *err)
+{
+    cleanup_json struct json_object *params = json_new_object();
+    struct json_object *keep = json_set_array(params, "keep");
+    LIST_EACH (struct workspace, workspace, &caller->user->workspaces, link)
+        json_append(keep, json_new_text(workspace->id));
+    LIST_EACH (struct workspace, workspace, &caller->user->prebuilts, link)
+        json_append(keep, json_new_text(workspace->id));
+    json_set_int(params, "undo_ms", undo_ms);
+    json_set_int(params, "min_age_ms", ORPHAN_AGE_MS);
+
+    cleanup_json struct json_object *result = NULL;
+    int r = user_job(caller, &(struct job_order){"store.gc", params, .store = store}, &result, err);
+    out->layers += json_get_int(result, "removed_layers", 0);
+    out->undo += json_get_int(result, "removed_undo", 0);
+    struct json_object *orphans = json_get(result, "orphans");
+    for (size_t i = 0; i < json_length(orphans); i++) {
+        cleanup_free char *path = user_store_path(caller->user, store);
+        log_warning("%s/%s holds changes but is not in the database; it is kept", path,
+                    json_object_get_string(json_object_array_get_idx(orphans, i)));
+    }
+    return r;
+}
+
+static int expire_runs(uid_t uid, bool all, struct collected *out, struct error *err)
+{
+    struct run_retention retention = {
+        .ended_before = realtime_ms() - service.config.retention.runs_ms,
+        .count = all ? 0 : service.config.retention.runs_count,
+        .bytes = service.config.retention.runs_bytes,
+    };
+    return db_expire_runs(uid, &retention, &out->runs, err);
+}
+
+static int collect_layers(const struct caller *caller, bool all, struct collected *out, struct error *err)
+{
+    int64_t undo_ms = all ? 0 : service.config.retention.undo_ms;
+    int r = expire_workspaces(caller->user, all, out, err);
+    for (int store = 0; store < STORE_KIND_COUNT && r == 0; store++)
+        r = collect_store(caller, store, undo_ms, out, err);
+    if (r == 0)
+        r = db_expire_gone_workspaces(caller->user->uid, realtime_ms() - undo_ms + 1, err);
+    return r;
+}
+
+int gc_collect(const struct caller *caller, bool all, struct collected *out, struct error *err)
+{
+    struct user *user = caller->user;
+    lock_acquire(&user->collecting);
+    user->stored_since_gc = user->runs_since_gc = 0;
+    /* Either half may be what makes room for the other. */
+    struct error later;
+    int r = caller->credentials ? collect_layers(caller, all, out, err) : 0;
+    int runs_result = expire_runs(user->uid, all, out, r < 0 ? &later : err);
+    user->disk_measured_at = 0;
+    lock_release(&user->collecting);
+    return r < 0 ? r : runs_result;
+}
+
+static void collect_unasked(struct user *user, bool with_layers)
+{
+    user_await_recovery(user);
+    CLEANUP(credentials_free) struct credentials credentials = credentials_copy(&user->credentials);
+    struct caller caller = {.user = user, .credentials = with_layers && user->has_credentials ? &credentials : NULL};
+    struct error err;
+    if (!service.stopping && gc_collect(&caller, false, &(struct collected){0}, &err) < 0)
+        log_warning("housekeeping for uid %u failed: %s", user->uid, err.message);
+}
+
+static void collect_everything(void *user)
+{
+    collect_unasked(user, true);
+}
+
+static void collect_runs(void *user)
+{
+    collect_unasked(user, false);
+}
+
+void gc_note_run(struct user *user, int64_t bytes)
+{
+    user->runs_since_gc++;
+    user->stored_since_gc += bytes;
+    if (user->collecting.held || (user->runs_since_gc <= service.config.retention.runs_count / OVERSHOOT_SHARE &&
+                                  user->stored_since_gc <= service.config.retention.runs_bytes / OVERSHOOT_SHARE))
+        return;
+    user->stored_since_gc = user->runs_since_gc = 0;
+    service_start_task(collect_runs, user);
+}
+
+static void remove_leftovers(void *argument)
+{
+    struct user *user = argument;
+    CLEANUP(credentials_free) struct credentials credentials = credentials_copy(&user->credentials);
+    struct error err;
+    if (user_job(&(struct caller){user, &credentials}, &(struct job_order){"store.trim"}, NULL, &err) < 0)
+        log_warning("housekeeping for uid %u failed: %s", user->uid, err.message);
+}
+
+/* What is kept for a quick succession of runs. */
+static void give_back_reserves(void)
+{
+    tasks_trim(IDLE_STACKS);
+    malloc_trim(0);
+    LIST_EACH (struct user, user, &users, link) {
+        if (user->has_leftovers)
+            service_start_task(remove_leftovers, user);
+        user->has_leftovers = false;
+    }
+}
+
+void gc_task(void *unused)
+{
+    (void)unused;
+    int64_t next_round = 0;
+    int64_t runs_at_last_tick = 0;
+    while (!task_is_interrupted()) {
+        if (monotonic_ms() >= next_round) {
+            next_round = monotonic_ms() + ROUND_INTERVAL_MS;
+            LIST_EACH (struct user, user, &users, link)
+                if (!user->collecting.held)
+                    service_start_task(collect_everything, user);
+        }
+        workers_retire(WORKER_IDLE_MS);
+        if (service.runs == runs_at_last_tick)
+            give_back_reserves();
+        runs_at_last_tick = service.runs;
+        task_sleep(TICK_MS);
+    }
+    give_back_reserves();
+}

@@ -1,0 +1,21 @@
+/* Retention: keeps the database, undo data and layers bounded. Pending changes go only when the administrator has set
+ * an age for them. */
+#pragma once
+
+#include "daemon/server/service/user.h"
+
+struct collected {
+    int64_t runs;
+    int64_t workspaces;
+    int64_t layers;
+    int64_t undo;
+};
+
+/* One round for one user. With `all`, age does not count: only what holds pending changes stays. Waits. */
+int gc_collect(const struct caller *caller, bool all, struct collected *out, struct error *err);
+
+/* Starts a round in the background when enough has been stored since the last. */
+void gc_note_run(struct user *user, int64_t bytes);
+
+/* The task that does a round for every user, at the start and then from time to time, until it is interrupted. */
+void gc_task(void *unused);

@@ -1,0 +1,148 @@
+#include "daemon/server/upkeep/recovery.h"
+
+#include <sys/pidfd.h>
+
+#include "daemon/server/loop/watch.h"
+#include "daemon/server/run/run.h"
+#include "daemon/server/workspace/job.h"
+#include "daemon/server/workspace/layer_sync.h"
+#include "daemon/server/workspace/lifecycle.h"
+#include "daemon/server/workspace/workspace_ops.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/log.h"
+#include "protocol/base/text.h"
+#include "protocol/limits.h"
+
+/* By then the sandboxes of a dead daemon have ended themselves. */
+#define ORPHAN_PATIENCE_MS (KILL_GRACE_MS + 500)
+/* A daemon that answers has normally put every source right, but one hung source must not keep it from starting. */
+#define START_PATIENCE_MS 10000
+
+struct repair {
+    struct workspace *workspace;
+    struct strv lost_runs; /* the oldest first */
+};
+
+/* The pid may belong to somebody else by now, which costs only the wait. */
+static void await_old_session(int64_t pid)
+{
+    cleanup_fd int pid_fd = pid > 0 ? pidfd_open((pid_t)pid, 0) : -1;
+    if (pid < 0)
+        task_sleep(ORPHAN_PATIENCE_MS);
+    int64_t deadline = monotonic_ms() + ORPHAN_PATIENCE_MS;
+    while (pid_fd >= 0 && !task_wait_readable(pid_fd, deadline) && monotonic_ms() < deadline) {
+    }
+}
+
+static struct json_object *scan_old_session(struct workspace *workspace)
+{
+    await_old_session(workspace->session_pid);
+    cleanup_json struct json_object *params = json_new_object();
+    json_set_bool(params, "last", true);
+    struct json_object *scan = NULL;
+    struct error err;
+    int r = workspace_job(workspace, &(struct job_order){"run.end", params}, &scan, &err);
+    if (r < 0)
+        log_warning("cannot read the changes of the interrupted runs in %s: %s", workspace->id, err.message);
+    workspace->pending = r < 0 || json_get_bool(scan, "pending");
+    layer_sync_schedule(workspace, false);
+    return scan;
+}
+
+static void close_lost_run(uid_t uid, const char *id, struct json_object *scan)
+{
+    struct error err;
+    if (run_close_lost(uid, id, scan, &err) < 0)
+        log_error("cannot close the interrupted run %s: %s", id, err.message);
+    else
+        log_info("run %s uid=%u status=lost", id, uid);
+}
+
+static void repair_workspace(void *argument)
+{
+    cleanup_free struct repair *repair = argument;
+    cleanup_workspace struct workspace *workspace = repair->workspace;
+    cleanup_strv struct strv lost_runs = repair->lost_runs;
+
+    lock_acquire(&workspace->lock);
+    struct error err;
+    if (workspace->applying && workspace_recover_apply(workspace, &err) < 0)
+        log_error("cannot recover the interrupted apply of %s: %s", workspace->id, err.message);
+
+    cleanup_json struct json_object *scan = NULL;
+    if (workspace->state == WORKSPACE_READY && (workspace->session_pid != 0 || lost_runs.count > 0))
+        scan = scan_old_session(workspace);
+    workspace->session_pid = 0;
+    (void)workspace_save(workspace, DB_LATER, NULL);
+    STRV_EACH (id, &lost_runs)
+        close_lost_run(workspace->user->uid, id, scan);
+    lock_release(&workspace->lock);
+
+    if (workspace->state == WORKSPACE_REMOVING)
+        workspace_remove_later(workspace);
+    workspace->user->recoveries--;
+    condition_broadcast(&workspace->user->recovered);
+}
+
+/* Takes the workspace's own runs out of `unfinished`. */
+static void load_workspace(const struct workspace_row *row, struct run_rows *unfinished)
+{
+    cleanup_workspace struct workspace *workspace = NULL;
+    struct error err;
+    if (workspace_from_row(row, &workspace, &err) < 0) {
+        log_error("%s; its layers are left alone", err.message);
+        return;
+    }
+    user_set_credentials(workspace->user, &row->credentials);
+    if (workspace->mode == MODE_TMPFS && workspace->state == WORKSPACE_READY)
+        workspace_set_state(workspace, WORKSPACE_LOST);
+
+    struct strv lost_runs = {0};
+    for (size_t i = 0; i < unfinished->count; i++) {
+        if (string_equal(unfinished->items[i].workspace, workspace->id)) {
+            strv_add(&lost_runs, unfinished->items[i].id);
+            run_row_free(&unfinished->items[i]);
+        }
+    }
+    if (lost_runs.count > 0 || row->applying || row->session_pid != 0 || workspace->state == WORKSPACE_REMOVING) {
+        workspace->user->recoveries++;
+        struct repair *repair = xmalloc(sizeof(*repair));
+        *repair = (struct repair){TAKE_PTR(workspace), lost_runs};
+        service_start_task(repair_workspace, repair);
+    }
+}
+
+static void await_repairs(void)
+{
+    int64_t deadline = monotonic_ms() + START_PATIENCE_MS;
+    /* Users are never removed, and none is added before the daemon serves, so this loop may wait. */
+    LIST_EACH (struct user, user, &users, link) {
+        while (user->recoveries > 0 && condition_wait(&user->recovered, deadline)) {
+        }
+    }
+}
+
+int recovery_start(struct error *err)
+{
+    CLEANUP(workspace_rows_free) struct workspace_rows workspaces = {0};
+    CLEANUP(run_rows_free) struct run_rows unfinished = {0};
+    cleanup_free uid_t *uids = NULL;
+    size_t uid_count = 0;
+    int r = db_load_workspaces(&workspaces, err);
+    if (r == 0)
+        r = db_list_unfinished_runs(&unfinished, err);
+    if (r == 0)
+        r = db_list_users(&uids, &uid_count, err);
+
+    for (size_t i = 0; i < workspaces.count && r == 0; i++)
+        load_workspace(&workspaces.items[i], &unfinished);
+    for (size_t i = 0; i < unfinished.count && r == 0; i++)
+        if (unfinished.items[i].id[0])
+            close_lost_run(unfinished.items[i].uid, unfinished.items[i].id, NULL);
+    /* Housekeeping knows only of the users in memory. */
+    for (size_t i = 0; i < uid_count; i++)
+        user_get(uids[i]);
+    await_repairs();
+    return r;
+}

@@ -1,0 +1,107 @@
+/* Audits as the protocol shows them. */
+
+#include "backends/confine/audit.h"
+#include "daemon/server/workspace/sandbox_parts.h"
+#include "protocol/base/text.h"
+
+static void add_fact(struct json_object *evidence, const struct fact *fact)
+{
+    switch (fact->type) {
+    case FACT_BOOL:
+        json_set_bool(evidence, fact->name, fact->number != 0);
+        break;
+    case FACT_INT:
+        json_set_int(evidence, fact->name, fact->number);
+        break;
+    case FACT_TEXT:
+        json_set_string(evidence, fact->name, fact->texts.count > 0 ? fact->texts.items[0] : "");
+        break;
+    case FACT_LIST:
+        json_set_strv(evidence, fact->name, &fact->texts);
+        break;
+    }
+}
+
+static char *describe(enum backend_id backend, enum stage_mode mode, const struct policy *policy,
+                      const struct audit *audit, const struct evidence *evidence)
+{
+    cleanup_json struct json_object *object = json_new_object();
+    json_set_string(object, "backend", backend_names[backend]);
+    json_set_string(object, "mode", stage_mode_names[mode]);
+    json_set_string(object, "policy_hash", policy->hash);
+    json_set_bool(object, "full", audit->full);
+
+    for (int dimension = 0; dimension < DIMENSION_COUNT; dimension++) {
+        const struct verdict *verdict = &audit->dimensions[dimension];
+        struct json_object *part = json_set_object(object, dimension_names[dimension]);
+        json_set_string(part, "state", audit_state_names[verdict->state]);
+        json_set_strv(part, "mechanisms", &verdict->mechanisms);
+        if (verdict->gaps.count > 0)
+            json_set_strv(part, "gaps", &verdict->gaps);
+        struct json_object *facts = json_set_object(part, "evidence");
+        for (size_t i = 0; i < evidence->count; i++)
+            if ((int)evidence->facts[i].dimension == dimension)
+                add_fact(facts, &evidence->facts[i]);
+    }
+    return json_to_text(object);
+}
+
+char *audit_new_empty(const struct workspace *workspace, const struct policy *policy)
+{
+    return describe(workspace->backend, workspace->mode, policy, &(struct audit){0}, &(struct evidence){0});
+}
+
+void audit_note_policy(char **audit, const char *key, const struct policy *policy)
+{
+    cleanup_json struct json_object *object = NULL;
+    if (json_parse_reply(*audit, strlen(*audit), &object, NULL) < 0)
+        return;
+    json_set_string(object, key, policy->hash);
+
+    struct json_object *mechanisms = json_get(json_get(object, "network"), "mechanisms");
+    bool lacks_proxy = policy->network == NETWORK_ALLOWLIST;
+    for (size_t i = 0; i < json_length(mechanisms); i++)
+        lacks_proxy &= !string_equal(json_object_get_string(json_object_array_get_idx(mechanisms, i)), "proxy");
+    if (lacks_proxy)
+        json_append(mechanisms, json_new_text("proxy"));
+    free(*audit);
+    *audit = json_to_text(object);
+}
+
+static int check_requirements(enum backend_id backend, const struct policy *policy, const struct audit *audit,
+                              struct error *err)
+{
+    for (int dimension = 0; dimension < DIMENSION_COUNT; dimension++) {
+        const struct verdict *verdict = &audit->dimensions[dimension];
+        if (policy->require[dimension] != REQUIRE_REQUIRED || verdict->state == AUDIT_ENFORCED)
+            continue;
+        cleanup_free char *gaps = strv_join(&verdict->gaps, "; ");
+        int r = error_raise(err, ERROR_UNAVAILABLE,
+                            "the command was not started: the policy requires %s isolation, but in the sandbox of "
+                            "backend %s it measured as '%s'%s%s",
+                            dimension_names[dimension], backend_names[backend], audit_state_names[verdict->state],
+                            gaps[0] ? ": " : "", gaps);
+        error_hint(err,
+                   "'sbxctl doctor' shows what is missing; to accept less, set {\"require\": {\"%s\": \"preferred\"}}",
+                   dimension_names[dimension]);
+        return r;
+    }
+    return 0;
+}
+
+int audit_from_evidence(const struct sandbox *sandbox, const struct policy *policy, const struct evidence *evidence,
+                        char **ret, struct error *err)
+{
+    CLEANUP(audit_free) struct audit audit = {0};
+    audit_compute(evidence, &audit);
+    if (sandbox->kind == PLAN_ESCALATED) {
+        *ret = describe(BACKEND_HOST, MODE_DIRECT, policy, &audit, evidence);
+        return 0;
+    }
+
+    const struct workspace *workspace = sandbox->workspace;
+    int r = check_requirements(workspace->backend, policy, &audit, err);
+    if (r == 0)
+        *ret = describe(workspace->backend, workspace->mode, policy, &audit, evidence);
+    return r;
+}

@@ -1,0 +1,48 @@
+/* Work that the daemon has done as a caller, by that caller's worker. Every call here waits. */
+#pragma once
+
+#include "daemon/server/workspace/workspace.h"
+
+struct job_order {
+    const char *method;
+    struct json_object *params; /* borrowed; may be NULL */
+    struct job_hooks hooks;
+    const struct fd_list *extra_fds;
+
+    /* Each of these, when set, replaces what the workspace would give. */
+    const struct policy *policy;
+    const char *source;
+    const char *home;
+    enum store_kind store;           /* counts only without a workspace */
+    const struct buffer *attachment; /* may be NULL */
+};
+
+/* Hooks that pass the job's progress and the details of its error to `caller`. */
+struct job_hooks job_hooks_for(const struct caller *caller, bool interruptible);
+
+/* As whoever keeps the workspace's mount, else as the caller of the hooks, else as the workspace's latest. Takes no
+ * lock. `ret` may be NULL. */
+int workspace_job(struct workspace *workspace, const struct job_order *order, struct json_object **ret,
+                  struct error *err);
+/* The same, with the result left as text. */
+int workspace_job_text(struct workspace *workspace, const struct job_order *order, struct buffer *ret,
+                       struct error *err);
+/* A job that concerns no workspace. */
+int user_job(const struct caller *caller, const struct job_order *order, struct json_object **ret, struct error *err);
+
+enum store_kind workspace_store_kind(const struct workspace *workspace);
+
+/* HOME in `inherit_env` if it is absolute, else `fallback` if there is one, else the user's own. May be NULL. */
+const char *home_choose(struct user *user, const struct strv *inherit_env, const char *fallback);
+
+struct source {
+    char *path; /* canonical */
+    char *overlay_obstacle;
+};
+
+/* Finds out, as the caller, whether `path` can be a source. */
+int source_examine(const struct caller *caller, const char *path, const char *home, struct source *out,
+                   struct error *err);
+/* The name under which workspaces and runs of `path` are filed: canonical if it still exists, else as it is. */
+char *source_filed_name(const struct caller *caller, const char *path);
+void source_free(struct source *source);

@@ -1,0 +1,395 @@
+#include "daemon/server/workspace/lifecycle.h"
+
+#include <inttypes.h>
+#include <uv.h>
+
+#include "daemon/server/ipc/launcher.h"
+#include "daemon/server/workspace/job.h"
+#include "daemon/server/workspace/layer_sync.h"
+#include "daemon/server/workspace/mount.h"
+#include "daemon/server/workspace/pids.h"
+#include "daemon/server/workspace/policy_change.h"
+#include "daemon/server/workspace/session.h"
+#include "daemon/server/workspace/workspace_ops.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/log.h"
+#include "protocol/base/text.h"
+#include "protocol/limits.h"
+#include "protocol/policy/json/policy_json.h"
+
+/* Without layer_bytes, a layer in memory may take this share of it. */
+#define MEMORY_STORE_SHARE 4
+
+int name_check(const char *what, const char *name, struct error *err)
+{
+    cleanup_free char *escaped = text_escaped(name);
+    if (!name[0] || strlen(name) > LIMIT_NAME_BYTES || strcmp(escaped, name) != 0)
+        return error_raise(err, ERROR_INVALID_PARAMS, "%s must have 1 to %d bytes and no control characters", what,
+                           LIMIT_NAME_BYTES);
+    return 0;
+}
+
+static int choose(enum backend_id backend, enum stage_mode mode, const struct policy *policy,
+                  const char *overlay_obstacle, struct choice *ret, struct error *err)
+{
+    struct choice_request request = {
+        .backend = backend,
+        .mode = mode,
+        .policy = policy,
+        .allowed_backends = service.config.allowed_backends,
+        .overlay_obstacle = overlay_obstacle,
+    };
+    return choice_make(service.features, &request, ret, err);
+}
+
+static int check_room(const struct user *user, struct error *err)
+{
+    if ((int64_t)user->workspaces.count < service.config.quota.workspaces)
+        return 0;
+    int r = error_raise(err, ERROR_LIMIT_EXCEEDED, "you have %" PRId64 " workspaces, which is the quota",
+                        service.config.quota.workspaces);
+    error_hint(err, "apply or discard some ('sbxctl ls'), or run 'sbxctl gc'");
+    return r;
+}
+
+static int make_memory_store(struct workspace *workspace, const struct policy *policy, struct error *err)
+{
+    int64_t size = (int64_t)(uv_get_total_memory() / MEMORY_STORE_SHARE);
+    if (policy->limits.layer_bytes != NO_LIMIT)
+        size = MIN(size, policy->limits.layer_bytes);
+    if (service.config.quota.disk_bytes > 0)
+        size = MIN(size, service.config.quota.disk_bytes);
+
+    cleanup_buffer struct buffer payload = {0};
+    credentials_encode(&workspace->credentials, &payload);
+    record_put_int(&payload, size);
+    cleanup_message struct message answer = {0};
+    int r = launcher_call(LAUNCH_MEMORY_STORE, &payload, NULL, &answer, err);
+    if (r < 0)
+        return r;
+    if (answer.fds.count == 0)
+        return error_raise(err, ERROR_INTERNAL, "the launcher made no memory store");
+
+    workspace->memory = xmalloc(sizeof(*workspace->memory));
+    *workspace->memory = (struct memory_store){.references = 1, .root_fd = TAKE_FD(answer.fds.fds[0])};
+    for (size_t i = 1; i < answer.fds.count; i++)
+        fd_list_add(&workspace->memory->handle, TAKE_FD(answer.fds.fds[i]));
+    return 0;
+}
+
+static int stage(const struct caller *caller, struct workspace *workspace, const struct workspace_spec *wanted,
+                 const struct policy *policy, struct error *err)
+{
+    int r = workspace->mode == MODE_TMPFS ? make_memory_store(workspace, policy, err) : 0;
+    if (r < 0)
+        return r;
+
+    cleanup_json struct json_object *params = json_new_object();
+    if (wanted->branch)
+        json_set_string(params, "branch", wanted->branch);
+    if (wanted->timeout_ms > 0)
+        json_set_int(params, "timeout_ms", wanted->timeout_ms);
+    cleanup_json struct json_object *result = NULL;
+    r = workspace_job(workspace, &(struct job_order){"stage.create", params, job_hooks_for(caller, true)}, &result,
+                      err);
+
+    struct json_object *warnings = json_get(result, "warnings");
+    for (size_t i = 0; i < json_length(warnings); i++)
+        strv_add(&workspace->warnings, json_object_get_string(json_object_array_get_idx(warnings, i)) ?: "");
+    return r;
+}
+
+/* Ends the creation of a workspace, which holds its place on the list meanwhile, with the given result. */
+static int conclude(struct workspace *workspace, int result, struct workspace **ret)
+{
+    if (result < 0) {
+        workspace_remove_later(workspace);
+        return result;
+    }
+    workspace_set_state(workspace, WORKSPACE_READY);
+    *ret = workspace_ref(workspace);
+    return 0;
+}
+
+static struct workspace *new_in(const struct caller *caller, const char *source, const char *home,
+                                const struct choice *choice, const char *policy_text)
+{
+    struct workspace *workspace = workspace_new(caller->user, caller->credentials);
+    workspace->source = xstrdup(source);
+    workspace->home = xstrdup_or_null(home);
+    workspace->mode = choice->mode;
+    workspace->backend = choice->backend;
+    workspace->policy_text = xstrdup(policy_text);
+    return workspace;
+}
+
+static struct workspace *new_like(const struct caller *caller, const struct workspace *model, const char *policy_text)
+{
+    return new_in(caller, model->source, model->home, &(struct choice){.backend = model->backend, .mode = model->mode},
+                  policy_text);
+}
+
+int workspace_create_prebuilt(const struct caller *caller, const struct workspace *model, const struct policy *policy,
+                              struct workspace **ret, struct error *err)
+{
+    cleanup_workspace struct workspace *workspace = new_like(caller, model, policy->text);
+    workspace_set_state(workspace, WORKSPACE_PREBUILT);
+    int r = stage(caller, workspace, &(struct workspace_spec){0}, policy, err);
+    if (r < 0) {
+        workspace_remove_later(workspace);
+        return r;
+    }
+    *ret = TAKE_PTR(workspace);
+    return 0;
+}
+
+bool workspace_enlist(struct workspace *workspace)
+{
+    struct error ignored;
+    if (check_room(workspace->user, &ignored) < 0)
+        return false;
+    workspace->created_at = workspace->used_at = realtime_ms();
+    workspace_set_state(workspace, WORKSPACE_READY);
+    return true;
+}
+
+static int create(const struct caller *caller, const struct workspace_spec *wanted, const struct source *source,
+                  const char *home, struct workspace **ret, struct error *err)
+{
+    CLEANUP(policy_free) struct policy policy = {0};
+    struct choice choice = {0};
+    int r = check_room(caller->user, err);
+    if (r == 0)
+        r = policy_resolve(wanted->policy, service.config.ceiling, &policy, err);
+    if (r == 0)
+        r = choose(wanted->backend, wanted->mode, &policy, source->overlay_obstacle, &choice, err);
+    if (r == 0 && wanted->branch && choice.mode != MODE_WORKTREE)
+        r = error_raise(err, ERROR_INVALID_PARAMS, "params.branch needs mode worktree");
+    if (r == 0 && wanted->shared_processes)
+        r = pids_check_sharing(choice.backend, err);
+    if (r < 0)
+        return r;
+
+    cleanup_workspace struct workspace *workspace = new_in(caller, source->path, home, &choice, policy.text);
+    workspace->name = xstrdup_or_null(wanted->name);
+    workspace->shares_processes = wanted->shared_processes;
+    workspace_set_state(workspace, WORKSPACE_CREATING);
+    return conclude(workspace, stage(caller, workspace, wanted, &policy, err), ret);
+}
+
+static bool has_other_shape(const struct workspace *workspace, const struct workspace_spec *wanted)
+{
+    return (wanted->mode != MODE_AUTO && wanted->mode != workspace->mode) ||
+           (wanted->backend != BACKEND_AUTO && wanted->backend != workspace->backend);
+}
+
+/* Whether a new workspace would serve the wish differently, in a way that this one cannot be changed to. */
+static bool is_unsuitable(const struct workspace *workspace, const struct workspace_spec *wanted)
+{
+    return workspace->state == WORKSPACE_LOST || has_other_shape(workspace, wanted) ||
+           (wanted->branch && workspace->mode != MODE_WORKTREE);
+}
+
+static int refuse_unsuitable(const struct workspace *workspace, struct error *err)
+{
+    int r = workspace_check_ready(workspace, err);
+    if (r < 0)
+        return r;
+    r = error_raise(err, ERROR_CONFLICT, "workspace '%s' of %s has mode %s and backend %s, and holds %s",
+                    workspace->name, workspace->source, stage_mode_names[workspace->mode],
+                    backend_names[workspace->backend], workspace->pending ? "pending changes" : "live runs");
+    error_hint(err, "apply or discard it first, or use another workspace (--new, -w NAME)");
+    return r;
+}
+
+static int reuse(const struct caller *caller, struct workspace *workspace, const struct workspace_spec *wanted,
+                 struct workspace **ret, struct error *err)
+{
+    workspace_touch(workspace, caller);
+    cleanup_workspace struct workspace *held = workspace_ref(workspace);
+    int r = wanted->shared_processes ? workspace_share_processes(caller, workspace, err) : 0;
+    if (r == 0 && wanted->policy)
+        r = workspace_set_policy(workspace, wanted->policy, err);
+    if (r == 0)
+        *ret = TAKE_PTR(held);
+    return r;
+}
+
+static bool is_empty_and_unused(const struct workspace *workspace)
+{
+    return !workspace->pending && !workspace->session && !workspace->lock.held && !workspace->lock.queue.waiters.first;
+}
+
+/* Makes the new workspace before it lets go of the old, so that a refusal changes nothing. */
+static int replace(const struct caller *caller, struct workspace *workspace, const struct workspace_spec *wanted,
+                   const struct source *source, const char *home, struct workspace **ret, struct error *err)
+{
+    cleanup_workspace struct workspace *old = workspace_ref(workspace);
+    lock_acquire(&old->lock);
+    int r = 0;
+    if (old->pending || old->session) {
+        r = refuse_unsuitable(old, err);
+    } else {
+        /* The policy stays with the name, unless the wish has its own. */
+        cleanup_json struct json_object *policy = NULL;
+        struct workspace_spec full_spec = *wanted;
+        if (!wanted->policy && json_parse_reply(old->policy_text, strlen(old->policy_text), &policy, NULL) == 0)
+            full_spec.policy = policy;
+        old->is_being_replaced = true;
+        r = create(caller, &full_spec, source, home, ret, err);
+        old->is_being_replaced = false;
+        condition_broadcast(&old->changed);
+        /* So does the sharing of processes, where the new backend has it. */
+        if (r == 0 && old->shares_processes && pids_check_sharing((*ret)->backend, &(struct error){0}) == 0)
+            (*ret)->shares_processes = true;
+        if (r == 0)
+            workspace_remove_later(old);
+    }
+    lock_release(&old->lock);
+    return r;
+}
+
+static struct workspace *await_named(const struct user *user, const char *source, const char *name)
+{
+    struct workspace *workspace = NULL;
+    while (name && (workspace = workspace_named(user, source, name)) &&
+           (workspace->state == WORKSPACE_CREATING || workspace->is_being_replaced)) {
+        cleanup_workspace struct workspace *held = workspace_ref(workspace);
+        condition_wait(&held->changed, NEVER);
+    }
+    return workspace;
+}
+
+int workspace_obtain(const struct caller *caller, const struct workspace_spec *wanted, struct workspace **ret,
+                     struct error *err)
+{
+    CLEANUP(source_free) struct source source = {0};
+    const char *home = home_choose(caller->user, wanted->inherit_env, NULL);
+    int r = wanted->name ? name_check("params.name", wanted->name, err) : 0;
+    if (r == 0)
+        r = source_examine(caller, wanted->source, home, &source, err);
+    if (r == 0)
+        r = service_check_source(source.path, err);
+    if (r < 0)
+        return r;
+
+    for (;;) {
+        struct workspace *existing = await_named(caller->user, source.path, wanted->name);
+        if (!existing)
+            return create(caller, wanted, &source, home, ret, err);
+        if (!is_unsuitable(existing, wanted))
+            return reuse(caller, existing, wanted, ret, err);
+        if (existing->pending || existing->session || is_empty_and_unused(existing))
+            return replace(caller, existing, wanted, &source, home, ret, err);
+
+        /* Somebody is at work in it: see what they leave. */
+        cleanup_workspace struct workspace *held = workspace_ref(existing);
+        lock_acquire(&held->lock);
+        lock_release(&held->lock);
+    }
+}
+
+static int fork_locked(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
+                       struct workspace **ret, struct error *err)
+{
+    if (name && workspace_named(caller->user, parent->source, name))
+        return error_raise(err, ERROR_CONFLICT, "%s already has a workspace named '%s'", parent->source, name);
+    int r = check_room(caller->user, err);
+    if (r < 0)
+        return r;
+
+    cleanup_workspace struct workspace *child = new_like(caller, parent, parent->policy_text);
+    child->name = xstrdup_or_null(name);
+    child->shares_processes = parent->shares_processes;
+    child->pending = parent->pending;
+    child->memory = parent->memory;
+    if (child->memory)
+        child->memory->references++;
+    workspace_set_state(child, WORKSPACE_CREATING);
+
+    cleanup_json struct json_object *params = json_new_object();
+    json_set_string(params, "into", child->id);
+    if (checkpoint)
+        json_set_string(params, "checkpoint", checkpoint);
+    r = workspace_set_environment(child, &parent->inherit_env, err);
+    if (r == 0)
+        r = workspace_job(parent, &(struct job_order){"stage.fork", params, job_hooks_for(caller, false)}, NULL, err);
+    r = conclude(child, r, ret);
+
+    /* A fork writes to both, and neither may ever run again. */
+    layer_sync_schedule(parent, false);
+    if (r == 0)
+        layer_sync_schedule(child, false);
+    return r;
+}
+
+int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
+                   struct workspace **ret, struct error *err)
+{
+    int r = name ? name_check("params.name", name, err) : 0;
+    if (r == 0)
+        r = workspace_lock_to(LAYERS_ARE_COPIED, caller, parent, err);
+    if (r < 0)
+        return r;
+    r = fork_locked(caller, parent, checkpoint, name, ret, err);
+    workspace_unlock(parent);
+    return r;
+}
+
+int workspace_share_processes(const struct caller *caller, struct workspace *workspace, struct error *err)
+{
+    if (workspace->shares_processes)
+        return 0;
+    int r = pids_check_sharing(workspace->backend, err);
+    if (r < 0)
+        return r;
+    r = session_lock_quiet(workspace, caller->details, err);
+    /* Another request may have done it meanwhile, and started a run. */
+    if (r < 0)
+        return workspace->shares_processes ? 0 : error_prefix(err, "cannot turn shared_processes on");
+    workspace->shares_processes = true;
+    workspace_unlock(workspace);
+    return workspace_save(workspace, DB_COMMITTED, err);
+}
+
+static int destroy(struct workspace *workspace, struct error *err)
+{
+    mount_give_up(workspace);
+    bool has_layers = workspace->mode != MODE_TMPFS || workspace->memory;
+    bool leaves = workspace->leaves_directories && !service.stopping;
+    cleanup_json struct json_object *params = json_new_object();
+    json_set_bool(params, "leave", leaves);
+    int r = has_layers ? workspace_job(workspace, &(struct job_order){"stage.destroy", params}, NULL, err) : 0;
+    workspace->user->has_leftovers |= leaves;
+    if (r < 0)
+        return r;
+    workspace_set_state(workspace, WORKSPACE_GONE);
+    return workspace_save(workspace, DB_LATER, err);
+}
+
+int workspace_remove(struct workspace *workspace, struct error *err)
+{
+    workspace_set_state(workspace, WORKSPACE_REMOVING);
+    /* On a full disk this write may fail, and removing layers is then the way out. */
+    (void)workspace_save(workspace, DB_COMMITTED, NULL);
+    return destroy(workspace, err);
+}
+
+static void remove_in_background(void *argument)
+{
+    cleanup_workspace struct workspace *workspace = argument;
+    task_sleep(AFTER_REPLY_MS);
+    lock_acquire(&workspace->lock);
+    struct error err;
+    if (destroy(workspace, &err) < 0)
+        log_warning("workspace %s stays on the disk until the next start: %s", workspace->id, err.message);
+    lock_release(&workspace->lock);
+}
+
+void workspace_remove_later(struct workspace *workspace)
+{
+    workspace_set_state(workspace, WORKSPACE_REMOVING);
+    (void)workspace_save(workspace, DB_LATER, NULL);
+    service_start_task(remove_in_background, workspace_ref(workspace));
+}

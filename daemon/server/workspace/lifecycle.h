@@ -1,0 +1,37 @@
+/* How workspaces come and go. Every call here waits, unless it says otherwise. */
+#pragma once
+
+#include "daemon/server/workspace/workspace.h"
+
+/* What a client asked for. All borrowed. */
+struct workspace_spec {
+    const char *source;
+    const char *name; /* NULL: a new workspace that has none */
+    enum stage_mode mode;
+    enum backend_id backend;
+    struct json_object *policy; /* NULL: the default, or the one that it has */
+    const struct strv *inherit_env;
+    const char *branch;
+    bool shared_processes; /* false: off, or as it has it */
+    int64_t timeout_ms;    /* for set-up; 0: the mode's default */
+};
+
+/* Finds or makes the workspace. A new one is on disk but not in the database: that is for the caller to save. */
+int workspace_obtain(const struct caller *caller, const struct workspace_spec *wanted, struct workspace **ret,
+                     struct error *err);
+/* A workspace for a prebuilt sandbox, in the place and with the mode and the backend of `model`. */
+int workspace_create_prebuilt(const struct caller *caller, const struct workspace *model, const struct policy *policy,
+                              struct workspace **ret, struct error *err);
+/* Makes that the user's, as if it had been created now, unless a quota forbids it. Does not wait. */
+bool workspace_enlist(struct workspace *workspace);
+int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
+                   struct workspace **ret, struct error *err);
+/* Turns `shared_processes` on. ERROR_BUSY if it was off and anything but an idle shell is alive. */
+int workspace_share_processes(const struct caller *caller, struct workspace *workspace, struct error *err);
+
+/* With the lock held and no session. */
+int workspace_remove(struct workspace *workspace, struct error *err);
+/* Does not wait: the workspace is gone for its user at once, and from the disk soon. */
+void workspace_remove_later(struct workspace *workspace);
+
+int name_check(const char *what, const char *name, struct error *err);

@@ -1,0 +1,247 @@
+#include "daemon/server/workspace/processes.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+
+#include "daemon/server/loop/watch.h"
+#include "daemon/server/run/run.h"
+#include "daemon/server/workspace/mount.h"
+#include "daemon/server/workspace/session.h"
+#include "protocol/base/io.h"
+#include "protocol/base/text.h"
+#include "protocol/limits.h"
+
+/* A command can stop its init, or make it wait. Its processes are then missing from the list. */
+#define REPORT_PATIENCE_MS 1000
+#define LISTING_PATIENCE_MS 3000
+#define LIMIT_REPORT_BYTES (64 * KIB_BYTES)
+/* In the sentence of a refusal. */
+#define LIMIT_NAMED_PROCESSES 4
+#define LIMIT_NAMED_COMMAND_BYTES 60
+#define STOP_PATIENCE_MS (KILL_GRACE_MS + 1000)
+
+/* An escalated run is no member of the session. */
+static struct sandbox *escalated_sandbox(const struct run *run, const struct workspace *workspace)
+{
+    return run->workspace == workspace && run->spec.escalation && run->state == RUN_RUNNING ? run->sandbox : NULL;
+}
+
+static void list_sandbox_ids(const struct workspace *workspace, struct strv *out)
+{
+    if (workspace->session)
+        LIST_EACH (struct sandbox, member, &workspace->session->members, link)
+            if (member->kind != PLAN_FILE_CALL)
+                strv_add(out, member->id);
+    LIST_EACH (struct run, run, &workspace->user->runs, link)
+        if (escalated_sandbox(run, workspace))
+            strv_add(out, run->id);
+}
+
+static struct sandbox *find_sandbox(const struct workspace *workspace, const char *id)
+{
+    if (workspace->session)
+        LIST_EACH (struct sandbox, member, &workspace->session->members, link)
+            if (string_equal(member->id, id) || string_equal(member->label, id))
+                return member;
+    LIST_EACH (struct run, run, &workspace->user->runs, link)
+        if (string_equal(run->id, id))
+            return escalated_sandbox(run, workspace);
+    return NULL;
+}
+
+/* The sandbox may be gone when this returns. */
+static void fetch_report(struct sandbox *sandbox, int64_t deadline, struct buffer *out)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return;
+    cleanup_fd int report_fd = ends[0];
+    (void)sandbox_send(sandbox, CONTROL_LIST_PROCESSES, NULL, &(struct fd_list){{ends[1]}, 1}, NULL);
+    close(ends[1]);
+    while (read_all(report_fd, LIMIT_REPORT_BYTES - out->size, out) == -EAGAIN && out->size < LIMIT_REPORT_BYTES &&
+           monotonic_ms() < deadline)
+        task_wait_readable(report_fd, deadline);
+}
+
+/* Returns how many processes the sandbox has, listed or not. */
+static int64_t add_processes(struct sandbox *sandbox, int64_t deadline, struct json_object *processes)
+{
+    const char *owner = sandbox->kind == PLAN_SHELL ? "shell" : "run";
+    char id[ID_BYTES];
+    memcpy(id, sandbox->id, ID_BYTES);
+    cleanup_buffer struct buffer report = {0};
+    fetch_report(sandbox, deadline, &report);
+
+    struct record record = {.data = buffer_string(&report), .size = report.size};
+    int64_t alive = record_get_range(&record, 0, INT32_MAX);
+    for (int64_t i = 0; i < alive && json_length(processes) < LIMIT_LISTED_PROCESSES; i++) {
+        int64_t pid = record_get_range(&record, 1, INT32_MAX);
+        cleanup_free char *command = record_get_string(&record);
+        if (!command || strlen(command) > LIMIT_LISTED_COMMAND_BYTES)
+            break;
+        struct json_object *process = json_new_object();
+        json_set_int(process, "pid", pid);
+        json_set_string(process, owner, id);
+        json_set_string(process, "command", command);
+        json_append(processes, process);
+    }
+    return alive;
+}
+
+void workspace_list_processes_of(const struct workspace *workspace, const struct strv *ids, struct json_object *out)
+{
+    struct json_object *processes = json_set_array(out, "processes");
+    int64_t alive = 0;
+    int64_t deadline = monotonic_ms() + LISTING_PATIENCE_MS;
+    STRV_EACH (id, ids) {
+        struct sandbox *sandbox = find_sandbox(workspace, id);
+        /* One without an audit is still being built. */
+        if (sandbox && sandbox->audit && !sandbox->exited)
+            alive += add_processes(sandbox, MIN(deadline, monotonic_ms() + REPORT_PATIENCE_MS), processes);
+    }
+    json_set_int(out, "processes_omitted", alive - (int64_t)json_length(processes));
+}
+
+void workspace_list_processes(struct workspace *workspace, struct json_object *out)
+{
+    cleanup_strv struct strv ids = {0};
+    list_sandbox_ids(workspace, &ids);
+    workspace_list_processes_of(workspace, &ids, out);
+}
+
+static void name_process(struct buffer *out, struct json_object *process)
+{
+    cleanup_buffer struct buffer command = {0};
+    const char *text = json_get_string(process, "command");
+    text_escape(&command, text, strlen(text), false);
+    size_t size = MIN(command.size, LIMIT_NAMED_COMMAND_BYTES);
+    size -= utf8_incomplete_tail(buffer_string(&command), size);
+    buffer_printf(out, "pid %" PRId64 " (%.*s%s), ", json_get_int(process, "pid", 0), (int)size,
+                  buffer_string(&command), size < command.size ? "..." : "");
+}
+
+/* Such as "pid 7 (vite), pid 9 (esbuild), in r_0123456789abcdef". */
+static void name_processes(struct buffer *out, struct json_object *listing, const struct strv *ids)
+{
+    struct json_object *processes = json_get(listing, "processes");
+    size_t named = MIN(json_length(processes), LIMIT_NAMED_PROCESSES);
+    for (size_t i = 0; i < named; i++)
+        name_process(out, json_object_array_get_idx(processes, i));
+    int64_t more = (int64_t)(json_length(processes) - named) + json_get_int(listing, "processes_omitted", 0);
+    if (more > 0)
+        buffer_printf(out, "and %" PRId64 " more, ", more);
+    cleanup_free char *joined = strv_join(ids, ", ");
+    buffer_printf(out, "%s%s", out->size > 0 ? "in " : "", joined);
+}
+
+int workspace_refuse_busy(struct workspace *workspace, const struct strv *ids, const char *policy_key,
+                          struct json_object *details, struct error *err)
+{
+    cleanup_json struct json_object *listing = json_new_object();
+    workspace_list_processes_of(workspace, ids, listing);
+    if (details) {
+        json_set_strv(details, "runs", ids);
+        json_merge(details, listing);
+    }
+    cleanup_buffer struct buffer names = {0};
+    name_processes(&names, listing, ids);
+    if (policy_key) {
+        error_raise(err, ERROR_BUSY, "workspace %s has live processes under another policy, which differs in %s: %s",
+                    workspace->id, policy_key, names.data);
+        return error_hint(err,
+                          "wait for them, or end them with 'sbxctl stop -w %s' (workspace.stop); 'sbxctl policy set' "
+                          "changes their hosts, ports and layer_bytes while they run",
+                          workspace->id);
+    }
+    int r = error_raise(err, ERROR_BUSY, "workspace %s has live processes: %s", workspace->id, names.data);
+    error_hint(err, "wait for them to end, or end them all with 'sbxctl stop -w %s' (workspace.stop); files stay",
+               workspace->id);
+    return r;
+}
+
+static void cancel_runs(const struct workspace *workspace)
+{
+    LIST_EACH (struct run, run, &workspace->user->runs, link)
+        if (run->workspace == workspace)
+            run_stop(run, STATUS_CANCELLED);
+}
+
+static void await_cancelled_runs(const struct workspace *workspace)
+{
+    for (;;) {
+        cleanup_run struct run *cancelled = NULL;
+        LIST_EACH (struct run, run, &workspace->user->runs, link)
+            if (!cancelled && run->workspace == workspace && run->status != STATUS_RUNNING)
+                cancelled = run_ref(run);
+        if (!cancelled)
+            return;
+        while (cancelled->state != RUN_ENDED)
+            condition_wait(&cancelled->changed, NEVER);
+    }
+}
+
+void sandbox_ask_to_stop(struct sandbox *member)
+{
+    member->is_stopping = true;
+    (void)sandbox_send(member, CONTROL_STOP, NULL, NULL, NULL);
+    /* A command that shares its pid namespace may have stopped init. */
+    if (member->pid_fd >= 0)
+        (void)pidfd_send_signal(member->pid_fd, SIGCONT, NULL, 0);
+}
+
+/* Each owner closes its sandbox when that has ended. A file call is let finish, so as not to leave half a file. */
+static void ask_members_to_stop(struct workspace *workspace)
+{
+    LIST_EACH (struct sandbox, member, &workspace->session->members, link)
+        if (member->kind != PLAN_FILE_CALL)
+            sandbox_ask_to_stop(member);
+    condition_broadcast(&workspace->changed);
+}
+
+static bool has_stopping_member(const struct workspace *workspace)
+{
+    if (workspace->session)
+        LIST_EACH (struct sandbox, member, &workspace->session->members, link)
+            if (member->is_stopping)
+                return true;
+    return false;
+}
+
+static void await_members(struct workspace *workspace)
+{
+    int64_t deadline = monotonic_ms() + STOP_PATIENCE_MS;
+    while (has_stopping_member(workspace) && condition_wait(&workspace->changed, deadline)) {
+    }
+    if (workspace->session)
+        LIST_EACH (struct sandbox, member, &workspace->session->members, link)
+            if (member->is_stopping && !member->exited && member->shares_processes)
+                sandbox_kill(member);
+    while (has_stopping_member(workspace))
+        condition_wait(&workspace->changed, NEVER);
+}
+
+void workspace_await_stopped(struct workspace *workspace)
+{
+    await_members(workspace);
+    await_cancelled_runs(workspace);
+}
+
+void workspace_stop(struct workspace *workspace)
+{
+    /* A run that is being set up holds the lock, and others may arrive while this waits for it. */
+    cancel_runs(workspace);
+    lock_acquire(&workspace->lock);
+    cancel_runs(workspace);
+    if (workspace->session)
+        ask_members_to_stop(workspace);
+    lock_release(&workspace->lock);
+
+    workspace_await_stopped(workspace);
+
+    lock_acquire(&workspace->lock);
+    if (!workspace->session)
+        mount_give_up(workspace);
+    lock_release(&workspace->lock);
+}

@@ -1,0 +1,371 @@
+#include "daemon/server/workspace/sandbox.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/pidfd.h>
+
+#include "daemon/server/ipc/launcher.h"
+#include "daemon/server/loop/watch.h"
+#include "daemon/server/workspace/job.h"
+#include "daemon/server/workspace/mount.h"
+#include "daemon/server/workspace/pids.h"
+#include "daemon/server/workspace/sandbox_parts.h"
+#include "daemon/server/workspace/session.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/text.h"
+
+/* Long enough for a container engine to fetch an image. */
+#define SETUP_TIMEOUT_MS 300000
+#define LAUNCH_ATTEMPTS 6
+
+bool sandbox_is_exposed(const struct sandbox *sandbox)
+{
+    return sandbox->kind != PLAN_ESCALATED && sandbox->workspace->backend != BACKEND_NATIVE;
+}
+
+int sandbox_send(struct sandbox *sandbox, uint32_t type, const struct buffer *payload, const struct fd_list *fds,
+                 struct error *err)
+{
+    int r = message_send(sandbox->control_fd, type, payload, fds);
+    return r < 0 ? error_set(err, r == -EAGAIN ? -EBUSY : r, "the sandbox of %s does not listen", sandbox->label) : 0;
+}
+
+void sandbox_kill(struct sandbox *sandbox)
+{
+    if (sandbox->pid_fd >= 0)
+        (void)pidfd_send_signal(sandbox->pid_fd, SIGKILL, NULL, 0);
+}
+
+static void note_exit(struct sandbox *sandbox, const struct message *message)
+{
+    sandbox->exited = true;
+    if (message && message->type == EVENT_FAILED) {
+        sandbox->failed = true;
+        launcher_failure(message, &sandbox->failure);
+        return;
+    }
+    if (message) {
+        struct record record = message_record(message);
+        outcome_decode(&record, &sandbox->outcome);
+        sandbox->has_outcome = record_end(&record) == 0;
+    }
+    if (!sandbox->has_outcome) {
+        error_raise(&sandbox->failure, ERROR_IO, "the sandbox's supervisor died without a report");
+        error_hint(&sandbox->failure, "something killed it; the daemon's log may say more");
+    }
+}
+
+bool sandbox_next_event(struct sandbox *sandbox, int64_t deadline, struct message *ret)
+{
+    cleanup_message struct message message = {0};
+    int r = sandbox->exited ? -EAGAIN : task_receive(sandbox->control_fd, deadline, &message);
+    if (r == -EAGAIN)
+        return false;
+    if (r <= 0 || message.type == EVENT_EXITED || message.type == EVENT_FAILED) {
+        note_exit(sandbox, r > 0 ? &message : NULL);
+        return false;
+    }
+    if (message.type == EVENT_SPAWNED) {
+        if (message.fds.count > 0 && sandbox->pid_fd < 0)
+            sandbox->pid_fd = TAKE_FD(message.fds.fds[0]);
+        return false;
+    }
+    *ret = message;
+    message = (struct message){0};
+    return true;
+}
+
+void mask_hashes_free(struct mask_hashes *hashes)
+{
+    free(TAKE_PTR(hashes->whole));
+    free(TAKE_PTR(hashes->paths));
+}
+
+/* Has the worker note where this command's changes begin. */
+static int begin_with(struct sandbox *sandbox, const struct job_order *order, struct buffer *ret_staging,
+                      struct mask_hashes *ret_masks, struct error *err)
+{
+    cleanup_json struct json_object *result = NULL;
+    int r = workspace_job(sandbox->workspace, order, &result, err);
+    if (r < 0)
+        return r;
+
+    free(sandbox->cursor);
+    sandbox->cursor = xstrdup(json_get_string(result, "cursor") ?: "");
+    mask_hashes_free(ret_masks);
+    ret_masks->whole = xstrdup(json_get_string(result, "masks_hash") ?: "");
+    ret_masks->paths = xstrdup(json_get_string(result, "masked_paths_hash") ?: "");
+    /* A prebuilt sandbox hears the same again when its run begins. */
+    if (!sandbox->is_prebuilt || !ret_staging)
+        json_extend(sandbox->warnings, json_get(result, "warnings"));
+    const char *staging = json_get_string(result, "view");
+    if (ret_staging && (!staging || base64_decode(ret_staging, staging, strlen(staging)) < 0))
+        return error_raise(err, ERROR_INTERNAL, "the worker gave no view of the workspace");
+    return 0;
+}
+
+/* `start` is the worker's word for it: see enum run_start. */
+static int begin(struct sandbox *sandbox, const struct policy *policy, const char *home, const char *start,
+                 struct buffer *ret_staging, struct mask_hashes *ret_masks, struct error *err)
+{
+    cleanup_json struct json_object *params = json_new_object();
+    json_set_string(params, "start", start);
+    /* A shell that has only been opened has begun no command, so that beginning never gets an end. */
+    if (sandbox->cursor)
+        json_set_string(params, "abandons", sandbox->cursor);
+    struct job_order order = {"run.begin", params, {.interruptible = true}, .policy = policy, .home = home};
+    int r = begin_with(sandbox, &order, ret_staging, ret_masks, err);
+    if (r == 0 && sandbox->workspace->mount)
+        mount_note_run(sandbox->workspace->mount, policy, ret_masks->whole);
+    return r;
+}
+
+/* Begins a session around the kept mount if that shows what a new one would, and otherwise gives the mount up. */
+static int begin_session(const struct caller *caller, struct sandbox *sandbox, const struct policy *policy,
+                         const char *home, struct buffer *out_staging, struct error *err)
+{
+    struct workspace *workspace = sandbox->workspace;
+    if (workspace->mount && mount_suits(workspace->mount, caller->credentials) &&
+        begin(sandbox, policy, home, "leads", out_staging, &sandbox->masks, &(struct error){0}) == 0 &&
+        mount_suits(workspace->mount, caller->credentials))
+        return 0;
+
+    mount_give_up(workspace);
+    free(TAKE_PTR(sandbox->cursor));
+    buffer_truncate(out_staging, 0);
+    json_object_put(sandbox->warnings);
+    sandbox->warnings = json_new_array();
+    int r = begin(sandbox, policy, home, "mounts", out_staging, &sandbox->masks, err);
+    if (r == 0 && mount_can_be_kept(workspace)) {
+        workspace->session->first.credentials = credentials_copy(caller->credentials);
+        workspace->session->first.masks_hash = xstrdup(sandbox->masks.whole);
+    }
+    return r;
+}
+
+static int await_ready(struct sandbox *sandbox, struct ready *out, struct error *err)
+{
+    int64_t deadline = monotonic_ms() + SETUP_TIMEOUT_MS;
+    for (;;) {
+        cleanup_message struct message message = {0};
+        if (sandbox_next_event(sandbox, deadline, &message) && message.type == EVENT_READY)
+            return ready_decode(&message, out, err);
+        if (sandbox->exited && !sandbox->has_outcome) {
+            *err = sandbox->failure;
+            return error_negative(err->code);
+        }
+        if (task_is_interrupted())
+            return error_raise(err, ERROR_IO, "the request was cancelled before its sandbox was ready");
+        if (sandbox->exited || monotonic_ms() >= deadline)
+            return error_raise(err, ERROR_IO, "the sandbox did not become ready");
+    }
+}
+
+int64_t sandbox_pid(const struct sandbox *sandbox)
+{
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", sandbox->pid_fd);
+    cleanup_buffer struct buffer info = {0};
+    const char *line = read_file_at(-1, path, 4096, &info) < 0 ? NULL : strstr(buffer_string(&info), "\nPid:");
+    int64_t pid = line ? strtol(line + strlen("\nPid:"), NULL, 10) : 0;
+    return pid > 0 ? pid : -1;
+}
+
+static void join_session(struct sandbox *sandbox)
+{
+    struct workspace *workspace = sandbox->workspace;
+    struct session *session = workspace->session;
+    if (session->members.count == 1) {
+        session->handle = sandbox->ready.session;
+        sandbox->ready.session = (struct fd_list){0};
+    }
+    /* After a crash, the next daemon waits for this process before it reads the layer. */
+    workspace->session_pid = session->members.count == 1 ? sandbox_pid(sandbox) : -1;
+}
+
+static int prepare_for_command(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *err)
+{
+    (void)workspace_save(sandbox->workspace, DB_LATER, NULL);
+    int r = sandbox->workspace->session->members.count == 1 ? mount_adopt(sandbox, err) : 0;
+    return r < 0 ? r : session_serve_network(sandbox, spec->policy, spec->inherit_env, &sandbox->ready, err);
+}
+
+/* A spare that was dying when it got the plan never announced itself and has touched nothing, so another may try. */
+static int launch(const struct caller *caller, struct sandbox *sandbox, const struct sandbox_spec *spec,
+                  const struct buffer *staging, struct ready *out, struct error *err)
+{
+    for (int attempt = 1;; attempt++) {
+        sandbox->control_fd = sandbox_launch(caller, sandbox, spec, staging, err);
+        int r = sandbox->control_fd < 0 ? sandbox->control_fd : await_ready(sandbox, out, err);
+        if (r == 0 || !sandbox->exited || sandbox->failed || sandbox->pid_fd >= 0 || attempt == LAUNCH_ATTEMPTS)
+            return r;
+        fd_close(&sandbox->control_fd);
+        sandbox->exited = false;
+    }
+}
+
+static int build(const struct caller *caller, struct sandbox *sandbox, const struct sandbox_spec *spec,
+                 struct error *err)
+{
+    struct workspace *workspace = sandbox->workspace;
+    bool staged = spec->kind != PLAN_ESCALATED;
+    cleanup_buffer struct buffer staging = {0};
+    int r = 0;
+    if (staged) {
+        bool first = workspace->session->members.count == 1;
+        const char *home = home_choose(caller->user, spec->inherit_env, workspace->home);
+        r = first ? begin_session(caller, sandbox, spec->policy, home, &staging, err) : mount_keep(workspace, err);
+        if (r == 0 && !first)
+            r = begin(sandbox, spec->policy, home, "joins", &staging, &sandbox->masks, err);
+        if (r == 0 && !first)
+            r = session_refresh_view(workspace->session, err);
+        if (r == 0)
+            r = pids_assign(caller, sandbox, err);
+    }
+    if (r < 0)
+        return r;
+
+    struct ready *ready = &sandbox->ready;
+    service.sandboxes_in_making++;
+    r = launch(caller, sandbox, spec, staged ? &staging : NULL, ready, err);
+    service.sandboxes_in_making--;
+    if (r == 0)
+        r = audit_from_evidence(sandbox, spec->policy, &ready->evidence, &sandbox->audit, err);
+    evidence_free(&ready->evidence);
+    if (r < 0)
+        return r;
+    sandbox->terminal_fd = TAKE_FD(ready->terminal_fd);
+    STRV_EACH (warning, &ready->warnings)
+        json_append(sandbox->warnings, json_new_text(warning));
+    if (staged)
+        join_session(sandbox);
+    return staged && !sandbox->is_prebuilt ? prepare_for_command(sandbox, spec, err) : 0;
+}
+
+/* The configuration may have changed since the workspace was made. */
+static int check_still_allowed(const struct workspace *workspace, struct error *err)
+{
+    if (service.stopping)
+        return error_raise(err, ERROR_BUSY, "the daemon is stopping and starts no more runs");
+    if (!(service.config.allowed_backends & 1U << workspace->backend))
+        return error_raise(err, ERROR_POLICY_DENIED, "the administrator has switched off backend %s, which %s uses",
+                           backend_names[workspace->backend], workspace->id);
+    return service_check_source(workspace->source, err);
+}
+
+static void set_id(struct sandbox *sandbox, const char *id)
+{
+    snprintf(sandbox->id, sizeof(sandbox->id), "%s", id);
+    memcpy(sandbox->label, sandbox->id, ID_BYTES);
+}
+
+static struct sandbox *sandbox_new(struct workspace *workspace, const struct sandbox_spec *spec)
+{
+    struct sandbox *sandbox = xmalloc(sizeof(*sandbox));
+    *sandbox = (struct sandbox){
+        .workspace = workspace_ref(workspace),
+        .kind = spec->kind,
+        .control_fd = -1,
+        .pid_fd = -1,
+        .terminal_fd = -1,
+        .is_prebuilt = spec->prebuilt_env != NULL,
+        .ready = {.terminal_fd = -1, .proxy_fd = -1, .dial_fd = -1},
+        .warnings = json_new_array(),
+        .denials = json_new_array(),
+    };
+    set_id(sandbox, spec->id);
+    workspace->user->sandboxes += !sandbox->is_prebuilt;
+    workspace->user->exposed_sandboxes += sandbox_is_exposed(sandbox);
+    workspace->sandboxes++;
+    return sandbox;
+}
+
+int sandbox_open(const struct caller *caller, struct workspace *workspace, const struct sandbox_spec *spec,
+                 struct sandbox **ret, struct error *err)
+{
+    bool staged = spec->kind != PLAN_ESCALATED;
+    int r = check_still_allowed(workspace, err);
+    if (r == 0)
+        r = staged ? session_lock_for(workspace, spec->policy, caller->details, err) : workspace_lock(workspace, err);
+    if (r < 0)
+        return r;
+
+    /* A copy, since another request may replace the workspace's while this one waits. */
+    cleanup_strv struct strv inherited = {0};
+    struct sandbox_spec full = *spec;
+    if (!full.inherit_env || full.inherit_env->count == 0) {
+        strv_extend(&inherited, &workspace->inherit_env);
+        full.inherit_env = &inherited;
+    }
+
+    workspace_touch(workspace, caller);
+    struct sandbox *sandbox = sandbox_new(workspace, &full);
+    if (staged)
+        session_add(sandbox, full.policy);
+    r = build(caller, sandbox, &full, err);
+    if (r < 0)
+        json_object_put(sandbox_close_locked(sandbox));
+    else
+        *ret = sandbox;
+    if (r < 0 || !spec->prebuilt_env)
+        workspace_unlock(workspace);
+    return r;
+}
+
+bool sandbox_confirm(struct sandbox *sandbox, const char *source, const struct policy *policy)
+{
+    cleanup_json struct json_object *params = json_new_object();
+    json_set_string(params, "source", source);
+    struct job_order order = {"run.confirm", params, .policy = policy, .attachment = &sandbox->ready.premises.encoded};
+    CLEANUP(mask_hashes_free) struct mask_hashes masks = {0};
+    struct error ignored;
+    return begin_with(sandbox, &order, NULL, &masks, &ignored) == 0 && string_equal(masks.whole, sandbox->masks.whole);
+}
+
+int sandbox_assign(struct sandbox *sandbox, const struct sandbox_spec *spec, struct buffer *out_go, struct error *err)
+{
+    struct workspace *workspace = sandbox->workspace;
+    sandbox->kind = spec->kind;
+    sandbox->is_prebuilt = false;
+    workspace->user->sandboxes++;
+    set_id(sandbox, spec->id);
+    int r = check_still_allowed(workspace, err);
+    if (r == 0)
+        r = prepare_for_command(sandbox, spec, err);
+    if (r < 0) {
+        sandbox_abandon(sandbox);
+        return r;
+    }
+    cleanup_strv struct strv env = {0};
+    sandbox_environment(workspace->source, spec, &env);
+    late_command_encode(spec->kind, spec->argv, &env, out_go);
+    workspace_unlock(workspace);
+    return 0;
+}
+
+int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, bool *ret_stale, struct error *err)
+{
+    struct workspace *workspace = sandbox->workspace;
+    int r = check_still_allowed(workspace, err);
+    if (r == 0)
+        r = workspace_lock(workspace, err);
+    if (r < 0)
+        return r;
+
+    /* What the proxy refused while this sandbox was idle was asked for by others. */
+    json_object_put(sandbox->denials);
+    sandbox->denials = json_new_array();
+
+    session_begin_refresh(workspace->session);
+    CLEANUP(mask_hashes_free) struct mask_hashes masks = {0};
+    r = mount_keep(workspace, err);
+    if (r == 0)
+        r = begin(sandbox, policy, NULL, "joins", NULL, &masks, err);
+    *ret_stale = r == 0 && (workspace->mount ? !string_equal(masks.paths, sandbox->masks.paths)
+                                             : !string_equal(masks.whole, sandbox->masks.whole));
+    int refreshed = session_refresh_view(workspace->session, r < 0 ? &(struct error){0} : err);
+    r = r < 0 ? r : refreshed;
+    workspace_unlock(workspace);
+    return r;
+}

@@ -1,0 +1,194 @@
+/* The end of a sandbox's command, and of the sandbox: stopping it, reading its changes, and taking it down. */
+
+#include "daemon/server/loop/watch.h"
+#include "daemon/server/workspace/job.h"
+#include "daemon/server/workspace/layer_sync.h"
+#include "daemon/server/workspace/pids.h"
+#include "daemon/server/workspace/sandbox_parts.h"
+#include "daemon/server/workspace/session.h"
+#include "daemon/server/workspace/workspace_ops.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/limits.h"
+
+#define STOP_PATIENCE_MS (KILL_GRACE_MS + 3000)
+/* A connection may still wait to be accepted when the sandbox that made it has gone. */
+#define EXPOSURE_AFTERMATH_MS 5000
+/* A scan that takes longer has met a layer that is worth freezing. */
+#define SLOW_SCAN_MS 5
+
+static struct json_object *run_end(struct sandbox *sandbox, bool last)
+{
+    struct workspace *workspace = sandbox->workspace;
+    cleanup_json struct json_object *params = json_new_object();
+    json_set_string(params, "cursor", sandbox->cursor);
+    json_set_bool(params, "last", last);
+
+    int64_t started = monotonic_ms();
+    struct json_object *result = NULL;
+    struct error err;
+    int r = workspace_job(workspace, &(struct job_order){"run.end", params}, &result, &err);
+
+    /* What cannot be read is never taken for nothing. */
+    workspace->pending = r < 0 || json_get_bool(result, "pending");
+    layer_sync_schedule(workspace, last && monotonic_ms() - started > SLOW_SCAN_MS);
+    if (r < 0) {
+        error_prefix(&err, "the run's changes are kept in the workspace, but could not be listed");
+        json_append(sandbox->warnings, json_new_text(err.message));
+    }
+    return result;
+}
+
+static void hand_on(struct json_object *scan, const char *key, struct json_object **list)
+{
+    json_extend(*list, json_get(scan, key));
+    json_set(scan, key, *list);
+    *list = json_new_array();
+}
+
+static struct json_object *scan(struct sandbox *sandbox, bool last)
+{
+    struct json_object *result = sandbox->cursor ? run_end(sandbox, last) : NULL;
+    if (!result)
+        result = json_new_object();
+    if (!json_get(result, "summary"))
+        json_set(result, "summary", summary_new_empty());
+    hand_on(result, "warnings", &sandbox->warnings);
+    hand_on(result, "denials", &sandbox->denials);
+    return result;
+}
+
+struct json_object *sandbox_end_command(struct sandbox *sandbox)
+{
+    struct workspace *workspace = sandbox->workspace;
+    lock_acquire(&workspace->lock);
+    struct json_object *result = scan(sandbox, false);
+    (void)workspace_save(workspace, DB_LATER, NULL);
+    lock_release(&workspace->lock);
+    return result;
+}
+
+static void await_process(struct sandbox *sandbox)
+{
+    int64_t deadline = monotonic_ms() + STOP_PATIENCE_MS;
+    while (sandbox->pid_fd >= 0 && !task_wait_readable(sandbox->pid_fd, deadline)) {
+        if (monotonic_ms() >= deadline) {
+            sandbox_kill(sandbox);
+            deadline = NEVER;
+        }
+    }
+}
+
+/* Returns once no process of the sandbox can write any more. */
+static void stop(struct sandbox *sandbox)
+{
+    /* Before it is ready, a sandbox has run nothing. */
+    if (!sandbox->audit || sandbox->has_outcome)
+        return;
+    (void)sandbox_send(sandbox, CONTROL_STOP, NULL, NULL, NULL);
+    for (int64_t deadline = monotonic_ms() + STOP_PATIENCE_MS; !sandbox->exited;) {
+        cleanup_message struct message ignored = {0};
+        sandbox_next_event(sandbox, deadline, &ignored);
+        if (monotonic_ms() >= deadline) {
+            sandbox_kill(sandbox);
+            deadline = NEVER;
+        }
+    }
+    if (!sandbox->has_outcome) {
+        fd_close(&sandbox->control_fd);
+        await_process(sandbox);
+        pids_end_orphans(sandbox);
+    }
+}
+
+struct teardown {
+    struct sandbox *sandbox;
+    struct fd_list handle;
+    bool handle_is_last; /* closing it unmounts, which takes too long for the loop */
+};
+
+static void close_handle(void *handle)
+{
+    fd_list_close(handle);
+}
+
+static void tear_down(void *argument)
+{
+    cleanup_free struct teardown *teardown = argument;
+    cleanup_free struct sandbox *sandbox = teardown->sandbox;
+    cleanup_workspace struct workspace *workspace = sandbox->workspace;
+
+    for (int64_t deadline = monotonic_ms() + AFTER_REPLY_MS;
+         !workspace->drain_is_awaited && condition_wait(&workspace->changed, deadline);) {
+    }
+    if (teardown->handle_is_last && teardown->handle.count > 0)
+        task_offload(close_handle, &teardown->handle);
+    fd_list_close(&teardown->handle);
+    fd_close(&sandbox->control_fd);
+    await_process(sandbox);
+    pids_release(sandbox);
+
+    workspace->user->sandboxes -= !sandbox->is_prebuilt;
+    if (sandbox_is_exposed(sandbox)) {
+        workspace->user->exposed_sandboxes--;
+        workspace->user->exposed_until = monotonic_ms() + EXPOSURE_AFTERMATH_MS;
+    }
+    workspace->draining--;
+    condition_broadcast(&workspace->changed);
+
+    fd_close(&sandbox->pid_fd);
+    fd_close(&sandbox->terminal_fd);
+    free(sandbox->audit);
+    json_object_put(sandbox->warnings);
+    json_object_put(sandbox->denials);
+    ready_free(&sandbox->ready);
+    free(sandbox->cursor);
+    mask_hashes_free(&sandbox->masks);
+}
+
+static struct session *session_of(const struct sandbox *sandbox)
+{
+    return sandbox->kind == PLAN_ESCALATED ? NULL : sandbox->workspace->session;
+}
+
+/* Does not wait. */
+static void let_go(struct sandbox *sandbox)
+{
+    struct workspace *workspace = sandbox->workspace;
+    struct session *session = session_of(sandbox);
+    workspace->is_sealed = workspace->sandboxes == 1 && sandbox->ready.is_sealed && sandbox->has_outcome;
+    struct teardown *teardown = xmalloc(sizeof(*teardown));
+    *teardown = (struct teardown){sandbox, .handle_is_last = !sandbox->has_outcome || (session && session->was_shared)};
+    if (session) {
+        session_remove(sandbox, &teardown->handle);
+        (void)workspace_save(workspace, DB_LATER, NULL);
+    }
+    workspace->draining++;
+    service_start_task(tear_down, teardown);
+}
+
+void sandbox_abandon(struct sandbox *sandbox)
+{
+    struct workspace *workspace = sandbox->workspace;
+    let_go(sandbox);
+    workspace_unlock(workspace);
+}
+
+struct json_object *sandbox_close_locked(struct sandbox *sandbox)
+{
+    const struct session *session = session_of(sandbox);
+    stop(sandbox);
+    struct json_object *result = scan(sandbox, session && session->members.count == 1);
+    let_go(sandbox);
+    return result;
+}
+
+struct json_object *sandbox_close(struct sandbox *sandbox)
+{
+    cleanup_workspace struct workspace *workspace = workspace_ref(sandbox->workspace);
+    stop(sandbox);
+    lock_acquire(&workspace->lock);
+    struct json_object *result = sandbox_close_locked(sandbox);
+    lock_release(&workspace->lock);
+    return result;
+}

@@ -1,0 +1,22 @@
+/* What the files that make up a sandbox share. */
+#pragma once
+
+#include "daemon/server/workspace/sandbox.h"
+
+/* sandbox.c: whether it shares the host's view of the daemon's socket. */
+bool sandbox_is_exposed(const struct sandbox *sandbox);
+void mask_hashes_free(struct mask_hashes *hashes);
+/* Of its init, or -1. */
+int64_t sandbox_pid(const struct sandbox *sandbox);
+
+/* sandbox_plan.c */
+void sandbox_environment(const char *source, const struct sandbox_spec *spec, struct strv *out);
+/* Sends the plan to the launcher and returns the control socket. `view` is NULL for an escalated run. */
+int sandbox_launch(const struct caller *caller, const struct sandbox *sandbox, const struct sandbox_spec *spec,
+                   const struct buffer *staging, struct error *err);
+
+/* audit.c: the audit that the evidence supports, or ERROR_UNAVAILABLE when that is less than the policy requires. */
+int audit_from_evidence(const struct sandbox *sandbox, const struct policy *policy, const struct evidence *evidence,
+                        char **ret, struct error *err);
+/* Rewrites the text `*audit` for a sandbox that has been put under `policy` while alive. `key` gets its hash. */
+void audit_note_policy(char **audit, const char *key, const struct policy *policy);

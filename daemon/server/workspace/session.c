@@ -1,0 +1,95 @@
+#include "daemon/server/workspace/session.h"
+
+#include "daemon/server/ipc/launcher.h"
+#include "daemon/server/loop/watch.h"
+#include "daemon/server/workspace/mount.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+
+#define REFRESH_TIMEOUT_MS 60000
+
+void session_await_drained(struct workspace *workspace)
+{
+    if (workspace->draining == 0)
+        return;
+    workspace->drain_is_awaited = true;
+    condition_broadcast(&workspace->changed);
+    while (workspace->draining > 0)
+        condition_wait(&workspace->changed, NEVER);
+    workspace->drain_is_awaited = false;
+}
+
+void session_add(struct sandbox *sandbox, const struct policy *policy)
+{
+    struct workspace *workspace = sandbox->workspace;
+    if (workspace->session) {
+        workspace->session->was_shared = true;
+    } else {
+        workspace->session = xcalloc(1, sizeof(*workspace->session));
+        workspace->session->refresher_fd = -1;
+        workspace->session->policy = policy_copy(policy);
+    }
+    sandbox->policy = policy_copy(policy);
+    list_append(&workspace->session->members, &sandbox->link);
+}
+
+void session_remove(struct sandbox *sandbox, struct fd_list *ret_handle)
+{
+    struct workspace *workspace = sandbox->workspace;
+    struct session *session = workspace->session;
+    list_remove(&session->members, &sandbox->link);
+    policy_free(&sandbox->policy);
+    condition_broadcast(&workspace->changed);
+    if (session->members.count > 0)
+        return;
+
+    session_end_relays(workspace);
+    policy_free(&session->policy);
+    fd_close(&session->refresher_fd);
+    *ret_handle = session->handle;
+    credentials_free(&session->first.credentials);
+    free(session->first.masks_hash);
+    free(TAKE_PTR(workspace->session));
+    if (workspace->mount)
+        mount_note_vacant(workspace->mount);
+    workspace->session_pid = 0;
+}
+
+void session_begin_refresh(struct session *session)
+{
+    if (!session->refresh_begun && session->refresher_fd >= 0)
+        session->refresh_begun = message_send(session->refresher_fd, LAUNCH_REFRESH, NULL, &session->handle) == 0;
+}
+
+static int await_refresher(struct session *session, struct error *err)
+{
+    cleanup_message struct message answer = {0};
+    int r = -EAGAIN;
+    for (int64_t deadline = monotonic_ms() + REFRESH_TIMEOUT_MS; r == -EAGAIN && monotonic_ms() < deadline;)
+        r = task_receive(session->refresher_fd, deadline, &answer);
+    if (r > 0 && answer.type == LAUNCH_DONE)
+        return 0;
+    fd_close(&session->refresher_fd);
+    if (r > 0)
+        return launcher_failure(&answer, err);
+    return error_set(err, r == -EAGAIN ? -ETIMEDOUT : -EPIPE,
+                     "cannot refresh the workspace's view of the home directory");
+}
+
+int session_refresh_view(struct session *session, struct error *err)
+{
+    if (session->handle.count == 0)
+        return 0;
+    session_begin_refresh(session);
+    int r = session->refresh_begun ? await_refresher(session, err) : -EPIPE;
+    session->refresh_begun = false;
+    if (r != -EPIPE)
+        return r;
+
+    fd_close(&session->refresher_fd);
+    r = launcher_request(LAUNCH_REFRESH, NULL, &session->handle, err);
+    if (r < 0)
+        return r;
+    session->refresher_fd = r;
+    return await_refresher(session, err);
+}

@@ -1,0 +1,208 @@
+/* The jobs that serve a session's proxy and its forwarded ports. */
+#include "daemon/server/loop/watch.h"
+#include "daemon/server/workspace/job.h"
+#include "daemon/server/workspace/session.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/log.h"
+
+#define LIMIT_DENIALS 100
+#define CHANGE_TIMEOUT_MS 30000
+
+/* One net.serve job. It is started once a policy has a proxy or ports. Its task, if it has one, frees it when the
+ * session has let go. */
+struct network_job {
+    struct link link;
+    struct workspace *workspace;
+    struct session *session; /* NULL after the session's end */
+    struct json_object *params;
+    struct fd_list fds;
+    const struct policy *first_policy; /* the starter's */
+    struct socket_pair changes;        /* carries later policies to the job; see daemon/worker/policy/net.c */
+    struct task *task;                 /* NULL until it is started */
+    struct task *starter;              /* waits for `settled` */
+    bool settled;
+    int result;
+    struct error error;
+};
+
+/* The proxy cannot tell which sandbox asked, so each member hears of each refusal, once. */
+static void record_denial(struct session *session, struct json_object *denial)
+{
+    LIST_EACH (struct sandbox, member, &session->members, link) {
+        size_t count = json_length(member->denials);
+        size_t same = 0;
+        while (same < count && !json_object_equal(json_object_array_get_idx(member->denials, same), denial))
+            same++;
+        if (same == count && count < LIMIT_DENIALS)
+            json_append(member->denials, json_object_get(denial));
+    }
+}
+
+static void settle(struct network_job *relay)
+{
+    relay->settled = true;
+    task_wake(TAKE_PTR(relay->starter));
+    fd_list_close(&relay->fds);
+    fd_close(&relay->changes.theirs);
+}
+
+static void relay_free(struct network_job *relay)
+{
+    fd_list_close(&relay->fds);
+    socket_pair_close(&relay->changes);
+    json_object_put(relay->params);
+    free(relay);
+}
+
+static void on_relay_event(void *context, struct json_object *event)
+{
+    struct network_job *relay = context;
+    struct json_object *denial = json_get(event, "denial");
+    if (json_get_bool(event, "ready"))
+        settle(relay);
+    else if (relay->session && json_object_is_type(denial, json_type_object))
+        record_denial(relay->session, denial);
+}
+
+static void run_relay(void *argument)
+{
+    struct network_job *relay = argument;
+    cleanup_workspace struct workspace *workspace = relay->workspace;
+    struct job_order order = {
+        "net.serve", relay->params, {true, on_relay_event, relay}, &relay->changes.passed, relay->first_policy};
+    relay->result = workspace_job(workspace, &order, NULL, &relay->error);
+    if (relay->result < 0 && relay->settled && relay->session) {
+        log_warning("the network of %s is cut off: %s", workspace->id, relay->error.message);
+        LIST_EACH (struct sandbox, member, &relay->session->members, link)
+            json_append(member->warnings, json_new_text("the proxy died, which left the run without a network"));
+    }
+    settle(relay);
+
+    while (relay->session)
+        task_park(NEVER);
+    relay_free(relay);
+    workspace->draining--;
+    condition_broadcast(&workspace->changed);
+}
+
+/* Waits until its ports are bound. */
+static int start_relay(struct network_job *relay, const struct policy *policy, struct error *err)
+{
+    int r = socket_pair_open(&relay->changes, &relay->fds, err);
+    if (r < 0)
+        return r;
+    workspace_ref(relay->workspace);
+    relay->first_policy = policy;
+    relay->starter = task_current();
+    relay->task = service_start_task(run_relay, relay);
+
+    while (!relay->settled)
+        task_park(NEVER);
+    if (relay->result < 0)
+        *err = relay->error;
+    return relay->result;
+}
+
+static bool needs_relay(const struct policy *policy)
+{
+    return policy->network == NETWORK_ALLOWLIST || policy->publish_count > 0;
+}
+
+static void add_proxy_variables(struct json_object *upstream, const struct strv *env)
+{
+    static const char *const names[] = {"http_proxy", "https_proxy", "all_proxy", "no_proxy",
+                                        "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        const char *value = env ? strv_getenv(env, names[i]) : getenv(names[i]);
+        if (value)
+            json_set(upstream, names[i], json_new_text(value));
+    }
+}
+
+int session_serve_network(struct sandbox *sandbox, const struct policy *policy, const struct strv *inherit_env,
+                          struct ready *ready, struct error *err)
+{
+    if (ready->proxy_fd < 0 && ready->dial_fd < 0)
+        return 0;
+
+    struct json_object *params = json_new_object();
+    json_set_bool(params, "proxy", ready->proxy_fd >= 0);
+    json_set_bool(params, "dial", ready->dial_fd >= 0);
+    /* The client's upstream proxy, else the one that the daemon was started with. */
+    struct json_object *upstream = json_set_object(params, "upstream");
+    add_proxy_variables(upstream, inherit_env);
+    if (json_object_object_length(upstream) == 0)
+        add_proxy_variables(upstream, NULL);
+
+    struct network_job *relay = xmalloc(sizeof(*relay));
+    *relay = (struct network_job){
+        .workspace = sandbox->workspace,
+        .session = sandbox->workspace->session,
+        .params = params,
+        .changes = SOCKET_PAIR_CLOSED,
+    };
+    if (ready->proxy_fd >= 0)
+        fd_list_add(&relay->fds, TAKE_FD(ready->proxy_fd));
+    if (ready->dial_fd >= 0)
+        fd_list_add(&relay->fds, TAKE_FD(ready->dial_fd));
+    list_append(&relay->session->relays, &relay->link);
+    return needs_relay(policy) ? start_relay(relay, policy, err) : 0;
+}
+
+bool session_can_add_doors(const struct workspace *workspace)
+{
+    const struct network_job *first = LINK_OWNER(workspace->session->relays.first, struct network_job, link);
+    return workspace->backend == BACKEND_NATIVE && first && first->result == 0;
+}
+
+static int change_relay(struct network_job *relay, const struct policy *policy, struct error *err)
+{
+    cleanup_buffer struct buffer text = {0};
+    buffer_append_string(&text, policy->text);
+    int64_t deadline = monotonic_ms() + CHANGE_TIMEOUT_MS;
+    cleanup_message struct message answer = {0};
+    int r = task_send(&relay->changes.ours, deadline, 0, &text, NULL) < 0 ? -EPIPE : -EAGAIN;
+    while (r == -EAGAIN && monotonic_ms() < deadline)
+        r = task_receive(relay->changes.ours, deadline, &answer);
+    if (r <= 0) {
+        /* Nobody knows which policy it is under, so it must not go on. */
+        fd_close(&relay->changes.ours);
+        relay->result = error_raise(err, ERROR_IO, "the workspace's proxy did not take the new policy");
+        error_hint(err, "end the workspace's processes with 'sbxctl stop -w %s', and try again", relay->workspace->id);
+        return relay->result;
+    }
+    if (answer.payload.size == 0)
+        return 0;
+    struct record record = message_record(&answer);
+    record_get_error(&record, err);
+    return error_negative(err->code);
+}
+
+int session_change_network(struct workspace *workspace, const struct policy *policy, struct error *err)
+{
+    struct session *session = workspace->session;
+    /* The lock keeps the list still. */
+    LIST_EACH (struct network_job, relay, &session->relays, link) {
+        /* It starts under the old policy, so that a port which is in use does not end it. */
+        int r = !relay->task && needs_relay(policy) ? start_relay(relay, &session->policy, err) : 0;
+        if (r == 0 && relay->task && relay->result == 0)
+            r = change_relay(relay, policy, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+void session_end_relays(struct workspace *workspace)
+{
+    LIST_EACH (struct network_job, relay, &workspace->session->relays, link) {
+        if (!relay->task) {
+            relay_free(relay);
+            continue;
+        }
+        relay->session = NULL;
+        workspace->draining++;
+        task_interrupt(relay->task);
+    }
+}

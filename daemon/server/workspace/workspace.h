@@ -1,0 +1,123 @@
+/* A workspace as the daemon knows it: whose it is, where, under which policy, and what is live in it. Its layers are
+ * the worker's business. Every workspace that is ready or lost stays in memory, on its user's list; the database
+ * follows. The lock orders all work on its layers. */
+#pragma once
+
+#include "daemon/server/ipc/worker.h"
+#include "daemon/server/service/user.h"
+
+enum workspace_state {
+    WORKSPACE_CREATING,
+    WORKSPACE_READY,
+    WORKSPACE_LOST,     /* its layer was in the memory of an earlier daemon */
+    WORKSPACE_REMOVING, /* from here on nobody can name it, but for undo */
+    WORKSPACE_GONE,
+    WORKSPACE_PREBUILT, /* nobody can name it yet, and the database does not know it */
+};
+
+/* A tmpfs that a workspace of mode tmpfs shares with its forks. */
+struct memory_store {
+    int64_t references;
+    int root_fd;
+    struct fd_list handle;
+    int spare_inodes; /* see disk_provide_inodes() */
+};
+
+/* What disk.h knows of a workspace's size. */
+struct workspace_disk {
+    int64_t limit_bytes; /* the layer_bytes of what runs in it */
+    bool is_measured;
+    int64_t bytes;
+    int64_t accepted_bytes; /* what growth is counted from */
+    struct lock reviewing;
+    bool is_watched; /* see run_limits.c */
+};
+
+struct workspace {
+    struct link link;
+    int64_t references;
+    char id[ID_BYTES];
+    int64_t serial; /* rises along the user's list */
+    struct user *user;
+    struct credentials credentials; /* of its latest caller */
+    enum workspace_state state;
+
+    char *source;
+    char *name; /* may be NULL */
+    char *home; /* may be NULL */
+    enum stage_mode mode;
+    enum backend_id backend;
+    char *policy_text; /* resolved */
+    bool shares_processes;
+    struct memory_store *memory;
+    struct workspace_disk disk;
+    struct strv inherit_env; /* the default for its runs; never stored */
+    size_t charged_bytes;
+    struct strv warnings; /* that belong to no run, until somebody has been told */
+
+    bool is_being_replaced; /* whoever asks for its name waits */
+    bool pending;
+    bool is_sealed; /* it has had one sandbox, whose processes are gone and had no way to pass a descriptor out */
+    bool leaves_directories; /* to a later workspace, when it is removed */
+    int64_t sandboxes;       /* how many it has had */
+    bool applying;
+    int64_t session_pid;
+    int64_t created_at;
+    int64_t used_at;
+    int64_t applied_at;
+
+    struct lock lock;
+    struct session *session;  /* see sandbox.h */
+    struct kept_mount *mount; /* see mount.h */
+    bool mount_is_tended;
+    struct anchor *anchor; /* this and the next: see pids.h */
+    int64_t last_pid_range;
+    int64_t draining; /* parts of ended sandboxes that are still going away */
+    bool drain_is_awaited;
+    struct condition changed; /* its state, its session or `draining` */
+    struct task *upkeep;
+    int64_t layer_sync_due;
+};
+
+/* With one reference for the caller, and another for the user's list while it is on it. */
+struct workspace *workspace_new(struct user *user, const struct credentials *credentials);
+int workspace_from_row(const struct workspace_row *row, struct workspace **ret, struct error *err);
+/* The same for a row whose workspace is on no list, and is to stay there. */
+int workspace_from_gone_row(const struct workspace_row *row, struct workspace **ret, struct error *err);
+/* At exit: frees every workspace, and leaves the database as it is. */
+void workspaces_unload(void);
+struct workspace *workspace_ref(struct workspace *workspace);
+void workspace_release(struct workspace **pointer);
+#define cleanup_workspace CLEANUP(workspace_release)
+
+/* The one place where the state changes; it also keeps the user's list. */
+void workspace_set_state(struct workspace *workspace, enum workspace_state state);
+int workspace_save(const struct workspace *workspace, enum db_wait wait, struct error *err);
+/* Notes that `caller` has used it just now. */
+void workspace_touch(struct workspace *workspace, const struct caller *caller);
+int workspace_set_environment(struct workspace *workspace, const struct strv *inherit_env, struct error *err);
+
+/* A new reference to the caller's workspace `id`; anybody else's is ERROR_NOT_FOUND. */
+int workspace_find(const struct caller *caller, const char *id, struct workspace **ret, struct error *err);
+/* Borrowed, or NULL. It may still be WORKSPACE_CREATING. */
+struct workspace *workspace_named(const struct user *user, const char *source, const char *name);
+/* Fails unless it is WORKSPACE_READY, or a prebuilt sandbox's. */
+int workspace_check_ready(const struct workspace *workspace, struct error *err);
+/* Takes the lock, or fails as workspace_check_ready() does. */
+int workspace_lock(struct workspace *workspace, struct error *err);
+void workspace_unlock(struct workspace *workspace);
+
+/* Its policy as it was stored. */
+int workspace_stored_policy(const struct workspace *workspace, struct policy *ret, struct error *err);
+/* Its policy for a run: with `allow_net`, which may be NULL, added, and under today's ceiling. */
+int workspace_run_policy(const struct workspace *workspace, const struct strv *allow_net, struct policy *ret,
+                         struct error *err);
+
+/* The same for a policy that a request has brought. */
+int policy_resolve_for_run(struct json_object *request, const struct strv *allow_net, struct policy *ret,
+                           struct error *err);
+
+/* Fills `out` with the workspace as the protocol shows it. */
+int workspace_describe(struct workspace *workspace, struct json_object *out, struct error *err);
+
+void memory_store_release(struct memory_store **store);

@@ -1,0 +1,172 @@
+#include "daemon/server/workspace/workspace_ops.h"
+
+#include "daemon/server/workspace/job.h"
+#include "daemon/server/workspace/layer_sync.h"
+#include "daemon/server/workspace/lifecycle.h"
+#include "daemon/server/workspace/mount.h"
+#include "daemon/server/workspace/session.h"
+#include "protocol/base/io.h"
+#include "protocol/base/log.h"
+#include "protocol/base/text.h"
+
+struct json_object *summary_new_empty(void)
+{
+    static const char *const counts[] = {"added", "modified", "deleted", "renamed", "total"};
+    struct json_object *summary = json_new_object();
+    for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
+        json_set_int(summary, counts[i], 0);
+    return summary;
+}
+
+/* Only the worker's word that nothing is left makes a workspace empty, and so liable to expire. */
+static void note_result(struct workspace *workspace, struct json_object *result)
+{
+    workspace->pending = !json_get(result, "pending") || json_get_bool(result, "pending");
+    layer_sync_schedule(workspace, false);
+}
+
+int workspace_lock_to(enum layer_use use, const struct caller *caller, struct workspace *workspace, struct error *err)
+{
+    int r = workspace_lock(workspace, err);
+    if (r == 0 && workspace->session && (r = mount_keep(workspace, err)) < 0)
+        workspace_unlock(workspace);
+    if (r < 0)
+        return r;
+    /* The keeper's worker acts with the groups of whoever mounted. */
+    const struct kept_mount *mount = workspace->mount;
+    bool is_callers = mount && credentials_equal(&mount->credentials, caller->credentials);
+    if (workspace->session && (use == LAYERS_ARE_COPIED || is_callers))
+        return 0;
+
+    workspace_unlock(workspace);
+    return session_lock_quiet(workspace, caller->details, err);
+}
+
+int workspace_rewrite(const struct caller *caller, struct workspace *workspace, const char *method,
+                      struct json_object *params, struct json_object **ret, struct error *err)
+{
+    enum layer_use use = string_equal(method, "workspace.checkpoint") ? LAYERS_ARE_COPIED : LAYERS_ARE_CHANGED;
+    int r = workspace_lock_to(use, caller, workspace, err);
+    if (r < 0)
+        return r;
+    r = workspace_job(workspace, &(struct job_order){method, params, job_hooks_for(caller, false)}, ret, err);
+    if (r == 0) {
+        note_result(workspace, *ret);
+        (void)workspace_save(workspace, DB_COMMITTED, NULL);
+    }
+    workspace_unlock(workspace);
+    return r;
+}
+
+int workspace_recover_apply(struct workspace *workspace, struct error *err)
+{
+    int r = workspace_job(workspace, &(struct job_order){"store.recover"}, NULL, err);
+    if (r < 0)
+        return r;
+    /* It may have been completed, in which case it can be undone. */
+    workspace->applied_at = realtime_ms();
+    workspace->applying = false;
+    return workspace_save(workspace, DB_COMMITTED, err);
+}
+
+/* The intent is durable before the worker touches the source, so that any later daemon knows to recover. */
+static int change_source(const struct caller *caller, struct workspace *workspace, const char *method,
+                         struct json_object *params, struct json_object **ret, struct error *err)
+{
+    int r = workspace->applying ? workspace_recover_apply(workspace, err) : 0;
+    if (r < 0)
+        return r;
+
+    workspace->applying = true;
+    r = workspace_save(workspace, DB_DURABLE, err);
+    if (r == 0)
+        r = workspace_job(workspace, &(struct job_order){method, params, job_hooks_for(caller, false)}, ret, err);
+    if (r != WORKER_DIED) {
+        /* After a fault of the disk or a loss of permission the journal may still be open, for the next start. */
+        workspace->applying = r < 0 && (err->kind == ERROR_IO || err->kind == ERROR_PERMISSION_DENIED);
+        return r;
+    }
+
+    struct error recovery;
+    if (workspace_recover_apply(workspace, &recovery) < 0) {
+        log_error("cannot recover %s after its worker died: %s", workspace->id, recovery.message);
+        error_hint(err, "recovery failed too (%.300s); it is tried again by the next apply or undo", recovery.message);
+    } else {
+        error_hint(err, "the source is wholly old or wholly new: 'sbxctl status' shows what is still pending");
+    }
+    return r;
+}
+
+int workspace_apply(const struct caller *caller, struct workspace *workspace, struct json_object *params,
+                    struct json_object **ret, struct error *err)
+{
+    bool dry_run = json_get_bool(params, "dry_run");
+    int r = service_check_source(workspace->source, err);
+    if (r == 0)
+        r = dry_run ? workspace_lock(workspace, err) : workspace_lock_to(LAYERS_ARE_CHANGED, caller, workspace, err);
+    if (r < 0)
+        return r;
+
+    if (dry_run) {
+        struct job_order order = {"workspace.apply", params, job_hooks_for(caller, true)};
+        r = workspace_job(workspace, &order, ret, err);
+    } else {
+        r = change_source(caller, workspace, "workspace.apply", params, ret, err);
+        if (r == 0)
+            note_result(workspace, *ret);
+        if (r == 0 && json_get_int(json_get(*ret, "summary"), "total", 0) > 0)
+            workspace->applied_at = realtime_ms();
+        (void)workspace_save(workspace, DB_COMMITTED, NULL);
+    }
+    workspace_unlock(workspace);
+    return r;
+}
+
+int workspace_undo(const struct caller *caller, struct workspace *workspace, struct json_object *params,
+                   struct json_object **ret, struct error *err)
+{
+    int r = service_check_source(workspace->source, err);
+    if (r < 0)
+        return r;
+    if (workspace->state == WORKSPACE_READY)
+        r = workspace_lock_to(LAYERS_ARE_CHANGED, caller, workspace, err);
+    else
+        lock_acquire(&workspace->lock);
+    if (r < 0)
+        return r;
+
+    r = change_source(caller, workspace, "workspace.undo", params, ret, err);
+    /* Only the worker knows how many applies are left to undo. */
+    if (r < 0 && err->kind == ERROR_NOT_FOUND)
+        workspace->applied_at = 0;
+    (void)workspace_save(workspace, DB_COMMITTED, NULL);
+    workspace_unlock(workspace);
+    return r;
+}
+
+int workspace_discard(const struct caller *caller, struct workspace *workspace, struct json_object **ret,
+                      struct error *err)
+{
+    int r = 0;
+    if (workspace->state == WORKSPACE_LOST)
+        lock_acquire(&workspace->lock);
+    else
+        r = session_lock_quiet(workspace, caller->details, err);
+    if (r < 0)
+        return r;
+
+    /* The count is a courtesy: a workspace whose source has vanished must still go. */
+    cleanup_json struct json_object *status = NULL;
+    if (workspace->state == WORKSPACE_READY)
+        (void)workspace_job(workspace, &(struct job_order){"stage.status"}, &status, err);
+    r = workspace_remove(workspace, err);
+    workspace_unlock(workspace);
+    if (r < 0)
+        return r;
+
+    struct json_object *summary = json_get(status, "summary");
+    *ret = json_new_object();
+    json_set(*ret, "summary", summary ? json_object_get(summary) : summary_new_empty());
+    json_set_bool(*ret, "pending", false);
+    return 0;
+}

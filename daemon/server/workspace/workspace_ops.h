@@ -1,0 +1,32 @@
+/* The steps that rewrite a workspace's layers or its source.
+ * `params` are the client's, for the worker to check; `ret` gets the worker's result. Every call here waits. */
+#pragma once
+
+#include "daemon/server/workspace/workspace.h"
+
+enum layer_use {
+    LAYERS_ARE_COPIED,  /* possible beside live processes in every workspace */
+    LAYERS_ARE_CHANGED, /* only under a kept mount */
+};
+
+/* Takes the lock, leaving the workspace's processes alive where the use allows; elsewhere, as session_lock_quiet(). If
+ * there is no session afterwards, nothing is mounted. */
+int workspace_lock_to(enum layer_use use, const struct caller *caller, struct workspace *workspace, struct error *err);
+
+/* Any such job that leaves the source alone: discard with globs, checkpoint, rollback. */
+int workspace_rewrite(const struct caller *caller, struct workspace *workspace, const char *method,
+                      struct json_object *params, struct json_object **ret, struct error *err);
+int workspace_apply(const struct caller *caller, struct workspace *workspace, struct json_object *params,
+                    struct json_object **ret, struct error *err);
+/* The workspace may be gone. */
+int workspace_undo(const struct caller *caller, struct workspace *workspace, struct json_object *params,
+                   struct json_object **ret, struct error *err);
+/* Removes the workspace with all that it holds. */
+int workspace_discard(const struct caller *caller, struct workspace *workspace, struct json_object **ret,
+                      struct error *err);
+
+/* Finishes or rolls back the apply or undo that a death interrupted. With the lock held. */
+int workspace_recover_apply(struct workspace *workspace, struct error *err);
+
+/* The summary of no changes. */
+struct json_object *summary_new_empty(void);
