@@ -5,6 +5,7 @@
 #include "backends/layers/change_list.h"
 #include "backends/layers/record.h"
 #include "backends/stage/stage.h"
+#include "protocol/wire/jobs.h"
 
 /* What one run changed. It borrows from the stage. */
 struct run_changes {
@@ -15,14 +16,6 @@ struct run_changes {
 
 void run_changes_free(struct run_changes *changes);
 #define cleanup_run_changes CLEANUP(run_changes_free)
-
-/* Where a run begins. Each implies the ones before it. */
-enum run_start {
-    RUN_JOINS,
-    RUN_IS_ALONE, /* no process of an earlier command is alive */
-    RUN_LEADS,    /* it is the first of a session, and mounts the home */
-    RUN_MOUNTS,   /* and the trees too */
-};
 
 /* The cursor names the run for run_log_end_run(). */
 int run_log_begin_run(struct stage *stage, enum run_start start, struct staging *staging, int64_t *ret_cursor,

@@ -1,18 +1,11 @@
-/* One job in the worker: what a method's handler is given. Runs as the caller, with umask 0, on a thread of its own. */
+/* One job in the worker (protocol/wire/jobs.h), as its handler sees it. A handler decodes the client's params, calls
+ * the libraries, and fills the reply. Runs as the caller, with umask 0, on a thread of its own. */
 #pragma once
 
+#include "backends/layers/progress.h"
 #include "protocol/fields.h"
 #include "protocol/policy/policy.h"
-#include "protocol/wire/message.h"
-#include "protocol/wire/staging.h"
-
-struct job_workspace {
-    const char *id; /* NULL for a job that has no workspace */
-    char *source;   /* canonical */
-    enum stage_mode mode;
-    char *store_path; /* absolute where the caller can reach the store by path, else NULL */
-    bool is_live;     /* its layers are mounted, or commands may be writing them */
-};
+#include "protocol/wire/jobs.h"
 
 struct job {
     int socket_fd;
@@ -20,31 +13,32 @@ struct job {
     int durable_fd;
     struct fd_list extra_fds;
 
+    /* The request. */
     struct job_workspace workspace;
-    struct policy policy;
-    char *home; /* may be NULL */
-    char *state_dir;
+    const union job_arguments *arguments;
     struct json_object *params;
-    const char *attachment;
-    size_t attachment_size;
-    int64_t reported_ms; /* when it began, or last told of its progress */
+    struct policy policy;
+    const char *home; /* may be NULL */
+    const char *state_dir;
 
-    struct json_object *result;  /* an empty object for the handler to fill */
+    struct progress progress; /* tells the client, and fails once the server has asked the job to stop */
+    int64_t reported_ms;      /* when the job began, or last told of its progress */
+
+    struct job_reply reply;
+    struct json_object *result;  /* an empty object for the handler to fill, which becomes the reply's `result` */
     struct json_object *details; /* an empty object, whose members join the `data` of an error */
 };
 
-struct job_method {
-    const char *name;
-    int (*handle)(struct job *job, struct error *err);
-};
+/* `content` may be NULL. Safe from several threads at once. */
+void job_send_event(const struct job *job, enum job_message type, struct json_object *content);
+/* The function behind `progress`. Sends ten events a second at the most. */
+bool job_report_progress(void *context, const char *phase, int64_t done, int64_t total);
 
-/* Each table ends with an empty entry. */
-extern const struct job_method stage_job_methods[];
-extern const struct job_method policy_job_methods[];
+typedef int job_handler(struct job *job, struct error *err);
 
-/* Whether the daemon has asked the job to stop. One system call. */
-bool job_is_cancelled(const struct job *job);
-/* Safe from several threads at once. */
-void job_send_event(const struct job *job, struct json_object *event);
-/* Sends the event {"phase", "done", "total"}, ten times a second at the most. `total` is 0 when unknown. */
-void job_report_progress(struct job *job, const char *phase, int64_t done, int64_t total);
+job_handler source_inspect_job, stage_create_job, stage_fork_job, stage_destroy_job, stage_tidy_job, stage_sync_job,
+    stage_usage_job, stage_status_job, stage_keep_job;
+job_handler run_begin_job, run_confirm_job, run_end_job, store_usage_job, store_recover_job, store_gc_job,
+    store_trim_job, net_serve_job;
+job_handler changes_job, diff_job, export_job, apply_job, discard_job, undo_job, checkpoint_job, rollback_job,
+    check_path_job, masks_job;

@@ -1,10 +1,12 @@
-/* sandboxd-worker: takes jobs from the daemon, and runs them side by side. The launcher has made it the caller. */
+/* sandboxd-worker: takes jobs from the server, and runs them side by side. The launcher has made it the caller. */
 
+#include <assert.h>
 #include <git2.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -14,73 +16,70 @@
 #include "daemon/worker/job.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
-#include "protocol/base/text.h"
 #include "protocol/policy/json/policy_json.h"
 #include "protocol/rpc.h"
-#include "protocol/wire/jobs.h"
 
 #define TRIM_AFTER_JOB_MS 100
 #define IDLE_THREADS 16
 
-static const struct job_method *find_method(const char *name)
-{
-    const struct job_method *tables[] = {stage_job_methods, policy_job_methods};
-    for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-        for (const struct job_method *method = tables[i]; method->name; method++)
-            if (string_equal(method->name, name))
-                return method;
-    return NULL;
-}
+static job_handler *const handlers[JOB_KIND_COUNT] = {
+    [JOB_SOURCE_INSPECT] = source_inspect_job,
+    [JOB_STAGE_CREATE] = stage_create_job,
+    [JOB_STAGE_FORK] = stage_fork_job,
+    [JOB_STAGE_DESTROY] = stage_destroy_job,
+    [JOB_STAGE_TIDY] = stage_tidy_job,
+    [JOB_STAGE_SYNC] = stage_sync_job,
+    [JOB_STAGE_USAGE] = stage_usage_job,
+    [JOB_STAGE_STATUS] = stage_status_job,
+    [JOB_STAGE_KEEP] = stage_keep_job,
+    [JOB_RUN_BEGIN] = run_begin_job,
+    [JOB_RUN_CONFIRM] = run_confirm_job,
+    [JOB_RUN_END] = run_end_job,
+    [JOB_STORE_USAGE] = store_usage_job,
+    [JOB_STORE_RECOVER] = store_recover_job,
+    [JOB_STORE_GC] = store_gc_job,
+    [JOB_STORE_TRIM] = store_trim_job,
+    [JOB_NET_SERVE] = net_serve_job,
+    [JOB_CHANGES] = changes_job,
+    [JOB_DIFF] = diff_job,
+    [JOB_EXPORT] = export_job,
+    [JOB_APPLY] = apply_job,
+    [JOB_DISCARD] = discard_job,
+    [JOB_UNDO] = undo_job,
+    [JOB_CHECKPOINT] = checkpoint_job,
+    [JOB_ROLLBACK] = rollback_job,
+    [JOB_CHECK_PATH] = check_path_job,
+    [JOB_MASKS] = masks_job,
+};
 
-static int decode_workspace(struct json_object *object, struct job_workspace *workspace, struct error *err)
+static int run_job(struct job *job, const struct message *message, struct error *err)
 {
-    int mode = MODE_AUTO;
-    int r = FIELDS_DECODE(object, "job.workspace", err, FIELD_STRING("id", &workspace->id),
-                          FIELD_PATH("source", &workspace->source), FIELD_CHOICE("mode", &mode, stage_mode_names),
-                          FIELD_PATH("store_path", &workspace->store_path), FIELD_BOOL("live", &workspace->is_live));
-    workspace->mode = (enum stage_mode)mode;
-    return r;
-}
+    CLEANUP(job_request_free) struct job_request request = {0};
+    if (job_request_decode(message, &request) < 0)
+        return error_raise(err, ERROR_INTERNAL, "the worker's job is malformed");
+    job->workspace = request.workspace;
+    job->arguments = &request.arguments;
+    job->home = request.home;
+    job->state_dir = request.state_dir;
 
-static int run_job(struct job *job, const struct buffer *text, struct error *err)
-{
-    const char *policy = strchr(buffer_string(text), '\n');
-    if (!policy)
-        return error_raise(err, ERROR_INTERNAL, "the job has no policy");
-    cleanup_json struct json_object *request = NULL;
-    int r = json_parse_reply(text->data, (size_t)(policy - text->data), &request, err);
+    int r = json_parse_reply(request.params, strlen(request.params), &job->params, err);
+    if (r == 0)
+        r = policy_resolve_text(request.policy, NULL, &job->policy, err);
     if (r < 0)
         return r;
-
-    const char *name = NULL;
-    struct json_object *workspace = NULL;
-    r = FIELDS_DECODE(request, "job", err, FIELD_STRING("method", &name, .required = true),
-                      FIELD_OBJECT("workspace", &workspace), FIELD_PATH("home", &job->home),
-                      FIELD_PATH("state_dir", &job->state_dir), FIELD_OBJECT("params", &job->params));
-    if (r == 0)
-        r = decode_workspace(workspace, &job->workspace, err);
-    if (r == 0)
-        r = policy_resolve_text(policy + 1, NULL, &job->policy, err);
-    if (r < 0)
-        return r;
-
     policy_expand_home(&job->policy, job->home);
-    size_t attached_at = MIN(strlen(text->data) + 1, text->size);
-    job->attachment = text->data + attached_at;
-    job->attachment_size = text->size - attached_at;
 
-    const struct job_method *method = find_method(name);
-    if (!method)
-        return error_raise(err, ERROR_INTERNAL, "the worker has no method %s", name);
-    return method->handle(job, err);
+    assert(handlers[request.kind]);
+    return handlers[request.kind](job, err);
 }
 
-static void send_answer(const struct job *job, int result, struct error *err)
+static void send_answer(struct job *job, int result, struct error *err)
 {
     cleanup_buffer struct buffer text = {0};
     if (result >= 0) {
-        json_write(&text, job->result);
-        int r = message_send(job->socket_fd, JOB_RESULT, &text, NULL);
+        json_write(&job->reply.result, job->result);
+        job_reply_encode(&job->reply, &text);
+        int r = message_send(job->socket_fd, JOB_REPLY, &text, NULL);
         if (r == 0 || r == -EPIPE)
             return;
         error_set(err, r == -EMSGSIZE ? -E2BIG : r, "cannot hand over a result of %zu bytes", text.size);
@@ -100,6 +99,7 @@ static void handle_job(struct message *message)
         .socket_fd = message->fds.fds[JOB_FD_SOCKET],
         .store_fd = message->fds.fds[JOB_FD_STORE],
         .durable_fd = message->fds.fds[JOB_FD_DURABLE],
+        .progress = {job_report_progress, &job},
         .reported_ms = started_ms,
         .result = json_new_object(),
         .details = json_new_object(),
@@ -108,17 +108,15 @@ static void handle_job(struct message *message)
         fd_list_add(&job.extra_fds, TAKE_FD(message->fds.fds[i]));
 
     struct error err = {0};
-    int r = run_job(&job, &message->payload, &err);
+    int r = run_job(&job, message, &err);
     fd_list_close(&job.extra_fds);
     send_answer(&job, r, &err);
 
     json_object_put(job.result);
     json_object_put(job.details);
     policy_free(&job.policy);
-    free(job.workspace.source);
-    free(job.workspace.store_path);
-    free(job.home);
-    free(job.state_dir);
+    json_object_put(job.params);
+    job_reply_free(&job.reply);
     if (monotonic_ms() - started_ms > TRIM_AFTER_JOB_MS)
         malloc_trim(0);
 }
@@ -128,12 +126,12 @@ static void receive_job(struct message *ret)
 {
     for (;;) {
         int r = message_receive(WORKER_SOCKET_FD, ret);
-        if (r > 0 && ret->type == WORKER_JOB && ret->fds.count >= JOB_FD_EXTRA)
+        if (r > 0 && ret->type == JOB_REQUEST && ret->fds.count >= JOB_FD_EXTRA)
             return;
         if (r == 0)
             _exit(EXIT_SUCCESS);
         log_error("cannot read a job: %s", strerror(r < 0 ? -r : EBADMSG));
-        /* The job is dropped, which the daemon reads from the end of its socket. */
+        /* The job is dropped, which the server reads from the end of its socket. */
         if (r != -EMFILE)
             _exit(EXIT_FAILURE);
     }

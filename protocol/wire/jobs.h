@@ -1,25 +1,178 @@
-/* How the daemon hands jobs to a worker. A worker is one process for one set of credentials, with a thread for each
- * job, so that a slow job delays no other.
+/* The jobs that the server gives to a worker, and their replies. A worker is one process for one set of credentials,
+ * with a thread for each job, so that a slow job delays no other.
  *
- * On the worker's socket (descriptor 3) the daemon sends WORKER_JOB with the descriptors below and two lines of JSON:
- * {"method", "workspace", "home", "state_dir", "params"}, and the policy or null; then maybe a NUL and an attachment.
- * On the job's own socket the worker answers with any number of JOB_EVENT, then one JOB_RESULT or JOB_ERROR. The daemon
- * asks a job to stop by shutting that socket down for writing. When the worker's socket ends, the worker exits at once:
- * every job survives being killed. */
+ * On the worker's socket the server sends JOB_REQUEST, with the descriptors of enum job_fd. On the job's own socket the
+ * worker sends any number of events, then one JOB_REPLY or JOB_ERROR. The server asks a job to stop by shutting that
+ * socket down for writing. When the worker's socket ends, the worker exits at once: every job survives being killed.
+ *
+ * What only passes between a client and the worker stays public JSON: `params` in a request, `result` in a reply.
+ *
+ * A new job needs its kind and members here, its traits and arguments in jobs.c, and a row in daemon/worker/main.c. */
 #pragma once
+
+#include "protocol/wire/message.h"
+#include "protocol/wire/staging.h"
 
 #define WORKER_SOCKET_FD 3
 
-enum worker_message {
-    WORKER_JOB = 1,
-    JOB_EVENT,  /* a JSON object */
-    JOB_RESULT, /* a JSON object */
-    JOB_ERROR,  /* the `error` member of a JSON-RPC reply */
+enum job_message {
+    JOB_REQUEST = 1,
+    JOB_REPLY,
+    JOB_ERROR,          /* the `error` member of a JSON-RPC reply */
+    JOB_EVENT_PROGRESS, /* the params of the public notification */
+    JOB_EVENT_DENIAL,   /* an item of a run's `denials` */
+    JOB_EVENT_READY,    /* a job that lasts has started to serve */
+    JOB_EVENT_RELEASED, /* the job needs the workspace no longer */
+    /* To JOB_NET_SERVE, on its first extra descriptor: a policy's text. The answer is empty, or holds an error. */
+    JOB_CHANGE_POLICY,
 };
 
 enum job_fd {
     JOB_FD_SOCKET,
     JOB_FD_STORE,   /* the store that holds the workspace: layers/UID, open/UID or a memory store */
     JOB_FD_DURABLE, /* always layers/UID: journals, undo data, locks */
-    JOB_FD_EXTRA,   /* from here on, whatever the method takes */
+    JOB_FD_EXTRA,   /* from here on, whatever the job takes */
 };
+
+enum job_kind {
+    JOB_SOURCE_INSPECT,
+    JOB_STAGE_CREATE,
+    JOB_STAGE_FORK,
+    JOB_STAGE_DESTROY,
+    JOB_STAGE_TIDY,
+    JOB_STAGE_SYNC,
+    JOB_STAGE_USAGE,
+    JOB_STAGE_STATUS,
+    JOB_STAGE_KEEP,
+    JOB_RUN_BEGIN,
+    JOB_RUN_CONFIRM,
+    JOB_RUN_END,
+    JOB_STORE_USAGE,
+    JOB_STORE_RECOVER,
+    JOB_STORE_GC,
+    JOB_STORE_TRIM,
+    JOB_NET_SERVE,
+    /* Each of the rest carries out the public method of its name. */
+    JOB_CHANGES,
+    JOB_DIFF,
+    JOB_EXPORT,
+    JOB_APPLY,
+    JOB_DISCARD,
+    JOB_UNDO,
+    JOB_CHECKPOINT,
+    JOB_ROLLBACK,
+    JOB_CHECK_PATH,
+    JOB_MASKS,
+    JOB_KIND_COUNT,
+};
+
+struct job_traits {
+    bool can_be_repeated;   /* after its worker has died */
+    bool lasts;             /* as long as a session or a mount */
+    bool reports_full_disk; /* so no room is made for it in a memory store */
+};
+
+extern const struct job_traits job_traits[JOB_KIND_COUNT];
+
+/* Where a run begins. Each implies the ones before it. */
+enum run_start {
+    RUN_JOINS,
+    RUN_IS_ALONE, /* no process of an earlier command is alive */
+    RUN_LEADS,    /* it is the first of a session, and mounts the home */
+    RUN_MOUNTS,   /* and the trees too */
+};
+
+/* A member for each kind that takes arguments. */
+union job_arguments {
+    struct {
+        const char *branch; /* may be NULL */
+        int64_t timeout_ms; /* 0: the mode's default */
+    } create;
+    struct {
+        const char *into;       /* the new workspace's id */
+        const char *checkpoint; /* NULL: the present */
+    } fork;
+    struct {
+        bool leaves_directories; /* for another workspace to use: see backends/stage/leftovers.h */
+    } destroy;
+    struct {
+        bool is_late; /* commands have run in the mount already */
+    } keep;           /* the extra descriptor leads to the mount's helper */
+    struct {
+        enum run_start start;
+        int64_t abandoned; /* in a sandbox that exists, the cursor of its last beginning; else 0 */
+    } begin;
+    struct {
+        const char *source; /* as the client named it */
+        struct buffer premises;
+    } confirm;
+    struct {
+        int64_t cursor; /* 0: the oldest run that has not ended */
+        bool is_last;   /* no process of the workspace is left */
+    } end;
+    struct {
+        struct strv keep; /* the workspaces that the server knows */
+        int64_t min_age_ms;
+        int64_t undo_ms;
+    } gc;
+    struct {
+        bool has_proxy; /* this and the next: whether that descriptor follows the one for JOB_CHANGE_POLICY */
+        bool has_dial;
+        struct strv upstream; /* NAME=VALUE */
+    } net;
+    struct {
+        const char *search_path; /* the client's PATH; may be NULL */
+    } check_path;
+};
+
+struct job_workspace {
+    const char *id;     /* NULL for a job that has no workspace */
+    const char *source; /* canonical, except in JOB_SOURCE_INSPECT */
+    enum stage_mode mode;
+    const char *store_path; /* absolute where the caller can reach the store by path, else NULL */
+    bool is_live;           /* its layers are mounted, or commands may be writing them */
+};
+
+/* Borrowed by the encoder. After decoding it owns its members, until job_request_free(). */
+struct job_request {
+    enum job_kind kind;
+    struct job_workspace workspace;
+    const char *home; /* may be NULL */
+    const char *state_dir;
+    const char *policy; /* JSON */
+    const char *params; /* JSON */
+    union job_arguments arguments;
+};
+
+/* Owns its members. Zero-initialised is empty. */
+struct job_reply {
+    struct buffer result; /* one JSON object on one line */
+    struct strv warnings; /* for the server to keep, where there is no result to hold them */
+    bool is_empty;        /* the job has found that the workspace holds no change and no checkpoint */
+    int64_t bytes;        /* JOB_STAGE_USAGE, JOB_STORE_USAGE */
+    struct {
+        char *path;             /* canonical */
+        char *overlay_obstacle; /* NULL where an overlay will work */
+    } source;
+    struct {
+        int64_t cursor;        /* names the run for JOB_RUN_END; never 0 */
+        struct buffer staging; /* staging.h, for init; only for a sandbox that is still to be built */
+        char *masks_hash;
+        char *masked_paths_hash; /* leaves out what a keeper can bring up to date under a live sandbox */
+    } run;
+    struct {
+        int64_t layers;
+        int64_t undo_records;
+        struct strv orphans; /* unknown workspaces that hold changes, and so stay */
+    } collected;
+};
+
+/* The decoders fill a zeroed structure, which needs freeing even after their -EBADMSG. */
+void job_request_encode(const struct job_request *request, struct buffer *out);
+int job_request_decode(const struct message *message, struct job_request *out);
+void job_request_free(struct job_request *request);
+
+void job_reply_encode(const struct job_reply *reply, struct buffer *out);
+int job_reply_decode(const struct message *message, struct job_reply *out);
+void job_reply_free(struct job_reply *reply);
+#define cleanup_job_reply CLEANUP(job_reply_free)

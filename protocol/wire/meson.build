@@ -7,6 +7,7 @@ wire_lib = static_library(
     'evidence.c',
     'file_request.c',
     'forward.c',
+    'jobs.c',
     'mask_set.c',
     'message.c',
     'mount_requests.c',

@@ -12,7 +12,6 @@
 #include "protocol/json_check.h"
 #include "protocol/limits.h"
 #include "protocol/rpc.h"
-#include "protocol/wire/jobs.h"
 
 #define SEND_TIMEOUT_MS 30000
 /* Each job is a thread, and threads are shared by all users of the service. */
@@ -65,7 +64,7 @@ static int check_start(struct worker *worker, struct error *err)
     return r > 0 ? launcher_failure(&message, err) : 0;
 }
 
-static int send_job(struct worker *worker, const struct buffer *text, const struct fd_list *fds, struct error *err)
+static int send_job(struct worker *worker, const struct buffer *payload, const struct fd_list *fds, struct error *err)
 {
     int r = -EPIPE;
     for (int attempt = 0; attempt < 2 && (r == -EPIPE || r == -ECONNRESET || r == -ENOTCONN); attempt++) {
@@ -73,34 +72,39 @@ static int send_job(struct worker *worker, const struct buffer *text, const stru
             return r;
         if (worker->socket_fd < 0 && (r = start(worker, err)) < 0)
             return r;
-        r = task_send(&worker->socket_fd, monotonic_ms() + SEND_TIMEOUT_MS, WORKER_JOB, text, fds);
+        r = task_send(&worker->socket_fd, monotonic_ms() + SEND_TIMEOUT_MS, JOB_REQUEST, payload, fds);
     }
     return r < 0 ? error_set(err, r, "cannot reach the worker of uid %u", worker->credentials.uid) : 0;
 }
 
 /* Returns our end of the job's socket. */
-static int submit(struct worker *worker, const struct buffer *job, const struct fd_list *fds, struct error *err)
+static int submit(struct worker *worker, const struct buffer *request, const struct fd_list *fds, struct error *err)
 {
     CLEANUP(socket_pair_close) struct socket_pair pair = SOCKET_PAIR_CLOSED;
     int r = socket_pair_open(&pair, fds, err);
     if (r < 0)
         return r;
     lock_acquire(&worker->sending);
-    r = send_job(worker, job, &pair.passed, err);
+    r = send_job(worker, request, &pair.passed, err);
     lock_release(&worker->sending);
     return r < 0 ? r : TAKE_FD(pair.ours);
 }
 
-static int take_result(struct message *message, struct buffer *ret, struct error *err)
+/* A result may be put into a client's reply as it is. */
+static bool is_object_on_one_line(const struct buffer *text)
 {
-    const struct buffer *text = &message->payload;
     const struct json_bounds bounds = {LIMIT_JSON_DEPTH, SIZE_MAX};
-    if (text->size < 2 || text->data[0] != '{' || text->data[text->size - 1] != '}' ||
-        memchr(text->data, '\n', text->size) || json_check(text->data, text->size, &bounds, NULL) < 0)
-        return error_raise(err, ERROR_INTERNAL, "the worker's result is malformed");
-    buffer_free(ret);
-    *ret = message->payload;
-    message->payload = (struct buffer){0};
+    return text->size >= 2 && text->data[0] == '{' && text->data[text->size - 1] == '}' &&
+           !memchr(text->data, '\n', text->size) && json_check(text->data, text->size, &bounds, NULL) >= 0;
+}
+
+static int take_reply(const struct message *message, struct job_reply *ret, struct error *err)
+{
+    cleanup_job_reply struct job_reply reply = {0};
+    if (job_reply_decode(message, &reply) < 0 || !is_object_on_one_line(&reply.result))
+        return error_raise(err, ERROR_INTERNAL, "the worker's reply is malformed");
+    *ret = reply;
+    reply = (struct job_reply){0};
     return 0;
 }
 
@@ -126,7 +130,7 @@ static int report_death(struct worker *worker, struct error *err)
     return WORKER_DIED;
 }
 
-static int await_answer(struct worker *worker, int fd, const struct job_hooks *hooks, struct buffer *ret,
+static int await_answer(struct worker *worker, int fd, const struct job_hooks *hooks, struct job_reply *ret,
                         struct error *err)
 {
     for (;;) {
@@ -141,16 +145,18 @@ static int await_answer(struct worker *worker, int fd, const struct job_hooks *h
             continue;
         if (r <= 0)
             return r == 0 ? report_death(worker, err) : error_set(err, r, "cannot read the worker's answer");
-        if (message.type == JOB_RESULT)
-            return take_result(&message, ret, err);
+        if (message.type == JOB_REPLY)
+            return take_reply(&message, ret, err);
 
         cleanup_json struct json_object *value = NULL;
         if (json_parse_reply(buffer_string(&message.payload), message.payload.size, &value, NULL) < 0)
             return error_raise(err, ERROR_INTERNAL, "the worker's answer is malformed");
-        if (message.type != JOB_EVENT)
+        if (message.type == JOB_ERROR)
             return take_error(value, hooks->details, err);
-        if (hooks->on_event && json_object_is_type(value, json_type_object))
-            hooks->on_event(hooks->context, value);
+        if (message.type != JOB_EVENT_PROGRESS && hooks->on_event)
+            hooks->on_event(hooks->context, (enum job_message)message.type, value);
+        if (message.type == JOB_EVENT_PROGRESS && hooks->on_progress && json_object_is_type(value, json_type_object))
+            hooks->on_progress(hooks->caller, value);
     }
 }
 
@@ -163,16 +169,16 @@ static void await_turn(struct worker *worker)
     lock_release(&worker->turnstile);
 }
 
-int worker_call(const struct credentials *credentials, const struct buffer *job, const struct fd_list *fds,
-                const struct job_hooks *hooks, struct buffer *ret, struct error *err)
+int worker_call(const struct credentials *credentials, enum job_kind kind, const struct buffer *request,
+                const struct fd_list *fds, const struct job_hooks *hooks, struct job_reply *ret, struct error *err)
 {
     struct worker *worker = worker_for(credentials);
     worker->jobs++;
-    /* A job that serves descriptors lasts as long as its session, and the quota on runs bounds those. */
-    bool lasts = fds->count > JOB_FD_EXTRA - JOB_FD_STORE;
+    /* The quota on runs bounds the jobs that last. */
+    bool lasts = job_traits[kind].lasts;
     if (!lasts)
         await_turn(worker);
-    cleanup_fd int fd = submit(worker, job, fds, err);
+    cleanup_fd int fd = submit(worker, request, fds, err);
     int r = fd < 0 ? fd : await_answer(worker, fd, hooks, ret, err);
     worker->active -= !lasts;
     condition_broadcast(&worker->job_ended);

@@ -4,23 +4,26 @@
 
 #include "protocol/json.h"
 #include "protocol/wire/credentials.h"
-#include "protocol/wire/message.h"
+#include "protocol/wire/jobs.h"
 
 /* What worker_call() returns when the worker died before it answered. */
 #define WORKER_DIED (-EOWNERDEAD)
 
 struct job_hooks {
     bool interruptible; /* task_interrupt() asks the job to stop */
-    void (*on_event)(void *context, struct json_object *event);
+    void (*on_progress)(void *caller, struct json_object *progress);
+    void *caller;
+    /* For every other event. `content` may be NULL. */
+    void (*on_event)(void *context, enum job_message type, struct json_object *content);
     void *context;
     struct json_object *details; /* receives the members of an error's `data` */
     /* Of the client who asked, who may be in other groups than the workspace's latest caller; may be NULL. */
     const struct credentials *credentials;
 };
 
-/* Sends `job` with `fds` (from JOB_FD_STORE on) and waits. `ret` gets the result: one JSON object on one line. */
-int worker_call(const struct credentials *credentials, const struct buffer *job, const struct fd_list *fds,
-                const struct job_hooks *hooks, struct buffer *ret, struct error *err);
+/* Sends the encoded `request` with `fds` (from JOB_FD_STORE on) and waits. After a failure `ret` is left alone. */
+int worker_call(const struct credentials *credentials, enum job_kind kind, const struct buffer *request,
+                const struct fd_list *fds, const struct job_hooks *hooks, struct job_reply *ret, struct error *err);
 
 /* Ends the workers that have had no job for this long. */
 void workers_retire(int64_t idle_ms);

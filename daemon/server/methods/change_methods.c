@@ -22,23 +22,17 @@ static int take_workspace(struct request *request, struct workspace **ret, struc
     return r;
 }
 
-struct reading {
-    struct request *request;
-    struct workspace *locked; /* NULL once the job has said that it needs the workspace no longer */
-};
-
-static void on_reading_event(void *context, struct json_object *event)
+/* `context` points to the locked workspace, and to NULL once the job has said that it needs it no longer. */
+static void on_reading_event(void *context, enum job_message type, struct json_object *content)
 {
-    struct reading *reading = context;
-    const struct caller *caller = &reading->request->caller;
-    if (!json_get_bool(event, "released"))
-        caller->report_progress(caller->context, event);
-    else if (reading->locked)
-        workspace_unlock(TAKE_PTR(reading->locked));
+    (void)content;
+    struct workspace **locked = context;
+    if (type == JOB_EVENT_RELEASED && *locked)
+        workspace_unlock(TAKE_PTR(*locked));
 }
 
 /* The result may be large, so it is passed on as text. */
-static int read_changes(struct request *request, const char *method, struct error *err)
+static int read_changes(struct request *request, enum job_kind kind, struct error *err)
 {
     cleanup_workspace struct workspace *workspace = NULL;
     int r = take_workspace(request, &workspace, err);
@@ -46,29 +40,32 @@ static int read_changes(struct request *request, const char *method, struct erro
         r = workspace_lock(workspace, err);
     if (r < 0)
         return r;
-    struct job_order order = {method, request->params, job_hooks_for(&request->caller, true)};
-    struct reading reading = {request, workspace};
+    struct job_order order = {kind, .params = request->params, job_hooks_for(&request->caller, true)};
+    struct workspace *locked = workspace;
     order.hooks.on_event = on_reading_event;
-    order.hooks.context = &reading;
-    r = workspace_job_text(workspace, &order, &request->more_members, err);
-    if (reading.locked)
+    order.hooks.context = (void *)&locked;
+    cleanup_job_reply struct job_reply reply = {0};
+    r = workspace_job(workspace, &order, &reply, err);
+    request->more_members = reply.result;
+    reply.result = (struct buffer){0};
+    if (locked)
         workspace_unlock(workspace);
     return r;
 }
 
 static int changes(struct request *request, struct error *err)
 {
-    return read_changes(request, "workspace.changes", err);
+    return read_changes(request, JOB_CHANGES, err);
 }
 
 static int diff(struct request *request, struct error *err)
 {
-    return read_changes(request, "workspace.diff", err);
+    return read_changes(request, JOB_DIFF, err);
 }
 
 static int export(struct request *request, struct error *err)
 {
-    return read_changes(request, "workspace.export", err);
+    return read_changes(request, JOB_EXPORT, err);
 }
 
 static int apply(struct request *request, struct error *err)
@@ -99,7 +96,7 @@ static int discard(struct request *request, struct error *err)
 
     cleanup_json struct json_object *result = NULL;
     if (globs.count > 0)
-        r = workspace_rewrite(&request->caller, workspace, "workspace.discard", request->params, &result, err);
+        r = workspace_rewrite(&request->caller, workspace, JOB_DISCARD, request->params, &result, err);
     else
         r = workspace_discard(&request->caller, workspace, &result, err);
     json_merge(request->result, result);
@@ -113,7 +110,7 @@ static int checkpoint(struct request *request, struct error *err)
     cleanup_json struct json_object *result = NULL;
     int r = take_workspace(request, &workspace, err);
     if (r == 0)
-        r = workspace_rewrite(&request->caller, workspace, "workspace.checkpoint", request->params, &result, err);
+        r = workspace_rewrite(&request->caller, workspace, JOB_CHECKPOINT, request->params, &result, err);
     json_merge(request->result, result);
     return r;
 }
@@ -124,7 +121,7 @@ static int rollback(struct request *request, struct error *err)
     cleanup_json struct json_object *result = NULL;
     int r = take_workspace(request, &workspace, err);
     if (r == 0)
-        r = workspace_rewrite(&request->caller, workspace, "workspace.rollback", request->params, &result, err);
+        r = workspace_rewrite(&request->caller, workspace, JOB_ROLLBACK, request->params, &result, err);
     json_merge(request->result, result);
     return r < 0 ? r : workspace_describe(workspace, request->result, err);
 }

@@ -36,11 +36,10 @@ static int resolve(struct request *request, struct error *err)
 }
 
 /* The client's PATH decides which entries of its home are visible. */
-static int ask_worker(struct request *request, const char *method, bool needs_search_path, struct error *err)
+static int ask_worker(struct request *request, enum job_kind kind, struct error *err)
 {
     cleanup_json struct json_object *ours = json_new_object();
-    /* The last is for the worker alone; taking it here makes it an unknown key. */
-    static const char *const our_keys[] = {"policy", "workspace", "source", "inherit_env", "search_path"};
+    static const char *const our_keys[] = {"policy", "workspace", "source", "inherit_env"};
     for (size_t i = 0; i < ARRAY_SIZE(our_keys); i++)
         request_take_param(request, our_keys[i], ours);
 
@@ -66,30 +65,30 @@ static int ask_worker(struct request *request, const char *method, bool needs_se
     if (path && (r = source_examine(&request->caller, path, home, &source, err)) < 0)
         return r;
 
-    if (needs_search_path)
-        json_set_string(request->params, "search_path", strv_getenv(&env, "PATH"));
     struct job_order order = {
-        .method = method,
+        .kind = kind,
+        .arguments.check_path = {strv_getenv(&env, "PATH")},
         .params = request->params,
         .hooks = job_hooks_for(&request->caller, true),
         .policy = &policy,
         .source = workspace ? workspace->source : source.path,
         .home = home,
     };
-    cleanup_json struct json_object *result = NULL;
-    r = user_job(&request->caller, &order, &result, err);
+    cleanup_job_reply struct job_reply reply = {0};
+    r = user_job(&request->caller, &order, &reply, err);
+    cleanup_json struct json_object *result = job_reply_parse(&reply);
     json_merge(request->result, result);
     return r;
 }
 
 static int check_path(struct request *request, struct error *err)
 {
-    return ask_worker(request, "policy.check_path", true, err);
+    return ask_worker(request, JOB_CHECK_PATH, err);
 }
 
 static int masks(struct request *request, struct error *err)
 {
-    return ask_worker(request, "policy.masks", false, err);
+    return ask_worker(request, JOB_MASKS, err);
 }
 
 const struct method policy_methods[] = {

@@ -69,10 +69,12 @@ static int get(struct request *request, struct error *err)
         return r;
 
     /* A workspace that is lost, or whose source has vanished, can still be described. */
-    cleanup_json struct json_object *status = NULL;
+    cleanup_job_reply struct job_reply reply = {0};
     struct error trouble;
     bool is_ready = workspace_lock(workspace, NULL) == 0;
-    bool is_troubled = is_ready && workspace_job(workspace, &(struct job_order){"stage.status"}, &status, &trouble) < 0;
+    bool is_troubled =
+        is_ready && workspace_job(workspace, &(struct job_order){JOB_STAGE_STATUS}, &reply, &trouble) < 0;
+    cleanup_json struct json_object *status = job_reply_parse(&reply);
     if (is_ready)
         workspace_unlock(workspace);
     else if (workspace->state != WORKSPACE_LOST)

@@ -33,7 +33,7 @@ static bool discard_changes(struct run *run)
     struct caller caller = run_caller(run);
     cleanup_json struct json_object *result = NULL;
     struct error err;
-    if (workspace_rewrite(&caller, run->workspace, "workspace.discard", params, &result, &err) == 0)
+    if (workspace_rewrite(&caller, run->workspace, JOB_DISCARD, params, &result, &err) == 0)
         return true;
     error_prefix(&err, "the changes were not discarded");
     run_record_warning(run, err.message);

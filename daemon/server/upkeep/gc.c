@@ -41,12 +41,10 @@ static bool has_expired(const struct workspace *workspace, bool all)
 /* The layer has the last word on whether it holds anything: the row may be older after a power cut. */
 static void confirm_pending(struct workspace *workspace)
 {
-    cleanup_json struct json_object *status = NULL;
-    struct error ignored;
-    (void)workspace_job(workspace, &(struct job_order){"stage.status"}, &status, &ignored);
-    workspace->pending = status ? json_get_int(json_get(status, "summary"), "total", 1) > 0 ||
-                                      json_length(json_get(status, "checkpoints")) > 0
-                                : workspace->pending || ignored.kind != ERROR_NOT_FOUND;
+    cleanup_job_reply struct job_reply reply = {0};
+    struct error err;
+    int r = workspace_job(workspace, &(struct job_order){JOB_STAGE_STATUS}, &reply, &err);
+    workspace->pending = r == 0 ? !reply.is_empty : workspace->pending || err.kind != ERROR_NOT_FOUND;
 }
 
 static int remove_if_expired(struct workspace *workspace, bool all, struct collected *out, struct error *err)
@@ -85,24 +83,20 @@ static int expire_workspaces(struct user *user, bool all, struct collected *out,
 static int collect_store(const struct caller *caller, enum store_kind store, int64_t undo_ms, struct collected *out,
                          struct error *err)
 {
-    cleanup_json struct json_object *params = json_new_object();
-    struct json_object *keep = json_set_array(params, "keep");
+    cleanup_strv struct strv keep = {0};
     LIST_EACH (struct workspace, workspace, &caller->user->workspaces, link)
-        json_append(keep, json_new_text(workspace->id));
+        strv_add(&keep, workspace->id);
     LIST_EACH (struct workspace, workspace, &caller->user->prebuilts, link)
-        json_append(keep, json_new_text(workspace->id));
-    json_set_int(params, "undo_ms", undo_ms);
-    json_set_int(params, "min_age_ms", ORPHAN_AGE_MS);
+        strv_add(&keep, workspace->id);
 
-    cleanup_json struct json_object *result = NULL;
-    int r = user_job(caller, &(struct job_order){"store.gc", params, .store = store}, &result, err);
-    out->layers += json_get_int(result, "removed_layers", 0);
-    out->undo += json_get_int(result, "removed_undo", 0);
-    struct json_object *orphans = json_get(result, "orphans");
-    for (size_t i = 0; i < json_length(orphans); i++) {
+    cleanup_job_reply struct job_reply reply = {0};
+    struct job_order order = {JOB_STORE_GC, {.gc = {keep, ORPHAN_AGE_MS, undo_ms}}, .store = store};
+    int r = user_job(caller, &order, &reply, err);
+    out->layers += reply.collected.layers;
+    out->undo += reply.collected.undo_records;
+    STRV_EACH (orphan, &reply.collected.orphans) {
         cleanup_free char *path = user_store_path(caller->user, store);
-        log_warning("%s/%s holds changes but is not in the database; it is kept", path,
-                    json_object_get_string(json_object_array_get_idx(orphans, i)));
+        log_warning("%s/%s holds changes but is not in the database; it is kept", path, orphan);
     }
     return r;
 }
@@ -178,7 +172,7 @@ static void remove_leftovers(void *argument)
     struct user *user = argument;
     CLEANUP(credentials_free) struct credentials credentials = credentials_copy(&user->credentials);
     struct error err;
-    if (user_job(&(struct caller){user, &credentials}, &(struct job_order){"store.trim"}, NULL, &err) < 0)
+    if (user_job(&(struct caller){user, &credentials}, &(struct job_order){JOB_STORE_TRIM}, NULL, &err) < 0)
         log_warning("housekeeping for uid %u failed: %s", user->uid, err.message);
 }
 

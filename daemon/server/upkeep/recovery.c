@@ -38,16 +38,14 @@ static void await_old_session(int64_t pid)
 static struct json_object *scan_old_session(struct workspace *workspace)
 {
     await_old_session(workspace->session_pid);
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_bool(params, "last", true);
-    struct json_object *scan = NULL;
+    cleanup_job_reply struct job_reply reply = {0};
     struct error err;
-    int r = workspace_job(workspace, &(struct job_order){"run.end", params}, &scan, &err);
+    int r = workspace_job(workspace, &(struct job_order){JOB_RUN_END, {.end.is_last = true}}, &reply, &err);
     if (r < 0)
         log_warning("cannot read the changes of the interrupted runs in %s: %s", workspace->id, err.message);
-    workspace->pending = r < 0 || json_get_bool(scan, "pending");
+    workspace->pending = !reply.is_empty;
     layer_sync_schedule(workspace, false);
-    return scan;
+    return job_reply_parse(&reply);
 }
 
 static void close_lost_run(uid_t uid, const char *id, struct json_object *scan)

@@ -28,10 +28,9 @@
 /* -1 when the worker cannot tell. */
 static int64_t measure_workspace(struct workspace *workspace)
 {
-    cleanup_json struct json_object *result = NULL;
+    cleanup_job_reply struct job_reply reply = {0};
     struct error ignored;
-    (void)workspace_job(workspace, &(struct job_order){"stage.usage"}, &result, &ignored);
-    return json_get_int(result, "bytes", -1);
+    return workspace_job(workspace, &(struct job_order){JOB_STAGE_USAGE}, &reply, &ignored) < 0 ? -1 : reply.bytes;
 }
 
 bool disk_was_over_quota(const struct user *user)
@@ -43,16 +42,14 @@ static void measure_user(const struct workspace *workspace)
 {
     struct user *user = workspace->user;
     CLEANUP(credentials_free) struct credentials credentials = credentials_copy(&workspace->credentials);
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_bool(params, "all", true);
     int64_t total = 0;
     for (int store = 0; store < STORE_KIND_COUNT; store++) {
-        cleanup_json struct json_object *result = NULL;
+        cleanup_job_reply struct job_reply reply = {0};
         struct error ignored;
-        struct job_order order = {"stage.usage", params, .store = store};
-        if (user_job(&(struct caller){user, &credentials}, &order, &result, &ignored) < 0)
+        struct job_order order = {JOB_STORE_USAGE, .store = store};
+        if (user_job(&(struct caller){user, &credentials}, &order, &reply, &ignored) < 0)
             return;
-        total += json_get_int(result, "bytes", 0);
+        total += reply.bytes;
     }
     user->disk_measured_at = monotonic_ms();
     user->disk_bytes = total;

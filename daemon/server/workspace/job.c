@@ -11,8 +11,13 @@
 
 struct job_hooks job_hooks_for(const struct caller *caller, bool interruptible)
 {
-    return (struct job_hooks){interruptible, caller->report_progress, caller->context, caller->details,
-                              caller->credentials};
+    return (struct job_hooks){
+        .interruptible = interruptible,
+        .on_progress = caller->report_progress,
+        .caller = caller->context,
+        .details = caller->details,
+        .credentials = caller->credentials,
+    };
 }
 
 enum store_kind workspace_store_kind(const struct workspace *workspace)
@@ -20,49 +25,24 @@ enum store_kind workspace_store_kind(const struct workspace *workspace)
     return backend_needs_open_store(workspace->backend) ? STORE_OPEN : STORE_PRIVATE;
 }
 
-static void write_job(const struct user *user, const struct workspace *workspace, const struct job_order *order,
-                      enum store_kind store, struct buffer *out)
+static struct job_request make_request(const struct workspace *workspace, const struct job_order *order)
 {
-    cleanup_json struct json_object *job = json_new_object();
-    json_set_string(job, "method", order->method);
-    json_set_string(job, "state_dir", service.state_dir);
-    json_set_string(job, "home", order->home || !workspace ? order->home : workspace->home);
-    json_set(job, "params", json_object_get(order->params));
-
-    struct json_object *place = json_set_object(job, "workspace");
-    json_set_string(place, "source", order->source || !workspace ? order->source : workspace->source);
+    struct job_request request = {order->kind, .state_dir = service.state_dir, .policy = "null",
+                                  .arguments = order->arguments};
     if (workspace) {
-        json_set_string(place, "id", workspace->id);
-        json_set_string(place, "mode", stage_mode_names[workspace->mode]);
-        json_set_bool(place, "live", workspace->session || workspace->mount);
+        request.workspace = (struct job_workspace){workspace->id, workspace->source, workspace->mode,
+                                                   .is_live = workspace->session || workspace->mount};
+        request.home = workspace->home;
+        request.policy = workspace->policy_text;
     }
-    if (store == STORE_OPEN && !(workspace && workspace->memory)) {
-        cleanup_free char *path = user_store_path(user, store);
-        json_set_string(place, "store_path", path);
-    }
-    json_write(out, job);
-    buffer_append_byte(out, '\n');
-    buffer_append_string(out, order->policy ? order->policy->text : workspace ? workspace->policy_text : "null");
-    if (order->attachment) {
-        buffer_append_byte(out, '\0');
-        buffer_append(out, order->attachment->data, order->attachment->size);
-    }
-}
-
-static bool can_be_repeated(const char *method)
-{
-    static const char *const methods[] = {
-        "source.inspect", "run.begin",         "run.end",        "stage.status",      "stage.destroy",
-        "store.recover",  "workspace.changes", "workspace.diff", "policy.check_path", "policy.masks",
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
-        if (string_equal(methods[i], method))
-            return true;
-    return false;
+    request.workspace.source = order->source ?: request.workspace.source;
+    request.home = order->home ?: request.home;
+    request.policy = order->policy ? order->policy->text : request.policy;
+    return request;
 }
 
 static int call(struct user *user, const struct credentials *credentials, const struct workspace *workspace,
-                const struct job_order *order, struct buffer *ret, struct error *err)
+                const struct job_order *order, struct job_reply *ret, struct error *err)
 {
     enum store_kind store = workspace ? workspace_store_kind(workspace) : order->store;
     int store_fd = workspace && workspace->memory ? workspace->memory->root_fd : user_store_fd(user, store, err);
@@ -70,49 +50,49 @@ static int call(struct user *user, const struct credentials *credentials, const 
     if (durable_fd < 0)
         return durable_fd;
 
-    /* Not for the two jobs after which a full store is still to be seen as full. */
-    if (workspace && workspace->memory && !string_equal(order->method, "stage.usage") &&
-        !string_equal(order->method, "run.end"))
+    if (workspace && workspace->memory && !job_traits[order->kind].reports_full_disk)
         disk_provide_inodes(workspace->memory);
 
     struct fd_list fds = {.fds = {store_fd, durable_fd}, .count = 2};
     for (size_t i = 0; order->extra_fds && i < order->extra_fds->count; i++)
         fd_list_add(&fds, order->extra_fds->fds[i]);
-    cleanup_buffer struct buffer job = {0};
-    write_job(user, workspace, order, store, &job);
+
+    struct job_request request = make_request(workspace, order);
+    bool has_path = store == STORE_OPEN && !(workspace && workspace->memory);
+    cleanup_free char *store_path = has_path ? user_store_path(user, store) : NULL;
+    cleanup_free char *params = json_to_text(order->params);
+    request.workspace.store_path = store_path;
+    request.params = params;
+    /* Before any wait, during which another request may replace the workspace's policy or home. */
+    cleanup_buffer struct buffer payload = {0};
+    job_request_encode(&request, &payload);
+
+    cleanup_job_reply struct job_reply unwanted = {0};
     for (int attempt = 1;; attempt++) {
         const struct credentials *chosen =
             workspace && workspace->mount ? &workspace->mount->credentials : order->hooks.credentials;
-        int r = worker_call(chosen ?: credentials, &job, &fds, &order->hooks, ret, err);
-        if (r != WORKER_DIED || attempt == ATTEMPTS || !can_be_repeated(order->method))
+        int r = worker_call(chosen ?: credentials, order->kind, &payload, &fds, &order->hooks, ret ?: &unwanted, err);
+        if (r != WORKER_DIED || attempt == ATTEMPTS || !job_traits[order->kind].can_be_repeated)
             return r;
         task_sleep(RETRY_PAUSE_MS);
     }
 }
 
-static int call_and_parse(struct user *user, const struct credentials *credentials, const struct workspace *workspace,
-                          const struct job_order *order, struct json_object **ret, struct error *err)
-{
-    cleanup_buffer struct buffer text = {0};
-    int r = call(user, credentials, workspace, order, &text, err);
-    return r < 0 || !ret ? r : json_parse_reply(text.data, text.size, ret, err);
-}
-
-int workspace_job(struct workspace *workspace, const struct job_order *order, struct json_object **ret,
-                  struct error *err)
-{
-    return call_and_parse(workspace->user, &workspace->credentials, workspace, order, ret, err);
-}
-
-int workspace_job_text(struct workspace *workspace, const struct job_order *order, struct buffer *ret,
-                       struct error *err)
+int workspace_job(struct workspace *workspace, const struct job_order *order, struct job_reply *ret, struct error *err)
 {
     return call(workspace->user, &workspace->credentials, workspace, order, ret, err);
 }
 
-int user_job(const struct caller *caller, const struct job_order *order, struct json_object **ret, struct error *err)
+int user_job(const struct caller *caller, const struct job_order *order, struct job_reply *ret, struct error *err)
 {
-    return call_and_parse(caller->user, caller->credentials, NULL, order, ret, err);
+    return call(caller->user, caller->credentials, NULL, order, ret, err);
+}
+
+struct json_object *job_reply_parse(const struct job_reply *reply)
+{
+    struct json_object *result = NULL;
+    (void)json_parse_reply(buffer_string(&reply->result), reply->result.size, &result, NULL);
+    return result;
 }
 
 const char *home_choose(struct user *user, const struct strv *inherit_env, const char *fallback)
@@ -132,15 +112,13 @@ int source_examine(const struct caller *caller, const char *path, const char *ho
     if (path[0] != '/')
         return error_raise(err, ERROR_INVALID_PATH, "the source must be an absolute path, not \"%s\"", path);
 
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_string(params, "source", path);
-    cleanup_json struct json_object *result = NULL;
-    int r = user_job(caller, &(struct job_order){"source.inspect", params, .home = home}, &result, err);
+    cleanup_job_reply struct job_reply reply = {0};
+    int r = user_job(caller, &(struct job_order){JOB_SOURCE_INSPECT, .source = path, .home = home}, &reply, err);
     if (r < 0)
         return r;
 
-    out->path = json_get_path(result, "source");
-    out->overlay_obstacle = xstrdup_or_null(json_get_string(result, "overlay_obstacle"));
+    out->path = TAKE_PTR(reply.source.path);
+    out->overlay_obstacle = TAKE_PTR(reply.source.overlay_obstacle);
     if (!out->path || out->path[0] != '/')
         return error_raise(err, ERROR_INTERNAL, "the worker gave no path for the source");
     /* The worker knows only the home that the client named. */

@@ -4,8 +4,9 @@
 #include "daemon/server/workspace/workspace.h"
 
 struct job_order {
-    const char *method;
-    struct json_object *params; /* borrowed; may be NULL */
+    enum job_kind kind;
+    union job_arguments arguments; /* borrowed, like all that follows */
+    struct json_object *params;    /* the client's; may be NULL */
     struct job_hooks hooks;
     const struct fd_list *extra_fds;
 
@@ -13,8 +14,7 @@ struct job_order {
     const struct policy *policy;
     const char *source;
     const char *home;
-    enum store_kind store;           /* counts only without a workspace */
-    const struct buffer *attachment; /* may be NULL */
+    enum store_kind store; /* counts only without a workspace */
 };
 
 /* Hooks that pass the job's progress and the details of its error to `caller`. */
@@ -22,13 +22,11 @@ struct job_hooks job_hooks_for(const struct caller *caller, bool interruptible);
 
 /* As whoever keeps the workspace's mount, else as the caller of the hooks, else as the workspace's latest. Takes no
  * lock. `ret` may be NULL. */
-int workspace_job(struct workspace *workspace, const struct job_order *order, struct json_object **ret,
-                  struct error *err);
-/* The same, with the result left as text. */
-int workspace_job_text(struct workspace *workspace, const struct job_order *order, struct buffer *ret,
-                       struct error *err);
+int workspace_job(struct workspace *workspace, const struct job_order *order, struct job_reply *ret, struct error *err);
 /* A job that concerns no workspace. */
-int user_job(const struct caller *caller, const struct job_order *order, struct json_object **ret, struct error *err);
+int user_job(const struct caller *caller, const struct job_order *order, struct job_reply *ret, struct error *err);
+/* The reply's public result; NULL if the job failed. */
+struct json_object *job_reply_parse(const struct job_reply *reply);
 
 enum store_kind workspace_store_kind(const struct workspace *workspace);
 

@@ -15,7 +15,7 @@ static int tidy(struct workspace *workspace, struct error *err)
     int r = 0;
     if (!workspace->session && !workspace->mount) {
         session_await_drained(workspace);
-        r = workspace_job(workspace, &(struct job_order){"stage.tidy"}, NULL, err);
+        r = workspace_job(workspace, &(struct job_order){JOB_STAGE_TIDY}, NULL, err);
     }
     workspace_unlock(workspace);
     return r;
@@ -27,7 +27,7 @@ static int make_durable(struct workspace *workspace, struct error *err)
     int r = workspace->pending ? db_sync(err) : 0;
     if (r < 0 || workspace->state != WORKSPACE_READY)
         return r;
-    return workspace_job(workspace, &(struct job_order){"stage.sync"}, NULL, err);
+    return workspace_job(workspace, &(struct job_order){JOB_STAGE_SYNC}, NULL, err);
 }
 
 static void await_quiet(struct workspace *workspace)

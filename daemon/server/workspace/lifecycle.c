@@ -85,18 +85,12 @@ static int stage(const struct caller *caller, struct workspace *workspace, const
     if (r < 0)
         return r;
 
-    cleanup_json struct json_object *params = json_new_object();
-    if (wanted->branch)
-        json_set_string(params, "branch", wanted->branch);
-    if (wanted->timeout_ms > 0)
-        json_set_int(params, "timeout_ms", wanted->timeout_ms);
-    cleanup_json struct json_object *result = NULL;
-    r = workspace_job(workspace, &(struct job_order){"stage.create", params, job_hooks_for(caller, true)}, &result,
-                      err);
-
-    struct json_object *warnings = json_get(result, "warnings");
-    for (size_t i = 0; i < json_length(warnings); i++)
-        strv_add(&workspace->warnings, json_object_get_string(json_object_array_get_idx(warnings, i)) ?: "");
+    struct job_order order = {JOB_STAGE_CREATE,
+                              {.create = {wanted->branch, MAX(wanted->timeout_ms, 0)}},
+                              .hooks = job_hooks_for(caller, true)};
+    cleanup_job_reply struct job_reply reply = {0};
+    r = workspace_job(workspace, &order, &reply, err);
+    strv_extend(&workspace->warnings, &reply.warnings);
     return r;
 }
 
@@ -308,13 +302,10 @@ static int fork_locked(const struct caller *caller, struct workspace *parent, co
         child->memory->references++;
     workspace_set_state(child, WORKSPACE_CREATING);
 
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_string(params, "into", child->id);
-    if (checkpoint)
-        json_set_string(params, "checkpoint", checkpoint);
+    struct job_order order = {JOB_STAGE_FORK, {.fork = {child->id, checkpoint}}, .hooks = job_hooks_for(caller, false)};
     r = workspace_set_environment(child, &parent->inherit_env, err);
     if (r == 0)
-        r = workspace_job(parent, &(struct job_order){"stage.fork", params, job_hooks_for(caller, false)}, NULL, err);
+        r = workspace_job(parent, &order, NULL, err);
     r = conclude(child, r, ret);
 
     /* A fork writes to both, and neither may ever run again. */
@@ -358,9 +349,9 @@ static int destroy(struct workspace *workspace, struct error *err)
     mount_give_up(workspace);
     bool has_layers = workspace->mode != MODE_TMPFS || workspace->memory;
     bool leaves = workspace->leaves_directories && !service.stopping;
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_bool(params, "leave", leaves);
-    int r = has_layers ? workspace_job(workspace, &(struct job_order){"stage.destroy", params}, NULL, err) : 0;
+    int r = has_layers
+                ? workspace_job(workspace, &(struct job_order){JOB_STAGE_DESTROY, {.destroy = {leaves}}}, NULL, err)
+                : 0;
     workspace->user->has_leftovers |= leaves;
     if (r < 0)
         return r;

@@ -65,10 +65,11 @@ static int start_helper(struct kept_mount *mount, const struct fd_list *from, st
     return 0;
 }
 
-static void on_keeper_event(void *context, struct json_object *event)
+static void on_keeper_event(void *context, enum job_message type, struct json_object *content)
 {
+    (void)content;
     struct kept_mount *mount = context;
-    mount->is_ready |= json_get_bool(event, "ready");
+    mount->is_ready |= type == JOB_EVENT_READY;
     condition_broadcast(&mount->workspace->changed);
 }
 
@@ -76,10 +77,13 @@ static void run_keeper(void *argument)
 {
     struct kept_mount *mount = argument;
     struct workspace *workspace = mount->workspace;
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_bool(params, "late", mount->is_late);
-    const struct fd_list fds = {{mount->helper_fd}, 1};
-    struct job_order order = {"stage.keep", params, {true, on_keeper_event, mount}, &fds, .policy = &mount->policy};
+    struct job_order order = {
+        .kind = JOB_STAGE_KEEP,
+        .arguments.keep = {mount->is_late},
+        .hooks = {.interruptible = true, .on_event = on_keeper_event, .context = mount},
+        .extra_fds = &(struct fd_list){{mount->helper_fd}, 1},
+        .policy = &mount->policy,
+    };
     if (workspace_job(workspace, &order, NULL, &mount->failure) < 0 && mount->is_ready)
         log_warning("the keeper of %s has ended: %s", workspace->id, mount->failure.message);
     fd_close(&mount->helper_fd);

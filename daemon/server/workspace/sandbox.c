@@ -86,35 +86,34 @@ void mask_hashes_free(struct mask_hashes *hashes)
 static int begin_with(struct sandbox *sandbox, const struct job_order *order, struct buffer *ret_staging,
                       struct mask_hashes *ret_masks, struct error *err)
 {
-    cleanup_json struct json_object *result = NULL;
-    int r = workspace_job(sandbox->workspace, order, &result, err);
+    cleanup_job_reply struct job_reply reply = {0};
+    int r = workspace_job(sandbox->workspace, order, &reply, err);
     if (r < 0)
         return r;
+    if (!reply.run.masks_hash || !reply.run.masked_paths_hash)
+        return error_raise(err, ERROR_INTERNAL, "the worker did not describe the workspace's masks");
 
-    free(sandbox->cursor);
-    sandbox->cursor = xstrdup(json_get_string(result, "cursor") ?: "");
+    sandbox->cursor = reply.run.cursor;
     mask_hashes_free(ret_masks);
-    ret_masks->whole = xstrdup(json_get_string(result, "masks_hash") ?: "");
-    ret_masks->paths = xstrdup(json_get_string(result, "masked_paths_hash") ?: "");
+    *ret_masks = (struct mask_hashes){TAKE_PTR(reply.run.masks_hash), TAKE_PTR(reply.run.masked_paths_hash)};
     /* A prebuilt sandbox hears the same again when its run begins. */
     if (!sandbox->is_prebuilt || !ret_staging)
-        json_extend(sandbox->warnings, json_get(result, "warnings"));
-    const char *staging = json_get_string(result, "view");
-    if (ret_staging && (!staging || base64_decode(ret_staging, staging, strlen(staging)) < 0))
-        return error_raise(err, ERROR_INTERNAL, "the worker gave no view of the workspace");
+        STRV_EACH (warning, &reply.warnings)
+            json_append(sandbox->warnings, json_new_text(warning));
+    if (ret_staging)
+        buffer_append(ret_staging, buffer_string(&reply.run.staging), reply.run.staging.size);
     return 0;
 }
 
-/* `start` is the worker's word for it: see enum run_start. */
-static int begin(struct sandbox *sandbox, const struct policy *policy, const char *home, const char *start,
+static int begin(struct sandbox *sandbox, const struct policy *policy, const char *home, enum run_start start,
                  struct buffer *ret_staging, struct mask_hashes *ret_masks, struct error *err)
 {
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_string(params, "start", start);
     /* A shell that has only been opened has begun no command, so that beginning never gets an end. */
-    if (sandbox->cursor)
-        json_set_string(params, "abandons", sandbox->cursor);
-    struct job_order order = {"run.begin", params, {.interruptible = true}, .policy = policy, .home = home};
+    struct job_order order = {JOB_RUN_BEGIN,
+                              {.begin = {start, .abandoned = sandbox->cursor}},
+                              .hooks.interruptible = true,
+                              .policy = policy,
+                              .home = home};
     int r = begin_with(sandbox, &order, ret_staging, ret_masks, err);
     if (r == 0 && sandbox->workspace->mount)
         mount_note_run(sandbox->workspace->mount, policy, ret_masks->whole);
@@ -127,16 +126,16 @@ static int begin_session(const struct caller *caller, struct sandbox *sandbox, c
 {
     struct workspace *workspace = sandbox->workspace;
     if (workspace->mount && mount_suits(workspace->mount, caller->credentials) &&
-        begin(sandbox, policy, home, "leads", out_staging, &sandbox->masks, &(struct error){0}) == 0 &&
+        begin(sandbox, policy, home, RUN_LEADS, out_staging, &sandbox->masks, &(struct error){0}) == 0 &&
         mount_suits(workspace->mount, caller->credentials))
         return 0;
 
     mount_give_up(workspace);
-    free(TAKE_PTR(sandbox->cursor));
+    sandbox->cursor = 0;
     buffer_truncate(out_staging, 0);
     json_object_put(sandbox->warnings);
     sandbox->warnings = json_new_array();
-    int r = begin(sandbox, policy, home, "mounts", out_staging, &sandbox->masks, err);
+    int r = begin(sandbox, policy, home, RUN_MOUNTS, out_staging, &sandbox->masks, err);
     if (r == 0 && mount_can_be_kept(workspace)) {
         workspace->session->first.credentials = credentials_copy(caller->credentials);
         workspace->session->first.masks_hash = xstrdup(sandbox->masks.whole);
@@ -217,7 +216,7 @@ static int build(const struct caller *caller, struct sandbox *sandbox, const str
         const char *home = home_choose(caller->user, spec->inherit_env, workspace->home);
         r = first ? begin_session(caller, sandbox, spec->policy, home, &staging, err) : mount_keep(workspace, err);
         if (r == 0 && !first)
-            r = begin(sandbox, spec->policy, home, "joins", &staging, &sandbox->masks, err);
+            r = begin(sandbox, spec->policy, home, RUN_JOINS, &staging, &sandbox->masks, err);
         if (r == 0 && !first)
             r = session_refresh_view(workspace->session, err);
         if (r == 0)
@@ -315,9 +314,8 @@ int sandbox_open(const struct caller *caller, struct workspace *workspace, const
 
 bool sandbox_confirm(struct sandbox *sandbox, const char *source, const struct policy *policy)
 {
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_string(params, "source", source);
-    struct job_order order = {"run.confirm", params, .policy = policy, .attachment = &sandbox->ready.premises.encoded};
+    struct job_order order = {
+        JOB_RUN_CONFIRM, {.confirm = {source, sandbox->ready.premises.encoded}}, .policy = policy};
     CLEANUP(mask_hashes_free) struct mask_hashes masks = {0};
     struct error ignored;
     return begin_with(sandbox, &order, NULL, &masks, &ignored) == 0 && string_equal(masks.whole, sandbox->masks.whole);
@@ -361,7 +359,7 @@ int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, 
     CLEANUP(mask_hashes_free) struct mask_hashes masks = {0};
     r = mount_keep(workspace, err);
     if (r == 0)
-        r = begin(sandbox, policy, NULL, "joins", NULL, &masks, err);
+        r = begin(sandbox, policy, NULL, RUN_JOINS, NULL, &masks, err);
     *ret_stale = r == 0 && (workspace->mount ? !string_equal(masks.paths, sandbox->masks.paths)
                                              : !string_equal(masks.whole, sandbox->masks.whole));
     int refreshed = session_refresh_view(workspace->session, r < 0 ? &(struct error){0} : err);

@@ -51,7 +51,7 @@ struct sandbox {
     char *audit;                  /* JSON */
     struct json_object *warnings; /* arrays that fill while it lives, until a scan hands them on */
     struct json_object *denials;
-    char *cursor;             /* where the change set of its current command begins */
+    int64_t cursor;           /* where the change set of its current command begins; 0 before the first */
     struct mask_hashes masks; /* that it was built with */
 
     bool exited;
@@ -91,7 +91,7 @@ bool sandbox_next_event(struct sandbox *sandbox, int64_t deadline, struct messag
 /* The last resort, for an init that does not answer CONTROL_STOP. */
 void sandbox_kill(struct sandbox *sandbox);
 
-/* A scan is what the worker's run.end gave ({changes, summary, ...}), always with `summary`, and with the sandbox's
+/* A scan is the result of JOB_RUN_END ({changes, summary, ...}), always with `summary`, and with the sandbox's
  * own `warnings` and `denials` added. When the layer could not be read, a warning says so. */
 
 /* Around each command of a sandbox that holds many; both take the lock. The first shows the sandbox what the host has

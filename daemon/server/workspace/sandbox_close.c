@@ -20,23 +20,19 @@
 static struct json_object *run_end(struct sandbox *sandbox, bool last)
 {
     struct workspace *workspace = sandbox->workspace;
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_string(params, "cursor", sandbox->cursor);
-    json_set_bool(params, "last", last);
-
     int64_t started = monotonic_ms();
-    struct json_object *result = NULL;
+    cleanup_job_reply struct job_reply reply = {0};
     struct error err;
-    int r = workspace_job(workspace, &(struct job_order){"run.end", params}, &result, &err);
+    int r = workspace_job(workspace, &(struct job_order){JOB_RUN_END, {.end = {sandbox->cursor, last}}}, &reply, &err);
 
     /* What cannot be read is never taken for nothing. */
-    workspace->pending = r < 0 || json_get_bool(result, "pending");
+    workspace->pending = !reply.is_empty;
     layer_sync_schedule(workspace, last && monotonic_ms() - started > SLOW_SCAN_MS);
     if (r < 0) {
         error_prefix(&err, "the run's changes are kept in the workspace, but could not be listed");
         json_append(sandbox->warnings, json_new_text(err.message));
     }
-    return result;
+    return job_reply_parse(&reply);
 }
 
 static void hand_on(struct json_object *scan, const char *key, struct json_object **list)
@@ -142,7 +138,6 @@ static void tear_down(void *argument)
     json_object_put(sandbox->warnings);
     json_object_put(sandbox->denials);
     ready_free(&sandbox->ready);
-    free(sandbox->cursor);
     mask_hashes_free(&sandbox->masks);
 }
 

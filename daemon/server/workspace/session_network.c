@@ -9,16 +9,16 @@
 #define LIMIT_DENIALS 100
 #define CHANGE_TIMEOUT_MS 30000
 
-/* One net.serve job. It is started once a policy has a proxy or ports. Its task, if it has one, frees it when the
+/* One JOB_NET_SERVE. It is started once a policy has a proxy or ports. Its task, if it has one, frees it when the
  * session has let go. */
 struct network_job {
     struct link link;
     struct workspace *workspace;
     struct session *session; /* NULL after the session's end */
-    struct json_object *params;
+    union job_arguments arguments;
     struct fd_list fds;
     const struct policy *first_policy; /* the starter's */
-    struct socket_pair changes;        /* carries later policies to the job; see daemon/worker/policy/net.c */
+    struct socket_pair changes;        /* carries JOB_CHANGE_POLICY */
     struct task *task;                 /* NULL until it is started */
     struct task *starter;              /* waits for `settled` */
     bool settled;
@@ -51,17 +51,16 @@ static void relay_free(struct network_job *relay)
 {
     fd_list_close(&relay->fds);
     socket_pair_close(&relay->changes);
-    json_object_put(relay->params);
+    strv_free(&relay->arguments.net.upstream);
     free(relay);
 }
 
-static void on_relay_event(void *context, struct json_object *event)
+static void on_relay_event(void *context, enum job_message type, struct json_object *denial)
 {
     struct network_job *relay = context;
-    struct json_object *denial = json_get(event, "denial");
-    if (json_get_bool(event, "ready"))
+    if (type == JOB_EVENT_READY)
         settle(relay);
-    else if (relay->session && json_object_is_type(denial, json_type_object))
+    else if (type == JOB_EVENT_DENIAL && relay->session && json_object_is_type(denial, json_type_object))
         record_denial(relay->session, denial);
 }
 
@@ -70,7 +69,12 @@ static void run_relay(void *argument)
     struct network_job *relay = argument;
     cleanup_workspace struct workspace *workspace = relay->workspace;
     struct job_order order = {
-        "net.serve", relay->params, {true, on_relay_event, relay}, &relay->changes.passed, relay->first_policy};
+        .kind = JOB_NET_SERVE,
+        .arguments = relay->arguments,
+        .hooks = {.interruptible = true, .on_event = on_relay_event, .context = relay},
+        .extra_fds = &relay->changes.passed,
+        .policy = relay->first_policy,
+    };
     relay->result = workspace_job(workspace, &order, NULL, &relay->error);
     if (relay->result < 0 && relay->settled && relay->session) {
         log_warning("the network of %s is cut off: %s", workspace->id, relay->error.message);
@@ -109,14 +113,14 @@ static bool needs_relay(const struct policy *policy)
     return policy->network == NETWORK_ALLOWLIST || policy->publish_count > 0;
 }
 
-static void add_proxy_variables(struct json_object *upstream, const struct strv *env)
+static void add_proxy_variables(struct strv *upstream, const struct strv *env)
 {
     static const char *const names[] = {"http_proxy", "https_proxy", "all_proxy", "no_proxy",
                                         "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"};
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
         const char *value = env ? strv_getenv(env, names[i]) : getenv(names[i]);
         if (value)
-            json_set(upstream, names[i], json_new_text(value));
+            strv_setenv(upstream, names[i], value);
     }
 }
 
@@ -126,20 +130,17 @@ int session_serve_network(struct sandbox *sandbox, const struct policy *policy, 
     if (ready->proxy_fd < 0 && ready->dial_fd < 0)
         return 0;
 
-    struct json_object *params = json_new_object();
-    json_set_bool(params, "proxy", ready->proxy_fd >= 0);
-    json_set_bool(params, "dial", ready->dial_fd >= 0);
     /* The client's upstream proxy, else the one that the daemon was started with. */
-    struct json_object *upstream = json_set_object(params, "upstream");
-    add_proxy_variables(upstream, inherit_env);
-    if (json_object_object_length(upstream) == 0)
-        add_proxy_variables(upstream, NULL);
+    struct strv upstream = {0};
+    add_proxy_variables(&upstream, inherit_env);
+    if (upstream.count == 0)
+        add_proxy_variables(&upstream, NULL);
 
     struct network_job *relay = xmalloc(sizeof(*relay));
     *relay = (struct network_job){
         .workspace = sandbox->workspace,
         .session = sandbox->workspace->session,
-        .params = params,
+        .arguments.net = {ready->proxy_fd >= 0, ready->dial_fd >= 0, upstream},
         .changes = SOCKET_PAIR_CLOSED,
     };
     if (ready->proxy_fd >= 0)
@@ -162,7 +163,7 @@ static int change_relay(struct network_job *relay, const struct policy *policy, 
     buffer_append_string(&text, policy->text);
     int64_t deadline = monotonic_ms() + CHANGE_TIMEOUT_MS;
     cleanup_message struct message answer = {0};
-    int r = task_send(&relay->changes.ours, deadline, 0, &text, NULL) < 0 ? -EPIPE : -EAGAIN;
+    int r = task_send(&relay->changes.ours, deadline, JOB_CHANGE_POLICY, &text, NULL) < 0 ? -EPIPE : -EAGAIN;
     while (r == -EAGAIN && monotonic_ms() < deadline)
         r = task_receive(relay->changes.ours, deadline, &answer);
     if (r <= 0) {

@@ -7,7 +7,6 @@
 #include "daemon/server/workspace/session.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
-#include "protocol/base/text.h"
 
 struct json_object *summary_new_empty(void)
 {
@@ -18,11 +17,22 @@ struct json_object *summary_new_empty(void)
     return summary;
 }
 
-/* Only the worker's word that nothing is left makes a workspace empty, and so liable to expire. */
-static void note_result(struct workspace *workspace, struct json_object *result)
+/* For a job that changes the layers or the source, and so is not interrupted. */
+static int rewrite(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
+                   struct json_object *params, struct json_object **ret, struct error *err)
 {
-    workspace->pending = !json_get(result, "pending") || json_get_bool(result, "pending");
-    layer_sync_schedule(workspace, false);
+    cleanup_job_reply struct job_reply reply = {0};
+    struct job_order order = {kind, .params = params, job_hooks_for(caller, false)};
+    int r = workspace_job(workspace, &order, &reply, err);
+    if (r < 0)
+        return r;
+    *ret = job_reply_parse(&reply);
+    /* An undo changes only the source. */
+    if (kind != JOB_UNDO) {
+        workspace->pending = !reply.is_empty;
+        layer_sync_schedule(workspace, false);
+    }
+    return 0;
 }
 
 int workspace_lock_to(enum layer_use use, const struct caller *caller, struct workspace *workspace, struct error *err)
@@ -42,25 +52,23 @@ int workspace_lock_to(enum layer_use use, const struct caller *caller, struct wo
     return session_lock_quiet(workspace, caller->details, err);
 }
 
-int workspace_rewrite(const struct caller *caller, struct workspace *workspace, const char *method,
+int workspace_rewrite(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
                       struct json_object *params, struct json_object **ret, struct error *err)
 {
-    enum layer_use use = string_equal(method, "workspace.checkpoint") ? LAYERS_ARE_COPIED : LAYERS_ARE_CHANGED;
+    enum layer_use use = kind == JOB_CHECKPOINT ? LAYERS_ARE_COPIED : LAYERS_ARE_CHANGED;
     int r = workspace_lock_to(use, caller, workspace, err);
     if (r < 0)
         return r;
-    r = workspace_job(workspace, &(struct job_order){method, params, job_hooks_for(caller, false)}, ret, err);
-    if (r == 0) {
-        note_result(workspace, *ret);
+    r = rewrite(caller, workspace, kind, params, ret, err);
+    if (r == 0)
         (void)workspace_save(workspace, DB_COMMITTED, NULL);
-    }
     workspace_unlock(workspace);
     return r;
 }
 
 int workspace_recover_apply(struct workspace *workspace, struct error *err)
 {
-    int r = workspace_job(workspace, &(struct job_order){"store.recover"}, NULL, err);
+    int r = workspace_job(workspace, &(struct job_order){JOB_STORE_RECOVER}, NULL, err);
     if (r < 0)
         return r;
     /* It may have been completed, in which case it can be undone. */
@@ -70,7 +78,7 @@ int workspace_recover_apply(struct workspace *workspace, struct error *err)
 }
 
 /* The intent is durable before the worker touches the source, so that any later daemon knows to recover. */
-static int change_source(const struct caller *caller, struct workspace *workspace, const char *method,
+static int change_source(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
                          struct json_object *params, struct json_object **ret, struct error *err)
 {
     int r = workspace->applying ? workspace_recover_apply(workspace, err) : 0;
@@ -80,7 +88,7 @@ static int change_source(const struct caller *caller, struct workspace *workspac
     workspace->applying = true;
     r = workspace_save(workspace, DB_DURABLE, err);
     if (r == 0)
-        r = workspace_job(workspace, &(struct job_order){method, params, job_hooks_for(caller, false)}, ret, err);
+        r = rewrite(caller, workspace, kind, params, ret, err);
     if (r != WORKER_DIED) {
         /* After a fault of the disk or a loss of permission the journal may still be open, for the next start. */
         workspace->applying = r < 0 && (err->kind == ERROR_IO || err->kind == ERROR_PERMISSION_DENIED);
@@ -108,12 +116,12 @@ int workspace_apply(const struct caller *caller, struct workspace *workspace, st
         return r;
 
     if (dry_run) {
-        struct job_order order = {"workspace.apply", params, job_hooks_for(caller, true)};
-        r = workspace_job(workspace, &order, ret, err);
+        cleanup_job_reply struct job_reply reply = {0};
+        struct job_order order = {JOB_APPLY, .params = params, job_hooks_for(caller, true)};
+        r = workspace_job(workspace, &order, &reply, err);
+        *ret = job_reply_parse(&reply);
     } else {
-        r = change_source(caller, workspace, "workspace.apply", params, ret, err);
-        if (r == 0)
-            note_result(workspace, *ret);
+        r = change_source(caller, workspace, JOB_APPLY, params, ret, err);
         if (r == 0 && json_get_int(json_get(*ret, "summary"), "total", 0) > 0)
             workspace->applied_at = realtime_ms();
         (void)workspace_save(workspace, DB_COMMITTED, NULL);
@@ -135,7 +143,7 @@ int workspace_undo(const struct caller *caller, struct workspace *workspace, str
     if (r < 0)
         return r;
 
-    r = change_source(caller, workspace, "workspace.undo", params, ret, err);
+    r = change_source(caller, workspace, JOB_UNDO, params, ret, err);
     /* Only the worker knows how many applies are left to undo. */
     if (r < 0 && err->kind == ERROR_NOT_FOUND)
         workspace->applied_at = 0;
@@ -156,14 +164,15 @@ int workspace_discard(const struct caller *caller, struct workspace *workspace, 
         return r;
 
     /* The count is a courtesy: a workspace whose source has vanished must still go. */
-    cleanup_json struct json_object *status = NULL;
+    cleanup_job_reply struct job_reply reply = {0};
     if (workspace->state == WORKSPACE_READY)
-        (void)workspace_job(workspace, &(struct job_order){"stage.status"}, &status, err);
+        (void)workspace_job(workspace, &(struct job_order){JOB_STAGE_STATUS}, &reply, err);
     r = workspace_remove(workspace, err);
     workspace_unlock(workspace);
     if (r < 0)
         return r;
 
+    cleanup_json struct json_object *status = job_reply_parse(&reply);
     struct json_object *summary = json_get(status, "summary");
     *ret = json_new_object();
     json_set(*ret, "summary", summary ? json_object_get(summary) : summary_new_empty());

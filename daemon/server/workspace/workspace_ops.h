@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/server/workspace/workspace.h"
+#include "protocol/wire/jobs.h"
 
 enum layer_use {
     LAYERS_ARE_COPIED,  /* possible beside live processes in every workspace */
@@ -14,7 +15,7 @@ enum layer_use {
 int workspace_lock_to(enum layer_use use, const struct caller *caller, struct workspace *workspace, struct error *err);
 
 /* Any such job that leaves the source alone: discard with globs, checkpoint, rollback. */
-int workspace_rewrite(const struct caller *caller, struct workspace *workspace, const char *method,
+int workspace_rewrite(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
                       struct json_object *params, struct json_object **ret, struct error *err);
 int workspace_apply(const struct caller *caller, struct workspace *workspace, struct json_object *params,
                     struct json_object **ret, struct error *err);

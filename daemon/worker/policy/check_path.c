@@ -9,8 +9,8 @@
 #include "backends/masks/mask_index.h"
 #include "backends/masks/mask_rules.h"
 #include "backends/view/visibility.h"
+#include "daemon/worker/job.h"
 #include "daemon/worker/policy/host_path.h"
-#include "daemon/worker/policy/methods.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -220,19 +220,19 @@ static int question_load_masks(struct question *question, struct error *err)
     return mask_index_get(source, fd, &question->job->policy, &question->masks, NULL, err);
 }
 
-int job_policy_check_path(struct job *job, struct error *err)
+int check_path_job(struct job *job, struct error *err)
 {
     static const char *const accesses[] = {"read", "write", NULL};
     CLEANUP(question_free) struct question question = {.job = job};
     cleanup_free char *path = NULL;
     int access_index = 0;
     int r = FIELDS_DECODE(job->params, "params", err, FIELD_PATH("path", &path, .required = true),
-                          FIELD_CHOICE("access", &access_index, accesses),
-                          FIELD_PATH("search_path", &question.search_path));
+                          FIELD_CHOICE("access", &access_index, accesses));
     if (r < 0)
         return r;
     if (!path || !path[0] || strlen(path) >= PATH_MAX)
         return error_raise(err, ERROR_INVALID_PATH, "params.path must have from 1 to %d bytes", PATH_MAX - 1);
+    question.search_path = xstrdup_or_null(job->arguments->check_path.search_path);
     question.writes = access_index == 1;
     places_find(job, &question.places);
     r = question_load_masks(&question, err);

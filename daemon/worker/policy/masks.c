@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "backends/masks/mask_index.h"
-#include "daemon/worker/policy/methods.h"
+#include "daemon/worker/job.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
 
@@ -31,7 +31,7 @@ static void write_page(struct json_object *result, const struct mask_set *set, c
     json_set_string(result, "next_cursor", cursor.data);
 }
 
-int job_policy_masks(struct job *job, struct error *err)
+int masks_job(struct job *job, struct error *err)
 {
     int64_t limit = DEFAULT_PAGE_ITEMS;
     const char *cursor = "";

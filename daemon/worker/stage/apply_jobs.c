@@ -4,7 +4,6 @@
 #include "backends/stage/history.h"
 #include "backends/stage/run_log.h"
 #include "backends/stage/snapshot.h"
-#include "daemon/worker/stage/jobs.h"
 #include "daemon/worker/stage/verdict.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -56,7 +55,7 @@ static int check_spec(struct job *job, const struct review *review, const struct
         r = error_raise(err, ERROR_CONFLICT,
                         "nothing was applied: the changes are no longer those of the revision that was reviewed");
         error_hint(err, "review them again");
-    } else if (review->opened.stage.run_log.unsynced && !wanted->accept_unsynced && !wanted->force &&
+    } else if (review->stage.run_log.unsynced && !wanted->accept_unsynced && !wanted->force &&
                review->changes.count > 0) {
         json_set_bool(job->details, "unsynced", true);
         json_set_array(job->details, "paths");
@@ -81,7 +80,7 @@ static int check_spec(struct job *job, const struct review *review, const struct
 static void set_summary(struct job *job, const struct review *review, const struct wanted *wanted,
                         const struct settled *settled)
 {
-    const struct stage *stage = &review->opened.stage;
+    const struct stage *stage = &review->stage;
     struct summary summary = change_list_summary(&review->changes);
     if (wanted->include.count + wanted->exclude.count > 0) {
         cleanup_change_list struct change_list all = {0};
@@ -127,7 +126,7 @@ static int drop_settled(struct stage *stage, const struct settled *settled, stru
 static int finish_settling(struct job *job, struct stage *stage, struct error *err)
 {
     stage->run_log.unsynced &= stage->state.checkpoint_count > 0 || stage_has_changes(stage);
-    json_set_pending(job->result, stage);
+    job_set_pending(job, stage);
     int r = run_log_note_write(stage, err);
     return r < 0 ? r : snapshot_catch_up(stage, err);
 }
@@ -137,7 +136,7 @@ static int prepare_remainder(const struct review *review, const struct settled *
                              struct error *err)
 {
     cleanup_stage struct stage remainder = {0};
-    int r = stage_open_beside(&review->opened.stage, &remainder, err);
+    int r = stage_open_beside(&review->stage, &remainder, err);
     if (r == 0 && !apply->is_live)
         r = drop_settled(&remainder, settled, err);
     if (r == 0)
@@ -148,7 +147,7 @@ static int prepare_remainder(const struct review *review, const struct settled *
 static int carry_out(struct job *job, struct review *review, const struct settled *settled, struct apply *apply,
                      struct strv *warnings, struct error *err)
 {
-    struct stage *stage = &review->opened.stage;
+    struct stage *stage = &review->stage;
     cleanup_keeper struct keeper *keeper = NULL;
     int r = apply->is_live ? job_borrow_keeper(stage, &keeper, err) : 0;
     if (r == 0)
@@ -172,7 +171,7 @@ static int carry_out(struct job *job, struct review *review, const struct settle
 /* In a live workspace, waits a little for commands to finish the files that are to be applied. */
 static int list_quiet_changes(struct job *job, struct review *review, const struct wanted *wanted, struct error *err)
 {
-    struct stage *stage = &review->opened.stage;
+    struct stage *stage = &review->stage;
     bool is_live = job->workspace.is_live;
     for (int64_t deadline = monotonic_ms() + RESTLESS_PATIENCE_MS;; usleep(RESTLESS_PAUSE_US)) {
         int r = run_log_catch_up(stage, !is_live, err);
@@ -212,14 +211,14 @@ int apply_job(struct job *job, struct error *err)
 {
     CLEANUP(workspace_spec_free) struct wanted wanted = {0};
     cleanup_review struct review review = {0};
-    struct stage *stage = &review.opened.stage;
+    struct stage *stage = &review.stage;
     int r =
         FIELDS_DECODE(job->params, "params", err, FIELD_STRV("include", &wanted.include),
                       FIELD_STRV("exclude", &wanted.exclude), FIELD_STRING("revision", &wanted.revision),
                       FIELD_BOOL("dry_run", &wanted.dry_run), FIELD_BOOL("allow_sensitive", &wanted.allow_sensitive),
                       FIELD_BOOL("accept_unsynced", &wanted.accept_unsynced), FIELD_BOOL("force", &wanted.force));
     if (r == 0)
-        r = job_stage_open(job, &review.opened, err);
+        r = job_stage_open(job, &review.stage, err);
     if (r == 0)
         r = stage_require_source(stage, err);
     if (r == 0)
@@ -246,7 +245,7 @@ int apply_job(struct job *job, struct error *err)
     describe_plans(job, &apply, &warnings);
     settle_withheld(stage, wanted.include.count + wanted.exclude.count == 0, &settled, &warnings);
     json_set_bool(job->result, "dry_run", wanted.dry_run);
-    json_set_pending(job->result, stage);
+    job_set_pending(job, stage);
     if (writes && !wanted.dry_run)
         r = carry_out(job, &review, &settled, &apply, &warnings, err);
     json_set_strv(job->result, "warnings", &warnings);
@@ -267,11 +266,11 @@ int discard_job(struct job *job, struct error *err)
     CLEANUP(workspace_spec_free) struct wanted wanted = {0};
     cleanup_review struct review review = {0};
     cleanup_change_list struct change_list withheld = {0};
-    struct stage *stage = &review.opened.stage;
+    struct stage *stage = &review.stage;
     int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRV("include", &wanted.include),
                           FIELD_STRV("exclude", &wanted.exclude));
     if (r == 0)
-        r = job_stage_open_current(job, &review.opened, err);
+        r = job_stage_open_current(job, &review.stage, err);
     if (r == 0)
         r = review_list(&review, &wanted.include, &wanted.exclude, err);
     if (r < 0)

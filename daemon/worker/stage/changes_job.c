@@ -5,7 +5,6 @@
 #include <inttypes.h>
 
 #include "backends/sys/beneath.h"
-#include "daemon/worker/stage/jobs.h"
 #include "daemon/worker/stage/verdict.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -139,7 +138,7 @@ static bool read_range(int fd, uint64_t start, uint64_t end, struct buffer *out)
 
 static bool answer_from_listing(struct job *job, const struct query *query)
 {
-    struct stage_spec spec = job_stage_spec(job, NULL);
+    struct stage_spec spec = job_stage_spec(job);
     cleanup_free char *path = path_join(spec.id, LISTING_FILE);
     cleanup_fd int fd = open_beneath(stage_records_fd(&spec), path, O_RDONLY, 0);
     struct listing_head head;
@@ -215,12 +214,12 @@ int changes_job(struct job *job, struct error *err)
     mark_conflicts(job, &review);
     json_set_overview(job->result, list);
     json_set_string(job->result, "revision", review.revision);
-    json_set_bool(job->result, "unsynced", review.opened.stage.run_log.unsynced);
+    json_set_bool(job->result, "unsynced", review.stage.run_log.unsynced);
 
     size_t first = MIN(query.first, list->count);
     size_t end = MIN(list->count, first + (size_t)query.limit);
     if (end < list->count)
-        store_listing(review.opened.stage.dir_fd, key, job->result, list);
+        store_listing(review.stage.dir_fd, key, job->result, list);
     struct json_object *changes = json_set_array(job->result, "changes");
     for (size_t i = first; i < end; i++)
         json_append(changes, change_to_json(&list->items[i]));

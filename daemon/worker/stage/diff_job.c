@@ -3,7 +3,6 @@
  * A page's files are read first, and compared once the workspace is free again: comparing can take minutes. */
 
 #include "backends/layers/diff.h"
-#include "daemon/worker/stage/jobs.h"
 #include "daemon/worker/stage/review.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -103,7 +102,6 @@ static bool names_git_directory(const struct strv *include)
 static int read_batch(struct job *job, const struct change_list *list, bool names_git, const struct page *page,
                       struct batch *out, struct error *err)
 {
-    struct progress progress = job_progress(job);
     size_t held_bytes = 0;
     size_t patch_bytes = 0;
     out->total = 2 * list->count;
@@ -113,7 +111,7 @@ static int read_batch(struct job *job, const struct change_list *list, bool name
         const struct change *change = &list->items[out->end < list->count ? out->end : out->end - list->count];
         if (change->sensitive != (out->end < list->count) || !belongs_in_patch(change, names_git))
             continue;
-        int r = progress_step(&progress, "reading", out->count, list->count, err);
+        int r = progress_step(&job->progress, "reading", out->count, list->count, err);
         if (r < 0)
             return r;
 
@@ -129,16 +127,15 @@ static int read_batch(struct job *job, const struct change_list *list, bool name
 
 static int fill_page(struct job *job, struct batch *batch, struct page *page, struct error *err)
 {
-    struct progress progress = job_progress(job);
     for (size_t i = 0; i < batch->count; i++) {
         struct diff_input *input = &batch->items[i].input;
         page->position = batch->items[i].position;
         if (page->is_full)
             return 0;
         cleanup_buffer struct buffer text = {0};
-        int r = progress_report(&progress, "comparing", (int64_t)page->position, (int64_t)batch->total, err);
+        int r = progress_report(&job->progress, "comparing", (int64_t)page->position, (int64_t)batch->total, err);
         if (r == 0)
-            r = diff_write(input, &progress, &text, err);
+            r = diff_write(input, &job->progress, &text, err);
         if (r < 0)
             return r;
         page->truncated |= input->old.unread || input->new.unread;
@@ -174,14 +171,6 @@ static int read_workspace(struct job *job, struct page *page, struct batch *out,
     return read_batch(job, &review.changes, names_git_directory(&include), page, out, err);
 }
 
-/* The daemon then lets go of its own lock. */
-static void announce_release(const struct job *job)
-{
-    cleanup_json struct json_object *event = json_new_object();
-    json_set_bool(event, "released", true);
-    job_send_event(job, event);
-}
-
 int diff_job(struct job *job, struct error *err)
 {
     struct page page = {0};
@@ -189,7 +178,7 @@ int diff_job(struct job *job, struct error *err)
     int r = read_workspace(job, &page, &batch, err);
     if (r < 0)
         return r;
-    announce_release(job);
+    job_send_event(job, JOB_EVENT_RELEASED, NULL);
 
     r = fill_page(job, &batch, &page, err);
     cleanup_buffer struct buffer patch = page.patch;

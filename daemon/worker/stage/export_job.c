@@ -1,7 +1,6 @@
 /* workspace.export */
 
 #include "backends/layers/export.h"
-#include "daemon/worker/stage/jobs.h"
 #include "daemon/worker/stage/review.h"
 
 int export_job(struct job *job, struct error *err)
@@ -15,7 +14,7 @@ int export_job(struct job *job, struct error *err)
     if (r == 0)
         r = review_open(job, &include, &exclude, &review, err);
     if (r == 0)
-        r = change_list_export(&review.changes, directory, job->state_dir, &review.opened.progress, err);
+        r = change_list_export(&review.changes, directory, job->state_dir, &job->progress, err);
     if (r < 0)
         return r;
 

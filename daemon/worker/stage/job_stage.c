@@ -10,18 +10,7 @@
 #define LIMIT_GROUPS_LISTED 1000
 #define LARGE_GROUP_CHANGES 100
 
-static bool report_progress(void *job, const char *phase, int64_t done, int64_t total)
-{
-    job_report_progress(job, phase, done, total);
-    return !job_is_cancelled(job);
-}
-
-struct progress job_progress(struct job *job)
-{
-    return (struct progress){report_progress, job};
-}
-
-struct stage_spec job_stage_spec(const struct job *job, const struct progress *progress)
+struct stage_spec job_stage_spec(const struct job *job)
 {
     return (struct stage_spec){
         .store_fd = job->store_fd,
@@ -32,21 +21,20 @@ struct stage_spec job_stage_spec(const struct job *job, const struct progress *p
         .home = job->home,
         .mode = job->workspace.mode,
         .policy = &job->policy,
-        .progress = progress,
+        .progress = &job->progress,
     };
 }
 
-int job_stage_open(struct job *job, struct job_stage *out, struct error *err)
+int job_stage_open(struct job *job, struct stage *out, struct error *err)
 {
-    out->progress = job_progress(job);
-    struct stage_spec spec = job_stage_spec(job, &out->progress);
-    return stage_open(&spec, &out->stage, err);
+    struct stage_spec spec = job_stage_spec(job);
+    return stage_open(&spec, out, err);
 }
 
-int job_stage_open_current(struct job *job, struct job_stage *out, struct error *err)
+int job_stage_open_current(struct job *job, struct stage *out, struct error *err)
 {
     int r = job_stage_open(job, out, err);
-    return r < 0 ? r : run_log_catch_up(&out->stage, !job->workspace.is_live, err);
+    return r < 0 ? r : run_log_catch_up(out, !job->workspace.is_live, err);
 }
 
 int job_borrow_keeper(struct stage *stage, struct keeper **ret, struct error *err)
@@ -57,11 +45,6 @@ int job_borrow_keeper(struct stage *stage, struct keeper **ret, struct error *er
     int r = error_raise(err, ERROR_BUSY, "the workspace's mount is being taken over after a crash");
     error_hint(err, "nothing is lost; try again");
     return r;
-}
-
-void job_stage_close(struct job_stage *opened)
-{
-    stage_close(&opened->stage);
 }
 
 static const char *const op_names[CHANGE_OP_COUNT] = {"added", "modified", "deleted", "renamed"};
@@ -171,7 +154,8 @@ void json_set_notable(struct json_object *object, const struct change_list *list
     }
 }
 
-void json_set_pending(struct json_object *object, const struct stage *stage)
+void job_set_pending(struct job *job, const struct stage *stage)
 {
-    json_set_bool(object, "pending", stage->state.checkpoint_count > 0 || stage_has_changes(stage));
+    job->reply.is_empty = stage->state.checkpoint_count == 0 && !stage_has_changes(stage);
+    json_set_bool(job->result, "pending", !job->reply.is_empty);
 }

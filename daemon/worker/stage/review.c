@@ -5,7 +5,7 @@
 
 int review_list(struct review *review, const struct strv *include, const struct strv *exclude, struct error *err)
 {
-    const struct stage *stage = &review->opened.stage;
+    const struct stage *stage = &review->stage;
     for (size_t i = 0; i < stage->tree_count; i++)
         change_list_add_pending(&review->changes, &stage->trees[i]);
     struct buffer revision = {0};
@@ -18,9 +18,9 @@ int review_list(struct review *review, const struct strv *include, const struct 
 int review_open(struct job *job, const struct strv *include, const struct strv *exclude, struct review *out,
                 struct error *err)
 {
-    int r = job_stage_open(job, &out->opened, err);
+    int r = job_stage_open(job, &out->stage, err);
     if (r == 0)
-        r = run_log_catch_up(&out->opened.stage, false, err);
+        r = run_log_catch_up(&out->stage, false, err);
     return r < 0 ? r : review_list(out, include, exclude, err);
 }
 
@@ -28,5 +28,5 @@ void review_close(struct review *review)
 {
     change_list_free(&review->changes);
     free(TAKE_PTR(review->revision));
-    job_stage_close(&review->opened);
+    stage_close(&review->stage);
 }

@@ -4,7 +4,7 @@
 #include "daemon/worker/stage/job_stage.h"
 
 struct review {
-    struct job_stage opened;
+    struct stage stage;
     struct change_list changes; /* selected, with the sensitive ones marked */
     char *revision;             /* of all the changes, selected or not */
 };

@@ -7,94 +7,69 @@
 #include "backends/stage/source.h"
 #include "backends/sys/premises.h"
 #include "daemon/worker/stage/job_stage.h"
-#include "daemon/worker/stage/jobs.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
 
 #define LIMIT_MASK_DENIALS 100
 
-static void set_staging(struct json_object *result, const struct staging *staging)
-{
-    cleanup_buffer struct buffer encoded = {0};
-    cleanup_buffer struct buffer text = {0};
-    staging_encode(staging, &encoded);
-    base64_encode(&text, encoded.data, encoded.size);
-    json_set_string(result, "view", text.data);
-}
-
-static void set_hash(struct json_object *result, const char *key, const struct mask_set *masks)
+static char *hash_masks(const struct mask_set *masks)
 {
     cleanup_buffer struct buffer encoded = {0};
     mask_set_encode(masks, &encoded);
     struct digest digest = digest_of(encoded.data, encoded.size);
-    cleanup_free char *hash = xasprintf("%016" PRIx64 "%016" PRIx64, digest.high, digest.low);
-    json_set_string(result, key, hash);
+    return xasprintf("%016" PRIx64 "%016" PRIx64, digest.high, digest.low);
 }
 
-/* The second leaves out what a keeper can bring up to date under a live sandbox. Uses the masks up. */
-static void set_mask_hashes(struct json_object *result, struct mask_set *masks)
-{
-    set_hash(result, "masks_hash", masks);
-    for (size_t i = 0; i < masks->count; i++)
-        masks->items[i].stamp = 0;
-    set_hash(result, "masked_paths_hash", masks);
-}
-
-static int begin(struct job *job, struct stage *stage, enum run_start start, bool needs_staging, struct error *err)
+static int begin(struct stage *stage, enum run_start start, bool needs_staging, struct job_reply *reply,
+                 struct error *err)
 {
     CLEANUP(staging_free) struct staging staging = {0};
-    int64_t cursor = 0;
-    int r = run_log_begin_run(stage, start, &staging, &cursor, err);
+    int r = run_log_begin_run(stage, start, &staging, &reply->run.cursor, err);
     if (r < 0)
         return r;
-
-    cleanup_free char *text = xasprintf("%" PRId64, cursor);
-    json_set_string(job->result, "cursor", text);
-    json_set_strv(job->result, "warnings", &stage->warnings);
+    strv_extend(&reply->warnings, &stage->warnings);
     if (needs_staging)
-        set_staging(job->result, &staging);
-    set_mask_hashes(job->result, &staging.trees[0].masks);
+        staging_encode(&staging, &reply->run.staging);
+
+    struct mask_set *masks = &staging.trees[0].masks;
+    reply->run.masks_hash = hash_masks(masks);
+    for (size_t i = 0; i < masks->count; i++)
+        masks->items[i].stamp = 0;
+    reply->run.masked_paths_hash = hash_masks(masks);
     return 0;
 }
 
-/* A run in a sandbox that exists `abandons` that one's last beginning, and needs no view. */
 int run_begin_job(struct job *job, struct error *err)
 {
-    static const char *const starts[] = {"joins", "alone", "leads", "mounts", NULL};
-    int start = RUN_JOINS;
-    const char *abandoned = NULL;
-    cleanup_job_stage struct job_stage opened = {0};
-    int r = FIELDS_DECODE(job->params, "params", err, FIELD_CHOICE("start", &start, starts),
-                          FIELD_STRING("abandons", &abandoned));
-    if (r == 0)
-        r = job_stage_open(job, &opened, err);
-    if (r == 0 && abandoned)
-        run_log_abandon_run(&opened.stage, strtoll(abandoned, NULL, 10));
-    return r < 0 ? r : begin(job, &opened.stage, (enum run_start)start, !abandoned, err);
+    int64_t abandoned = job->arguments->begin.abandoned;
+    cleanup_stage struct stage stage = {0};
+    int r = job_stage_open(job, &stage, err);
+    if (r < 0)
+        return r;
+    if (abandoned)
+        run_log_abandon_run(&stage, abandoned);
+    return begin(&stage, job->arguments->begin.start, !abandoned, &job->reply, err);
 }
 
-/* Begins the run of a prebuilt sandbox, whose premises are attached, if `source` would still give the same sandbox. */
+/* Begins the run of a prebuilt sandbox, if the source that the client names would still give the same sandbox. */
 int run_confirm_job(struct job *job, struct error *err)
 {
-    cleanup_free char *source = NULL;
+    const struct buffer *premises = &job->arguments->confirm.premises;
     cleanup_free char *canonical = NULL;
     cleanup_free char *obstacle = NULL;
-    int r = FIELDS_DECODE(job->params, "params", err, FIELD_PATH("source", &source, .required = true));
-    if (r == 0)
-        r = source_inspect(source, job->home, job->state_dir, &canonical, &obstacle, err);
+    int r = source_inspect(job->arguments->confirm.source, job->home, job->state_dir, &canonical, &obstacle, err);
     if (r < 0)
         return r;
-    if (obstacle || !string_equal(canonical, job->workspace.source) ||
-        !premises_hold(job->attachment, job->attachment_size))
-        return error_raise(err, ERROR_CONFLICT, "the host has changed since the standby was built");
+    if (obstacle || !string_equal(canonical, job->workspace.source) || !premises_hold(premises->data, premises->size))
+        return error_raise(err, ERROR_CONFLICT, "the host has changed since the sandbox was built");
 
-    cleanup_job_stage struct job_stage opened = {0};
-    r = job_stage_open(job, &opened, err);
+    cleanup_stage struct stage stage = {0};
+    r = job_stage_open(job, &stage, err);
     if (r < 0)
         return r;
-    run_log_forget_start(&opened.stage);
-    return begin(job, &opened.stage, RUN_IS_ALONE, false, err);
+    run_log_forget_start(&stage);
+    return begin(&stage, RUN_IS_ALONE, false, &job->reply, err);
 }
 
 static void set_denials(struct json_object *result, const struct tree *tree, const struct strv *masked)
@@ -127,15 +102,11 @@ static void warn_of_depth(const struct change_list *list, struct strv *warnings)
 
 int run_end_job(struct job *job, struct error *err)
 {
-    const char *cursor = "0";
-    bool last = false;
-    cleanup_job_stage struct job_stage opened = {0};
+    cleanup_stage struct stage stage = {0};
     cleanup_run_changes struct run_changes changes = {0};
-    int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRING("cursor", &cursor), FIELD_BOOL("last", &last));
+    int r = job_stage_open(job, &stage, err);
     if (r == 0)
-        r = job_stage_open(job, &opened, err);
-    if (r == 0)
-        r = run_log_end_run(&opened.stage, strtoll(cursor, NULL, 10), last, &changes, err);
+        r = run_log_end_run(&stage, job->arguments->end.cursor, job->arguments->end.is_last, &changes, err);
     if (r == 0 && changes.list.count > 0)
         r = change_list_mark_sensitive(&changes.list, &job->policy.sensitive, err);
     if (r < 0)
@@ -147,9 +118,9 @@ int run_end_job(struct job *job, struct error *err)
     json_set_overview(job->result, &changes.list);
     if (changes.list.count > LIMIT_RUN_CHANGES)
         json_set_notable(job->result, &changes.list, LIMIT_RUN_CHANGES);
-    json_set_pending(job->result, &opened.stage);
-    set_denials(job->result, &opened.stage.trees[0], &changes.masked);
-    warn_of_depth(&changes.list, &opened.stage.warnings);
-    json_set_strv(job->result, "warnings", &opened.stage.warnings);
+    job_set_pending(job, &stage);
+    set_denials(job->result, &stage.trees[0], &changes.masked);
+    warn_of_depth(&changes.list, &stage.warnings);
+    json_set_strv(job->result, "warnings", &stage.warnings);
     return 0;
 }

@@ -4,7 +4,6 @@
 #include "backends/stage/leftovers.h"
 #include "backends/stage/snapshot.h"
 #include "backends/stage/store.h"
-#include "daemon/worker/stage/jobs.h"
 #include "daemon/worker/stage/verdict.h"
 
 static int plan_undo(struct job *job, const struct undo *undo, size_t index, struct apply *apply,
@@ -26,12 +25,12 @@ static int plan_undo(struct job *job, const struct undo *undo, size_t index, str
 }
 
 /* Opens the last record under the source's lock. The repair that comes with the lock may change which one that is. */
-static int open_locked(struct job *job, const struct progress *progress, struct undo *undo, struct error *err)
+static int open_locked(struct job *job, struct undo *undo, struct error *err)
 {
     for (;;) {
         int r = undo_open_last(job->durable_fd, job->workspace.id, undo, err);
         if (r == 0)
-            r = apply_lock(job->durable_fd, undo->trees, undo->tree_count, progress, err);
+            r = apply_lock(job->durable_fd, undo->trees, undo->tree_count, &job->progress, err);
         if (r <= 0)
             return r;
         undo_close(undo);
@@ -41,16 +40,15 @@ static int open_locked(struct job *job, const struct progress *progress, struct 
 int undo_job(struct job *job, struct error *err)
 {
     bool force = false;
-    struct progress progress = job_progress(job);
     cleanup_undo struct undo undo = UNDO_NONE;
     int r = FIELDS_DECODE(job->params, "params", err, FIELD_BOOL("force", &force));
     if (r == 0)
-        r = open_locked(job, &progress, &undo, err);
+        r = open_locked(job, &undo, err);
     if (r < 0)
         return r;
 
     struct summary summary = {0};
-    cleanup_apply struct apply apply = {job->durable_fd, &progress, journal_new_name(), undo.workspace, undo.name};
+    cleanup_apply struct apply apply = {job->durable_fd, &job->progress, journal_new_name(), undo.workspace, undo.name};
     for (size_t i = 0; r == 0 && i < undo.tree_count; i++)
         r = plan_undo(job, &undo, i, &apply, &summary, err);
     if (r == 0)
@@ -61,25 +59,26 @@ int undo_job(struct job *job, struct error *err)
 
 int store_recover_job(struct job *job, struct error *err)
 {
-    int r = journal_recover(job->durable_fd, NULL, err);
-    json_set_int(job->result, "recovered", r);
-    return MIN(r, 0);
+    return MIN(journal_recover(job->durable_fd, NULL, err), 0);
+}
+
+int store_usage_job(struct job *job, struct error *err)
+{
+    (void)err;
+    job->reply.bytes = store_usage(job->store_fd);
+    return 0;
 }
 
 int store_gc_job(struct job *job, struct error *err)
 {
-    struct collection collection = {0};
-    int64_t undo_ms = -1;
-    int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRV("keep", &collection.keep, .required = true),
-                          FIELD_INT("undo_ms", &undo_ms, -1, INT64_MAX),
-                          FIELD_INT("min_age_ms", &collection.min_age_ms, 0, INT64_MAX));
-    if (r == 0)
-        r = store_collect(job->store_fd, job->durable_fd, &collection, err);
-    json_set_int(job->result, "removed_undo", r == 0 && undo_ms >= 0 ? undo_expire(job->durable_fd, undo_ms) : 0);
-    json_set_int(job->result, "removed_layers", collection.removed_layers);
-    json_set_strv(job->result, "orphans", &collection.orphans);
+    struct collection collection = {.min_age_ms = job->arguments->gc.min_age_ms};
+    strv_extend(&collection.keep, &job->arguments->gc.keep);
+    int r = store_collect(job->store_fd, job->durable_fd, &collection, err);
     strv_free(&collection.keep);
-    strv_free(&collection.orphans);
+    job->reply.collected.layers = collection.removed_layers;
+    job->reply.collected.orphans = collection.orphans;
+    if (r == 0)
+        job->reply.collected.undo_records = undo_expire(job->durable_fd, job->arguments->gc.undo_ms);
     return r;
 }
 

@@ -11,7 +11,7 @@ void settled_free(struct settled *settled)
 
 int verdict_plan(const struct review *review, struct settled *settled, struct apply *apply, struct error *err)
 {
-    const struct stage *stage = &review->opened.stage;
+    const struct stage *stage = &review->stage;
     int r = stage_require_source(stage, err);
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
         settled->trees[i].applied = true;

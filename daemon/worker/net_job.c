@@ -1,20 +1,17 @@
-/* net.serve: carries a session's proxy traffic and published ports until the daemon cancels the job.
- *
- * On its first descriptor the daemon sends the text of each later policy. The answer is empty, or holds an error. */
+/* JOB_NET_SERVE: carries a session's proxy traffic and published ports until the server cancels the job. */
 
 #include "daemon/proxy/gateway.h"
-#include "daemon/worker/policy/methods.h"
+#include "daemon/worker/job.h"
 #include "protocol/policy/json/policy_json.h"
 
 static void send_denial(void *context, const struct net_denial *denial)
 {
-    cleanup_json struct json_object *event = json_new_object();
-    struct json_object *object = json_set_object(event, "denial");
+    cleanup_json struct json_object *object = json_new_object();
     json_set_string(object, "kind", "host");
     json_set_string(object, "target", denial->target);
     json_set_string(object, "reason", denial->reason);
     json_set_string(object, "allow", denial->allow);
-    job_send_event(context, event);
+    job_send_event(context, JOB_EVENT_DENIAL, object);
 }
 
 static int serve(struct gateway *gateway, const struct job *job, struct error *err)
@@ -32,38 +29,31 @@ static int serve(struct gateway *gateway, const struct job *job, struct error *e
         if (policy_resolve_text(buffer_string(&change.payload), NULL, &policy, &failure) < 0 ||
             gateway_change(gateway, &policy, &failure) < 0)
             record_put_error(&answer, &failure);
-        (void)message_send(change_fd, 0, &answer, NULL);
+        (void)message_send(change_fd, JOB_CHANGE_POLICY, &answer, NULL);
     }
 }
 
-int job_net_serve(struct job *job, struct error *err)
+int net_serve_job(struct job *job, struct error *err)
 {
-    bool has_proxy = false;
-    bool has_dial = false;
-    cleanup_strv struct strv upstream = {0};
-    int r = FIELDS_DECODE(job->params, "params", err, FIELD_BOOL("proxy", &has_proxy), FIELD_BOOL("dial", &has_dial),
-                          FIELD_ENV("upstream", &upstream));
-    if (r < 0)
-        return r;
+    bool has_proxy = job->arguments->net.has_proxy;
+    bool has_dial = job->arguments->net.has_dial;
     if (job->extra_fds.count != 1 + (size_t)has_proxy + has_dial)
-        return error_raise(err, ERROR_INTERNAL, "net.serve came with %zu descriptors", job->extra_fds.count);
+        return error_raise(err, ERROR_INTERNAL, "the proxy's job came with %zu descriptors", job->extra_fds.count);
 
     const struct gateway_options options = {
         .policy = &job->policy,
-        .upstream = &upstream,
+        .upstream = &job->arguments->net.upstream,
         .proxy_fd = has_proxy ? job->extra_fds.fds[1] : -1,
         .dial_fd = has_dial ? job->extra_fds.fds[1 + has_proxy] : -1,
         .report = send_denial,
         .context = job,
     };
     struct gateway *gateway = NULL;
-    r = gateway_open(&options, &gateway, err);
+    int r = gateway_open(&options, &gateway, err);
     if (r < 0)
         return r;
 
-    cleanup_json struct json_object *event = json_new_object();
-    json_set_bool(event, "ready", true);
-    job_send_event(job, event);
+    job_send_event(job, JOB_EVENT_READY, NULL);
     r = serve(gateway, job, err);
     gateway_close(gateway);
     return r;
