@@ -57,6 +57,8 @@ libuv = dependency('libuv', version: '>=1.44')
 libxxhash = dependency('libxxhash', version: '>=0.8')
 sqlite = dependency('sqlite3', version: '>=3.37')
 
+subdir('protocol/base')
+subdir('backends/sys')
 subdir('protocol')
 subdir('schema')
 subdir('backends')

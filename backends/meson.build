@@ -1,5 +1,4 @@
 # Blocking code: no libuv, JSON or SQL.
-subdir('sys')
 subdir('shell')
 subdir('git')
 subdir('masks')

@@ -1,6 +1,4 @@
 # No library has its own directory on the include path: limits.h and glob.h would shadow the C library's.
-subdir('base')
-
 protocol_deps = [base_dep, json_c]
 protocol_lib = static_library(
   'protocol',

@@ -1,4 +1,4 @@
-git_deps = [sys_dep, libgit2, libmd]
+git_deps = [wire_dep, libgit2, libmd]
 git_lib = static_library(
   'git',
   files(

@@ -6,9 +6,9 @@
 #include <fcntl.h>
 #include <git2.h>
 #include <limits.h>
-#include <sys/mman.h>
 
 #include "backends/git/index_marks.h"
+#include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -58,10 +58,9 @@ static char *find_repository(struct git_tracking *tracking)
 static bool open_entries(int fd, git_index **ret)
 {
     cleanup_buffer struct buffer bytes = {0};
-    cleanup_fd int copy = memfd_create("git-index", MFD_CLOEXEC);
-    cleanup_free char *path = xasprintf("/proc/self/fd/%d", copy);
+    cleanup_fd int copy = memory_file_new("git-index");
     return copy >= 0 && read_all(fd, LIMIT_GIT_INDEX_BYTES, &bytes) == 0 && git_index_strip(&bytes) == 0 &&
-           write_all(copy, bytes.data, bytes.size) == 0 && git_index_open(ret, path) == 0;
+           write_all(copy, bytes.data, bytes.size) == 0 && git_index_open(ret, fd_path(copy).text) == 0;
 }
 
 static void tracking_load(struct git_tracking *tracking)

@@ -1,7 +1,7 @@
 /* Which files a repository tracks, read from its index alone: no configuration is read and nothing is run. */
 #pragma once
 
-#include "backends/masks/watcher.h"
+#include "backends/sys/watcher.h"
 
 struct git_index;
 struct git_index_entry;

@@ -114,7 +114,7 @@ static bool link_back(const struct action *action, int dir_fd, const char *name)
 {
     if ((action->wanted.mode ^ action->item.entry->staged.mode) & ~(S_ISUID | S_ISGID))
         return false;
-    cleanup_fd int fd = open_owned(layer_files(action->item.layer), action->item.path, O_PATH | O_NOFOLLOW);
+    cleanup_fd int fd = open_owned(layer_files(action->item.layer), action->item.path, O_HANDLE | O_NOFOLLOW);
     return fd >= 0 && fd_link(fd, dir_fd, name) == 0;
 }
 

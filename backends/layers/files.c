@@ -5,11 +5,11 @@
 #include <stdio.h>
 
 #include "backends/sys/beneath.h"
+#include "backends/sys/file.h"
 #include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
-#include <signal.h>
 
 int pread_exact(int fd, void *data, size_t size, int64_t offset)
 {
@@ -40,7 +40,7 @@ int file_replace(int dir_fd, const char *name, const struct buffer *content, boo
 
 int root_open(const char *path)
 {
-    cleanup_fd int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    cleanup_fd int root = open("/", O_HANDLE | O_DIRECTORY | O_CLOEXEC);
     return root < 0 ? -errno : open_beneath(root, path + (path[0] == '/'), O_RDONLY | O_DIRECTORY, 0);
 }
 
@@ -70,7 +70,7 @@ int parents_ensure(int root_fd, const char *path, mode_t mode)
         *slash = '\0';
         if (mkdirat(root_fd, name, mode) < 0 && errno != EEXIST)
             return -errno;
-        int next = open_beneath(root_fd, name, O_PATH | O_DIRECTORY, 0);
+        int next = open_beneath(root_fd, name, O_HANDLE | O_DIRECTORY, 0);
         if (next < 0)
             return next;
         fd_close(&held);
@@ -111,13 +111,13 @@ static int open_step_by_step(int root_fd, const char *path, int flags)
     cleanup_fd int held = -1;
     char *rest = NULL;
     for (char *name = strtok_r(copy, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
-        int next = open_lifted(root_fd, S_IXUSR, name, O_PATH | O_NOFOLLOW);
+        int next = open_lifted(root_fd, S_IXUSR, name, O_HANDLE | O_NOFOLLOW);
         if (next < 0)
             return next;
         fd_close(&held);
         root_fd = held = next;
     }
-    return flags & O_PATH && held >= 0 ? TAKE_FD(held) : open_lifted(root_fd, S_IRUSR, NULL, flags);
+    return flags & O_HANDLE && held >= 0 ? TAKE_FD(held) : open_lifted(root_fd, S_IRUSR, NULL, flags);
 }
 
 int open_owned(int root_fd, const char *path, int flags)
@@ -136,7 +136,7 @@ int open_owned(int root_fd, const char *path, int flags)
 
 int owned_stat(int root_fd, const char *path, struct node *ret)
 {
-    cleanup_fd int fd = open_owned(root_fd, path, O_PATH | O_NOFOLLOW);
+    cleanup_fd int fd = open_owned(root_fd, path, O_HANDLE | O_NOFOLLOW);
     if (fd >= 0)
         return node_stat(fd, "", ret);
     if (fd != -ENOENT && fd != -ENOTDIR && fd != -ELOOP)
@@ -145,14 +145,12 @@ int owned_stat(int root_fd, const char *path, struct node *ret)
     return 0;
 }
 
-/* The kernel grants a read lease only on a file that nobody has open for writing. Whoever breaks the lease before it is
- * closed again causes a signal, so that is one which is ignored by default. */
 bool file_has_writers(int root_fd, const char *path)
 {
     cleanup_fd int fd = open_owned(root_fd, path, O_RDONLY | O_NOFOLLOW);
     if (fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP)
         return false;
-    return fd < 0 || fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0;
+    return fd < 0 || fd_has_writers(fd);
 }
 
 size_t path_parent_length(const char *path)
@@ -181,7 +179,7 @@ int cursor_parent(struct cursor *cursor, const char *path)
     fd_close(&cursor->fd);
     buffer_truncate(&cursor->directory, 0);
     buffer_append(&cursor->directory, path, length);
-    cursor->fd = open_beneath(cursor->root_fd, buffer_string(&cursor->directory), O_PATH | O_DIRECTORY, 0);
+    cursor->fd = open_beneath(cursor->root_fd, buffer_string(&cursor->directory), O_HANDLE | O_DIRECTORY, 0);
     cursor->valid = true;
     return cursor->fd;
 }
@@ -201,7 +199,7 @@ int cursor_open(struct cursor *cursor, const char *path, const struct node *node
 {
     int parent = cursor_parent(cursor, path);
     /* Noting the access would cost a write for each file read. Only its owner may leave that out. */
-    int flags = O_NOFOLLOW | (S_ISREG(node->mode) ? O_RDONLY | O_NOATIME : O_PATH);
+    int flags = O_NOFOLLOW | (S_ISREG(node->mode) ? O_RDONLY | O_KEEP_ATIME : O_HANDLE);
     int fd = parent < 0 ? parent : open_beneath(parent, path_name(path), flags, 0);
     return fd == -EACCES || fd == -EPERM ? node_open(cursor->root_fd, path, node, owned) : fd;
 }

@@ -25,7 +25,7 @@ int directory_ensure(int dir_fd, const char *name);
 int directory_list(int root_fd, const char *path, struct strv *names);
 /* Makes the missing directories above `path`. */
 int parents_ensure(int root_fd, const char *path, mode_t mode);
-/* Changes the mode of whatever `fd` is, O_PATH included. */
+/* Changes the mode of whatever `fd` is, O_HANDLE included. */
 int fd_chmod(int fd, mode_t mode);
 /* Gives whatever `fd` is another name. */
 int fd_link(int fd, int dir_fd, const char *name);

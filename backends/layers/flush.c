@@ -4,6 +4,7 @@
 
 #include "backends/layers/files.h"
 #include "backends/sys/beneath.h"
+#include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
 
 #define FEW_PATHS 48
@@ -33,7 +34,7 @@ int flush_run(struct flush *flush)
     }
     if (r == 0 && flush->whole) {
         cleanup_fd int fd = open_beneath(flush->root_fd, "", O_RDONLY | O_DIRECTORY, 0);
-        r = fd < 0 ? fd : syncfs(fd) < 0 ? -errno : 0;
+        r = fd < 0 ? fd : file_system_sync(fd);
     }
     strv_free(&flush->paths);
     flush->whole = false;

@@ -61,7 +61,7 @@ bool hardlink_link(const struct hardlink *hardlink, int root_fd, mode_t mode, in
 {
     if (!hardlink || !hardlink->path || hardlink->written.mode != mode)
         return false;
-    cleanup_fd int fd = open_beneath(root_fd, hardlink->path, O_PATH | O_NOFOLLOW, 0);
+    cleanup_fd int fd = open_beneath(root_fd, hardlink->path, O_HANDLE | O_NOFOLLOW, 0);
     if (fd < 0 || fd_link(fd, dir_fd, name) < 0)
         return false;
     *ret = hardlink->written;

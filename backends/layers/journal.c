@@ -29,7 +29,7 @@ static char *file_of(const char *name, enum journal_phase phase)
 
 char *journal_new_name(void)
 {
-    return xasprintf("%016" PRIx64 "%08x", (uint64_t)realtime_ns(), (unsigned)gettid());
+    return xasprintf("%016" PRIx64 "%08x", (uint64_t)realtime_ns(), arc4random());
 }
 
 void journal_add(struct journal *journal, struct step step)

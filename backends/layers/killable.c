@@ -1,13 +1,12 @@
 #include "backends/layers/killable.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "backends/sys/process.h"
 #include "protocol/base/cleanup.h"
 #include "protocol/base/io.h"
 
@@ -17,10 +16,10 @@
 
 static _Noreturn void run_child(killable_function *function, const void *argument, pid_t parent, int output_fd)
 {
-    /* A copy of another thread's descriptor would keep that thread's flock. */
-    if (dup2(output_fd, STDOUT_FILENO) < 0 || close_range(STDERR_FILENO + 1, UINT_MAX, 0) < 0 ||
-        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+    if (dup2(output_fd, STDOUT_FILENO) < 0 || !process_die_with_parent(parent))
         _exit(EXIT_FAILURE);
+    /* A copy of another thread's descriptor would keep that thread's flock. */
+    closefrom(STDERR_FILENO + 1);
     struct buffer output = {0};
     struct error err = {0};
     if (function(argument, &output, &err) < 0)

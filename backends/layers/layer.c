@@ -251,7 +251,7 @@ int64_t layer_mirror_bytes(const struct layer *layer)
 int layer_files(struct layer *layer)
 {
     if (layer->files_fd < 0)
-        layer->files_fd = open_beneath(layer->layer_dirs.files_fd, layer->name, O_PATH | O_DIRECTORY, 0);
+        layer->files_fd = open_beneath(layer->layer_dirs.files_fd, layer->name, O_HANDLE | O_DIRECTORY, 0);
     return layer->files_fd;
 }
 

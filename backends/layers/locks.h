@@ -8,7 +8,6 @@
 /* Zero-initialised; keeps the kernel's list of locks once that was needed. */
 struct lock_list {
     struct buffer text;
-    bool was_read;
 };
 
 /* If the regular file `node` at `path` has a POSIX, OFD or flock lock, returns a new string that names the holder as

@@ -2,15 +2,14 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/fs.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <time.h>
 #include <xxhash.h>
 
 #include "backends/git/index_marks.h"
 #include "backends/layers/files.h"
 #include "backends/sys/beneath.h"
+#include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 
@@ -65,7 +64,7 @@ struct node node_from_stat(const struct stat *status)
 int node_stat(int dir_fd, const char *name, struct node *ret)
 {
     struct stat status;
-    if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0)
+    if ((name[0] ? fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) : fstat(dir_fd, &status)) == 0)
         *ret = node_from_stat(&status);
     else if (errno == ENOENT)
         *ret = (struct node){0};
@@ -96,7 +95,7 @@ bool node_same_digest(const struct node *a, const struct node *b)
 
 int node_open(int root_fd, const char *path, const struct node *node, bool owned)
 {
-    int flags = O_NOFOLLOW | (S_ISREG(node->mode) ? O_RDONLY : O_PATH);
+    int flags = O_NOFOLLOW | (S_ISREG(node->mode) ? O_RDONLY : O_HANDLE);
     cleanup_fd int fd = owned ? open_owned(root_fd, path, flags) : open_beneath(root_fd, path, flags, 0);
     if (fd < 0)
         return fd;
@@ -280,7 +279,7 @@ static int copy_file(int from_fd, const struct node *node, int dir_fd, const cha
     if (fd < 0)
         return fd;
     struct digest digest = {0};
-    bool cloned = node->size > BLOCK_BYTES && ioctl(fd, FICLONE, from_fd) == 0;
+    bool cloned = node->size > BLOCK_BYTES && file_clone(from_fd, fd) == 0;
     int r = cloned && !ret ? 0 : pump(from_fd, node->size, cloned ? -1 : fd, &digest);
     return r < 0 ? r : finish_file(fd, node, digest, ret);
 }

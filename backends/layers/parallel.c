@@ -1,17 +1,14 @@
 #include "backends/layers/parallel.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdbool.h>
 
+#include "backends/sys/process.h"
 #include "protocol/base/cleanup.h"
 
 size_t parallel_width(void)
 {
-    cpu_set_t processors;
-    return sched_getaffinity(0, sizeof(processors), &processors) < 0
-               ? LIMIT_PARALLEL
-               : MIN((size_t)CPU_COUNT(&processors), LIMIT_PARALLEL);
+    return MIN(processor_count(), LIMIT_PARALLEL);
 }
 
 void parallel_run(void *(*work)(void *member), void *members, size_t size, size_t count)

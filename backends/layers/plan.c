@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "backends/layers/record.h"
+#include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -228,12 +229,11 @@ static int visit_removed(void *context, int dir_fd, const char *path, const stru
 static int enter_removed(void *context, int fd, const char *path)
 {
     struct removal *removal = context;
-    struct statx status = {0};
-    int r = MIN(fd, 0);
-    if (r == 0 && statx(fd, "", AT_EMPTY_PATH, STATX_UID, &status) == 0 &&
-        status.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+    struct stat status = {0};
+    int r = fd < 0 ? fd : or_errno(fstat(fd, &status));
+    if (r == 0 && fd_is_mount_root(fd))
         r = -EBUSY;
-    if (r == 0 && status.stx_uid != geteuid() && faccessat(fd, ".", W_OK, AT_EACCESS) < 0)
+    if (r == 0 && status.st_uid != geteuid() && faccessat(fd, ".", W_OK, AT_EACCESS) < 0)
         r = -errno;
     if (r < 0)
         removal->obstacle = xstrdup(path);

@@ -1,10 +1,10 @@
 #include "backends/layers/recorder.h"
 
 #include <fcntl.h>
-#include <sys/xattr.h>
 
 #include "backends/layers/doubt.h"
 #include "backends/sys/beneath.h"
+#include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -69,7 +69,7 @@ static bool was_deleted_during_run(struct recorder *recorder, const struct sight
     if (parent_fd < 0 || node_stat(parent_fd, "", &parent) < 0 || !changed_during_run(recorder, &parent))
         return false;
     cleanup_fd int fd = node_open(recorder->scan->files_fd, sighting->path, &sighting->node, true);
-    return fd >= 0 && fgetxattr(fd, "user.overlay.origin", NULL, 0) >= 0;
+    return fd >= 0 && attribute_get(fd, "user.overlay.origin", NULL, 0) >= 0;
 }
 
 /* Digests the base, and keeps its content at hand if that may be needed. Fails if it is no longer the same file. */

@@ -6,9 +6,9 @@
 #include "backends/layers/database.h"
 #include "backends/layers/record.h"
 #include "backends/sys/beneath.h"
+#include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
-#include <sys/xattr.h>
 
 static int compare_strings(const void *key, const void *item)
 {
@@ -84,7 +84,7 @@ static int make_directory(int parent, const char *name, bool lies_over_hosts)
         return -errno;
     cleanup_fd int fd = lies_over_hosts ? open_beneath(parent, name, O_RDONLY | O_DIRECTORY, 0) : -1;
     if (fd >= 0)
-        (void)fsetxattr(fd, "user.overlay.origin", "", 0, 0);
+        (void)attribute_set(fd, "user.overlay.origin", "");
     return 0;
 }
 
@@ -112,7 +112,7 @@ static int place(const struct tree *tree, const struct item *item, struct entry 
         entry->flags |= ENTRY_COVERS;
     if (!node_exists(staged))
         return mknodat(parent, name, S_IFCHR, 0) < 0 ? -errno : 0;
-    cleanup_fd int fd = open_owned(layer_files(item->layer), item->path, O_PATH | O_NOFOLLOW);
+    cleanup_fd int fd = open_owned(layer_files(item->layer), item->path, O_HANDLE | O_NOFOLLOW);
     return fd < 0 ? fd : fd_link(fd, parent, name);
 }
 

@@ -1,9 +1,9 @@
 #include "backends/layers/scan.h"
 
-#include <sys/xattr.h>
-
 #include "backends/layers/parallel.h"
 #include "backends/layers/rewrite.h"
+#include "backends/sys/fd.h"
+#include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -59,7 +59,7 @@ static int enter_upper(void *context, int fd, const char *path)
     if (fd < 0)
         return fd;
     char mark = 0;
-    (void)fgetxattr(fd, "user.overlay.opaque", &mark, 1);
+    (void)attribute_get(fd, "user.overlay.opaque", &mark, 1);
     walk->marked_whiteouts = mark == 'x';
     if (mark == 'y')
         strv_add(&walk->opaque, path);
@@ -72,8 +72,7 @@ static bool is_whiteout(const struct overlay_walk *walk, int dir_fd, const char 
         return status->st_rdev == 0;
     if (!walk->marked_whiteouts || !S_ISREG(status->st_mode) || status->st_size > 0)
         return false;
-    cleanup_free char *name = path_join(fd_path(dir_fd).text, path_name(path));
-    return lgetxattr(name, "user.overlay.whiteout", NULL, 0) >= 0;
+    return attribute_exists_at(dir_fd, path_name(path), "user.overlay.whiteout");
 }
 
 static int visit_upper(void *context, int dir_fd, const char *path, const struct stat *status)
@@ -228,7 +227,7 @@ static void scan_absorb(struct scan *scan, struct scan *part)
 
 static int sight_one(struct overlay_walk *walk, int files_fd, const char *path)
 {
-    cleanup_fd int fd = open_owned(files_fd, path, O_PATH | O_NOFOLLOW);
+    cleanup_fd int fd = open_owned(files_fd, path, O_HANDLE | O_NOFOLLOW);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP ? 0 : error_negative(fd < 0 ? fd : -errno);

@@ -6,7 +6,7 @@
 #include "backends/layers/journal.h"
 #include "backends/layers/plan.h"
 #include "backends/sys/beneath.h"
-#include "protocol/base/test_hook.h"
+#include "backends/sys/file.h"
 
 struct temporary journal_temporary(const struct journal *journal, size_t step)
 {
@@ -23,24 +23,13 @@ static struct temporary aside(const struct journal *journal, size_t step)
     return temporary;
 }
 
-static int move(int dir_fd, const char *from, const char *to, unsigned flags)
-{
-    if (flags && test_hook("NO_RENAME_FLAGS"))
-        return -EINVAL;
-    return renameat2(dir_fd, from, dir_fd, to, flags) < 0 ? -errno : 0;
-}
-
-static bool is_unsupported(int r)
-{
-    return r == -EINVAL || r == -ENOSYS || r == -EOPNOTSUPP;
-}
-
 static int move_to_free_name(int dir_fd, const char *from, const char *to)
 {
-    int r = move(dir_fd, from, to, RENAME_NOREPLACE);
-    if (!is_unsupported(r))
+    int r = file_rename(dir_fd, from, to, RENAME_TO_FREE_NAME);
+    if (r != -EOPNOTSUPP)
         return r;
-    return faccessat(dir_fd, to, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ? -EEXIST : move(dir_fd, from, to, 0);
+    return faccessat(dir_fd, to, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ? -EEXIST
+                                                                 : file_rename(dir_fd, from, to, RENAME_PLAIN);
 }
 
 static bool holds_old(const struct step *step, int dir_fd, const char *name)
@@ -85,8 +74,8 @@ static int replace_without_exchange(const struct step *step, int dir_fd, const c
         return -ENOENT;
     unlinkat(dir_fd, old, 0);
     bool linked = !S_ISDIR(node.mode) && !S_ISDIR(step->old.mode) && linkat(dir_fd, name, dir_fd, old, 0) == 0;
-    int r = linked ? 0 : move(dir_fd, name, old, 0);
-    return r < 0 ? r : move(dir_fd, fresh, name, 0);
+    int r = linked ? 0 : file_rename(dir_fd, name, old, RENAME_PLAIN);
+    return r < 0 ? r : file_rename(dir_fd, fresh, name, RENAME_PLAIN);
 }
 
 /* For a step whose path no longer holds what was planned: takes it, finds it taken, or gives -ESTALE, as whatever the
@@ -124,19 +113,20 @@ int step_swap(struct journal *journal, size_t index, struct cursor *cursor, bool
     int r = MIN(dir_fd, 0);
     const char *moved = fresh.name;
     if (r == 0 && step->kind == STEP_REPLACE) {
-        r = move(dir_fd, fresh.name, name, RENAME_EXCHANGE);
-        if (is_unsupported(r))
+        r = file_rename(dir_fd, fresh.name, name, RENAME_SWAP);
+        if (r == -EOPNOTSUPP)
             r = replace_without_exchange(step, dir_fd, name, fresh.name, moved = old.name);
     } else if (r == 0) {
-        r = step->kind == STEP_CREATE ? move_to_free_name(dir_fd, fresh.name, name) : move(dir_fd, name, fresh.name, 0);
+        r = step->kind == STEP_CREATE ? move_to_free_name(dir_fd, fresh.name, name)
+                                      : file_rename(dir_fd, name, fresh.name, RENAME_PLAIN);
     }
 
     /* Checked after the swap, when no path leads to it any more: an edit cannot slip in between. */
     bool displaced_other = r == 0 && step->kind != STEP_CREATE && !is_as_planned(step, dir_fd, moved);
     if (displaced_other && step->kind == STEP_REPLACE && moved == fresh.name)
-        (void)move(dir_fd, fresh.name, name, RENAME_EXCHANGE);
+        (void)file_rename(dir_fd, fresh.name, name, RENAME_SWAP);
     else if (displaced_other)
-        (void)move(dir_fd, moved, name, 0);
+        (void)file_rename(dir_fd, moved, name, RENAME_PLAIN);
     if (!displaced_other && r != -EEXIST && r != -ENOENT && r != -ELOOP && r != -ENOTDIR)
         return r;
     journal->raced = step->path;
@@ -153,18 +143,20 @@ int step_revert(const struct journal *journal, size_t index, struct cursor *curs
     if (dir_fd < 0 || was_edited_since_crash(journal, dir_fd, name))
         return 0;
     if (step->kind == STEP_CREATE)
-        return exists(dir_fd, fresh.name) || !exists(dir_fd, name) ? 0 : move(dir_fd, name, fresh.name, 0);
+        return exists(dir_fd, fresh.name) || !exists(dir_fd, name)
+                   ? 0
+                   : file_rename(dir_fd, name, fresh.name, RENAME_PLAIN);
 
     const char *kept = holds_old(step, dir_fd, fresh.name) ? fresh.name : old.name;
     if (!holds_old(step, dir_fd, kept) || holds_old(step, dir_fd, name))
         return 0;
     if (!exists(dir_fd, name))
-        return move(dir_fd, kept, name, 0);
-    int r = move(dir_fd, kept, name, RENAME_EXCHANGE);
-    if (!is_unsupported(r) || (r = move(dir_fd, kept, name, 0)) == 0 || kept == fresh.name)
+        return file_rename(dir_fd, kept, name, RENAME_PLAIN);
+    int r = file_rename(dir_fd, kept, name, RENAME_SWAP);
+    if (r != -EOPNOTSUPP || (r = file_rename(dir_fd, kept, name, RENAME_PLAIN)) == 0 || kept == fresh.name)
         return r;
-    r = move(dir_fd, name, fresh.name, 0);
-    return r < 0 ? r : move(dir_fd, kept, name, 0);
+    r = file_rename(dir_fd, name, fresh.name, RENAME_PLAIN);
+    return r < 0 ? r : file_rename(dir_fd, kept, name, RENAME_PLAIN);
 }
 
 int step_clean(const struct journal *journal, size_t index, struct cursor *cursor)
@@ -185,6 +177,6 @@ int step_clean(const struct journal *journal, size_t index, struct cursor *curso
 int step_set_mode(const struct journal *journal, size_t index, mode_t mode)
 {
     const struct step *step = &journal->steps[index];
-    cleanup_fd int fd = open_beneath(journal->root_fds[step->root], step->path, O_PATH | O_DIRECTORY, 0);
+    cleanup_fd int fd = open_beneath(journal->root_fds[step->root], step->path, O_HANDLE | O_DIRECTORY, 0);
     return fd < 0 ? fd : fd_chmod(fd, mode);
 }

@@ -144,7 +144,7 @@ void undo_remove(int durable_fd, const char *name)
 {
     /* Without this file, whatever a crash leaves of the rest is no record. */
     cleanup_free char *about = path_join(name, ABOUT_FILE);
-    cleanup_fd int all_fd = open_beneath(durable_fd, UNDO_DIR, O_PATH | O_DIRECTORY, 0);
+    cleanup_fd int all_fd = open_beneath(durable_fd, UNDO_DIR, O_HANDLE | O_DIRECTORY, 0);
     unlinkat(all_fd, about, 0);
     (void)tree_remove(all_fd, name);
 }

@@ -173,7 +173,7 @@ static int remove_entry(struct removal *removal, int dir_fd, const char *name, i
     if (errno != ENOTEMPTY && errno != EEXIST)
         return -errno;
 
-    cleanup_fd int fd = open_beneath(dir_fd, name, O_PATH | O_DIRECTORY, 0);
+    cleanup_fd int fd = open_beneath(dir_fd, name, O_HANDLE | O_DIRECTORY, 0);
     struct stat status;
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;

@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 
 #include "backends/git/index_quiet.h"
 #include "backends/masks/placeholder.h"
 #include "backends/sys/beneath.h"
+#include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -60,7 +60,7 @@ static int layer_enter(struct layer *layer, const char *path)
     free(layer->parent);
     layer->parent = xmemdup(path, size);
     fd_close(&layer->parent_fd);
-    layer->parent_fd = open_beneath(layer->root_fd, "", O_PATH | O_DIRECTORY, 0);
+    layer->parent_fd = open_beneath(layer->root_fd, "", O_HANDLE | O_DIRECTORY, 0);
 
     for (size_t at = 0; at < size && layer->parent_fd >= 0;) {
         size_t end = at + strcspn(path + at, "/");
@@ -70,7 +70,7 @@ static int layer_enter(struct layer *layer, const char *path)
             strv_take(&layer->directories, xmemdup(path, end));
         else if (errno != EEXIST)
             return -errno;
-        layer->parent_fd = open_beneath(above, name, O_PATH | O_DIRECTORY, 0);
+        layer->parent_fd = open_beneath(above, name, O_HANDLE | O_DIRECTORY, 0);
         at = end + 1;
     }
     return MIN(layer->parent_fd, 0);
@@ -81,7 +81,7 @@ static int make_opaque(int dir_fd, const char *name)
     cleanup_fd int fd = open_beneath(dir_fd, name, O_RDONLY | O_DIRECTORY, 0);
     if (fd < 0)
         return fd;
-    return fsetxattr(fd, "user.overlay.opaque", "y", 1, 0) < 0 ? -errno : 0;
+    return attribute_set(fd, "user.overlay.opaque", "y");
 }
 
 static int layer_add(struct layer *layer, const struct mask *mask)
@@ -102,7 +102,7 @@ static int layer_add(struct layer *layer, const struct mask *mask)
 static int layer_mirror_directory(const struct layer *layer, const char *path)
 {
     struct stat real;
-    cleanup_fd int real_fd = open_beneath(layer->source_fd, path, O_PATH | O_DIRECTORY, 0);
+    cleanup_fd int real_fd = open_beneath(layer->source_fd, path, O_HANDLE | O_DIRECTORY, 0);
     if (real_fd < 0 || fstat(real_fd, &real) < 0)
         return 0; /* gone since it was indexed: the next set will not have it */
 

@@ -10,7 +10,6 @@ masks_lib = static_library(
     'secret_content.c',
     'source_tree.c',
     'survey.c',
-    'watcher.c',
   ),
   dependencies: masks_deps,
   implicit_include_directories: false,

@@ -3,22 +3,22 @@
 #include <fcntl.h>
 
 #include "backends/sys/beneath.h"
+#include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
-
-#define LISTING_BYTES 65536
 
 struct walk {
     struct source_tree *tree;
     int source_fd;
     struct buffer path;
-    char *listing; /* LISTING_BYTES for getdents64 */
     bool changed;
     struct error *err;
 };
 
 /* What one reading of a directory found. */
 struct reading {
+    struct walk *walk;
+    int fd;
     const struct ruling *ruling;
     dev_t device;
     struct tree_entry *entries;
@@ -92,22 +92,22 @@ static void directory_clear(struct source_tree *tree, struct tree_directory *dir
 }
 
 /* Some file systems give no type in a listing. 0 means that the entry is gone. */
-static int entry_type(int fd, const struct dirent64 *item, mode_t *ret)
+static int entry_type(int fd, const struct listed_entry *item, mode_t *ret)
 {
-    struct stat status = {.st_mode = DTTOIF(item->d_type)};
-    if (item->d_type == DT_UNKNOWN && fstatat(fd, item->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
+    struct stat status = {.st_mode = DTTOIF(item->type)};
+    if (item->type == DT_UNKNOWN && fstatat(fd, item->name, &status, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
         return -errno;
     *ret = status.st_mode & S_IFMT;
     return 0;
 }
 
-static int reading_add(struct walk *walk, struct reading *reading, int fd, const struct dirent64 *item)
+static int reading_add(void *context, const struct listed_entry *item)
 {
-    const char *name = item->d_name;
-    if (name[0] == '.' && (!name[1] || (name[1] == '.' && !name[2])))
-        return 0;
-    struct tree_entry entry = {.inode = inode_key(reading->device, item->d_ino)};
-    int r = entry_type(fd, item, &entry.type);
+    struct reading *reading = context;
+    struct walk *walk = reading->walk;
+    const char *name = item->name;
+    struct tree_entry entry = {.inode = inode_key(reading->device, item->inode)};
+    int r = entry_type(reading->fd, item, &entry.type);
     if (r < 0 || entry.type == 0)
         return r;
     reading->has_git |= name[0] == '.' && string_equal(name, ".git");
@@ -130,22 +130,6 @@ static int reading_add(struct walk *walk, struct reading *reading, int fd, const
     reading->entries = array_reserve(reading->entries, &reading->capacity, reading->count + 1, sizeof(entry));
     reading->entries[reading->count++] = entry;
     return 0;
-}
-
-static int reading_fill(struct walk *walk, struct reading *reading, int fd)
-{
-    for (;;) {
-        ssize_t size = getdents64(fd, walk->listing, LISTING_BYTES);
-        if (size <= 0)
-            return size < 0 && errno != ENOENT ? -errno : 0;
-        for (const char *at = walk->listing; at < walk->listing + size;) {
-            const struct dirent64 *item = (const struct dirent64 *)at;
-            int r = reading_add(walk, reading, fd, item);
-            if (r < 0)
-                return r;
-            at += item->d_reclen;
-        }
-    }
 }
 
 static int compare_entries(const void *a, const void *b)
@@ -186,7 +170,7 @@ static void directory_adopt(struct walk *walk, struct tree_directory *directory,
 static bool command_could_enter(const struct walk *walk)
 {
     struct stat status;
-    cleanup_fd int fd = open_beneath(walk->source_fd, buffer_string(&walk->path), O_PATH | O_DIRECTORY, 0);
+    cleanup_fd int fd = open_beneath(walk->source_fd, buffer_string(&walk->path), O_HANDLE | O_DIRECTORY, 0);
     if (fd < 0 || fstat(fd, &status) < 0)
         return true;
     return status.st_uid == geteuid() || faccessat(fd, ".", X_OK, 0) == 0;
@@ -199,7 +183,7 @@ static void directory_give_up(struct walk *walk, struct tree_directory *director
     directory->unknown = unknown;
 }
 
-static int directory_read(struct walk *walk, struct tree_directory *directory, const struct ruling *ruling)
+static int directory_reread(struct walk *walk, struct tree_directory *directory, const struct ruling *ruling)
 {
     cleanup_fd int fd = open_beneath(walk->source_fd, buffer_string(&walk->path), O_RDONLY | O_DIRECTORY, 0);
     bool is_gone = fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP;
@@ -217,8 +201,8 @@ static int directory_read(struct walk *walk, struct tree_directory *directory, c
     directory->device = status.st_dev;
     directory->unknown = false;
 
-    struct reading reading = {.ruling = ruling, .device = status.st_dev};
-    int r = reading_fill(walk, &reading, fd);
+    struct reading reading = {.walk = walk, .fd = fd, .ruling = ruling, .device = status.st_dev};
+    int r = directory_each(fd, reading_add, &reading);
     directory_adopt(walk, directory, &reading);
     return r;
 }
@@ -239,7 +223,7 @@ static int directory_refresh(struct walk *walk, struct tree_directory *directory
         return 0;
     }
     if (!lease_is_valid(walk->tree->watcher, &directory->lease)) {
-        int r = directory_read(walk, directory, ruling);
+        int r = directory_reread(walk, directory, ruling);
         if (r < 0)
             return report_failure(walk, r);
         /* One that could not be opened is tried again when its parent reports a change. */
@@ -263,8 +247,7 @@ static int directory_refresh(struct walk *walk, struct tree_directory *directory
 
 int source_tree_refresh(struct source_tree *tree, int source_fd, struct error *err)
 {
-    cleanup_free char *listing = xmalloc(LISTING_BYTES);
-    struct walk walk = {.tree = tree, .source_fd = source_fd, .listing = listing, .err = err};
+    struct walk walk = {.tree = tree, .source_fd = source_fd, .err = err};
     tree->fully_watched = true;
     int r = directory_refresh(&walk, &tree->root, &(struct ruling){0}, 0);
     buffer_free(&walk.path);

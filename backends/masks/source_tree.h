@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/masks/mask_rules.h"
-#include "backends/masks/watcher.h"
+#include "backends/sys/watcher.h"
 
 #define LIMIT_SOURCE_DEPTH 2048
 #define LIMIT_SOURCE_ENTRIES 2000000 /* directories and masked entries together; other files do not count */

@@ -183,7 +183,7 @@ static void mask_add(struct surveyor *surveyor, const struct parent *parent, enu
         .path = surveyor->path.data, .mode = mode, .file_mode = file_mode, .stamp = (int64_t)parent->stamp};
     if (S_ISREG(file_mode) && (mode == MASK_EMPTY || mode == MASK_PLACEHOLDER)) {
         struct stat status = {.st_mode = S_IFREG | 0600};
-        cleanup_fd int fd = open_beneath(surveyor->source_fd, mask.path, O_PATH | O_NOFOLLOW, 0);
+        cleanup_fd int fd = open_beneath(surveyor->source_fd, mask.path, O_HANDLE | O_NOFOLLOW, 0);
         (void)lease_list_add(&surveyor->survey->leases, fd, &status);
         mask.file_mode = status.st_mode;
         mask.stamp ^= mode == MASK_PLACEHOLDER ? status_stamp(&status) : 0;
@@ -195,7 +195,7 @@ static void mask_add(struct surveyor *surveyor, const struct parent *parent, enu
 static bool has_content(struct surveyor *surveyor)
 {
     struct stat status;
-    cleanup_fd int fd = open_beneath(surveyor->source_fd, surveyor->path.data, O_PATH | O_NOFOLLOW, 0);
+    cleanup_fd int fd = open_beneath(surveyor->source_fd, surveyor->path.data, O_HANDLE | O_NOFOLLOW, 0);
     return lease_list_add(&surveyor->survey->leases, fd, &status) < 0 || status.st_size > 0;
 }
 

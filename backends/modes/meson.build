@@ -4,7 +4,6 @@ modes_lib = static_library(
   files(
     'copy/copy.c',
     'copy/entry_copy.c',
-    'copy/fast_linux.c',
     'copy/file_copy.c',
     'copy/manifest.c',
     'copy/remask.c',

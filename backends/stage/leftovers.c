@@ -107,7 +107,7 @@ static bool wash_directory(const struct wash *wash, int parent_fd, const char *n
 static void remove_overlay_marks(int dir_fd, const char *work)
 {
     static const char *const closed[] = {"work", "work/incompat", "work/incompat/volatile"};
-    cleanup_fd int fd = open_beneath(dir_fd, work, O_PATH | O_DIRECTORY, 0);
+    cleanup_fd int fd = open_beneath(dir_fd, work, O_HANDLE | O_DIRECTORY, 0);
     for (size_t i = 0; i < ARRAY_SIZE(closed); i++)
         if (fchmodat(fd, closed[i], S_IRWXU, 0) < 0)
             return;

@@ -92,7 +92,7 @@ static int save_file(struct stage *stage, const struct tree *tree, struct item i
         item = tree_find(tree, 1, item.path);
     if (item.layer == tree->layers[0] && !tree->is_snapshot && node_has_content(&entry->staged))
         return copy_live_file(stage, &item, dir_fd, entry);
-    cleanup_fd int fd = open_owned(layer_files(item.layer), item.path, O_PATH | O_NOFOLLOW);
+    cleanup_fd int fd = open_owned(layer_files(item.layer), item.path, O_HANDLE | O_NOFOLLOW);
     return fd < 0 ? fd : fd_link(fd, dir_fd, name);
 }
 

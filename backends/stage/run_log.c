@@ -148,7 +148,7 @@ static int work_directory(const struct stage *stage, const char *purpose, bool m
     if (!make || mkdirat(stage->spec.store_fd, *ret, 0700) == 0)
         return 0;
     /* An earlier mount leaves in it what overlayfs will not mount on. */
-    cleanup_fd int fd = errno == EEXIST ? open_beneath(stage->spec.store_fd, *ret, O_PATH | O_DIRECTORY, 0) : -errno;
+    cleanup_fd int fd = errno == EEXIST ? open_beneath(stage->spec.store_fd, *ret, O_HANDLE | O_DIRECTORY, 0) : -errno;
     int r = fd < 0 ? fd : tree_remove(fd, "work");
     return r < 0 ? error_set(err, r, "cannot make a work directory in the state directory") : 0;
 }
@@ -320,7 +320,7 @@ void run_changes_free(struct run_changes *changes)
 static void sweep_directory(int store_fd, const char *id)
 {
     cleanup_strv struct strv names = {0};
-    cleanup_fd int fd = open_beneath(store_fd, id, O_PATH | O_DIRECTORY, 0);
+    cleanup_fd int fd = open_beneath(store_fd, id, O_HANDLE | O_DIRECTORY, 0);
     (void)directory_list(fd, "", &names);
     STRV_EACH (name, &names)
         if (string_starts_with(name, WORK_PREFIX) || string_starts_with(name, RUN_PREFIX))

@@ -10,6 +10,8 @@
 #include "backends/stage/intents.h"
 #include "backends/stage/run_log.h"
 #include "backends/sys/beneath.h"
+#include "backends/sys/file.h"
+#include "backends/sys/process.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
@@ -22,9 +24,8 @@ static char boot_id[sizeof(((struct run_log *)NULL)->boot_id)];
 
 __attribute__((constructor)) static void read_boot_id(void)
 {
-    cleanup_buffer struct buffer text = {0};
-    (void)read_file_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id", sizeof(boot_id), &text);
-    snprintf(boot_id, sizeof(boot_id), "%s", test_hook("BOOT_ID") ?: buffer_string(&text));
+    cleanup_free char *id = boot_id_read();
+    snprintf(boot_id, sizeof(boot_id), "%s", test_hook("BOOT_ID") ?: id);
 }
 
 static int64_t read_synced(int dir_fd)
@@ -85,10 +86,9 @@ static int rebuild_damaged_indexes(struct stage *stage, struct tree *tree, struc
 
 static bool predates_boot(int dir_fd)
 {
-    struct timespec up;
     struct node node;
-    return clock_gettime(CLOCK_BOOTTIME, &up) == 0 && node_stat(dir_fd, "tmp", &node) == 0 && node_exists(&node) &&
-           node.ctime_ns < realtime_ns() - (up.tv_sec + 1) * NS_PER_SECOND;
+    return node_stat(dir_fd, "tmp", &node) == 0 && node_exists(&node) &&
+           node.ctime_ns < realtime_ns() - (seconds_since_boot() + 1) * NS_PER_SECOND;
 }
 
 static uint64_t sum_of_changes(const struct stage *stage)
@@ -148,8 +148,9 @@ int run_log_sync(const struct stage_spec *spec, struct error *err)
     if (!string_equal(run_log.boot_id, boot_id) || run_log.writes == read_synced(dir_fd) || test_hook("NO_SYNC"))
         return 0;
 
-    if (syncfs(dir_fd) < 0)
-        return error_set(err, -errno, "cannot write the workspace's layers to the disk");
+    int synced = file_system_sync(dir_fd);
+    if (synced < 0)
+        return error_set(err, synced, "cannot write the workspace's layers to the disk");
     cleanup_fd int fd = open_beneath(dir_fd, SYNCED_FILE, O_WRONLY | O_CREAT, 0600);
     if (fd == -ENOENT)
         return 0;

@@ -14,7 +14,7 @@ int snapshot_record(struct stage *stage, size_t index, const struct record_optio
 {
     struct tree *tree = &stage->trees[index];
     struct mode_tree mode_tree = stage_mode_tree(stage, index);
-    cleanup_fd int working_fd = open_beneath(mode_tree.dir_fd, MODE_TREE, O_PATH | O_DIRECTORY, 0);
+    cleanup_fd int working_fd = open_beneath(mode_tree.dir_fd, MODE_TREE, O_HANDLE | O_DIRECTORY, 0);
     if (working_fd < 0)
         return error_set(err, working_fd, "cannot open the workspace's copy of %s", tree->path);
 
@@ -57,7 +57,7 @@ static int put(int root_fd, const char *path, const struct node *node, int from_
     cleanup_free char *directory = xmemdup(path, path_parent_length(path));
     if (node_exists(node))
         (void)parents_ensure(root_fd, path, 0755);
-    cleanup_fd int parent = open_owned(root_fd, directory, O_PATH | O_DIRECTORY);
+    cleanup_fd int parent = open_owned(root_fd, directory, O_HANDLE | O_DIRECTORY);
     struct node above = {0};
     if (parent < 0 || node_stat(parent, "", &above) < 0 || !S_ISDIR(above.mode))
         return 0;
@@ -135,7 +135,7 @@ static int catch_up_tree(struct stage *stage, size_t index, const struct buffer 
     const struct tree *tree = &stage->trees[index];
     add_pending_beneath(tree, &from_host, &paths);
     struct mode_tree mode_tree = stage_mode_tree(stage, index);
-    cleanup_fd int working_fd = open_beneath(mode_tree.dir_fd, MODE_TREE, O_PATH | O_DIRECTORY, 0);
+    cleanup_fd int working_fd = open_beneath(mode_tree.dir_fd, MODE_TREE, O_HANDLE | O_DIRECTORY, 0);
     int r = MIN(working_fd, 0);
     if (r == 0 && tree->host_fd >= 0)
         r = refresh_origin(tree, &from_host);

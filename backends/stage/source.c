@@ -3,73 +3,23 @@
 #include <fcntl.h>
 #include <git2.h>
 #include <limits.h>
-#include <linux/magic.h>
-#include <mntent.h>
-#include <poll.h>
-#include <pthread.h>
 #include <stdio.h>
-#include <sys/vfs.h>
 
 #include "backends/layers/files.h"
 #include "backends/sys/beneath.h"
+#include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
 #define GITDIR_PREFIX "gitdir: "
 
-/* The list is read again only when the kernel says that it changed. */
-static char *find_mount_beneath(const char *path)
-{
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static FILE *table;
-    static struct strv points;
-
-    pthread_mutex_lock(&lock);
-    bool stale = !table || poll(&(struct pollfd){.fd = fileno(table), .events = POLLPRI}, 1, 0) != 0;
-    table = table ? table : setmntent("/proc/self/mounts", "re");
-    if (stale && table) {
-        char line[4 * PATH_MAX];
-        struct mntent entry;
-        strv_free(&points);
-        rewind(table);
-        while (getmntent_r(table, &entry, line, sizeof(line)))
-            strv_add(&points, entry.mnt_dir);
-    }
-    char *found = NULL;
-    STRV_EACH (point, &points)
-        if (!found && path_is_within(point, path) && !string_equal(point, path))
-            found = xstrdup(point);
-    pthread_mutex_unlock(&lock);
-    return found;
-}
-
-static const char *unfit_file_system(int fd)
-{
-    static const struct {
-        uint32_t magic;
-        const char *name;
-    } unfit[] = {
-        {NFS_SUPER_MAGIC, "NFS"},     {SMB_SUPER_MAGIC, "SMB"},   {CIFS_SUPER_MAGIC, "CIFS"},
-        {SMB2_SUPER_MAGIC, "SMB"},    {V9FS_MAGIC, "9p"},         {CEPH_SUPER_MAGIC, "Ceph"},
-        {AFS_FS_MAGIC, "AFS"},        {FUSE_SUPER_MAGIC, "FUSE"}, {MSDOS_SUPER_MAGIC, "FAT"},
-        {EXFAT_SUPER_MAGIC, "exFAT"},
-    };
-    struct statfs status;
-    if (fstatfs(fd, &status) < 0)
-        return NULL;
-    for (size_t i = 0; i < ARRAY_SIZE(unfit); i++)
-        if ((uint32_t)status.f_type == unfit[i].magic)
-            return unfit[i].name;
-    return NULL;
-}
-
 static char *find_obstacle(const char *path, int fd)
 {
-    const char *file_system = unfit_file_system(fd);
+    const char *file_system = file_system_unfit_for_overlay(fd);
     if (file_system)
         return xasprintf("%s is on %s, which cannot lie under an overlay", path, file_system);
-    cleanup_free char *mount = find_mount_beneath(path);
+    cleanup_free char *mount = mount_point_beneath(path);
     if (mount)
         return xasprintf("%s is a mount point, and would not show through an overlay", mount);
     struct stat status;

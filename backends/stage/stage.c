@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/random.h>
 
 #include "backends/layers/journal.h"
 #include "backends/masks/mask_index.h"
@@ -59,7 +58,7 @@ static int open_tree(struct stage *stage, const char *path, struct error *err)
         return error_set(err, stage->mode_fds[index], "cannot open the workspace's copy of %s", path);
     if (stage->ops->kind == STAGED_DIRECTORY) {
         tree->is_snapshot = true;
-        tree->origin_fd = open_beneath(stage->mode_fds[index], MODE_ORIGIN, O_PATH | O_DIRECTORY, 0);
+        tree->origin_fd = open_beneath(stage->mode_fds[index], MODE_ORIGIN, O_HANDLE | O_DIRECTORY, 0);
     }
     return 0;
 }
@@ -117,8 +116,7 @@ static int make_layer(struct stage *stage, uint64_t number, bool is_leftover, st
 int stage_new_layer(struct stage *stage, struct layer **ret, struct error *err)
 {
     uint64_t random;
-    if (getrandom(&random, sizeof(random), 0) < 0)
-        return error_set(err, -errno, "cannot get random bytes");
+    arc4random_buf(&random, sizeof(random));
     return make_layer(stage, random, false, ret, err);
 }
 

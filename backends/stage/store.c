@@ -219,7 +219,7 @@ int64_t store_usage(int store_fd)
     (void)walk_tree(&(struct walk){store_fd, false, count_entry, note_unreadable, &usage}, "");
 
     cleanup_strv struct strv names = {0};
-    cleanup_fd int records_fd = open_beneath(store_fd, LAYERS_DIR, O_PATH | O_DIRECTORY, 0);
+    cleanup_fd int records_fd = open_beneath(store_fd, LAYERS_DIR, O_HANDLE | O_DIRECTORY, 0);
     (void)directory_list(store_fd, "", &names);
     STRV_EACH (id, &names) {
         cleanup_state struct state state = {0};
@@ -242,7 +242,7 @@ int64_t store_workspace_usage(const struct stage_spec *spec)
 {
     cleanup_state struct state state = {0};
     cleanup_fd int dir_fd = open_beneath(stage_records_fd(spec), spec->id, O_RDONLY | O_DIRECTORY, 0);
-    cleanup_fd int records_fd = open_beneath(stage_records_fd(spec), LAYERS_DIR, O_PATH | O_DIRECTORY, 0);
+    cleanup_fd int records_fd = open_beneath(stage_records_fd(spec), LAYERS_DIR, O_HANDLE | O_DIRECTORY, 0);
     (void)state_read(dir_fd, STATE_FILE, &state, NULL);
 
     cleanup_strv struct strv directories = {0};

@@ -2,10 +2,10 @@
  * FIFO. All return a new close-on-exec descriptor or a negative errno. */
 #pragma once
 
-#include <sys/types.h>
+#include "backends/sys/fd.h"
 
-/* "" names the root itself. O_PATH | O_NOFOLLOW opens a link in the last place; any other link is -ELOOP.
+/* "" names the root itself. O_HANDLE | O_NOFOLLOW opens a link in the last place; any other link is -ELOOP.
  * The path may be longer than PATH_MAX. */
 int open_beneath(int root_fd, const char *path, int flags, mode_t mode);
-/* The directory that holds `path`, as O_PATH. `ret_name` points to the last component of `path`. */
+/* The directory that holds `path`, as O_HANDLE. `ret_name` points to the last component of `path`. */
 int open_parent_beneath(int root_fd, const char *path, const char **ret_name);

@@ -1,17 +1,23 @@
-sys_deps = [wire_dep]
+sys_deps = [base_dep, threads]
 sys_lib = static_library(
   'sys',
   files(
-    'beneath.c',
-    'command_mark.c',
-    'kernel_file.c',
-    'landlock.c',
-    'listing.c',
+    'linux/beneath.c',
+    'linux/command_mark.c',
+    'linux/fd.c',
+    'linux/file.c',
+    'linux/kernel_file.c',
+    'linux/landlock.c',
+    'linux/listing.c',
+    'linux/privilege.c',
+    'linux/process.c',
+    'linux/process_tree.c',
+    'linux/socket.c',
+    'linux/watcher.c',
     'premises.c',
-    'privilege.c',
-    'process_tree.c',
   ),
   dependencies: sys_deps,
   implicit_include_directories: false,
+  gnu_symbol_visibility: 'hidden',
 )
 sys_dep = declare_dependency(link_with: sys_lib, dependencies: sys_deps)

@@ -1,7 +1,10 @@
 /* Becoming the caller and giving up capabilities. Every drop is read back before it counts. */
 #pragma once
 
-#include "protocol/wire/credentials.h"
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "backends/sys/socket.h"
 
 struct capabilities {
     uint64_t effective;

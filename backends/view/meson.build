@@ -1,4 +1,4 @@
-view_deps = [sys_dep]
+view_deps = [wire_dep]
 view_lib = static_library(
   'view',
   files(

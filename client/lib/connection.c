@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "backends/sys/socket.h"
 #include "client/lib/errors.h"
 #include "client/lib/locate.h"
 #include "client/lib/start.h"

@@ -1,13 +1,10 @@
 #include "client/lib/locate.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <pwd.h>
-#include <stdio.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
+#include "backends/sys/process.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -89,7 +86,7 @@ static char *daemon_program_in(const char *directory, size_t length)
 
 char *daemon_program_find(void)
 {
-    cleanup_free char *self = realpath("/proc/self/exe", NULL);
+    cleanup_free char *self = program_path();
     char *program = self ? daemon_program_in(self, (size_t)(strrchr(self, '/') - self)) : NULL;
     if (!program)
         program = daemon_program_in(SANDBOXD_BINDIR, strlen(SANDBOXD_BINDIR));
@@ -99,23 +96,4 @@ char *daemon_program_find(void)
         rest += length + (rest[length] == ':');
     }
     return program;
-}
-
-int socket_connect(const char *path)
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    cleanup_fd int detour = -1;
-    if (strlen(path) < sizeof(address.sun_path)) {
-        memcpy(address.sun_path, path, strlen(path));
-    } else {
-        detour = open(path, O_PATH | O_CLOEXEC);
-        if (detour < 0)
-            return -errno;
-        snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d", detour);
-    }
-
-    cleanup_fd int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
-        return -errno;
-    return TAKE_FD(fd);
 }

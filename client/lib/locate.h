@@ -17,6 +17,3 @@ void user_paths_free(struct user_paths *paths);
 
 /* The sandboxd beside this program, at the prefix that the library was built for, or on PATH; NULL if none is. */
 char *daemon_program_find(void);
-
-/* A connected socket, or a negative errno. The path may be longer than a socket address. */
-int socket_connect(const char *path);

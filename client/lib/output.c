@@ -1,7 +1,7 @@
 /* The raw bytes that follow a run.output notification. */
-#include <fcntl.h>
 #include <string.h>
 
+#include "backends/sys/fd.h"
 #include "client/lib/connection.h"
 
 #define SPLICE_MIN_BYTES 8192 /* below this, one read takes several messages and is cheaper */
@@ -46,14 +46,14 @@ static bool is_worth_splicing(const struct sbx *sbx)
 ssize_t sbx_output_write(struct sbx *sbx, int fd)
 {
     if (is_worth_splicing(sbx)) {
-        ssize_t moved = splice(sbx->fd, NULL, fd, NULL, sbx->output_left, 0);
+        ssize_t moved = pipe_fill_from(fd, sbx->fd, sbx->output_left);
         if (moved > 0) {
             sbx->output_left -= (size_t)moved;
             sbx->splicing = true;
             return moved;
         }
-        if (moved < 0 && (errno == EINTR || errno == EPIPE))
-            return -errno;
+        if (moved == -EINTR || moved == -EPIPE)
+            return moved;
         /* Not a pipe, or either end may be at fault: plain calls tell which. */
     }
 

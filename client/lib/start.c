@@ -8,11 +8,12 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <sysexits.h>
 
+#include "backends/sys/fd.h"
+#include "backends/sys/socket.h"
 #include "client/lib/locate.h"
 #include "client/lib/spawn.h"
 #include "protocol/base/alloc.h"
@@ -53,10 +54,7 @@ static int connect_own(const char *path)
     cleanup_fd int fd = socket_connect(path);
     if (fd < 0)
         return fd;
-    struct ucred peer;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
-        return -errno;
-    return peer.uid == geteuid() ? TAKE_FD(fd) : -EACCES;
+    return uid_of_peer(fd) == geteuid() ? TAKE_FD(fd) : -EACCES;
 }
 
 static int open_state(struct start *start, struct error *err)
@@ -69,7 +67,7 @@ static int open_state(struct start *start, struct error *err)
             failure = -errno;
         *slash = '/';
     }
-    start->state_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    start->state_fd = open(path, O_HANDLE | O_DIRECTORY | O_CLOEXEC);
     if (start->state_fd >= 0) {
         failure = 0;
         start->lock_fd = openat(start->state_fd, "start.lock", O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "backends/sys/process.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -95,7 +96,7 @@ struct phrase format_time(int64_t at_ms)
 
 struct phrase format_signal(int64_t number)
 {
-    const char *name = sigabbrev_np((int)number);
+    const char *name = signal_name((int)number);
     return name ? format_phrase("SIG%s", name) : format_phrase("signal %" PRId64, number);
 }
 

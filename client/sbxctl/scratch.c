@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 
@@ -56,7 +57,7 @@ static int write_repository(const char *path)
         {".git/config", "[core]\n\trepositoryformatversion = 0\n\tbare = false\n"},
         {".git/refs/heads/main", COMMIT_ID "\n"},
     };
-    cleanup_fd int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    cleanup_fd int fd = open(path, O_HANDLE | O_DIRECTORY | O_CLOEXEC);
     int r = fd < 0 ? -errno : write_object(fd, TREE_ID, tree_text, sizeof(tree_text) - 1);
     if (r == 0)
         r = write_object(fd, COMMIT_ID, commit_text, sizeof(commit_text) - 1);

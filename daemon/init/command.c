@@ -276,7 +276,7 @@ static int receive_report(struct sandbox *sandbox, int link_fd, struct error *er
 int command_spawn(struct sandbox *sandbox, struct error *err)
 {
     int link[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) < 0)
+    if (socket_pair_new(&link[0], &link[1]) < 0)
         return error_set(err, -errno, "cannot make a socket pair");
     cleanup_fd int link_fd = link[0];
     sandbox->command_pid = fork();
@@ -348,7 +348,7 @@ static pid_t lend_memory(struct sandbox *sandbox, int link_fd, volatile int *res
 int command_start_directly(struct sandbox *sandbox, struct error *err)
 {
     int link[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) < 0)
+    if (socket_pair_new(&link[0], &link[1]) < 0)
         return error_set(err, -errno, "cannot make a socket pair");
     cleanup_fd int link_fd = link[0];
     volatile int result = 1;

@@ -127,12 +127,7 @@ static int confined(struct sandbox *sandbox, struct error *err)
 
 static int open_channel(const char *channel)
 {
-    if (channel[0] != '/')
-        return (int)strtol(channel, NULL, 10);
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof(address.sun_path), "%s", channel);
-    cleanup_fd int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    return fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ? -errno : TAKE_FD(fd);
+    return channel[0] == '/' ? socket_connect(channel) : (int)strtol(channel, NULL, 10);
 }
 
 static void check_mounts(struct record *record, struct error *mismatch)

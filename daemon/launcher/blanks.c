@@ -56,7 +56,7 @@ static struct blank_pool *pool_for(struct blanks *blanks, const struct plan *pla
 static bool pool_add(struct blank_pool *pool)
 {
     int pair[2];
-    if (!pool->zygote_ready || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+    if (!pool->zygote_ready || socket_pair_new(&pair[0], &pair[1]) < 0)
         return false;
     cleanup_fd int own_fd = pair[0];
     cleanup_fd int blank_fd = pair[1];

@@ -64,7 +64,7 @@ static _Noreturn void zygote_main(const struct launcher *launcher, const struct 
 int zygote_start(struct launcher *launcher, const struct plan *model)
 {
     int pair[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+    if (socket_pair_new(&pair[0], &pair[1]) < 0)
         return -errno;
     cleanup_fd int own_fd = pair[0];
     cleanup_fd int zygote_fd = pair[1];

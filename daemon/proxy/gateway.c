@@ -4,8 +4,8 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/eventfd.h>
 
+#include "backends/sys/fd.h"
 #include "daemon/proxy/dial.h"
 #include "daemon/proxy/relay.h"
 #include "protocol/base/alloc.h"
@@ -27,6 +27,7 @@ struct gateway {
     atomic_int references; /* the opener has one, and each connection */
     struct access access;
     struct proxy proxy;
+    int stopper_fd; /* the other end of proxy.stop_fd */
     struct listener listeners[MAX_LISTENERS];
     size_t listener_count;
 
@@ -160,9 +161,11 @@ int gateway_change(struct gateway *gateway, const struct policy *policy, struct 
 static int adopt_descriptors(struct gateway *gateway, const struct gateway_options *options)
 {
     struct proxy *proxy = &gateway->proxy;
-    proxy->stop_fd = eventfd(0, EFD_CLOEXEC);
-    if (proxy->stop_fd < 0)
+    int stop[2];
+    if (pipe2(stop, O_CLOEXEC) < 0)
         return -errno;
+    proxy->stop_fd = stop[0];
+    gateway->stopper_fd = stop[1];
     proxy->dial_fd = options->dial_fd < 0 ? -1 : fcntl(options->dial_fd, F_DUPFD_CLOEXEC, 0);
     if (options->dial_fd >= 0 && proxy->dial_fd < 0)
         return -errno;
@@ -185,6 +188,7 @@ int gateway_open(const struct gateway_options *options, struct gateway **ret, st
     pthread_mutex_init(&gateway->report_lock, NULL);
     gateway->report = options->report;
     gateway->context = options->context;
+    gateway->stopper_fd = -1;
     gateway->proxy = (struct proxy){.dial_fd = -1, .stop_fd = -1, .report = report_while_open, .context = gateway};
     access_init(&gateway->access);
     gateway->proxy.access = &gateway->access;
@@ -267,7 +271,8 @@ int gateway_serve(struct gateway *gateway, int until_fd, int change_fd, struct e
         CHANGE,
         LISTENERS
     };
-    struct pollfd fds[LISTENERS + MAX_LISTENERS] = {[UNTIL] = {until_fd, POLLRDHUP}, [CHANGE] = {change_fd, POLLIN}};
+    struct pollfd fds[LISTENERS + MAX_LISTENERS] = {
+        [UNTIL] = {until_fd, POLL_PEER_CLOSED}, [CHANGE] = {change_fd, POLLIN}};
     for (size_t i = 0; i < gateway->listener_count; i++)
         fds[LISTENERS + i] = (struct pollfd){.fd = gateway->listeners[i].fd, .events = POLLIN};
 
@@ -290,6 +295,7 @@ void gateway_close(struct gateway *gateway)
     pthread_mutex_lock(&gateway->report_lock);
     gateway->report = NULL;
     pthread_mutex_unlock(&gateway->report_lock);
-    (void)eventfd_write(gateway->proxy.stop_fd, 1);
+    (void)!write(gateway->stopper_fd, "", 1);
+    fd_close(&gateway->stopper_fd);
     gateway_release(gateway);
 }

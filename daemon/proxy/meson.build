@@ -1,4 +1,4 @@
-proxy_deps = [sys_dep, threads]
+proxy_deps = [wire_dep, threads]
 proxy_lib = static_library(
   'proxy',
   files(

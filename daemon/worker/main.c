@@ -2,16 +2,15 @@
 
 #include <assert.h>
 #include <git2.h>
-#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "backends/sys/privilege.h"
+#include "backends/sys/process.h"
 #include "backends/view/visibility.h"
 #include "daemon/worker/job.h"
 #include "protocol/base/io.h"
@@ -118,14 +117,18 @@ static void handle_job(struct message *message)
     json_object_put(job.params);
     job_reply_free(&job.reply);
     if (monotonic_ms() - started_ms > TRIM_AFTER_JOB_MS)
-        malloc_trim(0);
+        memory_trim();
 }
 
 /* Other threads may be in the middle of a job, so no exit handler may run. */
 static void receive_job(struct message *ret)
 {
+    static pthread_mutex_t reading = PTHREAD_MUTEX_INITIALIZER;
+
     for (;;) {
+        pthread_mutex_lock(&reading);
         int r = message_receive(WORKER_SOCKET_FD, ret);
+        pthread_mutex_unlock(&reading);
         if (r > 0 && ret->type == JOB_REQUEST && ret->fds.count >= JOB_FD_EXTRA)
             return;
         if (r == 0)
@@ -155,7 +158,7 @@ static void add_thread(void)
     }
 }
 
-/* Idle threads wait on the socket itself, so a job starts with one wake-up. One of them is always left waiting. */
+/* The thread that reads a job also does it, so it starts with one wake-up. Another is always left waiting. */
 static void serve_one_job(void)
 {
     cleanup_message struct message message = {0};
@@ -181,7 +184,7 @@ int main(void)
         log_error("cannot initialise the worker");
         return EXIT_FAILURE;
     }
-    prctl(PR_SET_NAME, "sandboxd-worker");
+    process_set_name("sandboxd-worker");
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     umask(0);

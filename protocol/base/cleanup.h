@@ -40,6 +40,13 @@
         taken_fd_; \
     })
 
+/* The result of a system call, with a negative errno in place of -1. */
+#define or_errno(call) \
+    ({ \
+        __auto_type result_ = (call); \
+        result_ < 0 ? -errno : result_; \
+    })
+
 /* Closes *fd if it is open and marks it closed. Keeps errno. */
 static inline void fd_close(int *fd)
 {

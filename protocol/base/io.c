@@ -1,7 +1,6 @@
 #include "protocol/base/io.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <time.h>
 
 int write_all(int fd, const void *data, size_t size)
@@ -49,11 +48,4 @@ int64_t monotonic_us(void)
 int64_t realtime_ms(void)
 {
     return clock_us(CLOCK_REALTIME) / 1000;
-}
-
-struct fd_path fd_path(int fd)
-{
-    struct fd_path path;
-    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
-    return path;
 }

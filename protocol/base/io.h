@@ -18,10 +18,3 @@ static inline int64_t monotonic_ms(void)
 {
     return monotonic_us() / 1000;
 }
-
-struct fd_path {
-    char text[32];
-};
-
-/* The name of a descriptor under /proc, for calls that take none, or none that is O_PATH. */
-struct fd_path fd_path(int fd);

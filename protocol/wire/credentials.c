@@ -1,32 +1,11 @@
 #include "protocol/wire/credentials.h"
 
 #include <string.h>
-#include <sys/socket.h>
 
 #include "protocol/base/alloc.h"
 
 /* To the set*id calls, -1 means "leave it as it is". */
 #define LARGEST_ID (UINT32_MAX - 1)
-
-int credentials_of_peer(int socket_fd, struct credentials *ret, pid_t *ret_pid, struct error *err)
-{
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
-    if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
-        return error_set(err, -errno, "cannot identify the client");
-
-    gid_t groups[LIMIT_GROUPS];
-    size = sizeof(groups);
-    if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0) {
-        if (errno == ERANGE)
-            return error_raise(err, ERROR_LIMIT_EXCEEDED, "the client is in more than %d groups", LIMIT_GROUPS);
-        return error_set(err, -errno, "cannot read the client's groups");
-    }
-
-    *ret = credentials_copy(&(struct credentials){peer.uid, peer.gid, groups, size / sizeof(gid_t)});
-    *ret_pid = peer.pid;
-    return 0;
-}
 
 bool credentials_equal(const struct credentials *a, const struct credentials *b)
 {

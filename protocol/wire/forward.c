@@ -1,5 +1,6 @@
 #include "protocol/wire/forward.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -15,12 +16,12 @@ enum forward_message {
 
 int forward_channel_new(int *ret_outside_fd, int *ret_inside_fd)
 {
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
-        return -errno;
-    *ret_outside_fd = pair[0];
-    *ret_inside_fd = pair[1];
-    return 0;
+    int r = socket_pair_new(ret_outside_fd, ret_inside_fd);
+    if (r == 0) {
+        (void)fcntl(*ret_outside_fd, F_SETFL, O_NONBLOCK);
+        (void)fcntl(*ret_inside_fd, F_SETFL, O_NONBLOCK);
+    }
+    return r;
 }
 
 static int send_descriptor(int socket_fd, enum forward_message type, int fd)

@@ -1,14 +1,14 @@
 /* How the worker, outside, gets a connection to a port on a sandbox's private loopback. A socket stays in the network
  * namespace in which it was made, so the inside makes one and passes it out; the worker connects it.
  *
- * The dial channel is a SOCK_SEQPACKET pair. The worker has one end (ready.dial_fd). EVERY init of the session holds
- * the other, which travels among the session's descriptors, because any of them may exit first. Each request is one
- * packet that carries its own reply socket, so it does not matter which init reads it. */
+ * The dial channel is a pair of sockets. The worker has one end (ready.dial_fd). EVERY init of the session holds
+ * the other, which travels among the session's descriptors, because any of them may exit first. A request has no
+ * payload and carries its own reply socket, so it does not matter which init reads it. */
 #pragma once
 
 #include <stdint.h>
 
-/* Both ends are close-on-exec; the inside one does not block. */
+/* Both ends are close-on-exec; neither blocks. */
 int forward_channel_new(int *ret_outside_fd, int *ret_inside_fd);
 
 /* Inside: answers the requests that are waiting, and never blocks. Call it when `inside_fd` is readable. Returns

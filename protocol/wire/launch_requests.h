@@ -1,4 +1,4 @@
-/* What the daemon may ask of the launcher: `sandboxd-launcher STATE_DIR [CGROUP_DIR]`, with a SOCK_SEQPACKET socket
+/* What the daemon may ask of the launcher: `sandboxd-launcher STATE_DIR [CGROUP_DIR]`, with a message socket
  * as descriptor 3. CGROUP_DIR is a delegated cgroup v2 directory that holds no process.
  *
  * The launcher never replies on that socket and never blocks on a request. The first descriptor of each request is a

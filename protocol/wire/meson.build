@@ -1,4 +1,4 @@
-wire_deps = [policy_dep, libmd]
+wire_deps = [policy_dep, sys_dep, libmd]
 wire_lib = static_library(
   'wire',
   files(

@@ -1,18 +1,17 @@
 #include "protocol/wire/message.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
 
+#include "backends/sys/fd.h"
 #include "protocol/base/io.h"
-
-#define INLINE_BYTES 32768
 
 struct header {
     uint32_t type;
-    uint32_t spilled; /* the payload is in the last descriptor */
+    uint32_t size; /* of the payload that follows, or SPILLED */
 };
+
+#define INLINE_BYTES (SOCKET_ATOMIC_BYTES - sizeof(struct header))
+#define SPILLED UINT32_MAX /* the payload is in the last descriptor */
 
 union control {
     struct cmsghdr alignment;
@@ -37,17 +36,17 @@ static int spill(const struct buffer *payload)
 {
     if (payload->size > MESSAGE_MAX_BYTES)
         return -EMSGSIZE;
-    cleanup_fd int fd = memfd_create("sandboxd-message", MFD_CLOEXEC);
+    cleanup_fd int fd = memory_file_new("sandboxd-message");
     if (fd < 0)
-        return -errno;
+        return fd;
     int r = write_all(fd, payload->data, payload->size);
     return r < 0 ? r : TAKE_FD(fd);
 }
 
 static int read_spilled(int fd, struct buffer *out)
 {
-    /* Only a memfd has seals, and only a memfd is sure not to block the reader. */
-    if (fcntl(fd, F_GET_SEALS) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+    /* Any other kind of file could make the reader wait. */
+    if (!fd_is_memory_file(fd) || lseek(fd, 0, SEEK_SET) < 0)
         return -EBADMSG;
     return read_all(fd, MESSAGE_MAX_BYTES, out);
 }
@@ -59,16 +58,18 @@ int message_send(int socket_fd, uint32_t type, const struct buffer *payload, con
     for (size_t i = 0; i < count; i++)
         passed[i] = fds->fds[i];
 
-    struct header header = {.type = type, .spilled = payload && payload->size > INLINE_BYTES};
+    struct header header = {.type = type};
     struct iovec parts[2] = {{&header, sizeof(header)}};
     cleanup_fd int spilled = -1;
-    if (header.spilled) {
+    if (payload && payload->size > INLINE_BYTES) {
         spilled = spill(payload);
         if (spilled < 0)
             return spilled;
         passed[count++] = spilled;
+        header.size = SPILLED;
     } else if (payload) {
         parts[1] = (struct iovec){payload->data, payload->size};
+        header.size = (uint32_t)payload->size;
     }
 
     union control control = {0};
@@ -80,7 +81,14 @@ int message_send(int socket_fd, uint32_t type, const struct buffer *payload, con
             .cmsg_len = CMSG_LEN(count * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
         memcpy(control.bytes + CMSG_LEN(0), passed, count * sizeof(int));
     }
-    return TEMP_FAILURE_RETRY(sendmsg(socket_fd, &packet, MSG_NOSIGNAL)) < 0 ? -errno : 0;
+    ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket_fd, &packet, MSG_NOSIGNAL));
+    if (sent < 0)
+        return -errno;
+    if ((size_t)sent == sizeof(header) + parts[1].iov_len)
+        return 0;
+    /* The socket's buffer has been made too small for an atomic send. Nothing may follow the piece that went. */
+    (void)shutdown(socket_fd, SHUT_WR);
+    return -EPIPE;
 }
 
 /* Moves the packet's descriptors into `message`, and the one that holds a spilled payload into `spilled`. */
@@ -111,16 +119,25 @@ bool message_is_next(int socket_fd, uint32_t type)
     return recv(socket_fd, &header, sizeof(header), MSG_PEEK | MSG_DONTWAIT) == sizeof(header) && header.type == type;
 }
 
+static int read_inline(int socket_fd, size_t size, struct buffer *out)
+{
+    if (size == 0)
+        return 0;
+    if (size > INLINE_BYTES || recv(socket_fd, buffer_reserve(out, size), size, MSG_DONTWAIT) != (ssize_t)size)
+        return -EBADMSG;
+    buffer_commit(out, size);
+    return 0;
+}
+
 int message_receive(int socket_fd, struct message *ret)
 {
     struct header header = {0};
-    char data[INLINE_BYTES];
-    struct iovec parts[2] = {{&header, sizeof(header)}, {data, sizeof(data)}};
+    struct iovec part = {&header, sizeof(header)};
     union control control;
     struct msghdr packet = {
-        .msg_iov = parts, .msg_iovlen = 2, .msg_control = control.bytes, .msg_controllen = sizeof(control)};
+        .msg_iov = &part, .msg_iovlen = 1, .msg_control = control.bytes, .msg_controllen = sizeof(control)};
 
-    /* A peer that closed with our messages unread leaves one ECONNRESET in front of those that it did send. */
+    /* A peer that closed with our messages unread leaves one ECONNRESET before the end of the stream. */
     ssize_t size = 0;
     do
         size = recvmsg(socket_fd, &packet, MSG_CMSG_CLOEXEC);
@@ -130,15 +147,16 @@ int message_receive(int socket_fd, struct message *ret)
 
     cleanup_message struct message message = {.type = header.type};
     cleanup_fd int spilled = -1;
-    int r = take_fds(&packet, header.spilled, &message, &spilled);
-    if (r == 0 && (packet.msg_flags & MSG_TRUNC || (size_t)size < sizeof(header)))
-        r = -EBADMSG;
-    if (r == 0 && header.spilled)
-        r = read_spilled(spilled, &message.payload);
-    else if (r == 0)
-        buffer_append(&message.payload, data, (size_t)size - sizeof(header));
-    if (r < 0)
-        return r;
+    int taken = take_fds(&packet, header.size == SPILLED, &message, &spilled);
+    if (packet.msg_flags & MSG_TRUNC)
+        return -EPROTOTYPE;
+    if ((size_t)size < sizeof(header))
+        return -EBADMSG;
+    /* Also when descriptors were lost, so that the next read begins at a header. */
+    int r = header.size == SPILLED ? read_spilled(spilled, &message.payload)
+                                   : read_inline(socket_fd, header.size, &message.payload);
+    if (taken < 0 || r < 0)
+        return taken < 0 ? taken : r;
 
     *ret = message;
     message = (struct message){0};

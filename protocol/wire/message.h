@@ -1,7 +1,15 @@
-/* One message on a SOCK_SEQPACKET socket between sandboxd's own processes: a type, a record, and descriptors.
- * A payload too big for a packet travels in a memfd; the two ends never see the difference. */
+/* One message between sandboxd's own processes, on a stream socket of socket_pair_new(): a type, a record, and
+ * descriptors.
+ *
+ * A message is a header with the payload's length, then the payload, and all of it goes in one atomic send with its
+ * descriptors. A payload too big for that travels in a memory file instead. So any number of threads and processes may
+ * send on one socket, a sender that is stopped or killed never leaves half a message, and a reader never waits for the
+ * rest of one: what has not arrived whole is -EBADMSG.
+ *
+ * Receiving takes two reads. Several readers of one socket must take turns, unless no message on it has a payload. */
 #pragma once
 
+#include "backends/sys/socket.h"
 #include "protocol/base/record.h"
 
 #define MESSAGE_MAX_FDS 28

@@ -159,7 +159,7 @@ static int prepare(struct sandbox *sandbox, struct error *err)
         return r;
 
     int channel[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) < 0)
+    if (socket_pair_new(&channel[0], &channel[1]) < 0)
         return error_set(err, -errno, "cannot make a socket pair");
     tool.channel_fd = channel[0];
     fd_list_add(&tool.inherited, channel[1]);

@@ -14,6 +14,7 @@
 #include <sys/uio.h>
 
 #include "backends/confine/landlock/calls.h"
+#include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -164,7 +165,7 @@ static void *serve(void *argument)
 
 int broker_start(struct broker *broker, struct error *err)
 {
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, broker->handoff) < 0)
+    if (socket_pair_new(&broker->handoff[0], &broker->handoff[1]) < 0)
         return error_set(err, -errno, "cannot make a socket for the broker");
 
     /* Signals are the supervisor's business. */

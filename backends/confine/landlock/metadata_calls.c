@@ -9,6 +9,7 @@
 #include <utime.h>
 
 #include "backends/confine/landlock/calls.h"
+#include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 

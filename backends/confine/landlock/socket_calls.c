@@ -12,6 +12,7 @@
 #include <sys/xattr.h>
 
 #include "backends/confine/landlock/calls.h"
+#include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"

@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "backends/modes/copy/fast.h"
+#include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
 
 /* Small enough that a timeout or a cancel is noticed soon. */
@@ -42,7 +42,7 @@ static int copy_range(struct transfer *transfer, off_t offset, off_t end)
             return -ECANCELED;
         off_t left = end - offset;
         ssize_t copied = transfer->buffer ? copy_through_buffer(transfer, offset, (size_t)MIN(left, BUFFER_BYTES))
-                                          : fast_copy_range(transfer->from_fd, transfer->to_fd, offset,
+                                          : file_copy_range(transfer->from_fd, transfer->to_fd, offset,
                                                             (size_t)MIN(left, KERNEL_CHUNK_BYTES));
         /* Some file systems answer the kernel's copy with nothing at all, so only a read proves the end. */
         if (!transfer->buffer && (copied == -EOPNOTSUPP || copied == 0))
@@ -62,7 +62,7 @@ static int copy_sparse(struct transfer *transfer, off_t size)
     for (off_t offset = 0; offset < size;) {
         off_t start = offset;
         off_t end = size;
-        int r = fast_next_data(transfer->from_fd, offset, &start, &end);
+        int r = file_next_data(transfer->from_fd, offset, &start, &end);
         if (r == 0)
             break;
         /* With no map of the holes, they are found by reading. */
@@ -78,7 +78,7 @@ static int copy_sparse(struct transfer *transfer, off_t size)
 
 int file_copy_content(int from_fd, int to_fd, const struct stat *status, const atomic_bool *stop)
 {
-    if (status->st_size == 0 || fast_clone(from_fd, to_fd) == 0)
+    if (status->st_size == 0 || file_clone(from_fd, to_fd) == 0)
         return 0;
     struct transfer transfer = {
         .from_fd = from_fd,

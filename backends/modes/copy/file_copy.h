@@ -1,4 +1,4 @@
-/* Copies the content of one regular file. file_copy.c is POSIX; what one system does faster is in fast_SYSTEM.c. */
+/* Copies the content of one regular file. */
 #pragma once
 
 #include <stdatomic.h>

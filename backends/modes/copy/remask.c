@@ -5,6 +5,7 @@
 #include "backends/git/index_quiet.h"
 #include "backends/layers/files.h"
 #include "backends/modes/copy/twin_trees.h"
+#include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -45,7 +46,7 @@ int remask_recall(const struct mode_tree *tree, struct mask_set *out, struct err
 static struct node look(int root_fd, const char *path)
 {
     struct node node = {0};
-    cleanup_fd int fd = open_owned(root_fd, path, O_PATH | O_NOFOLLOW);
+    cleanup_fd int fd = open_owned(root_fd, path, O_HANDLE | O_NOFOLLOW);
     if (fd >= 0)
         (void)node_stat(fd, "", &node);
     return node;
@@ -71,7 +72,7 @@ static int note_subtree(struct remasking *work, const char *path, struct error *
 static int replace(int root_fd, const char *path, int from_fd, const struct mask_set *masks, struct error *err)
 {
     cleanup_free char *directory = xmemdup(path, path_parent_length(path));
-    cleanup_fd int parent = open_owned(root_fd, directory, O_PATH | O_DIRECTORY);
+    cleanup_fd int parent = open_owned(root_fd, directory, O_HANDLE | O_DIRECTORY);
     if (parent == -ENOENT || parent == -ENOTDIR || parent == -ELOOP)
         return 0;
     struct node before = {0};

@@ -7,6 +7,7 @@
 #include "backends/layers/files.h"
 #include "backends/modes/copy/manifest.h"
 #include "backends/modes/copy/remask.h"
+#include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 
@@ -171,7 +172,7 @@ static int nodes_as_they_are(const struct mode_tree *tree, const struct strv *pa
         return tree_fd;
     STRV_EACH (path, paths) {
         struct node node = {0};
-        cleanup_fd int fd = open_owned(tree_fd, path, O_PATH | O_NOFOLLOW);
+        cleanup_fd int fd = open_owned(tree_fd, path, O_HANDLE | O_NOFOLLOW);
         int r = fd < 0 ? fd : node_stat(fd, "", &node);
         if (r < 0 && r != -ENOENT && r != -ENOTDIR && r != -ELOOP)
             return error_set(err, r, "cannot look at %s in the workspace", path);

@@ -31,7 +31,7 @@ int git_failure(struct error *err, const char *what)
 static mode_t permissions(const struct checkout *checkout, const char *path, mode_t recorded)
 {
     struct node host = {0};
-    cleanup_fd int fd = open_beneath(checkout->clock->tree->host_fd, path, O_PATH | O_NOFOLLOW, 0);
+    cleanup_fd int fd = open_beneath(checkout->clock->tree->host_fd, path, O_HANDLE | O_NOFOLLOW, 0);
     if (fd < 0 || node_stat(fd, "", &host) < 0 || (host.mode & (S_IFMT | S_IXUSR)) != (recorded & (S_IFMT | S_IXUSR)))
         return recorded & 0777;
     return (host.mode & 0777) | (S_ISDIR(recorded) ? S_IRWXU : S_IRUSR);

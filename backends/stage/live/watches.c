@@ -1,8 +1,8 @@
 #include "backends/stage/live/watches.h"
 
 #include "backends/layers/rewrite.h"
-#include "backends/masks/watcher.h"
 #include "backends/sys/beneath.h"
+#include "backends/sys/watcher.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"

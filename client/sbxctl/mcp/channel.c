@@ -2,8 +2,8 @@
 
 #include <limits.h>
 #include <signal.h>
-#include <sys/signalfd.h>
 
+#include "client/sbxctl/relay/signals.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -18,17 +18,12 @@
 
 int channel_open(struct channel *channel, struct error *err)
 {
-    sigset_t stopping;
-    sigemptyset(&stopping);
-    sigaddset(&stopping, SIGHUP);
-    sigaddset(&stopping, SIGINT);
-    sigaddset(&stopping, SIGTERM);
-    sigprocmask(SIG_BLOCK, &stopping, NULL);
+    static const int stopping[] = {SIGHUP, SIGINT, SIGTERM};
     signal(SIGPIPE, SIG_IGN);
 
     channel->reader.limit = LIMIT_REQUEST_BYTES;
-    channel->signal_fd = signalfd(-1, &stopping, SFD_CLOEXEC);
-    return channel->signal_fd < 0 ? error_set(err, -errno, "cannot watch for signals") : 0;
+    int r = signals_catch(stopping, ARRAY_SIZE(stopping));
+    return r < 0 ? error_set(err, r, "cannot watch for signals") : 0;
 }
 
 void channel_close(struct channel *channel)
@@ -36,14 +31,13 @@ void channel_close(struct channel *channel)
     while (channel->calls)
         channel_end_call(channel);
     frame_reader_free(&channel->reader);
-    fd_close(&channel->signal_fd);
 }
 
 /* Not write_all(): stdout may be non-blocking, and a signal must end the wait for a host that does not read. */
 static void send_line(struct channel *channel, const struct buffer *line)
 {
     for (size_t sent = 0; sent < line->size && !channel->stopped;) {
-        struct pollfd fds[] = {{.fd = STDOUT_FILENO, .events = POLLOUT}, {.fd = channel->signal_fd, .events = POLLIN}};
+        struct pollfd fds[] = {{.fd = STDOUT_FILENO, .events = POLLOUT}, {.fd = signals_fd(), .events = POLLIN}};
         if (poll(fds, ARRAY_SIZE(fds), -1) < 0)
             continue;
         ssize_t count = fds[0].revents ? write(STDOUT_FILENO, line->data + sent, MIN(line->size - sent, PIPE_BUF)) : 0;
@@ -153,7 +147,7 @@ void channel_wait(struct channel *channel, const struct pollfd *other)
     struct pollfd fds[] = {
         {.fd = channel->input_ended_ms || full ? -1 : STDIN_FILENO, .events = POLLIN},
         {.fd = STDOUT_FILENO},
-        {.fd = channel->signal_fd, .events = POLLIN},
+        {.fd = signals_fd(), .events = POLLIN},
         other ? *other : (struct pollfd){.fd = -1},
     };
     poll(fds, ARRAY_SIZE(fds), TICK_MS);

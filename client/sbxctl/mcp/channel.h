@@ -23,7 +23,6 @@ struct channel {
     void (*answer)(struct channel *channel, const struct rpc_request *request);
 
     struct frame_reader reader;
-    int signal_fd;
     struct call *calls; /* the first is the one that runs */
     size_t queued_bytes;
     int64_t input_ended_ms; /* 0 while stdin is open */

@@ -131,7 +131,7 @@ static void serve_call(struct session *session, const struct call *call)
 
 int server_run(struct session *session)
 {
-    CLEANUP(channel_close) struct channel channel = {.answer = answer, .signal_fd = -1};
+    CLEANUP(channel_close) struct channel channel = {.answer = answer};
     int r = channel_open(&channel, &session->cli->err);
     if (r < 0)
         return r;

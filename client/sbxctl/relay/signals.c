@@ -1,14 +1,14 @@
 #include "client/sbxctl/relay/signals.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
-#include <sys/eventfd.h>
 
 #include "client/sbxctl/cli.h"
 #include "client/sbxctl/relay/terminal.h"
 
-static int wake_fd = -1;
+static int wake_pipe[2] = {-1, -1};
 static uint32_t caught;
 static atomic_uint pending;
 
@@ -16,7 +16,7 @@ static void on_signal(int number)
 {
     int saved = errno;
     pending |= 1U << number;
-    eventfd_write(wake_fd, 1);
+    (void)!write(wake_pipe[1], "", 1);
     errno = saved;
 }
 
@@ -27,8 +27,7 @@ static void set_action(int number, void (*handler)(int))
 
 int signals_catch(const int *numbers, size_t count)
 {
-    wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (wake_fd < 0)
+    if (pipe2(wake_pipe, O_CLOEXEC | O_NONBLOCK) < 0)
         return -errno;
     for (size_t i = 0; i < count; i++) {
         struct sigaction old;
@@ -44,20 +43,21 @@ void signals_release(void)
 {
     for (; caught != 0; caught &= caught - 1)
         set_action(__builtin_ctz(caught), SIG_DFL);
-    fd_close(&wake_fd);
+    fd_close(&wake_pipe[0]);
+    fd_close(&wake_pipe[1]);
 }
 
 int signals_fd(void)
 {
-    return wake_fd;
+    return wake_pipe[0];
 }
 
 int signals_take(void)
 {
     if (pending == 0)
         return 0;
-    eventfd_t ignored = 0;
-    eventfd_read(wake_fd, &ignored);
+    for (char ignored[64]; read(wake_pipe[0], ignored, sizeof(ignored)) > 0;)
+        continue;
     int number = __builtin_ctz(pending);
     pending &= ~(1U << number);
     return number;

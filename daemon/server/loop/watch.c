@@ -116,7 +116,7 @@ int task_send(const int *fd, int64_t deadline, uint32_t type, const struct buffe
 int socket_pair_open(struct socket_pair *pair, const struct fd_list *others, struct error *err)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+    if (socket_pair_new(&ends[0], &ends[1]) < 0)
         return error_set(err, -errno, "the daemon cannot make a socket");
     (void)fcntl(ends[0], F_SETFL, O_NONBLOCK);
     *pair = (struct socket_pair){ends[0], ends[1], {{ends[1]}, 1}};

@@ -28,7 +28,7 @@ int task_receive(int fd, int64_t deadline, struct message *ret);
  * wait, since another task may have closed it (-EPIPE). */
 int task_send(const int *fd, int64_t deadline, uint32_t type, const struct buffer *payload, const struct fd_list *fds);
 
-/* A SOCK_SEQPACKET pair for one request to a helper. */
+/* A pair of sockets for one request to a helper. */
 struct socket_pair {
     int ours;              /* does not block */
     int theirs;            /* blocks */

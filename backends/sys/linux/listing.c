@@ -4,20 +4,34 @@
 
 #include "protocol/base/text.h"
 
-int directory_read(int fd, struct strv *out)
+int directory_each(int fd, int (*visit)(void *context, const struct listed_entry *entry), void *context)
 {
     _Alignas(struct dirent64) char records[32 * 1024];
     ssize_t size;
     while ((size = getdents64(fd, records, sizeof(records))) > 0) {
         for (ssize_t at = 0; at < size;) {
             const struct dirent64 *record = (const void *)(records + at);
-            if (!string_equal(record->d_name, ".") && !string_equal(record->d_name, ".."))
-                strv_add(out, record->d_name);
             at += record->d_reclen;
+            if (string_equal(record->d_name, ".") || string_equal(record->d_name, ".."))
+                continue;
+            int r = visit(context, &(struct listed_entry){record->d_name, record->d_ino, record->d_type});
+            if (r < 0)
+                return r;
         }
     }
     /* One that was removed meanwhile is empty. */
     return size < 0 && errno != ENOENT ? -errno : 0;
+}
+
+static int add_name(void *names, const struct listed_entry *entry)
+{
+    strv_add(names, entry->name);
+    return 0;
+}
+
+int directory_read(int fd, struct strv *out)
+{
+    return directory_each(fd, add_name, out);
 }
 
 int directory_names(int dir_fd, const char *path, struct strv *out)

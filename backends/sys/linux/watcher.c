@@ -1,23 +1,24 @@
 /* The kernel has one watch for each inode, whatever its names, so watches are counted and shared among leases. Time is
  * a counter: a lease holds while nothing has happened to its watch, or to everything, after it was taken. */
 
-#include "backends/masks/watcher.h"
+#include "backends/sys/watcher.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <poll.h>
+#include <pthread.h>
 #include <search.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <sys/inotify.h>
 #include <sys/vfs.h>
 
+#include "backends/sys/fd.h"
+#include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/error.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
-#include <pthread.h>
 
 #define SELF_EVENTS (IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF)
 #define DIRECTORY_EVENTS (SELF_EVENTS | IN_CREATE | IN_DELETE | IN_MOVE | IN_EXCL_UNLINK)
@@ -96,7 +97,7 @@ static bool mounts_reread(struct watcher *watcher)
 struct watcher *watcher_new(const char *source)
 {
     struct watcher *watcher = xcalloc(1, sizeof(*watcher));
-    watcher->mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+    watcher->mounts_fd = mount_table_open();
     watcher->inotify_fd = watcher->mounts_fd < 0 ? -1 : inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     watcher->mount_prefix = xmemdup(source, strcspn(source, " \t\n\\"));
     (void)mounts_reread(watcher);
@@ -190,10 +191,8 @@ static struct watch *watch_acquire(struct watcher *watcher, int fd, const struct
     if (watcher->inotify_fd < 0 || !device_is_local(watcher, fd, status->st_dev) ||
         (!is_renewal && !watch_budget_has_room()))
         return NULL;
-    char path[32];
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-    int descriptor =
-        inotify_add_watch(watcher->inotify_fd, path, S_ISDIR(status->st_mode) ? DIRECTORY_EVENTS : FILE_EVENTS);
+    int descriptor = inotify_add_watch(watcher->inotify_fd, fd_path(fd).text,
+                                       S_ISDIR(status->st_mode) ? DIRECTORY_EVENTS : FILE_EVENTS);
     if (descriptor < 0)
         return NULL;
 

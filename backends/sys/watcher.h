@@ -1,4 +1,4 @@
-/* Tells whether what was read from a directory or a file may have changed since. Whenever it cannot know (no inotify,
+/* Tells whether what was read from a directory or a file may have changed since. Whenever it cannot know (no events,
  * no watches left, a lost event, a new mount, a file system that others can write behind the kernel's back), the
  * answer is yes. One thread at a time may use a watcher. */
 #pragma once
@@ -17,7 +17,7 @@ struct lease {
     uint64_t taken_at;
 };
 
-/* All of a worker's inotify watches together take at most half of what the user may have. */
+/* All of a process's watches together take at most half of what the user may have. */
 bool watch_budget_take(void);
 void watch_budget_return(void);
 
