@@ -41,6 +41,34 @@ int apply_lock(int durable_fd, const struct tree *trees, size_t count, const str
     return journal_recover(durable_fd, &roots, err);
 }
 
+void apply_list_conflicts(const struct apply *apply, size_t limit, struct conflict_list *out)
+{
+    for (const struct plan_of_tree *plan = apply->plans; plan < apply->plans + apply->plan_count; plan++) {
+        for (size_t i = 0; i < plan->count; i++) {
+            if (!plan->actions[i].conflict || out->total++ >= limit)
+                continue;
+            strv_add(&out->paths, plan->actions[i].item.path);
+            strv_add(&out->reasons, plan->actions[i].conflict);
+            strv_add(&out->roots, plan->tree->role == TREE_SOURCE ? "" : plan->tree->path);
+        }
+    }
+}
+
+void conflict_list_free(struct conflict_list *list)
+{
+    strv_free(&list->paths);
+    strv_free(&list->reasons);
+    strv_free(&list->roots);
+}
+
+void apply_overrule_all_but_locks(struct apply *apply)
+{
+    for (struct plan_of_tree *plan = apply->plans; plan < apply->plans + apply->plan_count; plan++)
+        for (size_t i = 0; i < plan->count; i++)
+            if (!plan->actions[i].locked)
+                plan->actions[i].conflict = NULL;
+}
+
 static bool only_changes_mode(const struct action *action)
 {
     return S_ISDIR(action->host.mode) && S_ISDIR(action->wanted.mode);
@@ -285,7 +313,7 @@ static int build_trees(const struct apply *apply, const struct journal *journal,
     cleanup_undo struct undo undo = UNDO_NONE;
     undo.name = xstrdup(apply->name);
     undo.workspace = xstrdup(apply->workspace);
-    undo.is_snapshot = apply->plans[0].tree->is_snapshot;
+    undo.is_snapshot = apply->plans[TREE_SOURCE].tree->is_snapshot;
     int r = apply->reverts ? 0 : undo_create(apply->durable_fd, &journal->roots, &undo, err);
 
     for (size_t i = 0; r == 0 && i < apply->plan_count; i++) {
@@ -314,7 +342,7 @@ int apply_run(struct apply *apply, struct error *err)
         .name = xstrdup(apply->name),
         .reverts = xstrdup_or_null(apply->reverts),
     };
-    char **places[LIMIT_JOURNAL_ROOTS] = {0};
+    char **places[TREE_ROLE_COUNT] = {0};
     for (size_t i = 0; i < apply->plan_count; i++) {
         strv_add(&journal.roots, apply->plans[i].tree->path);
         journal.root_fds[i] = apply->plans[i].tree->host_fd;

@@ -138,7 +138,7 @@ static bool globs_match_database(const struct glob_list *globs, const struct cha
     bool may_be_member = database_has_companion_name(path) || database_has_fitting_size(change->after) ||
                          database_has_fitting_size(change->before);
     cleanup_strv struct strv members = {0};
-    if (change->tree->is_git_dir || !may_be_member || !database_find_unit(change->tree, path, &members))
+    if (change->tree->role == TREE_GIT_DIR || !may_be_member || !database_find_unit(change->tree, path, &members))
         return false;
     for (size_t i = 0; i < members.count; i++) {
         bool is_present = i == DATABASE_MAIN || tree_find(change->tree, 0, members.items[i]).entry;
@@ -153,21 +153,26 @@ static bool globs_match(const struct glob_list *globs, const struct change *chan
     bool is_directory = S_ISDIR((node_exists(change->after) ? change->after : change->before)->mode);
     const char *paths[] = {change->new.path, change->old.path};
     for (size_t i = 0; i < (change->op == CHANGE_RENAMED ? 2 : 1); i++) {
-        cleanup_free char *shown = change->tree->is_git_dir ? path_join(".git", paths[i]) : NULL;
+        cleanup_free char *shown = change->tree->role == TREE_GIT_DIR ? path_join(".git", paths[i]) : NULL;
         if (glob_list_matches(globs, shown ? shown : paths[i], is_directory))
             return true;
     }
     return globs_match_database(globs, change);
 }
 
-int change_list_select(struct change_list *list, const struct strv *include, const struct strv *exclude,
-                       struct error *err)
+void change_filter_free(struct change_filter *filter)
+{
+    strv_free(&filter->include);
+    strv_free(&filter->exclude);
+}
+
+int change_list_select(struct change_list *list, const struct change_filter *filter, struct error *err)
 {
     cleanup_glob_list struct glob_list *wanted = NULL;
     cleanup_glob_list struct glob_list *unwanted = NULL;
-    int r = include->count ? glob_list_new(include, &wanted, err) : 0;
-    if (r == 0 && exclude->count)
-        r = glob_list_new(exclude, &unwanted, err);
+    int r = filter->include.count ? glob_list_new(&filter->include, &wanted, err) : 0;
+    if (r == 0 && filter->exclude.count)
+        r = glob_list_new(&filter->exclude, &unwanted, err);
     if (r < 0)
         return r;
     for (size_t i = 0; i < list->count; i++) {

@@ -22,7 +22,7 @@ struct change {
     const struct node *after;
     struct item old; /* differs from `new` for a rename, and in a run's changes */
     struct item new;
-    const char *conflict; /* why it cannot be applied, once that was checked; static text */
+    const char *conflict; /* why it cannot be applied, once that was checked; belongs to the plan */
 };
 
 /* Sorted by tree, then by the new path. */
@@ -58,10 +58,18 @@ struct summary change_list_summary(const struct change_list *list);
 void change_list_free(struct change_list *list);
 #define cleanup_change_list CLEANUP(change_list_free)
 
+/* Globs. Zero-initialised selects everything. */
+struct change_filter {
+    struct strv include;
+    struct strv exclude;
+};
+
+void change_filter_free(struct change_filter *filter);
+#define cleanup_change_filter CLEANUP(change_filter_free)
+
 /* Keeps the changes that `include` matches (all, if it is empty) and `exclude` does not. A rename goes by either of
  * its paths; a path in a linked git directory counts as lying under ".git/". */
-int change_list_select(struct change_list *list, const struct strv *include, const struct strv *exclude,
-                       struct error *err);
+int change_list_select(struct change_list *list, const struct change_filter *filter, struct error *err);
 
 /* For pending changes. Reads what the change was made from: the saved base, else the origin's file as it is now. */
 int change_read_before(const struct change *change, size_t limit, struct buffer *out);

@@ -23,7 +23,7 @@ static unsigned git_mode(const struct node *node)
 static struct diff_side side_of(const struct change *change, const char *path, const struct node *node)
 {
     return (struct diff_side){
-        .path = change->tree->is_git_dir ? path_join(".git", path) : xstrdup(path),
+        .path = change->tree->role == TREE_GIT_DIR ? path_join(".git", path) : xstrdup(path),
         .mode = git_mode(node),
         .in_git = tree_git_path(change->tree, path) != NULL,
     };

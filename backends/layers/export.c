@@ -54,7 +54,7 @@ static int open_target(const char *directory, const char *forbidden, struct erro
 
 static char *exported_path(const struct change *change)
 {
-    return change->tree->is_git_dir ? path_join(".git", change->new.path) : xstrdup(change->new.path);
+    return change->tree->role == TREE_GIT_DIR ? path_join(".git", change->new.path) : xstrdup(change->new.path);
 }
 
 static struct node exported_node(const struct change *change)

@@ -70,7 +70,7 @@ static int decode(const struct buffer *bytes, struct journal *journal)
     record_get_range(&record, 1, STORE_FORMAT);
     journal->reverts = record_get_string(&record);
     record_get_strv(&record, &journal->roots);
-    record.failed |= journal->roots.count == 0 || journal->roots.count > LIMIT_JOURNAL_ROOTS;
+    record.failed |= journal->roots.count == 0 || journal->roots.count > TREE_ROLE_COUNT;
     for (int64_t left = record_get_int(&record); left > 0 && !record.failed; left--) {
         struct step step = {.kind = (enum step_kind)record_get_range(&record, STEP_CREATE, STEP_MODE)};
         step.root = (size_t)record_get_range(&record, 0, (int64_t)journal->roots.count - 1);

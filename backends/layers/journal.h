@@ -9,10 +9,9 @@
  *     done       the old files are temporaries    remove them */
 #pragma once
 
-#include "backends/layers/files.h"
 #include "backends/layers/progress.h"
+#include "backends/layers/tree.h"
 
-#define LIMIT_JOURNAL_ROOTS 2
 #define LIMIT_LOCK_WAIT_MS 120000
 
 enum step_kind {
@@ -44,7 +43,7 @@ struct journal {
     char *name;    /* also of the undo record that an apply makes */
     char *reverts; /* for an undo, the record that it uses up */
     struct strv roots;
-    int root_fds[LIMIT_JOURNAL_ROOTS]; /* borrowed */
+    int root_fds[TREE_ROLE_COUNT]; /* borrowed */
     struct step *steps;
     size_t count;
     size_t capacity;

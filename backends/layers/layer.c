@@ -495,7 +495,7 @@ int layer_store_proposal(struct layer *layer, struct error *err)
     return r < 0 ? error_set(err, r, "cannot record the changes in the state directory") : 0;
 }
 
-int layer_settle_proposal(struct layer_dirs layer_dirs, const char *name, bool adopt)
+int layer_conclude_proposal(struct layer_dirs layer_dirs, const char *name, bool adopt)
 {
     cleanup_free char *proposed = record_name(name, "proposed");
     cleanup_free char *index = record_name(name, "index");

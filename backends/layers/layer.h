@@ -34,6 +34,12 @@ struct entry {
 
 bool entry_is_change(const struct entry *entry);
 
+/* Whether a change that the policy holds back is worth keeping. A deletion is not, nor is a write over a mask. */
+static inline bool entry_is_work(const struct entry *entry)
+{
+    return node_exists(&entry->staged) && !(entry->flags & ENTRY_MASKED);
+}
+
 /* Where layers live: their files, and their indexes and bases. The two differ for a layer in memory. */
 struct layer_dirs {
     int files_fd;
@@ -122,9 +128,9 @@ bool layer_amend_one(struct layer *layer, const char *path, const struct entry *
 void layer_fold(struct layer *layer);
 
 int layer_store(struct layer *layer, bool durable, struct error *err);
-/* Stores the index beside the one in force, until layer_settle_proposal() adopts or drops it. */
+/* Stores the index beside the one in force, until layer_conclude_proposal() adopts or drops it. */
 int layer_store_proposal(struct layer *layer, struct error *err);
-int layer_settle_proposal(struct layer_dirs layer_dirs, const char *name, bool adopt);
+int layer_conclude_proposal(struct layer_dirs layer_dirs, const char *name, bool adopt);
 /* Gives the stored index a second name, under which layer_open() finds it as it is now. */
 int layer_link_index(const struct layer *layer, int dir_fd, const char *name);
 void layer_unlink_index(int dir_fd, const char *name);

@@ -21,8 +21,8 @@ static struct action *add_action(struct plan_of_tree *plan, struct action action
 
 static struct item own_path(struct plan_of_tree *plan, const char *path, size_t length)
 {
-    strv_take(&plan->paths, xmemdup(path, length));
-    return (struct item){.path = plan->paths.items[plan->paths.count - 1]};
+    strv_take(&plan->texts, xmemdup(path, length));
+    return (struct item){.path = plan->texts.items[plan->texts.count - 1]};
 }
 
 void plan_add(struct plan_of_tree *plan, struct item item)
@@ -295,7 +295,7 @@ void plan_of_tree_free(struct plan_of_tree *plan)
         free(plan->actions[i].content);
     }
     free(plan->actions);
-    strv_free(&plan->paths);
+    strv_free(&plan->texts);
     strv_free(&plan->databases);
     layer_free(plan->origin);
     *plan = (struct plan_of_tree){0};

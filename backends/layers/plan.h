@@ -10,7 +10,7 @@ struct action {
         item; /* `entry` is NULL for a path that only comes with another: a lost parent, a newcomer, a stray log */
     struct node host;
     struct node wanted;
-    const char *conflict; /* static text; with `force`, the action is carried out all the same */
+    const char *conflict; /* with `force`, the action is carried out all the same */
     bool skipped;         /* the host stays as it is */
     bool inside;          /* in a directory that is made or removed as a whole */
     bool locked;          /* the conflict is that a host program has locked the file */
@@ -26,7 +26,7 @@ struct plan_of_tree {
     struct action *actions;
     size_t count;
     size_t capacity;
-    struct strv paths;     /* of the actions without an entry */
+    struct strv texts;     /* the paths of the actions without an entry, and the reasons that name a program */
     struct strv databases; /* the members of each changed unit, DATABASE_MEMBER_COUNT at a time */
     struct layer *origin;  /* those of them that only a snapshot holds, or NULL */
     bool keeps_objects;    /* git objects that the workspace pruned stay, as the host's history has moved on */

@@ -146,8 +146,3 @@ void change_list_add_withheld(struct change_list *list, const struct tree *tree)
                 (struct change){
                     .tree = tree, .before = &item.entry->base, .after = &item.entry->staged, .old = item, .new = item});
 }
-
-bool change_predates_mask(const struct change *change)
-{
-    return node_exists(change->after) && !(change->new.entry->flags &ENTRY_MASKED);
-}

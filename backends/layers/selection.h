@@ -10,5 +10,3 @@ void selection_for_discard(const struct change_list *chosen, const struct tree *
 
 /* Adds the changes that a mask keeps from the host. */
 void change_list_add_withheld(struct change_list *list, const struct tree *tree);
-/* Whether a withheld change is work that was done before the path became masked. */
-bool change_predates_mask(const struct change *change);

@@ -126,7 +126,7 @@ static bool is_sensitive_side(const struct tree *tree, const char *path, const s
 {
     if (!node_exists(node) || S_ISDIR(node->mode))
         return false;
-    cleanup_free char *in_git = tree->is_git_dir ? path_join(".git", path) : NULL;
+    cleanup_free char *in_git = tree->role == TREE_GIT_DIR ? path_join(".git", path) : NULL;
     const char *shown = in_git ? in_git : path;
     return is_sensitive_path(shown, S_ISLNK(node->mode)) || is_in_unnamed_repository(tree, path) ||
            (globs && glob_list_matches(globs, shown, false)) ||

@@ -64,18 +64,15 @@ bool tree_withholds(const struct tree *tree, const char *path, const struct entr
 bool tree_has_changes(const struct tree *tree)
 {
     struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
-    for (struct item item; tree_pass_next(&pass, &item);) {
-        /* What was written before the host's file became masked is still somebody's work. */
-        bool is_work = node_exists(&item.entry->staged) && !(item.entry->flags & ENTRY_MASKED);
-        if (entry_is_change(item.entry) && (is_work || !tree_withholds(tree, item.path, item.entry)))
+    for (struct item item; tree_pass_next(&pass, &item);)
+        if (entry_is_change(item.entry) && (entry_is_work(item.entry) || !tree_withholds(tree, item.path, item.entry)))
             return true;
-    }
     return false;
 }
 
 const char *tree_git_path(const struct tree *tree, const char *path)
 {
-    if (tree->is_git_dir)
+    if (tree->role == TREE_GIT_DIR)
         return path;
     for (const char *at = path; (at = strstr(at, ".git")); at++)
         if ((at == path || at[-1] == '/') && (at[4] == '/' || at[4] == '\0'))

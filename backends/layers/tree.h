@@ -7,12 +7,19 @@
 
 #define LIMIT_TREE_LAYERS 32
 
+/* The trees of a workspace. Arrays with an element for each tree are indexed by this, in memory and on the disk. */
+enum tree_role {
+    TREE_SOURCE,
+    TREE_GIT_DIR, /* only where the source is a linked worktree or a submodule; its changes carry `root` */
+    TREE_ROLE_COUNT,
+};
+
 struct tree {
+    enum tree_role role;
     char *path;
     int host_fd;   /* negative when the directory is gone */
     int origin_fd; /* what commands see beneath the layers: the host's directory, or a snapshot of it */
     bool is_snapshot;
-    bool is_git_dir; /* the git directory of a linked worktree; its changes carry `root` */
     struct mask_set masks;
     struct layer *layers[LIMIT_TREE_LAYERS]; /* the one that runs write, then the frozen ones, newest first */
     size_t layer_count;

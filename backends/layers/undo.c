@@ -14,14 +14,14 @@
 #define LIMIT_ABOUT_BYTES (64L * 1024)
 #define TIME_DIGITS 16
 
-static const char *const layer_names[LIMIT_JOURNAL_ROOTS] = {"source", "git"};
+static const char *const layer_names[TREE_ROLE_COUNT] = {[TREE_SOURCE] = "source", [TREE_GIT_DIR] = "git"};
 
 static int open_trees(struct undo *undo, const struct strv *roots, struct error *err)
 {
-    for (size_t i = 0; i < MIN(roots->count, LIMIT_JOURNAL_ROOTS); i++) {
+    for (size_t i = 0; i < MIN(roots->count, TREE_ROLE_COUNT); i++) {
         struct tree *tree = &undo->trees[undo->tree_count++];
-        *tree =
-            (struct tree){.path = xstrdup(roots->items[i]), .host_fd = root_open(roots->items[i]), .is_git_dir = i > 0};
+        *tree = (struct tree){
+            .path = xstrdup(roots->items[i]), .host_fd = root_open(roots->items[i]), .role = (enum tree_role)i};
         tree->origin_fd = tree->host_fd;
         if (tree->host_fd < 0)
             return error_set(err, tree->host_fd, "cannot open %s", tree->path);
@@ -46,7 +46,7 @@ int undo_create(int durable_fd, const struct strv *roots, struct undo *undo, str
     cleanup_fd int all_fd = directory_ensure(durable_fd, UNDO_DIR);
     undo->dir_fd = all_fd < 0 ? all_fd : directory_ensure(all_fd, undo->name);
     int r = MIN(undo->dir_fd, 0);
-    for (size_t i = 0; r == 0 && i < MIN(roots->count, LIMIT_JOURNAL_ROOTS); i++)
+    for (size_t i = 0; r == 0 && i < MIN(roots->count, TREE_ROLE_COUNT); i++)
         r = mkdirat(undo->dir_fd, layer_names[i], 0700) < 0 ? -errno : 0;
     if (r == 0)
         r = file_replace(undo->dir_fd, ABOUT_FILE, &about, true);

@@ -11,7 +11,7 @@ struct undo {
     char *workspace;
     bool is_snapshot; /* the workspace has a copy of the source that must follow */
     int dir_fd;
-    struct tree trees[LIMIT_JOURNAL_ROOTS];
+    struct tree trees[TREE_ROLE_COUNT];
     size_t tree_count;
 };
 

@@ -15,8 +15,7 @@ int loose_open_tree(const struct stage *stage, size_t index, const struct strv *
                     struct error *err)
 {
     const struct tree *model = &stage->trees[index];
-    *out = (struct tree){
-        .host_fd = -1, .origin_fd = -1, .is_snapshot = model->is_snapshot, .is_git_dir = model->is_git_dir};
+    *out = (struct tree){.host_fd = -1, .origin_fd = -1, .is_snapshot = model->is_snapshot, .role = model->role};
     if (model->host_fd >= 0)
         out->origin_fd = out->host_fd = fcntl(model->host_fd, F_DUPFD_CLOEXEC, 0);
     for (size_t i = 0; i < MIN(layers->count, LIMIT_TREE_LAYERS); i++) {

@@ -23,6 +23,8 @@ stage_lib = static_library(
     'live/writes.c',
     'loose.c',
     'mode_table.c',
+    'ops/review.c',
+    'ops/transaction.c',
     'run_log.c',
     'run_log_direct.c',
     'run_log_file.c',

@@ -20,7 +20,7 @@
 
 static const char *git_index_path(const struct stage *stage, size_t tree)
 {
-    return tree > 0 ? stage->state.git_index : ".git/index";
+    return tree == TREE_GIT_DIR ? stage->state.git_index : ".git/index";
 }
 
 struct record_options run_log_record_options(const struct stage *stage, size_t index, bool live)
@@ -92,6 +92,12 @@ int run_log_catch_up(struct stage *stage, bool over, struct error *err)
         stage->run_log.run_count = 0;
     (void)run_log_store(stage, NULL);
     return stage->run_log.live ? 0 : snapshot_catch_up(stage, err);
+}
+
+int stage_open_current(const struct stage_spec *spec, struct stage *stage, struct error *err)
+{
+    int r = stage_open(spec, stage, err);
+    return r < 0 ? r : run_log_catch_up(stage, !spec->is_live, err);
 }
 
 /* Reading git's index for every run would cost a large repository more than the sandbox does. */
@@ -177,7 +183,7 @@ static int describe_tree(struct stage *stage, size_t index, bool mounts, struct 
     /* The top of the merged tree takes its mode from the top layer. */
     if (mounts && fchmodat(stage->spec.store_fd, out->upper, status.st_mode & 07777, 0) < 0)
         return error_set(err, -errno, "cannot prepare the layer over %s", tree->path);
-    return work_directory(stage, index ? "git" : "source", mounts, &out->work, err);
+    return work_directory(stage, index == TREE_GIT_DIR ? "git" : "source", mounts, &out->work, err);
 }
 
 static int prepare_layers(struct stage *stage, bool mounts, struct error *err)
@@ -313,7 +319,7 @@ void run_changes_free(struct run_changes *changes)
 {
     change_list_free(&changes->list);
     strv_free(&changes->masked);
-    for (size_t i = 0; i < LIMIT_STAGE_TREES; i++)
+    for (size_t i = 0; i < TREE_ROLE_COUNT; i++)
         layer_release(&changes->earlier[i]);
 }
 

@@ -11,7 +11,7 @@
 struct run_changes {
     struct change_list list;
     struct strv masked; /* the masked paths that it wrote */
-    struct layer *earlier[LIMIT_STAGE_TREES];
+    struct layer *earlier[TREE_ROLE_COUNT];
 };
 
 void run_changes_free(struct run_changes *changes);
@@ -29,6 +29,8 @@ int run_log_end_run(struct stage *stage, int64_t cursor, bool last, struct run_c
 /* Loads the masks, and brings the indexes up to date with a session that is live or was cut short. With `over`, the
  * caller knows that no process is left. */
 int run_log_catch_up(struct stage *stage, bool over, struct error *err);
+/* stage_open() and that, for whoever is to rearrange the layers. */
+int stage_open_current(const struct stage_spec *spec, struct stage *stage, struct error *err);
 /* Removes what past sessions left behind. */
 void run_log_sweep(struct stage *stage);
 

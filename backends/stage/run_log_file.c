@@ -115,7 +115,7 @@ static int check_after_reboot(struct stage *stage, struct error *err)
     if (r < 0)
         return r;
     run_log->unsynced |= sum_of_changes(stage) != recorded;
-    run_log->unsynced &= stage_has_changes(stage) || stage->state.checkpoint_count > 0;
+    run_log->unsynced &= stage_is_pending(stage);
     return run_log_store(stage, err);
 }
 

@@ -44,7 +44,7 @@ static int open_tree(struct stage *stage, const char *path, struct error *err)
 {
     size_t index = stage->tree_count++;
     struct tree *tree = &stage->trees[index];
-    *tree = (struct tree){.path = xstrdup(path), .is_git_dir = index > 0, .host_fd = root_open(path)};
+    *tree = (struct tree){.path = xstrdup(path), .role = (enum tree_role)index, .host_fd = root_open(path)};
     tree->origin_fd = tree->host_fd;
     stage->mode_fds[index] = -1;
     if (stage->ops->kind == STAGED_OVERLAY)
@@ -168,22 +168,22 @@ int stage_save_for_apply(struct stage *stage, const char *apply, struct error *e
     return state_write(&stage->state, stage->dir_fd, NEXT_STATE_FILE, false, err);
 }
 
-static int settle_proposals(const struct stage *stage, bool adopt)
+static int conclude_proposals(const struct stage *stage, bool adopt)
 {
     int r = 0;
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
-        r = layer_settle_proposal(stage->layer_dirs, stage->trees[i].layers[0]->name, adopt);
+        r = layer_conclude_proposal(stage->layer_dirs, stage->trees[i].layers[0]->name, adopt);
     return r;
 }
 
-int stage_settle_apply(struct stage *stage, struct error *err)
+int stage_conclude_apply(struct stage *stage, struct error *err)
 {
     if (faccessat(stage->dir_fd, NEXT_STATE_FILE, F_OK, AT_EACCESS) < 0)
         return 0;
     cleanup_state struct state next = {0};
     bool readable = state_read(stage->dir_fd, NEXT_STATE_FILE, &next, NULL) == 0;
     bool applied = readable && next.apply && journal_succeeded(stage->spec.durable_fd, next.apply);
-    int r = settle_proposals(stage, applied);
+    int r = conclude_proposals(stage, applied);
     if (r < 0 || (applied ? renameat(stage->dir_fd, NEXT_STATE_FILE, stage->dir_fd, STATE_FILE)
                           : unlinkat(stage->dir_fd, NEXT_STATE_FILE, 0)) < 0)
         return error_set(err, r < 0 ? r : -errno, "cannot update the workspace after an apply");
@@ -208,13 +208,14 @@ static int read_state(struct stage *stage, struct error *err)
         return r;
 
     cleanup_fd int source_fd = root_open(stage->spec.source);
-    for (size_t i = 0; i < LIMIT_STAGE_TREES; i++) {
+    for (size_t i = 0; i < TREE_ROLE_COUNT; i++) {
         cleanup_free char *name = layer_name(&stage->spec, i);
         if (faccessat(stage->layer_dirs.files_fd, name, F_OK, 0) == 0 &&
-            (i == 0 || source_find_git_dir(stage->spec.source, source_fd, &state->git_dir, &state->git_index, NULL)))
+            (i == TREE_SOURCE ||
+             source_find_git_dir(stage->spec.source, source_fd, &state->git_dir, &state->git_index, NULL)))
             strv_take(&state->layers[i], TAKE_PTR(name));
     }
-    return state->layers[0].count == 0 ? r : state_write(state, stage->dir_fd, STATE_FILE, true, err);
+    return state->layers[TREE_SOURCE].count == 0 ? r : state_write(state, stage->dir_fd, STATE_FILE, true, err);
 }
 
 int stage_open(const struct stage_spec *spec, struct stage *stage, struct error *err)
@@ -228,7 +229,7 @@ int stage_open(const struct stage_spec *spec, struct stage *stage, struct error 
     if (r == 0)
         r = open_layers(stage, err);
     if (r == 0)
-        r = stage_settle_apply(stage, err);
+        r = stage_conclude_apply(stage, err);
     if (r == 0)
         r = run_log_load(stage, err);
     return r == 0 && !stage->run_log.live ? snapshot_catch_up(stage, err) : r;
@@ -285,7 +286,7 @@ static int create_tree(struct stage *stage, size_t index, bool is_leftover, cons
     stage->trees[index].layer_count = r == 0;
     if (r < 0 || !stage->ops->create)
         return r;
-    r = index == 0 ? stage_load_masks(stage, NULL, err) : 0;
+    r = index == TREE_SOURCE ? stage_load_masks(stage, NULL, err) : 0;
     struct mode_tree tree = stage_mode_tree(stage, index);
     return r < 0 ? r : stage->ops->create(&tree, setup, err);
 }
@@ -299,11 +300,11 @@ int stage_create(const struct stage_spec *spec, const struct mode_setup *setup, 
     if (r == 0)
         r = stage_require_source(stage, err);
     if (r == 0 && !stage->ops->source_only &&
-        source_find_git_dir(spec->source, stage->trees[0].host_fd, &stage->state.git_dir, &stage->state.git_index,
-                            &stage->warnings))
+        source_find_git_dir(spec->source, stage->trees[TREE_SOURCE].host_fd, &stage->state.git_dir,
+                            &stage->state.git_index, &stage->warnings))
         r = open_tree(stage, stage->state.git_dir, err);
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
-        r = create_tree(stage, i, is_leftover && i == 0, setup, err);
+        r = create_tree(stage, i, is_leftover && i == TREE_SOURCE, setup, err);
     if (r == 0)
         r = stage_save(stage, err);
     if (r < 0 && stage->ops)
@@ -379,7 +380,7 @@ struct mode_tree stage_mode_tree(struct stage *stage, size_t index)
     return (struct mode_tree){
         .path = tree->path,
         .host_fd = MAX(tree->host_fd, -1),
-        .is_git_dir = tree->is_git_dir,
+        .is_git_dir = tree->role == TREE_GIT_DIR,
         .dir_fd = stage->mode_fds[index],
         .dir_path = stage->mode_paths[index],
         .masks = &tree->masks,
@@ -411,17 +412,17 @@ int stage_require_layers(const struct stage *stage, const char *action, struct e
 
 int stage_load_masks(struct stage *stage, struct strv *warnings, struct error *err)
 {
-    struct tree *tree = &stage->trees[0];
+    struct tree *tree = &stage->trees[TREE_SOURCE];
     mask_set_free(&tree->masks);
     return tree->host_fd < 0
                ? 0
                : mask_index_get(tree->path, tree->host_fd, stage->spec.policy, &tree->masks, warnings, err);
 }
 
-bool stage_has_changes(const struct stage *stage)
+bool stage_is_pending(const struct stage *stage)
 {
     for (size_t i = 0; i < stage->tree_count; i++)
         if (tree_has_changes(&stage->trees[i]))
             return true;
-    return false;
+    return stage->state.checkpoint_count > 0;
 }

@@ -22,6 +22,7 @@ struct stage_spec {
     const char *source;
     const char *home; /* may be NULL */
     enum stage_mode mode;
+    bool is_live; /* the layers are mounted, or commands may be writing them */
     const struct policy *policy;
     const struct progress *progress;
 };
@@ -49,9 +50,9 @@ struct stage {
     struct state state;
     struct strv stored_layers; /* those that the state on the disk names */
     struct run_log run_log;
-    struct tree trees[LIMIT_STAGE_TREES];
-    int mode_fds[LIMIT_STAGE_TREES];
-    char *mode_paths[LIMIT_STAGE_TREES];
+    struct tree trees[TREE_ROLE_COUNT];
+    int mode_fds[TREE_ROLE_COUNT];
+    char *mode_paths[TREE_ROLE_COUNT];
     size_t tree_count;
     struct strv warnings;
 };
@@ -75,7 +76,8 @@ int stage_require_source(const struct stage *stage, struct error *err);
 /* Refuses mode direct, where nothing is staged. */
 int stage_require_layers(const struct stage *stage, const char *action, struct error *err);
 int stage_load_masks(struct stage *stage, struct strv *warnings, struct error *err);
-bool stage_has_changes(const struct stage *stage);
+/* Whether it holds a change or a checkpoint. */
+bool stage_is_pending(const struct stage *stage);
 
 /* An empty layer, which lasts only if it is in a tree when the stage is saved. */
 int stage_new_layer(struct stage *stage, struct layer **ret, struct error *err);
@@ -86,4 +88,4 @@ int stage_save(struct stage *stage, struct error *err);
 /* Writes the same as a state that takes effect once the apply called `apply` has succeeded. */
 int stage_save_for_apply(struct stage *stage, const char *apply, struct error *err);
 /* Adopts or drops such a state, if there is one, and with it what was proposed for the top layers' indexes. */
-int stage_settle_apply(struct stage *stage, struct error *err);
+int stage_conclude_apply(struct stage *stage, struct error *err);

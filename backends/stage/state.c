@@ -10,7 +10,7 @@
 
 static void get_layers(struct record *record, struct strv *layers)
 {
-    for (size_t i = 0; i < LIMIT_STAGE_TREES; i++) {
+    for (size_t i = 0; i < TREE_ROLE_COUNT; i++) {
         record_get_strv(record, &layers[i]);
         record->failed |= layers[i].count > LIMIT_TREE_LAYERS;
         STRV_EACH (name, &layers[i])
@@ -20,7 +20,7 @@ static void get_layers(struct record *record, struct strv *layers)
 
 static void put_layers(struct buffer *out, const struct strv *layers)
 {
-    for (size_t i = 0; i < LIMIT_STAGE_TREES; i++)
+    for (size_t i = 0; i < TREE_ROLE_COUNT; i++)
         record_put_strv(out, &layers[i]);
 }
 
@@ -49,7 +49,8 @@ int state_read(int dir_fd, const char *name, struct state *out, struct error *er
         get_layers(&record, checkpoint->layers);
         record.failed |= !checkpoint->name;
     }
-    if (record_end(&record) == 0 && out->layers[0].count > 0 && (!out->git_dir || out->layers[1].count > 0))
+    if (record_end(&record) == 0 && out->layers[TREE_SOURCE].count > 0 &&
+        (!out->git_dir || out->layers[TREE_GIT_DIR].count > 0))
         return 0;
     state_free(out);
     error_raise(err, ERROR_IO, "the workspace's list of layers is damaged");
@@ -93,7 +94,7 @@ struct checkpoint *state_add_checkpoint(struct state *state)
 
 void state_list_layers(const struct state *state, struct strv *names)
 {
-    for (size_t tree = 0; tree < LIMIT_STAGE_TREES; tree++) {
+    for (size_t tree = 0; tree < TREE_ROLE_COUNT; tree++) {
         strv_extend(names, &state->layers[tree]);
         for (size_t i = 0; i < state->checkpoint_count; i++)
             strv_extend(names, &state->checkpoints[i].layers[tree]);
@@ -103,7 +104,7 @@ void state_list_layers(const struct state *state, struct strv *names)
 void checkpoint_free(struct checkpoint *checkpoint)
 {
     free(checkpoint->name);
-    for (size_t i = 0; i < LIMIT_STAGE_TREES; i++)
+    for (size_t i = 0; i < TREE_ROLE_COUNT; i++)
         strv_free(&checkpoint->layers[i]);
 }
 
@@ -111,7 +112,7 @@ void state_free(struct state *state)
 {
     for (size_t i = 0; i < state->checkpoint_count; i++)
         checkpoint_free(&state->checkpoints[i]);
-    for (size_t i = 0; i < LIMIT_STAGE_TREES; i++)
+    for (size_t i = 0; i < TREE_ROLE_COUNT; i++)
         strv_free(&state->layers[i]);
     free(state->checkpoints);
     free(state->git_dir);

@@ -2,9 +2,8 @@
  * workspace changes shape, so a crash leaves it old or new. */
 #pragma once
 
-#include "backends/layers/layer.h"
+#include "backends/layers/tree.h"
 
-#define LIMIT_STAGE_TREES 2
 #define LIMIT_CHECKPOINTS 1000
 
 #define STATE_FILE "state"
@@ -12,14 +11,14 @@
 struct checkpoint {
     char *name;
     int64_t created_at;
-    struct strv layers[LIMIT_STAGE_TREES];
+    struct strv layers[TREE_ROLE_COUNT];
 };
 
 struct state {
     bool shared;     /* has been forked or is a fork, so other workspaces may use its frozen layers */
-    char *git_dir;   /* the second tree, or NULL */
+    char *git_dir;   /* the path of TREE_GIT_DIR, or NULL */
     char *git_index; /* the worktree's index within it */
-    struct strv layers[LIMIT_STAGE_TREES];
+    struct strv layers[TREE_ROLE_COUNT];
     struct checkpoint *checkpoints;
     size_t checkpoint_count;
     char *apply; /* in a state that is waiting for an apply to succeed, that apply */

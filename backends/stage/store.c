@@ -205,7 +205,7 @@ static int note_unreadable(void *context, int fd, const char *path)
 static int64_t carried_bytes(int records_fd, const struct state *state)
 {
     int64_t bytes = 0;
-    for (size_t tree = 0; tree < LIMIT_STAGE_TREES && state->layers[tree].count > 0; tree++) {
+    for (size_t tree = 0; tree < TREE_ROLE_COUNT && state->layers[tree].count > 0; tree++) {
         cleanup_layer struct layer *top = NULL;
         if (layer_open((struct layer_dirs){-1, records_fd}, state->layers[tree].items[0], &top, NULL) == 0)
             bytes += layer_mirror_bytes(top);
@@ -250,7 +250,7 @@ int64_t store_workspace_usage(const struct stage_spec *spec)
     strv_take(&directories, path_join(spec->id, "var-tmp"));
     strv_take(&directories, path_join(spec->id, "home"));
     int64_t bytes = -carried_bytes(records_fd, &state);
-    for (size_t tree = 0; tree < LIMIT_STAGE_TREES && state.layers[tree].count > 0; tree++) {
+    for (size_t tree = 0; tree < TREE_ROLE_COUNT && state.layers[tree].count > 0; tree++) {
         if (spec->mode == MODE_COPY || spec->mode == MODE_WORKTREE) {
             /* A working copy counts for what it has gained. */
             cleanup_strv struct strv origin = {0};

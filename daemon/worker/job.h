@@ -2,7 +2,7 @@
  * the libraries, and fills the reply. Runs as the caller, with umask 0, on a thread of its own. */
 #pragma once
 
-#include "backends/layers/progress.h"
+#include "backends/stage/stage.h"
 #include "protocol/fields.h"
 #include "protocol/policy/policy.h"
 #include "protocol/wire/jobs.h"
@@ -23,6 +23,8 @@ struct job {
 
     struct progress progress; /* tells the client, and fails once the server has asked the job to stop */
     int64_t reported_ms;      /* when the job began, or last told of its progress */
+
+    struct stage_spec stage; /* the workspace, as the libraries want it */
 
     struct job_reply reply;
     struct json_object *result;  /* an empty object for the handler to fill, which becomes the reply's `result` */

@@ -60,6 +60,18 @@ static int run_job(struct job *job, const struct message *message, struct error 
     job->arguments = &request.arguments;
     job->home = request.home;
     job->state_dir = request.state_dir;
+    job->stage = (struct stage_spec){
+        .store_fd = job->store_fd,
+        .durable_fd = job->durable_fd,
+        .store_path = request.workspace.store_path,
+        .id = request.workspace.id,
+        .source = request.workspace.source,
+        .home = request.home,
+        .mode = request.workspace.mode,
+        .is_live = request.workspace.is_live,
+        .policy = &job->policy,
+        .progress = &job->progress,
+    };
 
     int r = json_parse_reply(request.params, strlen(request.params), &job->params, err);
     if (r == 0)

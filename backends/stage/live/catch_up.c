@@ -62,14 +62,14 @@ static int record_and_refresh(struct keeper *keeper, struct stage *stage, bool w
     }
     keeper->host_scanned_ns = MAX(keeper->host_scanned_ns, began_ns);
 
-    struct host_changes changes[LIMIT_STAGE_TREES] = {0};
+    struct host_changes changes[TREE_ROLE_COUNT] = {0};
     for (size_t i = 0; i < keeper->tree_count; i++)
         take_deferred(&keeper->trees[i], &changes[i]);
     int r = writes_record(keeper, stage, whole, changes, err);
     for (size_t i = 0; i < keeper->tree_count; i++)
         take_deferred(&keeper->trees[i], &changes[i]);
-    bool has_news = changes[0].count + changes[1].count > 0 ||
-                    !mask_set_same_paths(&keeper->trees[0].masks, &stage->trees[0].masks);
+    bool has_news = changes[TREE_SOURCE].count + changes[TREE_GIT_DIR].count > 0 ||
+                    !mask_set_same_paths(&keeper->trees[TREE_SOURCE].masks, &stage->trees[TREE_SOURCE].masks);
 
     for (size_t i = 0; i < keeper->tree_count; i++)
         for (size_t n = 0; n < changes[i].count; n++)
@@ -226,7 +226,7 @@ static int begin_run(struct keeper *keeper, struct stage *stage, struct error *e
 
 static bool has_unlistable(const struct keeper *keeper)
 {
-    return keeper->trees[0].unlistable.count + keeper->trees[1].unlistable.count > 0;
+    return keeper->trees[TREE_SOURCE].unlistable.count + keeper->trees[TREE_GIT_DIR].unlistable.count > 0;
 }
 
 int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occasion occasion, struct error *err)

@@ -29,7 +29,7 @@ static unsigned flags_of_host_event(uint32_t mask)
 /* The name of a git object stands for its content, so it has no other version. */
 static bool has_versions(const struct notes *notes, const char *path)
 {
-    return notes->is_git_dir ? !string_starts_with(path, "objects/") : !strstr(path, ".git/objects/");
+    return notes->role == TREE_GIT_DIR ? !string_starts_with(path, "objects/") : !strstr(path, ".git/objects/");
 }
 
 static unsigned flags_of_view_event(const struct notes *notes, const char *path, uint32_t mask)

@@ -46,8 +46,8 @@ struct keeper *keeper_borrow(struct stage *stage)
     struct keeper *keeper = find_and_lock(stage->spec.id);
     if (!keeper || string_equal(keeper->policy.hash, stage->spec.policy->hash))
         return keeper;
-    keeper->loan = (struct loan){stage, stage->spec.policy, stage->trees[0].masks};
-    stage->trees[0].masks = (struct mask_set){0};
+    keeper->loan = (struct loan){stage, stage->spec.policy, stage->trees[TREE_SOURCE].masks};
+    stage->trees[TREE_SOURCE].masks = (struct mask_set){0};
     stage->spec.policy = &keeper->policy;
     (void)stage_load_masks(stage, NULL, NULL);
     return keeper;
@@ -63,6 +63,16 @@ struct keeper *keeper_borrow_for_run(struct stage *stage)
     return keeper;
 }
 
+int keeper_require(struct stage *stage, struct keeper **ret, struct error *err)
+{
+    *ret = keeper_borrow(stage);
+    if (*ret)
+        return 0;
+    int r = error_raise(err, ERROR_BUSY, "the workspace's mount is being taken over after a crash");
+    error_hint(err, "nothing is lost; try again");
+    return r;
+}
+
 void keeper_return(struct keeper **pointer)
 {
     struct keeper *keeper = TAKE_PTR(*pointer);
@@ -70,12 +80,12 @@ void keeper_return(struct keeper **pointer)
         return;
     struct stage *stage = TAKE_PTR(keeper->loan.stage);
     if (stage) {
-        mask_set_free(&stage->trees[0].masks);
-        stage->trees[0].masks = keeper->loan.masks;
+        mask_set_free(&stage->trees[TREE_SOURCE].masks);
+        stage->trees[TREE_SOURCE].masks = keeper->loan.masks;
         stage->spec.policy = keeper->loan.policy;
     }
-    if (!keeper->is_vacant &&
-        (keeper->trees[0].retries_soon || keeper->trees[1].retries_soon || keeper->must_rescan_host))
+    if (!keeper->is_vacant && (keeper->trees[TREE_SOURCE].retries_soon || keeper->trees[TREE_GIT_DIR].retries_soon ||
+                               keeper->must_rescan_host))
         keeper_wake(keeper);
     pthread_mutex_unlock(&keeper->acting_lock);
 }
@@ -105,8 +115,8 @@ static void withdraw(struct keeper *keeper)
 bool keeper_has_waiting_changes(struct keeper *keeper)
 {
     pthread_mutex_lock(&keeper->events_lock);
-    bool has_any =
-        keeper->has_lost_events || keeper->trees[0].notes.changed.count + keeper->trees[1].notes.changed.count > 0;
+    bool has_any = keeper->has_lost_events ||
+                   keeper->trees[TREE_SOURCE].notes.changed.count + keeper->trees[TREE_GIT_DIR].notes.changed.count > 0;
     pthread_mutex_unlock(&keeper->events_lock);
     return has_any;
 }
@@ -168,7 +178,7 @@ static int learn_trees(struct keeper *keeper, const struct keeper_setup *setup, 
         struct kept_tree *kept = &keeper->trees[keeper->tree_count++];
         kept->host = (struct watch_root){SIDE_HOST, i, fcntl(stage.trees[i].host_fd, F_DUPFD_CLOEXEC, 0)};
         kept->view = (struct watch_root){SIDE_VIEW, i, views.fds[i]};
-        kept->notes = (struct notes){kept->host.fd, kept->view.fd, stage.trees[i].is_git_dir};
+        kept->notes = (struct notes){kept->host.fd, kept->view.fd, stage.trees[i].role};
         kept->masks = mask_set_copy(&stage.trees[i].masks);
         kept->must_rescan_layer = setup->is_late;
         check_pending_files(kept, &stage.trees[i], setup->is_late);
@@ -211,7 +221,8 @@ static int64_t delay_of_events(struct keeper *keeper)
 static int64_t plan_next_turn(struct keeper *keeper, int *retries)
 {
     pthread_mutex_lock(&keeper->acting_lock);
-    bool retries_soon = keeper->trees[0].retries_soon || keeper->trees[1].retries_soon || keeper->must_rescan_host;
+    bool retries_soon =
+        keeper->trees[TREE_SOURCE].retries_soon || keeper->trees[TREE_GIT_DIR].retries_soon || keeper->must_rescan_host;
     *retries = retries_soon ? *retries + 1 : 0;
     int64_t delay_ms = keeper->is_vacant                          ? NEVER
                        : retries_soon && *retries <= MOST_RETRIES ? RETRY_DELAY_MS

@@ -29,6 +29,8 @@ int keeper_serve(const struct keeper_setup *setup, struct error *err);
 struct keeper *keeper_borrow(struct stage *stage);
 /* The same for a run that begins: its policy becomes the keeper's. */
 struct keeper *keeper_borrow_for_run(struct stage *stage);
+/* The same for a stage that is live, and so must have one. Fails if the keeper has just died. */
+int keeper_require(struct stage *stage, struct keeper **ret, struct error *err);
 void keeper_return(struct keeper **pointer);
 #define cleanup_keeper CLEANUP(keeper_return)
 
@@ -50,7 +52,7 @@ void keeper_note_runs(struct stage *stage);
 /* Changes that leave a live workspace; `dropped` has an element for each tree. Their files are not touched first: they
  * are relabelled as mirrors of the host's, in one step, and then brought up to date like any other mirror. */
 
-/* For a stage beside the open one, before an apply. Takes effect with stage_settle_apply(). */
+/* For a stage beside the open one, before an apply. Takes effect with stage_conclude_apply(). */
 int keeper_propose_applied(struct stage *beside, const struct dropped *dropped, struct error *err);
 /* After that apply has succeeded. */
 int keeper_note_applied(struct keeper *keeper, struct stage *stage, const struct dropped *dropped, struct error *err);

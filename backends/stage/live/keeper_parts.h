@@ -45,7 +45,7 @@ struct keeper {
     struct keeper *next;
     const char *id;
     int helper_fd;
-    struct kept_tree trees[LIMIT_STAGE_TREES];
+    struct kept_tree trees[TREE_ROLE_COUNT];
     size_t tree_count;
 
     /* Guards the trees' notes, and the members up to the next comment. */

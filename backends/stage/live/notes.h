@@ -58,7 +58,7 @@ struct note_list {
 struct notes {
     int host_fd; /* borrowed, like the next */
     int view_fd;
-    bool is_git_dir;
+    enum tree_role role;
     void *table; /* a tsearch(3) tree */
     size_t count;
     int64_t text_bytes;

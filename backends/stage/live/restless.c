@@ -16,7 +16,7 @@ static bool was_written_unseen(struct keeper *keeper, const struct change *chang
          node_same_digest(&now, change->after)))
         return false;
     pthread_mutex_lock(&keeper->events_lock);
-    (void)notes_add_event(&keeper->trees[change->tree->is_git_dir].notes, change->new.path, NOTE_WRITTEN | NOTE_CLOSED);
+    (void)notes_add_event(&keeper->trees[change->tree->role].notes, change->new.path, NOTE_WRITTEN | NOTE_CLOSED);
     pthread_mutex_unlock(&keeper->events_lock);
     return true;
 }

@@ -79,7 +79,7 @@ void settle_note_replaced(struct keeper *keeper, const struct tree *tree, const 
         !(entry->flags & ENTRY_BASE_UNKNOWN) && content_is_same(&entry->base, tree->host_fd, item->path, &host, false);
     bool has_text = !is_current && layer_read_base(item->layer, entry, &text) == 0;
 
-    struct notes *notes = &keeper->trees[tree->is_git_dir].notes;
+    struct notes *notes = &keeper->trees[tree->role].notes;
     pthread_mutex_lock(&keeper->events_lock);
     forget_doubt(notes, item->path);
     if (!is_current && S_ISREG(entry->staged.mode)) {

@@ -61,7 +61,7 @@ static bool has_room(const struct notes *notes, int64_t size)
 static void read_version(struct notes *notes, struct cursor *host, const char *path, struct host_version *version)
 {
     struct node node = version->node;
-    node.flags |= tree_node_flags(&(struct tree){.is_git_dir = notes->is_git_dir}, path, &node);
+    node.flags |= tree_node_flags(&(struct tree){.role = notes->role}, path, &node);
     bool is_index = node.flags & NODE_GIT_INDEX;
     if (!is_index && !has_room(notes, node.size))
         return;

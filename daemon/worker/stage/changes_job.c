@@ -4,8 +4,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "backends/stage/ops/review.h"
 #include "backends/sys/beneath.h"
-#include "daemon/worker/stage/verdict.h"
+#include "daemon/worker/stage/change_json.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
@@ -14,8 +15,7 @@
 #define KEY_CHARS 16
 
 struct query {
-    struct strv include;
-    struct strv exclude;
+    struct change_filter filter;
     bool sensitive_only;
     int64_t limit;
     uint64_t key; /* names the changes and the selection; 0 on the first page */
@@ -30,15 +30,14 @@ struct listing_head {
 
 static void query_free(struct query *query)
 {
-    strv_free(&query->include);
-    strv_free(&query->exclude);
+    change_filter_free(&query->filter);
 }
 
 static int decode_query(struct job *job, struct query *query, struct error *err)
 {
     const char *cursor = NULL;
-    int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRV("include", &query->include),
-                          FIELD_STRV("exclude", &query->exclude), FIELD_BOOL("sensitive_only", &query->sensitive_only),
+    int r = FIELDS_DECODE(job->params, "params", err, FILTER_FIELDS(&query->filter),
+                          FIELD_BOOL("sensitive_only", &query->sensitive_only),
                           FIELD_INT("limit", &query->limit, 1, INT64_MAX), FIELD_STRING("cursor", &cursor));
     query->limit = MIN(query->limit, LIMIT_PAGE_ITEMS);
     if (r < 0 || !cursor)
@@ -56,8 +55,8 @@ static uint64_t key_of(const struct query *query, const char *revision)
 {
     cleanup_buffer struct buffer text = {0};
     record_put_string(&text, revision);
-    record_put_strv(&text, &query->include);
-    record_put_strv(&text, &query->exclude);
+    record_put_strv(&text, &query->filter.include);
+    record_put_strv(&text, &query->filter.exclude);
     record_put_int(&text, query->sensitive_only);
     return digest_of(text.data, text.size).low | 1;
 }
@@ -77,7 +76,7 @@ static void encode_change(struct buffer *out, const struct change *change)
     record_put_int(out, node->size);
     record_put_string(out, change->new.path);
     record_put_string(out, change->op == CHANGE_RENAMED ? change->old.path : NULL);
-    record_put_string(out, change->tree->is_git_dir ? change->tree->path : NULL);
+    record_put_string(out, change->tree->role == TREE_GIT_DIR ? change->tree->path : NULL);
     record_put_string(out, change->conflict);
 }
 
@@ -92,7 +91,7 @@ static struct json_object *decode_change(struct record *record)
     cleanup_free char *root = record_get_string(record);
     cleanup_free char *conflict = record_get_string(record);
 
-    const struct tree tree = {.path = root, .is_git_dir = root != NULL};
+    const struct tree tree = {.path = root, .role = root ? TREE_GIT_DIR : TREE_SOURCE};
     change.tree = &tree;
     change.before = change.after = &node;
     change.new.path = path;
@@ -138,9 +137,8 @@ static bool read_range(int fd, uint64_t start, uint64_t end, struct buffer *out)
 
 static bool answer_from_listing(struct job *job, const struct query *query)
 {
-    struct stage_spec spec = job_stage_spec(job);
-    cleanup_free char *path = path_join(spec.id, LISTING_FILE);
-    cleanup_fd int fd = open_beneath(stage_records_fd(&spec), path, O_RDONLY, 0);
+    cleanup_free char *path = path_join(job->stage.id, LISTING_FILE);
+    cleanup_fd int fd = open_beneath(stage_records_fd(&job->stage), path, O_RDONLY, 0);
     struct listing_head head;
     if (fd < 0 || pread_exact(fd, &head, sizeof(head), 0) < 0 || head.key != query->key || query->first >= head.count)
         return false;
@@ -166,28 +164,6 @@ static bool answer_from_listing(struct job *job, const struct query *query)
     return true;
 }
 
-static const char *conflict_at(const struct plan_of_tree *plan, const char *path)
-{
-    const struct action *action = plan_find(plan, path, strlen(path));
-    return action ? action->conflict : NULL;
-}
-
-/* A source that cannot be examined must not keep anyone from seeing the changes; the apply will say why. */
-static void mark_conflicts(struct job *job, struct review *review)
-{
-    cleanup_settled struct settled settled = {0};
-    cleanup_apply struct apply apply = {0};
-    if (review->changes.count > 0)
-        (void)verdict_plan(review, &settled, &apply, NULL);
-    if (json_set_conflicts(job->result, &apply, LIMIT_PATHS_LISTED, NULL) == 0)
-        return;
-    for (struct change *change = review->changes.items; change < review->changes.items + review->changes.count;
-         change++) {
-        const struct plan_of_tree *plan = &apply.plans[change->tree->is_git_dir];
-        change->conflict = conflict_at(plan, change->new.path) ?: conflict_at(plan, change->old.path);
-    }
-}
-
 int changes_job(struct job *job, struct error *err)
 {
     CLEANUP(query_free) struct query query = {.limit = DEFAULT_PAGE_ITEMS};
@@ -196,7 +172,7 @@ int changes_job(struct job *job, struct error *err)
         return r;
 
     cleanup_review struct review review = {0};
-    r = review_open(job, &query.include, &query.exclude, &review, err);
+    r = review_open(&job->stage, &query.filter, &review, err);
     if (r < 0)
         return r;
     uint64_t key = key_of(&query, review.revision);
@@ -211,7 +187,10 @@ int changes_job(struct job *job, struct error *err)
         if (!list->items[i].sensitive)
             list->items[i].tree = NULL;
     change_list_compact(list);
-    mark_conflicts(job, &review);
+    CLEANUP(conflict_list_free) struct conflict_list conflicts = {0};
+    review_mark_conflicts(&review);
+    apply_list_conflicts(&review.apply, LIMIT_PATHS_LISTED, &conflicts);
+    json_set_conflicts(job->result, &conflicts);
     json_set_overview(job->result, list);
     json_set_string(job->result, "revision", review.revision);
     json_set_bool(job->result, "unsynced", review.stage.run_log.unsynced);

@@ -3,7 +3,8 @@
  * A page's files are read first, and compared once the workspace is free again: comparing can take minutes. */
 
 #include "backends/layers/diff.h"
-#include "daemon/worker/stage/review.h"
+#include "backends/stage/ops/review.h"
+#include "daemon/worker/stage/change_json.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
@@ -151,10 +152,9 @@ static int fill_page(struct job *job, struct batch *batch, struct page *page, st
 /* The only step that holds the workspace. */
 static int read_workspace(struct job *job, struct page *page, struct batch *out, struct error *err)
 {
-    cleanup_strv struct strv include = {0};
-    cleanup_strv struct strv exclude = {0};
+    cleanup_change_filter struct change_filter filter = {0};
     const char *cursor = NULL;
-    int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRV("include", &include), FIELD_STRV("exclude", &exclude),
+    int r = FIELDS_DECODE(job->params, "params", err, FILTER_FIELDS(&filter),
                           FIELD_INT("max_lines", &page->lines_left, 0, INT64_MAX), FIELD_STRING("cursor", &cursor));
     if (r < 0)
         return r;
@@ -162,13 +162,13 @@ static int read_workspace(struct job *job, struct page *page, struct batch *out,
         page->lines_left = -1;
 
     cleanup_review struct review review = {0};
-    r = review_open(job, &include, &exclude, &review, err);
+    r = review_open(&job->stage, &filter, &review, err);
     if (r == 0 && cursor)
         r = parse_cursor(cursor, review.revision, page, err);
     if (r < 0)
         return r;
     out->revision = xstrdup(review.revision);
-    return read_batch(job, &review.changes, names_git_directory(&include), page, out, err);
+    return read_batch(job, &review.changes, names_git_directory(&filter.include), page, out, err);
 }
 
 int diff_job(struct job *job, struct error *err)

@@ -6,7 +6,7 @@
 #include "backends/stage/run_log.h"
 #include "backends/stage/source.h"
 #include "backends/sys/premises.h"
-#include "daemon/worker/stage/job_stage.h"
+#include "daemon/worker/stage/change_json.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
@@ -32,7 +32,7 @@ static int begin(struct stage *stage, enum run_start start, bool needs_staging, 
     if (needs_staging)
         staging_encode(&staging, &reply->run.staging);
 
-    struct mask_set *masks = &staging.trees[0].masks;
+    struct mask_set *masks = &staging.trees[TREE_SOURCE].masks;
     reply->run.masks_hash = hash_masks(masks);
     for (size_t i = 0; i < masks->count; i++)
         masks->items[i].stamp = 0;
@@ -44,7 +44,7 @@ int run_begin_job(struct job *job, struct error *err)
 {
     int64_t abandoned = job->arguments->begin.abandoned;
     cleanup_stage struct stage stage = {0};
-    int r = job_stage_open(job, &stage, err);
+    int r = stage_open(&job->stage, &stage, err);
     if (r < 0)
         return r;
     if (abandoned)
@@ -65,7 +65,7 @@ int run_confirm_job(struct job *job, struct error *err)
         return error_raise(err, ERROR_CONFLICT, "the host has changed since the sandbox was built");
 
     cleanup_stage struct stage stage = {0};
-    r = job_stage_open(job, &stage, err);
+    r = stage_open(&job->stage, &stage, err);
     if (r < 0)
         return r;
     run_log_forget_start(&stage);
@@ -104,7 +104,7 @@ int run_end_job(struct job *job, struct error *err)
 {
     cleanup_stage struct stage stage = {0};
     cleanup_run_changes struct run_changes changes = {0};
-    int r = job_stage_open(job, &stage, err);
+    int r = stage_open(&job->stage, &stage, err);
     if (r == 0)
         r = run_log_end_run(&stage, job->arguments->end.cursor, job->arguments->end.is_last, &changes, err);
     if (r == 0 && changes.list.count > 0)
@@ -118,8 +118,8 @@ int run_end_job(struct job *job, struct error *err)
     json_set_overview(job->result, &changes.list);
     if (changes.list.count > LIMIT_RUN_CHANGES)
         json_set_notable(job->result, &changes.list, LIMIT_RUN_CHANGES);
-    job_set_pending(job, &stage);
-    set_denials(job->result, &stage.trees[0], &changes.masked);
+    job_set_pending(job, stage_is_pending(&stage));
+    set_denials(job->result, &stage.trees[TREE_SOURCE], &changes.masked);
     warn_of_depth(&changes.list, &stage.warnings);
     json_set_strv(job->result, "warnings", &stage.warnings);
     return 0;

@@ -1,10 +1,12 @@
 /* The jobs that make, tend, branch and remove a workspace. */
 
 #include "backends/stage/history.h"
+#include "backends/stage/live/keeper.h"
+#include "backends/stage/ops/review.h"
 #include "backends/stage/run_log.h"
 #include "backends/stage/source.h"
 #include "backends/stage/store.h"
-#include "daemon/worker/stage/review.h"
+#include "daemon/worker/stage/change_json.h"
 #include "protocol/base/alloc.h"
 #include "protocol/limits.h"
 
@@ -21,26 +23,24 @@ int source_inspect_job(struct job *job, struct error *err)
 int stage_create_job(struct job *job, struct error *err)
 {
     struct mode_setup setup = {job->arguments->create.branch, job->arguments->create.timeout_ms ?: -1};
-    struct stage_spec spec = job_stage_spec(job);
     struct stage stage = {0};
-    int r = stage_create(&spec, &setup, &stage, err);
+    int r = stage_create(&job->stage, &setup, &stage, err);
     strv_extend(&job->reply.warnings, &stage.warnings);
     stage_close(&stage);
     if (r < 0)
-        (void)stage_destroy(&spec, false, NULL);
+        (void)stage_destroy(&job->stage, false, NULL);
     return r;
 }
 
 int stage_destroy_job(struct job *job, struct error *err)
 {
-    struct stage_spec spec = job_stage_spec(job);
-    return stage_destroy(&spec, job->arguments->destroy.leaves_directories, err);
+    return stage_destroy(&job->stage, job->arguments->destroy.leaves_directories, err);
 }
 
 int stage_tidy_job(struct job *job, struct error *err)
 {
     cleanup_stage struct stage stage = {0};
-    int r = job_stage_open(job, &stage, err);
+    int r = stage_open(&job->stage, &stage, err);
     if (r == 0 && stage.run_log.live)
         r = run_log_catch_up(&stage, true, err);
     if (r < 0 || stage.run_log.live)
@@ -58,7 +58,7 @@ int stage_keep_job(struct job *job, struct error *err)
 {
     if (job->extra_fds.count != 1)
         return error_raise(err, ERROR_INTERNAL, "the job has no mount to keep");
-    struct stage_spec spec = job_stage_spec(job);
+    struct stage_spec spec = job->stage;
     /* The keeper outlasts every request, so it has nobody to report progress to. */
     spec.progress = NULL;
     const struct keeper_setup setup = {
@@ -74,27 +74,25 @@ int stage_keep_job(struct job *job, struct error *err)
 
 int stage_sync_job(struct job *job, struct error *err)
 {
-    struct stage_spec spec = job_stage_spec(job);
-    return run_log_sync(&spec, err);
+    return run_log_sync(&job->stage, err);
 }
 
 int stage_usage_job(struct job *job, struct error *err)
 {
     (void)err;
-    struct stage_spec spec = job_stage_spec(job);
-    job->reply.bytes = store_workspace_usage(&spec);
+    job->reply.bytes = store_workspace_usage(&job->stage);
     return 0;
 }
 
 int stage_status_job(struct job *job, struct error *err)
 {
     cleanup_review struct review review = {0};
-    int r = review_open(job, &(struct strv){0}, &(struct strv){0}, &review, err);
+    int r = review_open(&job->stage, &(struct change_filter){0}, &review, err);
     if (r < 0)
         return r;
     const struct stage *stage = &review.stage;
     struct summary summary = change_list_summary(&review.changes);
-    json_set_summary(job->result, "summary", &summary);
+    json_set_summary(job->result, &summary);
     job->reply.is_empty = review.changes.count == 0 && stage->state.checkpoint_count == 0;
     json_set_bool(job->result, "unsynced", stage->run_log.unsynced);
 
@@ -111,11 +109,10 @@ int stage_status_job(struct job *job, struct error *err)
 int stage_fork_job(struct job *job, struct error *err)
 {
     cleanup_stage struct stage stage = {0};
-    int r = job_stage_open_current(job, &stage, err);
+    int r = stage_open_current(&job->stage, &stage, err);
     if (r < 0)
         return r;
-    return history_fork(&stage, job->arguments->fork.into, job->arguments->fork.checkpoint, job->workspace.is_live,
-                        err);
+    return history_fork(&stage, job->arguments->fork.into, job->arguments->fork.checkpoint, job->stage.is_live, err);
 }
 
 int checkpoint_job(struct job *job, struct error *err)
@@ -126,14 +123,14 @@ int checkpoint_job(struct job *job, struct error *err)
     if (r == 0 && name && (!name[0] || strlen(name) > LIMIT_NAME_BYTES))
         r = error_raise(err, ERROR_INVALID_PARAMS, "params.checkpoint must be 1 to %d bytes long", LIMIT_NAME_BYTES);
     if (r == 0)
-        r = job_stage_open_current(job, &stage, err);
+        r = stage_open_current(&job->stage, &stage, err);
     if (r == 0)
-        r = history_checkpoint(&stage, name, job->workspace.is_live, &name, err);
+        r = history_checkpoint(&stage, name, job->stage.is_live, &name, err);
     if (r < 0)
         return r;
     json_set_string(job->result, "checkpoint", name);
     json_set_strv(job->result, "warnings", &stage.warnings);
-    job_set_pending(job, &stage);
+    job_set_pending(job, stage_is_pending(&stage));
     return 0;
 }
 
@@ -143,7 +140,7 @@ static int roll_back_live(struct stage *stage, const char *name, struct error *e
     cleanup_keeper struct keeper *keeper = NULL;
     int r = history_find_checkpoint(stage, name, &checkpoint, err);
     if (r == 0)
-        r = job_borrow_keeper(stage, &keeper, err);
+        r = keeper_require(stage, &keeper, err);
     return r < 0 ? r : keeper_roll_back(keeper, stage, checkpoint, err);
 }
 
@@ -153,10 +150,10 @@ int rollback_job(struct job *job, struct error *err)
     cleanup_stage struct stage stage = {0};
     int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRING("checkpoint", &name, .required = true));
     if (r == 0)
-        r = job_stage_open_current(job, &stage, err);
+        r = stage_open_current(&job->stage, &stage, err);
     if (r == 0)
-        r = (job->workspace.is_live ? roll_back_live : history_rollback)(&stage, name, err);
+        r = (job->stage.is_live ? roll_back_live : history_rollback)(&stage, name, err);
     if (r == 0)
-        job_set_pending(job, &stage);
+        job_set_pending(job, stage_is_pending(&stage));
     return r;
 }

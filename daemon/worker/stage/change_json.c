@@ -1,8 +1,7 @@
-#include "daemon/worker/stage/job_stage.h"
+#include "daemon/worker/stage/change_json.h"
 
 #include <stdio.h>
 
-#include "backends/stage/run_log.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
@@ -10,48 +9,11 @@
 #define LIMIT_GROUPS_LISTED 1000
 #define LARGE_GROUP_CHANGES 100
 
-struct stage_spec job_stage_spec(const struct job *job)
-{
-    return (struct stage_spec){
-        .store_fd = job->store_fd,
-        .durable_fd = job->durable_fd,
-        .store_path = job->workspace.store_path,
-        .id = job->workspace.id,
-        .source = job->workspace.source,
-        .home = job->home,
-        .mode = job->workspace.mode,
-        .policy = &job->policy,
-        .progress = &job->progress,
-    };
-}
-
-int job_stage_open(struct job *job, struct stage *out, struct error *err)
-{
-    struct stage_spec spec = job_stage_spec(job);
-    return stage_open(&spec, out, err);
-}
-
-int job_stage_open_current(struct job *job, struct stage *out, struct error *err)
-{
-    int r = job_stage_open(job, out, err);
-    return r < 0 ? r : run_log_catch_up(out, !job->workspace.is_live, err);
-}
-
-int job_borrow_keeper(struct stage *stage, struct keeper **ret, struct error *err)
-{
-    *ret = keeper_borrow(stage);
-    if (*ret)
-        return 0;
-    int r = error_raise(err, ERROR_BUSY, "the workspace's mount is being taken over after a crash");
-    error_hint(err, "nothing is lost; try again");
-    return r;
-}
-
 static const char *const op_names[CHANGE_OP_COUNT] = {"added", "modified", "deleted", "renamed"};
 
-void json_set_summary(struct json_object *object, const char *key, const struct summary *summary)
+void json_set_summary(struct json_object *object, const struct summary *summary)
 {
-    struct json_object *counts = json_set_object(object, key);
+    struct json_object *counts = json_set_object(object, "summary");
     int64_t total = 0;
     for (int op = 0; op < CHANGE_OP_COUNT; op++) {
         json_set_int(counts, op_names[op], summary->ops[op]);
@@ -79,7 +41,7 @@ struct json_object *change_to_json(const struct change *change)
     json_set_bool(object, "sensitive", change->sensitive);
     if (change->op == CHANGE_RENAMED)
         json_set_string(object, "old_path", change->old.path);
-    if (change->tree->is_git_dir)
+    if (change->tree->role == TREE_GIT_DIR)
         json_set_string(object, "root", change->tree->path);
     if (change->conflict)
         json_set_string(object, "conflict", change->conflict);
@@ -91,7 +53,7 @@ struct json_object *change_to_json(const struct change *change)
 static size_t group_end(const struct change_list *list, size_t first)
 {
     const struct change *head = &list->items[first];
-    if (head->tree->is_git_dir)
+    if (head->tree->role == TREE_GIT_DIR)
         return list->count;
     const char *slash = strchr(head->new.path, '/');
     size_t end = first;
@@ -105,20 +67,21 @@ static struct json_object *group_to_json(const struct change_list *list, size_t 
 {
     const struct change *head = &list->items[first];
     cleanup_free char *name =
-        head->tree->is_git_dir ? xstrdup(".git") : xmemdup(head->new.path, strcspn(head->new.path, "/"));
+        head->tree->role == TREE_GIT_DIR ? xstrdup(".git") : xmemdup(head->new.path, strcspn(head->new.path, "/"));
     struct summary summary = {0};
     for (size_t i = first; i < end; i++)
         summary_count(&summary, &list->items[i]);
     /* Names such as "a.c" sort between the directory "a" and what it holds. */
-    for (size_t i = first; !head->tree->is_git_dir && i-- > 0 && string_starts_with(list->items[i].new.path, name);)
+    for (size_t i = first;
+         head->tree->role == TREE_SOURCE && i-- > 0 && string_starts_with(list->items[i].new.path, name);)
         if (string_equal(list->items[i].new.path, name))
             summary_count(&summary, &list->items[i]);
 
     struct json_object *group = json_new_object();
     json_set_string(group, "path", name);
-    json_set_summary(group, "summary", &summary);
+    json_set_summary(group, &summary);
     json_set_int(group, "files", summary.files);
-    if (head->tree->is_git_dir)
+    if (head->tree->role == TREE_GIT_DIR)
         json_set_string(group, "root", head->tree->path);
     return group;
 }
@@ -126,7 +89,7 @@ static struct json_object *group_to_json(const struct change_list *list, size_t 
 void json_set_overview(struct json_object *object, const struct change_list *list)
 {
     struct summary summary = change_list_summary(list);
-    json_set_summary(object, "summary", &summary);
+    json_set_summary(object, &summary);
 
     struct json_object *groups = json_set_array(object, "groups");
     for (size_t i = 0, end; i < list->count && json_length(groups) < LIMIT_GROUPS_LISTED; i = MAX(end, i + 1)) {
@@ -154,8 +117,21 @@ void json_set_notable(struct json_object *object, const struct change_list *list
     }
 }
 
-void job_set_pending(struct job *job, const struct stage *stage)
+void json_set_conflicts(struct json_object *object, const struct conflict_list *conflicts)
 {
-    job->reply.is_empty = stage->state.checkpoint_count == 0 && !stage_has_changes(stage);
-    json_set_bool(job->result, "pending", !job->reply.is_empty);
+    struct json_object *array = json_set_array(object, "conflicts");
+    for (size_t i = 0; i < conflicts->paths.count; i++) {
+        struct json_object *conflict = json_new_object();
+        json_set_string(conflict, "path", conflicts->paths.items[i]);
+        json_set_string(conflict, "reason", conflicts->reasons.items[i]);
+        if (conflicts->roots.items[i][0])
+            json_set_string(conflict, "root", conflicts->roots.items[i]);
+        json_append(array, conflict);
+    }
+}
+
+void job_set_pending(struct job *job, bool is_pending)
+{
+    job->reply.is_empty = !is_pending;
+    json_set_bool(job->result, "pending", is_pending);
 }

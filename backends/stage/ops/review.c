@@ -1,0 +1,75 @@
+#include "backends/stage/ops/review.h"
+
+#include <assert.h>
+
+#include "backends/layers/selection.h"
+#include "backends/layers/sensitive.h"
+#include "backends/stage/run_log.h"
+
+int review_list(struct review *review, const struct change_filter *filter, struct error *err)
+{
+    const struct stage *stage = &review->stage;
+    change_list_free(&review->changes);
+    for (size_t i = 0; i < stage->tree_count; i++)
+        change_list_add_pending(&review->changes, &stage->trees[i]);
+
+    struct buffer revision = {0};
+    change_list_revision(&review->changes, &revision);
+    free(review->revision);
+    review->revision = buffer_take(&revision);
+
+    int r = change_list_select(&review->changes, filter, err);
+    return r < 0 ? r : change_list_mark_sensitive(&review->changes, &stage->spec.policy->sensitive, err);
+}
+
+int review_open(const struct stage_spec *spec, const struct change_filter *filter, struct review *out,
+                struct error *err)
+{
+    int r = stage_open(spec, &out->stage, err);
+    if (r == 0)
+        r = run_log_catch_up(&out->stage, false, err);
+    return r < 0 ? r : review_list(out, filter, err);
+}
+
+int review_plan(struct review *review, struct error *err)
+{
+    const struct stage *stage = &review->stage;
+    struct apply *apply = &review->apply;
+    assert(apply->plan_count == 0);
+
+    int r = stage_require_source(stage, err);
+    for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
+        struct dropped *dropped = &review->dropped[i];
+        dropped->applied = true;
+        selection_for_apply(&review->changes, &stage->trees[i], &dropped->paths);
+        r = plan_make(&stage->trees[i], &dropped->paths, apply->progress, &apply->plans[apply->plan_count++], err);
+    }
+    return r;
+}
+
+static const char *conflict_at(const struct plan_of_tree *plan, const char *path)
+{
+    const struct action *action = plan_find(plan, path, strlen(path));
+    return action ? action->conflict : NULL;
+}
+
+void review_mark_conflicts(struct review *review)
+{
+    if (review->changes.count > 0)
+        (void)review_plan(review, NULL);
+    for (size_t i = 0; i < review->changes.count; i++) {
+        struct change *change = &review->changes.items[i];
+        const struct plan_of_tree *plan = &review->apply.plans[change->tree->role];
+        change->conflict = conflict_at(plan, change->new.path) ?: conflict_at(plan, change->old.path);
+    }
+}
+
+void review_close(struct review *review)
+{
+    apply_free(&review->apply);
+    for (size_t i = 0; i < TREE_ROLE_COUNT; i++)
+        strv_free(&review->dropped[i].paths);
+    change_list_free(&review->changes);
+    free(TAKE_PTR(review->revision));
+    stage_close(&review->stage);
+}
