@@ -53,6 +53,9 @@ static void add_if_different(struct change_list *list, const struct tree *tree, 
     const struct node *after = new.entry ? &new.entry->staged : tree->is_snapshot ? &any->base : &absent;
     if (before->mode == after->mode && (old.entry ? old.entry->stamp : 0) == (new.entry ? new.entry->stamp : 0))
         return;
+    /* A new file that was held back was never listed, so neither is its end. */
+    if (!node_exists(after) && !node_exists(&any->base) && old.entry && tree_withholds(tree, old.path, old.entry))
+        return;
     if (!tree_withholds(tree, new.path, any))
         change_list_add(list, (struct change){.tree = tree, .before = before, .after = after, .old = old, .new = new});
     else if (mask_set_find(&tree->masks, new.path) || (node_exists(after) && !S_ISDIR(after->mode)))

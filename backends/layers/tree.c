@@ -55,7 +55,8 @@ void tree_list_beneath(const struct tree *tree, size_t end, const char *director
 
 bool tree_withholds(const struct tree *tree, const char *path, const struct entry *entry)
 {
-    if (entry->flags & ENTRY_MASKED)
+    if (entry->flags & ENTRY_MASKED ||
+        (node_exists(&entry->staged) && protection_covers(tree->protection, path, entry->staged.mode)))
         return true;
     return tree->masks.count > 0 && (mask_set_find(&tree->masks, path) ||
                                      (!S_ISDIR(entry->staged.mode) && mask_set_find_beneath(&tree->masks, path)));
@@ -97,5 +98,6 @@ void tree_close(struct tree *tree)
         fd_close(&tree->origin_fd);
     fd_close(&tree->host_fd);
     mask_set_free(&tree->masks);
+    protection_free(tree->protection);
     free(tree->path);
 }

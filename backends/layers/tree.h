@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/layers/layer.h"
+#include "backends/masks/protection.h"
 #include "protocol/wire/mask_set.h"
 
 #define LIMIT_TREE_LAYERS 32
@@ -21,6 +22,7 @@ struct tree {
     int origin_fd; /* what commands see beneath the layers: the host's directory, or a snapshot of it */
     bool is_snapshot;
     struct mask_set masks;
+    struct protection *protection;           /* may be NULL */
     struct layer *layers[LIMIT_TREE_LAYERS]; /* the one that runs write, then the frozen ones, newest first */
     size_t layer_count;
 };
@@ -48,7 +50,8 @@ bool tree_pass_next(struct tree_pass *pass, struct item *ret);
 /* Adds the paths of the entries strictly beneath `directory` ("" is the top) in the layers [0, end). */
 void tree_list_beneath(const struct tree *tree, size_t end, const char *directory, struct strv *out);
 
-/* Whether a mask keeps the entry from ever reaching the host: it is masked, or removes a masked file's directory. */
+/* Whether the policy keeps the entry from the host: it is masked, removes a masked file's directory, or is a new file
+ * of a protected name. */
 bool tree_withholds(const struct tree *tree, const char *path, const struct entry *entry);
 bool tree_has_changes(const struct tree *tree);
 /* The part of `path` inside a git directory ("" for that directory itself), or NULL. */

@@ -7,6 +7,7 @@ masks_lib = static_library(
     'mask_rules.c',
     'placeholder.c',
     'preset_masks.c',
+    'protection.c',
     'secret_content.c',
     'source_tree.c',
     'survey.c',

@@ -66,6 +66,8 @@ static int open_tree(struct stage *stage, const char *path, struct error *err)
 static int open_trees(struct stage *stage, struct error *err)
 {
     int r = open_tree(stage, stage->spec.source, err);
+    if (r == 0)
+        r = protection_new(stage->spec.policy, &stage->trees[TREE_SOURCE].protection, err);
     return r == 0 && stage->state.git_dir ? open_tree(stage, stage->state.git_dir, err) : r;
 }
 

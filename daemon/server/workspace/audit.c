@@ -22,6 +22,14 @@ static void add_fact(struct json_object *evidence, const struct fact *fact)
     }
 }
 
+/* In the other modes it is the apply that stops these. */
+static void note_direct_writes(struct json_object *facts)
+{
+    struct json_object *kinds = json_set_array(facts, "lands_at_once");
+    json_append(kinds, json_new_text("sensitive files, such as git hooks"));
+    json_append(kinds, json_new_text("new files that filesystem.protect matches"));
+}
+
 static char *describe(enum backend_id backend, enum stage_mode mode, const struct policy *policy,
                       const struct audit *audit, const struct evidence *evidence)
 {
@@ -42,6 +50,8 @@ static char *describe(enum backend_id backend, enum stage_mode mode, const struc
         for (size_t i = 0; i < evidence->count; i++)
             if ((int)evidence->facts[i].dimension == dimension)
                 add_fact(facts, &evidence->facts[i]);
+        if (dimension == DIMENSION_FILESYSTEM && mode == MODE_DIRECT)
+            note_direct_writes(facts);
     }
     return json_to_text(object);
 }

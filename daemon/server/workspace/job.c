@@ -58,6 +58,11 @@ static int call(struct user *user, const struct credentials *credentials, const 
         fd_list_add(&fds, order->extra_fds->fds[i]);
 
     struct job_request request = make_request(workspace, order);
+    /* What a ceiling has come to mask or protect since the workspace was made must be held back too. */
+    cleanup_policy struct policy bounded = {0};
+    if (workspace && !order->policy && service.config.ceiling &&
+        workspace_run_policy(workspace, NULL, &bounded, &(struct error){0}) == 0)
+        request.policy = bounded.text;
     bool has_path = store == STORE_OPEN && !(workspace && workspace->memory);
     cleanup_free char *store_path = has_path ? user_store_path(user, store) : NULL;
     cleanup_free char *params = json_to_text(order->params);

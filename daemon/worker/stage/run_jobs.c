@@ -78,11 +78,16 @@ static void set_denials(struct json_object *result, const struct tree *tree, con
     for (size_t i = 0; i < MIN(masked->count, LIMIT_MASK_DENIALS); i++) {
         const char *path = masked->items[i];
         const struct mask *mask = mask_set_find(&tree->masks, path) ?: mask_set_find_beneath(&tree->masks, path);
-        cleanup_free char *allow = xasprintf("add \"/%s\" to the policy's unmask", mask ? mask->path : path);
+        bool is_protected = mask ? mask->mode == MASK_READONLY : protection_covers(tree->protection, path, S_IFLNK);
+        const char *reason = is_protected ? "the policy protects this path, so the write is held back from the source"
+                                          : "the policy masks this path, so the write will never reach the source";
+        cleanup_free char *allow =
+            is_protected ? xstrdup("take the pattern that matches it out of the policy's filesystem.protect or masks")
+                         : xasprintf("add \"/%s\" to the policy's unmask", mask ? mask->path : path);
         struct json_object *denial = json_new_object();
         json_set_string(denial, "kind", "masked_write");
         json_set_string(denial, "target", path);
-        json_set_string(denial, "reason", "the policy masks this path, so the write will never reach the source");
+        json_set_string(denial, "reason", reason);
         json_set(denial, "allow", json_new_text(allow));
         json_append(denials, denial);
     }
