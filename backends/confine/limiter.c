@@ -59,13 +59,16 @@ static void make_cgroup(struct limiter *limiter, const char *path)
         limiter->cgroup_fd = TAKE_FD(cgroup_fd);
 }
 
+/* As RLIMIT_NPROC counts: by real uid. The owner of the files in /proc is root for a process that is not dumpable. */
 static int64_t count_tasks_of(uid_t uid)
 {
     cleanup_process_list struct process_list all = {0};
     (void)process_list_all(&all);
     int64_t tasks = 0;
-    for (size_t i = 0; i < all.count; i++)
-        tasks += all.items[i].uid == uid ? all.items[i].threads : 0;
+    for (size_t i = 0; i < all.count; i++) {
+        cleanup_free char *path = xasprintf("/proc/%d/status", all.items[i].pid);
+        tasks += kernel_file_number(AT_FDCWD, path, "Uid:") == uid ? all.items[i].threads : 0;
+    }
     return tasks;
 }
 

@@ -12,7 +12,6 @@ struct process {
     pid_t parent;
     pid_t group;
     pid_t session;
-    uid_t uid; /* who owns its directory in /proc */
     bool zombie;
     bool running; /* or waiting for a CPU */
     int64_t threads;

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/pidfd.h>
-#include <sys/stat.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -32,8 +31,7 @@ int process_read(pid_t pid, struct process *ret)
     char text[1024];
     snprintf(text, sizeof(text), "/proc/%d/stat", pid);
     cleanup_fd int fd = open(text, O_RDONLY | O_CLOEXEC);
-    struct stat status;
-    ssize_t size = fd < 0 || fstat(fd, &status) < 0 ? -1 : read(fd, text, sizeof(text) - 1);
+    ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof(text) - 1);
     if (size <= 0)
         return -ESRCH;
     text[size] = '\0';
@@ -55,7 +53,6 @@ int process_read(pid_t pid, struct process *ret)
         .parent = (pid_t)fields[STAT_PARENT],
         .group = (pid_t)fields[STAT_GROUP],
         .session = (pid_t)fields[STAT_SESSION],
-        .uid = status.st_uid,
         .zombie = state == 'Z' && fields[STAT_THREADS] <= 1,
         .running = state == 'R',
         .threads = fields[STAT_THREADS],
