@@ -17,6 +17,7 @@ confine_lib = static_library(
     'host/hidden_paths.c',
     'host/host.c',
     'host/in_place.c',
+    'held_call.c',
     'host_facts.c',
     'inner/mounts.c',
     'inner/outer.c',

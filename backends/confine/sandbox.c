@@ -20,7 +20,7 @@ void sandbox_init(struct sandbox *sandbox)
         .control_fd = -1,
         .streams = {-1, -1, -1},
         .dial_fd = -1,
-        .rename_fd = -1,
+        .link_fd = -1,
         .limiter = {.cgroup_fd = -1, .procs_fd = -1},
         .ready = {.terminal_fd = -1, .proxy_fd = -1, .dial_fd = -1},
     };
@@ -54,6 +54,12 @@ int sandbox_load(struct sandbox *sandbox, struct message *request, struct error 
     sandbox->paths.home = xstrdup_or_null(sandbox->plan.home);
     sandbox->paths.tmp = xstrdup("/tmp");
     return 0;
+}
+
+int sandbox_send_listener(const struct sandbox *sandbox, int listener, struct error *err)
+{
+    int r = message_send(sandbox->link_fd, EVENT_LISTENER, NULL, &(struct fd_list){{listener}, 1});
+    return r < 0 ? error_set(err, r, "cannot hand the seccomp listener to init") : 0;
 }
 
 void sandbox_fail(struct sandbox *sandbox, const struct error *err)

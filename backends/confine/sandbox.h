@@ -1,6 +1,7 @@
 /* One sandbox as its init sees it (daemon/init/init.h), and the functions that a backend supplies to build it. */
 #pragma once
 
+#include "backends/confine/held_call.h"
 #include "backends/confine/host_facts.h"
 #include "backends/confine/limiter.h"
 #include "protocol/wire/control.h"
@@ -8,8 +9,6 @@
 
 #define SANDBOX_STREAMS 3
 #define COMMAND_EXTRA_FDS 8
-
-struct sandbox;
 
 /* What the command's process becomes. */
 struct command {
@@ -29,15 +28,14 @@ struct backend {
      * that starts another init inside its sandbox hands the control socket on and does not return. */
     int (*prepare)(struct sandbox *sandbox, struct error *err);
     /* The rest may be NULL. */
-    /* In the command's process: the last steps of confinement. Descriptors added to `for_init` arrive in
-     * sandbox->from_command. Facts and warnings go into sandbox->ready. */
-    int (*confine)(struct sandbox *sandbox, struct fd_list *for_init, struct error *err);
+    /* In the command's process: the last steps of confinement. Facts and warnings go into sandbox->ready. */
+    int (*confine)(struct sandbox *sandbox, struct error *err);
     /* In init, once the command's process is confined and before EVENT_READY. */
-    int (*confined)(struct sandbox *sandbox, struct error *err);
-    /* In init, once no process is left and before EVENT_EXITED. */
-    void (*finish)(struct sandbox *sandbox, struct outcome *outcome);
-    /* `confine` starts no thread and leaves init's memory usable, and `confined` may wait until after exec. A plain
-     * command's process can then borrow that memory instead of copying it. */
+    void (*confined)(struct sandbox *sandbox);
+    /* For the calls that a filter of the backend's own holds; ends with NULL. */
+    call_handler *const *handlers;
+    /* `confine` starts no thread and makes no call that is held, and there is no `confined`. The command's process can
+     * then borrow init's memory (daemon/init/command.c). */
     bool may_share_memory;
 };
 
@@ -66,15 +64,14 @@ struct sandbox {
     /* The mount points that are meant to be writable; one that ends in '/' stands for those beneath it too. The
      * evidence names any other. */
     struct strv writable;
-    int dial_fd;   /* the inside end of the session's channel (protocol/wire/forward.h), which init serves; or -1 */
-    int rename_fd; /* the listener of seccomp_filter_install(), if directories need help to be renamed */
+    int dial_fd; /* the inside end of the session's channel (protocol/wire/forward.h), which init serves; or -1 */
 
     struct limiter limiter;
     bool found_memory_full; /* when the command began, by an earlier command's or another run's doing */
     struct ready ready;
     struct command command;
     pid_t command_pid;
-    struct fd_list from_command;
+    int link_fd; /* between init and the command's process, until that starts the command; else -1 */
 };
 
 void sandbox_init(struct sandbox *sandbox);
@@ -87,5 +84,7 @@ bool sandbox_has_filled_memory(const struct sandbox *sandbox);
 bool sandbox_leads_terminal(const struct sandbox *sandbox);
 /* Where the command starts: an absolute path, as the command sees it. */
 char *sandbox_working_directory(const struct sandbox *sandbox);
+/* In the command's process: has init answer, from now on, the calls that this seccomp listener holds. */
+int sandbox_send_listener(const struct sandbox *sandbox, int listener, struct error *err);
 /* Sends EVENT_FAILED and exits. */
 _Noreturn void sandbox_fail(struct sandbox *sandbox, const struct error *err);

@@ -5,11 +5,11 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
@@ -109,7 +109,7 @@ static int add_sockets(scmp_filter_ctx filter)
 static int add_allow_list(scmp_filter_ctx filter)
 {
     static const char *const lists[] = {allowed_calls, judged_calls, building_calls, naming_calls};
-    int r = 0;
+    int r = seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary tree */
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(lists); i++)
         r = add_calls(filter, SCMP_ACT_ALLOW, lists[i]);
     if (r == 0)
@@ -133,25 +133,27 @@ static int add_seal(scmp_filter_ctx filter, bool notifying)
     return r < 0 || !notifying ? r : add_calls(filter, SCMP_ACT_NOTIFY, naming_calls);
 }
 
+int seccomp_filter_export(void *context, struct buffer *out)
+{
+    cleanup_fd int fd = memory_file_new("seccomp");
+    int r = fd < 0 ? fd : seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    if (r == 0)
+        r = seccomp_export_bpf(context, fd);
+    if (r < 0)
+        return r;
+    return lseek(fd, 0, SEEK_SET) < 0 ? -errno : read_all(fd, BPF_MAXINSNS * sizeof(struct sock_filter), out);
+}
+
 static int compile(enum filter which)
 {
-    cleanup_fd int fd = memfd_create("seccomp", MFD_CLOEXEC);
-    if (fd < 0)
-        return -errno;
     scmp_filter_ctx filter = seccomp_init(which == FILTER_ALLOW_LIST ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW);
     if (!filter)
         return -EINVAL;
-    int r = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-    if (r == 0 && which == FILTER_ALLOW_LIST)
-        r = seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary tree */
+    int r = which == FILTER_ALLOW_LIST ? add_allow_list(filter) : add_seal(filter, which == FILTER_SEAL_NOTIFYING);
     if (r == 0)
-        r = which == FILTER_ALLOW_LIST ? add_allow_list(filter) : add_seal(filter, which == FILTER_SEAL_NOTIFYING);
-    if (r == 0)
-        r = seccomp_export_bpf(filter, fd);
+        r = seccomp_filter_export(filter, &programs[which]);
     seccomp_release(filter);
-    if (r == 0 && lseek(fd, 0, SEEK_SET) < 0)
-        r = -errno;
-    return r < 0 ? r : read_all(fd, BPF_MAXINSNS * sizeof(struct sock_filter), &programs[which]);
+    return r;
 }
 
 int seccomp_filter_compile(struct error *err)
@@ -168,12 +170,9 @@ int seccomp_filter_compile(struct error *err)
     return 0;
 }
 
-static int load(enum filter which, unsigned flags)
+static int load(const struct buffer *code, unsigned flags)
 {
-    struct sock_fprog program = {
-        .len = (unsigned short)(programs[which].size / sizeof(struct sock_filter)),
-        .filter = (void *)programs[which].data,
-    };
+    struct sock_fprog program = {(unsigned short)(code->size / sizeof(struct sock_filter)), (void *)code->data};
     /* SPEC_ALLOW: older kernels would otherwise slow every build down with mitigations meant for browsers. */
     long r = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags | SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program);
     return r < 0 ? -errno : (int)r;
@@ -188,30 +187,28 @@ int seccomp_filter_preload(struct error *err)
     int r = seccomp_filter_compile(err);
     if (r < 0)
         return r;
-    r = load(FILTER_ALLOW_LIST, 0);
+    r = load(&programs[FILTER_ALLOW_LIST], 0);
     allow_list_is_loaded = r == 0;
     bool absent = r == -ENOSYS || r == -EINVAL || r == -EPERM;
     return r < 0 && !absent ? error_set(err, r, "cannot install the seccomp filter") : 0;
 }
 
-int seccomp_filter_install(int *ret_listener, struct error *err)
+int seccomp_filter_listen(const struct buffer *program)
 {
-    if (ret_listener)
-        *ret_listener = -1;
+    /* The second flag (Linux 5.19) keeps a signal from restarting a call that init is making for the command. */
+    int r = load(program, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+    return r == -EINVAL ? load(program, SECCOMP_FILTER_FLAG_NEW_LISTENER) : r;
+}
+
+int seccomp_filter_install(const struct sandbox *sandbox, bool holds_renames, struct error *err)
+{
     int r = seccomp_filter_preload(err);
     if (r < 0 || !allow_list_is_loaded)
         return r;
 
-    if (ret_listener) {
-        /* The second flag (Linux 5.19) keeps a signal from restarting a rename that is being carried out. */
-        r = load(FILTER_SEAL_NOTIFYING, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
-        if (r == -EINVAL)
-            r = load(FILTER_SEAL_NOTIFYING, SECCOMP_FILTER_FLAG_NEW_LISTENER);
-        if (r >= 0) {
-            *ret_listener = r;
-            return 0;
-        }
-    }
-    r = load(FILTER_SEAL, 0);
+    cleanup_fd int listener = holds_renames ? seccomp_filter_listen(&programs[FILTER_SEAL_NOTIFYING]) : -1;
+    if (listener >= 0)
+        return sandbox_send_listener(sandbox, listener, err);
+    r = load(&programs[FILTER_SEAL], 0);
     return r < 0 ? error_set(err, r, "cannot install the seccomp filter") : 0;
 }

@@ -3,15 +3,18 @@
  * takes milliseconds, so the launcher does it once. A backend that needs more installs a filter of its own. */
 #pragma once
 
-#include <stdbool.h>
-
-#include "protocol/base/error.h"
+#include "backends/confine/sandbox.h"
 
 /* Does nothing the second time. seccomp_filter_install() calls it. */
 int seccomp_filter_compile(struct error *err);
 /* Sets no-new-privs and installs the allow-list alone, ahead of seccomp_filter_install(). */
 int seccomp_filter_preload(struct error *err);
-/* Sets no-new-privs and installs both filters. With `ret_listener`, rename and link calls are sent to that new
- * descriptor; it is -1 if the kernel has none to give. Returns 0 without a filter where the kernel has no seccomp: the
+/* In the command's process: sets no-new-privs and installs both filters. With `holds_renames`, rename and link calls
+ * wait for init, if the kernel has a listener to give. Returns 0 without a filter where the kernel has no seccomp: the
  * evidence tells. */
-int seccomp_filter_install(int *ret_listener, struct error *err);
+int seccomp_filter_install(const struct sandbox *sandbox, bool holds_renames, struct error *err);
+
+/* Compiles a context of libseccomp into a program that kills the calls of other architectures. */
+int seccomp_filter_export(void *context, struct buffer *out);
+/* Installs a program, and returns the listener for the calls that it holds. A process can have only one. */
+int seccomp_filter_listen(const struct buffer *program);

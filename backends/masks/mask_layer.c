@@ -1,4 +1,7 @@
-/* Builds the overlay layer that conceals a set of masks, and the stand-ins that other modes use. Runs as the caller. */
+/* Builds the overlay layer that conceals a set of masks, and the stand-ins that other modes use. Runs as the caller.
+ *
+ * Placeholders and marked git indexes are made by parsing files of the source. An init can still raise capabilities at
+ * this point, so it does that work in a child without any. */
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -7,12 +10,14 @@
 #include "backends/masks/placeholder.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/file.h"
+#include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 #include "protocol/wire/mask_set.h"
 
 struct layer {
+    const struct mask_set *set;
     int source_fd;
     int root_fd;
     char *parent; /* of the last mask; masks are sorted, so most share it */
@@ -44,10 +49,25 @@ static int create_stand_in(const struct mask *mask, int source_fd, int dir_fd, c
     return mask->mode == MASK_PLACEHOLDER ? write_placeholder(mask, source_fd, fd) : 0;
 }
 
+struct stand_in {
+    const struct mask *mask;
+    int source_fd;
+    int dir_fd;
+    const char *name;
+};
+
+static int make_stand_in(const void *context, struct error *err)
+{
+    const struct stand_in *wanted = context;
+    int r = create_stand_in(wanted->mask, wanted->source_fd, wanted->dir_fd, wanted->name);
+    return r < 0 ? error_set(err, r, "cannot create the stand-in for %s", wanted->mask->path) : 0;
+}
+
 int mask_stand_in_create(const struct mask *mask, int source_fd, int dir_fd, const char *name, struct error *err)
 {
-    int r = create_stand_in(mask, source_fd, dir_fd, name);
-    return r < 0 ? error_set(err, r, "cannot create the stand-in for %s", mask->path) : 0;
+    struct stand_in wanted = {mask, source_fd, dir_fd, name};
+    return mask->mode == MASK_PLACEHOLDER ? privilege_call_without(make_stand_in, &wanted, err)
+                                          : make_stand_in(&wanted, err);
 }
 
 /* Makes the directory of `path` the layer's current one, creating what is missing. */
@@ -130,9 +150,10 @@ static void layer_free(struct layer *layer)
     strv_free(&layer->directories);
 }
 
-int mask_layer_build(const struct mask_set *set, int source_fd, int layer_fd, struct error *err)
+static int fill_layer(const void *empty, struct error *err)
 {
-    CLEANUP(layer_free) struct layer layer = {.source_fd = source_fd, .root_fd = layer_fd, .parent_fd = -1};
+    CLEANUP(layer_free) struct layer layer = *(const struct layer *)empty;
+    const struct mask_set *set = layer.set;
     for (size_t i = 0; i < set->count; i++) {
         int r = set->items[i].mode == MASK_READONLY ? 0 : layer_add(&layer, &set->items[i]);
         if (r < 0)
@@ -148,4 +169,13 @@ int mask_layer_build(const struct mask_set *set, int source_fd, int layer_fd, st
             return error_set(err, r, "cannot mirror the directory %s", layer.directories.items[i]);
     }
     return 0;
+}
+
+int mask_layer_build(const struct mask_set *set, int source_fd, int layer_fd, struct error *err)
+{
+    bool parses = set->git_indexes.count > 0;
+    for (size_t i = 0; i < set->count; i++)
+        parses |= set->items[i].mode == MASK_PLACEHOLDER;
+    struct layer empty = {.set = set, .source_fd = source_fd, .root_fd = layer_fd, .parent_fd = -1};
+    return parses ? privilege_call_without(fill_layer, &empty, err) : fill_layer(&empty, err);
 }

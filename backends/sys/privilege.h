@@ -28,6 +28,10 @@ int privilege_drop_capabilities(struct error *err);
 /* Becomes the caller as a login would: only root keeps capabilities. For whatever runs unconfined. */
 int privilege_become(const struct credentials *caller, struct error *err);
 
+/* For parsing the content of a source. While this process can still raise a capability that its user lacks, `work` runs
+ * in a child that has given them all up, and only its result and `err` come back. Waits for it. */
+int privilege_call_without(int (*work)(const void *context, struct error *err), const void *context, struct error *err);
+
 /* Exec makes a process dumpable, and so open to tracing by its own user until it says otherwise. But nobody may trace
  * a process that holds a capability which they lack: the first of these is privilege_become() that keeps one harmless
  * capability, and the new program calls the second to become non-dumpable and drop it. */

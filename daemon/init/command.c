@@ -1,5 +1,12 @@
+/* The process is made in one of two ways. Forked, it reports to init and gets CONTROL_GO from init. A plain command's
+ * process can instead borrow init's memory with vfork(), which saves 7% of a short run: it then talks to the server
+ * itself, while init is suspended. It takes over init's duties for that time, and stands in for init's one thread, so
+ * it may allocate. But if it is killed, it may leave the heap half changed. So init resumes only if the process has
+ * said that it is at a safe point, and otherwise exits at once, which the server sees as a sandbox that died. */
+
 #include "daemon/init/command.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/capability.h>
@@ -7,12 +14,12 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "backends/sys/command_mark.h"
 #include "backends/sys/privilege.h"
 #include "daemon/init/evidence_collect.h"
+#include "daemon/init/notifier.h"
 #include "daemon/init/supervise.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -24,6 +31,8 @@
 /* The kernel's MAX_ARG_STRLEN. A longer script is read from a descriptor. */
 #define LONGEST_ARGUMENT (128L * 1024 - 1)
 #define SCRIPT_FD 200
+
+static volatile bool is_at_safe_point;
 
 static void set_default(struct strv *env, const char *name, const char *value)
 {
@@ -85,13 +94,14 @@ int command_describe(struct sandbox *sandbox, struct error *err)
     return describe_arguments(sandbox, err);
 }
 
-/* The names stay those of the evidence, and a value that init has set stays too. */
+/* A prebuilt sandbox learns its command, and the values of its variables, only with CONTROL_GO. The variables' names
+ * are in the evidence already, so none is added; nor is a value replaced that init has set. */
 static int take_late_command(struct sandbox *sandbox, const struct message *message, struct error *err)
 {
     cleanup_strv struct strv given = {0};
     struct record record = message_record(message);
     if (late_command_decode(&record, &sandbox->plan, &given) < 0)
-        return error_raise(err, ERROR_INTERNAL, "the standby got a malformed command");
+        return error_raise(err, ERROR_INTERNAL, "the prebuilt sandbox got a malformed command");
     struct strv *env = &sandbox->command.env;
     for (size_t i = 0; i < env->count; i++) {
         size_t length = strcspn(env->items[i], "=");
@@ -136,7 +146,7 @@ static int enter_directory(struct sandbox *sandbox, struct error *err)
 }
 
 /* A cgroup is entered while its files can still be read; rlimits come last, so that they cannot fail the rest. */
-static int confine_process(struct sandbox *sandbox, struct fd_list *for_init, struct error *err)
+static int confine_process(struct sandbox *sandbox, struct error *err)
 {
     /* While SIGTTOU is still blocked. */
     int r = start_group(sandbox);
@@ -154,7 +164,7 @@ static int confine_process(struct sandbox *sandbox, struct fd_list *for_init, st
     if (r == 0 && sandbox->limiter.cgroup_fd >= 0)
         r = limiter_enter(&sandbox->limiter, &sandbox->ready.evidence, err);
     if (r == 0 && sandbox->backend->confine)
-        r = sandbox->backend->confine(sandbox, for_init, err);
+        r = sandbox->backend->confine(sandbox, err);
     if (r < 0)
         return r;
     evidence_collect(sandbox);
@@ -174,6 +184,13 @@ static int place_extra_fds(struct command *command)
     return 0;
 }
 
+static void exec_program(const char *program, char **argv)
+{
+    is_at_safe_point = true;
+    execvp(program, argv);
+    is_at_safe_point = false;
+}
+
 static void exec_shell(const struct strv *arguments)
 {
     static const char *const shells[] = {"bash", "/bin/bash", "sh", "/bin/sh"};
@@ -181,7 +198,7 @@ static void exec_shell(const struct strv *arguments)
         cleanup_strv struct strv argv = {0};
         strv_add(&argv, basename(shells[i]));
         strv_extend(&argv, arguments);
-        execvp(shells[i], argv.items);
+        exec_program(shells[i], argv.items);
         if (errno != ENOENT && errno != EACCES)
             return;
     }
@@ -206,6 +223,7 @@ static _Noreturn void exit_without_exec(const char *program, int code)
     bool missing = code == ENOENT || code == ENOTDIR || (code == EACCES && searched && !is_in_path(program));
     dprintf(STDERR_FILENO, "sandboxd: %s: %s\n", text_escaped(program),
             missing && searched ? "command not found" : strerror(code));
+    is_at_safe_point = true;
     _exit(missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
 }
 
@@ -227,36 +245,73 @@ static _Noreturn void exec_command(struct sandbox *sandbox)
     if (command->is_script)
         exec_shell(&command->argv);
     else
-        execvp(program, command->argv.items);
+        exec_program(program, command->argv.items);
     exit_without_exec(program, errno);
 }
 
-static _Noreturn void forked_main(struct sandbox *sandbox, int link_fd)
+/* False when the command is not to start: it was stopped, or the server or the launcher is gone. */
+static bool await_go(const struct sandbox *sandbox, int peer_fd, struct message *ret)
+{
+    do {
+        message_free(ret);
+        struct pollfd fds[] = {{peer_fd, POLLIN}, {sandbox->lifeline_fd, POLLIN}};
+        if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) < 0 || fds[1].revents ||
+            message_receive(peer_fd, ret) <= 0)
+            return false;
+    } while (ret->type != CONTROL_GO && ret->type != CONTROL_STOP);
+    return ret->type == CONTROL_GO;
+}
+
+/* Not inlined, so that after vfork() it has a stack frame of its own. */
+static _Noreturn __attribute__((noinline)) void command_main(struct sandbox *sandbox, int peer_fd)
 {
     struct error err = {0};
-    struct fd_list for_init = {0};
-    if (confine_process(sandbox, &for_init, &err) < 0) {
-        failure_send(link_fd, &err);
-        _exit(EXIT_FAILURE);
+    struct message go = {0};
+    int r = confine_process(sandbox, &err);
+    struct ready for_init = {sandbox->ready.evidence, sandbox->ready.warnings, .terminal_fd = -1, .proxy_fd = -1,
+                             .dial_fd = -1};
+    if (r == 0 && (r = ready_send(peer_fd, peer_fd == sandbox->link_fd ? &for_init : &sandbox->ready)) < 0)
+        error_set(&err, r, "cannot report the evidence");
+    if (r == 0 && !await_go(sandbox, peer_fd, &go)) {
+        is_at_safe_point = true;
+        (void)kill(getpid(), SIGKILL);
     }
-    struct ready report = {sandbox->ready.evidence, sandbox->ready.warnings, .terminal_fd = -1,
-                           .session = for_init,     .proxy_fd = -1,          .dial_fd = -1};
-    char go = 0;
-    if (ready_send(link_fd, &report) < 0 || TEMP_FAILURE_RETRY(read(link_fd, &go, 1)) != 1)
-        _exit(EXIT_FAILURE);
-    exec_command(sandbox);
+    if (r == 0 && sandbox->plan.is_prebuilt)
+        r = take_late_command(sandbox, &go, &err);
+    if (r == 0)
+        exec_command(sandbox);
+    failure_send(peer_fd, &err);
+    _exit(EXIT_FAILURE);
 }
 
-static void close_streams(struct sandbox *sandbox)
+static void take_listener(const struct sandbox *sandbox, struct message *message)
 {
-    for (size_t i = 0; i < SANDBOX_STREAMS; i++)
-        fd_close(&sandbox->streams[i]);
+    assert(message->type == EVENT_LISTENER && message->fds.count == 1);
+    notifier_open(sandbox, TAKE_FD(message->fds.fds[0]));
+    message_free(message);
 }
 
-static int receive_report(struct sandbox *sandbox, int link_fd, struct error *err)
+/* Collecting the evidence may make calls that the filter holds, so those are answered meanwhile. */
+static bool await_report(const struct sandbox *sandbox, struct message *ret)
+{
+    for (;;) {
+        struct pollfd fds[] = {{sandbox->link_fd, POLLIN}, notifier_watch()};
+        (void)poll(fds, ARRAY_SIZE(fds), -1);
+        notifier_woken(&fds[1]);
+        if (!fds[0].revents)
+            continue;
+        if (message_receive(sandbox->link_fd, ret) <= 0)
+            return false;
+        if (ret->type != EVENT_LISTENER)
+            return true;
+        take_listener(sandbox, ret);
+    }
+}
+
+static int receive_report(struct sandbox *sandbox, struct error *err)
 {
     cleanup_message struct message message = {0};
-    if (message_receive(link_fd, &message) <= 0)
+    if (!await_report(sandbox, &message))
         return error_raise(err, ERROR_IO, "the command's process died while it was being confined");
     if (message.type == EVENT_FAILED) {
         struct record record = message_record(&message);
@@ -269,101 +324,69 @@ static int receive_report(struct sandbox *sandbox, int link_fd, struct error *er
     strv_free(&sandbox->ready.warnings);
     sandbox->ready.evidence = report.evidence;
     sandbox->ready.warnings = report.warnings;
-    sandbox->from_command = report.session;
     return r;
 }
 
-int command_spawn(struct sandbox *sandbox, struct error *err)
+static int finish_forked(struct sandbox *sandbox, struct error *err)
 {
-    int link[2];
-    if (socket_pair_new(&link[0], &link[1]) < 0)
-        return error_set(err, -errno, "cannot make a socket pair");
-    cleanup_fd int link_fd = link[0];
-    sandbox->command_pid = fork();
-    if (sandbox->command_pid == 0) {
-        close(link[0]);
-        forked_main(sandbox, link[1]);
-    }
-    fd_close(&link[1]);
-    if (sandbox->command_pid < 0)
-        return error_set(err, -errno, "cannot start the command's process");
-
-    close_streams(sandbox);
     for (size_t i = 0; i < sandbox->command.extra_count; i++)
         fd_close(&sandbox->command.extra[i].fd);
-    int r = receive_report(sandbox, link_fd, err);
-    return r < 0 ? r : TAKE_FD(link_fd);
-}
-
-bool command_can_start_directly(const struct sandbox *sandbox)
-{
-    return sandbox->backend->may_share_memory && sandbox->command.extra_count == 0 &&
-           (sandbox->plan.kind == PLAN_COMMAND || sandbox->plan.kind == PLAN_SCRIPT);
-}
-
-/* Returns 1 when the command is to start, and 0 when it is not. */
-static int await_go(struct sandbox *sandbox, struct error *err)
-{
-    for (;;) {
-        cleanup_message struct message message = {0};
-        if (message_receive(sandbox->control_fd, &message) <= 0 || message.type == CONTROL_STOP)
-            return 0;
-        if (message.type == CONTROL_GO)
-            return sandbox->plan.is_prebuilt && take_late_command(sandbox, &message, err) < 0 ? -ECANCELED : 1;
-    }
-}
-
-/* Init reads `result` and `err` once it resumes. Descriptors are this process's own, so it closes none. */
-static _Noreturn __attribute__((noinline)) void borrowing_main(struct sandbox *sandbox, int link_fd,
-                                                               volatile int *result, struct error *err)
-{
-    struct fd_list for_init = {0};
-    int r = confine_process(sandbox, &for_init, err);
-    if (r == 0 && ((r = message_send(link_fd, EVENT_READY, NULL, &for_init)) < 0 ||
-                   (r = ready_send(sandbox->control_fd, &sandbox->ready)) < 0))
-        error_set(err, r, "cannot report the evidence");
-    *result = r;
-    if (r == 0 && (r = await_go(sandbox, err)) > 0)
-        exec_command(sandbox);
-    *result = r;
+    int r = receive_report(sandbox, err);
     if (r < 0)
-        _exit(EXIT_FAILURE);
-    (void)kill(getpid(), SIGKILL);
-    _exit(EXIT_FAILURE);
+        return r;
+    if (sandbox->backend->confined)
+        sandbox->backend->confined(sandbox);
+    r = ready_send(sandbox->control_fd, &sandbox->ready);
+    return r < 0 ? error_set(err, r, "cannot report to the daemon") : 0;
 }
 
-static pid_t lend_memory(struct sandbox *sandbox, int link_fd, volatile int *result, struct error *err)
+/* Not where other runs share the pid namespace: they could stop the process, and with it init. */
+static bool can_lend_memory(const struct sandbox *sandbox)
+{
+    const struct plan *plan = &sandbox->plan;
+    return sandbox->backend->may_share_memory && !plan->shares_processes && sandbox->command.extra_count == 0 &&
+           (plan->kind == PLAN_COMMAND || plan->kind == PLAN_SCRIPT);
+}
+
+/* Returns once the process has called exec or has ended. */
+static pid_t lend_memory(struct sandbox *sandbox)
 {
     char **own_environment = environ;
-    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork): init has one thread, and waits
-     */
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork): see the top of this file */
     pid_t pid = vfork();
     if (pid == 0)
-        borrowing_main(sandbox, link_fd, result, err);
+        command_main(sandbox, sandbox->control_fd);
     /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    if (pid > 0 && !is_at_safe_point)
+        _exit(EXIT_FAILURE);
     environ = own_environment;
     return pid;
 }
 
-int command_start_directly(struct sandbox *sandbox, struct error *err)
+int command_spawn(struct sandbox *sandbox, struct error *err)
 {
-    int link[2];
-    if (socket_pair_new(&link[0], &link[1]) < 0)
-        return error_set(err, -errno, "cannot make a socket pair");
-    cleanup_fd int link_fd = link[0];
-    volatile int result = 1;
-    sandbox->command_pid = lend_memory(sandbox, link[1], &result, err);
-    fd_close(&link[1]);
+    int own_fd = -1;
+    int r = socket_pair_new(&own_fd, &sandbox->link_fd);
+    if (r < 0)
+        return error_set(err, r, "cannot make a socket pair");
+    bool lends = can_lend_memory(sandbox);
+    sandbox->command_pid = lends ? lend_memory(sandbox) : fork();
+    if (sandbox->command_pid == 0) {
+        close(own_fd);
+        command_main(sandbox, sandbox->link_fd);
+    }
+    fd_close(&sandbox->link_fd);
+    sandbox->link_fd = own_fd;
     if (sandbox->command_pid < 0)
         return error_set(err, -errno, "cannot start the command's process");
-    close_streams(sandbox);
-    if (result < 0)
-        return result;
+    for (size_t i = 0; i < SANDBOX_STREAMS; i++)
+        fd_close(&sandbox->streams[i]);
+    if (!lends)
+        return finish_forked(sandbox, err);
 
     struct message message = {0};
-    if (result > 0 || message_receive(link_fd, &message) <= 0)
-        return error_raise(err, ERROR_IO, "the command's process died while it was being confined");
-    sandbox->from_command = message.fds;
-    buffer_free(&message.payload);
+    if (message_is_next(own_fd, EVENT_LISTENER) && message_receive(own_fd, &message) > 0)
+        take_listener(sandbox, &message);
+    fd_close(&sandbox->link_fd);
     return 0;
 }

@@ -5,11 +5,6 @@
 
 /* Fills in sandbox->command: the environment, and the arguments of every kind but PLAN_SHELL. */
 int command_describe(struct sandbox *sandbox, struct error *err);
-/* Forks the process and waits until it is confined, taking its evidence into sandbox->ready. Returns the descriptor
- * on which it waits for one byte before exec. */
+/* Makes the process, waits until it is confined, and has EVENT_READY sent. If sandbox->link_fd is then open, the
+ * process waits there for CONTROL_GO; if not, it has waited for that already, and this call with it. */
 int command_spawn(struct sandbox *sandbox, struct error *err);
-
-/* The quicker way, for a command that needs nothing of init before exec: the process borrows init's memory, sends
- * EVENT_READY and waits for CONTROL_GO itself. Init resumes when it has called exec or has ended. */
-bool command_can_start_directly(const struct sandbox *sandbox);
-int command_start_directly(struct sandbox *sandbox, struct error *err);

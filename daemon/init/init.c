@@ -40,7 +40,7 @@ static int open_no_input(struct sandbox *sandbox, struct error *err)
     return sandbox->streams[STDIN_FILENO] < 0 ? error_set(err, -errno, "cannot open /dev/null") : 0;
 }
 
-static int take_up_parenthood(const struct plan *plan, struct error *err)
+static int become_reaper(const struct plan *plan, struct error *err)
 {
     sigset_t blocked;
     sigemptyset(&blocked);
@@ -55,45 +55,15 @@ static int take_up_parenthood(const struct plan *plan, struct error *err)
     return 0;
 }
 
-static int build(struct sandbox *sandbox, struct error *err)
+static int set_up(struct sandbox *sandbox, struct error *err)
 {
     const struct plan *plan = &sandbox->plan;
-    if (plan->kind != PLAN_ESCALATED)
-        limiter_prepare(&sandbox->limiter, &plan->limits, sandbox->cgroup, plan->credentials.uid);
-    int r = sandbox->backend->prepare(sandbox, err);
-    if (r < 0)
-        return r;
-    if (getuid() != plan->credentials.uid || geteuid() != plan->credentials.uid)
-        return error_raise(err, ERROR_INTERNAL, "backend %s did not become the caller", backend_names[plan->backend]);
-    fd_list_close(&sandbox->handles);
-    r = take_up_parenthood(plan, err);
+    int r = become_reaper(plan, err);
     if (r < 0)
         return r;
     if (plan->tty_rows)
         return open_terminal(sandbox, err);
     return plan->has_no_input ? open_no_input(sandbox, err) : 0;
-}
-
-/* `ret_go_fd` is the descriptor that starts the command, unless it has started already. */
-static int start(struct sandbox *sandbox, int *ret_go_fd, struct error *err)
-{
-    bool directly = command_can_start_directly(sandbox);
-    int r = directly ? command_start_directly(sandbox, err) : command_spawn(sandbox, err);
-    if (r < 0)
-        return r;
-    if (!directly)
-        *ret_go_fd = r;
-    r = sandbox->backend->confined ? sandbox->backend->confined(sandbox, err) : 0;
-    if (r < 0)
-        return r;
-    r = directly ? 0 : ready_send(sandbox->control_fd, &sandbox->ready);
-    if (r < 0)
-        return error_set(err, r, "cannot report to the daemon");
-
-    fd_list_close(&sandbox->ready.session);
-    fd_close(&sandbox->ready.proxy_fd);
-    fd_close(&sandbox->ready.dial_fd);
-    return 0;
 }
 
 /* Exiting unmounts, which the reply must not wait behind: the daemon says when, by closing the socket. */
@@ -108,24 +78,25 @@ static void await_dismissal(const struct sandbox *sandbox)
     }
 }
 
-void init_run(struct sandbox *sandbox)
+void init_continue(struct sandbox *sandbox)
 {
     const struct supervise_hooks *hooks = sandbox->plan.kind == PLAN_SHELL ? &shell_hooks : &background_hooks;
     struct error err = {0};
-    int go_fd = -1;
-    int r = build(sandbox, &err);
+    int r = set_up(sandbox, &err);
     if (r == 0)
         r = command_describe(sandbox, &err);
     if (r == 0 && hooks->describe)
         r = hooks->describe(sandbox, &err);
     sandbox->found_memory_full = r == 0 && memory_files_are_full(&sandbox->plan.limits);
-    if (r < 0 || start(sandbox, &go_fd, &err) < 0)
+    if (r < 0 || command_spawn(sandbox, &err) < 0)
         sandbox_fail(sandbox, &err);
+    /* These have gone to the server with EVENT_READY. */
+    fd_list_close(&sandbox->ready.session);
+    fd_close(&sandbox->ready.proxy_fd);
+    fd_close(&sandbox->ready.dial_fd);
 
     struct outcome outcome;
-    supervise(sandbox, hooks, go_fd, &outcome);
-    if (sandbox->backend->finish)
-        sandbox->backend->finish(sandbox, &outcome);
+    supervise(sandbox, hooks, &outcome);
 
     struct buffer payload = {0};
     outcome_encode(&outcome, &payload);

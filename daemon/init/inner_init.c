@@ -1,12 +1,9 @@
 /* The init inside a sandbox that bubblewrap or a container engine built. Runs as the caller, without capabilities. */
 
 #include <fcntl.h>
-#include <limits.h>
 #include <mntent.h>
 #include <stdio.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
 #include "backends/confine/bwrap/session.h"
 #include "backends/confine/inner/inner.h"
@@ -83,20 +80,18 @@ static int prepare(struct sandbox *sandbox, struct error *err)
 
 static bool ask_admission(int control_fd)
 {
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+    cleanup_fd int answer_fd = -1;
+    int their_fd = -1;
+    if (socket_pair_new(&answer_fd, &their_fd) < 0)
         return false;
-    cleanup_fd int answer_fd = pair[0];
-    struct fd_list fds = {0};
-    fd_list_add(&fds, pair[1]);
-    int r = message_send(control_fd, INNER_ADMIT, NULL, &fds);
-    fd_list_close(&fds);
+    int r = message_send(control_fd, INNER_ADMIT, NULL, &(struct fd_list){{their_fd}, 1});
+    close(their_fd);
     char admitted = 0;
     return r >= 0 && TEMP_FAILURE_RETRY(read(answer_fd, &admitted, 1)) == 1;
 }
 
 /* If the outer init cannot move this process, rlimits take over, and the evidence says so. */
-static int confine(struct sandbox *sandbox, struct fd_list *for_init, struct error *err)
+static int confine(struct sandbox *sandbox, struct error *err)
 {
     const struct inner *inner = sandbox->backend_data;
     if (inner->cgroup_fd >= 0 && ask_admission(sandbox->control_fd)) {
@@ -107,22 +102,14 @@ static int confine(struct sandbox *sandbox, struct fd_list *for_init, struct err
             return r;
         evidence_set_bool(&sandbox->ready.evidence, DIMENSION_RESOURCES, "in_cgroup", true);
     }
-    int listener = -1;
-    int r = seccomp_filter_install(sandbox->staging.trees[0].kind == STAGED_OVERLAY ? &listener : NULL, err);
-    if (listener >= 0)
-        fd_list_add(for_init, listener);
-    return r;
+    return seccomp_filter_install(sandbox, sandbox->staging.trees[0].kind == STAGED_OVERLAY, err);
 }
 
-static int confined(struct sandbox *sandbox, struct error *err)
+static void confined(struct sandbox *sandbox)
 {
-    (void)err;
     const struct inner *inner = sandbox->backend_data;
     if (evidence_find(&sandbox->ready.evidence, DIMENSION_RESOURCES, "in_cgroup"))
         sandbox->limiter.cgroup_fd = inner->cgroup_fd;
-    if (sandbox->from_command.count > 0)
-        sandbox->rename_fd = TAKE_FD(sandbox->from_command.fds[0]);
-    return 0;
 }
 
 static int open_channel(const char *channel)

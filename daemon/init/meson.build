@@ -2,7 +2,6 @@ init_deps = [confine_dep, git_dep, masks_dep, shell_dep]
 init_lib = static_library(
   'init',
   files(
-    'backend_table.c',
     'background.c',
     'command.c',
     'directory_move.c',
@@ -12,8 +11,10 @@ init_lib = static_library(
     'file_call/file_call.c',
     'init.c',
     'inner_init.c',
+    'notifier.c',
+    'privileged.c',
     'process_report.c',
-    'rename_service.c',
+    'rename_calls.c',
     'shell/fifos.c',
     'shell/interrupt.c',
     'shell/members.c',

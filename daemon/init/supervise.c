@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 
 #include "backends/sys/process_tree.h"
+#include "daemon/init/notifier.h"
 #include "daemon/init/process_report.h"
-#include "daemon/init/rename_service.h"
 #include "protocol/base/io.h"
 #include "protocol/limits.h"
 #include "protocol/wire/forward.h"
@@ -25,7 +25,7 @@ enum watched {
     WATCH_CHILDREN,
     WATCH_CONTROL,
     WATCH_LIFELINE,
-    WATCH_RENAMES,
+    WATCH_HELD_CALLS,
     WATCH_DIAL,
     WATCH_COUNT,
 };
@@ -34,8 +34,6 @@ struct supervisor {
     struct sandbox *sandbox;
     const struct supervise_hooks *hooks;
     struct pollfd fds[WATCH_COUNT + SUPERVISE_EXTRA_FDS];
-    int go_fd;
-    struct rename_service renames;
     struct outcome outcome;
     bool command_ended;
     bool stopping;
@@ -169,12 +167,12 @@ static void resize_terminal(const struct sandbox *sandbox, struct record *record
         (void)ioctl(sandbox->ready.terminal_fd, TIOCSWINSZ, &size);
 }
 
-static void start_command(struct supervisor *supervisor)
+static void start_command(const struct supervisor *supervisor, const struct message *go)
 {
-    if (supervisor->go_fd < 0 || supervisor->stopping)
+    if (supervisor->sandbox->link_fd < 0 || supervisor->stopping)
         return;
-    (void)write_all(supervisor->go_fd, "g", 1);
-    fd_close(&supervisor->go_fd);
+    (void)message_send(supervisor->sandbox->link_fd, CONTROL_GO, &go->payload, NULL);
+    fd_close(&supervisor->sandbox->link_fd);
 }
 
 static void take_control_message(struct supervisor *supervisor)
@@ -190,7 +188,7 @@ static void take_control_message(struct supervisor *supervisor)
         return;
     struct record record = message_record(&message);
     if (message.type == CONTROL_GO)
-        start_command(supervisor);
+        start_command(supervisor, &message);
     else if (message.type == CONTROL_SIGNAL)
         forward_signal(supervisor, &record);
     else if (message.type == CONTROL_RESIZE)
@@ -227,6 +225,7 @@ static void run_timers(struct supervisor *supervisor)
 static void wait_for_events(struct supervisor *supervisor)
 {
     struct pollfd *fds = supervisor->fds;
+    fds[WATCH_HELD_CALLS] = notifier_watch();
     int64_t deadline_ms = MIN(next_sample_ms(supervisor), supervisor->report_at_ms);
     deadline_ms = MIN(deadline_ms, MIN(supervisor->term_at_ms, supervisor->kill_at_ms));
     const struct supervise_hooks *hooks = supervisor->hooks;
@@ -246,13 +245,10 @@ static void wait_for_events(struct supervisor *supervisor)
     }
     if (fds[WATCH_DIAL].revents && forward_serve(fds[WATCH_DIAL].fd) == -EPIPE)
         fds[WATCH_DIAL].fd = -1;
-    if (fds[WATCH_RENAMES].revents & POLLIN && rename_service_start(&supervisor->renames, supervisor->sandbox))
-        fds[WATCH_RENAMES].fd = -1;
-    if (fds[WATCH_RENAMES].revents & ~POLLIN)
-        fds[WATCH_RENAMES].fd = -1;
+    notifier_woken(&fds[WATCH_HELD_CALLS]);
 }
 
-void supervise(struct sandbox *sandbox, const struct supervise_hooks *hooks, int go_fd, struct outcome *ret)
+void supervise(struct sandbox *sandbox, const struct supervise_hooks *hooks, struct outcome *ret)
 {
     sigset_t children;
     sigemptyset(&children);
@@ -264,9 +260,7 @@ void supervise(struct sandbox *sandbox, const struct supervise_hooks *hooks, int
         .fds = {[WATCH_CHILDREN] = {children_fd, POLLIN},
                 [WATCH_CONTROL] = {sandbox->control_fd, POLLIN},
                 [WATCH_LIFELINE] = {sandbox->lifeline_fd, POLLIN},
-                [WATCH_RENAMES] = {sandbox->rename_fd, POLLIN},
                 [WATCH_DIAL] = {sandbox->dial_fd, POLLIN}},
-        .go_fd = go_fd,
         .report_at_ms = NEVER,
         .term_at_ms = NEVER,
         .kill_at_ms = NEVER,
@@ -281,7 +275,6 @@ void supervise(struct sandbox *sandbox, const struct supervise_hooks *hooks, int
         run_timers(&supervisor);
         wait_for_events(&supervisor);
     }
-    rename_service_stop(&supervisor.renames);
-    fd_close(&supervisor.go_fd);
+    notifier_finish();
     *ret = outcome_so_far(&supervisor);
 }

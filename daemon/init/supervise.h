@@ -28,13 +28,12 @@ struct supervise_hooks {
     bool (*limit)(struct sandbox *sandbox, enum limit_hit limit);
 };
 
-/* For PLAN_SHELL, from backends/confine/shell/. */
+/* For PLAN_SHELL, from shell/. */
 extern const struct supervise_hooks shell_hooks;
 
-/* For PLAN_FILE_CALL, from backends/confine/file_call/: called in the confined process in place of exec, with the
+/* For PLAN_FILE_CALL, from file_call/: called in the confined process in place of exec, with the
  * three streams and no other descriptor. Returns the exit code. */
 int file_call_main(char **argv);
 
-/* Returns once no process of the run is left. A byte written to `go_fd` starts the command; it is -1 if that has
- * started already. */
-void supervise(struct sandbox *sandbox, const struct supervise_hooks *hooks, int go_fd, struct outcome *ret);
+/* Returns once no process of the run is left. The command starts on CONTROL_GO. */
+void supervise(struct sandbox *sandbox, const struct supervise_hooks *hooks, struct outcome *ret);

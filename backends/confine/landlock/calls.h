@@ -1,5 +1,5 @@
 /* The system calls that Landlock does not cover, by family. Each family adds its rules to the filter, and answers the
- * calls that those rules send to the broker. */
+ * calls that those rules hold for init. */
 #pragma once
 
 #include <seccomp.h>
@@ -29,17 +29,14 @@ void filter_rule_array(struct filter *filter, uint32_t action, int call, const s
 #define ARG_IS(index, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint32_t)(value))
 #define ARG_HAS(index, mask, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, mask, value)
 
-struct call_family {
-    void (*add_rules)(struct filter *filter);
-    /* False when the call is not of this family. */
-    bool (*answer)(const struct request *request, long *ret);
-};
-
-extern const struct call_family metadata_calls;
-extern const struct call_family process_calls;
-extern const struct call_family shm_calls;
-extern const struct call_family socket_calls;
+void metadata_calls_add_rules(struct filter *filter);
+call_handler metadata_calls_answer;
+void process_calls_add_rules(struct filter *filter);
+call_handler process_calls_answer;
+void shm_calls_add_rules(struct filter *filter);
+call_handler shm_calls_answer;
+void socket_calls_add_rules(struct filter *filter);
+call_handler socket_calls_answer;
 
 /* In the command's process. Returns the listener. */
 int calls_install_filter(const struct plan *plan, int abi, struct error *err);
-long calls_answer(const struct request *request);

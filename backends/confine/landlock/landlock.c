@@ -70,26 +70,27 @@ static int prepare(struct sandbox *sandbox, struct error *err)
     broker->shm_fd = open_shm(sandbox->paths.tmp);
     grants_collect(sandbox, &broker->grants);
     state_gaps(sandbox);
-    r = sandbox->plan.network == NETWORK_ALLOWLIST ? proxy_door_open(sandbox, &broker->proxy, err) : 0;
-    return r < 0 ? r : broker_start(broker, err);
+    return sandbox->plan.network == NETWORK_ALLOWLIST ? proxy_door_open(sandbox, &broker->proxy, err) : 0;
 }
 
-static int confine(struct sandbox *sandbox, struct fd_list *for_init, struct error *err)
+static int confine(struct sandbox *sandbox, struct error *err)
 {
-    (void)for_init;
     struct broker *broker = sandbox->backend_data;
     int abi = landlock_abi();
     int r = grants_enforce(&broker->grants, &sandbox->plan, err);
     if (r < 0)
         return r;
     cleanup_fd int listener = calls_install_filter(&sandbox->plan, abi, err);
-    r = listener < 0 ? listener : broker_hand_over(broker, listener, err);
+    r = listener < 0 ? listener : sandbox_send_listener(sandbox, listener, err);
     if (r >= 0)
-        r = seccomp_filter_install(NULL, err);
+        r = seccomp_filter_install(sandbox, false, err);
     if (r < 0)
         return r;
     attempts_record(sandbox, abi);
     return 0;
 }
 
-const struct backend backend_landlock = {.prepare = prepare, .confine = confine};
+static call_handler *const handlers[] = {metadata_calls_answer, process_calls_answer, shm_calls_answer,
+                                         socket_calls_answer, NULL};
+
+const struct backend backend_landlock = {.prepare = prepare, .confine = confine, .handlers = handlers};

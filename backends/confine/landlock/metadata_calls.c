@@ -23,47 +23,42 @@
 #define NO_FLAGS 0
 
 /* `values` are the arguments after those that name the file. */
-typedef int change_function(const struct request *request, int fd, const __u64 *values);
+typedef int change_function(const struct held_call *held, int fd, const __u64 *values);
 
-static int result_of(int returned)
+static int change_mode(const struct held_call *held, int fd, const __u64 *values)
 {
-    return returned < 0 ? -errno : 0;
+    (void)held;
+    return or_errno(chmod(fd_path(fd).text, (mode_t)values[0]));
 }
 
-static int change_mode(const struct request *request, int fd, const __u64 *values)
+static int change_owner(const struct held_call *held, int fd, const __u64 *values)
 {
-    (void)request;
-    return result_of(chmod(fd_path(fd).text, (mode_t)values[0]));
+    (void)held;
+    return or_errno(fchownat(fd, "", (uid_t)values[0], (gid_t)values[1], AT_EMPTY_PATH));
 }
 
-static int change_owner(const struct request *request, int fd, const __u64 *values)
+static int change_size(const struct held_call *held, int fd, const __u64 *values)
 {
-    (void)request;
-    return result_of(fchownat(fd, "", (uid_t)values[0], (gid_t)values[1], AT_EMPTY_PATH));
-}
-
-static int change_size(const struct request *request, int fd, const __u64 *values)
-{
-    (void)request;
-    return result_of(truncate(fd_path(fd).text, (off_t)values[0]));
+    (void)held;
+    return or_errno(truncate(fd_path(fd).text, (off_t)values[0]));
 }
 
 static int set_times(int fd, const struct timespec *times)
 {
-    return result_of(utimensat(AT_FDCWD, fd_path(fd).text, times, 0));
+    return or_errno(utimensat(AT_FDCWD, fd_path(fd).text, times, 0));
 }
 
-static int change_times_ns(const struct request *request, int fd, const __u64 *values)
+static int change_times_ns(const struct held_call *held, int fd, const __u64 *values)
 {
     struct timespec times[2];
-    int r = values[0] ? request_read(request, values[0], times, sizeof(times)) : 0;
+    int r = values[0] ? held_call_read(held, values[0], times, sizeof(times)) : 0;
     return r < 0 ? r : set_times(fd, values[0] ? times : NULL);
 }
 
-static int change_times_us(const struct request *request, int fd, const __u64 *values)
+static int change_times_us(const struct held_call *held, int fd, const __u64 *values)
 {
     struct timeval given[2] = {0};
-    int r = values[0] ? request_read(request, values[0], given, sizeof(given)) : 0;
+    int r = values[0] ? held_call_read(held, values[0], given, sizeof(given)) : 0;
     if (r < 0 || !values[0])
         return r < 0 ? r : set_times(fd, NULL);
     struct timespec times[2];
@@ -75,32 +70,32 @@ static int change_times_us(const struct request *request, int fd, const __u64 *v
     return set_times(fd, times);
 }
 
-static int change_times_s(const struct request *request, int fd, const __u64 *values)
+static int change_times_s(const struct held_call *held, int fd, const __u64 *values)
 {
     struct utimbuf given = {0};
-    int r = values[0] ? request_read(request, values[0], &given, sizeof(given)) : 0;
+    int r = values[0] ? held_call_read(held, values[0], &given, sizeof(given)) : 0;
     const struct timespec times[] = {{.tv_sec = given.actime}, {.tv_sec = given.modtime}};
     return r < 0 ? r : set_times(fd, values[0] ? times : NULL);
 }
 
-static int set_attribute(const struct request *request, int fd, const __u64 *values)
+static int set_attribute(const struct held_call *held, int fd, const __u64 *values)
 {
     size_t size = values[2];
     if (size > XATTR_SIZE_MAX)
         return -E2BIG;
     char name[XATTR_NAME_MAX + 1];
     cleanup_free char *value = xmalloc(size + 1);
-    int r = request_read_string(request, values[0], name, sizeof(name));
+    int r = held_call_read_string(held, values[0], name, sizeof(name));
     if (r >= 0)
-        r = request_read(request, values[1], value, size);
-    return r < 0 ? r : result_of(setxattr(fd_path(fd).text, name, value, size, (int)values[3]));
+        r = held_call_read(held, values[1], value, size);
+    return r < 0 ? r : or_errno(setxattr(fd_path(fd).text, name, value, size, (int)values[3]));
 }
 
-static int remove_attribute(const struct request *request, int fd, const __u64 *values)
+static int remove_attribute(const struct held_call *held, int fd, const __u64 *values)
 {
     char name[XATTR_NAME_MAX + 1];
-    int r = request_read_string(request, values[0], name, sizeof(name));
-    return r < 0 ? r : result_of(removexattr(fd_path(fd).text, name));
+    int r = held_call_read_string(held, values[0], name, sizeof(name));
+    return r < 0 ? r : or_errno(removexattr(fd_path(fd).text, name));
 }
 
 enum naming {
@@ -138,9 +133,9 @@ static const struct metadata_call {
     {SCMP_SYS(truncate), BY_PATH, change_size, NO_FLAGS},
 };
 
-static long make_call(const struct request *request, const struct metadata_call *call)
+static long make_call(const struct held_call *held, const struct metadata_call *call)
 {
-    const __u64 *args = request->call.data.args;
+    const __u64 *args = held->data.args;
     bool at = call->naming == BY_AT || call->naming == BY_AT_OR_FD;
     int dir_fd = at || call->naming == BY_FD ? (int)args[0] : AT_FDCWD;
     int flags = call->flags_index == NO_FLAGS ? 0 : (int)args[call->flags_index];
@@ -151,22 +146,22 @@ static long make_call(const struct request *request, const struct metadata_call 
         if (dir_fd < 0)
             return -EBADF;
     } else {
-        int r = request_read_string(request, address, path, sizeof(path));
+        int r = held_call_read_string(held, address, path, sizeof(path));
         if (r < 0)
             return r;
         if (!path[0] && !(flags & AT_EMPTY_PATH))
             return -ENOENT;
     }
     bool follow = call->naming != BY_LINK && !(flags & AT_SYMLINK_NOFOLLOW);
-    cleanup_fd int fd = request_open_writable(request, dir_fd, path, follow);
-    return fd < 0 ? fd : call->change(request, fd, args + (at ? 2 : 1));
+    cleanup_fd int fd = broker_open_writable(held, dir_fd, path, follow);
+    return fd < 0 ? fd : call->change(held, fd, args + (at ? 2 : 1));
 }
 
-static bool answer(const struct request *request, long *ret)
+bool metadata_calls_answer(const struct held_call *held, long *ret)
 {
     for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
-        if (calls[i].number == request->call.data.nr) {
-            *ret = make_call(request, &calls[i]);
+        if (calls[i].number == held->data.nr) {
+            *ret = make_call(held, &calls[i]);
             return true;
         }
     }
@@ -188,7 +183,7 @@ static void refuse_truncating_opens(struct filter *filter)
         filter_rule(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(openat2));
 }
 
-static void add_rules(struct filter *filter)
+void metadata_calls_add_rules(struct filter *filter)
 {
     for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
         /* A file call is our own code, on files it has opened for writing, in a process that the broker cannot read. */
@@ -209,5 +204,3 @@ static void add_rules(struct filter *filter)
     for (size_t i = 0; i < ARRAY_SIZE(ioctls); i++)
         filter_rule(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), SCMP_SYS(ioctl), ARG_IS(1, ioctls[i]));
 }
-
-const struct call_family metadata_calls = {.add_rules = add_rules, .answer = answer};

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "backends/confine/landlock/calls.h"
+#include "backends/sys/process.h"
 #include "backends/sys/process_tree.h"
 
 #define LIMIT_ANCESTORS 4096
@@ -23,13 +24,13 @@ static const int ipc_calls[] = {SCMP_SYS(shmget),   SCMP_SYS(shmat),      SCMP_S
 /* Init is a subreaper, so every process of the run descends from it. */
 static long allow_if_ours(pid_t pid)
 {
-    long parent = proc_field(pid, "status", "PPid", 10);
+    pid_t parent = process_parent(pid);
     if (parent < 0)
         return -ESRCH;
     for (int step = 0; step < LIMIT_ANCESTORS && parent > 0; step++) {
         if (parent == getpid())
             return REPLY_CONTINUE;
-        parent = proc_field((pid_t)parent, "status", "PPid", 10);
+        parent = process_parent(parent);
     }
     return -EPERM;
 }
@@ -54,11 +55,11 @@ static bool is_among(int number, const int *numbers, size_t count)
     return false;
 }
 
-static bool answer(const struct request *request, long *ret)
+bool process_calls_answer(const struct held_call *held, long *ret)
 {
-    int number = request->call.data.nr;
-    pid_t first = (pid_t)request->call.data.args[0];
-    pid_t second = (pid_t)request->call.data.args[1];
+    int number = held->data.nr;
+    pid_t first = (pid_t)held->data.args[0];
+    pid_t second = (pid_t)held->data.args[1];
 
     if (number == SCMP_SYS(kill) && first < 0)
         *ret = allow_if_our_group(first);
@@ -74,7 +75,7 @@ static bool answer(const struct request *request, long *ret)
     return true;
 }
 
-static void add_rules(struct filter *filter)
+void process_calls_add_rules(struct filter *filter)
 {
     for (size_t i = 0; i < ARRAY_SIZE(ipc_calls); i++)
         filter_rule(filter, SCMP_ACT_ERRNO(ENOSYS), ipc_calls[i]);
@@ -94,5 +95,3 @@ static void add_rules(struct filter *filter)
     filter_rule(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(ioctl), ARG_IS(1, FIOSETOWN));
     filter_rule(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(ioctl), ARG_IS(1, SIOCSPGRP));
 }
-
-const struct call_family process_calls = {.add_rules = add_rules, .answer = answer};

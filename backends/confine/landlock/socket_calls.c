@@ -22,7 +22,7 @@
 #define SOCKET_TYPE_MASK 0xf
 
 struct connection {
-    struct request request;
+    struct held_call held;
     int socket_fd;
     int target_fd; /* keeps the checked socket file open, or -1 */
     socklen_t size;
@@ -35,13 +35,13 @@ struct connection {
 };
 
 /* The same socket as the one in the caller's first argument. */
-static int borrow_socket(const struct request *request)
+static int borrow_socket(const struct held_call *held)
 {
-    long process = proc_field((pid_t)request->call.pid, "status", "Tgid", 10);
+    long process = proc_field(held->pid, "status", "Tgid", 10);
     cleanup_fd int pidfd = process < 0 ? -1 : (int)syscall(SYS_pidfd_open, process, 0);
     if (pidfd < 0 || test_hook("NO_PIDFD_GETFD"))
         return -EPERM;
-    long fd = syscall(SYS_pidfd_getfd, pidfd, (int)request->call.data.args[0], 0);
+    long fd = syscall(SYS_pidfd_getfd, pidfd, (int)held->data.args[0], 0);
     return fd < 0 ? -errno : (int)fd;
 }
 
@@ -70,16 +70,16 @@ static int socket_like(pid_t pid, int number, int flags)
 }
 
 /* Container engines forbid borrowing. A new socket then takes the place of the caller's, without its options. */
-static int replace_socket(const struct request *request)
+static int replace_socket(const struct held_call *held)
 {
-    pid_t pid = (pid_t)request->call.pid;
-    int number = (int)request->call.data.args[0];
+    pid_t pid = held->pid;
+    int number = (int)held->data.args[0];
     cleanup_free char *info = xasprintf("fdinfo/%d", number);
     long flags = proc_field(pid, info, "flags", 8);
     if (flags < 0)
         return -EBADF;
     cleanup_fd int fd = socket_like(pid, number, SOCK_CLOEXEC | (flags & O_NONBLOCK ? SOCK_NONBLOCK : 0));
-    int r = fd < 0 ? fd : request_give_fd(request, fd, number, flags & O_CLOEXEC);
+    int r = fd < 0 ? fd : held_call_give_fd(held, fd, number, flags & O_CLOEXEC);
     return r < 0 ? r : TAKE_FD(fd);
 }
 
@@ -93,7 +93,7 @@ static int check_unix_address(struct connection *connection)
     if (!address->sun_path[0])
         return -EACCES;
     cleanup_free char *path = xmemdup(address->sun_path, sizeof(address->sun_path));
-    connection->target_fd = request_open_writable(&connection->request, AT_FDCWD, path, true);
+    connection->target_fd = broker_open_writable(&connection->held, AT_FDCWD, path, true);
     if (connection->target_fd < 0)
         return connection->target_fd;
     snprintf(address->sun_path, sizeof(address->sun_path), "%s", fd_path(connection->target_fd).text);
@@ -103,7 +103,7 @@ static int check_unix_address(struct connection *connection)
 
 static int check_address(struct connection *connection)
 {
-    const struct broker *broker = connection->request.broker;
+    const struct broker *broker = broker_of(&connection->held);
     const struct sockaddr_in *in = &connection->address.in;
     if (connection->address.any.sa_family == AF_UNIX)
         return check_unix_address(connection);
@@ -114,26 +114,26 @@ static int check_address(struct connection *connection)
 
 static int connection_prepare(struct connection *connection)
 {
-    const struct request *request = &connection->request;
-    connection->size = (socklen_t)request->call.data.args[2];
+    const struct held_call *held = &connection->held;
+    connection->size = (socklen_t)held->data.args[2];
     if (connection->size > sizeof(connection->address))
         return -EINVAL;
-    int r = request_read(request, request->call.data.args[1], &connection->address, connection->size);
+    int r = held_call_read(held, held->data.args[1], &connection->address, connection->size);
     if (r >= 0)
         r = check_address(connection);
     if (r < 0)
         return r;
-    connection->socket_fd = borrow_socket(request);
+    connection->socket_fd = borrow_socket(held);
     if (connection->socket_fd == -EPERM || connection->socket_fd == -ENOSYS)
-        connection->socket_fd = replace_socket(request);
-    if (connection->socket_fd >= 0 && request->broker->proxy.port != 0 && connection->address.any.sa_family == AF_INET)
-        (void)proxy_door_sign(&request->broker->proxy, connection->socket_fd);
+        connection->socket_fd = replace_socket(held);
+    if (connection->socket_fd >= 0 && broker_of(held)->proxy.port != 0 && connection->address.any.sa_family == AF_INET)
+        (void)proxy_door_sign(&broker_of(held)->proxy, connection->socket_fd);
     return MIN(connection->socket_fd, 0);
 }
 
 static void connection_free(struct connection *connection)
 {
-    atomic_fetch_sub(&connection->request.broker->connecting, 1);
+    atomic_fetch_sub(&broker_of(&connection->held)->connecting, 1);
     fd_close(&connection->socket_fd);
     fd_close(&connection->target_fd);
     free(connection);
@@ -144,46 +144,46 @@ static void *connection_make(void *argument)
     struct connection *connection = argument;
     long result = connect(connection->socket_fd, &connection->address.any, connection->size) < 0 ? -errno : 0;
     /* The caller may close its socket at once, and expects that to end the connection. */
-    struct request request = connection->request;
+    struct held_call held = connection->held;
     connection_free(connection);
-    request_reply(&request, result);
+    held_call_reply(&held, result);
     return NULL;
 }
 
 /* A connection may wait for a server that is itself waiting for the broker, so each has a thread. */
-static long answer_connect(const struct request *request)
+static long answer_connect(const struct held_call *held)
 {
     struct connection *connection = xcalloc(1, sizeof(*connection));
-    connection->request = *request;
+    connection->held = *held;
     connection->socket_fd = connection->target_fd = -1;
     int r =
-        atomic_fetch_add(&request->broker->connecting, 1) < LIMIT_CONNECTING ? connection_prepare(connection) : -EAGAIN;
+        atomic_fetch_add(&broker_of(held)->connecting, 1) < LIMIT_CONNECTING ? connection_prepare(connection) : -EAGAIN;
     pthread_t thread;
     if (r >= 0 && pthread_create(&thread, NULL, connection_make, connection) == 0) {
         pthread_detach(thread);
-        return REPLY_SENT;
+        return REPLY_LATER;
     }
     connection_free(connection);
     return r < 0 ? r : -EAGAIN;
 }
 
 /* listen() binds a TCP socket by itself, past Landlock. */
-static long answer_listen(const struct request *request)
+static long answer_listen(const struct held_call *held)
 {
-    cleanup_fd int fd = borrow_socket(request);
+    cleanup_fd int fd = borrow_socket(held);
     int family = 0;
     socklen_t size = sizeof(family);
     if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size) < 0 || family != AF_UNIX)
         return -EACCES;
-    return listen(fd, (int)request->call.data.args[1]) < 0 ? -errno : 0;
+    return listen(fd, (int)held->data.args[1]) < 0 ? -errno : 0;
 }
 
-static bool answer(const struct request *request, long *ret)
+bool socket_calls_answer(const struct held_call *held, long *ret)
 {
-    if (request->call.data.nr == SCMP_SYS(connect))
-        *ret = answer_connect(request);
-    else if (request->call.data.nr == SCMP_SYS(listen))
-        *ret = answer_listen(request);
+    if (held->data.nr == SCMP_SYS(connect))
+        *ret = answer_connect(held);
+    else if (held->data.nr == SCMP_SYS(listen))
+        *ret = answer_listen(held);
     else
         return false;
     return true;
@@ -227,7 +227,7 @@ static void refuse_unix_datagrams(struct filter *filter)
                         ARG_HAS(1, SOCKET_TYPE_MASK, types[type]));
 }
 
-static void add_rules(struct filter *filter)
+void socket_calls_add_rules(struct filter *filter)
 {
     bool proxied = filter->plan->network == NETWORK_ALLOWLIST;
     bool judges_unix = filter->abi >= LANDLOCK_ABI_UNIX_SOCKETS;
@@ -240,5 +240,3 @@ static void add_rules(struct filter *filter)
     if (proxied || !judges_unix)
         filter_rule(filter, SCMP_ACT_NOTIFY, SCMP_SYS(connect));
 }
-
-const struct call_family socket_calls = {.add_rules = add_rules, .answer = answer};

@@ -11,7 +11,6 @@
 
 #include "backends/confine/native/mounts.h"
 #include "backends/sys/beneath.h"
-#include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -52,13 +51,7 @@ static int bind_stand_in(struct binder *binder, const struct mask *mask, int tar
     struct mask actual = {mask->path, mask->mode == MASK_HIDE ? MASK_EMPTY : mask->mode, target.st_mode};
     char name[16];
     snprintf(name, sizeof(name), "%u", binder->rootfs->serial++);
-    /* A placeholder is made from the real file, which must be read with no more than the caller's rights. */
-    bool lowered = actual.mode == MASK_PLACEHOLDER && geteuid() != 0;
-    int r = lowered ? capabilities_switch(false) : 0;
-    if (r == 0)
-        r = mask_stand_in_create(&actual, binder->graft->source_fd, binder->stand_ins_fd, name, err);
-    if (r == 0 && lowered)
-        r = capabilities_switch(true);
+    int r = mask_stand_in_create(&actual, binder->graft->source_fd, binder->stand_ins_fd, name, err);
     return r < 0 ? r : mount_bind(binder->stand_ins_fd, name, target_fd, "", false, MOUNT_READ_ONLY);
 }
 

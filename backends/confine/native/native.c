@@ -252,30 +252,17 @@ static int native_prepare(struct sandbox *sandbox, struct error *err)
     return r < 0 ? r : hand_over(site, err);
 }
 
-static int native_confine(struct sandbox *sandbox, struct fd_list *for_init, struct error *err)
+static int native_confine(struct sandbox *sandbox, struct error *err)
 {
     const struct site *site = sandbox->backend_data;
     int r = site->landlock.fd < 0 ? 0 : landlock_enforce(&site->landlock);
     if (r < 0)
         return error_set(err, r, "cannot enforce the Landlock rules");
-    int listener = -1;
-    r = seccomp_filter_install(&listener, err);
-    if (listener >= 0)
-        fd_list_add(for_init, listener);
-    return r;
-}
-
-static int native_confined(struct sandbox *sandbox, struct error *err)
-{
-    (void)err;
-    if (sandbox->from_command.count > 0)
-        sandbox->rename_fd = TAKE_FD(sandbox->from_command.fds[0]);
-    return 0;
+    return seccomp_filter_install(sandbox, true, err);
 }
 
 const struct backend backend_native = {
     .prepare = native_prepare,
     .confine = native_confine,
-    .confined = native_confined,
     .may_share_memory = true,
 };

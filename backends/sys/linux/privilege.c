@@ -4,6 +4,11 @@
 #include <linux/capability.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "backends/sys/fd.h"
+#include "protocol/base/io.h"
+#include "protocol/base/record.h"
 
 #define CAPABILITY_BITS 64
 
@@ -141,6 +146,34 @@ int privilege_become(const struct credentials *caller, struct error *err)
 {
     int r = privilege_assume(caller, err);
     return r < 0 || caller->uid == 0 ? r : clear_capabilities(err);
+}
+
+int privilege_call_without(int (*work)(const void *context, struct error *err), const void *context, struct error *err)
+{
+    struct capabilities held = {0};
+    if (geteuid() == 0 || (capabilities_read(&held) == 0 && held.permitted == 0))
+        return work(context, err);
+
+    cleanup_fd int report_fd = memory_file_new("error");
+    pid_t child = report_fd < 0 ? report_fd : or_errno(fork());
+    if (child < 0)
+        return error_set(err, child, "cannot start a process without privilege");
+    cleanup_buffer struct buffer report = {0};
+    struct error failure = {0};
+    if (child == 0) {
+        if (privilege_drop_capabilities(&failure) == 0 && work(context, &failure) >= 0)
+            _exit(EXIT_SUCCESS);
+        record_put_error(&report, &failure);
+        (void)write_all(report_fd, report.data, report.size);
+        _exit(EXIT_FAILURE);
+    }
+    int status = -1;
+    if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0)
+        return 0;
+    if (lseek(report_fd, 0, SEEK_SET) < 0 || read_all(report_fd, 2 * sizeof(failure), &report) < 0 || !report.size)
+        return error_raise(err, ERROR_IO, "the process that reads the source died");
+    record_get_error(&(struct record){.data = report.data, .size = report.size}, err ?: &failure);
+    return error_negative((err ?: &failure)->code);
 }
 
 int privilege_become_for_exec(const struct credentials *caller, struct error *err)

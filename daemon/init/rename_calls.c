@@ -1,0 +1,207 @@
+#include "daemon/init/rename_calls.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <seccomp.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include "backends/sys/fd.h"
+#include "daemon/init/directory_move.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+struct arguments {
+    bool is_link;
+    int from_fd;
+    uint64_t from;
+    int to_fd;
+    uint64_t to;
+    unsigned flags;
+};
+
+/* One of the two names in a call. Once it is resolved, `path` ends before `name`. */
+struct operand {
+    char path[PATH_MAX];
+    const char *name;
+    int parent_fd;
+};
+
+static void operand_free(struct operand *operand)
+{
+    fd_close(&operand->parent_fd);
+}
+
+static bool operand_resolve(struct operand *operand, const struct held_call *held, int dir_fd, uint64_t address)
+{
+    char *path = operand->path;
+    if (held_call_read_string(held, address, path, sizeof(operand->path)) < 0 || !path[0])
+        return false;
+    for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
+        path[length - 1] = '\0';
+    char *slash = strrchr(path, '/');
+    operand->name = slash ? slash + 1 : path;
+    if (slash)
+        *slash = '\0';
+    operand->parent_fd = held_call_open(held, dir_fd, slash == path ? "/" : slash ? path : "", true);
+    return operand->parent_fd >= 0;
+}
+
+static bool is_on_overlay(const struct operand *operand)
+{
+    struct statfs filesystem;
+    return fstatfs(operand->parent_fd, &filesystem) == 0 && filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
+static bool is_overlay_directory(const struct operand *operand)
+{
+    struct stat status;
+    return fstatat(operand->parent_fd, operand->name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode) &&
+           is_on_overlay(operand);
+}
+
+static bool on_one_mount(int a_fd, int b_fd)
+{
+    struct statx a;
+    struct statx b;
+    return statx(a_fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &a) == 0 &&
+           statx(b_fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &b) == 0 && a.stx_mnt_id == b.stx_mnt_id;
+}
+
+static bool caller_waits(const void *held)
+{
+    return held_call_is_waiting(held);
+}
+
+/* Names the masks of the tree that holds the directory, and where in that tree it is. */
+static char *find_masks(const struct sandbox *sandbox, const struct operand *from, const struct mask_set **ret_masks)
+{
+    char parent[PATH_MAX] = {0};
+    if (readlink(fd_path(from->parent_fd).text, parent, sizeof(parent) - 1) < 0)
+        return NULL;
+    for (size_t i = 0; i < sandbox->staging.tree_count; i++) {
+        const struct staged_tree *tree = &sandbox->staging.trees[i];
+        if (!path_is_within(parent, tree->path))
+            continue;
+        const char *rest = parent + strlen(tree->path);
+        *ret_masks = &tree->masks;
+        return rest[0] ? xasprintf("%s/%s", rest + 1, from->name) : xstrdup(from->name);
+    }
+    return NULL;
+}
+
+static int move_by_links(const struct held_call *held, const struct operand *from, int to_parent_fd,
+                         const char *to_name, unsigned flags)
+{
+    struct directory_move move = {
+        .from_parent_fd = from->parent_fd,
+        .from_name = from->name,
+        .to_parent_fd = to_parent_fd,
+        .to_name = to_name,
+        .flags = flags,
+        .wanted = caller_waits,
+        .context = held,
+    };
+    cleanup_free char *path = find_masks(held->sandbox, from, &move.masks);
+    move.path = path;
+    return directory_move(&move);
+}
+
+/* Leaves the directory where it is, but wholly in the upper layer, where the overlay can exchange it. */
+static int lift(const struct held_call *held, const struct operand *operand)
+{
+    if (!is_overlay_directory(operand))
+        return 0;
+    const struct mask_set *masks = NULL;
+    cleanup_free char *path = find_masks(held->sandbox, operand, &masks);
+    if (path && mask_set_find_beneath(masks, path))
+        return -EXDEV;
+    cleanup_free char *aside = xasprintf(".sandboxd-exchange-%" PRIx64, held->id);
+    int r = move_by_links(held, operand, operand->parent_fd, aside, RENAME_NOREPLACE);
+    if (r == 0 && renameat(operand->parent_fd, aside, operand->parent_fd, operand->name) < 0)
+        return -errno;
+    return r;
+}
+
+static int rename_directory(const struct held_call *held, const struct operand *from, const struct operand *to,
+                            unsigned flags)
+{
+    if (renameat2(from->parent_fd, from->name, to->parent_fd, to->name, flags) == 0)
+        return 0;
+    if (errno != EXDEV)
+        return -errno;
+    if (!(flags & RENAME_EXCHANGE))
+        return move_by_links(held, from, to->parent_fd, to->name, flags);
+
+    int r = lift(held, from);
+    if (r == 0)
+        r = lift(held, to);
+    if (r == 0 && renameat2(from->parent_fd, from->name, to->parent_fd, to->name, flags) < 0)
+        return -errno;
+    return r;
+}
+
+/* git links its new objects from names that begin with "tmp_", and those are in the upper layer already. */
+static bool is_git_object(const struct operand *operand)
+{
+    return operand->name != operand->path && strstr(operand->path, "/objects") &&
+           !string_starts_with(operand->name, "tmp_") && is_on_overlay(operand);
+}
+
+/* A local clone dies if a link has another inode number than the file had, but copies if it cannot link. */
+static long link_git_object(const struct operand *from, const struct operand *to)
+{
+    struct stat before;
+    struct stat after;
+    if (fstatat(from->parent_fd, from->name, &before, AT_SYMLINK_NOFOLLOW) < 0 ||
+        linkat(from->parent_fd, from->name, to->parent_fd, to->name, 0) < 0)
+        return REPLY_CONTINUE;
+    if (fstatat(to->parent_fd, to->name, &after, AT_SYMLINK_NOFOLLOW) < 0 ||
+        (before.st_ino == after.st_ino && before.st_dev == after.st_dev))
+        return 0;
+    return unlinkat(to->parent_fd, to->name, 0) < 0 ? 0 : -EXDEV;
+}
+
+static bool decode(const struct seccomp_data *data, struct arguments *ret)
+{
+    int number = data->nr;
+    const __u64 *args = data->args;
+    if (number == SCMP_SYS(rename) || number == SCMP_SYS(link))
+        *ret = (struct arguments){number == SCMP_SYS(link), AT_FDCWD, args[0], AT_FDCWD, args[1]};
+    else if (number == SCMP_SYS(renameat) || number == SCMP_SYS(renameat2) || number == SCMP_SYS(linkat))
+        *ret = (struct arguments){number == SCMP_SYS(linkat),
+                                  (int)args[0],
+                                  args[1],
+                                  (int)args[2],
+                                  args[3],
+                                  number == SCMP_SYS(renameat) ? 0 : (unsigned)args[4]};
+    else
+        return false;
+    return true;
+}
+
+static long carry_out(const struct held_call *held, struct arguments given)
+{
+    CLEANUP(operand_free) struct operand from = {.parent_fd = -1};
+    CLEANUP(operand_free) struct operand to = {.parent_fd = -1};
+    unsigned known_flags = given.is_link ? 0 : RENAME_NOREPLACE | RENAME_EXCHANGE;
+    if (given.flags & ~known_flags || !operand_resolve(&from, held, given.from_fd, given.from))
+        return REPLY_CONTINUE;
+
+    bool is_ours = given.is_link ? is_git_object(&from) : given.flags & RENAME_EXCHANGE || is_overlay_directory(&from);
+    if (!is_ours || !operand_resolve(&to, held, given.to_fd, given.to) || !on_one_mount(from.parent_fd, to.parent_fd) ||
+        !is_on_overlay(&to))
+        return REPLY_CONTINUE;
+    return given.is_link ? link_git_object(&from, &to) : rename_directory(held, &from, &to, given.flags);
+}
+
+bool rename_calls_answer(const struct held_call *held, long *ret)
+{
+    struct arguments given;
+    if (!decode(&held->data, &given))
+        return false;
+    *ret = carry_out(held, given);
+    return true;
+}
