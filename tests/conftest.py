@@ -53,7 +53,9 @@ def shared_daemon(site):
         yield get
 
 
-@pytest.fixture(params=SETTINGS)
+@pytest.fixture(
+    params=[pytest.param(name, marks=() if name == DEFAULT_SETTING else pytest.mark.repeat) for name in SETTINGS]
+)
 def setting(request):
     require(request.param)
     return request.param

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import socket
+import time
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
@@ -64,9 +65,12 @@ def test_racing_clients_share_one_daemon(alone):
 
 def test_changes_outlive_idle_exits_and_kills(alone):
     alone.env["SANDBOXD_IDLE_EXIT"] = "20ms"
-    for _ in range(6):
-        alone.sbxctl("run", "-c", "echo line >> file; sleep 0.0$((RANDOM % 3))")
-        alone.host("sleep 0.0$((RANDOM % 4))")
+    # The next client comes before the daemon's idle time is over, about then, and after it has gone.
+    for pause_s in (0, 0.01, 0.02, 0.03, 0.04):
+        alone.sbxctl("run", "-c", "echo line >> file")
+        time.sleep(pause_s)
+    wait_for(lambda: not daemons_of(alone))
+    alone.sbxctl("run", "-c", "sleep 0.1; echo line >> file")  # a run is not idleness
     wait_for(lambda: not daemons_of(alone))
 
     alone.env["SANDBOXD_IDLE_EXIT"] = "60s"

@@ -1,4 +1,5 @@
-"""What backend `native` keeps a command from, each shown to succeed without the sandbox.
+"""What a sandbox keeps a command from, each shown to succeed without it. A test that takes `confined` runs on every
+backend that claims the guard; the others are about `native` alone, and test_pairs.py has their likes for all.
 
 Every target is a file, socket or process that the test made.
 """
@@ -12,8 +13,7 @@ import uuid
 import pytest
 
 from harness import Daemon, RpcError, snapshot, wait_for
-
-DIMENSIONS = ("filesystem", "process", "network", "environment")
+from harness.pairs import BEST_EFFORT, CONFINED, DIMENSIONS, skip_unless_available
 
 
 def python(code, *args):
@@ -26,7 +26,7 @@ def connect(address):
 
 
 def assert_only_outside(box, script, **params):
-    inside = box.run(script, backend="native", **params)
+    inside = box.run(script, **{"backend": "native", **params})
     assert inside["status"] == "exited"
     assert inside["exit_code"] not in (0, 126, 127), inside
     box.host(script)
@@ -35,6 +35,13 @@ def assert_only_outside(box, script, **params):
 
 def fact(run, dimension, name):
     return run["audit"][dimension]["evidence"][name]
+
+
+@pytest.fixture(params=CONFINED)
+def confined(request, box):
+    """The params of a run on one backend."""
+    skip_unless_available(box, request.param)
+    return {"backend": request.param, "policy": BEST_EFFORT}
 
 
 @pytest.fixture
@@ -108,9 +115,9 @@ def test_an_abstract_socket_of_the_host_cannot_be_reached(each, listener):
         assert_only_outside(each, connect(address), policy={"network": {"mode": "host"}, "require": {"network": "off"}})
 
 
-def test_a_server_on_the_hosts_loopback_cannot_be_reached(each):
+def test_a_server_on_the_hosts_loopback_cannot_be_reached(each, confined):
     with socket.create_server(("127.0.0.1", 0)) as server:
-        assert_only_outside(each, f"exec 3<>/dev/tcp/127.0.0.1/{server.getsockname()[1]}")
+        assert_only_outside(each, f"exec 3<>/dev/tcp/127.0.0.1/{server.getsockname()[1]}", **confined)
 
 
 def test_no_policy_shows_the_daemons_socket_or_state(each):
@@ -122,19 +129,20 @@ def test_no_policy_shows_the_daemons_socket_or_state(each):
         assert each.run(f"ls -A {daemon.state_dir} {daemon.state_dir}/layers | grep -v :")["stdout"].strip() == ""
 
 
-def test_a_host_process_is_neither_seen_nor_signalled(each):
+def test_a_host_process_is_neither_read_nor_signalled(each, confined):
     victim = each.popen(["sleep", "600"])
-    assert_only_outside(each, f"cat /proc/{victim.pid}/environ")
-    assert_only_outside(each, f"kill -0 {victim.pid}")
+    assert_only_outside(each, f"cat /proc/{victim.pid}/environ", **confined)
+    assert_only_outside(each, f"kill -0 {victim.pid}", **confined)
     assert victim.poll() is None
 
 
-def test_init_cannot_be_inspected_or_ended(each):
-    script = "cat /proc/1/environ || ls /proc/1/fd/3/ || readlink -e /proc/1/cwd || echo shut; kill -9 1; echo alive"
-    assert each.run(script)["stdout"] == "shut\nalive\n"
+def test_init_cannot_be_inspected_or_ended(each, confined):
+    script = "cd /proc/$PPID && { cat environ || ls fd/3/ || readlink -e cwd || echo shut; }; kill -9 $PPID; echo alive"
+    run = each.run(script, **confined)
+    assert (run["status"], run["stdout"]) == ("exited", "shut\nalive\n")
 
 
-def test_no_descriptor_of_the_daemon_is_inherited(own_box, monkeypatch):
+def test_no_descriptor_of_the_daemon_is_inherited(own_box, monkeypatch, confined):
     box = own_box(start=False)
     popen = subprocess.Popen
     with box.write(box.scratch / "leak").open() as leak:
@@ -144,15 +152,18 @@ def test_no_descriptor_of_the_daemon_is_inherited(own_box, monkeypatch):
         listing = ["bash", "-c", "ls /proc/$$/fd; :"]
         assert str(leak.fileno()) in box.host(listing[2], pass_fds=[leak.fileno()]).stdout.split()
     for _ in range(3):  # built on demand, and then from spares
-        assert box.run(argv=listing)["stdout"].split() == ["0", "1", "2"]
+        assert box.run(argv=listing, **confined)["stdout"].split() == ["0", "1", "2"]
 
 
-def test_the_command_is_the_caller_without_privilege(each):
-    run = each.run(argv=["cat", "/proc/self/status"])
+def test_the_command_is_the_caller_without_privilege(each, confined):
+    run = each.run(argv=["cat", "/proc/self/status"], **confined)
     status = {key: value.split() for key, _, value in (line.partition(":") for line in run["stdout"].splitlines())}
     assert status["Uid"] == [str(each.uid)] * 4
     assert status["Gid"] == [str(each.gid)] * 4
-    assert {int(status[f"Cap{name}"][0], 16) for name in ("Inh", "Prm", "Eff", "Bnd", "Amb")} == {0}
+    assert {int(status[f"Cap{name}"][0], 16) for name in ("Inh", "Prm", "Eff", "Amb")} == {0}
+    # Without a user namespace only root can empty the bounding set; no-new-privs makes it harmless.
+    if confined["backend"] != "landlock" or each.daemon.owner.uid == 0:
+        assert int(status["CapBnd"][0], 16) == 0
     assert (status["NoNewPrivs"], status["Seccomp"], status["Umask"]) == (["1"], ["2"], ["0022"])
     assert int(status["SigBlk"][0], 16) == int(status["SigIgn"][0], 16) == 0
 
@@ -182,22 +193,22 @@ def test_one_readable_file_does_not_uncover_its_secret_directory(own_box, monkey
         assert box.run(script, policy={"filesystem": {"read": [f"/etc/ssl/private{grant}"]}})["stdout"] == shown
 
 
-def test_namespaces_cannot_be_made(each):
-    if each.host("unshare -Ur true", check=False).returncode != 0:
+def test_namespaces_cannot_be_made(each, confined):
+    if each.host("unshare -U true", check=False).returncode != 0:
         pytest.skip("this host gives the caller no user namespace")
-    assert_only_outside(each, "unshare -Ur true")
+    assert_only_outside(each, "unshare -U true", **confined)
 
 
-def test_io_uring_is_absent(box):
+def test_io_uring_is_absent(box, confined):
     code = "import ctypes; exit(ctypes.CDLL(None).syscall(425, 1, ctypes.create_string_buffer(256)) < 0)"
     if box.host(python(code), check=False).returncode != 0:
         pytest.skip("this host has no io_uring")
-    assert_only_outside(box, python(code))
+    assert_only_outside(box, python(code), **confined)
 
 
-def test_a_command_cannot_type_into_its_terminal(box):
+def test_a_command_cannot_type_into_its_terminal(box, confined):
     code = "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b'x')"
-    assert "Operation not permitted" in box.run(python(code), tty={"rows": 24, "cols": 80})["stdout"]
+    assert "Operation not permitted" in box.run(python(code), tty={"rows": 24, "cols": 80}, **confined)["stdout"]
 
 
 def test_an_overlay_opens_no_directory_that_is_closed_to_the_caller(own_box):

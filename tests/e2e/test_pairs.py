@@ -7,15 +7,22 @@ import socket
 import pytest
 
 from harness import RpcError, snapshot, wait_for
-from harness.pairs import BEST_EFFORT, DIMENSIONS, MODES, documented_table, skip_unless_available, sleepers
+from harness.pairs import (
+    BACKENDS,
+    BEST_EFFORT,
+    CONFINED,
+    DIMENSIONS,
+    MODES,
+    documented_table,
+    skip_unless_available,
+    sleepers,
+)
 
 WORKS = documented_table("Pairs")
 ENFORCES = documented_table("What each backend enforces")
-BACKENDS = [backend for backend in WORKS if backend != "container"]
 PAIRS = [(backend, mode) for backend in BACKENDS for mode in MODES if WORKS[backend][mode] == "yes"]
 STAGED = [(backend, mode) for backend, mode in PAIRS if mode != "direct"]
 IMPOSSIBLE = [(backend, mode) for backend in BACKENDS for mode in MODES if WORKS[backend][mode] != "yes"]
-CONFINED = [backend for backend in BACKENDS if backend != "host"]
 
 PROJECT = "git init -q -b main; echo 1 >edited; echo 2 >deleted; echo 3 >touched; git add -A; git commit -qm first"
 WORK = "echo more >>edited; rm deleted; touch touched; mkdir dir; echo new >dir/added"
@@ -320,14 +327,20 @@ def test_a_write_path_in_the_source_keeps_its_masks(box, backend):
     assert secret.read_text() == "private"
 
 
-@pytest.mark.parametrize("backend", ["bwrap", "landlock"])
+@pytest.mark.parametrize("backend", CONFINED)
 def test_a_credential_store_in_the_source_is_hidden_or_the_run_is_refused(box, backend):
-    box.write("rclone/rclone.conf", "private")
+    skip_unless_available(box, backend)
+    box.write("rclone/rclone.conf", "private\n")
+    box.write("plain", "public\n")
+    script = "cat rclone/rclone.conf plain"
+    assert box.run(script, backend=backend, policy=BEST_EFFORT, name=None)["stdout"] == "private\npublic\n"
+
     box.host('mkdir ~/.config; ln -s "$PWD/rclone" ~/.config/rclone')
-    try:
-        assert not succeeds(box, "grep -r private .", create(box, backend))
-    except RpcError as refusal:
-        assert "cannot hide" in refusal.message
+    if backend != "native":
+        with pytest.raises(RpcError, match="cannot hide"):
+            box.run(script, workspace=create(box, backend))
+    else:
+        assert box.run(script, workspace=create(box, backend))["stdout"] == "public\n"
 
 
 @pytest.mark.parametrize("backend", CONFINED)

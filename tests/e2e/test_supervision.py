@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import RpcError, wait_for
-from harness.observe import all_processes, descendants, process_status
+from harness.observe import all_processes, descendants, is_running, process_status
+from harness.pairs import BACKENDS, BEST_EFFORT, skip_unless_available
 
 
 def python(code):
@@ -179,22 +180,28 @@ def skip_memory_limit_if_sanitized(box):
     ],
     ids=["cpu", "processes", "memory"],
 )
-def test_a_limit_ends_the_run_and_is_named(each, limit, value, script):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_limit_ends_the_run_and_is_named(each, backend, limit, value, script):
+    skip_unless_available(each, backend)
     if limit == "memory_bytes":
         skip_memory_limit_if_sanitized(each)
-    within = each.run("echo | cat", policy={"limits": {limit: value}})
+    within = each.run("echo | cat", backend=backend, policy={**BEST_EFFORT, "limits": {limit: value}})
     assert (within["status"], within["exit_code"]) == ("exited", 0)
     run = each.run(script)
-    assert (run["status"], run["limit"]) == ("limit_exceeded", limit)
+    assert (run["status"], run["limit"], run["audit"]["backend"]) == ("limit_exceeded", limit, backend)
     resources = run["audit"]["resources"]
     assert resources["state"] == ("enforced" if resources["mechanisms"] == ["cgroup"] else "partial")
 
 
-def test_one_allocation_cannot_pass_the_memory_limit(box):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_one_allocation_cannot_pass_the_memory_limit(box, backend):
+    skip_unless_available(box, backend)
     skip_memory_limit_if_sanitized(box)
     script = python("b = b'x' * (200 << 20); print('got it')")
-    assert box.run(script, policy={"limits": {"memory_bytes": 64 << 20}})["stdout"] == ""
-    assert box.run(script, policy={})["stdout"] == "got it\n"
+    assert (
+        box.run(script, backend=backend, policy={**BEST_EFFORT, "limits": {"memory_bytes": 64 << 20}})["stdout"] == ""
+    )
+    assert box.run(script, policy=BEST_EFFORT)["stdout"] == "got it\n"
 
 
 def test_required_resources_refuses_rlimits(own_box):
@@ -215,3 +222,20 @@ def test_a_process_carries_the_time_at_which_its_command_began(each):
     assert began(each.run)
     assert began(lambda script: each.call("shell.exec", shell=shell, command=script))
     each.call("shell.close", shell=shell)
+
+
+def test_a_process_that_is_killed_before_its_command_starts_ends_its_sandbox(own_box):
+    """It had borrowed init's memory, which init must not use again."""
+    box = own_box()
+
+    def waiting():
+        """The confined process of each prebuilt sandbox, with its init."""
+        statuses = map(process_status, box.daemon.children())
+        return [(int(one["Pid"]), int(one["PPid"])) for one in statuses if one.get("Seccomp_filters") == filters]
+
+    for _ in range(3):
+        filters = box.run("grep Seccomp_filters /proc/self/status", name=None)["stdout"].split()[1]
+    for process, init in wait_for(waiting):
+        os.kill(process, signal.SIGKILL)
+        wait_for(lambda init=init: not is_running(init))
+    assert box.run("echo works", name=None)["stdout"] == "works\n"

@@ -26,6 +26,11 @@ def documented_table(heading: str) -> dict[str, dict[str, str]]:
     return {row[0]: dict(zip(rows[0][1:], row[1:], strict=True)) for row in rows[2:]}
 
 
+# Backend container needs an engine and an image, so tests/vm/guest/test_container.py has its share.
+BACKENDS = [backend for backend in documented_table("Pairs") if backend != "container"]
+CONFINED = [backend for backend in BACKENDS if backend != "host"]
+
+
 def skip_unless_available(box: Box, backend: str = "auto", mode: str = "auto", **_: Any) -> None:
     info = box.call("daemon.info")
     needs = [("backends", backend), ("modes", mode)]
