@@ -5,9 +5,11 @@
 #include <sys/stat.h>
 
 #include "backends/git/index_marks.h"
+#include "backends/git/paths.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 struct index_file {
@@ -110,21 +112,14 @@ static bool note_mark(void *context, const char *path, bool is_marked)
     return is_marked;
 }
 
-static int compare_paths(const void *path, const void *item)
-{
-    return strcmp(path, *(char *const *)item);
-}
-
 static bool keep_listed_mark(void *context, const char *path, bool is_marked)
 {
-    const struct strv *listed = context;
-    return is_marked && listed->count > 0 && bsearch(path, listed->items, listed->count, sizeof(char *), compare_paths);
+    return is_marked && paths_contain(context, path);
 }
 
 int git_quiet_unmark(int source_fd, const char *path, int dir_fd, const char *name, struct error *err)
 {
-    const char *slash = strrchr(path, '/');
-    if (!slash || !string_equal(slash, "/index") || !(string_starts_with(path, ".git/") || strstr(path, "/.git/")))
+    if (!git_is_index(git_inner_path(path)))
         return 0;
 
     cleanup_strv struct strv users_own = {0};

@@ -2,8 +2,12 @@ git_deps = [wire_dep, libgit2, libmd]
 git_lib = static_library(
   'git',
   files(
+    'ignore.c',
     'index_marks.c',
     'index_quiet.c',
+    'linked.c',
+    'patch.c',
+    'paths.c',
     'tracking.c',
   ),
   dependencies: git_deps,

@@ -8,12 +8,12 @@
 #include <limits.h>
 
 #include "backends/git/index_marks.h"
+#include "backends/git/paths.h"
 #include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
-#define LINK_PREFIX "gitdir: "
 #define OPEN_FLAGS (O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
 /* The git directory of the work tree at the absolute `top`: its ".git", or where that file points. NULL for none. */
@@ -29,9 +29,9 @@ static char *find_git_directory(struct git_tracking *tracking, const char *top)
     cleanup_buffer struct buffer link = {0};
     cleanup_fd int fd = S_ISREG(status.st_mode) ? open(path, OPEN_FLAGS) : -1;
     if (lease_list_add(tracking->leases, fd, &status) < 0 || read_all(fd, PATH_MAX, &link) < 0 ||
-        !string_starts_with(buffer_string(&link), LINK_PREFIX))
+        !string_starts_with(buffer_string(&link), GIT_LINK_PREFIX))
         return NULL;
-    char *target = link.data + strlen(LINK_PREFIX);
+    char *target = link.data + strlen(GIT_LINK_PREFIX);
     target[strcspn(target, "\r\n")] = '\0';
     return target[0] == '/' ? xstrdup(target) : xasprintf("%s/%s", top, target);
 }

@@ -1,14 +1,14 @@
 #include "backends/layers/layer.h"
 
 #include <fcntl.h>
+#include <stddef.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
-#include <stddef.h>
-#include <stdio.h>
 
 #define BASES_PIECE_BYTES (256L * 1024)
 #define INDEX_MAGIC 0x5844495842530a00ULL
@@ -94,7 +94,7 @@ static struct layer *layer_new(struct layer_dirs layer_dirs, const char *name)
 {
     struct layer *layer = xmalloc(sizeof(*layer));
     *layer = (struct layer){
-        .name = xstrdup(name), .layer_dirs = layer_dirs, .files_fd = -1, .bases_fd = -1, .is_stored = true};
+        .name = xstrdup(name), .layer_dirs = layer_dirs, .files_fd = -1, .bases_fd = -1, .is_written = true};
     return layer;
 }
 
@@ -377,7 +377,7 @@ static void take_draft(struct layer *layer, struct index_draft *draft, uint64_t 
     buffer_append(&layer->index, buffer_string(&idle), idle.size);
     buffer_append(&layer->index, buffer_string(&draft->paths), draft->paths.size);
     buffer_append(&layer->index, &trailer, sizeof(trailer));
-    layer->is_stored = false;
+    layer->is_written = false;
     (void)parse_index(layer, NULL);
 }
 
@@ -396,7 +396,7 @@ bool layer_adopt(struct layer *layer, struct index_draft *draft)
     return changes;
 }
 
-/* An index that has no entry left comes last. */
+/* Compares the next paths of two indexes. One that has run out of entries sorts last. */
 static int compare_next(const struct layer *older, size_t old_at, const struct layer *newer, size_t new_at)
 {
     if (new_at >= newer->count)
@@ -471,27 +471,27 @@ bool layer_amend_one(struct layer *layer, const char *path, const struct entry *
     return layer_amend(layer, &draft);
 }
 
-static int store_index(const struct layer *index, const char *suffix, bool durable)
+static int write_index(const struct layer *index, const char *suffix, bool durable)
 {
     cleanup_free char *name = record_name(index->name, suffix);
     return file_replace(index->layer_dirs.records_fd, name, &index->index, durable);
 }
 
-int layer_store(struct layer *layer, bool durable, struct error *err)
+int layer_write(struct layer *layer, bool durable, struct error *err)
 {
     write_bases(layer);
     int r = durable && layer->bases_fd >= 0 && fsync(layer->bases_fd) < 0 ? -errno : 0;
-    if (r == 0 && !layer->is_stored)
-        layer->is_stored = (r = store_index(layer, "index", durable)) == 0;
-    if (r == 0 && layer->recent && !layer->recent->is_stored)
-        layer->recent->is_stored = (r = store_index(layer->recent, "recent", durable)) == 0;
+    if (r == 0 && !layer->is_written)
+        layer->is_written = (r = write_index(layer, "index", durable)) == 0;
+    if (r == 0 && layer->recent && !layer->recent->is_written)
+        layer->recent->is_written = (r = write_index(layer->recent, "recent", durable)) == 0;
     return r < 0 ? error_set(err, r, "cannot record the changes in the state directory") : 0;
 }
 
-int layer_store_proposal(struct layer *layer, struct error *err)
+int layer_write_proposal(struct layer *layer, struct error *err)
 {
     layer_fold(layer);
-    int r = layer->is_stored ? 0 : store_index(layer, "proposed", false);
+    int r = layer->is_written ? 0 : write_index(layer, "proposed", false);
     return r < 0 ? error_set(err, r, "cannot record the changes in the state directory") : 0;
 }
 
@@ -506,7 +506,7 @@ int layer_conclude_proposal(struct layer_dirs layer_dirs, const char *name, bool
 
 static const char *const index_suffixes[] = {"index", "recent"};
 
-/* Stored files are replaced, never changed, so links keep their content. */
+/* An index file is replaced, never changed in place, so a hard link keeps its present content. */
 int layer_link_index(const struct layer *layer, int dir_fd, const char *name)
 {
     size_t count = layer->recent ? 2 : layer->count > 0;

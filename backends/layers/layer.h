@@ -3,11 +3,15 @@
  * small second one, so an update costs what changed. Runs as the caller. */
 #pragma once
 
-#include "backends/layers/files.h"
+#include "backends/layers/fs/files.h"
 #include "protocol/base/error.h"
 
 #define STORE_FORMAT 2
 #define NOT_SAVED (-1)
+/* Bases are saved, and so can be merged, up to this size. */
+#define LIMIT_MERGE_BYTES (8L * 1024 * 1024)
+/* After its last scan, a top layer with more entries is frozen, which spares reading its files for their digests. */
+#define FREEZE_ENTRIES 128
 
 enum entry_flag {
     ENTRY_BASE_UNKNOWN = 1 << 0, /* the host changed the path, and the writer may not have seen that */
@@ -61,7 +65,7 @@ struct layer {
      * calls layer_fold() first. */
     struct layer *recent;
     uint64_t serial; /* names this index, so that amendments to an earlier one are ignored */
-    bool is_stored;  /* this index, its amendments aside */
+    bool is_written; /* this index, its amendments aside */
 
     const struct entry *entries;
     size_t count;
@@ -127,9 +131,9 @@ bool layer_amend(struct layer *layer, const struct index_draft *draft);
 bool layer_amend_one(struct layer *layer, const char *path, const struct entry *entry);
 void layer_fold(struct layer *layer);
 
-int layer_store(struct layer *layer, bool durable, struct error *err);
+int layer_write(struct layer *layer, bool durable, struct error *err);
 /* Stores the index beside the one in force, until layer_conclude_proposal() adopts or drops it. */
-int layer_store_proposal(struct layer *layer, struct error *err);
+int layer_write_proposal(struct layer *layer, struct error *err);
 int layer_conclude_proposal(struct layer_dirs layer_dirs, const char *name, bool adopt);
 /* Gives the stored index a second name, under which layer_open() finds it as it is now. */
 int layer_link_index(const struct layer *layer, int dir_fd, const char *name);

@@ -2,10 +2,6 @@
 
 #include <git2.h>
 
-#include "backends/layers/plan.h"
-#include "backends/layers/record.h"
-#include "protocol/base/alloc.h"
-
 bool merge_read_text(int root_fd, const char *path, const struct node *node, bool owned, struct buffer *out)
 {
     cleanup_fd int fd = node_open(root_fd, path, node, owned);
@@ -93,29 +89,4 @@ bool merge_item(const struct item *item, const struct buffer *theirs, struct buf
     return layer_read_base(item->layer, item->entry, &base) == 0 &&
            merge_read_text(layer_files(item->layer), item->path, &item->entry->staged, true, &ours) &&
            merge_texts(&base, &ours, theirs, out);
-}
-
-bool action_merge(const struct tree *tree, struct action *action)
-{
-    const struct item *item = &action->item;
-    /* Lines that merge cleanly can still make a ref or a log that names the wrong commit. */
-    if (!S_ISREG(item->entry->base.mode) || !S_ISREG(action->host.mode) || tree_git_path(tree, item->path))
-        return false;
-
-    cleanup_buffer struct buffer theirs = {0};
-    cleanup_buffer struct buffer merged = {0};
-    if (!merge_read_text(tree->host_fd, item->path, &action->host, false, &theirs))
-        return false;
-    if (item->entry->stamp == 0)
-        buffer_append(&merged, buffer_string(&theirs), theirs.size);
-    else if (!merge_item(item, &theirs, &merged))
-        return false;
-
-    action->merged = true;
-    action->wanted =
-        (struct node){.mode = action->wanted.mode, .size = (int64_t)merged.size, .mtime_ns = realtime_ns()};
-    action->content = xmalloc(sizeof(*action->content));
-    *action->content = merged;
-    merged = (struct buffer){0};
-    return true;
 }

@@ -1,33 +1,14 @@
 #include "backends/layers/rewrite.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <signal.h>
 
 #include "backends/layers/database.h"
-#include "backends/layers/record.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
-
-static int compare_strings(const void *key, const void *item)
-{
-    return strcmp(key, *(char *const *)item);
-}
-
-bool paths_contain(const struct strv *sorted, const char *path)
-{
-    return sorted->count > 0 && bsearch(path, sorted->items, sorted->count, sizeof(char *), compare_strings);
-}
-
-bool paths_cover(const struct strv *sorted, const char *path)
-{
-    cleanup_free char *above = sorted->count > 0 ? xstrdup(path) : NULL;
-    for (; above && !paths_contain(sorted, above); above[path_parent_length(above)] = '\0')
-        if (!above[0])
-            return false;
-    return above != NULL;
-}
 
 /* Even the unchanged files of a database stay as the workspace saw them, once it has changed one of the others. */
 static bool completes_database(const struct tree *tree, const struct item *item, const struct dropped *dropped)
@@ -69,7 +50,7 @@ static bool leads_to_survivor(const struct tree *tree, const char *path, const s
 }
 
 /* A directory that is no longer a change stays for the sake of what it holds. */
-static void settle_directory(struct entry *entry, bool applied)
+static void keep_as_parent(struct entry *entry, bool applied)
 {
     if (S_ISDIR(entry->staged.mode) && (applied || !S_ISDIR(entry->base.mode)))
         entry->base = entry->staged;
@@ -77,7 +58,8 @@ static void settle_directory(struct entry *entry, bool applied)
         (struct entry){.staged = entry->base, .base = entry->base, .since_ns = entry->since_ns, .saved_at = NOT_SAVED};
 }
 
-/* Once the host has removed its own, overlayfs lists a directory's whiteouts unless it is marked as having had one. */
+/* If the host later removes its directory of this name, overlayfs lists our whiteouts as files, unless ours has an
+ * origin attribute. */
 static int make_directory(int parent, const char *name, bool lies_over_hosts)
 {
     if (mkdirat(parent, name, 0700) < 0)
@@ -132,6 +114,8 @@ static int finish_directories(struct layer *layer)
 int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct dropped *dropped, struct layer *into,
                  struct error *err)
 {
+    assert(first <= end && end <= tree->layer_count);
+    assert(into->count == 0);
     bool whole = first == 0 && end == tree->layer_count;
     cleanup_index_draft struct index_draft draft = {0};
     cleanup_cursor struct cursor cursor = CURSOR_AT(layer_files(into));
@@ -142,7 +126,7 @@ int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct
             if (!(S_ISDIR(entry.staged.mode) || S_ISDIR(entry.base.mode)) ||
                 !leads_to_survivor(tree, item.path, dropped))
                 continue;
-            settle_directory(&entry, dropped->applied);
+            keep_as_parent(&entry, dropped->applied);
         }
         if (entry.flags & ENTRY_BORROWED)
             item.layer = tree_find(tree, 1, item.path).layer ?: item.layer;
@@ -156,7 +140,7 @@ int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct
     }
     layer_adopt(into, &draft);
     int r = tree->is_snapshot ? 0 : finish_directories(into);
-    return r < 0 ? error_set(err, r, "cannot finish a new layer") : layer_store(into, false, err);
+    return r < 0 ? error_set(err, r, "cannot finish a new layer") : layer_write(into, false, err);
 }
 
 static bool is_stale(const struct tree *tree, const struct item *item, struct cursor *host)
@@ -207,6 +191,7 @@ static bool has_covering_mirror(const struct layer *top)
 
 int tree_drop_idle(struct tree *tree, enum idle_scope scope, struct error *err)
 {
+    assert(!tree->is_snapshot);
     struct layer *top = tree->layers[0];
     cleanup_cursor struct cursor host = CURSOR_AT(tree->host_fd);
     cleanup_cursor struct cursor files = CURSOR_AT(layer_files(top));
@@ -237,7 +222,7 @@ int tree_drop_idle(struct tree *tree, enum idle_scope scope, struct error *err)
             if (!removed[i])
                 index_draft_add(&draft, layer_path(top, &top->entries[i]), &top->entries[i]);
         layer_adopt(top, &draft);
-        r = layer_store(top, false, err);
+        r = layer_write(top, false, err);
     }
     stuck += scope == IDLE_STALE && has_covering_mirror(top);
     return r < 0 ? r : stuck > (scope == IDLE_BURDENSOME ? FREEZE_ENTRIES : 0);

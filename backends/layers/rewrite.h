@@ -27,7 +27,3 @@ enum idle_scope {
 
 /* Removes idle entries from the top layer, in place. Returns 1 if others remain that only tree_rewrite() can. */
 int tree_drop_idle(struct tree *tree, enum idle_scope scope, struct error *err);
-
-bool paths_contain(const struct strv *sorted, const char *path);
-/* Whether `path` or a directory above it is among them. "" is the top. */
-bool paths_cover(const struct strv *sorted, const char *path);

@@ -1,5 +1,7 @@
 #include "backends/layers/tree.h"
 
+#include <assert.h>
+
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -15,6 +17,7 @@ struct item tree_find(const struct tree *tree, size_t first, const char *path)
 
 struct tree_pass tree_pass_from(const struct tree *tree, size_t first, size_t end, const char *path)
 {
+    assert(end <= tree->layer_count);
     struct tree_pass pass = {.tree = tree, .first = first, .end = end};
     for (size_t i = first; i < end; i++)
         pass.at[i] = layer_pass_from(tree->layers[i], path);
@@ -53,6 +56,22 @@ void tree_list_beneath(const struct tree *tree, size_t end, const char *director
         strv_add(out, item.path);
 }
 
+bool tree_covers(const struct tree *tree, size_t first, const char *path)
+{
+    if (tree->is_snapshot || (tree->layer_count == 1 && tree->layers[0]->count == 0))
+        return false;
+    cleanup_free char *above = xstrdup(path);
+    for (size_t length; (length = path_parent_length(above)) > 0;) {
+        above[length] = '\0';
+        for (size_t i = first; i < tree->layer_count; i++) {
+            const struct entry *entry = layer_find(tree->layers[i], above);
+            if (entry && entry->flags & ENTRY_COVERS)
+                return true;
+        }
+    }
+    return false;
+}
+
 bool tree_withholds(const struct tree *tree, const char *path, const struct entry *entry)
 {
     if (entry->flags & ENTRY_MASKED ||
@@ -73,21 +92,17 @@ bool tree_has_changes(const struct tree *tree)
 
 const char *tree_git_path(const struct tree *tree, const char *path)
 {
-    if (tree->role == TREE_GIT_DIR)
-        return path;
-    for (const char *at = path; (at = strstr(at, ".git")); at++)
-        if ((at == path || at[-1] == '/') && (at[4] == '/' || at[4] == '\0'))
-            return at[4] ? at + 5 : at + 4;
-    return NULL;
+    return tree->role == TREE_GIT_DIR ? path : git_inner_path(path);
+}
+
+char *tree_shown_path(const struct tree *tree, const char *path)
+{
+    return path_join(tree->role == TREE_GIT_DIR ? GIT_DIR_NAME : "", path);
 }
 
 uint32_t tree_node_flags(const struct tree *tree, const char *path, const struct node *node)
 {
-    const char *inner =
-        S_ISREG(node->mode) && string_equal(path_name(path), "index") ? tree_git_path(tree, path) : NULL;
-    if (!inner || strstr(inner, "refs/"))
-        return 0;
-    return NODE_GIT_INDEX;
+    return S_ISREG(node->mode) && git_is_index(tree_git_path(tree, path)) ? NODE_GIT_INDEX : 0;
 }
 
 void tree_close(struct tree *tree)

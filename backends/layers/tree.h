@@ -2,6 +2,7 @@
  * counts. Runs as the caller. */
 #pragma once
 
+#include "backends/git/paths.h"
 #include "backends/layers/layer.h"
 #include "backends/masks/protection.h"
 #include "protocol/wire/mask_set.h"
@@ -50,12 +51,16 @@ bool tree_pass_next(struct tree_pass *pass, struct item *ret);
 /* Adds the paths of the entries strictly beneath `directory` ("" is the top) in the layers [0, end). */
 void tree_list_beneath(const struct tree *tree, size_t end, const char *directory, struct strv *out);
 
+/* Whether something above `path`, in the layers from `first` down, hid it from commands. */
+bool tree_covers(const struct tree *tree, size_t first, const char *path);
 /* Whether the policy keeps the entry from the host: it is masked, removes a masked file's directory, or is a new file
  * of a protected name. */
 bool tree_withholds(const struct tree *tree, const char *path, const struct entry *entry);
 bool tree_has_changes(const struct tree *tree);
 /* The part of `path` inside a git directory ("" for that directory itself), or NULL. */
 const char *tree_git_path(const struct tree *tree, const char *path);
+/* The path as globs and patches spell it, which in TREE_GIT_DIR is beneath ".git". */
+char *tree_shown_path(const struct tree *tree, const char *path);
 /* NODE_GIT_INDEX or 0. */
 uint32_t tree_node_flags(const struct tree *tree, const char *path, const struct node *node);
 void tree_close(struct tree *tree);

@@ -8,7 +8,7 @@ modes_lib = static_library(
     'copy/manifest.c',
     'copy/remask.c',
     'copy/tree_copy.c',
-    'copy/twin_trees.c',
+    'copy/working_copy.c',
     'direct/direct.c',
     'worktree/checkout.c',
     'worktree/worktree.c',

@@ -9,8 +9,8 @@
  * STAGED_DIRECT     Nothing is staged; `report` tells what a run did. */
 #pragma once
 
-#include "backends/layers/node.h"
-#include "backends/layers/progress.h"
+#include "backends/layers/fs/node.h"
+#include "backends/layers/fs/progress.h"
 #include "protocol/wire/staging.h"
 
 #define MODE_ORIGIN "origin"

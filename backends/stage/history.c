@@ -1,6 +1,7 @@
 #include "backends/stage/history.h"
 
-#include "backends/layers/record.h"
+#include <assert.h>
+
 #include "backends/layers/rewrite.h"
 #include "backends/stage/loose.h"
 #include "backends/stage/run_log.h"
@@ -83,7 +84,7 @@ static int freeze(struct stage *stage, size_t index, struct error *err)
     cleanup_strv struct strv frozen = {0};
     list_layers(tree, 0, &frozen);
     layer_fold(tree->layers[0]);
-    r = layer_store(tree->layers[0], false, err);
+    r = layer_write(tree->layers[0], false, err);
     if (r == 0)
         r = stage_set_layers(stage, index, &frozen, err);
     return r < 0 ? r : limit_depth(stage, index, err);
@@ -97,7 +98,7 @@ static int freeze_all(struct stage *stage, struct error *err)
     return r;
 }
 
-/* Without a digest, only a frozen copy tells a later edit of a file from a touch. */
+/* For a file without a digest, telling a later edit from a touch takes its old content, which a frozen layer keeps. */
 static bool wants_freezing(const struct layer *top)
 {
     size_t undigested = 0;
@@ -236,6 +237,7 @@ static int switch_layers(struct stage *stage, size_t index, const struct strv *f
 
 int history_rollback(struct stage *stage, const char *name, struct error *err)
 {
+    assert(!stage->spec.is_live);
     const struct checkpoint *checkpoint = NULL;
     int r = stage_require_layers(stage, "roll back", err);
     if (r == 0)

@@ -1,10 +1,10 @@
 #include "backends/stage/intents.h"
 
+#include <fcntl.h>
+
 #include "backends/sys/beneath.h"
 #include "protocol/base/io.h"
 #include "protocol/base/record.h"
-
-#include <fcntl.h>
 
 #define INTENTS_FILE "intents"
 #define LIMIT_INTENTS_BYTES (1024L * 1024 * 1024)
@@ -76,7 +76,7 @@ int intents_recover(struct stage *stage, struct error *err)
 
     int r = 0;
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
-        r = layer_store(stage->trees[i].layers[0], false, err);
+        r = layer_write(stage->trees[i].layers[0], false, err);
     if (r == 0)
         intents_clear(stage);
     return r;

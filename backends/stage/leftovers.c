@@ -2,13 +2,11 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/fs.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
-#include <sys/xattr.h>
 
 #include "backends/sys/beneath.h"
+#include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -27,7 +25,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* A command may have done anything to its directories that their owner can. What cannot be undone for certain makes
  * them unfit. */
-struct wash {
+struct reset {
     struct stat model; /* of the workspace's own directory, which no command sees */
     int model_flags;
     const char *mount_points[2]; /* absolute; the next sandbox would make the same way to them */
@@ -53,50 +51,34 @@ static void remove_leftover(int store_fd, const char *name)
         (void)tree_remove(store_fd, claimed);
 }
 
-static int flags_of(int fd)
+static bool leads_to_mount_point(const struct reset *reset, const char *path)
 {
-    int flags = 0;
-    return ioctl(fd, FS_IOC_GETFLAGS, &flags) < 0 ? 0 : flags;
-}
-
-static bool wash_attributes(int fd)
-{
-    char names[1024];
-    ssize_t size = flistxattr(fd, names, sizeof(names));
-    for (const char *name = names; size > 0 && name < names + size; name += strlen(name) + 1) {
-        bool is_label = string_equal(name, "security.selinux") || string_equal(name, "security.SMACK64");
-        if (!is_label && (!string_starts_with(name, "user.") || fremovexattr(fd, name) < 0))
-            return false;
-    }
-    return size >= 0 || errno == EOPNOTSUPP;
-}
-
-static bool leads_to_mount_point(const struct wash *wash, const char *path)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(wash->mount_points); i++)
-        if (wash->mount_points[i] && path_is_within(wash->mount_points[i], path))
+    for (size_t i = 0; i < ARRAY_SIZE(reset->mount_points); i++)
+        if (reset->mount_points[i] && path_is_within(reset->mount_points[i], path))
             return true;
     return false;
 }
 
 /* `shown_at` is the directory's path in a sandbox, if mount points may stay in it.
  * NOLINTNEXTLINE(misc-no-recursion): no deeper than the path of a mount point */
-static bool wash_directory(const struct wash *wash, int parent_fd, const char *name, mode_t mode, const char *shown_at)
+static bool reset_directory(const struct reset *reset, int parent_fd, const char *name, mode_t mode,
+                            const char *shown_at)
 {
     cleanup_fd int fd = open_beneath(parent_fd, name, O_RDONLY | O_DIRECTORY, 0);
     cleanup_strv struct strv entries = {0};
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 || status.st_gid != wash->model.st_gid || flags_of(fd) != wash->model_flags)
+    if (fd < 0 || fstat(fd, &status) < 0 || status.st_gid != reset->model.st_gid ||
+        file_inode_flags(fd) != reset->model_flags)
         return false;
-    mode |= wash->model.st_mode & S_ISGID;
-    if (((status.st_mode & 07777) != mode && fchmod(fd, mode) < 0) || !wash_attributes(fd) ||
+    mode |= reset->model.st_mode & S_ISGID;
+    if (((status.st_mode & 07777) != mode && fchmod(fd, mode) < 0) || !attributes_remove_all(fd) ||
         directory_list(fd, "", &entries) < 0)
         return false;
 
     STRV_EACH (entry, &entries) {
         cleanup_free char *path = shown_at ? path_join(shown_at, entry) : NULL;
         bool stays =
-            path && leads_to_mount_point(wash, path) && wash_directory(wash, fd, entry, MOUNT_POINT_MODE, path);
+            path && leads_to_mount_point(reset, path) && reset_directory(reset, fd, entry, MOUNT_POINT_MODE, path);
         if (!stays && tree_remove(fd, entry) < 0)
             return false;
     }
@@ -117,7 +99,7 @@ static void remove_overlay_marks(int dir_fd, const char *work)
         (void)unlinkat(fd, closed[i], AT_REMOVEDIR);
 }
 
-static bool wash_workspace(const struct stage_spec *spec, int dir_fd)
+static bool reset_workspace(const struct stage_spec *spec, int dir_fd)
 {
     static const struct {
         const char *name;
@@ -128,12 +110,12 @@ static bool wash_workspace(const struct stage_spec *spec, int dir_fd)
         {LAYER, 0700},          {"work.1.source", 0700},        {"work.1.home", 0700},
     };
     cleanup_free char *home = spec->home ? realpath(spec->home, NULL) : NULL;
-    struct wash wash = {.model_flags = flags_of(dir_fd), .mount_points = {spec->source, home}};
+    struct reset reset = {.model_flags = file_inode_flags(dir_fd), .mount_points = {spec->source, home}};
     cleanup_strv struct strv entries = {0};
-    if (fstat(dir_fd, &wash.model) < 0 || directory_list(dir_fd, "", &entries) < 0)
+    if (fstat(dir_fd, &reset.model) < 0 || directory_list(dir_fd, "", &entries) < 0)
         return false;
 
-    size_t washed = 0;
+    size_t parts_reset = 0;
     STRV_EACH (entry, &entries) {
         size_t i = 0;
         while (i < ARRAY_SIZE(parts) && !string_equal(parts[i].name, entry))
@@ -141,12 +123,12 @@ static bool wash_workspace(const struct stage_spec *spec, int dir_fd)
         if (string_starts_with(entry, "work."))
             remove_overlay_marks(dir_fd, entry);
         bool is_part = i < ARRAY_SIZE(parts);
-        if (is_part ? !wash_directory(&wash, dir_fd, entry, parts[i].mode, parts[i].shown_at)
+        if (is_part ? !reset_directory(&reset, dir_fd, entry, parts[i].mode, parts[i].shown_at)
                     : tree_remove(dir_fd, entry) < 0)
             return false;
-        washed += is_part;
+        parts_reset += is_part;
     }
-    return washed == ARRAY_SIZE(parts);
+    return parts_reset == ARRAY_SIZE(parts);
 }
 
 /* With the lock held. Returns its name. */
@@ -163,7 +145,7 @@ bool leftover_keep(const struct stage_spec *spec, const char *layer)
     cleanup_free char *layer_path = path_join(LAYERS_DIR, layer);
     cleanup_free char *name = new_name();
     cleanup_fd int dir_fd = open_beneath(spec->store_fd, spec->id, O_RDONLY | O_DIRECTORY, 0);
-    if (dir_fd < 0 || renameat(spec->store_fd, layer_path, dir_fd, LAYER) < 0 || !wash_workspace(spec, dir_fd) ||
+    if (dir_fd < 0 || renameat(spec->store_fd, layer_path, dir_fd, LAYER) < 0 || !reset_workspace(spec, dir_fd) ||
         renameat(spec->store_fd, spec->id, spec->store_fd, name) < 0)
         return false;
 

@@ -50,7 +50,7 @@ static int copy_once(const struct item *item, int dir_fd, struct node *ret)
     struct node after = {0};
     if (r == 0)
         r = node_stat(fd, "", &after);
-    /* A log that has only grown is as good as it was a moment earlier. */
+    /* If the file has only grown, as a log does, the copy is a valid earlier state of it. */
     return r < 0 ? r : !node_same_file(&before, &after) && after.size <= before.size;
 }
 
@@ -136,7 +136,7 @@ static int fill(struct stage *stage, const struct tree *tree, const struct tree 
     }
     into->is_loose = true;
     layer_adopt(into, &draft);
-    return layer_store(into, false, err);
+    return layer_write(into, false, err);
 }
 
 /* The layers that the new one is to lie over; none once they have grown too many. */

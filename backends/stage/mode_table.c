@@ -1,7 +1,6 @@
-#include "backends/modes/mode.h"
-
 #include "backends/modes/copy/copy.h"
 #include "backends/modes/direct/direct.h"
+#include "backends/modes/mode.h"
 #include "backends/modes/worktree/worktree.h"
 
 /* Mode tmpfs is an overlay whose store is a tmpfs. */

@@ -1,26 +1,64 @@
 #include "backends/stage/run_log.h"
 
+#include <assert.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <pthread.h>
+#include <stddef.h>
 #include <stdio.h>
+#include <time.h>
 
-#include "backends/layers/record.h"
-#include "backends/layers/rewrite.h"
-#include "backends/stage/history.h"
-#include "backends/stage/live/keeper.h"
+#include "backends/layers/record/record.h"
+#include "backends/stage/intents.h"
 #include "backends/stage/snapshot.h"
 #include "backends/sys/beneath.h"
+#include "backends/sys/file.h"
+#include "backends/sys/process.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
 
-#define WORK_PREFIX "work."
-#define RUN_PREFIX "run."
-#define REMEMBERED_GIT_INDEXES 16
+#define RUN_LOG_FILE "session"
+#define SYNCED_FILE "synced"
 
-static const char *git_index_path(const struct stage *stage, size_t tree)
+static char boot_id[sizeof(((struct run_log *)NULL)->boot_id)];
+
+__attribute__((constructor)) static void read_boot_id(void)
 {
-    return tree == TREE_GIT_DIR ? stage->state.git_index : ".git/index";
+    cleanup_free char *id = boot_id_read();
+    snprintf(boot_id, sizeof(boot_id), "%s", test_hook("BOOT_ID") ?: id);
+}
+
+static int64_t read_synced(int dir_fd)
+{
+    int64_t writes = 0;
+    cleanup_fd int fd = open_beneath(dir_fd, SYNCED_FILE, O_RDONLY, 0);
+    return fd >= 0 && pread_exact(fd, &writes, sizeof(writes), 0) == 0 ? writes : 0;
+}
+
+static void read_run_log(int fd, struct run_log *run_log)
+{
+    *run_log = (struct run_log){0};
+    if (pread(fd, run_log, sizeof(*run_log), 0) < 0 || run_log->run_count < 0 || run_log->run_count > LIMIT_OPEN_RUNS)
+        *run_log = (struct run_log){0};
+    run_log->boot_id[sizeof(run_log->boot_id) - 1] = '\0';
+}
+
+int run_log_write(struct stage *stage, struct error *err)
+{
+    assert(stage->run_log.run_count >= 0 && stage->run_log.run_count <= LIMIT_OPEN_RUNS);
+    struct run_log *run_log = &stage->run_log;
+    run_log->format = STORE_FORMAT;
+    memcpy(run_log->boot_id, boot_id, sizeof(boot_id));
+    size_t size = offsetof(struct run_log, runs) + (size_t)run_log->run_count * sizeof(run_log->runs[0]);
+    if (pwrite(stage->run_log_fd, run_log, size, 0) < 0)
+        return error_set(err, -errno, "cannot write to the state directory");
+    return 0;
+}
+
+int run_log_note_write(struct stage *stage, struct error *err)
+{
+    stage->run_log.writes++;
+    return run_log_write(stage, err);
 }
 
 struct record_options run_log_record_options(const struct stage *stage, size_t index, bool live)
@@ -30,7 +68,7 @@ struct record_options run_log_record_options(const struct stage *stage, size_t i
         .unseen_after_ns = stage->run_log.since_ns,
         .may_miss_moves = true,
         .live = live,
-        .git_index_path = git_index_path(stage, index),
+        .git_index_path = stage_git_index_path(stage, index),
         .git_index = stage->run_log.git_index,
     };
 }
@@ -40,8 +78,8 @@ int run_log_record(struct stage *stage, size_t index, const struct scan *scan, c
 {
     struct tree *tree = &stage->trees[index];
     int r = record_scan(tree, scan, options, err);
-    /* On a full disk the index lives in memory only, and the session stays open so that every job scans again. */
-    if (r > 0 && layer_store(tree->layers[0], false, NULL) < 0)
+    /* On a full disk the index lives in memory only, and the run log stays live so that every job scans again. */
+    if (r > 0 && layer_write(tree->layers[0], false, NULL) < 0)
         stage->run_log.live = RUN_LOG_UNRECORDED;
     return r;
 }
@@ -73,269 +111,102 @@ int run_log_scan(struct stage *stage, bool live, struct error *err)
     return changed;
 }
 
-static int record_writes(struct stage *stage, enum keeper_occasion occasion, bool live, struct error *err)
+/* The files of a layer outlast its index. What they were made from is then unknown. */
+static int rebuild_damaged_indexes(struct stage *stage, struct tree *tree, struct error *err)
 {
-    cleanup_keeper struct keeper *keeper =
-        occasion == KEEPER_RUN_BEGINS ? keeper_borrow_for_run(stage) : keeper_borrow(stage);
-    return keeper ? keeper_catch_up(keeper, stage, occasion, err) : run_log_scan(stage, live, err);
-}
-
-int run_log_catch_up(struct stage *stage, bool over, struct error *err)
-{
-    int r = stage_load_masks(stage, NULL, err);
-    if (r < 0 || !stage->run_log.live)
-        return r;
-    r = record_writes(stage, KEEPER_REVIEW, !over, err);
-    if (r < 0)
-        return r;
-    if (over)
-        stage->run_log.run_count = 0;
-    (void)run_log_store(stage, NULL);
-    return stage->run_log.live ? 0 : snapshot_catch_up(stage, err);
-}
-
-int stage_open_current(const struct stage_spec *spec, struct stage *stage, struct error *err)
-{
-    int r = stage_open(spec, stage, err);
-    return r < 0 ? r : run_log_catch_up(stage, !spec->is_live, err);
-}
-
-/* Reading git's index for every run would cost a large repository more than the sandbox does. */
-static struct node read_git_index(const struct stage *stage)
-{
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static struct node remembered[REMEMBERED_GIT_INDEXES];
-
-    int root_fd = stage->trees[stage->tree_count - 1].host_fd;
-    const char *path = git_index_path(stage, stage->tree_count - 1);
-    struct node node;
-    if (stage->ops->kind != STAGED_OVERLAY || node_stat(root_fd, path, &node) < 0 || !S_ISREG(node.mode))
-        return (struct node){0};
-    node.flags |= NODE_GIT_INDEX;
-
-    struct node *slot = &remembered[node.inode % REMEMBERED_GIT_INDEXES];
-    pthread_mutex_lock(&lock);
-    struct node known = *slot;
-    pthread_mutex_unlock(&lock);
-    if (node_untouched(&known, &node))
-        return known;
-    (void)node_digest_at(root_fd, path, &node, false);
-    pthread_mutex_lock(&lock);
-    *slot = node;
-    pthread_mutex_unlock(&lock);
-    return node;
-}
-
-/* File times come from a clock that ticks every few milliseconds. From Linux 6.13 on, touching a file whose times were
- * just read takes the exact time, and no later file time is earlier. So after this, an edit on the host is stamped
- * later than the run's beginning, however soon it comes. */
-static void advance_file_clock(int fd)
-{
-    struct stat status;
-    if (fstat(fd, &status) == 0)
-        (void)futimens(fd, NULL);
-}
-
-static char *earlier_name(int64_t cursor, size_t tree)
-{
-    return xasprintf(RUN_PREFIX "%" PRId64 ".%zu", cursor, tree);
-}
-
-static void keep_earlier_index(struct stage *stage, int64_t cursor, size_t tree)
-{
-    cleanup_free char *name = earlier_name(cursor, tree);
-    if (layer_link_index(stage->trees[tree].layers[0], stage->dir_fd, name) < 0)
-        strv_add(&stage->warnings, "the state directory is full, so the run's changes may include earlier ones");
-}
-
-static int work_directory(const struct stage *stage, const char *purpose, bool make, char **ret, struct error *err)
-{
-    *ret = xasprintf("%s/" WORK_PREFIX "%" PRId64 ".%s", stage->spec.id, stage->run_log.mounts, purpose);
-    if (!make || mkdirat(stage->spec.store_fd, *ret, 0700) == 0)
-        return 0;
-    /* An earlier mount leaves in it what overlayfs will not mount on. */
-    cleanup_fd int fd = errno == EEXIST ? open_beneath(stage->spec.store_fd, *ret, O_HANDLE | O_DIRECTORY, 0) : -errno;
-    int r = fd < 0 ? fd : tree_remove(fd, "work");
-    return r < 0 ? error_set(err, r, "cannot make a work directory in the state directory") : 0;
-}
-
-static int describe_tree(struct stage *stage, size_t index, bool mounts, struct staged_tree *out, struct error *err)
-{
-    const struct tree *tree = &stage->trees[index];
-    struct stat status;
-    if (fstat(tree->host_fd, &status) < 0)
-        return error_set(err, -errno, "cannot examine %s", tree->path);
-    *out = (struct staged_tree){
-        .kind = stage->ops->kind,
-        .path = xstrdup(tree->path),
-        .device = status.st_dev,
-        .inode = status.st_ino,
-        .masks = mask_set_copy(&tree->masks),
-    };
-    if (out->kind == STAGED_DIRECTORY)
-        out->upper = xasprintf("%s/mode%zu/" MODE_TREE, stage->spec.id, index);
-    if (out->kind != STAGED_OVERLAY)
-        return 0;
-
-    out->upper = path_join(LAYERS_DIR, tree->layers[0]->name);
-    for (size_t i = 1; i < tree->layer_count; i++)
-        strv_take(&out->frozen, path_join(LAYERS_DIR, tree->layers[i]->name));
-    /* The top of the merged tree takes its mode from the top layer. */
-    if (mounts && fchmodat(stage->spec.store_fd, out->upper, status.st_mode & 07777, 0) < 0)
-        return error_set(err, -errno, "cannot prepare the layer over %s", tree->path);
-    return work_directory(stage, index == TREE_GIT_DIR ? "git" : "source", mounts, &out->work, err);
-}
-
-static int prepare_layers(struct stage *stage, bool mounts, struct error *err)
-{
-    int r = stage->run_log.live ? record_writes(stage, KEEPER_RUN_BEGINS, !mounts, err) : 0;
-    if (r >= 0 && mounts)
-        r = snapshot_catch_up(stage, err);
-    if (r < 0 || stage->ops->kind != STAGED_OVERLAY)
-        return MIN(r, 0);
-    if (mounts)
-        return history_prepare_mount(stage, err);
-    /* Only a mount in the open store has no keeper. */
-    for (size_t i = 0; r >= 0 && stage->spec.store_path && i < stage->tree_count; i++)
-        r = tree_drop_idle(&stage->trees[i], IDLE_STALE_LIVE, err);
-    return MIN(r, 0);
-}
-
-struct cursor_text {
-    char text[24];
-};
-
-static struct cursor_text cursor_text(int64_t cursor)
-{
-    struct cursor_text out;
-    snprintf(out.text, sizeof(out.text), "%" PRId64, cursor);
-    return out;
-}
-
-int run_log_begin_run(struct stage *stage, enum run_start start, struct staging *staging, int64_t *ret_cursor,
-                      struct error *err)
-{
-    bool mounts = start == RUN_MOUNTS;
-    struct run_log *run_log = &stage->run_log;
-    int r = stage_require_source(stage, err);
-    if (r == 0)
-        r = stage_load_masks(stage, &stage->warnings, err);
-    if (r == 0)
-        r = prepare_layers(stage, mounts, err);
-    if (r < 0)
-        return r;
-
-    run_log->mounts += mounts;
-    if (start >= RUN_LEADS)
-        run_log->run_count = 0;
-    int64_t cursor = realtime_ns();
-    if (start >= RUN_IS_ALONE) {
-        run_log->since_ns = cursor;
-        run_log->git_index = read_git_index(stage);
-    }
-    if (run_log->run_count < LIMIT_OPEN_RUNS)
-        run_log->runs[run_log->run_count++] = cursor;
-    keeper_note_runs(stage);
-    run_log->live = true;
-    r = run_log_store(stage, err);
-    advance_file_clock(stage->session_fd);
-
-    struct cursor_text name = cursor_text(cursor);
-    for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
-        struct mode_tree tree = stage_mode_tree(stage, i);
-        keep_earlier_index(stage, cursor, i);
-        r = stage->ops->begin ? stage->ops->begin(&tree, &(struct mode_run){name.text, mounts}, err) : 0;
+    for (size_t i = tree->layer_count; i-- > 0;) {
+        if (!tree->layers[i]->damaged)
+            continue;
+        struct tree below = *tree;
+        below.layer_count -= i;
+        memmove((void *)below.layers, (void *)(tree->layers + i), below.layer_count * sizeof(struct layer *));
+        cleanup_scan struct scan scan = {0};
+        stage->run_log.unsynced = true;
+        int r = tree->is_snapshot ? 0 : scan_overlay(&below, NULL, &scan, err);
         if (r == 0)
-            r = describe_tree(stage, i, mounts, &staging->trees[staging->tree_count++], err);
+            r = record_scan(&below, &scan, &(struct record_options){.may_miss_moves = true, .live = true}, err);
+        if (r >= 0)
+            r = layer_write(below.layers[0], false, err);
+        if (r == 0)
+            r = run_log_note_write(stage, err);
+        if (r < 0)
+            return r;
     }
-    staging->tmp = path_join(stage->spec.id, "tmp");
-    staging->var_tmp = path_join(stage->spec.id, "var-tmp");
-    staging->home_upper = path_join(stage->spec.id, "home");
-    *ret_cursor = cursor;
-    return r < 0 ? r : work_directory(stage, "home", start >= RUN_LEADS, &staging->home_work, err);
-}
-
-static int list_run_changes(struct stage *stage, size_t index, int64_t cursor, bool last, struct run_changes *out,
-                            struct error *err)
-{
-    cleanup_free char *name = earlier_name(cursor, index);
-    int r = layer_open((struct layer_dirs){-1, stage->dir_fd}, name, &out->earlier[index], err);
-    if (r < 0)
-        return r;
-    if (out->earlier[index]->index.data)
-        layer_unlink_index(stage->dir_fd, name);
-    struct cursor_text text = cursor_text(cursor);
-    if (stage->ops->kind == STAGED_DIRECT)
-        return stage->trees[index].host_fd < 0
-                   ? 0
-                   : run_log_report_direct(stage, index, &(struct mode_run){text.text, last}, out, err);
-    change_list_add_since(&out->list, &stage->trees[index], out->earlier[index], &out->masked);
     return 0;
 }
 
-static void forget_run(struct run_log *run_log, int64_t cursor, bool last)
+static bool predates_boot(int dir_fd)
 {
-    int64_t kept = 0;
-    for (int64_t i = 0; !last && i < run_log->run_count; i++)
-        if (run_log->runs[i] != cursor)
-            run_log->runs[kept++] = run_log->runs[i];
-    run_log->run_count = kept;
+    struct node node;
+    return node_stat(dir_fd, "tmp", &node) == 0 && node_exists(&node) &&
+           node.ctime_ns < realtime_ns() - (seconds_since_boot() + 1) * NS_PER_SECOND;
 }
 
-void run_log_abandon_run(struct stage *stage, int64_t cursor)
+static uint64_t sum_of_changes(const struct stage *stage)
 {
-    forget_run(&stage->run_log, cursor, false);
+    uint64_t sum = 0;
     for (size_t i = 0; i < stage->tree_count; i++) {
-        cleanup_free char *name = earlier_name(cursor, i);
-        layer_unlink_index(stage->dir_fd, name);
+        struct tree_pass pass = tree_pass_from(&stage->trees[i], 0, stage->trees[i].layer_count, "");
+        for (struct item item; tree_pass_next(&pass, &item);)
+            if (entry_is_change(item.entry))
+                sum += digest_of(item.path, strlen(item.path)).low ^ item.entry->stamp ^ item.entry->staged.mode;
     }
+    return sum;
 }
 
-void run_log_forget_start(struct stage *stage)
-{
-    stage->run_log.run_count = 0;
-    stage->run_log.live = false;
-}
-
-int run_log_end_run(struct stage *stage, int64_t cursor, bool last, struct run_changes *out, struct error *err)
+/* A reboot may have lost even the note that a run had begun, so the top layers are scanned whatever the run log says.
+ */
+static int check_after_reboot(struct stage *stage, struct error *err)
 {
     struct run_log *run_log = &stage->run_log;
-    if (cursor == 0 && run_log->run_count > 0)
-        cursor = run_log->runs[0];
+    uint64_t recorded = sum_of_changes(stage);
+    run_log->unsynced |= run_log->writes > read_synced(stage->dir_fd) || (run_log->format == 0 && recorded != 0);
     int r = stage_load_masks(stage, NULL, err);
     if (r == 0)
-        r = record_writes(stage, last ? KEEPER_LAST_RUN_ENDS : KEEPER_RUN_ENDS, !last, err);
-    for (size_t i = 0; r >= 0 && cursor != 0 && i < stage->tree_count; i++)
-        r = list_run_changes(stage, i, cursor, last, out, err);
+        r = run_log_scan(stage, false, err);
     if (r < 0)
         return r;
-    forget_run(run_log, cursor, last);
-    keeper_note_runs(stage);
-    (void)run_log_store(stage, NULL);
+    run_log->unsynced |= sum_of_changes(stage) != recorded;
+    run_log->unsynced &= stage_is_pending(stage);
+    return run_log_write(stage, err);
+}
+
+int run_log_load(struct stage *stage, struct error *err)
+{
+    struct run_log *run_log = &stage->run_log;
+    stage->run_log_fd = open_beneath(stage->dir_fd, RUN_LOG_FILE, O_RDWR | O_CREAT, 0600);
+    if (stage->run_log_fd < 0)
+        return error_set(err, stage->run_log_fd, "cannot write to the state directory");
+    read_run_log(stage->run_log_fd, run_log);
+
+    bool rebooted = run_log->format ? !string_equal(run_log->boot_id, boot_id) : predates_boot(stage->dir_fd);
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
+        r = rebuild_damaged_indexes(stage, &stage->trees[i], err);
+    if (r == 0 && run_log->live)
+        r = intents_recover(stage, err);
+    return r == 0 && rebooted ? check_after_reboot(stage, err) : r;
+}
+
+int run_log_sync(const struct stage_spec *spec, struct error *err)
+{
+    cleanup_fd int dir_fd =
+        spec->mode == MODE_TMPFS ? -1 : open_beneath(spec->store_fd, spec->id, O_RDONLY | O_DIRECTORY, 0);
+    cleanup_fd int run_log_fd = dir_fd < 0 ? -1 : open_beneath(dir_fd, RUN_LOG_FILE, O_RDONLY, 0);
+    if (run_log_fd < 0)
+        return 0;
+    struct run_log run_log;
+    read_run_log(run_log_fd, &run_log);
+    if (!string_equal(run_log.boot_id, boot_id) || run_log.writes == read_synced(dir_fd) || test_hook("NO_SYNC"))
+        return 0;
+
+    int synced = file_system_sync(dir_fd);
+    if (synced < 0)
+        return error_set(err, synced, "cannot write the workspace's layers to the disk");
+    cleanup_fd int fd = open_beneath(dir_fd, SYNCED_FILE, O_WRONLY | O_CREAT, 0600);
+    if (fd == -ENOENT)
+        return 0;
+    if (fd < 0 || pwrite(fd, &run_log.writes, sizeof(run_log.writes), 0) < 0 || fsync(fd) < 0)
+        return error_set(err, fd < 0 ? fd : -errno, "cannot write to the state directory");
     return 0;
-}
-
-void run_changes_free(struct run_changes *changes)
-{
-    change_list_free(&changes->list);
-    strv_free(&changes->masked);
-    for (size_t i = 0; i < TREE_ROLE_COUNT; i++)
-        layer_release(&changes->earlier[i]);
-}
-
-static void sweep_directory(int store_fd, const char *id)
-{
-    cleanup_strv struct strv names = {0};
-    cleanup_fd int fd = open_beneath(store_fd, id, O_HANDLE | O_DIRECTORY, 0);
-    (void)directory_list(fd, "", &names);
-    STRV_EACH (name, &names)
-        if (string_starts_with(name, WORK_PREFIX) || string_starts_with(name, RUN_PREFIX))
-            (void)tree_remove(fd, name);
-}
-
-void run_log_sweep(struct stage *stage)
-{
-    sweep_directory(stage->spec.store_fd, stage->spec.id);
-    if (stage->spec.mode == MODE_TMPFS)
-        sweep_directory(stage->spec.durable_fd, stage->spec.id);
 }

@@ -1,5 +1,6 @@
 #include "backends/stage/snapshot.h"
 
+#include <assert.h>
 #include <fcntl.h>
 
 #include "backends/sys/beneath.h"
@@ -12,6 +13,7 @@
 
 int snapshot_record(struct stage *stage, size_t index, const struct record_options *options, struct error *err)
 {
+    assert(stage->trees[index].is_snapshot);
     struct tree *tree = &stage->trees[index];
     struct mode_tree mode_tree = stage_mode_tree(stage, index);
     cleanup_fd int working_fd = open_beneath(mode_tree.dir_fd, MODE_TREE, O_HANDLE | O_DIRECTORY, 0);
@@ -26,7 +28,7 @@ int snapshot_record(struct stage *stage, size_t index, const struct record_optio
     strv_sort_unique(&paths);
     r = scan_paths(working_fd, &paths, &scan, err);
     int changed = r < 0 ? r : record_scan(tree, &scan, options, err);
-    r = changed > 0 ? layer_store(tree->layers[0], false, err) : changed;
+    r = changed > 0 ? layer_write(tree->layers[0], false, err) : changed;
     if (r == 0)
         r = stage->ops->mark(&mode_tree, &paths, false, err);
     return r < 0 ? r : changed;

@@ -2,7 +2,7 @@
  * shows them. Runs as the caller. */
 #pragma once
 
-#include "backends/layers/record.h"
+#include "backends/layers/record/record.h"
 #include "backends/stage/stage.h"
 
 /* From the copy to the top layer, after commands wrote. Returns 1 if the index changed. */

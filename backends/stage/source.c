@@ -1,18 +1,15 @@
 #include "backends/stage/source.h"
 
 #include <fcntl.h>
-#include <git2.h>
 #include <limits.h>
 #include <stdio.h>
 
-#include "backends/layers/files.h"
+#include "backends/git/linked.h"
+#include "backends/layers/fs/files.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 #include "protocol/base/text.h"
-
-#define GITDIR_PREFIX "gitdir: "
 
 static char *find_obstacle(const char *path, int fd)
 {
@@ -67,79 +64,10 @@ int source_inspect(const char *path, const char *home, const char *state_dir, ch
     cleanup_free char *git_dir = NULL;
     cleanup_free char *git_index = NULL;
     *ret_obstacle = find_obstacle(canonical, fd);
-    if (!*ret_obstacle && source_find_git_dir(canonical, fd, &git_dir, &git_index, NULL)) {
+    if (!*ret_obstacle && git_find_linked_dir(canonical, fd, &git_dir, &git_index, NULL)) {
         cleanup_fd int git_fd = root_open(git_dir);
         *ret_obstacle = find_obstacle(git_dir, git_fd);
     }
     *ret_canonical = TAKE_PTR(canonical);
     return 0;
-}
-
-static char *resolve_from(const char *directory, const char *path)
-{
-    cleanup_free char *joined = path[0] == '/' ? xstrdup(path) : path_join(directory, path);
-    return realpath(joined, NULL);
-}
-
-static int open_regular(int dir_fd, const char *name)
-{
-    return node_open(dir_fd, name, &(struct node){.mode = S_IFREG}, false);
-}
-
-/* Where the one line of a file leads, after `prefix`. */
-static char *follow_file(const char *directory, int dir_fd, const char *name, const char *prefix)
-{
-    cleanup_buffer struct buffer line = {0};
-    cleanup_fd int fd = open_regular(dir_fd, name);
-    if (fd < 0 || read_all(fd, PATH_MAX, &line) < 0 || !string_starts_with(buffer_string(&line), prefix))
-        return NULL;
-    buffer_truncate(&line, strcspn(buffer_string(&line), "\r\n"));
-    return resolve_from(directory, buffer_string(&line) + strlen(prefix));
-}
-
-static bool is_submodule_of(const char *git_dir, int git_fd, const char *source)
-{
-    cleanup_fd int fd = open_regular(git_fd, "config");
-    git_config *config = NULL;
-    git_buf value = {0};
-    cleanup_free char *work_tree = NULL;
-    if (fd >= 0 && git_config_open_ondisk(&config, fd_path(fd).text) == 0 &&
-        git_config_get_string_buf(&value, config, "core.worktree") == 0)
-        work_tree = resolve_from(git_dir, value.ptr);
-    git_buf_dispose(&value);
-    git_config_free(config);
-    return string_equal(work_tree, source);
-}
-
-/* The directory that a worktree shares, if `own` is its place in there and links back to `source`. */
-static char *find_common_dir(const char *own, int own_fd, const char *source)
-{
-    cleanup_free char *dot_git = path_join(source, ".git");
-    cleanup_free char *back = follow_file(own, own_fd, "gitdir", "");
-    cleanup_free char *common = follow_file(own, own_fd, "commondir", "");
-    cleanup_free char *expected = common ? xasprintf("%s/worktrees/%s", common, path_name(own)) : NULL;
-    return string_equal(back, dot_git) && string_equal(expected, own) ? TAKE_PTR(common) : NULL;
-}
-
-bool source_find_git_dir(const char *source, int source_fd, char **ret_dir, char **ret_index, struct strv *warnings)
-{
-    cleanup_free char *own = follow_file(source, source_fd, ".git", GITDIR_PREFIX);
-    if (!own || path_is_within(own, source))
-        return false;
-    cleanup_fd int own_fd = root_open(own);
-    cleanup_free char *shared = find_common_dir(own, own_fd, source);
-    if (!shared && is_submodule_of(own, own_fd, source))
-        shared = xstrdup(own);
-
-    if (!shared || path_is_within(source, shared) || faccessat(AT_FDCWD, shared, W_OK, AT_EACCESS) < 0) {
-        if (warnings)
-            strv_take(warnings, xasprintf("git will not work in the workspace: %s is not a writable git directory "
-                                          "outside the source that links back to it",
-                                          own));
-        return false;
-    }
-    const char *inner = own + strlen(shared);
-    *ret_index = path_join(inner + (inner[0] == '/'), "index");
-    *ret_dir = TAKE_PTR(shared);
-    return true;
 }

@@ -1,16 +1,17 @@
 #include "backends/stage/stage.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
 
-#include "backends/layers/journal.h"
+#include "backends/git/linked.h"
+#include "backends/layers/apply/journal.h"
 #include "backends/masks/mask_index.h"
 #include "backends/stage/leftovers.h"
 #include "backends/stage/run_log.h"
 #include "backends/stage/snapshot.h"
-#include "backends/stage/source.h"
 #include "backends/stage/store.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
@@ -28,12 +29,12 @@ static int start(const struct stage_spec *spec, struct stage *stage, struct erro
         stage->ops = NULL;
         return error_raise(err, ERROR_INTERNAL, "the job names no workspace, source or mode");
     }
-    stage->session_fd = -1;
+    stage->run_log_fd = -1;
     stage->layer_dirs.files_fd = directory_ensure(spec->store_fd, LAYERS_DIR);
     stage->layer_dirs.records_fd = directory_ensure(stage_records_fd(spec), LAYERS_DIR);
     stage->dir_fd = open_beneath(stage_records_fd(spec), spec->id, O_RDONLY | O_DIRECTORY, 0);
 
-    /* The daemon runs one job at a time for a workspace, but the worker of a daemon that died may still be here. */
+    /* The server runs one job at a time for a workspace, but the worker of a server that died may still be at work. */
     int r = MIN(MIN(stage->layer_dirs.files_fd, stage->layer_dirs.records_fd), MIN(stage->dir_fd, 0));
     if (r == 0 && TEMP_FAILURE_RETRY(flock(stage->dir_fd, LOCK_EX)) < 0)
         r = -errno;
@@ -42,6 +43,7 @@ static int start(const struct stage_spec *spec, struct stage *stage, struct erro
 
 static int open_tree(struct stage *stage, const char *path, struct error *err)
 {
+    assert(stage->tree_count < TREE_ROLE_COUNT);
     size_t index = stage->tree_count++;
     struct tree *tree = &stage->trees[index];
     *tree = (struct tree){.path = xstrdup(path), .role = (enum tree_role)index, .host_fd = root_open(path)};
@@ -111,7 +113,7 @@ static int make_layer(struct stage *stage, uint64_t number, bool is_leftover, st
     bool exists = is_leftover && leftover_take_layer(stage, name);
     if (!exists && mkdirat(stage->layer_dirs.files_fd, name, 0700) < 0)
         return error_set(err, -errno, "cannot make a layer in the state directory");
-    strv_add(&stage->stored_layers, name);
+    strv_add(&stage->saved_layers, name);
     return layer_open(stage->layer_dirs, name, ret, err);
 }
 
@@ -124,6 +126,7 @@ int stage_new_layer(struct stage *stage, struct layer **ret, struct error *err)
 
 int stage_set_layers(struct stage *stage, size_t index, const struct strv *frozen, struct error *err)
 {
+    assert(index < stage->tree_count);
     struct layer *top = NULL;
     int r = stage_new_layer(stage, &top, err);
     if (r < 0)
@@ -145,16 +148,16 @@ static void name_layers(struct stage *stage)
 
 static void release_unused_layers(struct stage *stage)
 {
-    cleanup_strv struct strv candidates = stage->stored_layers;
-    stage->stored_layers = (struct strv){0};
-    state_list_layers(&stage->state, &stage->stored_layers);
+    cleanup_strv struct strv candidates = stage->saved_layers;
+    stage->saved_layers = (struct strv){0};
+    state_list_layers(&stage->state, &stage->saved_layers);
     store_release_layers(stage_records_fd(&stage->spec), stage->layer_dirs, &candidates, &stage->state);
 }
 
 int stage_save(struct stage *stage, struct error *err)
 {
     name_layers(stage);
-    int r = stage->session_fd >= 0 ? run_log_note_write(stage, err) : 0;
+    int r = stage->run_log_fd >= 0 ? run_log_note_write(stage, err) : 0;
     if (r == 0)
         r = state_write(&stage->state, stage->dir_fd, STATE_FILE, false, err);
     if (r == 0)
@@ -190,7 +193,7 @@ int stage_conclude_apply(struct stage *stage, struct error *err)
                           : unlinkat(stage->dir_fd, NEXT_STATE_FILE, 0)) < 0)
         return error_set(err, r < 0 ? r : -errno, "cannot update the workspace after an apply");
 
-    state_list_layers(&next, &stage->stored_layers);
+    state_list_layers(&next, &stage->saved_layers);
     state_free(&stage->state);
     r = state_read(stage->dir_fd, STATE_FILE, &stage->state, err);
     if (r < 0)
@@ -214,7 +217,7 @@ static int read_state(struct stage *stage, struct error *err)
         cleanup_free char *name = layer_name(&stage->spec, i);
         if (faccessat(stage->layer_dirs.files_fd, name, F_OK, 0) == 0 &&
             (i == TREE_SOURCE ||
-             source_find_git_dir(stage->spec.source, source_fd, &state->git_dir, &state->git_index, NULL)))
+             git_find_linked_dir(stage->spec.source, source_fd, &state->git_dir, &state->git_index, NULL)))
             strv_take(&state->layers[i], TAKE_PTR(name));
     }
     return state->layers[TREE_SOURCE].count == 0 ? r : state_write(state, stage->dir_fd, STATE_FILE, true, err);
@@ -225,7 +228,7 @@ int stage_open(const struct stage_spec *spec, struct stage *stage, struct error 
     int r = start(spec, stage, err);
     if (r == 0)
         r = read_state(stage, err);
-    state_list_layers(&stage->state, &stage->stored_layers);
+    state_list_layers(&stage->state, &stage->saved_layers);
     if (r == 0)
         r = open_trees(stage, err);
     if (r == 0)
@@ -243,13 +246,13 @@ int stage_open_beside(const struct stage *stage, struct stage *other, struct err
         .spec = stage->spec,
         .ops = stage->ops,
         .dir_fd = fcntl(stage->dir_fd, F_DUPFD_CLOEXEC, 0),
-        .session_fd = -1,
+        .run_log_fd = -1,
         .layer_dirs = {fcntl(stage->layer_dirs.files_fd, F_DUPFD_CLOEXEC, 0),
                        fcntl(stage->layer_dirs.records_fd, F_DUPFD_CLOEXEC, 0)},
     };
     int r = 0;
     for (size_t i = 0; r == 0 && stage->run_log.live && i < stage->tree_count; i++)
-        r = layer_store(stage->trees[i].layers[0], false, err);
+        r = layer_write(stage->trees[i].layers[0], false, err);
     if (r == 0)
         r = state_read(other->dir_fd, STATE_FILE, &other->state, err);
     if (r == 0)
@@ -263,7 +266,7 @@ static int open_new(const struct stage_spec *spec, struct stage *stage, struct e
     return r < 0 ? r : open_trees(stage, err);
 }
 
-/* Only the private store has any: no process of the user's can have reached them by path. */
+/* Only the private store has leftovers, as no process of the user's can have reached its directories by path. */
 static bool can_use_leftovers(const struct stage_spec *spec)
 {
     return spec->mode == MODE_OVERLAY && !spec->store_path && spec->id && spec->source;
@@ -302,7 +305,7 @@ int stage_create(const struct stage_spec *spec, const struct mode_setup *setup, 
     if (r == 0)
         r = stage_require_source(stage, err);
     if (r == 0 && !stage->ops->source_only &&
-        source_find_git_dir(spec->source, stage->trees[TREE_SOURCE].host_fd, &stage->state.git_dir,
+        git_find_linked_dir(spec->source, stage->trees[TREE_SOURCE].host_fd, &stage->state.git_dir,
                             &stage->state.git_index, &stage->warnings))
         r = open_tree(stage, stage->state.git_dir, err);
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
@@ -310,14 +313,14 @@ int stage_create(const struct stage_spec *spec, const struct mode_setup *setup, 
     if (r == 0)
         r = stage_save(stage, err);
     if (r < 0 && stage->ops)
-        store_release_layers(stage_records_fd(spec), stage->layer_dirs, &stage->stored_layers, &(struct state){0});
+        store_release_layers(stage_records_fd(spec), stage->layer_dirs, &stage->saved_layers, &(struct state){0});
     return r;
 }
 
 /* Only a workspace whose one layer has never had an index, and so has no other file. */
 static bool leave_directories(const struct stage *stage)
 {
-    const struct strv *layers = &stage->stored_layers;
+    const struct strv *layers = &stage->saved_layers;
     if (!can_use_leftovers(&stage->spec) || stage->state.shared || layers->count != 1)
         return false;
     cleanup_free char *index = xasprintf("%s.index", layers->items[0]);
@@ -331,8 +334,8 @@ int stage_destroy(const struct stage_spec *spec, bool leave, struct error *err)
         cleanup_state struct state next = {0};
         (void)state_read(stage.dir_fd, STATE_FILE, &stage.state, NULL);
         (void)state_read(stage.dir_fd, NEXT_STATE_FILE, &next, NULL);
-        state_list_layers(&stage.state, &stage.stored_layers);
-        state_list_layers(&next, &stage.stored_layers);
+        state_list_layers(&stage.state, &stage.saved_layers);
+        state_list_layers(&next, &stage.saved_layers);
         if (stage.ops->destroy && open_trees(&stage, NULL) == 0) {
             for (size_t i = 0; i < stage.tree_count; i++) {
                 struct mode_tree tree = stage_mode_tree(&stage, i);
@@ -343,7 +346,7 @@ int stage_destroy(const struct stage_spec *spec, bool leave, struct error *err)
         unlinkat(stage.dir_fd, NEXT_STATE_FILE, 0);
         if (leave && leave_directories(&stage))
             return 0;
-        store_release_layers(stage_records_fd(spec), stage.layer_dirs, &stage.stored_layers,
+        store_release_layers(stage_records_fd(spec), stage.layer_dirs, &stage.saved_layers,
                              &(struct state){.shared = stage.state.shared});
         if (stage.ops->kind == STAGED_DIRECTORY)
             snapshot_forget(spec->durable_fd, spec->id);
@@ -365,13 +368,13 @@ void stage_close(struct stage *stage)
         free(stage->mode_paths[i]);
     }
     if (stage->ops) {
-        fd_close(&stage->session_fd);
+        fd_close(&stage->run_log_fd);
         fd_close(&stage->layer_dirs.files_fd);
         fd_close(&stage->layer_dirs.records_fd);
         fd_close(&stage->dir_fd);
     }
     state_free(&stage->state);
-    strv_free(&stage->stored_layers);
+    strv_free(&stage->saved_layers);
     strv_free(&stage->warnings);
     *stage = (struct stage){0};
 }
@@ -389,6 +392,11 @@ struct mode_tree stage_mode_tree(struct stage *stage, size_t index)
         .progress = stage->spec.progress,
         .warnings = &stage->warnings,
     };
+}
+
+const char *stage_git_index_path(const struct stage *stage, size_t tree)
+{
+    return tree == TREE_GIT_DIR ? stage->state.git_index : GIT_INDEX_PATH;
 }
 
 int stage_require_source(const struct stage *stage, struct error *err)

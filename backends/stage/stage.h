@@ -1,5 +1,5 @@
-/* A stage is one workspace's part of a store, opened for one job: its trees, their layers, and what is known of its
- * session. docs/storage.md has the layout. Runs as the caller. */
+/* A stage is one workspace's part of a store, opened for one job: its trees, their layers, and its run log.
+ * docs/storage.md has the layout. Runs as the caller. */
 #pragma once
 
 #include "backends/layers/tree.h"
@@ -33,7 +33,7 @@ struct run_log {
     char boot_id[40];
     int64_t live;     /* commands may be writing, so the top layers may be ahead of their indexes */
     int64_t mounts;   /* names the work directories */
-    int64_t writes;   /* counts what stage_sync() has to catch up with */
+    int64_t writes;   /* counts what run_log_sync() has to catch up with */
     int64_t unsynced; /* the machine went down before it had */
     int64_t since_ns; /* when a run last began with no process alive; see struct record_options */
     struct node git_index;
@@ -44,11 +44,11 @@ struct run_log {
 struct stage {
     struct stage_spec spec;
     const struct stage_mode_ops *ops;
-    int dir_fd; /* holds the state and the session, and is locked */
-    int session_fd;
+    int dir_fd; /* holds the state and the run log, and is locked */
+    int run_log_fd;
     struct layer_dirs layer_dirs;
     struct state state;
-    struct strv stored_layers; /* those that the state on the disk names */
+    struct strv saved_layers; /* those that the state on the disk names */
     struct run_log run_log;
     struct tree trees[TREE_ROLE_COUNT];
     int mode_fds[TREE_ROLE_COUNT];
@@ -72,6 +72,7 @@ int stage_lay_out(const struct stage_spec *spec, struct stage *stage, struct err
 /* A stage in memory keeps all but its files on the disk, so that a full layer can still be recorded. */
 int stage_records_fd(const struct stage_spec *spec);
 struct mode_tree stage_mode_tree(struct stage *stage, size_t index);
+const char *stage_git_index_path(const struct stage *stage, size_t tree);
 int stage_require_source(const struct stage *stage, struct error *err);
 /* Refuses mode direct, where nothing is staged. */
 int stage_require_layers(const struct stage *stage, const char *action, struct error *err);

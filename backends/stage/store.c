@@ -65,7 +65,7 @@ static void *remove_in_background(void *argument)
     return NULL;
 }
 
-/* What a crash leaves of a layer is store_collect()'s. */
+/* If a crash interrupts this, store_collect() removes the rest. */
 static void remove_layer(struct layer_dirs layer_dirs, const char *name)
 {
     cleanup_free char *index = xasprintf("%s.index", name);
@@ -131,7 +131,7 @@ static void collect_workspaces(int store_fd, int durable_fd, struct collection *
         if (!string_starts_with(id, WORKSPACE_PREFIX) || paths_contain(&collection->keep, id) ||
             !is_older(store_fd, id, collection->min_age_ms))
             continue;
-        /* One that a job has open may be about to become a leftover. */
+        /* A workspace that a job has locked is skipped: it may be about to become a leftover. */
         cleanup_fd int fd = open_beneath(store_fd, id, O_RDONLY | O_DIRECTORY, 0);
         if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0)
             continue;
@@ -266,7 +266,8 @@ int64_t store_workspace_usage(const struct stage_spec *spec)
                 bytes += frozen->bytes;
         }
     }
-    /* A command cannot hide bytes behind a mode, but no scan may see that mode lifted. */
+    /* The first pass changes no mode. Only if a mode kept it out is there a second, which lifts modes under the stage's
+     * lock, so that no scan sees them lifted. */
     struct usage usage = measure(spec->store_fd, &directories, false);
     if (usage.incomplete && flock(dir_fd, LOCK_EX | LOCK_NB) == 0)
         usage = measure(spec->store_fd, &directories, true);

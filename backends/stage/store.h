@@ -7,7 +7,7 @@
 void store_release_layers(int records_fd, struct layer_dirs layer_dirs, struct strv *names, const struct state *state);
 
 struct collection {
-    struct strv keep; /* the workspaces that the daemon knows */
+    struct strv keep; /* the workspaces that the server knows */
     int64_t min_age_ms;
     int64_t removed_layers;
     struct strv orphans; /* unknown workspaces that hold changes, and so stay */

@@ -9,3 +9,7 @@
 int open_beneath(int root_fd, const char *path, int flags, mode_t mode);
 /* The directory that holds `path`, as O_HANDLE. `ret_name` points to the last component of `path`. */
 int open_parent_beneath(int root_fd, const char *path, const char **ret_name);
+/* Opens a canonical path for reading; a link that has since been put in its way is -ELOOP. */
+int root_open(const char *path);
+/* For reading; -EINVAL for anything but a regular file. */
+int open_regular_beneath(int root_fd, const char *path);

@@ -28,6 +28,12 @@ int file_rename(int dir_fd, const char *from, const char *to, enum rename_kind k
 ssize_t attribute_get(int fd, const char *attribute, void *value, size_t size);
 int attribute_set(int fd, const char *attribute, const char *value);
 bool attribute_exists_at(int dir_fd, const char *name, const char *attribute);
+/* False if an attribute stays that is not the system's security label. */
+bool attributes_remove_all(int fd);
+/* The flags that chattr(1) sets; 0 where there are none. */
+int file_inode_flags(int fd);
+/* The target of the link that was opened with O_HANDLE | O_NOFOLLOW. Returns its length. */
+ssize_t link_read(int handle_fd, char *target, size_t size);
 
 /* Whether any process has the file open for writing, or that cannot be told. Close `fd` soon: writers wait for it. */
 bool fd_has_writers(int fd);

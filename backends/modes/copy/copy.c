@@ -1,17 +1,17 @@
-/* Runs as the caller. */
+/* Mode copy: commands work in a copy of the source. Runs as the caller. */
 #include "backends/modes/copy/copy.h"
 
 #include "backends/modes/copy/remask.h"
-#include "backends/modes/copy/twin_trees.h"
+#include "backends/modes/copy/working_copy.h"
 
 static int create(const struct mode_tree *tree, const struct mode_setup *setup, struct error *err)
 {
     struct setup_clock clock = setup_clock_start(tree, setup->timeout_ms);
-    cleanup_fd int origin_fd = twin_make_origin(tree, err);
+    cleanup_fd int origin_fd = working_copy_make_origin(tree, err);
     if (origin_fd < 0)
         return origin_fd;
     int r = setup_copy(&clock, tree->host_fd, origin_fd, (struct tree_copy_options){.masks = tree->masks}, err);
-    return r < 0 ? r : twin_complete(&clock, origin_fd, err);
+    return r < 0 ? r : working_copy_complete(&clock, origin_fd, err);
 }
 
 static int begin(const struct mode_tree *tree, const struct mode_run *run, struct error *err)
@@ -23,7 +23,7 @@ const struct stage_mode_ops copy_mode = {
     .kind = STAGED_DIRECTORY,
     .create = create,
     .begin = begin,
-    .scan = twin_scan,
-    .mark = twin_mark,
-    .fork = twin_fork,
+    .scan = working_copy_scan,
+    .mark = working_copy_mark,
+    .fork = working_copy_fork,
 };

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "backends/layers/files.h"
+#include "backends/layers/fs/files.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/record.h"

@@ -1,7 +1,7 @@
 /* What every path of a tree held at one moment, for modes that find changes by walking. Runs as the caller. */
 #pragma once
 
-#include "backends/layers/node.h"
+#include "backends/layers/fs/node.h"
 #include "protocol/base/error.h"
 
 struct manifest_entry {

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 
 #include "backends/git/index_quiet.h"
-#include "backends/layers/files.h"
-#include "backends/modes/copy/twin_trees.h"
+#include "backends/layers/fs/files.h"
+#include "backends/modes/copy/working_copy.h"
 #include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -166,7 +166,7 @@ static int follow_masks(const struct mode_tree *tree, bool reveal, struct error 
     if (r >= 0 && reveal)
         r = reveal_old(&work, &before, err);
     /* Even after a failure: what was removed must not be taken for a command's deletion. */
-    int marked = twin_mark(tree, &work.edited, true, r < 0 ? NULL : err);
+    int marked = working_copy_mark(tree, &work.edited, true, r < 0 ? NULL : err);
     strv_free(&work.edited);
     if (r < 0 || marked < 0)
         return r < 0 ? r : marked;

@@ -4,7 +4,8 @@
 
 #include <fcntl.h>
 
-#include "backends/layers/files.h"
+#include "backends/git/paths.h"
+#include "backends/layers/fs/files.h"
 #include "backends/modes/copy/manifest.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -15,19 +16,12 @@
 #define LIMIT_DIGEST_FILE_BYTES (64L * 1024 * 1024)
 #define LIMIT_DIGEST_RUN_BYTES (1024L * 1024 * 1024)
 
-static bool is_git_index(const struct manifest_entry *entry)
-{
-    const char *path = entry->path;
-    return S_ISREG(entry->node.mode) && string_equal(path_name(path), "index") && !strstr(path, "refs/") &&
-           (string_starts_with(path, ".git/") || strstr(path, "/.git/"));
-}
-
 static void add_digest(int root_fd, struct manifest_entry *entry, int64_t *budget)
 {
     if (entry->node.size > MIN(*budget, LIMIT_DIGEST_FILE_BYTES))
         return;
     *budget -= entry->node.size;
-    if (is_git_index(entry))
+    if (S_ISREG(entry->node.mode) && git_is_index(git_inner_path(entry->path)))
         entry->node.flags |= NODE_GIT_INDEX;
     /* A file that cannot be read is judged by its times. */
     (void)node_digest_at(root_fd, entry->path, &entry->node, false);

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <strings.h>
 
-#include "backends/layers/files.h"
+#include "backends/layers/fs/files.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"

@@ -4,7 +4,7 @@
 
 #include <git2.h>
 
-#include "backends/modes/copy/twin_trees.h"
+#include "backends/modes/copy/working_copy.h"
 
 /* Sets `err` from libgit2's last error. */
 int git_failure(struct error *err, const char *what);

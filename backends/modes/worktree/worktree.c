@@ -3,7 +3,8 @@
 
 #include <fcntl.h>
 
-#include "backends/layers/files.h"
+#include "backends/git/paths.h"
+#include "backends/layers/fs/files.h"
 #include "backends/modes/copy/copy.h"
 #include "backends/modes/copy/remask.h"
 #include "backends/modes/worktree/checkout.h"
@@ -14,14 +15,6 @@
 /* Exists when the worktree is on another branch than the source. */
 #define OTHER_BRANCH_FILE "other-branch"
 #define HEADS "refs/heads/"
-
-/* What belongs to one checkout and not to the repository. On another branch, it must not reach the user's checkout. */
-static const char *const checkout_state[] = {
-    ".git/HEAD",           ".git/index",        ".git/logs/HEAD",        ".git/ORIG_HEAD",
-    ".git/COMMIT_EDITMSG", ".git/AUTO_MERGE",   ".git/MERGE_HEAD",       ".git/MERGE_MODE",
-    ".git/MERGE_MSG",      ".git/SQUASH_MSG",   ".git/CHERRY_PICK_HEAD", ".git/REVERT_HEAD",
-    ".git/REBASE_HEAD",    ".git/rebase-apply", ".git/rebase-merge",     ".git/sequencer",
-};
 
 struct start {
     git_repository *repository;
@@ -90,10 +83,10 @@ static int copy_git_directory(struct setup_clock *clock, const struct start *sta
 {
     const struct mode_tree *tree = clock->tree;
     int r = setup_copy(clock, tree->host_fd, origin_fd,
-                       (struct tree_copy_options){.masks = tree->masks, .only = ".git"}, err);
+                       (struct tree_copy_options){.masks = tree->masks, .only = GIT_DIR_NAME}, err);
     if (r < 0)
         return r;
-    cleanup_fd int git_fd = open_beneath(origin_fd, ".git", O_RDONLY | O_DIRECTORY, 0);
+    cleanup_fd int git_fd = open_beneath(origin_fd, GIT_DIR_NAME, O_RDONLY | O_DIRECTORY, 0);
     if (git_fd >= 0) {
         r = checkout_index(start->commit, git_fd, err);
         return r < 0 || !start->other_branch ? r : switch_branch(tree, start->other_branch, git_fd, err);
@@ -116,7 +109,7 @@ static int create(const struct mode_tree *tree, const struct mode_setup *setup, 
     int r = open_repository(tree, &start, err);
     if (r >= 0)
         r = find_start(setup->branch, &start, err);
-    cleanup_fd int origin_fd = r < 0 ? r : twin_make_origin(tree, err);
+    cleanup_fd int origin_fd = r < 0 ? r : working_copy_make_origin(tree, err);
     if (origin_fd < 0)
         return origin_fd;
 
@@ -125,7 +118,7 @@ static int create(const struct mode_tree *tree, const struct mode_setup *setup, 
     if (r >= 0)
         r = checkout_files(&clock, start.commit, origin_fd, err);
     clock.done = 0;
-    return r < 0 ? r : twin_complete(&clock, origin_fd, err);
+    return r < 0 ? r : working_copy_complete(&clock, origin_fd, err);
 }
 
 /* A file that is no longer masked may be untracked, and then has no place here. */
@@ -139,18 +132,16 @@ static bool is_on_other_branch(const struct mode_tree *tree)
     return faccessat(tree->dir_fd, OTHER_BRANCH_FILE, F_OK, 0) == 0;
 }
 
+/* On another branch, the state of the top repository's checkout must not reach the user's checkout. */
 static bool is_checkout_state(const char *path)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(checkout_state); i++)
-        if (path_is_within(path, checkout_state[i]))
-            return true;
-    return false;
+    return path_is_within(path, GIT_DIR_NAME) && git_is_checkout_state(git_inner_path(path));
 }
 
 static int scan(const struct mode_tree *tree, struct strv *paths, struct error *err)
 {
     cleanup_strv struct strv found = {0};
-    int r = twin_scan(tree, &found, err);
+    int r = working_copy_scan(tree, &found, err);
     bool other_branch = is_on_other_branch(tree);
     STRV_EACH (path, &found)
         if (!other_branch || !is_checkout_state(path))
@@ -161,7 +152,7 @@ static int scan(const struct mode_tree *tree, struct strv *paths, struct error *
 static int fork_worktree(const struct mode_tree *from, const struct mode_tree *to, struct error *err)
 {
     int r = is_on_other_branch(from) ? file_replace(to->dir_fd, OTHER_BRANCH_FILE, &(struct buffer){0}, false) : 0;
-    return r < 0 ? error_set(err, r, "cannot fork the worktree") : twin_fork(from, to, err);
+    return r < 0 ? error_set(err, r, "cannot fork the worktree") : working_copy_fork(from, to, err);
 }
 
 const struct stage_mode_ops worktree_mode = {
@@ -169,6 +160,6 @@ const struct stage_mode_ops worktree_mode = {
     .create = create,
     .begin = begin,
     .scan = scan,
-    .mark = twin_mark,
+    .mark = working_copy_mark,
     .fork = fork_worktree,
 };

@@ -1,23 +1,22 @@
 #include "backends/stage/live/carry.h"
 
-#include "backends/layers/record.h"
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
+
+#include "backends/layers/rewrite.h"
 #include "backends/stage/intents.h"
 #include "backends/stage/run_log.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 
-#include "backends/layers/rewrite.h"
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <sys/sendfile.h>
-
-/* run_log_sweep() removes what begins like this. */
+/* stage_tidy() removes every directory whose name begins with "work.". */
 #define SCRATCH_DIR "work.carry"
 #define SCRATCH_FILE "file"
 #define LIMIT_REMOVAL_DEPTH 256
-/* A link to nowhere is an entry that a program which stats it takes for none. */
+/* The target of a placeholder link. It dangles, so a program that stats the link finds no file. */
 #define NOWHERE "/proc/0/gone"
 
 /* One name, seen through the mount and in the top layer. */
@@ -54,7 +53,7 @@ struct carrier carrier_start(struct stage *stage, size_t index, int view_fd, con
 
 int carrier_finish(struct carrier *carrier, struct error *err)
 {
-    int r = carrier->has_amended ? layer_store(carrier->tree->layers[0], false, err) : 0;
+    int r = carrier->has_amended ? layer_write(carrier->tree->layers[0], false, err) : 0;
     if (r == 0 && carrier->intents_fd >= 0)
         intents_clear(carrier->stage);
     if (r == 0 && carrier->has_amended)
@@ -105,7 +104,7 @@ static int record_directories(struct carrier *carrier, const char *path, size_t 
     return 0;
 }
 
-/* Changing no owner copies a directory up, and tells no watcher. */
+/* A chown() that changes neither owner nor group makes the overlay copy the directory up, and raises no event. */
 static int copy_up(int view_fd)
 {
     return fchownat(view_fd, "", (uid_t)-1, (gid_t)-1, AT_EMPTY_PATH) < 0 ? -errno : 0;
@@ -162,7 +161,7 @@ static int check_recorded(const struct carrier *carrier, const struct place *pla
     return should_show && !node_exists(&place->shown) ? -EAGAIN : 0;
 }
 
-/* A copy-up keeps the time of the host's file, which the host may be moving on. */
+/* A copy-up keeps the modification time of the host's file, which the host may have advanced again since. */
 static bool is_fresh_copy(const struct carrier *carrier, const struct place *place, const struct node *displaced)
 {
     cleanup_cursor struct cursor host = CURSOR_AT(carrier->tree->host_fd);
@@ -198,7 +197,7 @@ static struct node recorded_upper(const struct carrier *carrier, const struct pl
     return entry && node_exists(&place->upper) ? entry->staged : (struct node){0};
 }
 
-/* In this order of names, the last event says that something was moved to the real one. */
+/* With the names in this order, the last event that a watcher gets is a move to the real name. */
 static int exchange(const struct place *place)
 {
     return renameat2(place->view_fd, place->name, place->view_fd, place->temporary, RENAME_EXCHANGE) < 0 ? -errno : 0;
@@ -441,7 +440,7 @@ static bool has_whiteout(const struct place *place)
     return node_stat(place->upper_fd, place->name, &node) == 0 && S_ISCHR(node.mode);
 }
 
-/* What the removal of a directory left of the entries beneath it would read as deletions. */
+/* Drops the index entries beneath a removed directory, which would otherwise read as deletions by a command. */
 static void forget_beneath(struct carrier *carrier, const char *path)
 {
     cleanup_strv struct strv paths = {0};

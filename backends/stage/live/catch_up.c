@@ -1,5 +1,7 @@
 /* One turn of a keeper's work: record what commands wrote, show them what the host changed, and note who is alive.
  * Runs as the caller. */
+#include <assert.h>
+
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/run_log.h"
 #include "protocol/base/alloc.h"
@@ -99,7 +101,7 @@ static void forget_before(struct keeper *keeper, int64_t oldest_us)
     keeper->forgot_us = boottime_us();
 }
 
-/* Writes that were made during the census are still judged by the one before. */
+/* Takes a new census. Writes that are made meanwhile are recorded first, against the previous census. */
 static int restart_suspects(struct keeper *keeper, struct stage *stage, bool run_begins, struct error *err)
 {
     int64_t taken_us = boottime_us();
@@ -231,6 +233,7 @@ static bool has_unlistable(const struct keeper *keeper)
 
 int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occasion occasion, struct error *err)
 {
+    assert(keeper->tree_count == stage->tree_count);
     bool ends = occasion == KEEPER_RUN_ENDS || occasion == KEEPER_LAST_RUN_ENDS;
     bool begins = occasion == KEEPER_RUN_BEGINS;
     int r = 0;

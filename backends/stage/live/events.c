@@ -1,14 +1,14 @@
 /* Turns inotify's events into notes, and finds out what they would have said when they were lost. Runs as the caller.
  */
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/inotify.h>
+
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/live/versions.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
-
-#include <poll.h>
-#include <sys/eventfd.h>
-#include <sys/inotify.h>
 
 #define NAME_EVENTS (IN_CREATE | IN_DELETE | IN_MOVE)
 /* Opened files are looked at in bursts of this many, and after that at this rate. */
@@ -29,7 +29,7 @@ static unsigned flags_of_host_event(uint32_t mask)
 /* The name of a git object stands for its content, so it has no other version. */
 static bool has_versions(const struct notes *notes, const char *path)
 {
-    return notes->role == TREE_GIT_DIR ? !string_starts_with(path, "objects/") : !strstr(path, ".git/objects/");
+    return !git_find_objects(notes->role == TREE_GIT_DIR ? path : git_inner_path(path));
 }
 
 static unsigned flags_of_view_event(const struct notes *notes, const char *path, uint32_t mask)

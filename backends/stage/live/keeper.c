@@ -1,17 +1,17 @@
 /* A keeper's life: setting it up, the thread that acts on events, and lending it to other jobs. */
-#include "backends/layers/database.h"
-#include "backends/stage/live/keeper_parts.h"
-#include "backends/stage/run_log.h"
-#include "protocol/base/io.h"
-#include "protocol/base/log.h"
-#include "protocol/base/test_hook.h"
-#include "protocol/base/text.h"
-
-#include "protocol/base/alloc.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/statvfs.h>
+
+#include "backends/layers/database.h"
+#include "backends/stage/live/keeper_parts.h"
+#include "backends/stage/run_log.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/log.h"
+#include "protocol/base/test_hook.h"
+#include "protocol/base/text.h"
 
 /* A save is several events, and a checkout thousands. They are gathered for a moment, and for longer after a turn that
  * took long, so that a build on the host does not keep a processor busy here. */
@@ -40,7 +40,7 @@ static struct keeper *find_and_lock(const char *id)
     return keeper;
 }
 
-/* If the masks cannot be loaded, the loan has none, and nothing is carried: each refresh loads them again. */
+/* A failure to load the masks can be ignored here: each refresh loads them again, and carries nothing if that fails. */
 struct keeper *keeper_borrow(struct stage *stage)
 {
     struct keeper *keeper = find_and_lock(stage->spec.id);
@@ -249,7 +249,7 @@ static int act_until_stopped(struct keeper *keeper, const struct keeper_setup *s
             continue;
         }
 
-        /* A failure is for the next job to report: it meets the same. */
+        /* A failure is only logged. The next job meets the same one, and reports it to its client. */
         int64_t began_ms = monotonic_ms();
         struct error failure = {0};
         bool failed = take_turn(keeper, setup->spec, false, &failure) < 0;
@@ -300,7 +300,7 @@ static void keeper_free(struct keeper *keeper)
     policy_free(&keeper->policy);
     fd_close(&keeper->wake_fd);
 
-    /* Nobody should wait for the kernel to let go of the instance. */
+    /* Closing an inotify instance blocks for milliseconds, so a thread of its own does it. */
     struct watches *watches = xmalloc(sizeof(*watches));
     *watches = keeper->watches;
     pthread_t thread;

@@ -5,7 +5,7 @@
  * One job of the worker is the keeper. Other jobs borrow it while they have the workspace's stage open. */
 #pragma once
 
-#include "backends/layers/change_list.h"
+#include "backends/layers/changes/change_list.h"
 #include "backends/layers/rewrite.h"
 #include "backends/stage/stage.h"
 
@@ -46,7 +46,7 @@ enum keeper_occasion {
  * masks loaded. */
 int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occasion occasion, struct error *err);
 
-/* After a run has been added to the session's, or taken from them. */
+/* Call it after the run log's list of runs has changed. */
 void keeper_note_runs(struct stage *stage);
 
 /* Changes that leave a live workspace; `dropped` has an element for each tree. Their files are not touched first: they

@@ -84,12 +84,12 @@ int keeper_forget_names(struct keeper *keeper);
 /* A census with details, after which every watched name is pinned. */
 void keeper_survey(struct keeper *keeper, struct census *out);
 
-/* settle.c */
+/* drop.c */
 /* Makes the workspace show the host's version of the sorted `paths`, whatever it has there and whoever holds it. */
-int settle_revert(struct keeper *keeper, struct stage *stage, size_t index, const struct strv *paths,
-                  struct error *err);
+int keeper_revert_paths(struct keeper *keeper, struct stage *stage, size_t index, const struct strv *paths,
+                        struct error *err);
 /* The entry is about to give way. A command that has read its file may yet write that back. */
-void settle_note_replaced(struct keeper *keeper, const struct tree *tree, const struct item *item);
+void keeper_note_replaced(struct keeper *keeper, const struct tree *tree, const struct item *item);
 
 /* events.c */
 /* Notes the events that are waiting. With `events_lock` held. */

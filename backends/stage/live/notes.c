@@ -1,10 +1,10 @@
 #include "backends/stage/live/notes.h"
 
-#include "backends/stage/live/versions.h"
-#include "protocol/base/alloc.h"
+#include <time.h>
 
 #include "backends/stage/live/search_tree.h"
-#include <time.h>
+#include "backends/stage/live/versions.h"
+#include "protocol/base/alloc.h"
 
 int64_t boottime_us(void)
 {
@@ -19,7 +19,7 @@ void host_changes_add(struct host_changes *changes, const char *path, unsigned f
     changes->items[changes->count++] = (struct host_change){xstrdup(path), flags};
 }
 
-/* Notes and changes both begin with their path. */
+/* Compares notes or host changes: the first member of both is the path. */
 static int compare_paths(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);

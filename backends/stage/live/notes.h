@@ -3,8 +3,8 @@
  * keeper's `events_lock` guards all of it. Runs as the caller. */
 #pragma once
 
-#include "backends/layers/doubt.h"
-#include "backends/layers/scan.h"
+#include "backends/layers/record/doubt.h"
+#include "backends/layers/record/scan.h"
 
 #define LIMIT_NOTES 300000
 #define LIMIT_NOTE_VERSIONS 8

@@ -1,12 +1,12 @@
 #include "backends/stage/live/pins.h"
 
-#include "backends/layers/rewrite.h"
-#include "backends/sys/beneath.h"
-#include "protocol/base/alloc.h"
-
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
+
+#include "backends/layers/rewrite.h"
+#include "backends/sys/beneath.h"
+#include "protocol/base/alloc.h"
 
 #define ALL_FOUND (-EALREADY)
 #define LIMIT_FORMER_PINS 4096

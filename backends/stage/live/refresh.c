@@ -1,17 +1,17 @@
 /* Shows a live workspace what the host has changed in one tree. Mostly it is enough that the overlay forgets the names
  * it has cached. What is still wrong after that is held by a process or hidden by a copy, and is carried in; so is what
  * a watcher has to hear of. Runs as the caller. */
+#include <dirent.h>
+#include <fcntl.h>
+
 #include "backends/layers/database.h"
 #include "backends/layers/rewrite.h"
 #include "backends/stage/live/keeper_parts.h"
+#include "backends/stage/live/screen.h"
 #include "backends/stage/live/versions.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
-
-#include "backends/stage/live/herald.h"
-#include <dirent.h>
-#include <fcntl.h>
 
 #define LIMIT_DEFERRAL_WARNINGS 5
 
@@ -56,7 +56,8 @@ static int list_names(int root_fd, const char *path, struct strv *out)
     return 0;
 }
 
-/* A directory that the workspace made first keeps its inode in the mount only for as long as it is pinned. */
+/* Whether the workspace made the directory before the host did. Such a one keeps its inode in the mount only while it
+ * is pinned. */
 static bool is_workspaces_own(const struct refresh *refresh, const char *path)
 {
     const struct entry *entry = tree_find(refresh->tree, 0, path).entry;
@@ -320,10 +321,10 @@ static int refresh_in_order(struct refresh *refresh, struct host_changes *change
     watch_directories(refresh, &kept->host);
     watches_remove(&keeper->watches, &kept->view, &refresh->directories);
     cleanup_strv struct strv hidden = {0};
-    herald_hide(&refresh->showing, &refresh->replaced, &hidden);
+    screen_new_directories(&refresh->showing, &refresh->replaced, &hidden);
     if (needs_forgetting(refresh, changes) && (r = mount_helper_forget_names(keeper->helper_fd)) < 0)
         return error_set(err, r, "cannot refresh the workspace's view of %s", refresh->tree->path);
-    herald_check(&refresh->showing, &hidden);
+    screen_lift_held(&refresh->showing, &hidden);
     watch_directories(refresh, &kept->view);
 
     STRV_EACH (path, &refresh->directories)

@@ -46,7 +46,7 @@ static int remove_present(struct rollback *rollback, const char *path)
 {
     struct item present = tree_find(rollback->carrier.tree, 0, path);
     if (present.entry && entry_is_change(present.entry))
-        settle_note_replaced(rollback->keeper, rollback->carrier.tree, &present);
+        keeper_note_replaced(rollback->keeper, rollback->carrier.tree, &present);
 
     struct item wanted = tree_find(rollback->target, 0, path);
     struct node shown = stat_shown(rollback, path);
@@ -123,7 +123,7 @@ static int roll_back_tree(struct keeper *keeper, struct stage *stage, size_t ind
 {
     cleanup_strv struct strv newer = {0};
     list_lacking(&stage->trees[index], target, false, &newer);
-    int r = settle_revert(keeper, stage, index, &newer, err);
+    int r = keeper_revert_paths(keeper, stage, index, &newer, err);
     if (r < 0)
         return r;
 

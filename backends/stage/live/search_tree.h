@@ -3,4 +3,5 @@
 
 #define entry hsearch_entry
 #include <search.h>
+
 #undef entry

@@ -3,10 +3,9 @@
 #include "backends/git/index_quiet.h"
 #include "backends/layers/database.h"
 #include "backends/layers/merge.h"
-#include "backends/layers/record.h"
 #include "backends/layers/rewrite.h"
-#include "backends/stage/live/herald.h"
 #include "backends/stage/live/keeper_parts.h"
+#include "backends/stage/live/screen.h"
 #include "backends/stage/live/versions.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -59,7 +58,8 @@ static bool may_merge(const struct tree *tree, struct subject *subject)
            !content_is_same(&entry->base, tree->host_fd, subject->path, &subject->host, false);
 }
 
-/* The base becomes the host's version, and the stamp stays: the merge is no run's doing. */
+/* Merges the host's edit into the staged file. The base becomes the host's version, and the stamp stays, so that no run
+ * lists the merge as its change. */
 static int show_merge(struct showing *showing, struct subject *subject)
 {
     struct tree *tree = showing->carrier.tree;
@@ -165,14 +165,12 @@ static int carry_hosts_file(struct showing *showing, const struct subject *subje
 /* A lock that outlived the host's command would stop git in the workspace for good. Nor can a socket be copied. */
 static bool may_be_carried(const struct tree *tree, const struct subject *subject)
 {
-    size_t length = strlen(subject->path);
-    bool is_git_lock = length > strlen(".lock") && string_equal(subject->path + length - strlen(".lock"), ".lock") &&
-                       tree_git_path(tree, subject->path);
-    return !is_git_lock &&
+    return !git_is_lock(tree_git_path(tree, subject->path)) &&
            (node_has_content(&subject->host) || S_ISDIR(subject->host.mode) || S_ISFIFO(subject->host.mode));
 }
 
-/* The cure that takes no room. Watchers hear of a deletion, and of nothing after it. */
+/* Removes the workspace's copy, so that the host's file shows through. This needs no disk space, but watchers hear only
+ * of a deletion. */
 static int show_through(struct showing *showing, const struct subject *subject)
 {
     const struct tree *tree = showing->carrier.tree;
@@ -338,7 +336,7 @@ int show_path(struct showing *showing, const struct host_change *change, const s
     int r = stat_shown(showing, change->path, &subject.shown);
     /* The overlay shows no directory of the host's under two names, and the old name is held. */
     if (r == -ESTALE && S_ISDIR(host->mode))
-        r = !entry && herald_hide_one(showing, change->path) ? 0 : -EREMOTE;
+        r = !entry && screen_directory(showing, change->path) ? 0 : -EREMOTE;
     if (r < 0)
         return r;
 

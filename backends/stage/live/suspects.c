@@ -30,14 +30,14 @@ int64_t suspects_oldest_writer(const struct suspects *suspects, const struct cen
     for (const struct resident *then = last->residents; then < last->residents + last->count; then++)
         if (!find_same(now, then))
             oldest = MIN(oldest, then->command_began);
-    /* A shell's mark is that of its latest command, so the present one counts. */
+    /* A shell carries the mark of its latest command, so its start is taken from the new census, not the last. */
     for (const struct resident *one = now->residents; one < now->residents + now->count; one++) {
         const struct resident *then = find_same(last, one);
         if (!then || may_have_written(suspects, then, one))
             oldest = MIN(oldest, one->command_began);
     }
 
-    /* Somebody did write: a rename or a removal shows in no counter. */
+    /* Something was written, yet no counter has moved: a rename or a removal shows in none. So all are suspects. */
     if (oldest == INT64_MAX && !suspects->has_new_command)
         return suspects_oldest_command(suspects);
     return MIN(oldest, suspects->taken_us);

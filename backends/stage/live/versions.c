@@ -1,6 +1,5 @@
 #include "backends/stage/live/versions.h"
 
-#include "backends/layers/record.h"
 #include "protocol/base/alloc.h"
 
 /* A search opens every file of a project. It gets half the room, for small files, so that it crowds nothing out. */
@@ -32,7 +31,8 @@ static void remove_version(struct notes *notes, struct note *note, size_t index)
             (note->version_count - index) * sizeof(*note->versions));
 }
 
-/* At the limit the oldest stays: a write that has every edit since that one rarely lacks those since a later one. */
+/* At the limit the oldest version is kept: a write that has every edit since the oldest usually has those since the
+ * later ones too. */
 static struct noted_version *add_version(struct notes *notes, struct note *note, const struct node *node)
 {
     if (note->version_count == LIMIT_NOTE_VERSIONS)

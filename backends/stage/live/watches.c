@@ -1,17 +1,17 @@
 #include "backends/stage/live/watches.h"
 
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/inotify.h>
+#include <sys/ioctl.h>
+
 #include "backends/layers/rewrite.h"
+#include "backends/stage/live/search_tree.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/watcher.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
-
-#include "backends/stage/live/search_tree.h"
-#include <dirent.h>
-#include <fcntl.h>
-#include <sys/inotify.h>
-#include <sys/ioctl.h>
 
 #define WRITE_EVENTS (IN_CREATE | IN_DELETE | IN_MOVE | IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE)
 #define READ_EVENTS (IN_OPEN | IN_CLOSE_NOWRITE)
@@ -157,7 +157,7 @@ void watches_remove(struct watches *watches, const struct watch_root *root, cons
         twalk_r(watches->points, collect_removed, &removal);
     pthread_mutex_unlock(watches->lock);
 
-    /* A point stays until the kernel confirms, since events for it may still be waiting. */
+    /* The record of a watch stays until the kernel confirms the removal, since events for it may still be waiting. */
     const int *descriptors = (const void *)removal.descriptors.data;
     for (size_t i = 0; i < removal.descriptors.size / sizeof(*descriptors); i++)
         (void)inotify_rm_watch(watches->fd, descriptors[i]);
@@ -179,7 +179,7 @@ static void pass_on(struct watches *watches, const struct inotify_event *event, 
 
 void watches_read(struct watches *watches, watch_event_fn *handle, void *context)
 {
-    /* Only what is there now, or a busy writer could keep this going for ever. */
+    /* Reads only the events that are queued now. Otherwise a busy writer could keep this loop going for ever. */
     int waiting = 0;
     if (watches->fd < 0 || ioctl(watches->fd, FIONREAD, &waiting) < 0)
         return;

@@ -2,10 +2,10 @@
  * Runs as the caller. */
 #pragma once
 
-#include "protocol/base/strv.h"
-
 #include <pthread.h>
 #include <stdint.h>
+
+#include "protocol/base/strv.h"
 
 enum watch_side {
     SIDE_HOST,

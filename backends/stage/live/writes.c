@@ -1,14 +1,14 @@
 /* Records what commands have written, at the cost of what they wrote. Runs as the caller. */
+#include <fcntl.h>
+#include <sys/xattr.h>
+#include <time.h>
+
 #include "backends/layers/rewrite.h"
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/live/versions.h"
 #include "backends/stage/run_log.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
-
-#include <fcntl.h>
-#include <sys/xattr.h>
-#include <time.h>
 
 /* One tree's part of the work. */
 struct round {
@@ -33,7 +33,8 @@ static bool is_missing(int root_fd, const char *path)
     return cursor_stat(&cursor, path, &node) == 0 && !node_exists(&node);
 }
 
-/* A whiteout would be listed in it. The entry is marked first, so that only what the layer has had counts as deleted.
+/* Makes the directory opaque, since the overlay would list a whiteout in it as a file. The entry is marked first, so
+ * that only what the layer has had counts as deleted.
  */
 static void make_opaque(struct kept_tree *kept, struct tree *tree, const char *directory)
 {
@@ -44,12 +45,12 @@ static void make_opaque(struct kept_tree *kept, struct tree *tree, const char *d
     struct entry entry = *recorded;
     entry.flags |= ENTRY_COVERS;
     layer_amend_one(tree->layers[0], directory, &entry);
-    if (layer_store(tree->layers[0], false, NULL) == 0 && fsetxattr(fd, "user.overlay.opaque", "y", 1, 0) == 0)
+    if (layer_write(tree->layers[0], false, NULL) == 0 && fsetxattr(fd, "user.overlay.opaque", "y", 1, 0) == 0)
         host_changes_add(&kept->deferred, directory, NOTE_CHANGED_BENEATH);
 }
 
-/* A directory that was made in the workspace and then applied knows nothing of the host's for as long as it is cached,
- * so a deletion in it leaves no mark. Adds the marks, and returns whether there were any. */
+/* While the overlay caches a directory that was made in the workspace and then applied, it does not merge it with the
+ * host's, so a deletion in it leaves no whiteout. Adds the marks, and returns whether there were any. */
 static bool mark_deletions(struct keeper *keeper, struct kept_tree *kept, struct tree *tree, const struct scan *scan)
 {
     bool marked = false;
@@ -68,7 +69,7 @@ static bool mark_deletions(struct keeper *keeper, struct kept_tree *kept, struct
         struct stat status;
         if (parent < 0 || shown < 0 || fstat(shown, &status) < 0)
             continue;
-        /* The overlay gives a merged directory one link. */
+        /* The overlay reports a link count of 1 for a directory that it has merged. */
         if (status.st_nlink > 1)
             make_opaque(kept, tree, directory);
         else

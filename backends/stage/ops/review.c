@@ -2,9 +2,9 @@
 
 #include <assert.h>
 
-#include "backends/layers/selection.h"
-#include "backends/layers/sensitive.h"
-#include "backends/stage/run_log.h"
+#include "backends/layers/changes/selection.h"
+#include "backends/layers/changes/sensitive.h"
+#include "backends/stage/ops/runs.h"
 
 int review_list(struct review *review, const struct change_filter *filter, struct error *err)
 {
@@ -27,7 +27,7 @@ int review_open(const struct stage_spec *spec, const struct change_filter *filte
 {
     int r = stage_open(spec, &out->stage, err);
     if (r == 0)
-        r = run_log_catch_up(&out->stage, false, err);
+        r = stage_catch_up(&out->stage, false, err);
     return r < 0 ? r : review_list(out, filter, err);
 }
 

@@ -1,8 +1,8 @@
 /* A workspace's pending changes, chosen and judged, for whoever shows or applies them. Runs as the caller. */
 #pragma once
 
-#include "backends/layers/apply.h"
-#include "backends/layers/change_list.h"
+#include "backends/layers/apply/apply.h"
+#include "backends/layers/changes/change_list.h"
 #include "backends/layers/rewrite.h"
 #include "backends/stage/stage.h"
 

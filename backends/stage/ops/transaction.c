@@ -1,9 +1,10 @@
 #include "backends/stage/ops/transaction.h"
 
-#include "backends/layers/selection.h"
-#include "backends/layers/undo.h"
+#include "backends/layers/apply/undo.h"
+#include "backends/layers/changes/selection.h"
 #include "backends/stage/history.h"
 #include "backends/stage/live/keeper.h"
+#include "backends/stage/ops/runs.h"
 #include "backends/stage/run_log.h"
 #include "backends/stage/snapshot.h"
 #include "protocol/base/alloc.h"
@@ -210,7 +211,7 @@ static int list_quiet_changes(struct review *review, const struct apply_options 
 {
     struct stage *stage = &review->stage;
     for (int64_t deadline = monotonic_ms() + RESTLESS_PATIENCE_MS;; usleep(RESTLESS_PAUSE_US)) {
-        int r = run_log_catch_up(stage, !stage->spec.is_live, err);
+        int r = stage_catch_up(stage, !stage->spec.is_live, err);
         if (r == 0)
             r = review_list(review, &options->filter, err);
         if (r < 0 || !stage->spec.is_live || options->dry_run)

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <linux/openat2.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "protocol/base/alloc.h"
@@ -56,4 +57,19 @@ int open_parent_beneath(int root_fd, const char *path, const char **ret_name)
     if (fd >= 0)
         *ret_name = name;
     return fd;
+}
+
+int root_open(const char *path)
+{
+    cleanup_fd int root = open("/", O_HANDLE | O_DIRECTORY | O_CLOEXEC);
+    return root < 0 ? -errno : open_beneath(root, path + (path[0] == '/'), O_RDONLY | O_DIRECTORY, 0);
+}
+
+int open_regular_beneath(int root_fd, const char *path)
+{
+    cleanup_fd int fd = open_beneath(root_fd, path, O_RDONLY, 0);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fd < 0 ? fd : -errno;
+    return S_ISREG(status.st_mode) ? TAKE_FD(fd) : -EINVAL;
 }

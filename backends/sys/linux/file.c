@@ -161,3 +161,27 @@ int mount_table_open(void)
 {
     return or_errno(open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC));
 }
+
+int file_inode_flags(int fd)
+{
+    int flags = 0;
+    return ioctl(fd, FS_IOC_GETFLAGS, &flags) < 0 ? 0 : flags;
+}
+
+bool attributes_remove_all(int fd)
+{
+    char names[1024];
+    ssize_t size = flistxattr(fd, names, sizeof(names));
+    for (const char *name = names; size > 0 && name < names + size; name += strlen(name) + 1) {
+        bool is_label = string_equal(name, "security.selinux") || string_equal(name, "security.SMACK64");
+        if (!is_label && (!string_starts_with(name, "user.") || fremovexattr(fd, name) < 0))
+            return false;
+    }
+    return size >= 0 || errno == EOPNOTSUPP;
+}
+
+ssize_t link_read(int handle_fd, char *target, size_t size)
+{
+    ssize_t length = readlinkat(handle_fd, "", target, size);
+    return length < 0 ? -errno : length;
+}

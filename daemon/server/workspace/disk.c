@@ -59,7 +59,7 @@ static void measure_user(const struct workspace *workspace)
         user->disk_overrun_from = total;
 }
 
-/* An old measurement can acquit, but only a new one convicts. */
+/* A recent measurement is enough to say no. Before saying yes, the user's disk use is measured anew. */
 static bool is_over_quota(const struct workspace *workspace, int64_t more_bytes, int64_t fresh_ms)
 {
     const struct user *user = workspace->user;

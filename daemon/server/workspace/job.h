@@ -1,4 +1,4 @@
-/* Work that the daemon has done as a caller, by that caller's worker. Every call here waits. */
+/* Gives jobs (protocol/wire/jobs.h) to a caller's worker. Every call here waits. */
 #pragma once
 
 #include "daemon/server/workspace/workspace.h"

@@ -1,5 +1,9 @@
 #include "daemon/server/workspace/mount.h"
 
+#include <assert.h>
+#include <signal.h>
+
+#include "backends/sys/process.h"
 #include "daemon/server/ipc/launcher.h"
 #include "daemon/server/loop/watch.h"
 #include "daemon/server/workspace/job.h"
@@ -9,8 +13,6 @@
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
 #include "protocol/base/text.h"
-#include <signal.h>
-#include <sys/pidfd.h>
 
 #define SHORT_RUN_MS 250
 #define HELPER_PATIENCE_MS 60000
@@ -93,6 +95,7 @@ static void run_keeper(void *argument)
 
 static int start_keeper(struct kept_mount *mount, const struct fd_list *from, bool is_late, struct error *err)
 {
+    assert(!mount->keeper);
     int r = start_helper(mount, from, err);
     if (r < 0)
         return r;
@@ -126,7 +129,7 @@ void mount_give_up(struct workspace *workspace)
     condition_broadcast(&workspace->changed);
 
     /* The last to let go unmounts, which takes too long for the loop. */
-    (void)pidfd_send_signal(mount->helper_pid_fd, SIGKILL, NULL, 0);
+    (void)pid_handle_signal(mount->helper_pid_fd, SIGKILL);
     await_readable(mount->helper_pid_fd);
     task_offload(close_handle, &mount->handle);
     fd_close(&mount->helper_pid_fd);

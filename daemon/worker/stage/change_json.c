@@ -66,8 +66,8 @@ static size_t group_end(const struct change_list *list, size_t first)
 static struct json_object *group_to_json(const struct change_list *list, size_t first, size_t end)
 {
     const struct change *head = &list->items[first];
-    cleanup_free char *name =
-        head->tree->role == TREE_GIT_DIR ? xstrdup(".git") : xmemdup(head->new.path, strcspn(head->new.path, "/"));
+    cleanup_free char *name = head->tree->role == TREE_GIT_DIR ? xstrdup(GIT_DIR_NAME)
+                                                               : xmemdup(head->new.path, strcspn(head->new.path, "/"));
     struct summary summary = {0};
     for (size_t i = first; i < end; i++)
         summary_count(&summary, &list->items[i]);

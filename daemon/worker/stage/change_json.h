@@ -1,8 +1,8 @@
 /* Changes and conflicts as the public protocol shows them. */
 #pragma once
 
-#include "backends/layers/apply.h"
-#include "backends/layers/change_list.h"
+#include "backends/layers/apply/apply.h"
+#include "backends/layers/changes/change_list.h"
 #include "daemon/worker/job.h"
 
 #define FILTER_FIELDS(filter) FIELD_STRV("include", &(filter)->include), FIELD_STRV("exclude", &(filter)->exclude)

@@ -101,7 +101,7 @@ static struct json_object *decode_change(struct record *record)
 }
 
 /* Without room for it, the next page is worked out afresh. */
-static void store_listing(int dir_fd, uint64_t key, struct json_object *overview, const struct change_list *list)
+static void write_listing(int dir_fd, uint64_t key, struct json_object *overview, const struct change_list *list)
 {
     cleanup_buffer struct buffer file = {0};
     buffer_append(&file, &(struct listing_head){key, list->count}, sizeof(struct listing_head));
@@ -198,7 +198,7 @@ int changes_job(struct job *job, struct error *err)
     size_t first = MIN(query.first, list->count);
     size_t end = MIN(list->count, first + (size_t)query.limit);
     if (end < list->count)
-        store_listing(review.stage.dir_fd, key, job->result, list);
+        write_listing(review.stage.dir_fd, key, job->result, list);
     struct json_object *changes = json_set_array(job->result, "changes");
     for (size_t i = first; i < end; i++)
         json_append(changes, change_to_json(&list->items[i]));

@@ -2,7 +2,7 @@
  *
  * A page's files are read first, and compared once the workspace is free again: comparing can take minutes. */
 
-#include "backends/layers/diff.h"
+#include "backends/layers/changes/diff.h"
 #include "backends/stage/ops/review.h"
 #include "daemon/worker/stage/change_json.h"
 #include "protocol/base/alloc.h"
@@ -94,7 +94,7 @@ static bool belongs_in_patch(const struct change *change, bool names_git)
 static bool names_git_directory(const struct strv *include)
 {
     STRV_EACH (glob, include)
-        if (strstr(glob, ".git"))
+        if (strstr(glob, GIT_DIR_NAME))
             return true;
     return false;
 }

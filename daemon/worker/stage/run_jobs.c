@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "backends/layers/sensitive.h"
-#include "backends/stage/run_log.h"
+#include "backends/layers/changes/sensitive.h"
+#include "backends/stage/ops/runs.h"
 #include "backends/stage/source.h"
 #include "backends/sys/premises.h"
 #include "daemon/worker/stage/change_json.h"
@@ -25,7 +25,7 @@ static int begin(struct stage *stage, enum run_start start, bool needs_staging, 
                  struct error *err)
 {
     CLEANUP(staging_free) struct staging staging = {0};
-    int r = run_log_begin_run(stage, start, &staging, &reply->run.cursor, err);
+    int r = stage_begin_run(stage, start, &staging, &reply->run.cursor, err);
     if (r < 0)
         return r;
     strv_extend(&reply->warnings, &stage->warnings);
@@ -48,7 +48,7 @@ int run_begin_job(struct job *job, struct error *err)
     if (r < 0)
         return r;
     if (abandoned)
-        run_log_abandon_run(&stage, abandoned);
+        stage_abandon_run(&stage, abandoned);
     return begin(&stage, job->arguments->begin.start, !abandoned, &job->reply, err);
 }
 
@@ -68,7 +68,7 @@ int run_confirm_job(struct job *job, struct error *err)
     r = stage_open(&job->stage, &stage, err);
     if (r < 0)
         return r;
-    run_log_forget_start(&stage);
+    stage_forget_start(&stage);
     return begin(&stage, RUN_IS_ALONE, false, &job->reply, err);
 }
 
@@ -111,7 +111,7 @@ int run_end_job(struct job *job, struct error *err)
     cleanup_run_changes struct run_changes changes = {0};
     int r = stage_open(&job->stage, &stage, err);
     if (r == 0)
-        r = run_log_end_run(&stage, job->arguments->end.cursor, job->arguments->end.is_last, &changes, err);
+        r = stage_end_run(&stage, job->arguments->end.cursor, job->arguments->end.is_last, &changes, err);
     if (r == 0 && changes.list.count > 0)
         r = change_list_mark_sensitive(&changes.list, &job->policy.sensitive, err);
     if (r < 0)

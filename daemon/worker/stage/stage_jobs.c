@@ -3,6 +3,7 @@
 #include "backends/stage/history.h"
 #include "backends/stage/live/keeper.h"
 #include "backends/stage/ops/review.h"
+#include "backends/stage/ops/runs.h"
 #include "backends/stage/run_log.h"
 #include "backends/stage/source.h"
 #include "backends/stage/store.h"
@@ -41,12 +42,7 @@ int stage_tidy_job(struct job *job, struct error *err)
 {
     cleanup_stage struct stage stage = {0};
     int r = stage_open(&job->stage, &stage, err);
-    if (r == 0 && stage.run_log.live)
-        r = run_log_catch_up(&stage, true, err);
-    if (r < 0 || stage.run_log.live)
-        return r;
-    run_log_sweep(&stage);
-    return history_tidy(&stage, err);
+    return r < 0 ? r : stage_tidy(&stage, err);
 }
 
 static void report_ready(void *job)
@@ -134,16 +130,6 @@ int checkpoint_job(struct job *job, struct error *err)
     return 0;
 }
 
-static int roll_back_live(struct stage *stage, const char *name, struct error *err)
-{
-    const struct checkpoint *checkpoint = NULL;
-    cleanup_keeper struct keeper *keeper = NULL;
-    int r = history_find_checkpoint(stage, name, &checkpoint, err);
-    if (r == 0)
-        r = keeper_require(stage, &keeper, err);
-    return r < 0 ? r : keeper_roll_back(keeper, stage, checkpoint, err);
-}
-
 int rollback_job(struct job *job, struct error *err)
 {
     const char *name = NULL;
@@ -152,7 +138,7 @@ int rollback_job(struct job *job, struct error *err)
     if (r == 0)
         r = stage_open_current(&job->stage, &stage, err);
     if (r == 0)
-        r = (job->stage.is_live ? roll_back_live : history_rollback)(&stage, name, err);
+        r = stage_roll_back(&stage, name, err);
     if (r == 0)
         job_set_pending(job, stage_is_pending(&stage));
     return r;

@@ -1,6 +1,6 @@
 /* The jobs on a user's whole store. */
 
-#include "backends/layers/undo.h"
+#include "backends/layers/apply/undo.h"
 #include "backends/stage/leftovers.h"
 #include "backends/stage/store.h"
 #include "daemon/worker/job.h"

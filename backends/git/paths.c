@@ -1,0 +1,105 @@
+#include "backends/git/paths.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "protocol/base/path.h"
+#include "protocol/base/text.h"
+
+const char *git_inner_path(const char *path)
+{
+    for (const char *at = path; (at = strstr(at, GIT_DIR_NAME)); at++) {
+        const char *end = at + strlen(GIT_DIR_NAME);
+        if ((at == path || at[-1] == '/') && (*end == '/' || *end == '\0'))
+            return *end ? end + 1 : end;
+    }
+    return NULL;
+}
+
+/* A branch may be called "index" too. */
+bool git_is_index(const char *inner)
+{
+    return inner && string_equal(path_name(inner), "index") && !strstr(inner, "refs/");
+}
+
+bool git_is_lock(const char *inner)
+{
+    return inner && string_equal(strrchr(inner, '.'), ".lock");
+}
+
+static const char *find_directory(const char *inner, const char *name)
+{
+    const char *found = inner ? strstr(inner, name) : NULL;
+    if (!found || found == inner)
+        return found;
+    return string_starts_with(inner, "modules/") && found[-1] == '/' ? found : NULL;
+}
+
+const char *git_find_ref(const char *inner)
+{
+    return find_directory(inner, "refs/");
+}
+
+const char *git_find_objects(const char *inner)
+{
+    const char *objects = find_directory(inner, "objects/");
+    const char *ref = git_find_ref(inner);
+    return objects && ref && ref < objects ? NULL : objects;
+}
+
+bool git_is_object(const char *inner)
+{
+    const char *objects = git_find_objects(inner);
+    return objects && !string_starts_with(objects, "objects/info") && !strstr(objects, "multi-pack-index");
+}
+
+bool git_is_checkout_state(const char *inner)
+{
+    static const char *const places[] = {
+        "HEAD",        "index",        "logs/HEAD",    "ORIG_HEAD",  "COMMIT_EDITMSG",   "AUTO_MERGE",
+        "MERGE_HEAD",  "MERGE_MODE",   "MERGE_MSG",    "SQUASH_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD",
+        "REBASE_HEAD", "rebase-apply", "rebase-merge", "sequencer",
+    };
+    for (size_t i = 0; inner && i < ARRAY_SIZE(places); i++)
+        if (path_is_within(inner, places[i]))
+            return true;
+    return false;
+}
+
+bool git_may_name_commits(const char *inner, bool is_directory)
+{
+    if (inner && is_directory)
+        return strchr(inner, '/') || string_equal(inner, "refs") || string_equal(inner, "logs") ||
+               string_equal(inner, "worktrees");
+    return inner && (strstr(inner, "refs") || strstr(inner, "HEAD"));
+}
+
+bool git_is_command_place(const char *inner)
+{
+    static const char *const places[] = {"config", "config.worktree", "commondir", "hooks",
+                                         "rebase-merge/git-rebase-todo"};
+    for (size_t i = 0; inner && i < ARRAY_SIZE(places); i++)
+        if (path_is_within_any_case(inner, places[i]))
+            return true;
+    return false;
+}
+
+bool git_is_sample(const char *path)
+{
+    const char *suffix = strrchr(path, '.');
+    return suffix && strcasecmp(suffix, ".sample") == 0;
+}
+
+bool git_can_run_commands(const char *inner)
+{
+    if (!inner || git_is_sample(inner))
+        return false;
+    if (!path_is_within_any_case(inner, "modules") && !path_is_within_any_case(inner, "worktrees"))
+        return git_is_command_place(inner);
+
+    /* A submodule's name may hold slashes, so its own git directory can begin at any component. */
+    for (const char *rest = inner; rest; rest = path_after_first(rest))
+        if (git_is_command_place(rest))
+            return true;
+    return false;
+}

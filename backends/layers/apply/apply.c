@@ -1,0 +1,376 @@
+#include "backends/layers/apply/apply.h"
+
+#include <assert.h>
+#include <fcntl.h>
+
+#include "backends/git/index_quiet.h"
+#include "backends/layers/apply/fault.h"
+#include "backends/layers/apply/hardlinks.h"
+#include "backends/layers/apply/undo.h"
+#include "backends/sys/beneath.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+/* Builds one tree's temporaries and its part of the undo record. */
+struct builder {
+    const struct apply *apply;
+    const struct plan_of_tree *plan;
+    char **places;      /* for each action that writes, the temporary path */
+    struct layer *undo; /* NULL in an undo */
+    struct index_draft reverse;
+    struct cursor host;
+    struct cursor staged;
+    struct cursor kept;
+    struct buffer text; /* of the file at hand, if `has_text` */
+    bool has_text;
+    struct flush host_flush;
+    struct flush kept_flush;
+    struct hardlinks hardlinks;
+};
+
+int apply_lock(int durable_fd, const struct tree *trees, size_t count, const struct progress *progress,
+               struct error *err)
+{
+    cleanup_strv struct strv roots = {0};
+    for (size_t i = 0; i < count; i++) {
+        int r = root_lock(trees[i].host_fd, trees[i].path, progress, err);
+        if (r < 0)
+            return r;
+        strv_add(&roots, trees[i].path);
+    }
+    return journal_recover(durable_fd, &roots, err);
+}
+
+void apply_list_conflicts(const struct apply *apply, size_t limit, struct conflict_list *out)
+{
+    for (const struct plan_of_tree *plan = apply->plans; plan < apply->plans + apply->plan_count; plan++) {
+        for (size_t i = 0; i < plan->count; i++) {
+            if (!plan->actions[i].conflict || out->total++ >= limit)
+                continue;
+            strv_add(&out->paths, plan->actions[i].item.path);
+            strv_add(&out->reasons, plan->actions[i].conflict);
+            strv_add(&out->roots, plan->tree->role == TREE_SOURCE ? "" : plan->tree->path);
+        }
+    }
+}
+
+void conflict_list_free(struct conflict_list *list)
+{
+    strv_free(&list->paths);
+    strv_free(&list->reasons);
+    strv_free(&list->roots);
+}
+
+void apply_overrule_all_but_locks(struct apply *apply)
+{
+    for (struct plan_of_tree *plan = apply->plans; plan < apply->plans + apply->plan_count; plan++)
+        for (size_t i = 0; i < plan->count; i++)
+            if (!plan->actions[i].locked)
+                plan->actions[i].conflict = NULL;
+}
+
+static bool only_changes_mode(const struct action *action)
+{
+    return S_ISDIR(action->host.mode) && S_ISDIR(action->wanted.mode);
+}
+
+/* A directory that was read-only all along did not stop the command either. One that the host has closed since does. */
+static bool may_open_up(const struct apply *apply, const struct tree *tree, const char *path, const struct node *now)
+{
+    const struct entry *entry = tree_find(tree, 0, path).entry;
+    struct node then = entry ? entry->base : (struct node){0};
+    if (!entry && tree->is_snapshot)
+        (void)owned_stat(tree->origin_fd, path, &then);
+    return apply->reverts || then.mode == now->mode;
+}
+
+static void add_mode_steps(const struct apply *apply, size_t root, struct journal *journal)
+{
+    const struct plan_of_tree *plan = &apply->plans[root];
+    cleanup_cursor struct cursor host = CURSOR_AT(plan->tree->host_fd);
+    cleanup_strv struct strv paths = {0};
+    for (const struct action *action = plan->actions; action < plan->actions + plan->count; action++) {
+        if (action->skipped || action->inside)
+            continue;
+        const char *path = action->item.path;
+        cleanup_free char *directory =
+            xmemdup(path, only_changes_mode(action) ? strlen(path) : path_parent_length(path));
+        if (directory[0] && (paths.count == 0 || !string_equal(paths.items[paths.count - 1], directory)))
+            strv_take(&paths, TAKE_PTR(directory));
+    }
+    strv_sort_unique(&paths);
+
+    STRV_EACH (path, &paths) {
+        const struct action *action = plan_find(plan, path, strlen(path));
+        struct step step = {.kind = STEP_MODE, .root = root};
+        bool changes = action && !action->skipped;
+        if (cursor_stat(&host, path, &step.old) < 0 || !S_ISDIR(step.old.mode) ||
+            (!changes && (step.old.mode & S_IWUSR || !may_open_up(apply, plan->tree, path, &step.old))))
+            continue;
+        step.mode = changes ? action->wanted.mode : step.old.mode;
+        step.path = xstrdup(path);
+        journal_add(journal, step);
+    }
+}
+
+/* Returns where each action's new file is built. */
+static char **add_steps(const struct plan_of_tree *plan, size_t root, struct journal *journal)
+{
+    char **places = (char **)xcalloc(plan->count + 1, sizeof(*places));
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct action *action = &plan->actions[i];
+        const char *path = action->item.path;
+        bool writes = node_exists(&action->wanted);
+        if (action->skipped || only_changes_mode(action) || (action->inside && !writes))
+            continue;
+        if (action->inside) {
+            places[i] =
+                path_join(places[plan_find(plan, path, path_parent_length(path)) - plan->actions], path_name(path));
+            continue;
+        }
+        cleanup_free char *directory = xmemdup(path, path_parent_length(path));
+        if (writes)
+            places[i] = path_join(directory, journal_temporary(journal, journal->count).name);
+        enum step_kind kind = !writes ? STEP_REMOVE : node_exists(&action->host) ? STEP_REPLACE : STEP_CREATE;
+        journal_add(journal, (struct step){kind, root, xstrdup(path), action->host, action->fingerprint});
+    }
+    return places;
+}
+
+/* The very file that an apply replaced goes back, with its owner and its attributes. */
+static bool link_back(const struct action *action, int dir_fd, const char *name)
+{
+    if ((action->wanted.mode ^ action->item.entry->staged.mode) & ~(S_ISUID | S_ISGID))
+        return false;
+    cleanup_fd int fd = open_owned(layer_files(action->item.layer), action->item.path, O_HANDLE | O_NOFOLLOW);
+    return fd >= 0 && fd_link(fd, dir_fd, name) == 0;
+}
+
+static bool may_be_merged_by_undo(const struct builder *builder, const struct action *action)
+{
+    return S_ISREG(action->host.mode) && S_ISREG(action->wanted.mode) &&
+           !tree_git_path(builder->plan->tree, action->item.path);
+}
+
+static int copy_staged(struct builder *builder, const struct action *action, const char *place, int dir_fd,
+                       struct node *written)
+{
+    const char *name = path_name(place);
+    const struct node *staged = &action->item.entry->staged;
+    struct hardlink *hardlink = hardlinks_find(&builder->hardlinks, staged);
+    if (hardlink_link(hardlink, builder->host.root_fd, action->wanted.mode, dir_fd, name, written) ||
+        (builder->apply->reverts && link_back(action, dir_fd, name)))
+        return 0;
+
+    cursor_move(&builder->staged, layer_files(action->item.layer));
+    cleanup_fd int fd = cursor_open(&builder->staged, action->item.path, staged, true);
+    int r = fd < 0 ? fd : node_copy(fd, &action->wanted, dir_fd, name, written);
+    if (r == 0 && builder->undo && may_be_merged_by_undo(builder, action))
+        builder->has_text =
+            node_read(fd, staged, LIMIT_MERGE_BYTES, &builder->text) == 0 && content_is_text(&builder->text);
+    if (r == 0 && hardlink)
+        hardlink_set(hardlink, place, written);
+    if (r == 0 && staged->flags & NODE_GIT_INDEX)
+        r = git_quiet_unmark(builder->host.root_fd, action->item.path, dir_fd, name, NULL);
+    return r;
+}
+
+/* Where the caller may, a replaced file stays its group's. */
+static void keep_group(const struct action *action, int dir_fd, const char *name)
+{
+    struct stat old;
+    if (S_ISREG(action->host.mode) && S_ISREG(action->wanted.mode) &&
+        fstatat(dir_fd, path_name(action->item.path), &old, AT_SYMLINK_NOFOLLOW) == 0 && old.st_gid != getegid())
+        (void)!fchownat(dir_fd, name, (uid_t)-1, old.st_gid, AT_SYMLINK_NOFOLLOW);
+}
+
+static int build(struct builder *builder, const struct action *action, const char *place, struct node *written)
+{
+    int dir_fd = cursor_parent(&builder->host, place);
+    if (dir_fd < 0)
+        return dir_fd;
+    flush_add_parent(&builder->host_flush, place);
+    if (S_ISREG(action->wanted.mode) || S_ISDIR(action->wanted.mode))
+        flush_add(&builder->host_flush, place);
+
+    const char *name = path_name(place);
+    int r = action->content                     ? node_write(action->content, &action->wanted, dir_fd, name, written)
+            : node_has_content(&action->wanted) ? copy_staged(builder, action, place, dir_fd, written)
+                                                : node_copy(-1, &action->wanted, dir_fd, name, NULL);
+    if (r == 0)
+        keep_group(action, dir_fd, name);
+    return r;
+}
+
+/* Whether what was built is what the index says, and so what was reviewed and found quiet. */
+static bool was_built_whole(const struct builder *builder, const struct action *action, const struct node *written)
+{
+    const struct item *item = &action->item;
+    if (!builder->apply->is_live || item->layer != builder->plan->tree->layers[0] ||
+        !node_has_content(&action->wanted) || item->entry->flags & ENTRY_BORROWED)
+        return true;
+    const struct node *staged = &item->entry->staged;
+    struct node now;
+    bool can_compare =
+        !action->content && staged->flags & written->flags & NODE_DIGEST && !(staged->flags & NODE_GIT_INDEX);
+    return owned_stat(layer_files(item->layer), item->path, &now) == 0 && node_same_file(staged, &now) &&
+           (!can_compare || node_same_digest(staged, written));
+}
+
+int apply_refuse_restless(const char *path, struct error *err)
+{
+    int r = error_raise(err, ERROR_BUSY, "nothing was applied: a process in the workspace keeps writing %.700s", path);
+    error_hint(err,
+               "try again when it has finished, leave the file out with --exclude, or end the workspace's processes "
+               "with 'sbxctl stop'");
+    return r;
+}
+
+static int keep_for_undo(struct builder *builder, const struct action *action, const struct node *written)
+{
+    struct entry entry = {
+        .staged = action->host,
+        .base = *written,
+        .stamp = node_has_content(&action->host),
+        .since_ns = realtime_ns(),
+        .saved_at = NOT_SAVED,
+    };
+    entry.staged.flags |= tree_node_flags(builder->plan->tree, action->item.path, &entry.staged);
+    if (action->content || builder->has_text)
+        entry.saved_at = layer_save_base(builder->undo, action->content ? action->content : &builder->text);
+    index_draft_add(&builder->reverse, action->item.path, &entry);
+    return undo_keep(&builder->host, action, &builder->kept, &builder->kept_flush);
+}
+
+static int build_all(struct builder *builder, struct error *err)
+{
+    const struct plan_of_tree *plan = builder->plan;
+    hardlinks_gather(plan->tree, &builder->hardlinks);
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct action *action = &plan->actions[i];
+        int r = progress_step(builder->apply->progress, "writing", i, plan->count, err);
+        if (r < 0)
+            return r;
+        if (action->skipped)
+            continue;
+        struct node written = action->wanted;
+        builder->has_text = false;
+        buffer_truncate(&builder->text, 0);
+        r = fault_step();
+        if (r == 0 && builder->places[i])
+            r = build(builder, action, builder->places[i], &written);
+        if (builder->places[i] && !was_built_whole(builder, action, &written))
+            return apply_refuse_restless(action->item.path, err);
+        if (r < 0)
+            return error_set(err, r, "cannot write %s", action->item.path);
+        if (builder->undo && (r = keep_for_undo(builder, action, &written)) < 0)
+            return error_set(err, r, "cannot keep the old %s for an undo", action->item.path);
+    }
+    return 0;
+}
+
+/* The deepest first, as a mode may close the way to it. A group that the directory inherited stays inherited. */
+static int finish_directories(struct builder *builder, struct error *err)
+{
+    for (size_t i = builder->plan->count; i-- > 0;) {
+        const struct action *action = &builder->plan->actions[i];
+        if (!action_makes_directory(action))
+            continue;
+        struct node node = action->wanted;
+        struct node made = {0};
+        int r = cursor_stat(&builder->host, builder->places[i], &made);
+        node.mode |= made.mode & S_ISGID;
+        if (r < 0 || (r = node_finish_directory(builder->host.root_fd, builder->places[i], &node)) < 0)
+            return error_set(err, r, "cannot write %s", action->item.path);
+    }
+    return 0;
+}
+
+static int build_tree(struct builder *builder, struct error *err)
+{
+    int r = build_all(builder, err);
+    if (r == 0)
+        r = finish_directories(builder, err);
+    if (r == 0 && ((r = fault_step()) < 0 || (r = flush_run(&builder->host_flush)) < 0 ||
+                   (r = flush_run(&builder->kept_flush)) < 0))
+        r = error_set(err, r, "cannot write the new files of %s to the disk", builder->plan->tree->path);
+    if (r == 0 && builder->undo && layer_adopt(builder->undo, &builder->reverse))
+        r = layer_write(builder->undo, true, err);
+
+    index_draft_free(&builder->reverse);
+    cursor_close(&builder->host);
+    cursor_close(&builder->staged);
+    cursor_close(&builder->kept);
+    buffer_free(&builder->text);
+    strv_free(&builder->host_flush.paths);
+    strv_free(&builder->kept_flush.paths);
+    hardlinks_free(&builder->hardlinks);
+    return r;
+}
+
+static int build_trees(const struct apply *apply, const struct journal *journal, char ***places, struct error *err)
+{
+    cleanup_undo struct undo undo = UNDO_NONE;
+    undo.name = xstrdup(apply->name);
+    undo.workspace = xstrdup(apply->workspace);
+    undo.is_snapshot = apply->plans[TREE_SOURCE].tree->is_snapshot;
+    int r = apply->reverts ? 0 : undo_create(apply->durable_fd, &journal->roots, &undo, err);
+
+    for (size_t i = 0; r == 0 && i < apply->plan_count; i++) {
+        struct layer *layer = undo.trees[i].layers[0];
+        int kept_fd = layer ? layer_files(layer) : -1;
+        struct builder builder = {
+            .apply = apply,
+            .plan = &apply->plans[i],
+            .places = places[i],
+            .undo = layer,
+            .host = CURSOR_AT(journal->root_fds[i]),
+            .staged = CURSOR_AT(-1),
+            .kept = CURSOR_AT(kept_fd),
+            .host_flush = {journal->root_fds[i]},
+            .kept_flush = {kept_fd},
+        };
+        r = build_tree(&builder, err);
+    }
+    return r;
+}
+
+int apply_run(struct apply *apply, struct error *err)
+{
+    assert(apply->name && apply->plan_count > 0 && apply->plan_count <= TREE_ROLE_COUNT);
+    cleanup_journal struct journal journal = {
+        .durable_fd = apply->durable_fd,
+        .name = xstrdup(apply->name),
+        .reverts = xstrdup_or_null(apply->reverts),
+    };
+    char **places[TREE_ROLE_COUNT] = {0};
+    for (size_t i = 0; i < apply->plan_count; i++) {
+        strv_add(&journal.roots, apply->plans[i].tree->path);
+        journal.root_fds[i] = apply->plans[i].tree->host_fd;
+        add_mode_steps(apply, i, &journal);
+        places[i] = add_steps(&apply->plans[i], i, &journal);
+    }
+
+    fault_arm();
+    int r = journal_begin(&journal, err);
+    if (r == 0)
+        r = build_trees(apply, &journal, places, err);
+    r = journal_conclude(&journal, r, err);
+    fault_disarm();
+    apply->raced = xstrdup_or_null(journal.raced);
+
+    for (size_t i = 0; i < apply->plan_count; i++) {
+        for (size_t n = 0; n < apply->plans[i].count; n++)
+            free(places[i][n]);
+        free((void *)places[i]);
+    }
+    return r;
+}
+
+void apply_free(struct apply *apply)
+{
+    for (size_t i = 0; i < apply->plan_count; i++)
+        plan_of_tree_free(&apply->plans[i]);
+    free(apply->name);
+    free(apply->raced);
+}

@@ -1,0 +1,39 @@
+/* Carries plans out on the host, all or nothing, and never through a link. Runs as the caller. */
+#pragma once
+
+#include "backends/layers/apply/journal.h"
+#include "backends/layers/apply/plan.h"
+
+struct apply {
+    int durable_fd;
+    const struct progress *progress;
+    char *name;
+    const char *workspace;
+    const char *reverts; /* for an undo: its record */
+    struct plan_of_tree plans[TREE_ROLE_COUNT];
+    size_t plan_count;
+    bool is_live; /* commands may write the top layers meanwhile: a file that they do is ERROR_BUSY */
+    char *raced;  /* after a conflict in apply_run(): the path */
+};
+
+/* Zero-initialised is empty. The three lists run side by side. */
+struct conflict_list {
+    struct strv paths;
+    struct strv reasons;
+    struct strv roots; /* "" in the source */
+    size_t total;      /* with those that were not listed */
+};
+
+void apply_list_conflicts(const struct apply *apply, size_t limit, struct conflict_list *out);
+void conflict_list_free(struct conflict_list *list);
+/* No undo could bring back what a program writes to a file that was replaced under it, so those conflicts stay. */
+void apply_overrule_all_but_locks(struct apply *apply);
+
+/* Takes the locks of the trees, which last until those are closed, and repairs what was interrupted there. */
+int apply_lock(int durable_fd, const struct tree *trees, size_t count, const struct progress *progress,
+               struct error *err);
+/* Conflicts in the plans are the caller's to refuse; here they are overruled. */
+int apply_run(struct apply *apply, struct error *err);
+int apply_refuse_restless(const char *path, struct error *err);
+void apply_free(struct apply *apply);
+#define cleanup_apply CLEANUP(apply_free)

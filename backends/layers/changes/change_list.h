@@ -1,0 +1,78 @@
+/* Changes as people see them: added, modified, deleted and renamed paths, in order. A list borrows from its trees.
+ * Runs as the caller. */
+#pragma once
+
+#include "backends/layers/tree.h"
+#include "protocol/policy/glob.h"
+
+enum change_op {
+    CHANGE_ADDED,
+    CHANGE_MODIFIED,
+    CHANGE_DELETED,
+    CHANGE_RENAMED,
+    CHANGE_OP_COUNT,
+};
+
+struct change {
+    const struct tree *tree;
+    enum change_op op;
+    bool sensitive;
+    /* The side that is absent has a zero node, and the same path as the other. */
+    const struct node *before;
+    const struct node *after;
+    struct item old; /* differs from `new` for a rename, and in a run's changes */
+    struct item new;
+    const char *conflict; /* why it cannot be applied, once that was checked; belongs to the plan */
+};
+
+/* Sorted by tree, then by the new path. */
+struct change_list {
+    struct change *items;
+    size_t count;
+    size_t capacity;
+};
+
+struct summary {
+    int64_t ops[CHANGE_OP_COUNT];
+    int64_t files; /* all but directories */
+};
+
+/* The next three add one tree's changes, renames found. What a mask withholds is left out. */
+void change_list_add_pending(struct change_list *list, const struct tree *tree);
+/* What changed since the top layer had the index `earlier`. `masked` gets the masked paths that were written. */
+void change_list_add_since(struct change_list *list, const struct tree *tree, struct layer *earlier,
+                           struct strv *masked);
+/* Turns pairs of a deletion and an addition from position `first` on into renames. */
+void change_list_find_renames(struct change_list *list, size_t first);
+
+/* A directory that the scan did not enter, so its content is unknown. */
+bool change_is_too_deep(const struct change *change);
+
+/* Adds what leads from the base of the item's entry to its staged side. */
+void change_list_add_item(struct change_list *list, const struct tree *tree, struct item item);
+/* Drops the changes whose `tree` was set to NULL. */
+void change_list_compact(struct change_list *list);
+/* Changes when any pending change does. Appends 32 hexadecimal digits. */
+void change_list_revision(const struct change_list *list, struct buffer *out);
+void summary_count(struct summary *summary, const struct change *change);
+struct summary change_list_summary(const struct change_list *list);
+void change_list_free(struct change_list *list);
+#define cleanup_change_list CLEANUP(change_list_free)
+
+/* Globs. Zero-initialised selects everything. */
+struct change_filter {
+    struct strv include;
+    struct strv exclude;
+};
+
+void change_filter_free(struct change_filter *filter);
+#define cleanup_change_filter CLEANUP(change_filter_free)
+
+/* Keeps the changes that `include` matches (all, if it is empty) and `exclude` does not. A rename goes by either of
+ * its paths; a path in a linked git directory counts as lying under ".git/". */
+int change_list_select(struct change_list *list, const struct change_filter *filter, struct error *err);
+
+/* For pending changes. Reads what the change was made from: the saved base, else the origin's file as it is now. */
+int change_read_before(const struct change *change, size_t limit, struct buffer *out);
+/* Opens the staged file or link for node_read() and node_copy(). */
+int change_open_after(const struct change *change);

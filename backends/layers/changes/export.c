@@ -1,0 +1,105 @@
+#include "backends/layers/changes/export.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "backends/sys/beneath.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+#define PARENT_MODE 0755
+
+/* Looks at the deepest part of the path that exists. */
+static bool would_lie_in(const char *directory, const char *forbidden)
+{
+    cleanup_free char *existing = xstrdup(directory);
+    cleanup_free char *canonical = NULL;
+    while (!(canonical = realpath(existing, NULL)) && path_parent_length(existing) > 0)
+        existing[path_parent_length(existing)] = '\0';
+    return canonical && path_is_within(canonical, forbidden);
+}
+
+static int make_directories(const char *directory)
+{
+    for (size_t end = 1; end <= strlen(directory); end++) {
+        cleanup_free char *step = directory[end] == '/' || !directory[end] ? xmemdup(directory, end) : NULL;
+        if (step && mkdir(step, PARENT_MODE) < 0 && errno != EEXIST)
+            return -errno;
+    }
+    return 0;
+}
+
+static int open_target(const char *directory, const char *forbidden, struct error *err)
+{
+    if (directory[0] != '/')
+        return error_raise(err, ERROR_INVALID_PATH, "the directory to export to must be absolute, not %s", directory);
+    if (would_lie_in(directory, forbidden))
+        return error_raise(err, ERROR_INVALID_PATH, "%s lies in the daemon's state directory", directory);
+    int r = make_directories(directory);
+    if (r < 0)
+        return error_set(err, r, "cannot make %s", directory);
+
+    cleanup_fd int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    cleanup_strv struct strv names = {0};
+    r = fd < 0 ? -errno : directory_list(fd, "", &names);
+    if (r < 0)
+        return error_set(err, r, "cannot export to %s", directory);
+    if (names.count > 0) {
+        r = error_raise(err, ERROR_CONFLICT, "nothing was exported: %s is not empty", directory);
+        error_hint(err, "name a new or an empty directory");
+        return r;
+    }
+    return TAKE_FD(fd);
+}
+
+static struct node exported_node(const struct change *change)
+{
+    struct node node = *change->after;
+    node.mode &= ~(uint32_t)(S_ISUID | S_ISGID);
+    return node;
+}
+
+static int export_one(const struct change *change, int target_fd, const char *path)
+{
+    int r = parents_ensure(target_fd, path, PARENT_MODE);
+    const char *name = NULL;
+    cleanup_fd int parent = r < 0 ? r : open_parent_beneath(target_fd, path, &name);
+    if (parent < 0)
+        return parent;
+
+    struct node node = exported_node(change);
+    cleanup_fd int content = node_has_content(&node) ? change_open_after(change) : -1;
+    if (node_has_content(&node) && content < 0)
+        return content;
+    r = node_copy(content, &node, parent, name, NULL);
+    /* An earlier change may have needed this directory as a parent. */
+    return r == -EEXIST && S_ISDIR(node.mode) ? 0 : r;
+}
+
+int change_list_export(const struct change_list *list, const char *directory, const char *forbidden,
+                       const struct progress *progress, struct error *err)
+{
+    cleanup_fd int target_fd = open_target(directory, forbidden, err);
+    if (target_fd < 0)
+        return target_fd;
+
+    for (size_t i = 0; i < list->count; i++) {
+        const struct change *change = &list->items[i];
+        cleanup_free char *path = tree_shown_path(change->tree, change->new.path);
+        int r = progress_step(progress, "exporting", i, list->count, err);
+        if (r < 0)
+            return r;
+        if (node_exists(change->after) && (r = export_one(change, target_fd, path)) < 0)
+            return error_set(err, r, "cannot write %s in %s", path, directory);
+    }
+
+    /* Children first, since a directory's own mode may shut us out. */
+    for (size_t i = list->count; i-- > 0;) {
+        cleanup_free char *path = tree_shown_path(list->items[i].tree, list->items[i].new.path);
+        struct node node = exported_node(&list->items[i]);
+        int r = S_ISDIR(node.mode) ? node_finish_directory(target_fd, path, &node) : 0;
+        if (r < 0)
+            return error_set(err, r, "cannot set the mode of %s in %s", path, directory);
+    }
+    return 0;
+}

@@ -1,0 +1,96 @@
+/* A node is what one path held at one moment: enough to tell later whether it still holds the same. Runs as the
+ * caller. Errors are negative errno. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "protocol/base/buffer.h"
+
+#define NS_PER_SECOND 1000000000L
+#define NS_PER_MS 1000000L
+
+/* XXH3, 128 bits. It tells accidents apart, not forgeries, so nothing that guards the host rests on it alone. */
+struct digest {
+    uint64_t low;
+    uint64_t high;
+};
+
+enum node_flag {
+    NODE_DIGEST = 1 << 0,    /* `digest` is set */
+    NODE_RACY = 1 << 1,      /* seen so soon after a write that another write might leave the times as they are */
+    NODE_LINKED = 1 << 2,    /* a file with several names */
+    NODE_GIT_INDEX = 1 << 3, /* the digest leaves out git's cached stat data, so the size says nothing */
+};
+
+/* Stored as it is in a layer's index. All zero where the path is absent. */
+struct node {
+    uint32_t mode;
+    uint32_t flags;
+    int64_t size;
+    int64_t mtime_ns;
+    int64_t ctime_ns;
+    uint64_t inode;
+    struct digest digest;
+};
+
+static inline bool node_exists(const struct node *node)
+{
+    return node->mode != 0;
+}
+
+static inline bool node_has_content(const struct node *node)
+{
+    return S_ISREG(node->mode) || S_ISLNK(node->mode);
+}
+
+static inline bool node_same_type(const struct node *a, const struct node *b)
+{
+    return (a->mode & S_IFMT) == (b->mode & S_IFMT);
+}
+
+static inline bool digest_equal(struct digest a, struct digest b)
+{
+    return a.low == b.low && a.high == b.high;
+}
+
+int64_t realtime_ns(void);
+struct digest digest_of(const void *data, size_t size);
+
+struct node node_from_stat(const struct stat *status);
+/* Never follows a link. A missing name is a zero node, not an error. */
+int node_stat(int dir_fd, const char *name, struct node *ret);
+/* The same inode, size, mode and modification time: what a rename or a new hard link leaves alone. */
+bool node_same_file(const struct node *a, const struct node *b);
+/* Whether the times alone prove that nothing was written since `earlier` was seen. */
+bool node_untouched(const struct node *earlier, const struct node *now);
+/* Whether the types and sizes leave it open that the contents are equal. */
+bool node_may_equal(const struct node *a, const struct node *b);
+/* Whether both have digests, and those are equal. */
+bool node_same_digest(const struct node *a, const struct node *b);
+
+/* Opens `path` for the calls below; -ESTALE if its type is no longer that of `node`. For `owned`, see open_owned(). */
+int node_open(int root_fd, const char *path, const struct node *node, bool owned);
+/* Sets the digest of a file or link. Holes cost nothing. */
+int node_digest(int fd, struct node *node);
+/* Opens and digests, unless the node has a digest already or has no content. */
+int node_digest_at(int root_fd, const char *path, struct node *node, bool owned);
+/* Sets the digest of a file from its whole content. */
+void node_digest_bytes(struct node *node, const struct buffer *content);
+/* The same for a file or a link. */
+void node_digest_content(struct node *node, const struct buffer *content);
+/* Appends the bytes of a file or the target of a link; -EFBIG beyond `limit`. */
+int node_read(int fd, const struct node *node, size_t limit, struct buffer *out);
+
+/* Creates `name` with the type, mode and modification time of `node` and the content of `from_fd`, holes included. A
+ * directory is made empty and with mode 0700, for node_finish_directory(). `ret`, which may be NULL, describes the
+ * copy, digest included. */
+int node_copy(int from_fd, const struct node *node, int dir_fd, const char *name, struct node *ret);
+/* The same for a file whose content is in memory. */
+int node_write(const struct buffer *content, const struct node *node, int dir_fd, const char *name, struct node *ret);
+int node_finish_directory(int root_fd, const char *path, const struct node *node);
+
+bool content_is_text(const struct buffer *content);
+/* Whether `now`, at `path` under `root_fd`, has the type and content that `known` had. May add a digest to `now`. */
+bool content_is_same(const struct node *known, int root_fd, const char *path, struct node *now, bool owned);

@@ -1,0 +1,208 @@
+#include "backends/modes/copy/working_copy.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <time.h>
+
+#include "backends/layers/fs/files.h"
+#include "backends/modes/copy/manifest.h"
+#include "backends/modes/copy/remask.h"
+#include "backends/sys/fd.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+
+#define MANIFEST_FILE "manifest"
+#define SCANNED_FILE "scanned" /* what the last scan saw at the paths that it named */
+#define TICK_ATTEMPTS 25
+
+struct setup_clock setup_clock_start(const struct mode_tree *tree, int64_t timeout_ms)
+{
+    return (struct setup_clock){
+        .tree = tree,
+        .timeout_ms = timeout_ms < 0 ? SETUP_TIMEOUT_MS : timeout_ms,
+        .started_ms = monotonic_ms(),
+        .phase = "copying",
+    };
+}
+
+int setup_clock_tick(struct setup_clock *clock, int64_t done, struct error *err)
+{
+    clock->done = done;
+    if (clock->timeout_ms > 0 && monotonic_ms() - clock->started_ms > clock->timeout_ms) {
+        error_format_kind(err, ERROR_LIMIT_EXCEEDED, "setting up the workspace timed out after %" PRId64 " ms",
+                          clock->timeout_ms);
+        return error_negative(
+            error_hint(err, "raise timeout_ms of workspace.create, or use mode overlay, which copies nothing"));
+    }
+    return progress_report(clock->tree->progress, clock->phase, done, clock->total, err);
+}
+
+static int tick(void *context, int64_t entries, struct error *err)
+{
+    return setup_clock_tick(context, entries, err);
+}
+
+int setup_copy(struct setup_clock *clock, int from_fd, int to_fd, struct tree_copy_options options, struct error *err)
+{
+    cleanup_strv struct strv skipped = {0};
+    options.skipped = &skipped;
+    options.tick = tick;
+    options.context = clock;
+    int r = tree_copy(from_fd, to_fd, &options, err);
+    if (r >= 0 && skipped.count > 0 && clock->tree->warnings)
+        strv_take(clock->tree->warnings,
+                  xasprintf("the copy leaves out what is unreadable or a device: %s (%zu in all)", skipped.items[0],
+                            skipped.count));
+    return r;
+}
+
+static int make_directory(const struct mode_tree *tree, const char *name, struct error *err)
+{
+    int fd = directory_ensure(tree->dir_fd, name);
+    return fd < 0 ? error_set(err, fd, "cannot make the workspace's %s", name) : fd;
+}
+
+static int open_directory(const struct mode_tree *tree, const char *name, struct error *err)
+{
+    int fd = open_owned(tree->dir_fd, name, O_RDONLY | O_DIRECTORY);
+    return fd < 0 ? error_set(err, fd, "cannot open the workspace's %s", name) : fd;
+}
+
+int working_copy_make_origin(const struct mode_tree *tree, struct error *err)
+{
+    return make_directory(tree, MODE_ORIGIN, err);
+}
+
+/* For entries that we have just written, with no command running. Waits until the file system's clock has moved on, so
+ * that any later write shows in the times. Without this, the first scan would name them all. */
+static void await_next_tick(const struct mode_tree *tree, struct manifest *written)
+{
+    int64_t newest = 0;
+    for (size_t i = 0; i < written->count; i++)
+        if (written->entries[i].node.flags & NODE_RACY)
+            newest = MAX(newest, written->entries[i].node.ctime_ns);
+
+    for (int attempt = 0; newest > 0 && attempt < TICK_ATTEMPTS; attempt++) {
+        struct node now;
+        if (utimensat(tree->dir_fd, ".", NULL, 0) < 0 || node_stat(tree->dir_fd, ".", &now) < 0)
+            return;
+        if (now.ctime_ns > newest) {
+            for (size_t i = 0; i < written->count; i++)
+                written->entries[i].node.flags &= ~(uint32_t)NODE_RACY;
+            return;
+        }
+        nanosleep(&(struct timespec){.tv_nsec = NS_PER_MS}, NULL);
+    }
+}
+
+static int make_tree(struct setup_clock *clock, int origin_fd, struct error *err)
+{
+    clock->phase = "preparing";
+    clock->total = clock->done;
+    cleanup_fd int tree_fd = make_directory(clock->tree, MODE_TREE, err);
+    int r = tree_fd < 0 ? tree_fd : setup_copy(clock, origin_fd, tree_fd, (struct tree_copy_options){0}, err);
+    cleanup_manifest struct manifest manifest = {0};
+    if (r >= 0)
+        r = manifest_take(tree_fd, true, &manifest, err);
+    if (r < 0)
+        return r;
+    await_next_tick(clock->tree, &manifest);
+    return manifest_save(&manifest, clock->tree->dir_fd, MANIFEST_FILE, err);
+}
+
+int working_copy_complete(struct setup_clock *clock, int origin_fd, struct error *err)
+{
+    int r = make_tree(clock, origin_fd, err);
+    return r < 0 ? r : remask_remember(clock->tree, clock->tree->masks, err);
+}
+
+int working_copy_fork(const struct mode_tree *from, const struct mode_tree *to, struct error *err)
+{
+    struct setup_clock clock = setup_clock_start(to, 0);
+    cleanup_mask_set struct mask_set masks = {0};
+    cleanup_fd int from_fd = open_directory(from, MODE_ORIGIN, err);
+    cleanup_fd int to_fd = from_fd < 0 ? from_fd : working_copy_make_origin(to, err);
+    int r = to_fd < 0 ? to_fd : setup_copy(&clock, from_fd, to_fd, (struct tree_copy_options){0}, err);
+    if (r >= 0)
+        r = make_tree(&clock, to_fd, err);
+    if (r >= 0)
+        r = remask_recall(from, &masks, err);
+    return r < 0 ? r : remask_remember(to, &masks, err);
+}
+
+int working_copy_scan(const struct mode_tree *tree, struct strv *paths, struct error *err)
+{
+    cleanup_manifest struct manifest known = {0};
+    cleanup_manifest struct manifest now = {0};
+    cleanup_fd int tree_fd = open_directory(tree, MODE_TREE, err);
+    int r = tree_fd < 0 ? tree_fd : manifest_load(tree->dir_fd, MANIFEST_FILE, &known, err);
+    if (r >= 0)
+        r = manifest_take(tree_fd, true, &now, err);
+    if (r < 0)
+        return r;
+
+    cleanup_manifest struct manifest scanned = {0};
+    for (struct manifest_pair pair = MANIFEST_PAIR(&known, &now); manifest_pair_next(&pair);) {
+        if (manifest_pair_untouched(&pair))
+            continue;
+        manifest_add(&scanned, pair.path, pair.after);
+        strv_add(paths, pair.path);
+    }
+    return scanned.count > 0 ? manifest_save(&scanned, tree->dir_fd, SCANNED_FILE, err) : 0;
+}
+
+static int nodes_as_scanned(const struct mode_tree *tree, const struct strv *paths, struct manifest *out,
+                            struct error *err)
+{
+    cleanup_manifest struct manifest scanned = {0};
+    int r = manifest_load(tree->dir_fd, SCANNED_FILE, &scanned, err);
+    for (size_t i = 0; r >= 0 && i < paths->count; i++) {
+        const struct node *node = manifest_find(&scanned, paths->items[i]);
+        if (node)
+            manifest_add(out, paths->items[i], node);
+    }
+    return r;
+}
+
+static int nodes_as_they_are(const struct mode_tree *tree, const struct strv *paths, struct manifest *out,
+                             struct error *err)
+{
+    cleanup_fd int tree_fd = open_directory(tree, MODE_TREE, err);
+    if (tree_fd < 0)
+        return tree_fd;
+    STRV_EACH (path, paths) {
+        struct node node = {0};
+        cleanup_fd int fd = open_owned(tree_fd, path, O_HANDLE | O_NOFOLLOW);
+        int r = fd < 0 ? fd : node_stat(fd, "", &node);
+        if (r < 0 && r != -ENOENT && r != -ENOTDIR && r != -ELOOP)
+            return error_set(err, r, "cannot look at %s in the workspace", path);
+        manifest_add(out, path, &node);
+    }
+    await_next_tick(tree, out);
+    return 0;
+}
+
+int working_copy_mark(const struct mode_tree *tree, const struct strv *paths, bool edited, struct error *err)
+{
+    if (paths->count == 0)
+        return 0;
+    cleanup_strv struct strv sorted = {0};
+    strv_extend(&sorted, paths);
+    strv_sort_unique(&sorted);
+
+    cleanup_manifest struct manifest known = {0};
+    cleanup_manifest struct manifest fresh = {0};
+    int r = manifest_load(tree->dir_fd, MANIFEST_FILE, &known, err);
+    if (r >= 0)
+        r = (edited ? nodes_as_they_are : nodes_as_scanned)(tree, &sorted, &fresh, err);
+    if (r < 0)
+        return r;
+
+    cleanup_manifest struct manifest merged = {0};
+    for (struct manifest_pair pair = MANIFEST_PAIR(&known, &fresh); manifest_pair_next(&pair);) {
+        const struct node *node = manifest_find(&fresh, pair.path) ? pair.after : pair.before;
+        if (node_exists(node))
+            manifest_add(&merged, pair.path, node);
+    }
+    return manifest_save(&merged, tree->dir_fd, MANIFEST_FILE, err);
+}

@@ -1,0 +1,54 @@
+#include "protocol/base/path.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "protocol/base/alloc.h"
+
+size_t path_parent_length(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? (size_t)(slash - path) : 0;
+}
+
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+char *path_join(const char *directory, const char *name)
+{
+    return xasprintf("%s%s%s", directory, directory[0] && name[0] ? "/" : "", name);
+}
+
+const char *path_after_first(const char *path)
+{
+    const char *slash = strchr(path, '/');
+    return slash ? slash + 1 : NULL;
+}
+
+bool path_is_within_any_case(const char *path, const char *place)
+{
+    size_t length = strlen(place);
+    return strncasecmp(path, place, length) == 0 && (path[length] == '\0' || path[length] == '/');
+}
+
+static int compare_strings(const void *key, const void *item)
+{
+    return strcmp(key, *(char *const *)item);
+}
+
+bool paths_contain(const struct strv *sorted, const char *path)
+{
+    return sorted->count > 0 && bsearch(path, sorted->items, sorted->count, sizeof(char *), compare_strings);
+}
+
+bool paths_cover(const struct strv *sorted, const char *path)
+{
+    cleanup_free char *above = sorted->count > 0 ? xstrdup(path) : NULL;
+    for (; above && !paths_contain(sorted, above); above[path_parent_length(above)] = '\0')
+        if (!above[0])
+            return false;
+    return above != NULL;
+}

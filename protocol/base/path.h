@@ -1,0 +1,17 @@
+/* Relative paths as text: no trailing slash, and "" is the top. Pure. */
+#pragma once
+
+#include "protocol/base/strv.h"
+
+/* The length of the directory part of `path`, without the slash; 0 at the top. */
+size_t path_parent_length(const char *path);
+const char *path_name(const char *path);
+char *path_join(const char *directory, const char *name);
+/* What follows the first component, or NULL. */
+const char *path_after_first(const char *path);
+/* Whether `path` is `place` or lies beneath it, on a file system that ignores case too. */
+bool path_is_within_any_case(const char *path, const char *place);
+
+bool paths_contain(const struct strv *sorted, const char *path);
+/* Whether `path` or a directory above it is among them. */
+bool paths_cover(const struct strv *sorted, const char *path);
