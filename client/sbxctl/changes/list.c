@@ -3,7 +3,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
-static struct change *change_list_grow(struct change_list *list)
+static struct change *change_table_grow(struct change_table *list)
 {
     list->items = array_reserve(list->items, &list->capacity, list->count + 1, sizeof(*list->items));
     return &list->items[list->count++];
@@ -24,12 +24,12 @@ static enum change_op op_from_name(const char *name)
     return OP_MODIFIED;
 }
 
-void change_list_add(struct change_list *list, struct json_object *changes)
+void change_table_add(struct change_table *list, struct json_object *changes)
 {
     for (size_t i = 0; i < json_length(changes); i++) {
         struct json_object *item = json_object_array_get_idx(changes, i);
         enum change_op op = op_from_name(json_get_string(item, "op"));
-        *change_list_grow(list) = (struct change){
+        *change_table_grow(list) = (struct change){
             .path = change_path_from_json(item, "path"),
             .old_path = op == OP_RENAMED ? change_path_from_json(item, "old_path") : NULL,
             .root = json_get_path(item, "root"),
@@ -41,11 +41,11 @@ void change_list_add(struct change_list *list, struct json_object *changes)
     }
 }
 
-void change_list_add_group(struct change_list *list, struct json_object *group)
+void change_table_add_group(struct change_table *list, struct json_object *group)
 {
     char *path = json_get_path(group, "path");
     if (path)
-        *change_list_grow(list) = (struct change){.path = path, .is_directory = true, .group = group};
+        *change_table_grow(list) = (struct change){.path = path, .is_directory = true, .group = group};
 }
 
 static void change_free(struct change *change)
@@ -56,12 +56,12 @@ static void change_free(struct change *change)
     free(change->conflict);
 }
 
-void change_list_free(struct change_list *list)
+void change_table_free(struct change_table *list)
 {
     for (size_t i = 0; i < list->count; i++)
         change_free(&list->items[i]);
     free(list->items);
-    *list = (struct change_list){0};
+    *list = (struct change_table){0};
 }
 
 static int byte_rank(char byte)
@@ -102,7 +102,7 @@ static bool is_covered_by(const struct change *change, const struct change *earl
                           : change->op == earlier->op && string_equal(change->path, earlier->path);
 }
 
-void change_list_sort(struct change_list *list)
+void change_table_sort(struct change_table *list)
 {
     if (list->count == 0)
         return;
@@ -130,7 +130,7 @@ void rows_free(struct rows *rows)
 }
 
 /* How many changes from `first` on, up to `end`, lie within the first `length` bytes of its path. */
-static size_t count_within(const struct change_list *list, size_t first, size_t end, size_t length)
+static size_t count_within(const struct change_table *list, size_t first, size_t end, size_t length)
 {
     const struct change *head = &list->items[first];
     size_t at = first + 1;
@@ -142,11 +142,11 @@ static size_t count_within(const struct change_list *list, size_t first, size_t 
     return at - first;
 }
 
-static void fold_entries(struct rows *rows, const struct change_list *list, size_t first, size_t end, size_t offset,
+static void fold_entries(struct rows *rows, const struct change_table *list, size_t first, size_t end, size_t offset,
                          size_t limit);
 
 /* `directory` spans the changes within one; its own name begins `offset` bytes into their paths. */
-static void fold_directory(struct rows *rows, const struct change_list *list, struct row directory, size_t offset,
+static void fold_directory(struct rows *rows, const struct change_table *list, struct row directory, size_t offset,
                            size_t limit)
 {
     const struct change *head = &list->items[directory.first];
@@ -163,7 +163,7 @@ static void fold_directory(struct rows *rows, const struct change_list *list, st
 }
 
 /* The changes from `first` to `end` share the first `offset` bytes of their paths. */
-static void fold_entries(struct rows *rows, const struct change_list *list, size_t first, size_t end, size_t offset,
+static void fold_entries(struct rows *rows, const struct change_table *list, size_t first, size_t end, size_t offset,
                          size_t limit)
 {
     while (first < end) {
@@ -180,7 +180,7 @@ static void fold_entries(struct rows *rows, const struct change_list *list, size
     }
 }
 
-void rows_unfold(struct rows *rows, const struct change_list *list, struct row folded, size_t limit)
+void rows_unfold(struct rows *rows, const struct change_table *list, struct row folded, size_t limit)
 {
     size_t first = folded.first;
     size_t end = folded.first + folded.count;
@@ -189,7 +189,7 @@ void rows_unfold(struct rows *rows, const struct change_list *list, struct row f
     fold_entries(rows, list, first, end, folded.fold_length + 1, limit);
 }
 
-void rows_fold(struct rows *rows, const struct change_list *list, size_t limit)
+void rows_fold(struct rows *rows, const struct change_table *list, size_t limit)
 {
     size_t first = 0;
     for (; first < list->count && (limit == SIZE_MAX || change_needs_attention(&list->items[first])); first++)

@@ -25,7 +25,7 @@ struct change {
     struct json_object *group;
 };
 
-struct change_list {
+struct change_table {
     struct change *items;
     size_t count;
     size_t capacity;
@@ -47,12 +47,12 @@ struct rows {
 /* A path of one of the protocol's changes, in the form of `change.path`, as a new string. */
 char *change_path_from_json(struct json_object *item, const char *key);
 /* Adds an array of the protocol's changes, or of its conflicts. */
-void change_list_add(struct change_list *list, struct json_object *changes);
+void change_table_add(struct change_table *list, struct json_object *changes);
 /* Adds one of the protocol's groups, which stands for all the ordinary changes in its directory. */
-void change_list_add_group(struct change_list *list, struct json_object *group);
+void change_table_add_group(struct change_table *list, struct json_object *group);
 /* Sorts, and drops repeats and what a group stands for. */
-void change_list_sort(struct change_list *list);
-void change_list_free(struct change_list *list);
+void change_table_sort(struct change_table *list);
+void change_table_free(struct change_table *list);
 
 static inline bool change_needs_attention(const struct change *change)
 {
@@ -64,8 +64,8 @@ int change_compare_paths(const struct change *a, const struct change *b);
 
 /* Appends the rows of a sorted list. A directory is folded if it would take more than `limit` rows; with SIZE_MAX
  * nothing is. */
-void rows_fold(struct rows *rows, const struct change_list *list, size_t limit);
+void rows_fold(struct rows *rows, const struct change_table *list, size_t limit);
 /* Appends the rows that a folded row opens into. */
-void rows_unfold(struct rows *rows, const struct change_list *list, struct row folded, size_t limit);
+void rows_unfold(struct rows *rows, const struct change_table *list, struct row folded, size_t limit);
 void rows_add(struct rows *rows, struct row row);
 void rows_free(struct rows *rows);

@@ -22,7 +22,7 @@ static const struct {
 };
 
 /* Counts files by op, or directories where there is no file. Returns which it was. */
-static const char *count_row(const struct change_list *list, struct row row, int64_t counts[OP_COUNT])
+static const char *count_row(const struct change_table *list, struct row row, int64_t counts[OP_COUNT])
 {
     struct json_object *group = list->items[row.first].group;
     if (group) {
@@ -47,7 +47,7 @@ static const char *count_row(const struct change_list *list, struct row row, int
     return has_files ? "files" : "paths";
 }
 
-static char *describe_counts(const struct change_list *list, struct row row, enum change_op *ret_op)
+static char *describe_counts(const struct change_table *list, struct row row, enum change_op *ret_op)
 {
     int64_t counts[OP_COUNT] = {0};
     const char *noun = count_row(list, row, counts);
@@ -64,7 +64,7 @@ static char *describe_counts(const struct change_list *list, struct row row, enu
     return buffer_take(&note);
 }
 
-void row_describe(const struct change_list *list, struct row row, struct row_text *ret)
+void row_describe(const struct change_table *list, struct row row, struct row_text *ret)
 {
     const struct change *change = &list->items[row.first];
     enum change_op op = change->op;
@@ -96,7 +96,7 @@ void row_text_free(struct row_text *text)
     free(text->note);
 }
 
-static void row_print(FILE *out, const struct change_list *list, struct row row)
+static void row_print(FILE *out, const struct change_table *list, struct row row)
 {
     CLEANUP(row_text_free) struct row_text text;
     row_describe(list, row, &text);
@@ -109,7 +109,7 @@ static void row_print(FILE *out, const struct change_list *list, struct row row)
     print_newline(out);
 }
 
-int64_t change_list_print(FILE *out, const struct change_list *list, size_t fold_limit, size_t max_rows)
+int64_t change_table_print(FILE *out, const struct change_table *list, size_t fold_limit, size_t max_rows)
 {
     CLEANUP(rows_free) struct rows rows = {0};
     rows_fold(&rows, list, fold_limit);
@@ -126,24 +126,24 @@ int64_t change_list_print(FILE *out, const struct change_list *list, size_t fold
 
 void run_changes_print(FILE *out, struct json_object *run)
 {
-    CLEANUP(change_list_free) struct change_list list = {0};
+    CLEANUP(change_table_free) struct change_table list = {0};
     struct json_object *changes = json_get(run, "changes");
     int64_t total = json_get_int(json_get(run, "summary"), "total", 0);
-    change_list_add(&list, changes);
+    change_table_add(&list, changes);
 
     /* A run lists only its first changes; past those, it has totals for directories and the changes that stand out. */
     if (total > (int64_t)json_length(changes)) {
-        change_list_add(&list, json_get(run, "notable"));
+        change_table_add(&list, json_get(run, "notable"));
         struct json_object *groups = json_get(run, "groups");
         for (size_t i = 0; i < json_length(groups); i++) {
             struct json_object *group = json_object_array_get_idx(groups, i);
             if (json_get_int(json_get(group, "summary"), "total", 0) > GROUP_LIMIT)
-                change_list_add_group(&list, group);
+                change_table_add_group(&list, group);
         }
     }
-    change_list_sort(&list);
+    change_table_sort(&list);
 
-    int64_t shown = change_list_print(out, &list, RUN_FOLD_LIMIT, RUN_ROWS);
+    int64_t shown = change_table_print(out, &list, RUN_FOLD_LIMIT, RUN_ROWS);
     if (shown < total)
         print_line(out, DIM, "    and %s more", format_count(total - shown).text);
 }

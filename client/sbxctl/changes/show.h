@@ -15,10 +15,10 @@ struct row_text {
     enum style note_style;
 };
 
-void row_describe(const struct change_list *list, struct row row, struct row_text *ret);
+void row_describe(const struct change_table *list, struct row row, struct row_text *ret);
 void row_text_free(struct row_text *text);
 
 /* Prints the rows, but no more than `max_rows` ordinary ones. Returns how many changes those printed stand for. */
-int64_t change_list_print(FILE *out, const struct change_list *list, size_t fold_limit, size_t max_rows);
+int64_t change_table_print(FILE *out, const struct change_table *list, size_t fold_limit, size_t max_rows);
 /* What one run changed, in a few rows. */
 void run_changes_print(FILE *out, struct json_object *run);

@@ -51,8 +51,8 @@ void choices_load(struct choices *choices, struct json_object *result)
 {
     choices_free(choices);
     choices->revision = xstrdup_or_null(json_get_string(result, "revision"));
-    change_list_add(&choices->list, json_get(result, "changes"));
-    change_list_sort(&choices->list);
+    change_table_add(&choices->list, json_get(result, "changes"));
+    change_table_sort(&choices->list);
     choices->by_path = xcalloc(choices->list.count + 1, sizeof(struct change *));
     for (size_t i = 0; i < choices->list.count; i++) {
         choices->by_path[i] = &choices->list.items[i];
@@ -65,7 +65,7 @@ void choices_load(struct choices *choices, struct json_object *result)
 
 void choices_free(struct choices *choices)
 {
-    change_list_free(&choices->list);
+    change_table_free(&choices->list);
     free(choices->by_path);
     free(choices->revision);
     buffer_free(&choices->filter);
@@ -196,7 +196,7 @@ static void collect_globs(const struct choices *choices, size_t first, size_t en
 
 void choices_set_globs(const struct choices *choices, struct json_object *params)
 {
-    const struct change_list *list = &choices->list;
+    const struct change_table *list = &choices->list;
     cleanup_strv struct strv include = {0};
     collect_globs(choices, 0, list->count, 0, &include);
     /* No globs at all would mean everything. */

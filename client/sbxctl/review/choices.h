@@ -4,7 +4,7 @@
 #include "client/sbxctl/changes/list.h"
 
 struct choices {
-    struct change_list list;
+    struct change_table list;
     struct change **by_path; /* the same changes, each directory directly before its content */
     char *revision;
     struct buffer filter; /* a part of the path; empty shows all */

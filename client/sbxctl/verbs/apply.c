@@ -34,10 +34,10 @@ static int list_selected(struct cli *cli, const struct target *target, const str
     if (r == 0)
         r = cli_call_paged(cli, "workspace.changes", TAKE_PTR(params), "changes", 0, &result);
 
-    CLEANUP(change_list_free) struct change_list list = {0};
-    change_list_add(&list, json_get(result, "changes"));
-    change_list_sort(&list);
-    change_list_print(stdout, &list, FOLD_LIMIT, SIZE_MAX);
+    CLEANUP(change_table_free) struct change_table list = {0};
+    change_table_add(&list, json_get(result, "changes"));
+    change_table_sort(&list);
+    change_table_print(stdout, &list, FOLD_LIMIT, SIZE_MAX);
     return r;
 }
 

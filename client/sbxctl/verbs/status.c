@@ -10,15 +10,15 @@
 #define UNFETCHED_LIMIT 1000 /* a directory with more changes than this is only counted */
 #define PROCESS_LIMIT 20     /* without --all */
 
-static int fetch_into(struct cli *cli, struct json_object *params, struct change_list *list)
+static int fetch_into(struct cli *cli, struct json_object *params, struct change_table *list)
 {
     cleanup_json struct json_object *result = NULL;
     int r = cli_call_paged(cli, "workspace.changes", params, "changes", 0, &result);
-    change_list_add(list, json_get(result, "changes"));
+    change_table_add(list, json_get(result, "changes"));
     return r;
 }
 
-static bool is_listed(const struct change_list *list, const char *path)
+static bool is_listed(const struct change_table *list, const char *path)
 {
     for (size_t i = 0; i < list->count && list->items[i].conflict; i++)
         if (string_equal(list->items[i].path, path))
@@ -27,9 +27,9 @@ static bool is_listed(const struct change_list *list, const char *path)
 }
 
 /* A conflict may lie in a directory that was not fetched, or at a path that only the host has. */
-static void add_unlisted_conflicts(struct change_list *list, struct json_object *conflicts)
+static void add_unlisted_conflicts(struct change_table *list, struct json_object *conflicts)
 {
-    change_list_sort(list);
+    change_table_sort(list);
     cleanup_json struct json_object *unlisted = json_new_array();
     for (size_t i = 0; i < json_length(conflicts); i++) {
         struct json_object *conflict = json_object_array_get_idx(conflicts, i);
@@ -37,13 +37,13 @@ static void add_unlisted_conflicts(struct change_list *list, struct json_object 
         if (!is_listed(list, path))
             json_append(unlisted, json_object_get(conflict));
     }
-    change_list_add(list, unlisted);
-    change_list_sort(list);
+    change_table_add(list, unlisted);
+    change_table_sort(list);
 }
 
 /* Paging through node_modules only to fold it would make this as slow as the directory is large. */
 static int fetch_the_rest(struct cli *cli, const struct target *target, struct json_object *first_page, bool all,
-                          struct change_list *list)
+                          struct change_table *list)
 {
     cleanup_strv struct strv counted = {0};
     struct json_object *groups = all ? NULL : json_get(first_page, "groups");
@@ -52,7 +52,7 @@ static int fetch_the_rest(struct cli *cli, const struct target *target, struct j
         cleanup_free char *path = json_get_path(group, "path");
         if (path && json_get_int(json_get(group, "summary"), "total", 0) > UNFETCHED_LIMIT) {
             strv_take(&counted, glob_of_path(path, strlen(path)));
-            change_list_add_group(list, group);
+            change_table_add_group(list, group);
         }
     }
 
@@ -107,12 +107,12 @@ static void print_advice(const struct target *target, struct json_object *result
 static int print_status(struct cli *cli, const struct target *target, bool all)
 {
     cleanup_json struct json_object *result = NULL;
-    CLEANUP(change_list_free) struct change_list list = {0};
+    CLEANUP(change_table_free) struct change_table list = {0};
     int r = cli_call(cli, "workspace.changes", target_params(target), &result);
     if (r == 0 && json_get(result, "next_cursor"))
         r = fetch_the_rest(cli, target, result, all, &list);
     else
-        change_list_add(&list, json_get(result, "changes"));
+        change_table_add(&list, json_get(result, "changes"));
     if (r < 0)
         return cli_fail(cli);
     add_unlisted_conflicts(&list, json_get(result, "conflicts"));
@@ -123,7 +123,7 @@ static int print_status(struct cli *cli, const struct target *target, bool all)
         settle_mention_others(cli, target);
         return EXIT_SUCCESS;
     }
-    change_list_print(stdout, &list, all ? SIZE_MAX : FOLD_LIMIT, SIZE_MAX);
+    change_table_print(stdout, &list, all ? SIZE_MAX : FOLD_LIMIT, SIZE_MAX);
     print_line(stdout, BOLD, "%s", format_summary(json_get(result, "summary")).text);
     print_advice(target, result);
     return EXIT_SUCCESS;
