@@ -45,6 +45,11 @@ static int64_t landlock_abi(const struct evidence *evidence)
     return number(evidence, DIMENSION_FILESYSTEM, "landlock_abi", 0);
 }
 
+bool audit_closes_host_sockets(const struct evidence *evidence)
+{
+    return landlock_abi(evidence) >= LANDLOCK_ABI_UNIX_SOCKETS;
+}
+
 static bool has_seccomp(const struct evidence *evidence)
 {
     return number(evidence, DIMENSION_PROCESS, "seccomp_mode", 0) == SECCOMP_MODE_FILTER &&
@@ -100,7 +105,7 @@ static void judge_filesystem(const struct evidence *evidence, struct verdict *ve
     gap_if(verdict, number(evidence, self, "can_chmod_outside", true),
            "the mode, times and attributes of the caller's files outside the workspace can be changed");
     gap_if(verdict,
-           abi < LANDLOCK_ABI_UNIX_SOCKETS && number(evidence, self, "can_connect_outside", true) &&
+           !audit_closes_host_sockets(evidence) && number(evidence, self, "can_connect_outside", true) &&
                may_hold(texts(evidence, DIMENSION_NETWORK, "socket_families"), "unix"),
            "the host's Unix sockets can be reached by path");
 }

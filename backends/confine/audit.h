@@ -24,4 +24,6 @@ struct audit {
 };
 
 void audit_compute(const struct evidence *evidence, struct audit *ret);
+/* Whether Landlock refuses the host's Unix sockets by path. */
+bool audit_closes_host_sockets(const struct evidence *evidence);
 void audit_free(struct audit *audit);

@@ -40,7 +40,7 @@ int loopback_open_doors(struct sandbox *sandbox, struct error *err)
     /* The proxy dials in too, for requests that name the sandbox's own loopback. Backend native always has the
      * channel, since a change of policy can give its live session a proxy or ports. */
     const struct plan *plan = &sandbox->plan;
-    bool dials = plan->publishes || plan->network == NETWORK_ALLOWLIST || plan->backend == BACKEND_NATIVE;
+    bool dials = plan->publishes || plan->network == NETWORK_ALLOWLIST || backend_traits[plan->backend].init_mounts;
     if (dials && sandbox->dial_fd < 0) {
         int r = forward_channel_new(&sandbox->ready.dial_fd, &sandbox->dial_fd);
         if (r < 0)

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "backends/confine/native/mounts.h"
+#include "backends/confine/mount_calls.h"
 #include "backends/sys/kernel_file.h"
 #include "protocol/wire/plan.h"
 

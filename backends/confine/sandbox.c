@@ -46,12 +46,15 @@ int sandbox_load(struct sandbox *sandbox, struct message *request, struct error 
     int r = plan_decode(&record, &sandbox->plan, err);
     if (r < 0 || sandbox->plan.kind == PLAN_ESCALATED)
         return r;
-    sandbox->ready.premises.wanted = sandbox->plan.is_prebuilt;
     r = staging_decode(&sandbox->plan.staging, &sandbox->staging, err);
     if (r < 0)
         return r;
+    VIEW_EACH (entry, &sandbox->plan.view)
+        if (entry->access == VIEW_STAGED && !sandbox_tree_at(sandbox, entry->path))
+            return error_raise(err, ERROR_INTERNAL, "the view has a tree that the workspace lacks");
     sandbox->paths.source = xstrdup(sandbox->staging.trees[0].path);
-    sandbox->paths.home = xstrdup_or_null(sandbox->plan.home);
+    const struct view_entry *home = view_home(&sandbox->plan.view);
+    sandbox->paths.home = xstrdup_or_null(home ? home->path : sandbox->plan.home);
     sandbox->paths.tmp = xstrdup("/tmp");
     return 0;
 }
@@ -78,6 +81,14 @@ bool sandbox_leads_terminal(const struct sandbox *sandbox)
 bool sandbox_has_filled_memory(const struct sandbox *sandbox)
 {
     return !sandbox->found_memory_full && memory_files_are_full(&sandbox->plan.limits);
+}
+
+const struct staged_tree *sandbox_tree_at(const struct sandbox *sandbox, const char *path)
+{
+    for (size_t i = 0; i < sandbox->staging.tree_count; i++)
+        if (string_equal(sandbox->staging.trees[i].path, path))
+            return &sandbox->staging.trees[i];
+    return NULL;
 }
 
 char *sandbox_working_directory(const struct sandbox *sandbox)

@@ -55,7 +55,7 @@ struct sandbox {
     int streams[SANDBOX_STREAMS]; /* init closes them after the fork */
     struct fd_list handles;       /* the session if the plan joins, else the memory store's handle if there is one */
 
-    /* As the command sees them. sandbox_load() sets the source's own path, plan.home and "/tmp". */
+    /* As the command sees them. sandbox_load() sets the source's own path, the view's home and "/tmp". */
     struct {
         char *source;
         char *home;
@@ -82,6 +82,8 @@ bool sandbox_has_filled_memory(const struct sandbox *sandbox);
 /* Whether init, and not the command, is the leader of the terminal's session. A leader's exit sends SIGHUP to what it
  * has left in the background. */
 bool sandbox_leads_terminal(const struct sandbox *sandbox);
+/* The tree of a VIEW_STAGED entry. */
+const struct staged_tree *sandbox_tree_at(const struct sandbox *sandbox, const char *path);
 /* Where the command starts: an absolute path, as the command sees it. */
 char *sandbox_working_directory(const struct sandbox *sandbox);
 /* In the command's process: has init answer, from now on, the calls that this seccomp listener holds. */

@@ -88,7 +88,7 @@ static int index_update(struct mask_index *index, const char *source, int source
         int r = mask_rules_new(policy, hidden, &tree->rules, err);
         if (r < 0)
             return r;
-        tree->watcher = watcher_new(source);
+        tree->watcher = watcher_new(source, WATCH_NAMES);
     }
 
     bool has_events = watcher_poll(tree->watcher);

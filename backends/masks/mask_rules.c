@@ -1,5 +1,6 @@
 #include "backends/masks/mask_rules.h"
 
+#include "backends/masks/backup_names.h"
 #include "backends/masks/preset_masks.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/record.h"
@@ -149,8 +150,8 @@ static void judge_by_preset(const struct mask_rules *rules, const struct ruling 
     }
 }
 
-struct ruling mask_rules_judge(const struct mask_rules *rules, const struct ruling *parent, const char *path,
-                               bool is_directory)
+static struct ruling judge_name(const struct mask_rules *rules, const struct ruling *parent, const char *path,
+                                bool is_directory)
 {
     struct ruling ruling = {
         .mode = MASK_HIDE,
@@ -170,6 +171,32 @@ struct ruling mask_rules_judge(const struct mask_rules *rules, const struct ruli
     const char *pattern = judge_by_list(&rules->explicit, ORIGIN_EXPLICIT, parent, path, is_directory, &ruling);
     if (ruling.origin == ORIGIN_NONE && !(pattern && string_equal(last_component(pattern), last_component(path))))
         judge_by_preset(rules, parent, path, is_directory, &ruling);
+    return ruling;
+}
+
+static bool is_concealed_by_name(const struct ruling *ruling)
+{
+    return ruling->origin != ORIGIN_NONE && ruling->test == CONTENT_ANY;
+}
+
+/* A backup is concealed as its original would be. */
+struct ruling mask_rules_judge(const struct mask_rules *rules, const struct ruling *parent, const char *path,
+                               bool is_directory)
+{
+    struct ruling ruling = judge_name(rules, parent, path, is_directory);
+    cleanup_strv struct strv originals = {0};
+    if (!is_concealed_by_name(&ruling))
+        backup_originals(path, &originals);
+    STRV_EACH (original, &originals) {
+        struct ruling other = judge_name(rules, parent, original, is_directory);
+        if (other.origin == ORIGIN_NONE || (ruling.unmasked && other.origin != ORIGIN_LOCKED) ||
+            (ruling.origin != ORIGIN_NONE && !is_concealed_by_name(&other)))
+            continue;
+        ruling.origin = other.origin;
+        ruling.mode = other.mode;
+        /* Git needs its configuration, but no copy of it. */
+        ruling.test = other.test == CONTENT_GIT_LOGIN ? CONTENT_SETTINGS : other.test;
+    }
     return ruling;
 }
 

@@ -2,6 +2,7 @@ masks_deps = [git_dep, threads]
 masks_lib = static_library(
   'masks',
   files(
+    'backup_names.c',
     'mask_index.c',
     'mask_layer.c',
     'mask_rules.c',

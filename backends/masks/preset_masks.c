@@ -1,4 +1,6 @@
-/* docs/policy.md lists these too. The last match wins, so the groups go from the doubtful to the certain. */
+/* The names that mark a secret: in the source, and in what the view shows of the home and of `read` paths. Backups of
+ * these names need no pattern (backup_names.h). The last match wins, so the groups go from the doubtful to the certain.
+ */
 
 #include "backends/masks/preset_masks.h"
 
@@ -8,11 +10,11 @@
 static const char *const maybe_keys[] = {
     "*.pem", "*.crt", "*.cer", "*.asc", "*.p8", "*.priv", "*.ovpn", "*_rsa", "*_dsa", "*_ecdsa", "*_ed25519", "*_key",
     "*-key", "*key.json", "*key.txt", "*keys.txt", "*service*account*.json", "*[sS]erviceAccount*.json",
-    "*credentials*.json", "*adminsdk*.json", NULL,
+    "*credentials*.json", "*adminsdk*.json", "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", NULL,
 };
 
 static const char *const maybe_credentials[] = {
-    ".envrc", ".npmrc", ".yarnrc", ".yarnrc.yml", "pip.conf", "**/.bundle/config", "*.tfvars", NULL,
+    ".envrc", ".npmrc", ".yarnrc", ".yarnrc.yml", "pip.conf", "**/.bundle/config", "*.tfvars", "*.tfvars.json", NULL,
 };
 
 static const char *const secrets[] = {

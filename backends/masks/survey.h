@@ -5,8 +5,6 @@
 #include "backends/masks/source_tree.h"
 #include "protocol/wire/mask_set.h"
 
-#define LIMIT_EXAMINED_BYTES (16L * 1024 * 1024) /* a bigger file of a doubtful name is masked unread */
-
 struct survey {
     struct mask_set masks;
     struct strv warnings;

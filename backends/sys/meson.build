@@ -14,7 +14,6 @@ sys_lib = static_library(
     'linux/process_tree.c',
     'linux/socket.c',
     'linux/watcher.c',
-    'premises.c',
   ),
   dependencies: sys_deps,
   implicit_include_directories: false,

@@ -1,6 +1,8 @@
 /* Unix stream sockets, where systems differ. Errors are negative errno. */
 #pragma once
 
+#include "protocol/base/strv.h"
+
 #include <sys/socket.h>
 #include <sys/types.h>
 #include <sys/un.h>
@@ -29,3 +31,6 @@ int socket_pair_new(int *ret_one_fd, int *ret_other_fd);
 int socket_address_at(int dir_fd, const char *name, struct sockaddr_un *ret);
 /* A blocking, close-on-exec socket. The path may be longer than an address. */
 int socket_connect(const char *path);
+
+/* Appends the paths to which the host's Unix sockets were bound, as their owners spelled them. */
+void bound_sockets_list(struct strv *out);

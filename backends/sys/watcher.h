@@ -21,7 +21,14 @@ struct lease {
 bool watch_budget_take(void);
 void watch_budget_return(void);
 
-struct watcher *watcher_new(const char *source);
+/* What ends a lease on a directory. */
+enum watch_depth {
+    WATCH_NAMES,            /* an entry comes or goes */
+    WATCH_NAMES_AND_WRITES, /* that, or a file in it is closed after writing */
+};
+
+/* A change of the mounts at or beneath `source` ends every lease. */
+struct watcher *watcher_new(const char *source, enum watch_depth depth);
 /* Takes in the kernel's events. Returns false when every lease is as valid as it was before. */
 bool watcher_poll(struct watcher *watcher);
 /* Every lease must have been dropped. */

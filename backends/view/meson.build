@@ -1,8 +1,16 @@
-view_deps = [wire_dep]
+view_deps = [masks_dep]
 view_lib = static_library(
   'view',
   files(
-    'visibility.c',
+    'fingerprint.c',
+    'grants.c',
+    'home.c',
+    'host_path.c',
+    'search.c',
+    'search_rules.c',
+    'secrets.c',
+    'stores.c',
+    'view_build.c',
   ),
   dependencies: view_deps,
   implicit_include_directories: false,

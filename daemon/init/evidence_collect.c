@@ -215,7 +215,7 @@ void evidence_collect(struct sandbox *sandbox)
         note_socket_families(&facts);
     note_variables(&facts, &sandbox->command.env);
     note_descriptors(&facts, &own);
-    if (sandbox->plan.kind != PLAN_ESCALATED && sandbox->plan.backend != BACKEND_HOST)
+    if (sandbox->plan.kind != PLAN_ESCALATED && backend_traits[sandbox->plan.backend].confines)
         note_layer_limit(&facts, &sandbox->plan);
 
     evidence_absorb(&sandbox->ready.evidence, &facts);

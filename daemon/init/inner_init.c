@@ -8,6 +8,7 @@
 #include "backends/confine/bwrap/session.h"
 #include "backends/confine/inner/inner.h"
 #include "backends/confine/loopback.h"
+#include "backends/confine/root_ruleset.h"
 #include "backends/confine/seccomp_filter.h"
 #include "backends/sys/privilege.h"
 #include "daemon/init/init.h"
@@ -16,6 +17,7 @@
 
 struct inner {
     int cgroup_fd;
+    struct landlock landlock;
     struct error mismatch; /* `code` is 0 when every mount is the expected one */
 };
 
@@ -53,8 +55,9 @@ static void expect_kernel_mounts(struct sandbox *sandbox)
 
 static int prepare(struct sandbox *sandbox, struct error *err)
 {
-    const struct inner *inner = sandbox->backend_data;
+    struct inner *inner = sandbox->backend_data;
     struct plan *plan = &sandbox->plan;
+    bool uses_image = backend_traits[plan->backend].uses_image;
     if (inner->mismatch.code < 0) {
         *err = inner->mismatch;
         return err->code;
@@ -62,20 +65,21 @@ static int prepare(struct sandbox *sandbox, struct error *err)
     /* Under a rootless engine, the caller may appear as another user. */
     plan->credentials.uid = getuid();
     expect_kernel_mounts(sandbox);
-    evidence_append(&sandbox->ready.evidence, DIMENSION_FILESYSTEM, "also",
-                    plan->backend == BACKEND_BWRAP ? "bubblewrap" : "container");
+    evidence_append(&sandbox->ready.evidence, DIMENSION_FILESYSTEM, "also", uses_image ? "container" : "bubblewrap");
 
-    if (plan->backend == BACKEND_CONTAINER)
+    if (uses_image)
         adopt_image_environment(&plan->env);
 
-    int r = plan->backend == BACKEND_BWRAP ? bwrap_shield_kernel(err) : 0;
+    int r = uses_image ? 0 : bwrap_shield_kernel(err);
     if (r >= 0)
         r = privilege_drop_bounding_set(err);
     if (r >= 0)
         r = privilege_drop_capabilities(err);
+    if (r >= 0 && !uses_image)
+        r = root_ruleset_write(sandbox, false, &inner->landlock, err);
     if (r >= 0 && plan->network != NETWORK_HOST)
         r = loopback_open_doors(sandbox, err);
-    return r < 0 || plan->backend != BACKEND_BWRAP || plan->joins ? r : bwrap_session_offer(sandbox, err);
+    return r < 0 || uses_image || plan->joins ? r : bwrap_session_offer(sandbox, err);
 }
 
 static bool ask_admission(int control_fd)
@@ -102,7 +106,8 @@ static int confine(struct sandbox *sandbox, struct error *err)
             return r;
         evidence_set_bool(&sandbox->ready.evidence, DIMENSION_RESOURCES, "in_cgroup", true);
     }
-    return seccomp_filter_install(sandbox, sandbox->staging.trees[0].kind == STAGED_OVERLAY, err);
+    int r = root_ruleset_enforce(&inner->landlock, err);
+    return r < 0 ? r : seccomp_filter_install(sandbox, sandbox->staging.trees[0].kind == STAGED_OVERLAY, err);
 }
 
 static void confined(struct sandbox *sandbox)
@@ -164,7 +169,7 @@ int inner_main(const char *channel)
 {
     static const struct backend inner_backend = {.prepare = prepare, .confine = confine, .confined = confined};
     static struct sandbox sandbox;
-    static struct inner inner;
+    static struct inner inner = {.landlock.fd = -1};
     sandbox_init(&sandbox);
     sandbox.backend = &inner_backend;
     sandbox.backend_data = &inner;

@@ -72,7 +72,7 @@ static bool pool_add(struct blank_pool *pool)
 
 bool blanks_serve(struct blanks *blanks, const struct plan *plan, const struct message *request)
 {
-    struct blank_pool *pool = native_blank_fits(plan, plan) && !test_hook("NO_SPARES") ? pool_for(blanks, plan) : NULL;
+    struct blank_pool *pool = native_blank_fits(plan, plan) && !test_hook("NO_BLANKS") ? pool_for(blanks, plan) : NULL;
     if (!pool)
         return false;
     pool->used_ms = monotonic_ms();

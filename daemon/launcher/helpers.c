@@ -60,31 +60,34 @@ int launch_probe(struct launcher *launcher, struct message *request, struct erro
     return run_helper(launcher, request, probe, -1, err);
 }
 
-/* The sessions of other backends have nothing that could be stale. Closes the descriptors. */
-static int refresh_once(struct fd_list *packed, struct error *err)
+static int refresh_once(struct message *request, struct error *err)
 {
     CLEANUP(shared_mounts_close) struct shared_mounts shared;
     shared_mounts_init(&shared);
-    int r = shared_mounts_unpack(packed, &shared, NULL) < 0 ? 0 : shared_mounts_refresh_home(&shared, err);
-    fd_list_close(packed);
-    return r;
+    cleanup_view struct view view = {0};
+    struct record record = message_record(request);
+    view_decode(&record, &view);
+    int r = record_end(&record) < 0 ? malformed(err) : shared_mounts_unpack(&request->fds, &shared, err);
+    return r < 0 ? r : shared_mounts_refresh_home(&shared, &view, err);
 }
 
-/* Stays for more requests, which blanks a shell one fork a command. Between them it holds none of the mounts. */
+/* Stays for more requests, which saves a shell one fork a command. Between them it holds none of the mounts. */
 static int refresh(const struct launcher *launcher, struct message *request, struct answer *answer, struct error *err)
 {
-    (void)launcher;
-    (void)answer;
+    (void)launcher, (void)answer;
+    struct record record = message_record(request);
+    CLEANUP(credentials_free) struct credentials caller = {0};
+    credentials_decode(&record, &caller);
+    if (record_end(&record) < 0 || request->fds.count != 2)
+        return malformed(err);
     int socket_fd = request->fds.fds[0];
-    struct fd_list packed = {0};
-    for (size_t i = 1; i < request->fds.count; i++)
-        fd_list_add(&packed, request->fds.fds[i]);
-    int r = refresh_once(&packed, err);
+    int r = namespaces_become_caller_in(request->fds.fds[1], &caller, err);
+    fd_close(&request->fds.fds[1]);
     while (r == 0 && message_send(socket_fd, LAUNCH_DONE, NULL, NULL) == 0) {
         cleanup_message struct message next = {0};
         if (message_receive(socket_fd, &next) <= 0)
             break;
-        r = refresh_once(&next.fds, err);
+        r = refresh_once(&next, err);
     }
     return r;
 }

@@ -9,7 +9,6 @@
 #include "backends/confine/native/anchor.h"
 #include "backends/confine/native/memory_store.h"
 #include "backends/confine/native/namespaces.h"
-#include "backends/confine/private_files.h"
 #include "daemon/launcher/launcher.h"
 
 #define FIRST_HANDLE (1 + SANDBOX_STREAMS)
@@ -101,14 +100,12 @@ static void start_through_go_between(const struct plan *plan, struct message *re
 
 static int start_init(struct launcher *launcher, const struct plan *plan, struct message *request, struct error *err)
 {
-    bool native = plan->backend == BACKEND_NATIVE && plan->kind != PLAN_ESCALATED;
+    bool native = backend_traits[plan->backend].init_mounts && plan->kind != PLAN_ESCALATED;
     bool has_handle = request->fds.count > FIRST_HANDLE;
     size_t other_fds = FIRST_HANDLE + (plan->shares_processes ? ANCHOR_HANDLES : 0);
     bool needs_mounts = plan->joins || plan->reuses_trees || !plan->store;
     if (native && (needs_mounts ? request->fds.count <= other_fds : request->fds.count != other_fds))
         return error_raise(err, ERROR_INTERNAL, "the request for a sandbox lacks its session or its store");
-    if (plan->credentials.uid == 0 && plan->kind != PLAN_ESCALATED)
-        (void)private_files_get();
 
     uint64_t serial = ++launcher->children.last_serial;
     pid_t pid = 0;

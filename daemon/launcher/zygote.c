@@ -7,7 +7,6 @@
 
 #include "backends/confine/native/namespaces.h"
 #include "backends/confine/native/native.h"
-#include "backends/confine/private_files.h"
 
 /* The socket stays open to the end, which tells the launcher when that is. */
 static _Noreturn void blank_main(struct sandbox *sandbox, const struct plan *model, int socket_fd)
@@ -35,8 +34,6 @@ static void make_blanks(struct sandbox *sandbox, const struct plan *model, int o
         cleanup_message struct message order = {0};
         if (message_receive(own_fd, &order) <= 0 || order.fds.count != 1)
             return;
-        if (model->credentials.uid == 0)
-            (void)private_files_get();
         struct error err = {0};
         pid_t pid = namespaces_clone(&model->credentials, &err);
         if (pid == 0) {

@@ -1,4 +1,4 @@
-server_deps = [confine_dep, policy_json_dep, schema_dep, shell_dep, inih, libsystemd, libuv, sqlite]
+server_deps = [confine_dep, policy_json_dep, schema_dep, shell_dep, view_dep, inih, libsystemd, libuv, sqlite]
 server_lib = static_library(
   'server',
   files(

@@ -11,7 +11,7 @@
 
 #include "backends/sys/privilege.h"
 #include "backends/sys/process.h"
-#include "backends/view/visibility.h"
+#include "backends/view/view_build.h"
 #include "daemon/worker/job.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"

@@ -4,7 +4,6 @@ worker_program = declare_dependency(
     'main.c',
     'net_job.c',
     'policy/check_path.c',
-    'policy/host_path.c',
     'policy/masks.c',
     'stage/apply_jobs.c',
     'stage/change_json.c',

@@ -10,6 +10,18 @@ bool path_is_within(const char *path, const char *directory)
     return length == 0 || directory[length - 1] == '/' || path[length] == '\0' || path[length] == '/';
 }
 
+bool path_is_plain(const char *path)
+{
+    for (;;) {
+        size_t size = strcspn(path, "/");
+        if (size == 0 || (size <= 2 && path[0] == '.' && path[size - 1] == '.'))
+            return false;
+        if (!path[size])
+            return true;
+        path += size + 1;
+    }
+}
+
 /* Returns how many bytes at `bytes` are a correct start of one character, whose whole length goes to `ret_length`. */
 static size_t utf8_match(const unsigned char *bytes, size_t size, size_t *ret_length)
 {

@@ -19,6 +19,8 @@ static inline bool string_starts_with(const char *text, const char *prefix)
 
 /* Whether `path` is `directory` or lies beneath it. Both are normalised. */
 bool path_is_within(const char *path, const char *directory);
+/* Whether `path` is relative, with no empty, "." or ".." component. */
+bool path_is_plain(const char *path);
 
 /* The length of the well-formed character at the start of `data`, or 0. */
 size_t utf8_char_length(const char *data, size_t size);

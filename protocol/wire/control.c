@@ -15,8 +15,7 @@ int ready_send(int control_fd, const struct ready *ready)
     struct fd_list fds = {0};
     evidence_encode(&ready->evidence, &payload);
     record_put_strv(&payload, &ready->warnings);
-    const struct premises *premises = &ready->premises;
-    record_put_bytes(&payload, buffer_string(&premises->encoded), premises->spoilt ? 0 : premises->encoded.size);
+    record_put_int(&payload, ready->home_is_overlay);
     record_put_int(&payload, ready->is_sealed);
     put_optional_fd(&payload, &fds, ready->terminal_fd);
     put_optional_fd(&payload, &fds, ready->proxy_fd);
@@ -44,9 +43,7 @@ int ready_decode(struct message *message, struct ready *out, struct error *err)
     struct record record = message_record(message);
     evidence_decode(&record, &out->evidence);
     record_get_strv(&record, &out->warnings);
-    size_t size = 0;
-    const char *premises = record_get_bytes(&record, &size);
-    buffer_append(&out->premises.encoded, premises, size);
+    out->home_is_overlay = record_get_range(&record, 0, 1);
     out->is_sealed = record_get_range(&record, 0, 1);
     size_t next = 0;
     out->terminal_fd = take_optional_fd(&record, &message->fds, &next);
@@ -64,7 +61,6 @@ void ready_free(struct ready *ready)
 {
     evidence_free(&ready->evidence);
     strv_free(&ready->warnings);
-    premises_free(&ready->premises);
     fd_close(&ready->terminal_fd);
     fd_list_close(&ready->session);
     fd_close(&ready->proxy_fd);

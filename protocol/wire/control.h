@@ -14,7 +14,6 @@
  * Whenever init reads the end of the socket, it ends the whole tree as for CONTROL_STOP and exits. */
 #pragma once
 
-#include "backends/sys/premises.h"
 #include "protocol/wire/evidence.h"
 #include "protocol/wire/message.h"
 
@@ -55,9 +54,9 @@ enum event_type {
 struct ready {
     struct evidence evidence;
     struct strv warnings;
-    struct premises premises; /* of a prebuilt sandbox */
-    bool is_sealed;  /* it shares neither a directory nor a network with the host, so no descriptor can leave */
-    int terminal_fd; /* the master side, or -1 */
+    bool home_is_overlay; /* one that LAUNCH_REFRESH can conceal more of */
+    bool is_sealed;       /* it shares neither a directory nor a network with the host, so no descriptor can leave */
+    int terminal_fd;      /* the master side, or -1 */
     /* Set by the first sandbox of a session; empty or -1 in those that join. */
     struct fd_list session; /* opaque to the daemon, which hands it back to join or refresh the session */
     int proxy_fd;           /* with NETWORK_ALLOWLIST: listens where the proxy variables point */

@@ -75,6 +75,26 @@ static void pass_bytes(struct pass pass, struct buffer *value)
     }
 }
 
+static void pass_view(struct pass pass, struct view *view)
+{
+    if (pass.out)
+        view_encode(view, pass.out);
+    else if (pass.in)
+        view_decode(pass.in, view);
+    else
+        view_free(view);
+}
+
+static void pass_view_request(struct pass pass, struct view_request *request)
+{
+    PASS_ENUM(pass, &request->backend, BACKEND_COUNT - 1);
+    pass_strv(pass, &request->variables);
+    pass_strv(pass, &request->daemon_paths);
+    pass_bool(pass, &request->is_prebuilt);
+    pass_string(pass, (const char **)&request->cwd);
+    pass_count(pass, &request->known);
+}
+
 static void pass_arguments(struct pass pass, enum job_kind kind, union job_arguments *arguments)
 {
     switch (kind) {
@@ -95,10 +115,11 @@ static void pass_arguments(struct pass pass, enum job_kind kind, union job_argum
     case JOB_RUN_BEGIN:
         PASS_ENUM(pass, &arguments->begin.start, RUN_MOUNTS);
         pass_count(pass, &arguments->begin.abandoned);
+        pass_view_request(pass, &arguments->begin.view);
         break;
     case JOB_RUN_CONFIRM:
         pass_string(pass, &arguments->confirm.source);
-        pass_bytes(pass, &arguments->confirm.premises);
+        pass_view_request(pass, &arguments->confirm.view);
         break;
     case JOB_RUN_END:
         pass_count(pass, &arguments->end.cursor);
@@ -115,7 +136,7 @@ static void pass_arguments(struct pass pass, enum job_kind kind, union job_argum
         pass_strv(pass, &arguments->net.upstream);
         break;
     case JOB_CHECK_PATH:
-        pass_string(pass, &arguments->check_path.search_path);
+        pass_view_request(pass, &arguments->check_path.view);
         break;
     default:
         break;
@@ -147,6 +168,7 @@ static void pass_reply(struct pass pass, struct job_reply *reply)
     pass_string(pass, (const char **)&reply->source.overlay_obstacle);
     pass_count(pass, &reply->run.cursor);
     pass_bytes(pass, &reply->run.staging);
+    pass_view(pass, &reply->run.view);
     pass_string(pass, (const char **)&reply->run.masks_hash);
     pass_string(pass, (const char **)&reply->run.masked_paths_hash);
     pass_count(pass, &reply->collected.layers);

@@ -12,6 +12,7 @@
 
 #include "protocol/wire/message.h"
 #include "protocol/wire/staging.h"
+#include "protocol/wire/view.h"
 
 #define WORKER_SOCKET_FD 3
 
@@ -101,10 +102,11 @@ union job_arguments {
     struct {
         enum run_start start;
         int64_t abandoned; /* in a sandbox that exists, the cursor of its last beginning; else 0 */
+        struct view_request view;
     } begin;
     struct {
         const char *source; /* as the client named it */
-        struct buffer premises;
+        struct view_request view;
     } confirm;
     struct {
         int64_t cursor; /* 0: the oldest run that has not ended */
@@ -121,7 +123,7 @@ union job_arguments {
         struct strv upstream; /* NAME=VALUE */
     } net;
     struct {
-        const char *search_path; /* the client's PATH; may be NULL */
+        struct view_request view;
     } check_path;
 };
 
@@ -157,6 +159,7 @@ struct job_reply {
     struct {
         int64_t cursor;        /* names the run for JOB_RUN_END; never 0 */
         struct buffer staging; /* staging.h, for init; only for a sandbox that is still to be built */
+        struct view view;      /* empty if it has the fingerprint that the request knows */
         char *masks_hash;
         char *masked_paths_hash; /* leaves out what a keeper can bring up to date under a live sandbox */
     } run;

@@ -21,8 +21,10 @@ enum launch_type {
      * three streams go unused. If a plan of backend native shares processes, its anchor's pid and network namespaces
      * come last. */
     LAUNCH_RUN,
-    /* fds: the socket, then ready.session. Makes the session's home show what the host has changed.
-     * Answers LAUNCH_DONE, and then takes the same request, with ready.session alone, on that socket until it ends. */
+    /* Credentials. fds: the socket, then the first of ready.session. Starts a helper that is the caller in that
+     * session's user namespace, and answers LAUNCH_DONE. On that socket the helper then takes this request with a view,
+     * which may be empty, and ready.session: it conceals in the home what the view does not show, has the home's
+     * overlay forget its cached names, and answers LAUNCH_DONE. */
     LAUNCH_REFRESH,
     /* Credentials, then int: a size in bytes. Makes a tmpfs that belongs to the user and lives as long as its
      * descriptors. Answers LAUNCH_DONE with fds: the root directory, then a handle that is opaque to the daemon. */

@@ -99,19 +99,6 @@ void mask_set_encode(const struct mask_set *set, struct buffer *out)
     record_put_strv(out, &set->git_tops);
 }
 
-/* Relative, with no empty, "." or ".." component. */
-static bool path_is_plain(const char *path)
-{
-    for (;;) {
-        size_t size = strcspn(path, "/");
-        if (size <= 2 && strspn(path, ".") == size)
-            return false;
-        if (!path[size])
-            return true;
-        path += size + 1;
-    }
-}
-
 void mask_set_decode(struct record *record, struct mask_set *out)
 {
     int64_t count = record_get_range(record, 0, LIMIT_MASKS);

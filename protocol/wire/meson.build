@@ -2,6 +2,7 @@ wire_deps = [policy_dep, sys_dep, libmd]
 wire_lib = static_library(
   'wire',
   files(
+    'backend.c',
     'control.c',
     'credentials.c',
     'evidence.c',
@@ -14,6 +15,7 @@ wire_lib = static_library(
     'plan.c',
     'shell_messages.c',
     'staging.c',
+    'view.c',
   ),
   dependencies: wire_deps,
   implicit_include_directories: false,

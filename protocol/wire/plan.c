@@ -1,8 +1,5 @@
 #include "protocol/wire/plan.h"
 
-const char *const backend_names[] = {"auto", "native", "bwrap",   "landlock", "container",
-                                     "host", "macos",  "windows", NULL};
-
 void plan_encode(const struct plan *plan, struct buffer *out)
 {
     record_put_int(out, plan->kind);
@@ -22,17 +19,13 @@ void plan_encode(const struct plan *plan, struct buffer *out)
 
     record_put_string(out, plan->store);
     record_put_bytes(out, buffer_string(&plan->staging), plan->staging.size);
+    view_encode(&plan->view, out);
     record_put_strv(out, &plan->secret);
     record_put_int(out, plan->joins);
     record_put_int(out, plan->reuses_trees);
     record_put_int(out, plan->shares_processes);
     record_put_int(out, plan->pid_range);
 
-    record_put_int(out, plan->preset);
-    record_put_int(out, plan->home_mode);
-    record_put_strv(out, &plan->read);
-    record_put_strv(out, &plan->write);
-    record_put_strv(out, &plan->hide);
     record_put_int(out, plan->network);
     record_put_int(out, plan->publishes);
     record_put_int(out, plan->limits.memory_bytes);
@@ -52,11 +45,12 @@ static bool all_absolute(const struct strv *paths)
 
 static bool plan_is_sound(const struct plan *plan)
 {
-    bool has_command = plan->is_prebuilt ? plan->kind == PLAN_COMMAND && plan->backend == BACKEND_NATIVE &&
+    bool has_command = plan->is_prebuilt ? plan->kind == PLAN_COMMAND && backend_traits[plan->backend].init_mounts &&
                                                !plan->joins && !plan->reuses_trees
                                          : plan->argv.count > 0 || plan->kind == PLAN_SHELL;
+    bool needs_view = plan->kind != PLAN_ESCALATED && backend_traits[plan->backend].confines;
     return has_command && (!plan->store || plan->store[0] == '/') && all_absolute(&plan->secret) &&
-           all_absolute(&plan->read) && all_absolute(&plan->write) && all_absolute(&plan->hide);
+           (!needs_view || view_home(&plan->view));
 }
 
 int plan_decode(struct record *record, struct plan *out, struct error *err)
@@ -80,17 +74,13 @@ int plan_decode(struct record *record, struct plan *out, struct error *err)
     size_t staging_size = 0;
     const char *staging = record_get_bytes(record, &staging_size);
     buffer_append(&out->staging, staging, staging_size);
+    view_decode(record, &out->view);
     record_get_strv(record, &out->secret);
     out->joins = record_get_range(record, 0, 1);
     out->reuses_trees = record_get_range(record, 0, 1);
     out->shares_processes = record_get_range(record, 0, 1);
     out->pid_range = record_get_range(record, 0, PID_RANGES);
 
-    out->preset = (enum policy_preset)record_get_range(record, PRESET_AGENT, PRESET_NONE);
-    out->home_mode = (enum home_mode)record_get_range(record, HOME_OVERLAY, HOME_EMPTY);
-    record_get_strv(record, &out->read);
-    record_get_strv(record, &out->write);
-    record_get_strv(record, &out->hide);
     out->network = (enum network_mode)record_get_range(record, NETWORK_NONE, NETWORK_HOST);
     out->publishes = record_get_range(record, 0, 1);
     out->limits.memory_bytes = record_get_range(record, 0, INT64_MAX);
@@ -130,9 +120,7 @@ void plan_free(struct plan *plan)
     free(plan->store);
     buffer_free(&plan->staging);
     strv_free(&plan->secret);
-    strv_free(&plan->read);
-    strv_free(&plan->write);
-    strv_free(&plan->hide);
+    view_free(&plan->view);
     free(plan->container_image);
     *plan = (struct plan){0};
 }

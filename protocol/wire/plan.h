@@ -1,30 +1,16 @@
-/* Everything that init needs to build one sandbox and start one command. The daemon fills a plan with borrowed
- * pointers and encodes it; init decodes a copy that it owns. */
+/* Everything that init needs to build one sandbox and start one command. The server fills a plan and encodes it; the
+ * launcher and init each decode a copy, and trust no part of it. */
 #pragma once
 
 #include "protocol/policy/policy.h"
 #include "protocol/wire/credentials.h"
 #include "protocol/wire/staging.h"
-
-enum backend_id {
-    BACKEND_AUTO,
-    BACKEND_NATIVE,
-    BACKEND_BWRAP,
-    BACKEND_LANDLOCK,
-    BACKEND_CONTAINER,
-    BACKEND_HOST,
-    BACKEND_MACOS,
-    BACKEND_WINDOWS,
-    BACKEND_COUNT,
-};
-
-/* The public names, indexed by the enum; ends with NULL. */
-extern const char *const backend_names[];
+#include "protocol/wire/view.h"
 
 /* Stands in a prebuilt sandbox's environment for a value that comes with the command. */
 #define VALUE_WITHHELD "\033withheld"
 
-/* How many parts the pids of a namespace are divided into; see init/pid_range.h. */
+/* How many parts the pids of a namespace are divided into; see backends/confine/pid_range.h. */
 #define PID_RANGES 257
 
 enum plan_kind {
@@ -53,19 +39,15 @@ struct plan {
 
     char *store;           /* the absolute path of the caller's store; NULL when that is the memory store */
     struct buffer staging; /* see staging_decode() */
-    struct strv secret;    /* absolute paths that no policy can reveal: the state directory and the socket */
-    bool joins;            /* the workspace's session is live: share it instead of mounting the view */
-    bool reuses_trees;     /* it begins a session around a kept mount, whose masks are the view's */
+    struct view view;      /* empty for a backend that confines nothing */
+    struct strv secret;    /* absolute; the evidence says whether these, the daemon's own paths, can be reached */
+    bool joins;            /* the workspace's session is live: share its mounts instead of making them */
+    bool reuses_trees;     /* it begins a session around a kept mount, whose masks are those of `staging` */
 
     bool shares_processes; /* other runs can signal init, and what the command leaves in the background lives on */
     int64_t pid_range;     /* 1 to PID_RANGES; with 0, pids begin at 2 */
 
-    /* From the policy, with "~" expanded. */
-    enum policy_preset preset;
-    enum home_mode home_mode;
-    struct strv read;
-    struct strv write;
-    struct strv hide;
+    /* From the policy. */
     enum network_mode network;
     bool publishes; /* ports will be forwarded into the sandbox */
     struct resource_limits limits;

@@ -217,7 +217,7 @@ def test_stop_ends_the_jobs_of_an_init_that_cannot_answer(box, nap, name):
 
 
 def test_an_idle_workspace_holds_no_process(own_box, nap):
-    box = own_box(env={"SANDBOXD_TEST_NO_SPARES": "1"})
+    box = own_box(env={"SANDBOXD_TEST_NO_BLANKS": "1"})
     share(box)
     box.run(f"sleep {nap} &")
     [sleeper] = wait_for(lambda: sleepers(nap))
@@ -231,7 +231,7 @@ def test_an_idle_workspace_holds_no_process(own_box, nap):
 
 
 def test_the_workspace_goes_on_after_its_first_process_is_killed(own_box, nap):
-    box = own_box(env={"SANDBOXD_TEST_NO_SPARES": "1"})
+    box = own_box(env={"SANDBOXD_TEST_NO_BLANKS": "1"})
     shell = Shell(box, share(box))
     box.run(f"sleep {nap} &")
     anchor = anchor_of(wait_for(lambda: sleepers(nap))[0])

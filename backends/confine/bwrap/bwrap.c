@@ -1,7 +1,6 @@
 /* Turns a plan into bubblewrap's arguments. Runs as the caller. */
 #include "backends/confine/bwrap/bwrap.h"
 
-#include <limits.h>
 #include <linux/capability.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -9,12 +8,10 @@
 #include "backends/confine/bwrap/home.h"
 #include "backends/confine/bwrap/session.h"
 #include "backends/confine/choice/programs.h"
-#include "backends/confine/host/hidden_paths.h"
 #include "backends/confine/inner/inner.h"
 #include "backends/confine/inner/outer.h"
 #include "backends/confine/memory_files.h"
 #include "backends/sys/privilege.h"
-#include "backends/view/visibility.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
@@ -36,47 +33,21 @@ static bool has_overlays(const char *program, const struct sandbox *sandbox)
     return tool_start(&tool, NULL, NULL) >= 0 && tool_finish(&tool, TRIAL_TIMEOUT_MS);
 }
 
-static void add_system_paths(struct mounts *mounts, const char *const *paths, const struct strv *hidden)
-{
-    for (; *paths; paths++) {
-        char text[PATH_MAX];
-        ssize_t size = readlink(*paths, text, sizeof(text) - 1);
-        text[MAX(size, 0)] = '\0';
-        if (size > 0)
-            mounts_add(mounts, MOUNT_SYMLINK, *paths, text);
-        else if (access(*paths, X_OK) == 0 && !any_path_holds(hidden, *paths))
-            mounts_add(mounts, MOUNT_READ, *paths, *paths);
-    }
-}
-
-static bool grants_dev(const struct strv *paths)
-{
-    STRV_EACH (path, paths)
-        if (path_is_within("/dev", path))
-            return true;
-    return false;
-}
-
 static int list_mounts(struct mounts *mounts, struct sandbox *sandbox, const char *program, struct error *err)
 {
     const struct plan *plan = &sandbox->plan;
     int r = mounts_open(mounts, sandbox, err);
     if (r < 0)
         return r;
-    add_system_paths(mounts, system_directories, &plan->hide);
-    add_system_paths(mounts, kernel_paths, &plan->hide);
+    for (const char *const *path = kernel_paths; *path; path++)
+        if (access(*path, X_OK) == 0 && !view_find(&plan->view, *path))
+            mounts_add(mounts, MOUNT_READ, *path, *path);
     mounts_add(mounts, MOUNT_TMPFS, "/dev/shm", NULL);
-    /* Whatever this sandbox is for: a shell may join it. A grant of the host's /dev leaves it no mount point. */
-    if (!grants_dev(&plan->read) && !grants_dev(&plan->write))
-        mounts_add(mounts, MOUNT_TMPFS, SHELL_CHANNEL_DIRECTORY, NULL);
-
-    cleanup_free char *resolver = plan->network == NETWORK_HOST ? realpath("/etc/resolv.conf", NULL) : NULL;
-    if (resolver && !path_is_within(resolver, "/etc"))
-        mounts_add(mounts, MOUNT_READ, resolver, resolver);
-
-    bool overlays = plan->home && plan->home_mode == HOME_OVERLAY && has_overlays(program, sandbox);
-    r = bwrap_add_home(mounts, sandbox, overlays, err);
-    return r < 0 ? r : mounts_complete(mounts, sandbox, err);
+    /* Whatever this sandbox is for: a shell may join it. */
+    mounts_add(mounts, MOUNT_TMPFS, SHELL_CHANNEL_DIRECTORY, NULL);
+    if (view_home(&plan->view)->reason != REASON_HOME)
+        return mounts_render(mounts, sandbox, err);
+    return bwrap_render_with_home(mounts, sandbox, has_overlays(program, sandbox), err);
 }
 
 static void add_mount(struct strv *argv, const struct mount *mount)

@@ -133,9 +133,9 @@ int bwrap_shield_kernel(struct error *err)
     return 0;
 }
 
-static int cover(const struct staged_tree *tree, const struct mask *mask, bool is_known)
+static int cover(const char *root, const struct mask *mask, bool is_known)
 {
-    cleanup_fd int root_fd = open(tree->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    cleanup_fd int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     cleanup_fd int fd = root_fd < 0 ? -errno : open_beneath(root_fd, mask->path, O_PATH, 0);
     struct statx status;
     if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_TYPE, &status) < 0)
@@ -170,8 +170,18 @@ static int cover_new_masks(const struct staged_tree *tree, const struct strv *kn
         cleanup_free char *key = mask_key(tree, mask);
         bool is_known = known->count > 0 && bsearch(&key, known->items, known->count, sizeof(key), compare_texts);
         if (tree->kind == STAGED_DIRECT || mask->mode == MASK_READONLY || (tree->kind == STAGED_OVERLAY && !is_known))
-            r = cover(tree, mask, is_known);
+            r = cover(tree->path, mask, is_known);
     }
+    return r;
+}
+
+/* The same outside the trees. What was hidden from the start is missing, or is a mount already. */
+static int cover_hidden_entries(const struct view *view)
+{
+    int r = 0;
+    VIEW_EACH (entry, view)
+        if (r >= 0 && entry->access == VIEW_HIDDEN && entry->type != 0 && view_shows_host(view_find_under(view, entry)))
+            r = cover("/", &(struct mask){.path = entry->path + 1, .mode = MASK_HIDE}, true);
     return r;
 }
 
@@ -196,6 +206,8 @@ static int enter_session(const struct tool *tool, const struct sandbox *sandbox)
     pid_range_enter(sandbox->plan.pid_range);
     for (size_t i = 0; r >= 0 && i < sandbox->staging.tree_count; i++)
         r = cover_new_masks(&sandbox->staging.trees[i], &tool->session_masks);
+    if (r >= 0)
+        r = cover_hidden_entries(&sandbox->plan.view);
     return r < 0 ? r : enter(session[SESSION_USER], namespace_files[SESSION_USER]);
 }
 

@@ -62,12 +62,13 @@ static void append_field(struct buffer *out, const char *key, const char *value)
     buffer_append_byte(out, '"');
 }
 
-/* An engine refuses two mounts in one place, where the later is meant to win. */
+/* An engine makes no links, and refuses two mounts in one place, where the later is meant to win. */
 static void add_mounts(struct strv *argv, const struct mounts *mounts)
 {
     for (size_t i = 0; i < mounts->count; i++) {
         const struct mount *mount = &mounts->items[i];
-        if (i + 1 < mounts->count && string_equal(mount->target, mounts->items[i + 1].target))
+        if (mount->kind == MOUNT_SYMLINK ||
+            (i + 1 < mounts->count && string_equal(mount->target, mounts->items[i + 1].target)))
             continue;
         if (mount->kind == MOUNT_TMPFS) {
             strv_take(argv, xasprintf("--tmpfs=%s:mode=1777", mount->target));
@@ -112,9 +113,7 @@ static int list_mounts(struct mounts *mounts, struct sandbox *sandbox, int self_
         return r;
     cleanup_free char *kit = mounts_make_directory(mounts, "kit");
     mounts_add(mounts, MOUNT_READ, KIT_MOUNT_POINT, kit);
-    r = mounts_add_private_home(mounts, sandbox, err);
-    if (r >= 0)
-        r = mounts_complete(mounts, sandbox, err);
+    r = mounts_render(mounts, sandbox, err);
     return r < 0 ? r : kit_assemble(kit, self_fd, command, err);
 }
 

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "backends/confine/host/hidden_paths.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -48,33 +47,6 @@ struct mount *mounts_add(struct mounts *mounts, enum mount_kind kind, const char
     return mount;
 }
 
-int mounts_add_private_home(struct mounts *mounts, const struct sandbox *sandbox, struct error *err)
-{
-    const struct plan *plan = &sandbox->plan;
-    if (!plan->home || string_equal(plan->home, "/"))
-        return 0;
-    cleanup_free char *root = xasprintf("%s/%s/root", plan->store, sandbox->staging.home_upper);
-    if (mkdir(root, 0700) < 0 && errno != EEXIST)
-        return error_set(err, -errno, "cannot make the workspace's home");
-    mounts_add(mounts, MOUNT_PRIVATE, plan->home, root);
-    return 0;
-}
-
-/* With no directory in the store, it lasts as long as the sandbox. */
-static void add_temporary(struct mounts *mounts, const char *target, const char *store, const char *directory)
-{
-    cleanup_free char *source = directory ? xasprintf("%s/%s", store, directory) : NULL;
-    mounts_add(mounts, source ? MOUNT_PRIVATE : MOUNT_TMPFS, target, source);
-}
-
-static void add_host_paths(struct mounts *mounts, enum mount_kind kind, struct sandbox *sandbox)
-{
-    cleanup_strv struct strv granted = {0};
-    granted_paths_collect(sandbox, kind == MOUNT_WRITE, &granted);
-    STRV_EACH (path, &granted)
-        mounts_add(mounts, kind, path, path);
-}
-
 /* The deepest mount at or above `path` among the first `count`; of two at one place, the later. */
 static const struct mount *mount_above(const struct mounts *mounts, size_t count, const char *path)
 {
@@ -87,25 +59,14 @@ static const struct mount *mount_above(const struct mounts *mounts, size_t count
     return found;
 }
 
-/* A cover travels with its directory, and the next run would look for it under the old name. A mount point cannot be
- * renamed. */
-static void pin_between(struct mounts *mounts, size_t top_length, const char *path)
-{
-    for (const char *slash = path + top_length; (slash = strchr(slash + 1, '/'));) {
-        cleanup_free char *parent = xmemdup(path, (size_t)(slash - path));
-        mounts_add(mounts, MOUNT_WRITE, parent, parent);
-    }
-}
-
 /* The cover of a directory is empty, but for the mount points of what the policy grants beneath it. */
 static void cover_if_shown(struct mounts *mounts, const char *path)
 {
     const struct mount *above = mount_above(mounts, mounts->count, path);
     struct stat status;
-    if (!above || !string_equal(above->source, above->target) || stat(path, &status) < 0)
+    if (!above || above->kind == MOUNT_SYMLINK || !string_equal(above->source, above->target) ||
+        stat(path, &status) < 0)
         return;
-    if (above->kind == MOUNT_WRITE && !string_equal(above->target, path))
-        pin_between(mounts, strlen(above->target), path);
     bool holds_mounts = false;
     for (size_t i = 0; i < mounts->count; i++)
         holds_mounts |= path_is_within(mounts->items[i].target, path) && !string_equal(mounts->items[i].target, path);
@@ -168,24 +129,65 @@ static int compare_mounts(const void *left, const void *right)
     return order ? order : (a->order > b->order) - (a->order < b->order);
 }
 
-int mounts_complete(struct mounts *mounts, struct sandbox *sandbox, struct error *err)
+static int add_private(struct mounts *mounts, const struct sandbox *sandbox, const struct view_entry *entry,
+                       struct error *err)
+{
+    const struct staging *staging = &sandbox->staging;
+    /* Every tool makes these by itself. */
+    if (entry->reason == REASON_KERNEL || path_is_within(entry->path, "/dev"))
+        return 0;
+    bool is_home = entry->reason != REASON_TEMPORARY;
+    const char *in_store = is_home                                 ? staging->home_upper
+                           : string_equal(entry->path, "/tmp")     ? staging->tmp
+                           : string_equal(entry->path, "/var/tmp") ? staging->var_tmp
+                                                                   : NULL;
+    cleanup_free char *source =
+        in_store ? xasprintf("%s/%s%s", sandbox->plan.store, in_store, is_home ? "/root" : "") : NULL;
+    if (is_home && mkdir(source, 0700) < 0 && errno != EEXIST)
+        return error_set(err, -errno, "cannot make the workspace's home");
+    mounts_add(mounts, source ? MOUNT_PRIVATE : MOUNT_TMPFS, entry->path, source);
+    return 0;
+}
+
+static int add_entry(struct mounts *mounts, const struct sandbox *sandbox, const struct view_entry *entry,
+                     struct error *err)
+{
+    switch (entry->access) {
+    case VIEW_PRIVATE:
+        return add_private(mounts, sandbox, entry, err);
+    case VIEW_LINK:
+        mounts_add(mounts, MOUNT_SYMLINK, entry->path, entry->target);
+        break;
+    case VIEW_BORROWED:
+        if (mounts->borrow)
+            mounts->borrow(mounts, entry);
+        break;
+    case VIEW_SYSTEM:
+    case VIEW_READ:
+    case VIEW_WRITE:
+        if (access(entry->path, entry->access == VIEW_SYSTEM ? X_OK : F_OK) == 0)
+            mounts_add(mounts, entry->access == VIEW_WRITE ? MOUNT_WRITE : MOUNT_READ, entry->path, entry->path);
+        break;
+    case VIEW_STAGED:
+        return mounts_add_tree(mounts, &sandbox->plan, sandbox_tree_at(sandbox, entry->path), err);
+    case VIEW_ABSENT:
+    case VIEW_HIDDEN:
+        break;
+    }
+    return 0;
+}
+
+int mounts_render(struct mounts *mounts, const struct sandbox *sandbox, struct error *err)
 {
     const struct plan *plan = &sandbox->plan;
-    cleanup_strv struct strv hidden = {0};
-    hidden_paths_collect(plan, &hidden);
-    add_temporary(mounts, "/run", plan->store, NULL);
-    add_temporary(mounts, "/tmp", plan->store, sandbox->staging.tmp);
-    add_temporary(mounts, "/var/tmp", plan->store, sandbox->staging.var_tmp);
-    add_host_paths(mounts, MOUNT_READ, sandbox);
-    add_host_paths(mounts, MOUNT_WRITE, sandbox);
-
-    int r = hidden_paths_check(sandbox, err);
-    for (size_t i = 0; r >= 0 && i < sandbox->staging.tree_count; i++)
-        r = mounts_add_tree(mounts, plan, &sandbox->staging.trees[i], err);
-    if (r < 0)
-        return r;
-    STRV_EACH (path, &hidden)
-        cover_if_shown(mounts, path);
+    int r = 0;
+    VIEW_EACH (entry, &plan->view)
+        if ((r = add_entry(mounts, sandbox, entry, err)) < 0)
+            return r;
+    /* Afterwards, since a cover depends on what is mounted beneath it. */
+    VIEW_EACH (entry, &plan->view)
+        if (entry->access == VIEW_HIDDEN && entry->type != 0 && mounts->count <= LIMIT_TOOL_MOUNTS)
+            cover_if_shown(mounts, entry->path);
     if (mounts->count > LIMIT_TOOL_MOUNTS) {
         error_format_kind(err, ERROR_UNAVAILABLE, "these masks would take backend %s more than %d mounts",
                           backend_names[plan->backend], LIMIT_TOOL_MOUNTS);

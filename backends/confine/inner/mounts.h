@@ -1,4 +1,4 @@
-/* The mounts that a plan needs, as a list for another program to make. Runs as the caller. */
+/* The mounts that a view needs, as a list for another program to make. Runs as the caller. */
 #pragma once
 
 #include "backends/confine/sandbox.h"
@@ -34,6 +34,9 @@ struct mounts {
     size_t count;
     size_t capacity;
     char *scratch; /* this sandbox's own directory in the store, which the command never sees */
+    /* Adds the mounts of a VIEW_BORROWED entry. NULL for a backend whose views have none. */
+    void (*borrow)(struct mounts *mounts, const struct view_entry *entry);
+    void *context; /* for that */
 };
 
 /* Makes `scratch`. */
@@ -42,11 +45,8 @@ int mounts_open(struct mounts *mounts, const struct sandbox *sandbox, struct err
 struct mount *mounts_add(struct mounts *mounts, enum mount_kind kind, const char *target, const char *source);
 /* A new directory in `scratch`. */
 char *mounts_make_directory(const struct mounts *mounts, const char *name);
-/* An empty home that lasts as long as the workspace. */
-int mounts_add_private_home(struct mounts *mounts, const struct sandbox *sandbox, struct error *err);
-/* Adds the policy's extra paths, /tmp and the staged trees with their masks; covers whatever hidden path the list
- * would show; and puts parents before what lies beneath them. */
-int mounts_complete(struct mounts *mounts, struct sandbox *sandbox, struct error *err);
+/* Adds the plan's view, and puts parents before what lies beneath them. */
+int mounts_render(struct mounts *mounts, const struct sandbox *sandbox, struct error *err);
 
 /* For mounts.c. */
 int mounts_add_tree(struct mounts *mounts, const struct plan *plan, const struct staged_tree *tree, struct error *err);

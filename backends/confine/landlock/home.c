@@ -3,91 +3,80 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "backends/confine/host/hidden_paths.h"
-#include "backends/view/visibility.h"
+#include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
-static const char *const caches[] = {".cache", ".npm", ".ccache"};
-
-static bool is_dot_or_dot_dot(const char *name)
+/* A link to a file that cannot be read would make tools fail where a missing file does not. Returns NULL for those. */
+static char *resolve_if_shown(const struct view *view, const char *path)
 {
-    return string_equal(name, ".") || string_equal(name, "..");
-}
-
-bool home_is_cache(const char *name)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(caches); i++)
-        if (string_equal(name, caches[i]))
-            return true;
-    return false;
-}
-
-void home_list_shown(const struct plan *plan, struct strv *out)
-{
-    cleanup_dir DIR *home = plan->home && plan->home_mode == HOME_OVERLAY ? opendir(plan->home) : NULL;
-    for (const struct dirent *entry; home && (entry = readdir(home));)
-        if (!is_dot_or_dot_dot(entry->d_name) &&
-            home_entry_is_visible(plan->home, entry->d_name, strv_getenv(&plan->env, "PATH")))
-            strv_add(out, entry->d_name);
-}
-
-void home_list_linked_identity(const struct plan *plan, const struct strv *hidden, struct strv *out)
-{
-    static const char *const names[] = {".gitconfig", ".config/git/config"};
-    for (size_t i = 0; plan->home && plan->home_mode == HOME_OVERLAY && i < ARRAY_SIZE(names); i++) {
-        cleanup_free char *path = xasprintf("%s/%s", plan->home, names[i]);
-        cleanup_free char *real = realpath(path, NULL);
-        struct stat status;
-        if (real && !string_equal(real, path) && !any_path_holds(hidden, real) && stat(real, &status) == 0 &&
-            S_ISREG(status.st_mode))
-            strv_add(out, real);
-    }
-}
-
-/* A link to a file that cannot be read would make tools fail where a missing file does not. */
-static void link_unless_hidden(const char *target, int dir_fd, const char *name, const struct strv *hidden)
-{
-    cleanup_free char *real = realpath(target, NULL);
-    if (!real || any_path_holds(hidden, real))
-        return;
-    /* Whatever the command has put under this name stays. */
-    (void)!symlinkat(real, dir_fd, name);
-}
-
-/* A directory at the top is made anew and its entries are linked, so that tools can add locks and state to it. */
-static void mirror_entry(const char *home, const char *name, int private_fd, const struct strv *hidden)
-{
-    cleanup_free char *path = xasprintf("%s/%s", home, name);
     cleanup_free char *real = realpath(path, NULL);
-    if (!real || any_path_holds(hidden, real))
+    const struct view_entry *entry = real ? view_find(view, real) : NULL;
+    return !real || (entry && entry->access == VIEW_HIDDEN) ? NULL : TAKE_PTR(real);
+}
+
+static int make_directory(int parent_fd, const char *name)
+{
+    mkdirat(parent_fd, name, 0700);
+    return openat(parent_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* A directory is made anew and its entries are linked, so that tools can add locks and state to it. Whatever the
+ * command has put under a name stays. */
+static void mirror(const struct view *view, const char *path, bool stays_empty, int parent_fd, const char *name)
+{
+    cleanup_free char *real = resolve_if_shown(view, path);
+    if (!real)
         return;
-    cleanup_dir DIR *directory = opendir(real);
-    if (!directory) {
-        link_unless_hidden(real, private_fd, name, hidden);
+    cleanup_strv struct strv names = {0};
+    if (directory_names(AT_FDCWD, real, &names) < 0) {
+        (void)!symlinkat(real, parent_fd, name);
         return;
     }
-    mkdirat(private_fd, name, 0700);
-    cleanup_fd int mirror = openat(private_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    for (const struct dirent *entry; mirror >= 0 && !home_is_cache(name) && (entry = readdir(directory));) {
-        if (is_dot_or_dot_dot(entry->d_name))
-            continue;
-        cleanup_free char *target = xasprintf("%s/%s", real, entry->d_name);
-        link_unless_hidden(target, mirror, entry->d_name, hidden);
+    cleanup_fd int fd = make_directory(parent_fd, name);
+    for (size_t i = 0; fd >= 0 && !stays_empty && i < names.count; i++) {
+        cleanup_free char *child = xasprintf("%s/%s", real, names.items[i]);
+        cleanup_free char *target = resolve_if_shown(view, child);
+        if (target)
+            (void)!symlinkat(target, fd, names.items[i]);
     }
 }
 
-int home_populate(const struct plan *plan, const char *private_home, struct error *err)
+static void mirror_entry(const struct view *view, const struct view_entry *entry, size_t home_length, int private_fd)
+{
+    cleanup_free char *relative = xstrdup(entry->path + home_length + 1);
+    cleanup_fd int parent_fd = fcntl(private_fd, F_DUPFD_CLOEXEC, 0);
+    char *name = relative;
+    while (parent_fd >= 0 && strchr(name, '/')) {
+        cleanup_fd int above_fd = TAKE_FD(parent_fd);
+        parent_fd = make_directory(above_fd, strsep(&name, "/"));
+    }
+    if (parent_fd >= 0)
+        mirror(view, entry->path, entry->reason == REASON_CACHE, parent_fd, name);
+}
+
+/* Under a grant of the whole home, the view borrows nothing, but tools still look for their settings in $HOME. */
+static void mirror_dot_entries(const struct view *view, const char *home, int private_fd)
+{
+    cleanup_strv struct strv names = {0};
+    (void)directory_names(AT_FDCWD, home, &names);
+    STRV_EACH (name, &names) {
+        cleanup_free char *path = xasprintf("%s/%s", home, name);
+        if (name[0] == '.')
+            mirror(view, path, string_equal(name, ".cache"), private_fd, name);
+    }
+}
+
+int home_populate(const struct view *view, const char *private_home, struct error *err)
 {
     cleanup_fd int private_fd = open(private_home, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (private_fd < 0)
         return error_set(err, -errno, "cannot open the workspace's home");
-
-    cleanup_strv struct strv names = {0};
-    cleanup_strv struct strv hidden = {0};
-    home_list_shown(plan, &names);
-    hidden_paths_collect(plan, &hidden);
-    STRV_EACH (name, &names)
-        mirror_entry(plan->home, name, private_fd, &hidden);
+    const char *home = view_home(view)->path;
+    if (view_shows_host(view_find(view, home)))
+        mirror_dot_entries(view, home, private_fd);
+    VIEW_EACH_BENEATH (entry, view, home)
+        if (entry->access == VIEW_BORROWED)
+            mirror_entry(view, entry, strlen(home), private_fd);
     return 0;
 }

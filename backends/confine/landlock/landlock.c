@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "backends/confine/host/hidden_paths.h"
 #include "backends/confine/host/in_place.h"
 #include "backends/confine/landlock/attempts.h"
 #include "backends/confine/landlock/calls.h"
@@ -19,7 +18,7 @@ static int make_home(struct sandbox *sandbox, struct error *err)
 {
     free(sandbox->paths.home);
     sandbox->paths.home = xasprintf("%s/%s", sandbox->plan.store, sandbox->staging.home_upper);
-    return home_populate(&sandbox->plan, sandbox->paths.home, err);
+    return home_populate(&sandbox->plan.view, sandbox->paths.home, err);
 }
 
 static int open_shm(const char *tmp)
@@ -58,8 +57,6 @@ static int prepare(struct sandbox *sandbox, struct error *err)
         r = privilege_drop_capabilities(err);
     if (r >= 0)
         r = in_place_locate(sandbox, err);
-    if (r >= 0)
-        r = hidden_paths_check(sandbox, err);
     if (r >= 0)
         r = make_home(sandbox, err);
     if (r < 0)

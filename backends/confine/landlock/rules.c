@@ -3,11 +3,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "backends/confine/host/hidden_paths.h"
 #include "backends/confine/host/in_place.h"
-#include "backends/confine/landlock/home.h"
 #include "backends/sys/landlock.h"
-#include "backends/view/visibility.h"
+#include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -15,113 +13,99 @@ static const char *const kernel_paths[] = {"/proc", "/sys/devices/system", "/sys
 /* Not /dev/pts, which holds the caller's other terminals. */
 static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"};
 
-static void add_all_resolved(struct strv *list, char *const *paths)
+static void add_own(struct grants *grants, const char *path)
 {
-    for (; paths && *paths; paths++)
-        paths_add_resolved(list, *paths);
+    char *real = realpath(path, NULL);
+    if (real)
+        strv_take(&grants->own, real);
 }
 
-static void collect_home(const struct plan *plan, struct grants *out)
+void grants_collect(const struct sandbox *sandbox, struct grants *out)
 {
-    cleanup_strv struct strv names = {0};
-    home_list_shown(plan, &names);
-    cleanup_free char *home = plan->home ? realpath(plan->home, NULL) : NULL;
-    if (!home)
-        return;
-    /* A link among these leads only where another rule allows. */
-    STRV_EACH (name, &names) {
-        cleanup_free char *path = xasprintf("%s/%s", home, name);
-        if (!any_path_holds(&out->denied, path))
-            strv_add(&out->read, path);
-    }
-    home_list_linked_identity(plan, &out->denied, &out->read);
-    if (!string_equal(home, "/"))
-        out->home = TAKE_PTR(home);
-}
-
-void grants_collect(struct sandbox *sandbox, struct grants *out)
-{
-    const struct plan *plan = &sandbox->plan;
-    add_all_resolved(&out->system, (char *const *)system_directories);
-    add_all_resolved(&out->system, (char *const *)kernel_paths);
-    if (plan->network == NETWORK_HOST)
-        paths_add_resolved(&out->system, "/etc/resolv.conf");
-    granted_paths_collect(sandbox, false, &out->read);
-    granted_paths_collect(sandbox, true, &out->write);
-    hidden_paths_collect(plan, &out->denied);
+    out->sandbox = sandbox;
     for (size_t i = 0; i < sandbox->staging.tree_count; i++) {
-        const struct staged_tree *tree = &sandbox->staging.trees[i];
-        cleanup_free char *path = in_place_tree_path(sandbox, tree);
-        paths_add_resolved(tree->kind == STAGED_DIRECT ? &out->write : &out->own, path);
-        /* The original has no masks on it. */
-        if (tree->kind != STAGED_DIRECT)
-            strv_add(&out->denied, tree->path);
+        cleanup_free char *path = in_place_tree_path(sandbox, &sandbox->staging.trees[i]);
+        if (sandbox->staging.trees[i].kind != STAGED_DIRECT)
+            add_own(out, path);
     }
-    collect_home(plan, out);
-    paths_add_resolved(&out->own, sandbox->paths.tmp);
-    paths_add_resolved(&out->own, sandbox->paths.home);
+    add_own(out, sandbox->paths.tmp);
+    add_own(out, sandbox->paths.home);
+}
+
+/* What the command may do at the host's own path of `entry`. The original of a copied tree has no masks on it. */
+static uint64_t rights_of(const struct grants *grants, const struct view_entry *entry)
+{
+    if (entry->access == VIEW_WRITE ||
+        (entry->access == VIEW_STAGED && sandbox_tree_at(grants->sandbox, entry->path)->kind == STAGED_DIRECT))
+        return LANDLOCK_GRANT_WRITE;
+    return view_shows_host(entry) ? LANDLOCK_GRANT_READ : 0;
 }
 
 bool grants_allow_write(const struct grants *grants, const char *path)
 {
-    if (any_path_holds(&grants->own, path))
-        return true;
-    STRV_EACH (granted, &grants->write) {
-        bool allowed = path_is_within(path, granted);
-        STRV_EACH (denied, &grants->denied)
-            allowed &= !(path_is_within(path, denied) && path_is_within(denied, granted));
-        if (allowed)
+    STRV_EACH (directory, &grants->own)
+        if (path_is_within(path, directory))
             return true;
-    }
-    return false;
+    const struct view_entry *entry = view_find(&grants->sandbox->plan.view, path);
+    return entry && rights_of(grants, entry) == LANDLOCK_GRANT_WRITE;
 }
 
-static bool holds_any_directory(const char *directory, const struct strv *paths)
+/* Whether a rule that gives `rights` above `entry` would give too much there. No rule opens a socket (calls.h), and
+ * what is missing gets none. */
+static bool is_exception(const struct grants *grants, const struct view_entry *entry, uint64_t rights)
 {
-    struct stat status;
-    STRV_EACH (path, paths)
-        if (path_is_within(path, directory) && (lstat(path, &status) < 0 || S_ISDIR(status.st_mode)))
-            return true;
-    return false;
+    if (entry->access == VIEW_LINK || entry->access == VIEW_ABSENT || S_ISSOCK(entry->type) ||
+        (entry->type == 0 && entry->access != VIEW_BORROWED))
+        return false;
+    return (rights & ~rights_of(grants, view_find(&grants->sandbox->plan.view, entry->path))) != 0;
 }
 
 /* A rule covers all beneath it and has no exceptions, so a directory that holds one is granted entry by entry. */
-static int allow_except(const struct landlock *ruleset, const char *path, uint64_t rights, const struct strv *except)
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the deepest entry of the view */
+static int allow_except(const struct landlock *ruleset, const struct grants *grants, const char *path, uint64_t rights)
 {
-    if (strv_contains(except, path))
-        return 0;
+    const struct view *view = &grants->sandbox->plan.view;
     cleanup_fd int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0 || S_ISLNK(status.st_mode))
         return 0;
-    if (!paths_lie_within(except, path))
+    bool has_exception = false;
+    bool can_be_listed = true;
+    VIEW_EACH_BENEATH (entry, view, path) {
+        has_exception |= is_exception(grants, entry, rights);
+        can_be_listed &= !S_ISDIR(entry->type) || !is_exception(grants, entry, LANDLOCK_FS_READ_DIR);
+    }
+    if (!has_exception)
         return landlock_allow_fd(ruleset, fd, rights);
 
-    int r = holds_any_directory(path, except) ? 0 : landlock_allow_fd(ruleset, fd, LANDLOCK_FS_READ_DIR);
-    cleanup_dir DIR *directory = opendir(path);
-    for (const struct dirent *entry; r >= 0 && directory && (entry = readdir(directory));) {
-        if (string_equal(entry->d_name, ".") || string_equal(entry->d_name, ".."))
-            continue;
-        cleanup_free char *child = xasprintf("%s/%s", string_equal(path, "/") ? "" : path, entry->d_name);
-        r = allow_except(ruleset, child, rights, except);
+    int r = can_be_listed ? landlock_allow_fd(ruleset, fd, LANDLOCK_FS_READ_DIR) : 0;
+    cleanup_strv struct strv names = {0};
+    (void)directory_names(AT_FDCWD, path, &names);
+    for (size_t i = 0; r >= 0 && i < names.count; i++) {
+        cleanup_free char *child = xasprintf("%s/%s", path, names.items[i]);
+        /* One that has an entry of its own gets its rule from that. */
+        const struct view_entry *entry = view_find(view, child);
+        if (!entry || !string_equal(entry->path, child))
+            r = allow_except(ruleset, grants, child, rights);
     }
     return r;
 }
 
-static int allow_list(const struct landlock *ruleset, const struct grants *grants, const struct strv *paths,
-                      uint64_t rights, struct error *err)
+static int allow_view(const struct landlock *ruleset, const struct grants *grants, struct error *err)
 {
-    cleanup_strv struct strv except = {0};
-    strv_extend(&except, &grants->denied);
-    /* A home under a system directory is not readable as part of that. */
-    if (paths == &grants->system && grants->home)
-        strv_add(&except, grants->home);
-    STRV_EACH (path, paths) {
-        int r = paths == &grants->system && any_path_holds(&grants->denied, path)
-                    ? 0
-                    : allow_except(ruleset, path, rights, &except);
+    const struct view *view = &grants->sandbox->plan.view;
+    for (const char *const *path = kernel_paths; *path; path++) {
+        const struct view_entry *entry = view_find(view, *path);
+        int r = entry && entry->access == VIEW_HIDDEN ? 0 : allow_except(ruleset, grants, *path, LANDLOCK_GRANT_READ);
         if (r < 0)
-            return error_set(err, r, "cannot add %s to the Landlock ruleset", path);
+            return error_set(err, r, "cannot add %s to the Landlock ruleset", *path);
+    }
+    VIEW_EACH (entry, view) {
+        uint64_t rights = rights_of(grants, entry);
+        int r =
+            rights && view_find(view, entry->path) == entry ? allow_except(ruleset, grants, entry->path, rights) : 0;
+        if (r < 0)
+            return error_set(err, r, "cannot add %s to the Landlock ruleset", entry->path);
     }
     return 0;
 }
@@ -146,11 +130,7 @@ int grants_enforce(const struct grants *grants, const struct plan *plan, struct 
     if (r < 0)
         return error_set(err, r, "cannot make a Landlock ruleset");
 
-    r = allow_list(&ruleset, grants, &grants->system, LANDLOCK_GRANT_READ, err);
-    if (r >= 0)
-        r = allow_list(&ruleset, grants, &grants->read, LANDLOCK_GRANT_READ, err);
-    if (r >= 0)
-        r = allow_list(&ruleset, grants, &grants->write, LANDLOCK_GRANT_WRITE, err);
+    r = allow_view(&ruleset, grants, err);
     if (r >= 0)
         r = allow_devices(&ruleset, plan, err);
     if (r < 0)

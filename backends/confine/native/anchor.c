@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "backends/confine/native/mounts.h"
+#include "backends/confine/mount_calls.h"
 #include "backends/confine/native/template.h"
 #include "backends/confine/pid_range.h"
 #include "backends/sys/privilege.h"

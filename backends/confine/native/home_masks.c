@@ -4,100 +4,68 @@
 #include <sys/stat.h>
 
 #include "backends/sys/beneath.h"
-#include "backends/sys/listing.h"
-#include "backends/view/visibility.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 /* Beside the layer, in the directory that holds it. */
 #define WHITEOUT "../whiteout"
-#define SPARED "../spared"
-
-/* A link is cheaper than a new inode. */
-static int white_out(int layer_fd, int dir_fd, const char *name)
-{
-    return linkat(layer_fd, WHITEOUT, dir_fd, name, 0) < 0 && errno != EEXIST ? -errno : 0;
-}
-
-int home_masks_add_stores(int layer_fd)
-{
-    if (mknodat(layer_fd, WHITEOUT, S_IFCHR | 0600, 0) < 0)
-        return -errno;
-    int r = 0;
-    for (const char *const *store = home_credential_stores; r == 0 && *store; store++)
-        if (!strchr(*store, '/'))
-            r = white_out(layer_fd, layer_fd, *store);
-    return r;
-}
 
 int home_masks_new(int parent_fd)
 {
     if (mkdirat(parent_fd, "layer", 0700) < 0)
         return -errno;
     cleanup_fd int fd = open_beneath(parent_fd, "layer", O_PATH | O_DIRECTORY, 0);
-    if (fd >= 0 && (mknodat(fd, WHITEOUT, S_IFCHR | 0600, 0) < 0 || mkdirat(fd, SPARED, 0700) < 0))
+    if (fd >= 0 && mknodat(fd, WHITEOUT, S_IFCHR | 0600, 0) < 0)
         return -errno;
     return TAKE_FD(fd);
 }
 
-int home_masks_add(int layer_fd, int home_fd, const char *path)
+/* A link is cheaper than a new inode. ENOTDIR means that a directory above is concealed already. */
+static int white_out(int layer_fd, const char *path)
 {
-    cleanup_fd int dir_fd = open_beneath(layer_fd, "", O_PATH | O_DIRECTORY, 0);
-    for (const char *name = path; dir_fd >= 0;) {
-        size_t length = strcspn(name, "/");
-        cleanup_free char *step = xmemdup(name, length);
-        cleanup_free char *so_far = xmemdup(path, (size_t)(name - path) + length);
+    return linkat(layer_fd, WHITEOUT, layer_fd, path, 0) < 0 && errno != EEXIST && errno != ENOTDIR ? -errno : 0;
+}
+
+/* Repeats in the layer the directories of `path` that end in a '/'. A merged directory takes the owner of the layer's,
+ * so one that the caller cannot list is concealed whole. */
+static int mirror_directories(int layer_fd, int home_fd, const char *path)
+{
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        cleanup_free char *directory = xmemdup(path, (size_t)(slash - path));
         struct stat real;
-        /* The merged directory takes this one's owner, so one that the caller cannot list is concealed whole. */
-        if (!name[length] || fstatat(home_fd, so_far, &real, AT_SYMLINK_NOFOLLOW) < 0 ||
-            faccessat(home_fd, so_far, R_OK | X_OK, AT_EACCESS) < 0)
-            return white_out(layer_fd, dir_fd, step);
-        if (mkdirat(dir_fd, step, (real.st_mode & ALLPERMS) | S_IRWXU) < 0 && errno != EEXIST)
-            return -errno;
-        cleanup_fd int above = TAKE_FD(dir_fd);
-        dir_fd = open_beneath(above, step, O_PATH | O_DIRECTORY, 0);
-        name += length + 1;
+        if (fstatat(home_fd, directory, &real, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(real.st_mode) ||
+            faccessat(home_fd, directory, R_OK | X_OK, AT_EACCESS) < 0)
+            return white_out(layer_fd, directory);
+        if (mkdirat(layer_fd, directory, (real.st_mode & ALLPERMS) | S_IRWXU) < 0 && errno != EEXIST)
+            return errno == ENOTDIR ? 0 : -errno;
     }
-    return dir_fd == -ENOTDIR ? 0 : dir_fd;
+    return 0;
 }
 
-int home_masks_spare(int layer_fd, const char *name)
+static int conceal(int layer_fd, int home_fd, const char *path)
 {
-    cleanup_free char *path = xasprintf(SPARED "/%s", name);
-    return white_out(layer_fd, layer_fd, path);
-}
-
-int home_masks_add_entries(int layer_fd, const struct strv *names)
-{
-    cleanup_fd int spared_fd = openat(layer_fd, SPARED, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int r = spared_fd < 0 ? -errno : 0;
-    STRV_EACH (name, names)
-        if (r == 0 && name[0] != '.' && faccessat(spared_fd, name, F_OK, AT_EACCESS) < 0)
-            r = white_out(layer_fd, layer_fd, name);
+    int r = white_out(layer_fd, path);
+    if (r == -ENOENT && (r = mirror_directories(layer_fd, home_fd, path)) == 0)
+        r = white_out(layer_fd, path);
     return r;
 }
 
-int home_masks_update(int layer_fd, int home_fd)
+int home_masks_render(int layer_fd, int home_fd, const struct view *view)
 {
-    cleanup_strv struct strv names = {0};
-    int r = directory_names(home_fd, ".", &names);
-    if (r == 0)
-        r = home_masks_add_entries(layer_fd, &names);
-    for (const char *const *store = home_credential_stores; r == 0 && *store; store++) {
-        if (!strchr(*store, '/') || !home_masks_may_exist(&names, *store))
-            continue;
-        cleanup_fd int fd = open_beneath(home_fd, *store, O_PATH | O_NOFOLLOW, 0);
-        if (fd >= 0 && faccessat(layer_fd, *store, F_OK, AT_EACCESS) < 0)
-            r = home_masks_add(layer_fd, home_fd, *store);
+    const char *home = view_home(view)->path;
+    VIEW_EACH_BENEATH (entry, view, home) {
+        const char *path = entry->path + strlen(home) + 1;
+        int r = 0;
+        /* The real trees go too, or moving their mount points away would uncover them, masks and all. */
+        if (entry->access == VIEW_ABSENT || entry->access == VIEW_HIDDEN || entry->access == VIEW_STAGED) {
+            r = conceal(layer_fd, home_fd, path);
+        } else if (entry->reason == REASON_TOOL && S_ISDIR(entry->type)) {
+            /* It takes the name that the whiteout of a run with another PATH would. */
+            cleanup_free char *directory = xasprintf("%s/", path);
+            r = mirror_directories(layer_fd, home_fd, directory);
+        }
+        if (r < 0)
+            return r;
     }
-    return r;
-}
-
-bool home_masks_may_exist(const struct strv *names, const char *path)
-{
-    size_t length = strcspn(path, "/");
-    STRV_EACH (name, names)
-        if (strncmp(name, path, length) == 0 && !name[length])
-            return true;
-    return false;
+    return 0;
 }

@@ -4,8 +4,8 @@
 #include <sched.h>
 #include <sys/stat.h>
 
+#include "backends/confine/mount_calls.h"
 #include "backends/confine/native/memory_store.h"
-#include "backends/confine/native/mounts.h"
 #include "backends/confine/native/namespaces.h"
 #include "backends/confine/native/template.h"
 #include "backends/sys/privilege.h"

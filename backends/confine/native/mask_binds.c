@@ -9,13 +9,13 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "backends/confine/native/mounts.h"
+#include "backends/confine/mount_calls.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 struct binder {
-    const struct graft *graft;
+    const struct mount_entry *mount;
     struct rootfs *rootfs;
     int alias_fd;     /* or -1 */
     int stand_ins_fd; /* or -1 until one is needed */
@@ -51,7 +51,7 @@ static int bind_stand_in(struct binder *binder, const struct mask *mask, int tar
     struct mask actual = {mask->path, mask->mode == MASK_HIDE ? MASK_EMPTY : mask->mode, target.st_mode};
     char name[16];
     snprintf(name, sizeof(name), "%u", binder->rootfs->serial++);
-    int r = mask_stand_in_create(&actual, binder->graft->source_fd, binder->stand_ins_fd, name, err);
+    int r = mask_stand_in_create(&actual, binder->mount->source_fd, binder->stand_ins_fd, name, err);
     return r < 0 ? r : mount_bind(binder->stand_ins_fd, name, target_fd, "", false, MOUNT_READ_ONLY);
 }
 
@@ -67,7 +67,7 @@ static void note_parents(struct binder *binder, const char *path)
 
 static int bind_mask(struct binder *binder, const struct mask *mask, struct error *err)
 {
-    cleanup_fd int target = open_beneath(binder->graft->mount_fd, mask->path, O_PATH | O_NOFOLLOW, 0);
+    cleanup_fd int target = open_beneath(binder->mount->mount_fd, mask->path, O_PATH | O_NOFOLLOW, 0);
     if (target == -ENOENT || target == -ENOTDIR || target == -ELOOP)
         return 0;
     int r = target;
@@ -95,40 +95,40 @@ static int pin_parents(struct binder *binder, struct error *err)
     return 0;
 }
 
-static bool needs_bind(const struct graft *graft, const struct mask *mask)
+static bool needs_bind(const struct mount_entry *mount, const struct mask *mask)
 {
-    return graft->binds_conceal || mask->mode == MASK_READONLY;
+    return mount->binds_conceal || mask->mode == MASK_READONLY;
 }
 
-int mask_binds_attach_tree(const struct graft *graft, int point_fd, struct rootfs *rootfs, struct error *err)
+int mask_binds_attach_tree(const struct mount_entry *mount, int point_fd, struct rootfs *rootfs, struct error *err)
 {
-    const struct mask_set *masks = &graft->tree->masks;
+    const struct mask_set *masks = &mount->tree->masks;
     size_t first = 0;
-    while (first < masks->count && !needs_bind(graft, &masks->items[first]))
+    while (first < masks->count && !needs_bind(mount, &masks->items[first]))
         first++;
 
-    CLEANUP(binder_free) struct binder binder = {graft, rootfs, .alias_fd = -1, .stand_ins_fd = -1};
+    CLEANUP(binder_free) struct binder binder = {mount, rootfs, .alias_fd = -1, .stand_ins_fd = -1};
     int r = 0;
     if (first < masks->count) {
-        binder.alias_fd = mount_clone(graft->origin_fd, "", graft->tree->kind == STAGED_DIRECT, MOUNT_READ_ONLY);
+        binder.alias_fd = mount_clone(mount->origin_fd, "", mount->tree->kind == STAGED_DIRECT, MOUNT_READ_ONLY);
         r = binder.alias_fd < 0 ? binder.alias_fd : mount_attach(binder.alias_fd, point_fd, "");
         point_fd = binder.alias_fd;
     }
     if (r == 0)
-        r = mount_attach(graft->mount_fd, point_fd, "");
+        r = mount_attach(mount->mount_fd, point_fd, "");
     if (r < 0)
-        return error_set(err, r, "cannot show %s in the sandbox", graft->path);
+        return error_set(err, r, "cannot show %s in the sandbox", mount->path);
 
     for (size_t i = first; r == 0 && i < masks->count; i++)
-        if (needs_bind(graft, &masks->items[i]))
+        if (needs_bind(mount, &masks->items[i]))
             r = bind_mask(&binder, &masks->items[i], err);
     return r < 0 ? r : pin_parents(&binder, err);
 }
 
-int mask_binds_apply_within(const struct graft *graft, const char *path, struct rootfs *rootfs, struct error *err)
+int mask_binds_apply_within(const struct mount_entry *mount, const char *path, struct rootfs *rootfs, struct error *err)
 {
-    const struct mask_set *masks = &graft->tree->masks;
-    CLEANUP(binder_free) struct binder binder = {graft, rootfs, .alias_fd = -1, .stand_ins_fd = -1};
+    const struct mask_set *masks = &mount->tree->masks;
+    CLEANUP(binder_free) struct binder binder = {mount, rootfs, .alias_fd = -1, .stand_ins_fd = -1};
     int r = 0;
     for (size_t i = 0; r == 0 && i < masks->count; i++)
         if (path_is_within(masks->items[i].path, path))
@@ -139,7 +139,7 @@ int mask_binds_apply_within(const struct graft *graft, const char *path, struct 
         const char *parent = binder.parents.items[i];
         if (!path_is_within(parent, path) || string_equal(parent, path))
             continue;
-        cleanup_fd int fd = open_beneath(graft->mount_fd, parent, O_PATH | O_DIRECTORY, 0);
+        cleanup_fd int fd = open_beneath(mount->mount_fd, parent, O_PATH | O_DIRECTORY, 0);
         r = fd < 0 ? fd : mount_bind(fd, "", fd, "", true, MOUNT_WRITABLE);
         if (r < 0)
             return error_set(err, r, "cannot pin the directory %s", parent);

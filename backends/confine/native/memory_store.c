@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <sched.h>
 
-#include "backends/confine/native/mounts.h"
+#include "backends/confine/mount_calls.h"
 #include "backends/confine/native/namespaces.h"
 #include "protocol/base/alloc.h"
 

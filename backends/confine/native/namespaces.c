@@ -173,6 +173,16 @@ int namespaces_enter_owner(int namespace_fd, struct error *err)
     return 0;
 }
 
+int namespaces_become_caller_in(int namespace_fd, const struct credentials *caller, struct error *err)
+{
+    int r = namespaces_enter_owner(namespace_fd, err);
+    if (r == 0)
+        r = privilege_drop_bounding_set(err);
+    if (r == 0)
+        r = privilege_assume(caller, err);
+    return r < 0 || in_user_namespace || caller->uid == 0 ? r : privilege_drop_capabilities(err);
+}
+
 int namespaces_gain_mount_right(const struct credentials *caller, struct error *err)
 {
     if (test_hook("NO_USERNS"))

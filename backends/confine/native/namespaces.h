@@ -15,6 +15,8 @@ pid_t namespaces_clone(const struct credentials *caller, struct error *err);
 pid_t namespaces_fork(const struct credentials *caller, struct error *err);
 /* Enters the user namespace that owns the namespace `namespace_fd`, unless the process is in it already. */
 int namespaces_enter_owner(int namespace_fd, struct error *err);
+/* That, and privilege_assume(). Only a root caller keeps capabilities in the launcher's own user namespace. */
+int namespaces_become_caller_in(int namespace_fd, const struct credentials *caller, struct error *err);
 /* Without CAP_SYS_ADMIN, returns in a child that has a user namespace of its own; the parent waits and exits. */
 int namespaces_gain_mount_right(const struct credentials *caller, struct error *err);
 /* Why an overlay cannot be mounted for this caller without reaching other users' files, or NULL. */

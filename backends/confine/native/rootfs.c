@@ -7,13 +7,14 @@
 #include <sys/syscall.h>
 
 #include "backends/confine/memory_files.h"
-#include "backends/confine/native/mounts.h"
+#include "backends/confine/mount_calls.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
 
 #define KERNEL_MOUNT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 
-const char *const rootfs_private_directories[] = {"/dev/shm", "/run", "/var/tmp", NULL};
+const char *const rootfs_private_directories[] = {"/dev/shm", "/run", NULL};
 
 static int make_directory(struct rootfs *rootfs, int parent_fd, mode_t mode, char *name, size_t size)
 {
@@ -87,9 +88,6 @@ static int take_template(const struct rootfs *rootfs)
         if (r < 0)
             return r;
     }
-    for (size_t i = 0; i + 1 < base->links.count; i += 2)
-        if (symlinkat(base->links.items[i + 1], rootfs->root_fd, base->links.items[i] + 1) < 0)
-            return -errno;
     return 0;
 }
 
@@ -105,7 +103,9 @@ static int add_private_directories(struct rootfs *rootfs)
     }
     if (r < 0)
         return r;
-    if (symlinkat("../run", rootfs->root_fd, "var/run") < 0 || mkdirat(rootfs->root_fd, "tmp", 0755) < 0)
+    if ((mkdirat(rootfs->root_fd, "var", 0755) < 0 && errno != EEXIST) ||
+        symlinkat("../run", rootfs->root_fd, "var/run") < 0 || mkdirat(rootfs->root_fd, "tmp", 0755) < 0 ||
+        mkdirat(rootfs->root_fd, "var/tmp", 0755) < 0)
         return -errno;
     const char *const options[] = {"ptmxmode", "0666", "mode", "0620", "max", "256", NULL};
     return attach_at(rootfs, mount_new("devpts", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC), "/dev/pts");
@@ -159,6 +159,14 @@ int rootfs_build(struct rootfs *rootfs, struct error *err)
         return error_set(err, r, "cannot make the sandbox's scratch directories");
     r = add_kernel_file_systems(rootfs);
     return r < 0 ? error_set(err, r, "cannot mount /proc and /sys in the sandbox") : 0;
+}
+
+bool rootfs_has(const struct rootfs *rootfs, const char *path)
+{
+    for (const char *const *own = rootfs_private_directories; *own; own++)
+        if (string_equal(path, *own))
+            return true;
+    return string_equal(path, "/proc") || strv_contains(&rootfs->base.mounts, path);
 }
 
 int rootfs_apply_plan(struct rootfs *rootfs, const struct plan *plan, struct error *err)

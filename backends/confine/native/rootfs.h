@@ -22,6 +22,8 @@ struct rootfs {
 
 /* Takes `base` as it is. */
 int rootfs_build(struct rootfs *rootfs, struct error *err);
+/* Whether the view's VIEW_SYSTEM or VIEW_PRIVATE entry at `path` is there already. */
+bool rootfs_has(const struct rootfs *rootfs, const char *path);
 /* A new, empty directory in the scratch. */
 int rootfs_scratch_directory(struct rootfs *rootfs, mode_t mode);
 /* A new, empty directory for the command to write in. It counts towards the bound of memory_files.h. */

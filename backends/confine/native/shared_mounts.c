@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <sys/fsuid.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "backends/confine/mount_calls.h"
 #include "backends/confine/native/home_masks.h"
-#include "backends/confine/native/mounts.h"
+#include "backends/sys/privilege.h"
 #include "protocol/base/io.h"
 
 void shared_mounts_init(struct shared_mounts *shared)
@@ -67,18 +67,14 @@ int shared_mounts_clone(struct shared_mounts *shared, struct error *err)
     return setns(own_fd, CLONE_NEWNS) < 0 ? error_set(err, -errno, "cannot leave the workspace's live session") : 0;
 }
 
-/* As the layer's owner, who is the caller: its tmpfs knows no other uid, and the home is the caller's to list. */
-static int sweep_home(const struct shared_mounts *shared)
+bool shared_mounts_has_home(const struct shared_mounts *shared, const struct view *view)
 {
-    struct stat layer;
-    if (fstat(shared->fds[SHARED_HOME_MASKS], &layer) < 0)
-        return -errno;
-    (void)setfsgid(layer.st_gid);
-    (void)setfsuid(layer.st_uid);
-    int r = home_masks_update(shared->fds[SHARED_HOME_MASKS], shared->fds[SHARED_HOME_LOWER]);
-    (void)setfsuid(geteuid());
-    (void)setfsgid(getegid());
-    return r;
+    const struct view_entry *home = view_home(view);
+    struct stat wanted;
+    struct stat lower;
+    return home && home->reason == REASON_HOME && lstat(home->path, &wanted) == 0 &&
+           fstat(shared->fds[SHARED_HOME_LOWER], &lower) == 0 && wanted.st_dev == lower.st_dev &&
+           wanted.st_ino == lower.st_ino;
 }
 
 int shared_mounts_forget_names(const struct shared_mounts *shared, enum shared_part context)
@@ -87,13 +83,20 @@ int shared_mounts_forget_names(const struct shared_mounts *shared, enum shared_p
     return fd >= 0 && fsconfig(fd, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0 ? -errno : 0;
 }
 
-int shared_mounts_refresh_home(const struct shared_mounts *shared, struct error *err)
+int shared_mounts_refresh_home(const struct shared_mounts *shared, const struct view *view, struct error *err)
 {
-    int r = shared->fds[SHARED_HOME_MASKS] < 0 ? 0 : sweep_home(shared);
+    int r = 0;
+    if (shared_mounts_has_home(shared, view))
+        r = home_masks_render(shared->fds[SHARED_HOME_MASKS], shared->fds[SHARED_HOME_LOWER], view);
     if (r < 0)
         return error_set(err, r, "cannot conceal the new entries of the home directory");
-    r = shared_mounts_forget_names(shared, SHARED_HOME_CONTEXT);
-    return r < 0 ? error_set(err, r, "cannot refresh the workspace's view of the home directory") : 0;
+    /* Root's are always on. */
+    bool switches = geteuid() != 0;
+    r = switches ? capabilities_switch(true) : 0;
+    if (r == 0)
+        r = shared_mounts_forget_names(shared, SHARED_HOME_CONTEXT);
+    int lowered = switches ? capabilities_switch(false) : 0;
+    return r < 0 || lowered < 0 ? error_set(err, MIN(r, lowered), "cannot refresh the workspace's home directory") : 0;
 }
 
 void shared_mounts_close(struct shared_mounts *shared)

@@ -4,6 +4,7 @@
 
 #include "protocol/wire/message.h"
 #include "protocol/wire/staging.h"
+#include "protocol/wire/view.h"
 
 /* The mount namespace comes first, here and in a memory store's handle. */
 enum shared_part {
@@ -33,10 +34,13 @@ void shared_mounts_init(struct shared_mounts *shared);
 /* Both move the descriptors. */
 int shared_mounts_pack(struct shared_mounts *shared, struct fd_list *out);
 int shared_mounts_unpack(struct fd_list *packed, struct shared_mounts *shared, struct error *err);
-/* Replaces each mount of another's session by a clone, not yet attached. Visits that session's mount namespace. */
+/* Replaces each mount by a clone, not yet attached. Visits the mount namespace in which they were made. */
 int shared_mounts_clone(struct shared_mounts *shared, struct error *err);
-/* Makes the home show what the host has changed. Needs no namespace to be entered. */
-int shared_mounts_refresh_home(const struct shared_mounts *shared, struct error *err);
+/* Whether `view` borrows from the home that lies under the shared overlay. */
+bool shared_mounts_has_home(const struct shared_mounts *shared, const struct view *view);
+/* Makes the home show what the host has changed, but for what `view`, which may be empty, does not show. Runs as the
+ * caller, with the capabilities of the mounts' user namespace switched off. */
+int shared_mounts_refresh_home(const struct shared_mounts *shared, const struct view *view, struct error *err);
 /* Makes an overlay forget the names that it has looked up, but for those in use. Returns a negative errno. */
 int shared_mounts_forget_names(const struct shared_mounts *shared, enum shared_part context);
 void shared_mounts_close(struct shared_mounts *shared);

@@ -4,11 +4,9 @@
 #include <sys/stat.h>
 
 #include "backends/confine/memory_files.h"
-#include "backends/confine/native/home_masks.h"
-#include "backends/confine/native/mounts.h"
-#include "backends/confine/private_files.h"
+#include "backends/confine/mount_calls.h"
 #include "backends/sys/beneath.h"
-#include "backends/view/visibility.h"
+#include "backends/view/system_directories.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -17,7 +15,7 @@
 
 static int make_tmpfs(struct root_template *base)
 {
-    static const char *const directories[] = {TEMPLATE_SYSTEM, TEMPLATE_HOME_STORES, TEMPLATE_SCRATCH};
+    static const char *const directories[] = {TEMPLATE_SYSTEM, TEMPLATE_SCRATCH};
     cleanup_fd int fd = mount_new("tmpfs", (const char *const[]){"mode", "0700", NULL}, MOUNT_WRITABLE);
     int r = fd < 0 ? fd : mount_attach(fd, AT_FDCWD, TEMPLATE_PATH);
     if (r < 0)
@@ -29,9 +27,7 @@ static int make_tmpfs(struct root_template *base)
     for (size_t i = 0; i < ARRAY_SIZE(directories); i++)
         if (mkdirat(fd, directories[i], 0755) < 0)
             return -errno;
-    cleanup_fd int stores_fd = open_beneath(fd, TEMPLATE_HOME_STORES, O_PATH | O_DIRECTORY, 0);
-    r = stores_fd < 0 ? stores_fd : home_masks_add_stores(stores_fd);
-    return r < 0 ? r : open_beneath(fd, TEMPLATE_SYSTEM, O_PATH | O_DIRECTORY, 0);
+    return open_beneath(fd, TEMPLATE_SYSTEM, O_PATH | O_DIRECTORY, 0);
 }
 
 static int bind_at(int root_fd, const char *from, const char *path, bool is_directory, unsigned attributes)
@@ -40,27 +36,15 @@ static int bind_at(int root_fd, const char *from, const char *path, bool is_dire
     return point < 0 ? point : mount_bind(AT_FDCWD, from, point, "", is_directory, attributes);
 }
 
-/* A link into another system directory (/bin to usr/bin) stays a link; one that leads elsewhere shows its target. */
+/* One that is missing, or lies behind a link, is left to each sandbox's view. */
 static int add_system_directory(struct root_template *base, int root_fd, const char *path)
 {
-    cleanup_free char *target = realpath(path, NULL);
-    if (!target)
+    cleanup_fd int host_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    cleanup_fd int fd = open_beneath(host_fd, path + 1, O_PATH | O_DIRECTORY, 0);
+    if (fd < 0)
         return 0;
-    if (!string_equal(target, path) && template_shows(target) && !strchr(path + 1, '/')) {
-        strv_add(&base->links, path);
-        strv_add(&base->links, target + 1);
-        return 0;
-    }
     strv_add(&base->mounts, path);
-    return bind_at(root_fd, target, path, true, MOUNT_READ_ONLY);
-}
-
-bool template_shows(const char *path)
-{
-    for (const char *const *directory = system_directories; *directory; directory++)
-        if (path_is_within(path, *directory))
-            return true;
-    return false;
+    return bind_at(root_fd, path, path, true, MOUNT_READ_ONLY);
 }
 
 static int add_devices(struct root_template *base, int root_fd)
@@ -98,9 +82,7 @@ int template_build(struct root_template *base, struct error *err)
         if (r < 0)
             return error_set(err, r, "cannot show %s in the sandbox", *path);
     }
-    r = template_cover_secrets(base, root_fd, &(struct strv){0}, err);
-    base->covers_secrets = r > 0 || geteuid() == 0;
-    return MIN(r, 0);
+    return 0;
 }
 
 int template_cover(const struct root_template *base, int target_fd)
@@ -112,39 +94,4 @@ int template_cover(const struct root_template *base, int target_fd)
         return 0;
     const char *nothing = S_ISDIR(status.st_mode) ? TEMPLATE_PATH "/" NO_DIRECTORY : TEMPLATE_PATH "/" NO_FILE;
     return mount_bind(AT_FDCWD, nothing, target_fd, "", false, MOUNT_READ_ONLY);
-}
-
-/* Returns whether it took a cover. */
-static int cover_secret(const struct root_template *base, int root_fd, const char *path, struct error *err)
-{
-    struct stat status;
-    if (fstatat(root_fd, path + 1, &status, AT_SYMLINK_NOFOLLOW) < 0 || status.st_dev == base->device)
-        return 0;
-    cleanup_fd int fd = open_beneath(root_fd, path + 1, O_PATH, 0);
-    if (fd < 0 || faccessat(fd, "", S_ISDIR(status.st_mode) ? X_OK : R_OK, AT_EMPTY_PATH) < 0)
-        return 0;
-    int r = template_cover(base, fd);
-    return r < 0 ? error_set(err, r, "cannot hide %s", path) : 1;
-}
-
-void template_list_secrets(struct strv *out)
-{
-    for (const char *const *path = system_secrets; *path; path++)
-        strv_add(out, *path);
-    if (geteuid() == 0)
-        strv_extend(out, private_files_get());
-}
-
-int template_cover_secrets(const struct root_template *base, int root_fd, const struct strv *spared, struct error *err)
-{
-    cleanup_strv struct strv secrets = {0};
-    template_list_secrets(&secrets);
-    int covered = 0;
-    STRV_EACH (path, &secrets) {
-        int r = strv_contains(spared, path) ? 0 : cover_secret(base, root_fd, path, err);
-        if (r < 0)
-            return r;
-        covered += r;
-    }
-    return covered;
 }

@@ -1,4 +1,4 @@
-/* The mounts that all sandboxes of one caller have in common: the system directories with their secrets covered, and
+/* The mounts that all sandboxes of one caller have in common: the system directories and
  * /dev. They are made once, on a tmpfs that is parked in the host's tree; each sandbox gets a copy with its mount
  * namespace, and moves them into its own root. Nothing in that tmpfs changes afterwards. Runs as the caller, with the
  * capabilities of namespaces.h switched on. */
@@ -12,24 +12,14 @@
 /* A directory that every host has, and that no plan needs, since a sandbox has a devpts of its own. */
 #define TEMPLATE_PATH "/dev/pts"
 /* In it: */
-#define TEMPLATE_SYSTEM "system"           /* the mounts, each at its own path */
-#define TEMPLATE_HOME_STORES "home-stores" /* an overlay layer that conceals the credential stores of any home */
-#define TEMPLATE_SCRATCH "scratch"         /* empty, for a sandbox to mount its own tmpfs on */
+#define TEMPLATE_SYSTEM "system"   /* the mounts, each at its own path */
+#define TEMPLATE_SCRATCH "scratch" /* empty, for a sandbox to mount its own tmpfs on */
 
 struct root_template {
     dev_t device;
     struct strv mounts; /* absolute paths */
-    struct strv links;  /* pairs: an absolute path, and what it links to */
-    bool covers_secrets;
 };
 
 int template_build(struct root_template *base, struct error *err);
-/* Whether `path` lies in a system directory. */
-bool template_shows(const char *path);
 /* Mounts something empty, read-only and unreadable on `target_fd`. */
 int template_cover(const struct root_template *base, int target_fd);
-/* What a root caller owns, or a privileged group can read, in the system directories. */
-void template_list_secrets(struct strv *out);
-/* Covers those under `root_fd`, but for `spared`. The host undoes a cover by replacing the file, so this can be
- * repeated. Returns how many it has covered. */
-int template_cover_secrets(const struct root_template *base, int root_fd, const struct strv *spared, struct error *err);

@@ -1,6 +1,13 @@
 #include "backends/sys/socket.h"
 
 #include <fcntl.h>
+#include <string.h>
+
+#include "protocol/base/io.h"
+
+#define LIMIT_SOCKET_TABLE_BYTES (64 << 20)
+
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -71,4 +78,16 @@ int socket_connect(const char *path)
     if (fd < 0 || TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
         return -errno;
     return TAKE_FD(fd);
+}
+
+void bound_sockets_list(struct strv *out)
+{
+    cleanup_buffer struct buffer table = {0};
+    (void)read_file_at(AT_FDCWD, "/proc/self/net/unix", LIMIT_SOCKET_TABLE_BYTES, &table);
+    for (char *rest = table.data, *line = NULL; (line = strsep(&rest, "\n"));) {
+        const char *bound = strstr(line, " /");
+        if (bound)
+            strv_add(out, bound + 1);
+    }
+    strv_sort_unique(out);
 }

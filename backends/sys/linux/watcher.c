@@ -37,6 +37,7 @@ struct watch {
 struct watcher {
     int inotify_fd; /* -1 when there is none to be had */
     int mounts_fd;
+    uint32_t directory_events;
     char *mount_prefix;   /* as much of the source's path as the mount table spells unchanged */
     struct buffer mounts; /* the table's lines that have it */
     void *watches;        /* a tsearch(3) tree */
@@ -94,11 +95,12 @@ static bool mounts_reread(struct watcher *watcher)
     return changed;
 }
 
-struct watcher *watcher_new(const char *source)
+struct watcher *watcher_new(const char *source, enum watch_depth depth)
 {
     struct watcher *watcher = xcalloc(1, sizeof(*watcher));
     watcher->mounts_fd = mount_table_open();
     watcher->inotify_fd = watcher->mounts_fd < 0 ? -1 : inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    watcher->directory_events = DIRECTORY_EVENTS | (depth == WATCH_NAMES_AND_WRITES ? IN_CLOSE_WRITE : 0);
     watcher->mount_prefix = xmemdup(source, strcspn(source, " \t\n\\"));
     (void)mounts_reread(watcher);
     return watcher;
@@ -192,7 +194,7 @@ static struct watch *watch_acquire(struct watcher *watcher, int fd, const struct
         (!is_renewal && !watch_budget_has_room()))
         return NULL;
     int descriptor = inotify_add_watch(watcher->inotify_fd, fd_path(fd).text,
-                                       S_ISDIR(status->st_mode) ? DIRECTORY_EVENTS : FILE_EVENTS);
+                                       S_ISDIR(status->st_mode) ? watcher->directory_events : FILE_EVENTS);
     if (descriptor < 0)
         return NULL;
 

@@ -72,7 +72,7 @@ static struct script current_script(const struct sandbox *sandbox)
 
 static const char *choose_channel_parent(const struct sandbox *sandbox)
 {
-    if (sandbox->plan.backend == BACKEND_LANDLOCK || sandbox->plan.backend == BACKEND_HOST)
+    if (backend_traits[sandbox->plan.backend].works_in_place)
         return sandbox->paths.tmp;
     /* A container has none, and a grant of /dev covers it. */
     return access(SHELL_CHANNEL_DIRECTORY, W_OK) == 0 ? SHELL_CHANNEL_DIRECTORY : "/dev/shm";

@@ -2,6 +2,7 @@
 
 #include "daemon/server/methods/request.h"
 #include "daemon/server/workspace/job.h"
+#include "daemon/server/workspace/sandbox_parts.h"
 #include "protocol/base/alloc.h"
 #include "protocol/policy/json/policy_json.h"
 
@@ -35,7 +36,7 @@ static int resolve(struct request *request, struct error *err)
     return 0;
 }
 
-/* The client's PATH decides which entries of its home are visible. */
+/* The client's variables decide which entries of its home are visible. */
 static int ask_worker(struct request *request, enum job_kind kind, struct error *err)
 {
     cleanup_json struct json_object *ours = json_new_object();
@@ -65,9 +66,13 @@ static int ask_worker(struct request *request, enum job_kind kind, struct error 
     if (path && (r = source_examine(&request->caller, path, home, &source, err)) < 0)
         return r;
 
+    /* The answers are those of the backend that can render any view. */
+    CLEANUP(view_request_free) struct view_request view = {0};
+    sandbox_view_request(BACKEND_NATIVE, &view);
+    sandbox_view_variables(&env, NULL, &view.variables);
     struct job_order order = {
         .kind = kind,
-        .arguments.check_path = {strv_getenv(&env, "PATH")},
+        .arguments.check_path = {view},
         .params = request->params,
         .hooks = job_hooks_for(&request->caller, true),
         .policy = &policy,

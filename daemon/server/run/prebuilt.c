@@ -17,7 +17,7 @@
 /* Where prebuilt sandboxes keep going stale, up to 2 to this power of runs go by without one. */
 #define LONGEST_BACK_OFF 5
 
-/* The runs of one shape. */
+/* The runs of one key. */
 struct series {
     struct link link;
     struct user *user;
@@ -31,20 +31,20 @@ struct series {
 };
 
 struct order {
-    struct prebuilt_key *shape;
+    struct prebuilt_key *key;
     struct workspace *model; /* of the run that has ended */
 };
 
 static struct {
     struct list series; /* the least recently used first */
     int64_t epoch;      /* rises when all that is being built is out of date */
-    struct task *keeper;
+    struct task *expiry_task;
 } all;
 
-static struct series *series_find(const struct prebuilt_key *shape)
+static struct series *series_find(const struct prebuilt_key *key)
 {
     LIST_EACH (struct series, series, &all.series, link)
-        if (series->key.size == shape->key.size && memcmp(series->key.data, shape->key.data, shape->key.size) == 0)
+        if (series->key.size == key->bytes.size && memcmp(series->key.data, key->bytes.data, key->bytes.size) == 0)
             return series;
     return NULL;
 }
@@ -95,7 +95,7 @@ void prebuilts_dismiss(const struct user *user)
     LIST_EACH (struct series, series, &all.series, link)
         if (!user || series->user == user)
             series_end(series);
-    task_wake(all.keeper);
+    task_wake(all.expiry_task);
 }
 
 /* A prebuilt sandbox would miss the new mount, and would keep a file system that was unmounted alive. */
@@ -110,8 +110,8 @@ static struct series *oldest_series(void)
     return LINK_OWNER(all.series.first, struct series, link);
 }
 
-/* Lasts as long as any series does. */
-static void keep(void *unused)
+/* Ends each series that has been idle for too long, and all of them when the host's mounts change. */
+static void expire_series(void *unused)
 {
     (void)unused;
     cleanup_fd int mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
@@ -125,12 +125,12 @@ static void keep(void *unused)
             task_park(deadline);
     }
     watch_free(&mounts);
-    all.keeper = NULL;
+    all.expiry_task = NULL;
 }
 
-static struct series *series_use(struct user *user, const struct prebuilt_key *shape)
+static struct series *series_use(struct user *user, const struct prebuilt_key *key)
 {
-    struct series *series = series_find(shape);
+    struct series *series = series_find(key);
     if (series) {
         list_remove(&all.series, &series->link);
     } else {
@@ -138,17 +138,17 @@ static struct series *series_use(struct user *user, const struct prebuilt_key *s
             series_end(oldest_series());
         series = xmalloc(sizeof(*series));
         *series = (struct series){.user = user};
-        buffer_append(&series->key, shape->key.data, shape->key.size);
+        buffer_append(&series->key, key->bytes.data, key->bytes.size);
     }
     list_append(&all.series, &series->link);
     series->used_ms = monotonic_ms();
     series->runs++;
-    if (!all.keeper)
-        all.keeper = service_start_task(keep, NULL);
+    if (!all.expiry_task)
+        all.expiry_task = service_start_task(expire_series, NULL);
     return series;
 }
 
-/* One that is alive has nothing to say. */
+/* An idle sandbox sends no messages, so a readable socket means that it has died. */
 static bool is_current(const struct prebuilt *prebuilt)
 {
     return prebuilt->epoch == all.epoch && prebuilt->launcher == launcher_pid() &&
@@ -157,19 +157,19 @@ static bool is_current(const struct prebuilt *prebuilt)
 
 struct workspace *prebuilt_take(const struct caller *caller, const struct workspace_spec *wanted, struct run_spec *spec)
 {
-    spec->shape = prebuilt_key_of_run(caller, wanted, spec);
-    if (!spec->shape || service.stopping)
+    spec->prebuilt_key = prebuilt_key_of_run(caller, wanted, spec);
+    if (!spec->prebuilt_key || service.stopping)
         return NULL;
-    struct series *series = series_use(caller->user, spec->shape);
+    struct series *series = series_use(caller->user, spec->prebuilt_key);
     struct prebuilt *prebuilt = LINK_OWNER(series->ready.first, struct prebuilt, link);
     if (!prebuilt)
         return NULL;
     list_remove(&series->ready, &prebuilt->link);
 
     struct workspace *workspace = prebuilt->sandbox->workspace;
-    bool fits = sandbox_confirm(prebuilt->sandbox, wanted->source, &spec->shape->policy) && is_current(prebuilt) &&
-                workspace_enlist(workspace);
-    series = series_find(spec->shape);
+    bool fits = sandbox_confirm(prebuilt->sandbox, wanted->source, &spec->prebuilt_key->policy) &&
+                is_current(prebuilt) && workspace_enlist(workspace);
+    series = series_find(spec->prebuilt_key);
     if (fits) {
         if (series)
             series->misses = series->skipping = 0;
@@ -187,17 +187,17 @@ struct workspace *prebuilt_take(const struct caller *caller, const struct worksp
 /* Whatever goes wrong, the next run meets it again and reports it. */
 static bool build(const struct order *order, struct prebuilt *prebuilt)
 {
-    struct prebuilt_key *shape = order->shape;
-    struct caller caller = {.user = order->model->user, .credentials = &shape->credentials};
+    struct prebuilt_key *key = order->key;
+    struct caller caller = {.user = order->model->user, .credentials = &key->credentials};
     cleanup_workspace struct workspace *workspace = NULL;
     CLEANUP(fd_list_close) struct fd_list theirs = {0};
     struct error ignored;
     if (run_pipes_open(prebuilt->streams, &theirs, &ignored) < 0 ||
-        workspace_create_prebuilt(&caller, order->model, &shape->workspace_policy, &workspace, &ignored) < 0)
+        workspace_create_prebuilt(&caller, order->model, &key->workspace_policy, &workspace, &ignored) < 0)
         return false;
 
-    memcpy(shape->spec.stdio, theirs.fds, sizeof(shape->spec.stdio));
-    if (sandbox_open(&caller, workspace, &shape->spec, &prebuilt->sandbox, &ignored) == 0)
+    memcpy(key->spec.stdio, theirs.fds, sizeof(key->spec.stdio));
+    if (sandbox_open(&caller, workspace, &key->spec, &prebuilt->sandbox, &ignored) == 0)
         return true;
     workspace_remove_later(workspace);
     return false;
@@ -209,49 +209,48 @@ static void fill_order(void *argument)
     task_sleep(AFTER_REPLY_MS);
     struct prebuilt *prebuilt = xmalloc(sizeof(*prebuilt));
     *prebuilt = (struct prebuilt){.streams = {-1, -1, -1}, .epoch = all.epoch, .launcher = launcher_pid()};
-    bool is_built = series_find(order->shape) && build(order, prebuilt);
-    bool is_usable = is_built && prebuilt->sandbox->ready.premises.encoded.size > 0;
+    bool is_built = series_find(order->key) && build(order, prebuilt);
 
     /* It may have ended meanwhile, and even begun again. */
-    struct series *series = series_find(order->shape);
+    struct series *series = series_find(order->key);
     if (series && series->building > 0)
         series->building--;
-    if (series && !is_usable)
+    if (series && !is_built)
         series_note_miss(series);
-    if (series && is_usable && prebuilt->epoch == all.epoch && series->ready.count < LIMIT_SERIES_PREBUILTS) {
+    if (series && is_built && prebuilt->epoch == all.epoch && series->ready.count < LIMIT_SERIES_PREBUILTS) {
         list_append(&series->ready, &prebuilt->link);
     } else if (is_built) {
         dismiss(prebuilt);
     } else {
         prebuilt_release(&prebuilt);
     }
-    prebuilt_key_release(&order->shape);
+    prebuilt_key_release(&order->key);
     workspace_release(&order->model);
 }
 
-bool prebuilt_is_in_demand(const struct prebuilt_key *shape)
+bool prebuilt_is_in_demand(const struct prebuilt_key *key)
 {
-    const struct series *series = shape ? series_find(shape) : NULL;
+    const struct series *series = key ? series_find(key) : NULL;
     return series && series->runs > 1;
 }
 
 /* Building ahead saves no work, so it is for processors that would otherwise be idle. */
-static bool has_time_to_spare(void)
+static bool has_idle_processor(void)
 {
     return service.sandboxes_in_making < MAX(uv_available_parallelism(), 2);
 }
 
 void prebuilt_replenish(struct run *run)
 {
-    if (run->failed || run->workspace->backend != BACKEND_NATIVE || run->workspace->mode != MODE_OVERLAY ||
-        !prebuilt_is_in_demand(run->spec.shape))
+    if (run->failed || !backend_traits[run->workspace->backend].init_mounts || run->workspace->mode != MODE_OVERLAY ||
+        !prebuilt_is_in_demand(run->spec.prebuilt_key))
         return;
-    struct series *series = series_find(run->spec.shape);
+    struct series *series = series_find(run->spec.prebuilt_key);
     if (series->skipping > 0) {
         series->skipping--;
-    } else if (series->ready.count + series->building < LIMIT_SERIES_PREBUILTS && has_time_to_spare()) {
+    } else if (series->ready.count + series->building < LIMIT_SERIES_PREBUILTS && has_idle_processor()) {
         struct order *order = xmalloc(sizeof(*order));
-        *order = (struct order){TAKE_PTR(run->spec.shape), workspace_ref(run->workspace)};
+        *order = (struct order){TAKE_PTR(run->spec.prebuilt_key), workspace_ref(run->workspace)};
         series->building++;
         service_start_task(fill_order, order);
     }

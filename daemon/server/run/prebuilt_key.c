@@ -2,36 +2,38 @@
 
 #include <string.h>
 
-#include "backends/view/visibility.h"
 #include "daemon/server/run/run_parts.h"
 #include "daemon/server/workspace/job.h"
 #include "daemon/server/workspace/sandbox_parts.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
 
-#define LIMIT_SHAPE_BYTES 32768
+#define LIMIT_KEY_BYTES 32768
 
 static void withhold_values(struct strv *env)
 {
     for (size_t i = 0; i < env->count; i++) {
         cleanup_free char *name = xmemdup(env->items[i], strcspn(env->items[i], "="));
-        if (variable_shapes_sandbox(name))
+        /* Init reads these two. */
+        if (string_equal(name, "PATH") || string_equal(name, "HOME"))
             continue;
         free(env->items[i]);
         env->items[i] = xasprintf("%s=" VALUE_WITHHELD, name);
     }
 }
 
-static void write_key(struct prebuilt_key *shape, const struct workspace_spec *wanted, const char *home)
+static void write_key(struct prebuilt_key *key, const struct workspace_spec *wanted, const char *home)
 {
-    const struct sandbox_spec *spec = &shape->spec;
-    const char *const texts[] = {wanted->source, home, shape->workspace_policy.hash, shape->policy.hash, spec->cwd};
+    const struct sandbox_spec *spec = &key->spec;
+    const char *const texts[] = {wanted->source, home, key->workspace_policy.hash, key->policy.hash, spec->cwd};
     const int64_t numbers[] = {wanted->mode, wanted->backend, spec->tty_rows, spec->tty_cols, spec->has_no_input};
-    credentials_encode(&shape->credentials, &shape->key);
+    credentials_encode(&key->credentials, &key->bytes);
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-        record_put_string(&shape->key, texts[i]);
+        record_put_string(&key->bytes, texts[i]);
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-        record_put_int(&shape->key, numbers[i]);
-    record_put_strv(&shape->key, &shape->env);
+        record_put_int(&key->bytes, numbers[i]);
+    record_put_strv(&key->bytes, &key->env);
+    record_put_strv(&key->bytes, &key->view_variables);
 }
 
 /* Limits count from the moment when their sandbox is built. */
@@ -43,36 +45,38 @@ static bool has_limits(const struct policy *policy)
 struct prebuilt_key *prebuilt_key_of_run(const struct caller *caller, const struct workspace_spec *wanted,
                                          const struct run_spec *run)
 {
-    CLEANUP(prebuilt_key_release) struct prebuilt_key *shape = xcalloc(1, sizeof(*shape));
+    CLEANUP(prebuilt_key_release) struct prebuilt_key *key = xcalloc(1, sizeof(*key));
     struct error ignored;
     if (wanted->name || wanted->branch || wanted->shared_processes ||
-        policy_resolve_for_run(wanted->policy, &(struct strv){0}, &shape->workspace_policy, &ignored) < 0 ||
-        policy_resolve_for_run(wanted->policy, &run->allow_net, &shape->policy, &ignored) < 0 ||
-        has_limits(&shape->policy))
+        policy_resolve_for_run(wanted->policy, &(struct strv){0}, &key->workspace_policy, &ignored) < 0 ||
+        policy_resolve_for_run(wanted->policy, &run->allow_net, &key->policy, &ignored) < 0 || has_limits(&key->policy))
         return NULL;
 
-    struct sandbox_spec *spec = &shape->spec;
-    *spec = run_sandbox_spec(run, &shape->policy);
-    sandbox_environment(wanted->source, spec, &shape->env);
-    withhold_values(&shape->env);
-    spec->id = "standby";
-    spec->prebuilt_env = &shape->env;
+    struct sandbox_spec *spec = &key->spec;
+    *spec = run_sandbox_spec(run, &key->policy);
+    sandbox_environment(wanted->source, spec, &key->env);
+    withhold_values(&key->env);
+    sandbox_view_variables(spec->inherit_env, spec->env, &key->view_variables);
+    spec->id = "prebuilt";
+    spec->prebuilt_view_variables = &key->view_variables;
+    spec->prebuilt_env = &key->env;
     spec->inherit_env = spec->env = NULL;
-    spec->cwd = shape->cwd = xstrdup_or_null(run->cwd);
-    shape->credentials = credentials_copy(caller->credentials);
-    write_key(shape, wanted, home_choose(caller->user, wanted->inherit_env, NULL));
-    return shape->key.size <= LIMIT_SHAPE_BYTES ? TAKE_PTR(shape) : NULL;
+    spec->cwd = key->cwd = xstrdup_or_null(run->cwd);
+    key->credentials = credentials_copy(caller->credentials);
+    write_key(key, wanted, home_choose(caller->user, wanted->inherit_env, NULL));
+    return key->bytes.size <= LIMIT_KEY_BYTES ? TAKE_PTR(key) : NULL;
 }
 
 void prebuilt_key_release(struct prebuilt_key **pointer)
 {
-    cleanup_free struct prebuilt_key *shape = TAKE_PTR(*pointer);
-    if (!shape)
+    cleanup_free struct prebuilt_key *key = TAKE_PTR(*pointer);
+    if (!key)
         return;
-    buffer_free(&shape->key);
-    credentials_free(&shape->credentials);
-    policy_free(&shape->workspace_policy);
-    policy_free(&shape->policy);
-    strv_free(&shape->env);
-    free(shape->cwd);
+    buffer_free(&key->bytes);
+    credentials_free(&key->credentials);
+    policy_free(&key->workspace_policy);
+    policy_free(&key->policy);
+    strv_free(&key->env);
+    strv_free(&key->view_variables);
+    free(key->cwd);
 }

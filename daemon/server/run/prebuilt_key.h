@@ -1,16 +1,17 @@
-/* The shape of a one-shot run: all that goes into its workspace and its sandbox, but for the command and the values of
- * the variables that have no say in what a sandbox shows. Runs of one shape can use each other's sandboxes. */
+/* The key of a one-shot run: all that goes into its workspace and its sandbox, but for the command and the values of
+ * the variables that have no say in the view. Runs with equal keys can use each other's prebuilt sandboxes. */
 #pragma once
 
 #include "daemon/server/run/run.h"
 #include "daemon/server/workspace/lifecycle.h"
 
 struct prebuilt_key {
-    struct buffer key; /* equal for equal shapes */
+    struct buffer bytes; /* all the rest, for comparing */
     struct credentials credentials;
     struct policy workspace_policy;
     struct policy policy; /* the same, with the run's `allow_net` */
     struct strv env;
+    struct strv view_variables;
     char *cwd;
     struct sandbox_spec spec; /* of a prebuilt sandbox; points at the above, and lacks its streams */
 };

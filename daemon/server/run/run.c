@@ -39,7 +39,7 @@ void run_spec_free(struct run_spec *spec)
     json_release(&spec->policy);
     json_release(&spec->metadata);
     json_release(&spec->escalation);
-    prebuilt_key_release(&spec->shape);
+    prebuilt_key_release(&spec->prebuilt_key);
     prebuilt_release(&spec->prebuilt);
 }
 
@@ -256,7 +256,7 @@ static int start_command(struct run *run)
     if (r == 0)
         r = run_limits_admit(run);
     /* The ceiling or the workspace's policy may have changed just now. */
-    if (r == 0 && run->spec.prebuilt && strcmp(run->policy.hash, run->spec.shape->policy.hash) != 0)
+    if (r == 0 && run->spec.prebuilt && strcmp(run->policy.hash, run->spec.prebuilt_key->policy.hash) != 0)
         prebuilt_release(&run->spec.prebuilt);
     if (r == 0)
         r = run_streams_open(run, &stdio, &run->failure);

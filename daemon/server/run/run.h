@@ -55,8 +55,8 @@ struct run_spec {
     bool owns_workspace; /* made for this run alone, and removed when nothing is left in it */
     bool holds_place;    /* the run gives it back (admission.h) */
     int64_t requested_us;
-    struct prebuilt_key *shape; /* see prebuilt sandbox.h; may be NULL */
-    struct prebuilt *prebuilt;  /* that waits in its workspace; may be NULL */
+    struct prebuilt_key *prebuilt_key; /* see prebuilt.h; may be NULL */
+    struct prebuilt *prebuilt;         /* that waits in its workspace; may be NULL */
 };
 
 void run_spec_free(struct run_spec *spec);

@@ -68,6 +68,6 @@ void run_settle(struct run *run)
     if (!run->spec.owns_workspace || workspace->state != WORKSPACE_READY || workspace->session || workspace->pending)
         return;
     workspace->leaves_directories =
-        is_untouched && workspace->is_sealed && !workspace->mount && prebuilt_is_in_demand(run->spec.shape);
+        is_untouched && workspace->is_sealed && !workspace->mount && prebuilt_is_in_demand(run->spec.prebuilt_key);
     workspace_remove_later(workspace);
 }

@@ -70,7 +70,8 @@ bool workspace_has_run(const struct workspace *workspace, uint64_t *fingerprint)
 {
     struct survey survey = {.fingerprint = (uint64_t)workspace->sandboxes};
     /* A container's processes descend from its engine, not from init. */
-    if (!workspace->session || workspace->backend == BACKEND_CONTAINER || !survey_session(workspace->session, &survey))
+    if (!workspace->session || backend_traits[workspace->backend].uses_image ||
+        !survey_session(workspace->session, &survey))
         return true;
     bool has_run = survey.fingerprint != *fingerprint;
     *fingerprint = survey.fingerprint;

@@ -1,5 +1,7 @@
 /* Audits as the protocol shows them. */
 
+#include <sys/stat.h>
+
 #include "backends/confine/audit.h"
 #include "daemon/server/workspace/sandbox_parts.h"
 #include "protocol/base/text.h"
@@ -99,7 +101,39 @@ static int check_requirements(enum backend_id backend, const struct policy *poli
     return 0;
 }
 
-int audit_from_evidence(const struct sandbox *sandbox, const struct policy *policy, const struct evidence *evidence,
+static void set_list_if_any(struct evidence *evidence, const char *name, const struct strv *items)
+{
+    if (items->count > 0)
+        evidence_set_list(evidence, DIMENSION_FILESYSTEM, name, items);
+}
+
+/* These facts say what the sandbox was built to show. They are not read back, so no verdict rests on them. */
+static void add_view_facts(const struct sandbox *sandbox, struct evidence *evidence)
+{
+    const struct workspace *workspace = sandbox->workspace;
+    cleanup_strv struct strv writable = {0};
+    cleanup_strv struct strv readable = {0};
+    int64_t secrets = 0;
+    VIEW_EACH (entry, &sandbox->view) {
+        secrets += entry->access == VIEW_HIDDEN && entry->reason == REASON_SECRET;
+        if (entry->reason == REASON_WRITE)
+            strv_add(&writable, entry->path);
+        if (entry->reason == REASON_READ && S_ISDIR(entry->type))
+            strv_add(&readable, entry->path);
+    }
+    evidence_set_int(evidence, DIMENSION_FILESYSTEM, "secrets_found_outside_source", secrets);
+    set_list_if_any(evidence, "writes_reach_host_under", &writable);
+    set_list_if_any(evidence, "searched_only_in_part", &sandbox->view.unsearched);
+
+    /* The sockets and FIFOs that exist by now are hidden. */
+    set_list_if_any(evidence, "new_fifos_reachable_under", &readable);
+    if (workspace->mode == MODE_DIRECT)
+        strv_add(&readable, workspace->source);
+    if (!backend_traits[workspace->backend].works_in_place && !audit_closes_host_sockets(evidence))
+        set_list_if_any(evidence, "new_sockets_reachable_under", &readable);
+}
+
+int audit_from_evidence(const struct sandbox *sandbox, const struct policy *policy, struct evidence *evidence,
                         char **ret, struct error *err)
 {
     CLEANUP(audit_free) struct audit audit = {0};
@@ -110,6 +144,8 @@ int audit_from_evidence(const struct sandbox *sandbox, const struct policy *poli
     }
 
     const struct workspace *workspace = sandbox->workspace;
+    if (sandbox->view.count > 0)
+        add_view_facts(sandbox, evidence);
     int r = check_requirements(workspace->backend, policy, &audit, err);
     if (r == 0)
         *ret = describe(workspace->backend, workspace->mode, policy, &audit, evidence);

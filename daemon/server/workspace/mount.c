@@ -22,7 +22,8 @@
 
 bool mount_can_be_kept(const struct workspace *workspace)
 {
-    return workspace->backend == BACKEND_NATIVE && (workspace->mode == MODE_OVERLAY || workspace->mode == MODE_TMPFS);
+    return backend_traits[workspace->backend].init_mounts &&
+           (workspace->mode == MODE_OVERLAY || workspace->mode == MODE_TMPFS);
 }
 
 bool mount_suits(const struct kept_mount *mount, const struct credentials *credentials)

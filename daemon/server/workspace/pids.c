@@ -20,7 +20,7 @@
 
 int pids_check_sharing(enum backend_id backend, struct error *err)
 {
-    if (backend == BACKEND_NATIVE || backend == BACKEND_HOST)
+    if (backend_traits[backend].can_share_processes)
         return 0;
     int r = error_raise(err, ERROR_UNAVAILABLE,
                         "backend %s cannot give shared_processes: it keeps each run from signalling any other",
@@ -109,7 +109,7 @@ int pids_assign(const struct caller *caller, struct sandbox *sandbox, struct err
     bool is_first_ever = !workspace->name && workspace->sandboxes == 1 && !workspace->pending;
     if (!sandbox->shares_processes && !is_first_ever)
         sandbox->pid_range = next_range(workspace);
-    if (!sandbox->shares_processes || workspace->backend != BACKEND_NATIVE)
+    if (!sandbox->shares_processes || !backend_traits[workspace->backend].init_mounts)
         return 0;
 
     int r = is_alive(workspace->anchor) ? 0 : start_anchor(caller, workspace, err);

@@ -182,8 +182,8 @@ const char *policy_tighter_key(const struct policy *held, const struct policy *w
         {"limits.processes", is_lower(wanted->limits.processes, held->limits.processes)},
         {"limits.cpu_ms", is_lower(wanted->limits.cpu_ms, held->limits.cpu_ms)},
         {"limits.layer_bytes", is_lower(wanted->limits.layer_bytes, held->limits.layer_bytes)},
-        {"container.image",
-         backend == BACKEND_CONTAINER && !string_equal(wanted->container_image ?: "", held->container_image ?: "")},
+        {"container.image", backend_traits[backend].uses_image &&
+                                !string_equal(wanted->container_image ?: "", held->container_image ?: "")},
         {"require", requires_more(held, wanted)},
     };
     return first_key(findings, ARRAY_SIZE(findings));
@@ -198,8 +198,7 @@ const char *policy_unshared_key(const struct policy *held, const struct policy *
 {
     if (string_equal(held->hash, wanted->hash))
         return NULL;
-    /* Only backend native gives each sandbox a root of its own. */
-    bool shares_root = backend != BACKEND_NATIVE;
+    bool shares_root = !backend_traits[backend].init_mounts;
     const struct finding findings[] = {
         {"preset", held->preset != wanted->preset},
         {"network.mode", held->network != wanted->network},

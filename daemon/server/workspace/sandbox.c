@@ -21,7 +21,7 @@
 
 bool sandbox_is_exposed(const struct sandbox *sandbox)
 {
-    return sandbox->kind != PLAN_ESCALATED && sandbox->workspace->backend != BACKEND_NATIVE;
+    return sandbox->kind != PLAN_ESCALATED && !backend_traits[sandbox->workspace->backend].init_mounts;
 }
 
 int sandbox_send(struct sandbox *sandbox, uint32_t type, const struct buffer *payload, const struct fd_list *fds,
@@ -82,11 +82,25 @@ void mask_hashes_free(struct mask_hashes *hashes)
     free(TAKE_PTR(hashes->paths));
 }
 
+/* What the worker has found at the beginning of a command. */
+struct beginning {
+    struct buffer staging; /* only for a sandbox that is still to be built */
+    struct mask_hashes masks;
+    struct view view; /* empty if it is the one that the sandbox knows */
+};
+
+static void beginning_free(struct beginning *beginning)
+{
+    buffer_free(&beginning->staging);
+    mask_hashes_free(&beginning->masks);
+    view_free(&beginning->view);
+}
+
 /* Has the worker note where this command's changes begin. */
-static int begin_with(struct sandbox *sandbox, const struct job_order *order, struct buffer *ret_staging,
-                      struct mask_hashes *ret_masks, struct error *err)
+static int begin_with(struct sandbox *sandbox, struct job_order *order, struct beginning *ret, struct error *err)
 {
     cleanup_job_reply struct job_reply reply = {0};
+    order->home = sandbox->home;
     int r = workspace_job(sandbox->workspace, order, &reply, err);
     if (r < 0)
         return r;
@@ -94,52 +108,88 @@ static int begin_with(struct sandbox *sandbox, const struct job_order *order, st
         return error_raise(err, ERROR_INTERNAL, "the worker did not describe the workspace's masks");
 
     sandbox->cursor = reply.run.cursor;
-    mask_hashes_free(ret_masks);
-    *ret_masks = (struct mask_hashes){TAKE_PTR(reply.run.masks_hash), TAKE_PTR(reply.run.masked_paths_hash)};
     /* A prebuilt sandbox hears the same again when its run begins. */
-    if (!sandbox->is_prebuilt || !ret_staging)
+    if (!sandbox->is_prebuilt || order->kind == JOB_RUN_CONFIRM)
         STRV_EACH (warning, &reply.warnings)
             json_append(sandbox->warnings, json_new_text(warning));
-    if (ret_staging)
-        buffer_append(ret_staging, buffer_string(&reply.run.staging), reply.run.staging.size);
+    beginning_free(ret);
+    *ret = (struct beginning){
+        reply.run.staging, {TAKE_PTR(reply.run.masks_hash), TAKE_PTR(reply.run.masked_paths_hash)}, reply.run.view};
+    reply.run.staging = (struct buffer){0};
+    reply.run.view = (struct view){0};
     return 0;
 }
 
-static int begin(struct sandbox *sandbox, const struct policy *policy, const char *home, enum run_start start,
-                 struct buffer *ret_staging, struct mask_hashes *ret_masks, struct error *err)
+static int begin(struct sandbox *sandbox, const struct policy *policy, enum run_start start, struct beginning *ret,
+                 struct error *err)
 {
     /* A shell that has only been opened has begun no command, so that beginning never gets an end. */
     struct job_order order = {JOB_RUN_BEGIN,
-                              {.begin = {start, .abandoned = sandbox->cursor}},
+                              {.begin = {start, .abandoned = sandbox->cursor, sandbox->view_request}},
                               .hooks.interruptible = true,
-                              .policy = policy,
-                              .home = home};
-    int r = begin_with(sandbox, &order, ret_staging, ret_masks, err);
+                              .policy = policy};
+    int r = begin_with(sandbox, &order, ret, err);
     if (r == 0 && sandbox->workspace->mount)
-        mount_note_run(sandbox->workspace->mount, policy, ret_masks->whole);
+        mount_note_run(sandbox->workspace->mount, policy, ret->masks.whole);
     return r;
 }
 
 /* Begins a session around the kept mount if that shows what a new one would, and otherwise gives the mount up. */
 static int begin_session(const struct caller *caller, struct sandbox *sandbox, const struct policy *policy,
-                         const char *home, struct buffer *out_staging, struct error *err)
+                         struct beginning *ret, struct error *err)
 {
     struct workspace *workspace = sandbox->workspace;
     if (workspace->mount && mount_suits(workspace->mount, caller->credentials) &&
-        begin(sandbox, policy, home, RUN_LEADS, out_staging, &sandbox->masks, &(struct error){0}) == 0 &&
+        begin(sandbox, policy, RUN_LEADS, ret, &(struct error){0}) == 0 &&
         mount_suits(workspace->mount, caller->credentials))
         return 0;
 
     mount_give_up(workspace);
     sandbox->cursor = 0;
-    buffer_truncate(out_staging, 0);
     json_object_put(sandbox->warnings);
     sandbox->warnings = json_new_array();
-    int r = begin(sandbox, policy, home, RUN_MOUNTS, out_staging, &sandbox->masks, err);
+    int r = begin(sandbox, policy, RUN_MOUNTS, ret, err);
     if (r == 0 && mount_can_be_kept(workspace)) {
         workspace->session->first.credentials = credentials_copy(caller->credentials);
-        workspace->session->first.masks_hash = xstrdup(sandbox->masks.whole);
+        workspace->session->first.masks_hash = xstrdup(ret->masks.whole);
     }
+    return r;
+}
+
+static void describe_view(const struct caller *caller, struct sandbox *sandbox, const struct sandbox_spec *spec)
+{
+    struct view_request *request = &sandbox->view_request;
+    sandbox->home = xstrdup_or_null(home_choose(caller->user, spec->inherit_env, sandbox->workspace->home));
+    sandbox_view_request(sandbox->workspace->backend, request);
+    request->is_prebuilt = sandbox->is_prebuilt;
+    if (sandbox->is_prebuilt) {
+        request->cwd = xstrdup_or_null(spec->cwd);
+        strv_extend(&request->variables, spec->prebuilt_view_variables);
+    } else {
+        sandbox_view_variables(spec->inherit_env, spec->env, &request->variables);
+    }
+}
+
+/* Gives the sandbox its masks and its view, and `out_staging` the workspace's layers. */
+static int begin_first_command(const struct caller *caller, struct sandbox *sandbox, const struct sandbox_spec *spec,
+                               struct buffer *out_staging, struct error *err)
+{
+    struct workspace *workspace = sandbox->workspace;
+    describe_view(caller, sandbox, spec);
+    struct beginning beginning = {0};
+    int r = 0;
+    if (workspace->session->members.count == 1)
+        r = begin_session(caller, sandbox, spec->policy, &beginning, err);
+    else if ((r = mount_keep(workspace, err)) == 0)
+        r = begin(sandbox, spec->policy, RUN_JOINS, &beginning, err);
+    *out_staging = beginning.staging;
+    sandbox->masks = beginning.masks;
+    sandbox->view = beginning.view;
+    sandbox->view_request.known = sandbox->view.fingerprint;
+    STRV_EACH (warning, &sandbox->view.warnings)
+        json_append(sandbox->warnings, json_new_text(warning));
+    if (r == 0 && sandbox->is_prebuilt && sandbox->view.fingerprint == 0)
+        return error_raise(err, ERROR_CONFLICT, "the host's files could change unnoticed under a prebuilt sandbox");
     return r;
 }
 
@@ -190,7 +240,8 @@ static int prepare_for_command(struct sandbox *sandbox, const struct sandbox_spe
     return r < 0 ? r : session_serve_network(sandbox, spec->policy, spec->inherit_env, &sandbox->ready, err);
 }
 
-/* A spare that was dying when it got the plan never announced itself and has touched nothing, so another may try. */
+/* A blank sandbox that was dying when it got the plan never announced itself and has touched nothing, so another may
+ * try. */
 static int launch(const struct caller *caller, struct sandbox *sandbox, const struct sandbox_spec *spec,
                   const struct buffer *staging, struct ready *out, struct error *err)
 {
@@ -207,21 +258,11 @@ static int launch(const struct caller *caller, struct sandbox *sandbox, const st
 static int build(const struct caller *caller, struct sandbox *sandbox, const struct sandbox_spec *spec,
                  struct error *err)
 {
-    struct workspace *workspace = sandbox->workspace;
     bool staged = spec->kind != PLAN_ESCALATED;
     cleanup_buffer struct buffer staging = {0};
-    int r = 0;
-    if (staged) {
-        bool first = workspace->session->members.count == 1;
-        const char *home = home_choose(caller->user, spec->inherit_env, workspace->home);
-        r = first ? begin_session(caller, sandbox, spec->policy, home, &staging, err) : mount_keep(workspace, err);
-        if (r == 0 && !first)
-            r = begin(sandbox, spec->policy, home, RUN_JOINS, &staging, &sandbox->masks, err);
-        if (r == 0 && !first)
-            r = session_refresh_view(workspace->session, err);
-        if (r == 0)
-            r = pids_assign(caller, sandbox, err);
-    }
+    int r = staged ? begin_first_command(caller, sandbox, spec, &staging, err) : 0;
+    if (r == 0 && staged)
+        r = pids_assign(caller, sandbox, err);
     if (r < 0)
         return r;
 
@@ -314,11 +355,10 @@ int sandbox_open(const struct caller *caller, struct workspace *workspace, const
 
 bool sandbox_confirm(struct sandbox *sandbox, const char *source, const struct policy *policy)
 {
-    struct job_order order = {
-        JOB_RUN_CONFIRM, {.confirm = {source, sandbox->ready.premises.encoded}}, .policy = policy};
-    CLEANUP(mask_hashes_free) struct mask_hashes masks = {0};
-    struct error ignored;
-    return begin_with(sandbox, &order, NULL, &masks, &ignored) == 0 && string_equal(masks.whole, sandbox->masks.whole);
+    struct job_order order = {JOB_RUN_CONFIRM, {.confirm = {source, sandbox->view_request}}, .policy = policy};
+    CLEANUP(beginning_free) struct beginning now = {0};
+    return begin_with(sandbox, &order, &now, &(struct error){0}) == 0 && now.view.count == 0 &&
+           string_equal(now.masks.whole, sandbox->masks.whole);
 }
 
 int sandbox_assign(struct sandbox *sandbox, const struct sandbox_spec *spec, struct buffer *out_go, struct error *err)
@@ -342,6 +382,15 @@ int sandbox_assign(struct sandbox *sandbox, const struct sandbox_spec *spec, str
     return 0;
 }
 
+static bool is_stale(const struct sandbox *sandbox, const struct beginning *now)
+{
+    const struct workspace *workspace = sandbox->workspace;
+    /* A keeper brings what stand-ins and git's indexes hold up to date. */
+    bool has_other_masks = workspace->mount ? !string_equal(now->masks.paths, sandbox->masks.paths)
+                                            : !string_equal(now->masks.whole, sandbox->masks.whole);
+    return has_other_masks || view_hides_more(&now->view, &sandbox->view, sandbox->ready.home_is_overlay);
+}
+
 int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, bool *ret_stale, struct error *err)
 {
     struct workspace *workspace = sandbox->workspace;
@@ -356,14 +405,15 @@ int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, 
     sandbox->denials = json_new_array();
 
     session_begin_refresh(workspace->session);
-    CLEANUP(mask_hashes_free) struct mask_hashes masks = {0};
+    CLEANUP(beginning_free) struct beginning now = {0};
     r = mount_keep(workspace, err);
     if (r == 0)
-        r = begin(sandbox, policy, NULL, RUN_JOINS, NULL, &masks, err);
-    *ret_stale = r == 0 && (workspace->mount ? !string_equal(masks.paths, sandbox->masks.paths)
-                                             : !string_equal(masks.whole, sandbox->masks.whole));
-    int refreshed = session_refresh_view(workspace->session, r < 0 ? &(struct error){0} : err);
+        r = begin(sandbox, policy, RUN_JOINS, &now, err);
+    *ret_stale = r == 0 && is_stale(sandbox, &now);
+    int refreshed = session_refresh_home(workspace, &now.view, r < 0 ? &(struct error){0} : err);
     r = r < 0 ? r : refreshed;
+    if (r == 0 && !*ret_stale && now.view.count > 0)
+        sandbox->view_request.known = now.view.fingerprint;
     workspace_unlock(workspace);
     return r;
 }

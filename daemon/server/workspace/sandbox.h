@@ -18,8 +18,9 @@ struct sandbox_spec {
     int64_t tty_cols;
     int stdio[3];
     bool has_no_input; /* nothing will ever arrive on stdio[0] */
-    const struct strv
-        *prebuilt_env; /* makes it a prebuilt sandbox, with this in place of a command and its environment */
+    /* Both or neither. They make it a prebuilt sandbox, and stand in for a command and the two environments. */
+    const struct strv *prebuilt_env;
+    const struct strv *prebuilt_view_variables;
 };
 
 struct mask_hashes {
@@ -51,8 +52,11 @@ struct sandbox {
     char *audit;                  /* JSON */
     struct json_object *warnings; /* arrays that fill while it lives, until a scan hands them on */
     struct json_object *denials;
-    int64_t cursor;           /* where the change set of its current command begins; 0 before the first */
-    struct mask_hashes masks; /* that it was built with */
+    int64_t cursor;                   /* where the change set of its current command begins; 0 before the first */
+    struct mask_hashes masks;         /* that it was built with */
+    struct view view;                 /* the same */
+    struct view_request view_request; /* with `home`, gives the view again; it knows the one that is in force */
+    char *home;
 
     bool exited;
     bool has_outcome; /* without one, `failure` says why */
@@ -95,7 +99,7 @@ void sandbox_kill(struct sandbox *sandbox);
  * own `warnings` and `denials` added. When the layer could not be read, a warning says so. */
 
 /* Around each command of a sandbox that holds many; both take the lock. The first shows the sandbox what the host has
- * changed, and sets `ret_stale` if it has to be replaced because other paths are masked now. */
+ * changed, and sets `ret_stale` if it has to be replaced because other paths are masked or hidden now. */
 int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, bool *ret_stale, struct error *err);
 struct json_object *sandbox_end_command(struct sandbox *sandbox);
 

@@ -139,6 +139,9 @@ static void tear_down(void *argument)
     json_object_put(sandbox->denials);
     ready_free(&sandbox->ready);
     mask_hashes_free(&sandbox->masks);
+    view_free(&sandbox->view);
+    view_request_free(&sandbox->view_request);
+    free(sandbox->home);
 }
 
 static struct session *session_of(const struct sandbox *sandbox)

@@ -11,12 +11,17 @@ int64_t sandbox_pid(const struct sandbox *sandbox);
 
 /* sandbox_plan.c */
 void sandbox_environment(const char *source, const struct sandbox_spec *spec, struct strv *out);
-/* Sends the plan to the launcher and returns the control socket. `view` is NULL for an escalated run. */
+/* The variables of struct view_request. Either list may be NULL. */
+void sandbox_view_variables(const struct strv *inherit_env, const struct strv *env, struct strv *out);
+/* Fills all but `variables`. */
+void sandbox_view_request(enum backend_id backend, struct view_request *out);
+/* Sends the plan to the launcher and returns the control socket. `staging` is NULL for an escalated run. */
 int sandbox_launch(const struct caller *caller, const struct sandbox *sandbox, const struct sandbox_spec *spec,
                    const struct buffer *staging, struct error *err);
 
-/* audit.c: the audit that the evidence supports, or ERROR_UNAVAILABLE when that is less than the policy requires. */
-int audit_from_evidence(const struct sandbox *sandbox, const struct policy *policy, const struct evidence *evidence,
+/* audit.c: the audit that the evidence supports, or ERROR_UNAVAILABLE when that is less than the policy requires. Adds
+ * to the evidence what the view says. */
+int audit_from_evidence(const struct sandbox *sandbox, const struct policy *policy, struct evidence *evidence,
                         char **ret, struct error *err);
 /* Rewrites the text `*audit` for a sandbox that has been put under `policy` while alive. `key` gets its hash. */
 void audit_note_policy(char **audit, const char *key, const struct policy *policy);

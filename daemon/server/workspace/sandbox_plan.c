@@ -1,5 +1,6 @@
 /* Turns a workspace, a policy and a command into the plan that init follows. */
 
+#include "backends/view/view_build.h"
 #include "daemon/server/ipc/launcher.h"
 #include "daemon/server/workspace/job.h"
 #include "daemon/server/workspace/mount.h"
@@ -12,13 +13,30 @@
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-static int expand_home(const struct strv *paths, const char *home, struct strv *out, struct error *err)
+void sandbox_view_variables(const struct strv *inherit_env, const struct strv *env, struct strv *out)
 {
-    STRV_EACH (path, paths) {
-        if (path[0] == '~' && !home)
-            return error_raise(err, ERROR_INVALID_PATH, "the policy names %s, but you have no HOME", path);
-        strv_take(out, path[0] == '~' ? xasprintf("%s%s", home, path + 1) : xstrdup(path));
-    }
+    const char *search_path = env ? strv_getenv(env, "PATH") : NULL;
+    strv_setenv(out, "PATH", search_path || !inherit_env ? search_path : strv_getenv(inherit_env, "PATH"));
+    /* The client's too, whether or not the command gets them: they say where the caller's stores are. */
+    view_select_variables(inherit_env, out);
+    view_select_variables(env, out);
+}
+
+void sandbox_view_request(enum backend_id backend, struct view_request *out)
+{
+    out->backend = backend;
+    strv_add(&out->daemon_paths, service.state_dir);
+    if (service.socket_path)
+        strv_add(&out->daemon_paths, service.socket_path);
+}
+
+static int check_home_is_known(const struct policy *policy, const char *home, struct error *err)
+{
+    const struct strv *lists[] = {&policy->read, &policy->write, &policy->hide};
+    for (size_t i = 0; !home && i < ARRAY_SIZE(lists); i++)
+        STRV_EACH (path, lists[i])
+            if (path[0] == '~')
+                return error_raise(err, ERROR_INVALID_PATH, "the policy names %s, but you have no HOME", path);
     return 0;
 }
 
@@ -72,22 +90,13 @@ static int fill_plan(const struct caller *caller, const struct workspace *worksp
         return 0;
 
     buffer_append(&plan->staging, staging->data, staging->size);
-    strv_add(&plan->secret, service.state_dir);
-    if (service.socket_path)
-        strv_add(&plan->secret, service.socket_path);
     plan->joins = workspace->session->members.count > 1;
     plan->reuses_trees = !plan->joins && workspace->mount;
-    plan->preset = policy->preset;
-    plan->home_mode = policy->home;
     plan->network = policy->network;
     plan->publishes = policy->publish_count > 0;
     plan->limits = policy->limits;
     plan->container_image = xstrdup_or_null(policy->container_image);
-
-    int r = expand_home(&policy->read, plan->home, &plan->read, err);
-    if (r == 0)
-        r = expand_home(&policy->write, plan->home, &plan->write, err);
-    return r < 0 ? r : expand_home(&policy->hide, plan->home, &plan->hide, err);
+    return check_home_is_known(policy, plan->home, err);
 }
 
 int sandbox_launch(const struct caller *caller, const struct sandbox *sandbox, const struct sandbox_spec *spec,
@@ -100,8 +109,11 @@ int sandbox_launch(const struct caller *caller, const struct sandbox *sandbox, c
         return r;
     plan.shares_processes = sandbox->shares_processes;
     plan.pid_range = sandbox->pid_range;
+    strv_extend(&plan.secret, &sandbox->view_request.daemon_paths);
     cleanup_buffer struct buffer payload = {0};
-    plan_encode(&plan, &payload);
+    struct plan with_view = plan;
+    with_view.view = sandbox->view;
+    plan_encode(&with_view, &payload);
 
     struct fd_list fds = {.fds = {spec->stdio[0], spec->stdio[1], spec->stdio[2]}, .count = 3};
     const struct fd_list *handle = plan.joins          ? &workspace->session->handle

@@ -55,10 +55,17 @@ void session_remove(struct sandbox *sandbox, struct fd_list *ret_handle)
     workspace->session_pid = 0;
 }
 
+static bool ask_refresher(const struct session *session, const struct view *view)
+{
+    cleanup_buffer struct buffer payload = {0};
+    view_encode(view, &payload);
+    return session->refresher_fd >= 0 &&
+           message_send(session->refresher_fd, LAUNCH_REFRESH, &payload, &session->handle) == 0;
+}
+
 void session_begin_refresh(struct session *session)
 {
-    if (!session->refresh_begun && session->refresher_fd >= 0)
-        session->refresh_begun = message_send(session->refresher_fd, LAUNCH_REFRESH, NULL, &session->handle) == 0;
+    session->refresh_begun = session->refresh_begun || ask_refresher(session, &(struct view){0});
 }
 
 static int await_refresher(struct session *session, struct error *err)
@@ -76,20 +83,34 @@ static int await_refresher(struct session *session, struct error *err)
                      "cannot refresh the workspace's view of the home directory");
 }
 
-int session_refresh_view(struct session *session, struct error *err)
+static int start_refresher(struct workspace *workspace, struct error *err)
 {
-    if (session->handle.count == 0)
-        return 0;
-    session_begin_refresh(session);
-    int r = session->refresh_begun ? await_refresher(session, err) : -EPIPE;
-    session->refresh_begun = false;
-    if (r != -EPIPE)
-        return r;
-
+    struct session *session = workspace->session;
+    cleanup_buffer struct buffer payload = {0};
+    credentials_encode(&workspace->credentials, &payload);
     fd_close(&session->refresher_fd);
-    r = launcher_request(LAUNCH_REFRESH, NULL, &session->handle, err);
+    int r = launcher_request(LAUNCH_REFRESH, &payload, &(struct fd_list){{session->handle.fds[0]}, 1}, err);
     if (r < 0)
         return r;
     session->refresher_fd = r;
     return await_refresher(session, err);
+}
+
+int session_refresh_home(struct workspace *workspace, const struct view *view, struct error *err)
+{
+    struct session *session = workspace->session;
+    if (!backend_traits[workspace->backend].init_mounts || session->handle.count == 0)
+        return 0;
+    int r = session->refresh_begun ? await_refresher(session, err) : -EPIPE;
+    session->refresh_begun = false;
+    if (r == 0 && view->count == 0)
+        return 0;
+    r = ask_refresher(session, view) ? await_refresher(session, err) : -EPIPE;
+    if (r != -EPIPE)
+        return r;
+
+    r = start_refresher(workspace, err);
+    if (r == 0 && !ask_refresher(session, view))
+        return error_set(err, -EPIPE, "cannot refresh the workspace's home directory");
+    return r < 0 ? r : await_refresher(session, err);
 }

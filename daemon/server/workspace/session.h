@@ -31,9 +31,10 @@ void session_await_drained(struct workspace *workspace);
 
 /* For sandbox.c, with the lock held. */
 void session_add(struct sandbox *sandbox, const struct policy *policy);
-/* Makes the home show what the host has changed. The first call is optional: it lets that happen during other work. */
+/* Makes a home that is one overlay show what the host has changed, but for what `view` does not show. An empty view
+ * stands for the last one. The first call is optional: it lets most of that happen during other work. */
 void session_begin_refresh(struct session *session);
-int session_refresh_view(struct session *session, struct error *err);
+int session_refresh_home(struct workspace *workspace, const struct view *view, struct error *err);
 /* Serves the proxy and the ports that `ready` asks for, until the session ends. Waits until they are bound. */
 int session_serve_network(struct sandbox *sandbox, const struct policy *policy, const struct strv *inherit_env,
                           struct ready *ready, struct error *err);

@@ -154,7 +154,7 @@ int session_serve_network(struct sandbox *sandbox, const struct policy *policy, 
 bool session_can_add_doors(const struct workspace *workspace)
 {
     const struct network_job *first = LINK_OWNER(workspace->session->relays.first, struct network_job, link);
-    return workspace->backend == BACKEND_NATIVE && first && first->result == 0;
+    return backend_traits[workspace->backend].init_mounts && first && first->result == 0;
 }
 
 static int change_relay(struct network_job *relay, const struct policy *policy, struct error *err)

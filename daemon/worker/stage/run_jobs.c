@@ -5,7 +5,7 @@
 #include "backends/layers/changes/sensitive.h"
 #include "backends/stage/ops/runs.h"
 #include "backends/stage/source.h"
-#include "backends/sys/premises.h"
+#include "backends/view/view_build.h"
 #include "daemon/worker/stage/change_json.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -21,13 +21,21 @@ static char *hash_masks(const struct mask_set *masks)
     return xasprintf("%016" PRIx64 "%016" PRIx64, digest.high, digest.low);
 }
 
-static int begin(struct stage *stage, enum run_start start, bool needs_staging, struct job_reply *reply,
-                 struct error *err)
+static int begin(struct job *job, struct stage *stage, enum run_start start, const struct view_request *request,
+                 bool needs_staging, struct error *err)
 {
+    struct job_reply *reply = &job->reply;
     CLEANUP(staging_free) struct staging staging = {0};
     int r = stage_begin_run(stage, start, &staging, &reply->run.cursor, err);
     if (r < 0)
         return r;
+    r = view_build(&(struct view_spec){&job->policy, job->home, &staging, request}, &reply->run.view, err);
+    if (r < 0) {
+        stage_abandon_run(stage, reply->run.cursor);
+        return r;
+    }
+    if (request->known != 0 && request->known == reply->run.view.fingerprint)
+        view_free(&reply->run.view);
     strv_extend(&reply->warnings, &stage->warnings);
     if (needs_staging)
         staging_encode(&staging, &reply->run.staging);
@@ -49,19 +57,19 @@ int run_begin_job(struct job *job, struct error *err)
         return r;
     if (abandoned)
         stage_abandon_run(&stage, abandoned);
-    return begin(&stage, job->arguments->begin.start, !abandoned, &job->reply, err);
+    return begin(job, &stage, job->arguments->begin.start, &job->arguments->begin.view, !abandoned, err);
 }
 
-/* Begins the run of a prebuilt sandbox, if the source that the client names would still give the same sandbox. */
+/* Begins the run of a prebuilt sandbox, if the source that the client names is still its own. The server then
+ * compares the masks and the view. */
 int run_confirm_job(struct job *job, struct error *err)
 {
-    const struct buffer *premises = &job->arguments->confirm.premises;
     cleanup_free char *canonical = NULL;
     cleanup_free char *obstacle = NULL;
     int r = source_inspect(job->arguments->confirm.source, job->home, job->state_dir, &canonical, &obstacle, err);
     if (r < 0)
         return r;
-    if (obstacle || !string_equal(canonical, job->workspace.source) || !premises_hold(premises->data, premises->size))
+    if (obstacle || !string_equal(canonical, job->workspace.source))
         return error_raise(err, ERROR_CONFLICT, "the host has changed since the sandbox was built");
 
     cleanup_stage struct stage stage = {0};
@@ -69,7 +77,7 @@ int run_confirm_job(struct job *job, struct error *err)
     if (r < 0)
         return r;
     stage_forget_start(&stage);
-    return begin(&stage, RUN_IS_ALONE, false, &job->reply, err);
+    return begin(job, &stage, RUN_IS_ALONE, &job->arguments->confirm.view, false, err);
 }
 
 static void set_denials(struct json_object *result, const struct tree *tree, const struct strv *masked)

@@ -1,4 +1,4 @@
-#include "backends/confine/native/mounts.h"
+#include "backends/confine/mount_calls.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

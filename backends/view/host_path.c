@@ -1,6 +1,7 @@
-#include "daemon/worker/policy/host_path.h"
+#include "backends/view/host_path.h"
 
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -23,11 +24,11 @@ static int read_link(const char *path, char target[static PATH_MAX])
     return 1;
 }
 
-int host_path_resolve(const char *path, struct strv *steps, char **ret)
+int host_path_resolve(const char *path, struct strv *steps, struct strv *links, char **ret)
 {
     cleanup_buffer struct buffer done = {0};
     cleanup_free char *pending = xstrdup(path);
-    int links = 0;
+    int followed = 0;
     for (char *rest = pending, *name; (name = strsep(&rest, "/"));) {
         if (!name[0] || string_equal(name, "."))
             continue;
@@ -41,10 +42,12 @@ int host_path_resolve(const char *path, struct strv *steps, char **ret)
 
         char target[PATH_MAX];
         int r = read_link(done.data, target);
-        if (r < 0 || (r > 0 && ++links > LIMIT_LINKS_IN_A_PATH))
+        if (r < 0 || (r > 0 && ++followed > LIMIT_LINKS_IN_A_PATH))
             return r < 0 ? r : -ELOOP;
         if (r == 0)
             continue;
+        if (links)
+            strv_add(links, done.data);
         drop_last_component(&done);
         if (target[0] == '/')
             buffer_truncate(&done, 0);
@@ -56,13 +59,8 @@ int host_path_resolve(const char *path, struct strv *steps, char **ret)
     return 0;
 }
 
-void host_paths_resolve(struct strv *paths)
+mode_t host_path_type(const char *path)
 {
-    for (size_t i = 0; i < paths->count; i++) {
-        char *resolved = NULL;
-        if (host_path_resolve(paths->items[i], NULL, &resolved) == 0) {
-            free(paths->items[i]);
-            paths->items[i] = resolved;
-        }
-    }
+    struct stat status;
+    return lstat(path, &status) < 0 ? 0 : status.st_mode & S_IFMT;
 }

@@ -1,0 +1,163 @@
+#include "backends/confine/native/build.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "backends/confine/mount_calls.h"
+#include "backends/confine/native/namespaces.h"
+#include "backends/sys/beneath.h"
+#include "backends/sys/privilege.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+int build_raise(struct error *err)
+{
+    int r = geteuid() == 0 ? 0 : capabilities_switch(true);
+    return r < 0 ? error_set(err, r, "cannot switch capabilities on") : 0;
+}
+
+int build_lower(struct error *err)
+{
+    int r = geteuid() == 0 ? 0 : capabilities_switch(false);
+    return r < 0 ? error_set(err, r, "cannot switch capabilities off") : 0;
+}
+
+static int open_in_store(const struct native_build *build, const char *path, struct error *err)
+{
+    int fd = open_beneath(build->store_fd, path, O_PATH | O_DIRECTORY, 0);
+    return fd < 0 ? error_set(err, fd, "cannot open the workspace's directory %s", path) : fd;
+}
+
+static int mount_and_pick(struct native_build *build, const int *lowers, size_t lower_count, int upper_fd, int work_fd,
+                          enum shared_part context)
+{
+    cleanup_fd int place = rootfs_scratch_directory(&build->rootfs, 0700);
+    cleanup_fd int fd = place < 0 ? place : mount_overlay(place, "merged", lowers, lower_count, upper_fd, work_fd);
+    if (fd < 0)
+        return fd;
+    build->shared.fds[context] = fspick(fd, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
+    return build->shared.fds[context] < 0 ? -errno : TAKE_FD(fd);
+}
+
+int build_mount_overlay(struct native_build *build, const int *lowers, size_t lower_count, const char *upper,
+                        const char *work, enum shared_part context, struct error *err)
+{
+    const char *obstacle = namespaces_overlay_obstacle(geteuid());
+    if (obstacle)
+        return error_raise(err, ERROR_UNAVAILABLE, "%s", obstacle);
+    cleanup_fd int upper_fd = open_in_store(build, upper, err);
+    cleanup_fd int work_fd = upper_fd < 0 ? upper_fd : open_in_store(build, work, err);
+    int r = work_fd < 0 ? work_fd : build_raise(err);
+    if (r < 0)
+        return r;
+    cleanup_fd int fd = mount_and_pick(build, lowers, lower_count, upper_fd, work_fd, context);
+    if (fd < 0)
+        error_set(err, fd, "cannot mount an overlay");
+    r = build_lower(err);
+    return r < 0 ? r : TAKE_FD(fd);
+}
+
+int build_open_shared(struct native_build *build, enum shared_part part, const char *path, struct error *err)
+{
+    if (!build->sandbox->plan.joins && build->shared.fds[part] < 0)
+        return open_in_store(build, path, err);
+    if (build->shared.fds[part] < 0)
+        return error_raise(err, ERROR_BUSY, "the workspace's live runs were started with another layout");
+    return TAKE_FD(build->shared.fds[part]);
+}
+
+static int open_temporary(struct native_build *build, struct mount_entry *mount, struct error *err)
+{
+    bool is_tmp = string_equal(mount->path, "/tmp");
+    const char *in_store = is_tmp ? build->sandbox->staging.tmp : build->sandbox->staging.var_tmp;
+    if (!in_store) {
+        int fd = rootfs_private_directory(&build->rootfs, S_ISVTX | 0777);
+        return fd < 0 ? error_set(err, fd, "cannot make a private %s", mount->path) : fd;
+    }
+    enum shared_part part = is_tmp ? SHARED_TMP : SHARED_VAR_TMP;
+    mount->share_fd = &build->shared.fds[part];
+    return build_open_shared(build, part, in_store, err);
+}
+
+/* The host may have changed since the view was built. What is gone is left out, which only shows less. */
+static void add_host_path(struct native_build *build, int host_fd, const struct view_entry *entry,
+                          enum view_access access)
+{
+    cleanup_fd int fd = open_beneath(host_fd, entry->path + 1, O_PATH | O_NOFOLLOW, 0);
+    struct stat status;
+    int r = fd < 0 ? fd : fstat(fd, &status) < 0 ? -errno : 0;
+    if (entry->access == VIEW_BORROWED && (r < 0 || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))) {
+        char *target = r == 0 && S_ISLNK(status.st_mode) ? realpath(entry->path, NULL) : NULL;
+        if (target)
+            mount_list_add(&build->mounts, VIEW_LINK, entry->path)->target = target;
+    } else if (r < 0 || S_ISLNK(status.st_mode)) {
+        strv_take(&build->sandbox->ready.warnings,
+                  xasprintf("%s is left out: %s", entry->path, strerror(r < 0 ? -r : ELOOP)));
+    } else {
+        mount_list_add(&build->mounts, access, entry->path)->origin_fd = TAKE_FD(fd);
+    }
+}
+
+static bool needs_cover(const struct native_build *build, const struct view_entry *entry)
+{
+    const struct mount_entry *above = mount_list_above(&build->mounts, entry->path);
+    if (!above || above->access != VIEW_PRIVATE)
+        return !above || above->access != VIEW_HIDDEN;
+    /* The home's overlay has whiteouts instead, but a new one does not hide a name that a live process holds. */
+    return build->sandbox->plan.joins && entry->type != 0 && above->share_fd == &build->shared.fds[SHARED_HOME] &&
+           build->shared.fds[SHARED_HOME_CONTEXT] >= 0 && !string_equal(above->path, entry->path);
+}
+
+static int add_own_directory(struct native_build *build, const struct view_entry *entry, struct error *err)
+{
+    struct mount_entry *mount = mount_list_add(&build->mounts, entry->access, entry->path);
+    if (entry->access == VIEW_STAGED)
+        mount->origin_fd = tree_open(build, mount, err);
+    else if (entry->reason == REASON_TEMPORARY)
+        mount->origin_fd = open_temporary(build, mount, err);
+    else
+        mount->origin_fd = home_open(build, mount, err);
+    return MIN(mount->origin_fd, 0);
+}
+
+static int add_entry(struct native_build *build, int host_fd, const struct view_entry *entry, struct error *err)
+{
+    switch (entry->access) {
+    case VIEW_SYSTEM:
+        if (!rootfs_has(&build->rootfs, entry->path))
+            add_host_path(build, host_fd, entry, VIEW_READ);
+        break;
+    case VIEW_PRIVATE:
+        return rootfs_has(&build->rootfs, entry->path) ? 0 : add_own_directory(build, entry, err);
+    case VIEW_ABSENT:
+        break;
+    case VIEW_LINK:
+        mount_list_add(&build->mounts, VIEW_LINK, entry->path)->target = xstrdup(entry->target);
+        break;
+    case VIEW_BORROWED:
+        if (build->home_is_bound && entry->reason != REASON_CACHE)
+            add_host_path(build, host_fd, entry, VIEW_READ);
+        break;
+    case VIEW_READ:
+    case VIEW_WRITE:
+        add_host_path(build, host_fd, entry, entry->access);
+        break;
+    case VIEW_HIDDEN:
+        if (needs_cover(build, entry))
+            mount_list_add(&build->mounts, VIEW_HIDDEN, entry->path);
+        break;
+    case VIEW_STAGED:
+        return add_own_directory(build, entry, err);
+    }
+    return 0;
+}
+
+int build_list_mounts(struct native_build *build, struct error *err)
+{
+    int r = build_lower(err);
+    cleanup_fd int host_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    VIEW_EACH (entry, &build->sandbox->plan.view)
+        if (r == 0)
+            r = add_entry(build, host_fd, entry, err);
+    return r;
+}

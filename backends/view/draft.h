@@ -1,0 +1,50 @@
+/* A view while it is being built, and the steps that build it. view_build.c calls them in the order of this file. */
+#pragma once
+
+#include "backends/view/view_build.h"
+
+struct view_draft {
+    const struct view_spec *spec;
+    struct view *view;
+    char *home;            /* the real one, resolved; or NULL */
+    struct strv names;     /* of its entries, sorted */
+    bool borrows_home;     /* the home's entry has REASON_HOME */
+    struct strv forbidden; /* `hide` and the daemon's files, resolved */
+    struct strv granted;   /* `read` and `write`, resolved */
+    struct strv stores;    /* the credential stores that exist, resolved, whether or not they are hidden */
+    struct strv identity;  /* git's configuration files, resolved */
+    struct strv links;     /* that lie on the way to something that is shown */
+};
+
+void draft_add(struct view_draft *draft, const char *path, enum view_access access, enum view_reason reason,
+               mode_t type);
+/* Returns `path` resolved, and keeps the links on its way for the view. NULL, with errno set, if it leads nowhere. */
+char *draft_follow(struct view_draft *draft, const char *path);
+/* The staged tree that is or holds `path`, or NULL. */
+const struct staged_tree *draft_tree_of(const struct view_draft *draft, const char *path);
+/* Whether `path` is one of `directories`, or lies beneath one. */
+bool path_is_within_any(const char *path, const struct strv *directories);
+
+/* grants.c */
+void grants_add_forbidden(struct view_draft *draft);
+void grants_add(struct view_draft *draft);
+/* home.c */
+void home_add_private(struct view_draft *draft);
+/* stores.c */
+void stores_hide(struct view_draft *draft);
+/* home.c */
+void home_borrow_entries(struct view_draft *draft);
+/* secrets.c */
+void secrets_hide(struct view_draft *draft);
+/* grants.c */
+void grants_pin_parents(struct view_draft *draft);
+void grants_note_wide(struct view_draft *draft);
+/* fingerprint.c */
+int64_t fingerprint_take(const struct view_draft *draft);
+
+/* For those steps. Whether a path, relative to the home, is a credential store by its name. */
+bool home_path_is_store(const char *relative);
+/* Hides what `path` leads to as a credential store, unless a grant names it. */
+void store_hide_target(struct view_draft *draft, const char *path, enum view_reason reason);
+/* A hash of the table alone. */
+uint64_t fingerprint_of_entries(const struct view *view);

@@ -1,0 +1,370 @@
+/* A search keeps a tree of the directories that it has read, each under a lease (backends/sys/watcher.h), and its last
+ * result. The worker has a few such caches, each with a lock of its own. */
+
+#include "backends/view/search.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+
+#include "backends/sys/listing.h"
+#include "backends/sys/watcher.h"
+#include "backends/view/draft.h"
+#include "backends/view/search_rules.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/text.h"
+
+#define SEARCH_CACHES 6
+/* Past this many, with those that only earlier requests needed, a cache starts anew. */
+#define LIMIT_CACHED_DIRECTORIES (2 * LIMIT_SEARCH_DIRECTORIES)
+/* A file that changed this lately could change again and keep its stamp. */
+#define UNSETTLED_MS 2000
+
+/* An entry that is not SEARCH_IGNORE. */
+struct item {
+    char *path;
+    mode_t type;
+    enum search_verdict verdict;
+    struct ruling ruling;
+    bool is_secret;              /* SEARCH_READ */
+    int64_t stamp;               /* of the file when that was found out; or 0 */
+    struct directory *directory; /* SEARCH_ENTER, once it has been entered */
+};
+
+struct directory {
+    struct lease lease;
+    dev_t device;
+    ino_t inode;
+    struct item *items; /* sorted by path */
+    size_t count;
+    size_t capacity;
+    size_t names; /* this and the next: what it costs of the limits */
+    size_t files;
+};
+
+struct cache {
+    pthread_mutex_t lock;
+    char *wanted; /* the key that it is meant for; this and the next are under `caches_lock` */
+    int64_t used_us;
+
+    char *key;
+    char *home;
+    struct search_rules rules;
+    struct watcher *watcher;
+    struct directory roots; /* an item for each root that has been asked for, in no order */
+    size_t directories;
+
+    struct view result;
+    uint64_t result_key; /* of the request that it answers; 0 if it cannot be reused */
+};
+
+/* A directory that waits for its turn. */
+struct visit {
+    struct item *item;
+    const char *root;
+    int depth;
+    bool has_entries; /* the view has entries beneath it, which may take a part of it out of the search */
+};
+
+struct walk {
+    struct cache *cache;
+    const struct search_request *request;
+    struct visit *queue;
+    size_t count;
+    size_t capacity;
+    size_t unwatched;
+    size_t names;
+    size_t files;
+    bool is_reusable;
+};
+
+/* One listing of a directory. */
+struct reading {
+    const struct walk *walk;
+    const struct item *item;
+    int fd;
+    struct buffer path;
+    struct directory fresh;
+};
+
+static pthread_mutex_t caches_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct cache caches[SEARCH_CACHES] = {[0 ... SEARCH_CACHES - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER}};
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by LIMIT_SEARCH_DEPTH */
+static void directory_clear(struct cache *cache, struct directory *directory)
+{
+    for (size_t i = 0; i < directory->count; i++) {
+        struct item *item = &directory->items[i];
+        if (item->directory) {
+            directory_clear(cache, item->directory);
+            cache->directories--;
+        }
+        free(item->directory);
+        free(item->path);
+    }
+    free(directory->items);
+    lease_drop(cache->watcher, &directory->lease);
+    *directory = (struct directory){0};
+}
+
+static struct item *directory_append(struct directory *directory, const struct item *item)
+{
+    directory->items = array_reserve(directory->items, &directory->capacity, directory->count + 1, sizeof(*item));
+    struct item *added = &directory->items[directory->count++];
+    *added = *item;
+    added->path = xstrdup(item->path);
+    return added;
+}
+
+static int compare_items(const void *a, const void *b)
+{
+    return strcmp(((const struct item *)a)->path, ((const struct item *)b)->path);
+}
+
+static void examine_file(const struct reading *reading, const char *name, const struct item *old, struct item *item)
+{
+    struct stat status;
+    if (fstatat(reading->fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
+        return;
+    if (realtime_ms() - status.st_ctim.tv_sec * 1000 > UNSETTLED_MS)
+        item->stamp = status_stamp(&status);
+    bool is_known = old && item->stamp != 0 && old->stamp == item->stamp;
+    item->is_secret =
+        is_known ? old->is_secret : search_file_is_secret(&item->ruling, reading->fd, name, status.st_size);
+}
+
+static int reading_add(void *context, const struct listed_entry *listed)
+{
+    struct reading *reading = context;
+    const struct walk *walk = reading->walk;
+    struct directory *fresh = &reading->fresh;
+    if (walk->names + ++fresh->names > LIMIT_SEARCH_NAMES || walk->files + fresh->files > LIMIT_SEARCH_FILES)
+        return -E2BIG;
+    struct stat status = {.st_mode = DTTOIF(listed->type)};
+    if (listed->type == DT_UNKNOWN && fstatat(reading->fd, listed->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT ? 0 : -errno;
+
+    buffer_truncate(&reading->path, strlen(reading->item->path) + 1);
+    buffer_append_string(&reading->path, listed->name);
+    struct item item = {.path = reading->path.data, .type = status.st_mode & S_IFMT};
+    item.verdict = search_rules_judge(&walk->cache->rules, &reading->item->ruling, item.path, item.type, &item.ruling);
+    if (item.verdict == SEARCH_IGNORE)
+        return 0;
+
+    const struct directory *known = reading->item->directory;
+    struct item *old = known->count ? bsearch(&item, known->items, known->count, sizeof(item), compare_items) : NULL;
+    if (item.verdict == SEARCH_ENTER && old)
+        item.directory = TAKE_PTR(old->directory);
+    if (item.verdict == SEARCH_READ) {
+        fresh->files++;
+        examine_file(reading, listed->name, old, &item);
+    }
+    directory_append(fresh, &item);
+    return 0;
+}
+
+/* Replaces what is known of the directory, but keeps what is known of those in it. */
+static int directory_reread(const struct walk *walk, const struct item *item)
+{
+    struct cache *cache = walk->cache;
+    struct directory *directory = item->directory;
+    cleanup_fd int fd = open(item->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status = {0};
+    int r = fd < 0 || fstat(fd, &status) < 0 ? -errno : 0;
+    /* The leases beneath a directory that was moved away are still valid, but no longer about these paths. */
+    if (r < 0 || status.st_dev != directory->device || status.st_ino != directory->inode)
+        directory_clear(cache, directory);
+    if (r < 0)
+        return r;
+
+    struct reading reading = {walk, item, fd, .fresh = {.device = status.st_dev, .inode = status.st_ino}};
+    lease_take(cache->watcher, &reading.fresh.lease, fd, &status);
+    buffer_printf(&reading.path, "%s/", item->path);
+    r = directory_each(fd, reading_add, &reading);
+    buffer_free(&reading.path);
+    if (reading.fresh.count > 1)
+        qsort(reading.fresh.items, reading.fresh.count, sizeof(struct item), compare_items);
+    directory_clear(cache, directory);
+    *directory = reading.fresh;
+    if (r < 0)
+        lease_drop(cache->watcher, &directory->lease);
+    return r;
+}
+
+static void report(const struct walk *walk, const struct item *item, enum view_reason reason)
+{
+    view_add(&walk->cache->result, &(struct view_entry){item->path, VIEW_HIDDEN, reason, item->type});
+}
+
+static void give_up(const struct walk *walk, const struct visit *visit)
+{
+    struct strv *unsearched = &walk->cache->result.unsearched;
+    if (!strv_contains(unsearched, visit->root))
+        strv_add(unsearched, visit->root);
+}
+
+static void enqueue(struct walk *walk, const struct visit *visit)
+{
+    if (walk->count == LIMIT_SEARCH_DIRECTORIES || visit->depth > LIMIT_SEARCH_DEPTH) {
+        give_up(walk, visit);
+        return;
+    }
+    walk->queue = array_reserve(walk->queue, &walk->capacity, walk->count + 1, sizeof(*visit));
+    walk->queue[walk->count++] = *visit;
+}
+
+/* Whether the view shows `item`, or something beneath it, in the way that this search is about. */
+static bool is_in_scope(const struct search_request *request, const struct item *item)
+{
+    const struct view_entry *entry = view_find(request->view, item->path);
+    /* A deeper `read` path is a root of its own. */
+    if (request->scope == SEARCH_READ_PATHS)
+        return entry->reason == REASON_READ && !string_equal(entry->path, item->path);
+    if (entry->access == VIEW_WRITE)
+        return path_is_in_settings(item->path, request->home) && item->verdict != SEARCH_CHANNEL;
+    return entry->access == VIEW_BORROWED || (entry->reason == REASON_HOME && item->verdict == SEARCH_ENTER);
+}
+
+static void visit_items(struct walk *walk, const struct visit *visit)
+{
+    const struct directory *directory = visit->item->directory;
+    const struct search_request *request = walk->request;
+    for (struct item *item = directory->items; item && item < directory->items + directory->count; item++) {
+        if ((item->verdict == SEARCH_READ && !item->is_secret) || (visit->has_entries && !is_in_scope(request, item)))
+            continue;
+        if (item->verdict == SEARCH_ENTER) {
+            bool has_entries = visit->has_entries && view_first_beneath(request->view, item->path);
+            enqueue(walk, &(struct visit){item, visit->root, visit->depth + 1, has_entries});
+        } else if (walk->cache->result.count == LIMIT_SEARCH_FINDINGS) {
+            give_up(walk, visit);
+        } else if (item->verdict != SEARCH_CHANNEL) {
+            report(walk, item, REASON_SECRET);
+        } else if (view_find(request->view, item->path)->access != VIEW_WRITE) {
+            report(walk, item, REASON_CHANNEL);
+        }
+    }
+}
+
+/* A command has our rights and no more, so it gets into a directory only by searching it or by changing its mode. */
+static bool command_could_enter(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 && (status.st_uid == geteuid() || access(path, X_OK) == 0);
+}
+
+static void visit_directory(struct walk *walk, struct visit visit)
+{
+    struct item *item = visit.item;
+    if (walk->names > LIMIT_SEARCH_NAMES || walk->files > LIMIT_SEARCH_FILES) {
+        give_up(walk, &visit);
+        return;
+    }
+    if (!item->directory) {
+        item->directory = xcalloc(1, sizeof(*item->directory));
+        walk->cache->directories++;
+    }
+    int r = 0;
+    if (!lease_is_valid(walk->cache->watcher, &item->directory->lease))
+        r = walk->unwatched < LIMIT_SEARCH_UNWATCHED ? directory_reread(walk, item) : -E2BIG;
+
+    if (r == -EACCES && visit.depth > 0) {
+        if (command_could_enter(item->path))
+            report(walk, item, REASON_UNLISTABLE);
+    } else if (r < 0 && r != -ENOENT && r != -ENOTDIR && r != -ELOOP) {
+        give_up(walk, &visit);
+        walk->is_reusable &= r == -E2BIG;
+    } else if (r == 0 && !item->directory->lease.watch) {
+        walk->unwatched++;
+        walk->is_reusable = false;
+    }
+    walk->names += item->directory->names;
+    walk->files += item->directory->files;
+    visit_items(walk, &visit);
+}
+
+static struct item *find_root(struct cache *cache, const char *path)
+{
+    for (size_t i = 0; i < cache->roots.count; i++)
+        if (string_equal(cache->roots.items[i].path, path))
+            return &cache->roots.items[i];
+    return directory_append(&cache->roots, &(struct item){(char *)path, S_IFDIR, SEARCH_ENTER});
+}
+
+/* No event tells that a directory above a root has been replaced. Returns whether all roots are as they were. */
+static bool check_roots(struct cache *cache, const struct strv *roots)
+{
+    bool are_same = true;
+    STRV_EACH (path, roots) {
+        struct directory *directory = find_root(cache, path)->directory;
+        struct stat status;
+        if (directory &&
+            (lstat(path, &status) < 0 || status.st_dev != directory->device || status.st_ino != directory->inode)) {
+            directory_clear(cache, directory);
+            are_same = false;
+        }
+    }
+    return are_same;
+}
+
+static void cache_update(struct cache *cache, const struct search_request *request)
+{
+    uint64_t key = fingerprint_of_entries(request->view) | 1;
+    bool has_events = watcher_poll(cache->watcher);
+    if (check_roots(cache, request->roots) && !has_events && key == cache->result_key)
+        return;
+
+    view_free(&cache->result);
+    struct walk walk = {.cache = cache, .request = request, .is_reusable = true};
+    STRV_EACH (root, request->roots)
+        enqueue(&walk, &(struct visit){find_root(cache, root), root, .has_entries = true});
+    for (size_t next = 0; next < walk.count; next++)
+        visit_directory(&walk, walk.queue[next]);
+    free(walk.queue);
+    cache->result_key = walk.is_reusable ? key : 0;
+}
+
+static void cache_reset(struct cache *cache, const char *key, const struct search_request *request)
+{
+    directory_clear(cache, &cache->roots);
+    watcher_free(cache->watcher);
+    search_rules_free(&cache->rules);
+    free(cache->key);
+    free(cache->home);
+
+    cache->key = xstrdup(key);
+    cache->home = xstrdup_or_null(request->home);
+    search_rules_init(&cache->rules, request->preset, cache->home);
+    cache->watcher = watcher_new(request->scope == SEARCH_HOME ? request->home : "/", WATCH_NAMES_AND_WRITES);
+    cache->result_key = 0;
+}
+
+/* Returns, locked, the cache that is meant for `key`, or else the one that was used least recently. */
+static struct cache *cache_acquire(const char *key)
+{
+    pthread_mutex_lock(&caches_lock);
+    struct cache *chosen = caches;
+    for (struct cache *cache = caches; cache < caches + SEARCH_CACHES && !string_equal(chosen->wanted, key); cache++)
+        if (string_equal(cache->wanted, key) || cache->used_us < chosen->used_us)
+            chosen = cache;
+    free(chosen->wanted);
+    chosen->wanted = xstrdup(key);
+    chosen->used_us = monotonic_us();
+    pthread_mutex_unlock(&caches_lock);
+
+    pthread_mutex_lock(&chosen->lock);
+    return chosen;
+}
+
+void search_run(const struct search_request *request, struct view *out)
+{
+    cleanup_free char *key = xasprintf("%d %d %s", request->scope, request->preset, request->home ?: "");
+    struct cache *cache = cache_acquire(key);
+    if (!string_equal(cache->key, key) || cache->directories > LIMIT_CACHED_DIRECTORIES ||
+        cache->roots.count > 2 * LIMIT_POLICY_PATHS)
+        cache_reset(cache, key, request);
+    cache_update(cache, request);
+    VIEW_EACH (entry, &cache->result)
+        view_add(out, entry);
+    strv_extend(&out->unsearched, &cache->result.unsearched);
+    pthread_mutex_unlock(&cache->lock);
+}

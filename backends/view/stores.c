@@ -1,0 +1,273 @@
+/* Credential stores: the places that are hidden for their names alone, wherever a link or a variable has moved them. */
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/stat.h>
+
+#include "backends/sys/listing.h"
+#include "backends/view/draft.h"
+#include "backends/view/host_path.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/text.h"
+
+#define LIMIT_ETC_DEPTH 6
+#define ETC_WALK_LIFETIME_MS 60000
+
+/* clang-format off */
+/* What a root caller, or a member of a privileged group, could read in the system directories. */
+static const char *const system_secrets[] = {
+    "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/security/opasswd", "/etc/sudoers",
+    "/etc/sudoers.d", "/etc/krb5.keytab", "/etc/ssh/ssh_host_rsa_key", "/etc/ssh/ssh_host_ecdsa_key",
+    "/etc/ssh/ssh_host_ed25519_key", "/etc/ssl/private", "/etc/pki/tls/private", "/etc/letsencrypt", "/etc/wireguard",
+    "/etc/NetworkManager/system-connections", "/etc/apt/auth.conf", "/etc/apt/auth.conf.d", "/etc/credstore",
+    "/etc/credstore.encrypted", "/etc/kubernetes", "/etc/rancher", "/etc/mysql/debian.cnf", NULL,
+};
+
+/* Relative to the home; files or directories, at any depth. */
+static const char *const home_stores[] = {
+    /* Keys and password stores. */
+    ".ssh", ".gnupg", ".pki", ".password-store", ".netrc", ".authinfo", ".authinfo.gpg", ".Xauthority",
+    ".ICEauthority", ".1password", ".vault-token", ".env", ".envrc", ".secrets", ".age", ".config/age", ".config/sops",
+    ".config/op", ".config/1Password", ".config/Bitwarden", ".config/Bitwarden CLI", ".config/keepassxc",
+    ".gnome2/keyrings", ".local/share/keyrings", ".local/share/kwalletd", ".local/share/python_keyring",
+    ".local/share/gopass",
+    /* Version control. */
+    ".git-credentials", ".git-credential-cache", ".gitcookies", ".config/git/credentials", ".cache/git/credential",
+    ".config/gh", ".config/hub", ".config/glab-cli", ".subversion/auth",
+    /* Clouds and clusters. */
+    ".aws", ".azure", ".kube", ".oci", ".boto", ".s3cfg", ".gsutil", ".minikube", ".fly", ".wrangler", ".netlify",
+    ".databrickscfg", ".terraformrc", ".terraform.d/credentials.tfrc.json", ".pulumi/credentials.json",
+    ".docker/config.json", ".dockercfg", ".config/containers/auth.json", ".config/gcloud", ".config/doctl",
+    ".config/hcloud", ".config/rclone", ".config/heroku", ".config/netlify", ".config/stripe", ".config/configstore",
+    ".config/.wrangler", ".config/helm/registry", ".config/helm/repositories.yaml", ".local/share/com.vercel.cli",
+    ".cloudflared", ".sentryclirc",
+    /* Package registries. */
+    ".npmrc", ".yarnrc", ".yarnrc.yml", ".config/pnpm/rc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml",
+    ".gem/credentials", ".local/share/gem/credentials", ".bundle/config", ".m2/settings.xml",
+    ".m2/settings-security.xml", ".gradle/gradle.properties", ".ivy2/.credentials", ".sbt/.credentials",
+    ".composer/auth.json", ".config/composer/auth.json", ".config/pypoetry/auth.toml", ".local/share/uv/credentials",
+    ".nuget/NuGet/NuGet.Config", ".hex/hex.config", ".cache/huggingface/token", ".cache/huggingface/stored_tokens",
+    ".huggingface", ".kaggle",
+    /* Databases. */
+    ".pgpass", ".pg_service.conf", ".my.cnf", ".mylogin.cnf", ".dbt/profiles.yml", ".snowflake",
+    /* Agents and editors. */
+    ".claude", ".claude.json", ".claude.json.backup", ".codex", ".gemini", ".cursor", ".continue", ".codeium",
+    ".copilot", ".openai", ".anthropic", ".aider.conf.yml", ".config/claude", ".config/Claude", ".config/anthropic",
+    ".config/openai", ".config/github-copilot", ".config/goose", ".config/opencode", ".local/share/opencode",
+    ".config/Code", ".config/Cursor", ".config/sandboxd", ".local/state/sandboxd",
+    /* Browsers, mail and chat. */
+    ".mozilla", ".thunderbird", ".var", ".msmtprc", ".config/google-chrome", ".config/chromium",
+    ".config/BraveSoftware", ".config/microsoft-edge", ".config/mozilla", ".config/Slack", ".config/discord",
+    ".config/Signal", ".cache/mozilla", ".cache/google-chrome", ".cache/chromium", ".local/share/Trash",
+    /* Histories. So is every other dot-entry of the home whose name ends in "history". */
+    ".bash_history", ".zsh_history", ".zsh_sessions", ".histfile", ".python_history", ".lesshst", ".viminfo",
+    ".local/share/fish/fish_history", ".local/share/atuin", ".ipython/profile_default/history.sqlite", NULL,
+};
+
+/* The stores whose names begin with `prefix` are also looked for in the directory that the variable names. With no
+ * prefix, the variable names stores itself, with colons between them. */
+static const struct relocation {
+    const char *variable;
+    const char *prefix;
+} relocations[] = {
+    {"XDG_CONFIG_HOME", ".config/"}, {"XDG_DATA_HOME", ".local/share/"}, {"XDG_CACHE_HOME", ".cache/"},
+    {"XDG_STATE_HOME", ".local/state/"}, {"CARGO_HOME", ".cargo/"}, {"GRADLE_USER_HOME", ".gradle/"},
+    {"DOCKER_CONFIG", ".docker/"}, {"HF_HOME", ".cache/huggingface/"}, {"COMPOSER_HOME", ".composer/"},
+    {"PULUMI_HOME", ".pulumi/"}, {"HEX_HOME", ".hex/"}, {"HELM_CONFIG_HOME", ".config/helm/"},
+    {"POETRY_CONFIG_DIR", ".config/pypoetry/"}, {"DBT_PROFILES_DIR", ".dbt/"}, {"IPYTHONDIR", ".ipython/"},
+    {"BUNDLE_USER_HOME", ".bundle/"},
+    /* Keys and password stores. */
+    {"GNUPGHOME"}, {"PASSWORD_STORE_DIR"}, {"NETRC"}, {"XAUTHORITY"}, {"ICEAUTHORITY"}, {"SOPS_AGE_KEY_FILE"},
+    {"OP_CONFIG_DIR"}, {"BITWARDENCLI_APPDATA_DIR"}, {"ANSIBLE_VAULT_PASSWORD_FILE"},
+    /* Version control, clouds and clusters. */
+    {"GH_CONFIG_DIR"}, {"GLAB_CONFIG_DIR"}, {"HUB_CONFIG"}, {"AWS_SHARED_CREDENTIALS_FILE"}, {"AWS_CONFIG_FILE"},
+    {"AWS_WEB_IDENTITY_TOKEN_FILE"}, {"AZURE_CONFIG_DIR"}, {"CLOUDSDK_CONFIG"}, {"GOOGLE_APPLICATION_CREDENTIALS"},
+    {"BOTO_CONFIG"}, {"S3CMD_CONFIG"}, {"OCI_CLI_CONFIG_FILE"}, {"KUBECONFIG"}, {"MINIKUBE_HOME"},
+    {"REGISTRY_AUTH_FILE"}, {"HELM_REGISTRY_CONFIG"}, {"HELM_REPOSITORY_CONFIG"}, {"RCLONE_CONFIG"},
+    {"TF_CLI_CONFIG_FILE"}, {"DATABRICKS_CONFIG_FILE"}, {"HCLOUD_CONFIG"}, {"FLY_CONFIG_DIR"},
+    /* Package registries and databases. */
+    {"NPM_CONFIG_USERCONFIG"}, {"npm_config_userconfig"}, {"BUNDLE_USER_CONFIG"}, {"UV_CREDENTIALS_DIR"},
+    {"HF_TOKEN_PATH"}, {"KAGGLE_CONFIG_DIR"}, {"PGPASSFILE"}, {"PGSERVICEFILE"}, {"MYSQL_TEST_LOGIN_FILE"},
+    {"SNOWFLAKE_HOME"},
+    /* Agents and histories. */
+    {"CLAUDE_CONFIG_DIR"}, {"CODEX_HOME"}, {"HISTFILE"}, {"LESSHISTFILE"}, {"PYTHON_HISTORY"}, {"NODE_REPL_HISTORY"},
+    {"PSQL_HISTORY"}, {"MYSQL_HISTFILE"}, {"SQLITE_HISTORY"}, {"REDISCLI_HISTFILE"},
+};
+/* clang-format on */
+
+/* `assignment` is NAME=VALUE. */
+static const struct relocation *find_relocation(const char *assignment)
+{
+    size_t length = strcspn(assignment, "=");
+    for (const struct relocation *move = relocations; move < relocations + ARRAY_SIZE(relocations); move++)
+        if (move->variable[0] == assignment[0] && strncmp(move->variable, assignment, length) == 0 &&
+            !move->variable[length] && assignment[length])
+            return move;
+    return NULL;
+}
+
+void view_select_variables(const struct strv *env, struct strv *out)
+{
+    for (size_t i = 0; env && i < env->count; i++)
+        if (find_relocation(env->items[i]))
+            strv_add(out, env->items[i]);
+}
+
+static bool is_history(const char *name)
+{
+    size_t length = strlen(name);
+    size_t suffix = strlen("history");
+    return name[0] == '.' && length > suffix && string_equal(name + length - suffix, "history") && !strchr(name, '/');
+}
+
+bool home_path_is_store(const char *relative)
+{
+    for (const char *const *store = home_stores; *store; store++)
+        if (string_equal(*store, relative))
+            return true;
+    return is_history(relative);
+}
+
+/* A variable or a link may name anything, and a history is often a link to /dev/null. */
+static bool can_be_store(const struct view_draft *draft, const char *path, mode_t type)
+{
+    if (!path[1] || S_ISCHR(type) || (draft->home && path_is_within(draft->home, path)))
+        return false;
+    const struct view_entry *entry = S_ISDIR(type) ? view_find(draft->view, path) : NULL;
+    return !entry || (entry->access != VIEW_SYSTEM && entry->access != VIEW_PRIVATE) ||
+           !string_equal(entry->path, path);
+}
+
+void store_hide_target(struct view_draft *draft, const char *path, enum view_reason reason)
+{
+    cleanup_free char *resolved = NULL;
+    if ((!draft->spec->lists_missing && access(path, F_OK) < 0) || host_path_resolve(path, NULL, NULL, &resolved) < 0)
+        return;
+    mode_t type = host_path_type(resolved);
+    if (!can_be_store(draft, resolved, type))
+        return;
+    strv_add(&draft->stores, resolved);
+    if (!strv_contains(&draft->granted, resolved))
+        draft_add(draft, resolved, VIEW_HIDDEN, reason, type);
+    else if (draft->borrows_home && path_is_within(resolved, draft->home) && !draft_tree_of(draft, resolved))
+        /* Beneath the grant, the home is shared with runs that lack it. */
+        draft_add(draft, resolved, VIEW_ABSENT, REASON_STORE, type);
+}
+
+static int compare_first_component(const void *path, const void *name)
+{
+    size_t length = strcspn(path, "/");
+    const char *text = *(char *const *)name;
+    int order = strncmp(path, text, length);
+    return order ? order : -(text[length] != '\0');
+}
+
+static void hide_in_home(struct view_draft *draft, const char *store)
+{
+    const struct strv *names = &draft->names;
+    bool is_at_top = !strchr(store, '/');
+    /* With no names, the home may only have been unlistable. */
+    bool may_exist = draft->spec->lists_missing || names->count == 0 ||
+                     bsearch(store, names->items, names->count, sizeof(char *), compare_first_component);
+    if (!may_exist && !(is_at_top && draft->borrows_home))
+        return;
+    cleanup_free char *path = xasprintf("%s/%s", draft->home, store);
+    if (may_exist)
+        store_hide_target(draft, path, REASON_STORE);
+    /* The name itself goes too: it may be a link, or the host may make the store while the command runs. */
+    if (is_at_top && draft->borrows_home)
+        draft_add(draft, path, VIEW_ABSENT, REASON_STORE, 0);
+}
+
+static void hide_if_absolute(struct view_draft *draft, const char *given, const char *rest)
+{
+    bool is_in_home = draft->home && path_is_within(given, "~");
+    if (given[0] != '/' && !is_in_home)
+        return;
+    cleanup_free char *path = xasprintf("%s%s%s", is_in_home ? draft->home : "", given + is_in_home, rest);
+    store_hide_target(draft, path, REASON_STORE);
+}
+
+static void hide_relocated(struct view_draft *draft, const struct relocation *move, const char *value)
+{
+    if (!move->prefix) {
+        cleanup_free char *list = xstrdup(value);
+        for (char *rest = list; rest;)
+            hide_if_absolute(draft, strsep(&rest, ":"), "");
+        return;
+    }
+    for (const char *const *store = home_stores; *store; store++)
+        if (string_starts_with(*store, move->prefix))
+            hide_if_absolute(draft, value, *store + strlen(move->prefix) - 1);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by LIMIT_ETC_DEPTH */
+static void find_private_files(const char *directory, int depth, struct strv *out)
+{
+    cleanup_strv struct strv names = {0};
+    (void)directory_names(AT_FDCWD, directory, &names);
+    STRV_EACH (name, &names) {
+        cleanup_free char *path = xasprintf("%s/%s", directory, name);
+        struct stat status;
+        if (lstat(path, &status) < 0 || S_ISLNK(status.st_mode))
+            continue;
+        if (S_ISDIR(status.st_mode) ? !(status.st_mode & S_IXOTH) : !(status.st_mode & S_IROTH) && status.st_size > 0)
+            strv_add(out, path);
+        else if (S_ISDIR(status.st_mode) && depth < LIMIT_ETC_DEPTH)
+            find_private_files(path, depth + 1, out);
+    }
+}
+
+/* What lies under /etc that not everybody may read. A root caller owns these even without capabilities. The walk is
+ * repeated when it is old, or /etc itself has changed. */
+static void list_private_files(struct strv *out)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct strv found;
+    static struct timespec changed;
+    static int64_t expires_ms;
+
+    struct stat etc = {0};
+    (void)stat("/etc", &etc);
+    pthread_mutex_lock(&lock);
+    if (monotonic_ms() >= expires_ms || memcmp(&etc.st_mtim, &changed, sizeof(changed)) != 0) {
+        strv_free(&found);
+        find_private_files("/etc", 0, &found);
+        changed = etc.st_mtim;
+        expires_ms = monotonic_ms() + ETC_WALK_LIFETIME_MS;
+    }
+    strv_extend(out, &found);
+    pthread_mutex_unlock(&lock);
+}
+
+/* One that the caller cannot open needs no cover. */
+static void hide_system_secret(struct view_draft *draft, const char *path)
+{
+    struct stat status;
+    if (draft->spec->lists_missing ||
+        (stat(path, &status) == 0 && access(path, S_ISDIR(status.st_mode) ? X_OK : R_OK) == 0))
+        store_hide_target(draft, path, REASON_SYSTEM_SECRET);
+}
+
+void stores_hide(struct view_draft *draft)
+{
+    for (const char *const *path = system_secrets; *path; path++)
+        hide_system_secret(draft, *path);
+    cleanup_strv struct strv private_files = {0};
+    if (geteuid() == 0 || draft->spec->lists_missing)
+        list_private_files(&private_files);
+    STRV_EACH (path, &private_files)
+        hide_system_secret(draft, path);
+
+    for (const char *const *store = home_stores; draft->home && *store; store++)
+        hide_in_home(draft, *store);
+    STRV_EACH (name, &draft->names)
+        if (is_history(name))
+            hide_in_home(draft, name);
+    STRV_EACH (variable, &draft->spec->request->variables) {
+        const struct relocation *move = find_relocation(variable);
+        if (move)
+            hide_relocated(draft, move, strchr(variable, '=') + 1);
+    }
+}

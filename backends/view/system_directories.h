@@ -1,0 +1,15 @@
+/* The directories of the host that every policy shows, read-only. */
+#pragma once
+
+#include <stddef.h>
+
+/* Ends with NULL. */
+/* clang-format off */
+static const char *const system_directories[] = {
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt",
+    /* Package managers with a tree of their own. Not all of /nix: its daemon's socket is there. */
+    "/nix/store", "/nix/var/nix/profiles", "/run/current-system", "/gnu/store", "/snap", "/home/linuxbrew/.linuxbrew",
+    /* What package queries and font lookups read. */
+    "/var/lib/dpkg", "/var/lib/rpm", "/var/lib/ca-certificates", "/var/cache/fontconfig", NULL,
+};
+/* clang-format on */

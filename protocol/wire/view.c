@@ -1,0 +1,209 @@
+#include "protocol/wire/view.h"
+
+#include <assert.h>
+#include <sys/stat.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
+
+const char *const view_reason_texts[REASON_COUNT] = {
+    [REASON_SYSTEM] = "it is in a system directory, which is read-only",
+    [REASON_RESOLVER] = "it configures the host's resolver, and is read-only",
+    [REASON_KERNEL] = "the sandbox has its own directory there, and does not see the host's",
+    [REASON_TEMPORARY] = "the sandbox has its own directory there, and does not see the host's",
+    [REASON_HOME] = "it is not among the visible entries of the home directory; see filesystem.read",
+    [REASON_EMPTY_HOME] = "it is not among the visible entries of the home directory; see filesystem.read",
+    [REASON_NOT_SHOWN] = "it is not among the visible entries of the home directory; see filesystem.read",
+    [REASON_SETTINGS] = "it is in the home directory, where writes never reach the host",
+    [REASON_CACHE] = "it is a cache in the home directory, where writes never reach the host",
+    [REASON_TOOL] = "it belongs to a tool on PATH in the home directory, where writes never reach the host",
+    [REASON_GIT_IDENTITY] = "it is git's configuration, which is read-only",
+    [REASON_LINK] = "it is a link on the way to a path that is shown",
+    [REASON_READ] = "it is in filesystem.read, which is read-only",
+    [REASON_WRITE] = "it is in filesystem.write",
+    [REASON_PIN] = "it is in filesystem.write",
+    [REASON_HIDE] = "it is in filesystem.hide",
+    [REASON_DAEMON] = "it belongs to the daemon",
+    [REASON_SYSTEM_SECRET] = "it is a system file that not everybody may read",
+    [REASON_STORE] = "it holds credentials; naming it in filesystem.read would show it",
+    [REASON_SECRET] = "its name or its content marks it as a secret; naming it in filesystem.read would show it",
+    [REASON_CHANNEL] = "it is a socket or a FIFO of the host; naming it in filesystem.write would open it",
+    [REASON_UNLISTABLE] = "it is in a directory that cannot be searched for secrets; check that directory's mode",
+    [REASON_SOURCE] = "it is in the source",
+};
+
+void view_request_free(struct view_request *request)
+{
+    strv_free(&request->variables);
+    strv_free(&request->daemon_paths);
+    free(TAKE_PTR(request->cwd));
+}
+
+/* '/' sorts before every other byte, which keeps a directory together with what lies beneath it. */
+static int byte_rank(char byte)
+{
+    return byte == '/' ? 1 : byte ? (unsigned char)byte + 1 : 0;
+}
+
+/* Compares the entry with the first `size` bytes of `path`, and then with `access`. */
+static int compare_entry(const struct view_entry *entry, const char *path, size_t size, int access)
+{
+    size_t same = 0;
+    while (same < size && entry->path[same] == path[same])
+        same++;
+    int order = byte_rank(entry->path[same]) - (same < size ? byte_rank(path[same]) : 0);
+    return order ? order : (int)entry->access - access;
+}
+
+/* How many entries sort before that path and access. */
+static size_t count_before(const struct view *view, const char *path, size_t size, int access)
+{
+    size_t low = 0;
+    for (size_t high = view->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_entry(&view->entries[middle], path, size, access) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static struct view_entry *make_room(struct view *view, size_t index)
+{
+    view->entries = array_reserve(view->entries, &view->capacity, view->count + 1, sizeof(struct view_entry));
+    memmove(view->entries + index + 1, view->entries + index, (view->count++ - index) * sizeof(struct view_entry));
+    return &view->entries[index];
+}
+
+static bool is_plain_absolute(const char *path)
+{
+    return path && path[0] == '/' && path_is_plain(path + 1);
+}
+
+void view_add(struct view *view, const struct view_entry *entry)
+{
+    assert(is_plain_absolute(entry->path));
+    assert((entry->access == VIEW_LINK) == (entry->target != NULL));
+
+    size_t size = strlen(entry->path);
+    size_t index = count_before(view, entry->path, size, (int)entry->access);
+    if (index < view->count && compare_entry(&view->entries[index], entry->path, size, (int)entry->access) == 0)
+        return;
+    struct view_entry copy = *entry;
+    copy.path = xmemdup(entry->path, size);
+    copy.target = xstrdup_or_null(entry->target);
+    *make_room(view, index) = copy;
+}
+
+/* At `path` itself, only entries whose access is less than `limit` count. */
+static const struct view_entry *find_below_access(const struct view *view, const char *path, int limit)
+{
+    for (size_t size = strlen(path); size > 0; limit = VIEW_STAGED + 1) {
+        size_t count = count_before(view, path, size, limit);
+        const struct view_entry *entry = count > 0 ? &view->entries[count - 1] : NULL;
+        if (entry && strncmp(entry->path, path, size) == 0 && !entry->path[size])
+            return entry;
+        while (size > 0 && path[--size] != '/')
+            continue;
+    }
+    return NULL;
+}
+
+const struct view_entry *view_find(const struct view *view, const char *path)
+{
+    return find_below_access(view, path, VIEW_STAGED + 1);
+}
+
+const struct view_entry *view_find_under(const struct view *view, const struct view_entry *entry)
+{
+    return find_below_access(view, entry->path, (int)entry->access);
+}
+
+const struct view_entry *view_first_beneath(const struct view *view, const char *directory)
+{
+    size_t index = count_before(view, directory, strlen(directory), VIEW_STAGED + 1);
+    return index < view->count && path_is_within(view->entries[index].path, directory) ? &view->entries[index] : NULL;
+}
+
+const struct view_entry *view_home(const struct view *view)
+{
+    VIEW_EACH (entry, view)
+        if (entry->reason == REASON_HOME || entry->reason == REASON_EMPTY_HOME)
+            return entry;
+    return NULL;
+}
+
+bool view_shows_host(const struct view_entry *entry)
+{
+    return entry && (entry->access == VIEW_SYSTEM || entry->access == VIEW_BORROWED || entry->access == VIEW_READ ||
+                     entry->access == VIEW_WRITE);
+}
+
+bool view_hides_more(const struct view *now, const struct view *built, bool home_follows)
+{
+    VIEW_EACH (entry, now) {
+        if (entry->access != VIEW_HIDDEN || entry->type == 0)
+            continue;
+        const struct view_entry *before = view_find(built, entry->path);
+        if (!before)
+            continue;
+        /* The host removes a cover when it replaces the file beneath. */
+        if (before->access == VIEW_HIDDEN && string_equal(before->path, entry->path) && before->inode != entry->inode)
+            return true;
+        bool is_out_of_reach = before->access == VIEW_BORROWED && (home_follows || entry->reason == REASON_CHANNEL);
+        if (view_shows_host(before) && !is_out_of_reach)
+            return true;
+    }
+    return false;
+}
+
+void view_encode(const struct view *view, struct buffer *out)
+{
+    record_put_int(out, (int64_t)view->count);
+    VIEW_EACH (entry, view) {
+        record_put_string(out, entry->path);
+        record_put_int(out, entry->access);
+        record_put_int(out, entry->reason);
+        record_put_int(out, entry->type);
+        record_put_int(out, entry->inode);
+        record_put_string(out, entry->target);
+    }
+    record_put_strv(out, &view->warnings);
+    record_put_strv(out, &view->wide_grants);
+    record_put_strv(out, &view->unsearched);
+    record_put_int(out, view->fingerprint);
+}
+
+void view_decode(struct record *record, struct view *out)
+{
+    for (int64_t left = record_get_range(record, 0, LIMIT_VIEW_ENTRIES); left > 0 && !record->failed; left--) {
+        struct view_entry *entry = make_room(out, out->count);
+        entry->path = record_get_string(record);
+        entry->access = (enum view_access)record_get_range(record, VIEW_SYSTEM, VIEW_STAGED);
+        entry->reason = (enum view_reason)record_get_range(record, 0, REASON_COUNT - 1);
+        entry->type = (mode_t)record_get_range(record, 0, S_IFMT);
+        entry->inode = record_get_int(record);
+        entry->target = record_get_string(record);
+        record->failed |=
+            !is_plain_absolute(entry->path) || (entry->access == VIEW_LINK) != (entry->target != NULL) ||
+            (out->count > 1 && compare_entry(entry - 1, entry->path, strlen(entry->path), (int)entry->access) >= 0);
+    }
+    record_get_strv(record, &out->warnings);
+    record_get_strv(record, &out->wide_grants);
+    record_get_strv(record, &out->unsearched);
+    out->fingerprint = record_get_range(record, 0, INT64_MAX);
+}
+
+void view_free(struct view *view)
+{
+    VIEW_EACH (entry, view) {
+        free(entry->path);
+        free(entry->target);
+    }
+    free(view->entries);
+    strv_free(&view->warnings);
+    strv_free(&view->wide_grants);
+    strv_free(&view->unsearched);
+    *view = (struct view){0};
+}
