@@ -104,7 +104,7 @@ int cli_usage(struct cli *cli, const char *format, ...)
     error_format_kind(&cli->err, ERROR_INVALID_PARAMS, "%s", message);
     error_hint(&cli->err, "see 'sbxctl %s%s--help'", cli->verb ? cli->verb->name : "", cli->verb ? " " : "");
     print_error(&cli->err, NULL);
-    /* A 2 from `run` would read as the command's. */
+    /* `run` must not exit with 2 for a usage error, which would look like the command's own exit code. */
     return runs_command(cli) ? EXIT_SANDBOX : EXIT_USAGE;
 }
 

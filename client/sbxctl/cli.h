@@ -34,7 +34,7 @@ struct cli {
     bool json;
     struct sbx *sbx;  /* NULL until cli_connect() */
     struct error err; /* the latest failure */
-    int exit_code;    /* set when options_parse() says to stop */
+    int exit_code;    /* set when cli_parse_options() says to stop */
 };
 
 /* These two return a negative errno and fill cli->err. */

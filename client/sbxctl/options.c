@@ -96,8 +96,8 @@ static bool choose_colour(struct cli *cli, const char *when)
     return stop(cli, cli_usage(cli, "--color takes auto, always or never, not '%s'", when));
 }
 
-bool options_parse(struct cli *cli, char **argv, struct operands operands, const struct option_spec *specs,
-                   size_t count)
+bool cli_parse_options(struct cli *cli, char **argv, struct operands operands, const struct option_spec *specs,
+                       size_t count)
 {
     const char *colour = NULL;
     bool help = false;

@@ -54,11 +54,11 @@ struct operands {
 #define NO_OPERANDS OPERANDS(NULL, 0, 0)
 
 /* False means stop with cli->exit_code: a mistake has been reported, or --help answered. */
-bool options_parse(struct cli *cli, char **argv, struct operands operands, const struct option_spec *specs,
-                   size_t count);
+bool cli_parse_options(struct cli *cli, char **argv, struct operands operands, const struct option_spec *specs,
+                       size_t count);
 
 #define OPTIONS_PARSE(cli, argv, operands, ...) \
     ({ \
         const struct option_spec specs_[] = {__VA_ARGS__}; \
-        options_parse(cli, argv, operands, specs_, ARRAY_SIZE(specs_)); \
+        cli_parse_options(cli, argv, operands, specs_, ARRAY_SIZE(specs_)); \
     })

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <wchar.h>
 
-#include "client/sbxctl/relay/terminal.h"
+#include "client/sbxctl/terminal.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 

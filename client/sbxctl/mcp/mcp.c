@@ -13,8 +13,8 @@ static int mcp_main(struct cli *cli, char **argv)
         return cli->exit_code;
     cli->json = false; /* stdout is the host's */
 
-    CLEANUP(session_close) struct session session = {.cli = cli, .env = &env};
-    if (session_open(&session, &target, &hosts) < 0 || server_run(&session) < 0)
+    CLEANUP(context_close) struct tool_context context = {.cli = cli, .env = &env};
+    if (context_open(&context, &target, &hosts) < 0 || server_run(&context) < 0)
         return cli_fail(cli);
     return EXIT_SUCCESS;
 }

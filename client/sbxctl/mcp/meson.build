@@ -1,9 +1,9 @@
 mcp_sources = files(
-  'channel.c',
+  'peer.c',
   'excerpt.c',
   'mcp.c',
   'server.c',
-  'session.c',
+  'context.c',
   'tool_files.c',
   'tool_review.c',
   'tool_run.c',

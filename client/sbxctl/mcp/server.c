@@ -38,7 +38,7 @@ static const char *request_revision(const struct rpc_request *request)
 }
 
 /* Replies, and returns true, if the request names a revision that is unknown here. */
-static bool refuse_revision(struct channel *channel, const struct rpc_request *request)
+static bool refuse_revision(struct mcp_peer *peer, const struct rpc_request *request)
 {
     const char *revision = request_revision(request);
     if (!revision || is_among(revision, stateless_revisions) || is_among(revision, handshake_revisions))
@@ -49,7 +49,7 @@ static bool refuse_revision(struct channel *channel, const struct rpc_request *r
     struct json_object *data = json_set_object(error, "data");
     list_revisions(data, "supported");
     json_set_string(data, "requested", revision);
-    channel_reply(channel, request->id, "error", error);
+    peer_reply(peer, request->id, "error", error);
     return true;
 }
 
@@ -60,13 +60,13 @@ static void name_server(struct json_object *object, const char *key)
     json_set_string(info, "version", SANDBOXD_VERSION);
 }
 
-static void reply(struct channel *channel, const struct rpc_request *request, struct json_object *result)
+static void reply(struct mcp_peer *peer, const struct rpc_request *request, struct json_object *result)
 {
     if (request_revision(request)) {
         json_set_string(result, "resultType", "complete");
         name_server(json_set_object(result, "_meta"), META_PREFIX "serverInfo");
     }
-    channel_reply(channel, request->id, "result", result);
+    peer_reply(peer, request->id, "result", result);
 }
 
 static void describe_server(struct json_object *result)
@@ -81,9 +81,9 @@ static void forbid_caching(struct json_object *result)
     json_set_string(result, "cacheScope", "private");
 }
 
-static void answer(struct channel *channel, const struct rpc_request *request)
+static void answer(struct mcp_peer *peer, const struct rpc_request *request)
 {
-    if (refuse_revision(channel, request))
+    if (refuse_revision(peer, request))
         return;
     cleanup_json struct json_object *result = json_new_object();
     if (string_equal(request->method, "initialize")) {
@@ -104,16 +104,16 @@ static void answer(struct channel *channel, const struct rpc_request *request)
         struct error err;
         error_format_kind(&err, ERROR_METHOD_NOT_FOUND, "no method \"%.100s\"", request->method);
         error_hint(&err, "this server has tools only: see tools/list");
-        channel_reply_error(channel, request->id, &err);
+        peer_reply_error(peer, request->id, &err);
         return;
     }
-    reply(channel, request, TAKE_PTR(result));
+    reply(peer, request, TAKE_PTR(result));
 }
 
-static void serve_call(struct session *session, const struct call *call)
+static void serve_call(struct tool_context *context, const struct tool_call *call)
 {
     const struct rpc_request *request = &call->request;
-    if (refuse_revision(session->channel, request))
+    if (refuse_revision(context->peer, request))
         return;
     const char *name = json_get_string(request->params, "name");
     const struct tool *tool = tools_find(name);
@@ -121,23 +121,23 @@ static void serve_call(struct session *session, const struct call *call)
         struct error err;
         error_format_kind(&err, ERROR_INVALID_PARAMS, "no tool \"%.100s\"", name ? name : "");
         error_hint(&err, "tools/list names them");
-        channel_reply_error(session->channel, request->id, &err);
+        peer_reply_error(context->peer, request->id, &err);
         return;
     }
-    cleanup_json struct json_object *result = tools_call(tool, session, json_get(request->params, "arguments"));
+    cleanup_json struct json_object *result = tools_call(tool, context, json_get(request->params, "arguments"));
     if (!call->cancelled)
-        reply(session->channel, request, TAKE_PTR(result));
+        reply(context->peer, request, TAKE_PTR(result));
 }
 
-int server_run(struct session *session)
+int server_run(struct tool_context *context)
 {
-    CLEANUP(channel_close) struct channel channel = {.answer = answer};
-    int r = channel_open(&channel, &session->cli->err);
+    CLEANUP(peer_close) struct mcp_peer peer = {.answer = answer};
+    int r = peer_open(&peer, &context->cli->err);
     if (r < 0)
         return r;
-    session->channel = &channel;
-    for (const struct call *call; (call = channel_begin_call(&channel)); channel_end_call(&channel))
-        serve_call(session, call);
-    session->channel = NULL;
+    context->peer = &peer;
+    for (const struct tool_call *call; (call = peer_begin_call(&peer)); peer_end_call(&peer))
+        serve_call(context, call);
+    context->peer = NULL;
     return 0;
 }

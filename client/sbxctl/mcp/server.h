@@ -2,7 +2,7 @@
  * whose every request names its revision. */
 #pragma once
 
-#include "client/sbxctl/mcp/session.h"
+#include "client/sbxctl/mcp/context.h"
 
 /* Serves stdin until the host leaves. */
-int server_run(struct session *session);
+int server_run(struct tool_context *context);

@@ -17,32 +17,32 @@
     }
 
 /* Appends the chunk at `offset`. Returns 1 if more follows. */
-static int read_chunk(struct session *session, const char *path, size_t offset, struct buffer *out)
+static int read_chunk(struct tool_context *context, const char *path, size_t offset, struct buffer *out)
 {
-    struct json_object *params = session_params(session);
+    struct json_object *params = context_params(context);
     json_set_string(params, "path", path);
     json_set_int(params, "offset", (int64_t)offset);
     json_set_int(params, "length", CHUNK_BYTES);
     cleanup_json struct json_object *chunk = NULL;
-    int r = session_wait(session, "file.read", params, &chunk);
+    int r = context_wait(context, "file.read", params, &chunk);
     if (r < 0)
         return r;
     json_get_bytes(chunk, "content", out);
     return !json_get_bool(chunk, "eof");
 }
 
-static int write_whole(struct session *session, const char *path, const struct buffer *content, struct buffer *out)
+static int write_whole(struct tool_context *context, const char *path, const struct buffer *content, struct buffer *out)
 {
     size_t offset = 0;
     do {
         size_t size = MIN(content->size - offset, CHUNK_BYTES);
-        struct json_object *params = session_params(session);
+        struct json_object *params = context_params(context);
         json_set_string(params, "path", path);
         sbx_set_bytes(params, "content", buffer_string(content) + offset, size);
         if (offset > 0)
             json_set_int(params, "offset", (int64_t)offset);
         cleanup_json struct json_object *written = NULL;
-        int r = session_call(session, "file.write", params, &written);
+        int r = context_call(context, "file.write", params, &written);
         if (r < 0)
             return r;
         if (offset == 0)
@@ -52,11 +52,11 @@ static int write_whole(struct session *session, const char *path, const struct b
     return 0;
 }
 
-static int call_read_file(struct session *session, struct json_object *arguments, struct buffer *out)
+static int call_read_file(struct tool_context *context, struct json_object *arguments, struct buffer *out)
 {
     const char *path = NULL;
     struct window window = {.out = out, .first = 1, .count = DEFAULT_WINDOW_LINES};
-    struct error *err = &session->cli->err;
+    struct error *err = &context->cli->err;
     int r = FIELDS_DECODE(arguments, "arguments", err, FIELD_STRING("path", &path, .required = true),
                           FIELD_INT("offset", &window.first, 0, INT32_MAX),
                           FIELD_INT("limit", &window.count, 1, INT32_MAX));
@@ -67,7 +67,7 @@ static int call_read_file(struct session *session, struct json_object *arguments
     size_t offset = 0;
     do {
         cleanup_buffer struct buffer chunk = {0};
-        r = read_chunk(session, path, offset, &chunk);
+        r = read_chunk(context, path, offset, &chunk);
         if (r < 0)
             return r;
         if (offset == 0 && memchr(buffer_string(&chunk), '\0', MIN(chunk.size, BINARY_SNIFF_BYTES)))
@@ -97,14 +97,14 @@ const struct tool tool_read_file = {
     .call = call_read_file,
 };
 
-static int call_write_file(struct session *session, struct json_object *arguments, struct buffer *out)
+static int call_write_file(struct tool_context *context, struct json_object *arguments, struct buffer *out)
 {
     const char *path = NULL;
     cleanup_buffer struct buffer content = {0};
-    int r = FIELDS_DECODE(arguments, "arguments", &session->cli->err, FIELD_STRING("path", &path, .required = true),
+    int r = FIELDS_DECODE(arguments, "arguments", &context->cli->err, FIELD_STRING("path", &path, .required = true),
                           FIELD_BYTES("content", &content, .required = true));
     if (r == 0)
-        r = write_whole(session, path, &content, out);
+        r = write_whole(context, path, &content, out);
     if (r == 0)
         buffer_printf(out, "Wrote %s to %s.\n", format_counted((int64_t)content.size, "byte").text, path);
     return r;
@@ -126,13 +126,13 @@ static int too_large_to_edit(struct error *err, const char *path)
                        format_size(LIMIT_EDIT_BYTES).text);
 }
 
-static int read_whole(struct session *session, const char *path, struct buffer *out)
+static int read_whole(struct tool_context *context, const char *path, struct buffer *out)
 {
     int r;
     do
-        r = read_chunk(session, path, out->size, out);
+        r = read_chunk(context, path, out->size, out);
     while (r > 0 && out->size <= LIMIT_EDIT_BYTES);
-    return out->size > LIMIT_EDIT_BYTES ? too_large_to_edit(&session->cli->err, path) : r;
+    return out->size > LIMIT_EDIT_BYTES ? too_large_to_edit(&context->cli->err, path) : r;
 }
 
 /* Returns how many it replaced. It stops early once `out` is over the limit. */
@@ -160,13 +160,13 @@ static bool occurs_twice(const struct buffer *text, const struct buffer *part)
     return first && memmem(first + 1, text->data + text->size - (first + 1), part->data, part->size);
 }
 
-static int call_edit_file(struct session *session, struct json_object *arguments, struct buffer *out)
+static int call_edit_file(struct tool_context *context, struct json_object *arguments, struct buffer *out)
 {
     const char *path = NULL;
     cleanup_buffer struct buffer old = {0};
     cleanup_buffer struct buffer new = {0};
     bool all = false;
-    struct error *err = &session->cli->err;
+    struct error *err = &context->cli->err;
     int r = FIELDS_DECODE(arguments, "arguments", err, FIELD_STRING("path", &path, .required = true),
                           FIELD_BYTES("old_string", &old, .required = true),
                           FIELD_BYTES("new_string", &new, .required = true), FIELD_BOOL("replace_all", &all));
@@ -176,7 +176,7 @@ static int call_edit_file(struct session *session, struct json_object *arguments
         return error_raise(err, ERROR_INVALID_PARAMS, "old_string is empty; make a new file with write_file");
 
     cleanup_buffer struct buffer before = {0};
-    r = read_whole(session, path, &before);
+    r = read_whole(context, path, &before);
     if (r < 0)
         return r;
     if (!all && occurs_twice(&before, &old))
@@ -190,7 +190,7 @@ static int call_edit_file(struct session *session, struct json_object *arguments
     if (after.size > LIMIT_EDIT_BYTES)
         return too_large_to_edit(err, path);
 
-    r = write_whole(session, path, &after, out);
+    r = write_whole(context, path, &after, out);
     if (r == 0)
         buffer_printf(out, "Made %s in %s.\n", format_counted(count, "replacement").text, path);
     return r;

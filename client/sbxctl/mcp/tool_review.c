@@ -13,9 +13,9 @@
         "paths", "array", "Only these paths or globs, as in .gitignore." \
     }
 
-static struct json_object *selection_params(const struct session *session, const struct strv *paths)
+static struct json_object *selection_params(const struct tool_context *context, const struct strv *paths)
 {
-    struct json_object *params = session_params(session);
+    struct json_object *params = context_params(context);
     if (paths->count > 0)
         json_set_strv(params, "include", paths);
     return params;
@@ -56,16 +56,16 @@ static void show_groups(struct buffer *out, struct json_object *groups)
     }
 }
 
-static int call_changes(struct session *session, struct json_object *arguments, struct buffer *out)
+static int call_changes(struct tool_context *context, struct json_object *arguments, struct buffer *out)
 {
     cleanup_strv struct strv paths = {0};
-    int r = FIELDS_DECODE(arguments, "arguments", &session->cli->err, FIELD_STRV("paths", &paths));
+    int r = FIELDS_DECODE(arguments, "arguments", &context->cli->err, FIELD_STRV("paths", &paths));
     if (r < 0)
         return r;
-    struct json_object *params = selection_params(session, &paths);
+    struct json_object *params = selection_params(context, &paths);
     json_set_int(params, "limit", SHOWN_CHANGES);
     cleanup_json struct json_object *page = NULL;
-    r = session_wait(session, "workspace.changes", params, &page);
+    r = context_wait(context, "workspace.changes", params, &page);
     if (r < 0)
         return r;
 
@@ -87,21 +87,21 @@ const struct tool tool_changes = {
     .call = call_changes,
 };
 
-static int call_diff(struct session *session, struct json_object *arguments, struct buffer *out)
+static int call_diff(struct tool_context *context, struct json_object *arguments, struct buffer *out)
 {
     cleanup_strv struct strv paths = {0};
     struct window window = {.out = out, .first = 1, .count = DEFAULT_WINDOW_LINES};
-    int r = FIELDS_DECODE(arguments, "arguments", &session->cli->err, FIELD_STRV("paths", &paths),
+    int r = FIELDS_DECODE(arguments, "arguments", &context->cli->err, FIELD_STRV("paths", &paths),
                           FIELD_INT("offset", &window.first, 0, INT32_MAX / 2));
     if (r < 0)
         return r;
     window.first = MAX(window.first, 1);
 
-    cleanup_json struct json_object *params = selection_params(session, &paths);
+    cleanup_json struct json_object *params = selection_params(context, &paths);
     json_set_int(params, "max_lines", window.first + window.count); /* one line past the window shows there is more */
     do {
         cleanup_json struct json_object *page = NULL;
-        r = session_wait(session, "workspace.diff", json_object_get(params), &page);
+        r = context_wait(context, "workspace.diff", json_object_get(params), &page);
         if (r < 0)
             return r;
         cleanup_buffer struct buffer patch = {0};
@@ -126,26 +126,26 @@ const struct tool tool_diff = {
     .call = call_diff,
 };
 
-static int call_with_name(struct session *session, const char *method, struct json_object *arguments, bool required,
-                          struct json_object **ret)
+static int call_with_name(struct tool_context *context, const char *method, struct json_object *arguments,
+                          bool required, struct json_object **ret)
 {
     const char *name = NULL;
     int r =
-        FIELDS_DECODE(arguments, "arguments", &session->cli->err, FIELD_STRING("name", &name, .required = required));
+        FIELDS_DECODE(arguments, "arguments", &context->cli->err, FIELD_STRING("name", &name, .required = required));
     if (r < 0)
         return r;
-    struct json_object *params = session_params(session);
+    struct json_object *params = context_params(context);
     json_set_string(params, "checkpoint", name);
-    r = session_call(session, method, params, ret);
-    if (r < 0 && session->cli->err.kind == ERROR_BUSY)
-        error_hint(&session->cli->err, "stop the background commands first, with the job tool or with kill");
+    r = context_call(context, method, params, ret);
+    if (r < 0 && context->cli->err.kind == ERROR_BUSY)
+        error_hint(&context->cli->err, "stop the background commands first, with the job tool or with kill");
     return r;
 }
 
-static int call_checkpoint(struct session *session, struct json_object *arguments, struct buffer *out)
+static int call_checkpoint(struct tool_context *context, struct json_object *arguments, struct buffer *out)
 {
     cleanup_json struct json_object *result = NULL;
-    int r = call_with_name(session, "workspace.checkpoint", arguments, false, &result);
+    int r = call_with_name(context, "workspace.checkpoint", arguments, false, &result);
     if (r == 0)
         buffer_printf(out, "Saved checkpoint %s.\n", format_member(result, "checkpoint", ""));
     return r;
@@ -160,9 +160,9 @@ const struct tool tool_checkpoint = {
     .call = call_checkpoint,
 };
 
-static int call_rollback(struct session *session, struct json_object *arguments, struct buffer *out)
+static int call_rollback(struct tool_context *context, struct json_object *arguments, struct buffer *out)
 {
-    int r = call_with_name(session, "workspace.rollback", arguments, true, NULL);
+    int r = call_with_name(context, "workspace.rollback", arguments, true, NULL);
     if (r == 0)
         buffer_printf(out, "Rolled back to checkpoint %s.\n", format_member(arguments, "name", ""));
     return r;

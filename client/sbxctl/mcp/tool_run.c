@@ -70,110 +70,110 @@ static struct json_object *run_params(const char *id)
 }
 
 /* For a request that starts a process: in the workspace, where the shell last was. */
-static struct json_object *start_params(const struct session *session)
+static struct json_object *start_params(const struct tool_context *context)
 {
-    struct json_object *params = session_params(session);
+    struct json_object *params = context_params(context);
     environment_inherit(params);
-    environment_set(params, session->env);
-    if (session->cwd)
-        json_set_string(params, "cwd", session->cwd);
+    environment_set(params, context->env);
+    if (context->cwd)
+        json_set_string(params, "cwd", context->cwd);
     return params;
 }
 
-static int shell_open(struct session *session)
+static int shell_open(struct tool_context *context)
 {
     cleanup_json struct json_object *opened = NULL;
-    int r = session_call(session, "shell.open", start_params(session), &opened);
-    if (r < 0 && r != -ECANCELED && session->cwd) {
-        free(TAKE_PTR(session->cwd)); /* it may be gone */
-        r = session_call(session, "shell.open", start_params(session), &opened);
+    int r = context_call(context, "shell.open", start_params(context), &opened);
+    if (r < 0 && r != -ECANCELED && context->cwd) {
+        free(TAKE_PTR(context->cwd)); /* it may be gone */
+        r = context_call(context, "shell.open", start_params(context), &opened);
     }
     if (r == 0)
-        session->shell = json_get_path(opened, "shell");
+        context->shell = json_get_path(opened, "shell");
     return r;
 }
 
-static int shell_start(struct session *session, const char *command, int64_t timeout_ms, struct json_object **ret)
+static int shell_start(struct tool_context *context, const char *command, int64_t timeout_ms, struct json_object **ret)
 {
-    int r = session->shell ? 0 : shell_open(session);
+    int r = context->shell ? 0 : shell_open(context);
     if (r < 0)
         return r;
     struct json_object *params = json_new_object();
-    json_set_string(params, "shell", session->shell);
+    json_set_string(params, "shell", context->shell);
     json_set_string(params, "command", command);
     json_set_int(params, "timeout_ms", timeout_ms);
     json_set_int(params, "max_output_bytes", STREAM_BYTES);
     json_set_int(params, "yield_ms", FIRST_REPLY_MS);
-    return session_call(session, "shell.exec", params, ret);
+    return context_call(context, "shell.exec", params, ret);
 }
 
 /* Replaces a running `run` with its end, which comes early if the call is cancelled. */
-static int await_end(struct session *session, struct json_object **run)
+static int await_end(struct tool_context *context, struct json_object **run)
 {
     cleanup_json struct json_object *started = TAKE_PTR(*run);
     const char *id = json_get_string(started, "run");
-    int r = session_wait(session, "run.wait", run_params(id), run);
-    return r == -ECANCELED ? session_call(session, "run.cancel", run_params(id), run) : r;
+    int r = context_wait(context, "run.wait", run_params(id), run);
+    return r == -ECANCELED ? context_call(context, "run.cancel", run_params(id), run) : r;
 }
 
-static int run_in_shell(struct session *session, const char *command, int64_t timeout_ms, struct buffer *out)
+static int run_in_shell(struct tool_context *context, const char *command, int64_t timeout_ms, struct buffer *out)
 {
     cleanup_json struct json_object *run = NULL;
-    int r = shell_start(session, command, timeout_ms, &run);
+    int r = shell_start(context, command, timeout_ms, &run);
     /* The shell expired, or went with its workspace or its daemon. */
-    bool gone = r < 0 && session->shell && session->cli->err.kind == ERROR_NOT_FOUND;
+    bool gone = r < 0 && context->shell && context->cli->err.kind == ERROR_NOT_FOUND;
     if (gone) {
-        free(TAKE_PTR(session->shell));
-        r = shell_start(session, command, timeout_ms, &run);
+        free(TAKE_PTR(context->shell));
+        r = shell_start(context, command, timeout_ms, &run);
     }
     if (r == 0 && is_running(run))
-        r = await_end(session, &run);
+        r = await_end(context, &run);
     if (r < 0)
         return r;
 
-    free(session->cwd);
-    session->cwd = json_get_path(run, "cwd");
+    free(context->cwd);
+    context->cwd = json_get_path(run, "cwd");
     if (gone || json_get_bool(run, "restarted"))
         excerpt_note(out, "this is a new shell: earlier variables and functions are gone");
     return show_run(out, run);
 }
 
-static void remember_job(struct session *session, struct json_object *run)
+static void remember_job(struct tool_context *context, struct json_object *run)
 {
-    json_set(session->jobs, json_get_string(run, "run"), json_object_get(json_get(run, "next_cursor")));
+    json_set(context->jobs, json_get_string(run, "run"), json_object_get(json_get(run, "next_cursor")));
 }
 
-static int run_in_background(struct session *session, const char *command, int64_t timeout_ms, struct buffer *out)
+static int run_in_background(struct tool_context *context, const char *command, int64_t timeout_ms, struct buffer *out)
 {
-    struct json_object *params = start_params(session);
+    struct json_object *params = start_params(context);
     json_set_string(params, "command", command);
     json_set_int(params, "timeout_ms", timeout_ms);
     json_set_int(params, "yield_ms", BACKGROUND_GLANCE_MS);
     cleanup_json struct json_object *run = NULL;
-    int r = session_call(session, "execute", params, &run);
+    int r = context_call(context, "execute", params, &run);
     /* The model would never learn the id of a job whose call was cancelled. */
-    if (r == 0 && is_running(run) && channel_call_is_unwanted(session->channel))
-        r = await_end(session, &run);
+    if (r == 0 && is_running(run) && peer_call_is_unwanted(context->peer))
+        r = await_end(context, &run);
     if (r < 0)
         return r;
     if (is_running(run))
-        remember_job(session, run);
+        remember_job(context, run);
     return show_run(out, run);
 }
 
-static int call_run(struct session *session, struct json_object *arguments, struct buffer *out)
+static int call_run(struct tool_context *context, struct json_object *arguments, struct buffer *out)
 {
     const char *command = NULL;
     int64_t timeout_ms = -1;
     bool background = false;
     int r =
-        FIELDS_DECODE(arguments, "arguments", &session->cli->err, FIELD_STRING("command", &command, .required = true),
+        FIELDS_DECODE(arguments, "arguments", &context->cli->err, FIELD_STRING("command", &command, .required = true),
                       FIELD_INT("timeout_ms", &timeout_ms, 0, LIMIT_WAIT_MS), FIELD_BOOL("background", &background));
     if (r < 0)
         return r;
     if (background)
-        return run_in_background(session, command, MAX(timeout_ms, 0), out);
-    return run_in_shell(session, command, timeout_ms < 0 ? FOREGROUND_TIMEOUT_MS : timeout_ms, out);
+        return run_in_background(context, command, MAX(timeout_ms, 0), out);
+    return run_in_shell(context, command, timeout_ms < 0 ? FOREGROUND_TIMEOUT_MS : timeout_ms, out);
 }
 
 const struct tool tool_run = {
@@ -195,31 +195,31 @@ const struct tool tool_run = {
     .call = call_run,
 };
 
-static int call_job(struct session *session, struct json_object *arguments, struct buffer *out)
+static int call_job(struct tool_context *context, struct json_object *arguments, struct buffer *out)
 {
     const char *id = NULL;
     int64_t wait_ms = 0;
     bool stop = false;
-    struct error *err = &session->cli->err;
+    struct error *err = &context->cli->err;
     int r = FIELDS_DECODE(arguments, "arguments", err, FIELD_STRING("id", &id, .required = true),
                           FIELD_INT("wait_ms", &wait_ms, 0, LIMIT_WAIT_MS), FIELD_BOOL("stop", &stop));
     if (r < 0)
         return r;
     /* The user's other runs are not the model's to read or to end. */
     struct json_object *cursor = NULL;
-    if (!json_object_object_get_ex(session->jobs, id, &cursor))
+    if (!json_object_object_get_ex(context->jobs, id, &cursor))
         return error_raise(err, ERROR_NOT_FOUND, "no job %.100s was started here", id);
-    if (stop && (r = session_call(session, "run.cancel", run_params(id), NULL)) < 0)
+    if (stop && (r = context_call(context, "run.cancel", run_params(id), NULL)) < 0)
         return r;
 
     struct json_object *params = run_params(id);
     json_set(params, "cursor", json_object_get(cursor));
     json_set_int(params, "timeout_ms", wait_ms);
     cleanup_json struct json_object *run = NULL;
-    r = session_wait(session, "run.wait", params, &run);
+    r = context_wait(context, "run.wait", params, &run);
     if (r < 0)
         return r;
-    remember_job(session, run);
+    remember_job(context, run);
     r = show_run(out, run);
     return stop ? 0 : r;
 }

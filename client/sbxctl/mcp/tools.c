@@ -60,14 +60,14 @@ const struct tool *tools_find(const char *name)
     return NULL;
 }
 
-struct json_object *tools_call(const struct tool *tool, struct session *session, struct json_object *arguments)
+struct json_object *tools_call(const struct tool *tool, struct tool_context *context, struct json_object *arguments)
 {
     cleanup_buffer struct buffer text = {0};
-    int r = session_refresh(session);
+    int r = context_refresh(context);
     if (r == 0)
-        r = tool->call(session, arguments, &text);
+        r = tool->call(context, arguments, &text);
     if (r < 0) {
-        const struct error *err = &session->cli->err;
+        const struct error *err = &context->cli->err;
         buffer_truncate(&text, 0);
         buffer_printf(&text, "%s\n", err->message);
         if (err->hint[0])

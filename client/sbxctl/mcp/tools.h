@@ -1,7 +1,7 @@
 /* The tools that a model gets. None applies, approves, escalates or sets a policy: those are the person's. */
 #pragma once
 
-#include "client/sbxctl/mcp/session.h"
+#include "client/sbxctl/mcp/context.h"
 
 #define DEFAULT_WINDOW_LINES 2000
 
@@ -23,8 +23,8 @@ struct tool {
     bool idempotent;
     bool open_world; /* it runs commands, which the policy may let reach other hosts */
     /* Appends the text for the model. Returns 0; TOOL_FAILED when that text tells of a failure; or a negative errno
-     * with session->cli->err set. */
-    int (*call)(struct session *session, struct json_object *arguments, struct buffer *out);
+     * with context->cli->err set. */
+    int (*call)(struct tool_context *context, struct json_object *arguments, struct buffer *out);
 };
 
 #define TOOL_FAILED 1
@@ -36,7 +36,7 @@ extern const struct tool tool_run, tool_job, tool_read_file, tool_write_file, to
 struct json_object *tools_describe(void);
 const struct tool *tools_find(const char *name);
 /* The result of tools/call. A failure is a result too, so that the model can read it. */
-struct json_object *tools_call(const struct tool *tool, struct session *session, struct json_object *arguments);
+struct json_object *tools_call(const struct tool *tool, struct tool_context *context, struct json_object *arguments);
 
 /* Tells the model of the `denials` in a result. */
 void tools_note_denials(struct buffer *out, struct json_object *result);

@@ -3,10 +3,10 @@
 #include <signal.h>
 
 #include "client/sbxctl/format.h"
-#include "client/sbxctl/relay/signals.h"
-#include "client/sbxctl/relay/terminal.h"
 #include "client/sbxctl/review/keys.h"
 #include "client/sbxctl/review/screen.h"
+#include "client/sbxctl/signals.h"
+#include "client/sbxctl/terminal.h"
 #include "protocol/base/alloc.h"
 
 #define LIMIT_FILTER_BYTES 256

@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-#include "client/sbxctl/relay/signals.h"
+#include "client/sbxctl/signals.h"
 #include "protocol/base/text.h"
 
 #define SEQUENCE_GAP_MS 50 /* after this, ESC was the key itself */

@@ -2,8 +2,8 @@
 
 #include "client/sbxctl/changes/show.h"
 #include "client/sbxctl/format.h"
-#include "client/sbxctl/relay/terminal.h"
 #include "client/sbxctl/table.h"
+#include "client/sbxctl/terminal.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 

@@ -1,6 +1,6 @@
 /* sbxctl apply: writes pending changes to the source. */
+#include "client/sbxctl/changes/report.h"
 #include "client/sbxctl/changes/selection.h"
-#include "client/sbxctl/changes/settle.h"
 #include "client/sbxctl/changes/show.h"
 #include "client/sbxctl/verbs.h"
 
@@ -56,7 +56,7 @@ static int apply_main(struct cli *cli, char **argv)
         return cli->exit_code;
     int r = target_open_optional(cli, &target);
     if (r == 0 && !options.revision && selection.include.count == 0)
-        return settle_report_nothing(cli, &target, "Nothing to apply.", "merged");
+        return report_nothing(cli, &target, "Nothing to apply.", "merged");
     if (r <= 0)
         return cli_fail(cli);
 
@@ -73,9 +73,9 @@ static int apply_main(struct cli *cli, char **argv)
 
     if (options.dry_run && list_selected(cli, &target, &selection) < 0)
         return cli_fail(cli);
-    settle_report_apply(&target, result);
+    report_apply(&target, result);
     if (is_empty)
-        settle_mention_others(cli, &target);
+        report_other_workspaces(cli, &target);
     return EXIT_SUCCESS;
 }
 

@@ -7,7 +7,7 @@
 #include "client/sbxctl/verbs.h"
 #include "protocol/base/text.h"
 
-/* To an interpreter, the input is the program. */
+/* The input is shown too, since an interpreter would run it as its program. */
 static void print_input(FILE *out, struct json_object *approval)
 {
     cleanup_buffer struct buffer input = {0};

@@ -19,7 +19,7 @@ int approval_decide(struct cli *cli, const char *id, bool allow)
 static int deny_main(struct cli *cli, char **argv)
 {
     cleanup_strv struct strv id = {0};
-    if (!options_parse(cli, argv, OPERANDS(&id, 1, 1), NULL, 0))
+    if (!cli_parse_options(cli, argv, OPERANDS(&id, 1, 1), NULL, 0))
         return cli->exit_code;
     return approval_decide(cli, id.items[0], false);
 }

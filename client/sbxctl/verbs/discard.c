@@ -1,6 +1,6 @@
 /* sbxctl discard: drops pending changes, or the whole workspace. */
+#include "client/sbxctl/changes/report.h"
 #include "client/sbxctl/changes/selection.h"
-#include "client/sbxctl/changes/settle.h"
 #include "client/sbxctl/format.h"
 #include "client/sbxctl/print.h"
 #include "client/sbxctl/verbs.h"
@@ -16,7 +16,7 @@ static int discard_main(struct cli *cli, char **argv)
         return cli->exit_code;
     int r = target_open_optional(cli, &target);
     if (r == 0 && selection.include.count == 0)
-        return settle_report_nothing(cli, &target, "Nothing to discard.", NULL);
+        return report_nothing(cli, &target, "Nothing to discard.", NULL);
     if (r <= 0)
         return cli_fail(cli);
 

@@ -70,7 +70,7 @@ static void try_out(const struct doctor *doctor, const char *key, struct json_ob
         json_set(entry, "audit", json_object_get(json_get(run, "audit")));
     } else {
         json_set_string(entry, "reason", doctor->cli->err.message);
-        /* The general advice for what is unavailable is to come here. */
+        /* The general advice for `unavailable` is to run this very verb, so it is left out. */
         bool is_circular = string_starts_with(doctor->cli->err.hint, "'sbxctl doctor'");
         json_set_string(entry, "hint", is_circular ? NULL : doctor->cli->err.hint);
     }

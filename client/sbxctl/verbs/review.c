@@ -1,5 +1,5 @@
 /* sbxctl review: choose what to apply, with the diffs in view. */
-#include "client/sbxctl/changes/settle.h"
+#include "client/sbxctl/changes/report.h"
 #include "client/sbxctl/format.h"
 #include "client/sbxctl/print.h"
 #include "client/sbxctl/review/chooser.h"
@@ -28,7 +28,7 @@ static int apply(struct cli *cli, const struct target *target, const struct choi
     cleanup_json struct json_object *result = NULL;
     if (cli_call(cli, "workspace.apply", params, &result) < 0)
         return cli_fail(cli);
-    settle_report_apply(target, result);
+    report_apply(target, result);
     int64_t left = (int64_t)choices->list.count - json_get_int(json_get(result, "summary"), "total", 0);
     if (left > 0)
         print_line(stdout, PLAIN, "Still pending: %s.", format_counted(left, "change").text);
@@ -61,7 +61,7 @@ static int review(struct cli *cli, const struct target *target)
         if (load(cli, target, &choices) < 0)
             return cli_fail(cli);
         if (choices.list.count == 0)
-            return settle_report_nothing(cli, target, "No pending changes.", NULL);
+            return report_nothing(cli, target, "No pending changes.", NULL);
         decision = chooser_run(cli, target, &choices);
     }
 
@@ -84,7 +84,7 @@ static int review_main(struct cli *cli, char **argv)
         return cli_usage(cli, "review needs a terminal: in a script, use status, diff and apply");
     int r = target_open_optional(cli, &target);
     if (r <= 0)
-        return r < 0 ? cli_fail(cli) : settle_report_nothing(cli, &target, "No pending changes.", NULL);
+        return r < 0 ? cli_fail(cli) : report_nothing(cli, &target, "No pending changes.", NULL);
     return review(cli, &target);
 }
 

@@ -1,25 +1,27 @@
 /* sbxctl run: one command in the workspace. */
-#include "client/sbxctl/launch.h"
 #include "client/sbxctl/verbs.h"
+#include "client/sbxctl/verbs/invocation.h"
 
 static int run_main(struct cli *cli, char **argv)
 {
-    CLEANUP(launch_free) struct launch launch = {.timeout_ms = -1};
-    if (!OPTIONS_PARSE(cli, argv, OPERANDS(&launch.argv, 0, SIZE_MAX),
-                       OPTION_TEXT('c', "command", "SCRIPT", &launch.script, "Run a string through bash"),
-                       LAUNCH_OPTIONS(&launch),
-                       OPTION_FLAG('d', "detach", &launch.detach, "Print the run's id and leave it running"),
-                       OPTION_FLAG('t', "tty", &launch.relay.tty, "Give the command a terminal"),
-                       OPTION_FLAG('n', "no-stdin", &launch.relay.no_stdin, "Leave standard input unread"),
-                       OPTION_TEXT(0, "escalate", "REASON", &launch.escalate, "Ask for approval, then run unconfined")))
+    CLEANUP(invocation_free) struct invocation invocation = {.timeout_ms = -1};
+    if (!OPTIONS_PARSE(
+            cli, argv, OPERANDS(&invocation.argv, 0, SIZE_MAX),
+            OPTION_TEXT('c', "command", "SCRIPT", &invocation.script, "Run a string through bash"),
+            INVOCATION_OPTIONS(&invocation),
+            OPTION_FLAG('d', "detach", &invocation.detach, "Print the run's id and leave it running"),
+            OPTION_FLAG('t', "tty", &invocation.foreground.tty, "Give the command a terminal"),
+            OPTION_FLAG('n', "no-stdin", &invocation.foreground.no_stdin, "Leave standard input unread"),
+            OPTION_TEXT(0, "escalate", "REASON", &invocation.escalate, "Ask for approval, then run unconfined")))
         return cli->exit_code;
-    if (launch.script && launch.argv.count > 0)
-        return cli_usage(cli, "-c takes the whole script as one argument, but '%s' follows it", launch.argv.items[0]);
-    if (!launch.script && launch.argv.count == 0)
+    if (invocation.script && invocation.argv.count > 0)
+        return cli_usage(cli, "-c takes the whole script as one argument, but '%s' follows it",
+                         invocation.argv.items[0]);
+    if (!invocation.script && invocation.argv.count == 0)
         return cli_usage(cli, "no command was given: try 'sbxctl run -- make'");
-    if (launch.relay.tty && launch.timeout_ms < 0)
-        launch.timeout_ms = 0;
-    return launch_run(cli, &launch);
+    if (invocation.foreground.tty && invocation.timeout_ms < 0)
+        invocation.timeout_ms = 0;
+    return invocation_run(cli, &invocation);
 }
 
 const struct verb verb_run = {

@@ -1,12 +1,12 @@
 /* sbxctl shell: an interactive shell in the workspace. */
-#include "client/sbxctl/launch.h"
 #include "client/sbxctl/print.h"
 #include "client/sbxctl/verbs.h"
+#include "client/sbxctl/verbs/invocation.h"
 
 static int shell_main(struct cli *cli, char **argv)
 {
-    CLEANUP(launch_free) struct launch launch = {.timeout_ms = 0};
-    if (!OPTIONS_PARSE(cli, argv, NO_OPERANDS, LAUNCH_OPTIONS(&launch)))
+    CLEANUP(invocation_free) struct invocation invocation = {.timeout_ms = 0};
+    if (!OPTIONS_PARSE(cli, argv, NO_OPERANDS, INVOCATION_OPTIONS(&invocation)))
         return cli->exit_code;
 
     /* Which shells exist is decided inside: the user's may lie in a hidden place, or be missing from an image. */
@@ -16,12 +16,12 @@ static int shell_main(struct cli *cli, char **argv)
         "command -v \"$0\" >/dev/null && exec \"$0\"; command -v bash >/dev/null && exec bash; exec sh",
         preferred && *preferred ? preferred : "bash"};
     for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-        strv_add(&launch.argv, words[i]);
+        strv_add(&invocation.argv, words[i]);
 
-    launch.relay.tty = isatty(STDIN_FILENO);
-    if (launch.relay.tty && !launch.quiet && !cli->json)
+    invocation.foreground.tty = isatty(STDIN_FILENO);
+    if (invocation.foreground.tty && !invocation.quiet && !cli->json)
         print_line(stderr, DIM, "sbxctl: this shell runs in the sandbox; leave it with 'exit' or Ctrl-D");
-    return launch_run(cli, &launch);
+    return invocation_run(cli, &invocation);
 }
 
 const struct verb verb_shell = {

@@ -1,6 +1,6 @@
 /* sbxctl status: what is pending, with what needs attention first. */
+#include "client/sbxctl/changes/report.h"
 #include "client/sbxctl/changes/selection.h"
-#include "client/sbxctl/changes/settle.h"
 #include "client/sbxctl/changes/show.h"
 #include "client/sbxctl/format.h"
 #include "client/sbxctl/processes.h"
@@ -120,7 +120,7 @@ static int print_status(struct cli *cli, const struct target *target, bool all)
     print_header(target, all);
     if (list.count == 0) {
         print_line(stdout, PLAIN, "No pending changes.");
-        settle_mention_others(cli, target);
+        report_other_workspaces(cli, target);
         return EXIT_SUCCESS;
     }
     change_table_print(stdout, &list, all ? SIZE_MAX : FOLD_LIMIT, SIZE_MAX);
@@ -138,7 +138,7 @@ static int status_main(struct cli *cli, char **argv)
         return cli->exit_code;
     int r = target_open_optional(cli, &target);
     if (r <= 0)
-        return r < 0 ? cli_fail(cli) : settle_report_nothing(cli, &target, "No pending changes.", "changes");
+        return r < 0 ? cli_fail(cli) : report_nothing(cli, &target, "No pending changes.", "changes");
     if (!cli->json)
         return print_status(cli, &target, all);
 

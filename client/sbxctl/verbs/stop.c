@@ -5,7 +5,7 @@
 #include "client/sbxctl/target.h"
 #include "client/sbxctl/verbs.h"
 
-/* What a source that has no workspace answers. */
+/* The result for a source that has no workspace. */
 static struct json_object *result_of_nothing(void)
 {
     struct json_object *result = json_new_object();

@@ -1,4 +1,4 @@
-#include "client/sbxctl/relay/input.h"
+#include "client/sbxctl/foreground/input.h"
 
 #include <poll.h>
 #include <sys/stat.h>

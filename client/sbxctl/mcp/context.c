@@ -1,4 +1,4 @@
-#include "client/sbxctl/mcp/session.h"
+#include "client/sbxctl/mcp/context.h"
 
 #include "client/lib/errors.h"
 #include "client/sbxctl/environment.h"
@@ -9,38 +9,38 @@
 
 #define CLOSE_TIMEOUT_MS (2 * KILL_GRACE_MS)
 
-static int lose_connection(struct session *session, const struct sbx_error *error, int code)
+static int lose_connection(struct tool_context *context, const struct sbx_error *error, int code)
 {
-    sbx_close(TAKE_PTR(session->cli->sbx));
-    return error_import(error, code, &session->cli->err);
+    sbx_close(TAKE_PTR(context->cli->sbx));
+    return error_import(error, code, &context->cli->err);
 }
 
-static int exchange(struct session *session, const char *method, struct json_object *params, bool may_give_up,
+static int exchange(struct tool_context *context, const char *method, struct json_object *params, bool may_give_up,
                     struct json_object **ret)
 {
     cleanup_json struct json_object *owned = params;
-    struct cli *cli = session->cli;
+    struct cli *cli = context->cli;
     int r = cli_connect(cli);
     if (r < 0)
         return r;
     struct sbx_error error;
     int64_t id = sbx_send(cli->sbx, method, owned, &error);
     if (id < 0)
-        return lose_connection(session, &error, (int)id);
+        return lose_connection(context, &error, (int)id);
 
     struct sbx_message message = {0};
     while ((r = sbx_receive(cli->sbx, 0, &message, &error)) == 0 || (r > 0 && message.id != id)) {
         if (r > 0 && message.type == SBX_ERROR && message.id == 0)
-            return lose_connection(session, &error, -EIO);
-        if (session->channel->stopped || (may_give_up && channel_call_is_unwanted(session->channel))) {
+            return lose_connection(context, &error, -EIO);
+        if (context->peer->stopped || (may_give_up && peer_call_is_unwanted(context->peer))) {
             error_format_kind(&cli->err, ERROR_IO, "the call was cancelled");
             return -ECANCELED;
         }
         if (r == 0)
-            channel_wait(session->channel, &(struct pollfd){.fd = sbx_fd(cli->sbx), .events = sbx_events(cli->sbx)});
+            peer_wait(context->peer, &(struct pollfd){.fd = sbx_fd(cli->sbx), .events = sbx_events(cli->sbx)});
     }
     if (r < 0)
-        return lose_connection(session, &error, r);
+        return lose_connection(context, &error, r);
     if (message.type == SBX_ERROR)
         return error_negative(rpc_error_decode(message.value, &cli->err));
     if (ret)
@@ -48,34 +48,34 @@ static int exchange(struct session *session, const char *method, struct json_obj
     return 0;
 }
 
-int session_call(struct session *session, const char *method, struct json_object *params, struct json_object **ret)
+int context_call(struct tool_context *context, const char *method, struct json_object *params, struct json_object **ret)
 {
-    return exchange(session, method, params, false, ret);
+    return exchange(context, method, params, false, ret);
 }
 
-int session_wait(struct session *session, const char *method, struct json_object *params, struct json_object **ret)
+int context_wait(struct tool_context *context, const char *method, struct json_object *params, struct json_object **ret)
 {
-    return exchange(session, method, params, true, ret);
+    return exchange(context, method, params, true, ret);
 }
 
-struct json_object *session_params(const struct session *session)
+struct json_object *context_params(const struct tool_context *context)
 {
     struct json_object *params = json_new_object();
-    json_set_string(params, "workspace", session->workspace);
+    json_set_string(params, "workspace", context->workspace);
     return params;
 }
 
-int session_refresh(struct session *session)
+int context_refresh(struct tool_context *context)
 {
     cleanup_json struct json_object *workspace = NULL;
-    bool was_connected = session->cli->sbx;
-    int r = session_call(session, session->setup_method, json_object_get(session->setup), &workspace);
-    if (r < 0 && was_connected && !session->cli->sbx)
-        r = session_call(session, session->setup_method, json_object_get(session->setup), &workspace);
+    bool was_connected = context->cli->sbx;
+    int r = context_call(context, context->setup_method, json_object_get(context->setup), &workspace);
+    if (r < 0 && was_connected && !context->cli->sbx)
+        r = context_call(context, context->setup_method, json_object_get(context->setup), &workspace);
     if (r < 0)
         return r;
-    free(session->workspace);
-    session->workspace = json_get_path(workspace, "workspace");
+    free(context->workspace);
+    context->workspace = json_get_path(workspace, "workspace");
     return 0;
 }
 
@@ -107,38 +107,38 @@ static int resolve_policy(struct cli *cli, const char *argument, const struct st
     return 0;
 }
 
-int session_open(struct session *session, struct target *target, const struct strv *hosts)
+int context_open(struct tool_context *context, struct target *target, const struct strv *hosts)
 {
-    struct cli *cli = session->cli;
-    session->jobs = json_new_object();
-    session->setup = json_new_object();
+    struct cli *cli = context->cli;
+    context->jobs = json_new_object();
+    context->setup = json_new_object();
 
     cleanup_json struct json_object *policy = NULL;
     int r = resolve_policy(cli, TAKE_PTR(target->policy), hosts, &policy);
     if (r == 0)
         r = target_locate(cli, target);
     if (r == 0)
-        r = target_describe(cli, target, false, session->setup);
+        r = target_describe(cli, target, false, context->setup);
     if (r < 0)
         return r;
-    /* With no flag too: a looser policy that an earlier run left on the workspace is not the model's. */
-    json_set(session->setup, "policy", TAKE_PTR(policy));
+    /* Set even without a flag, so that the model does not inherit a looser policy from an earlier run. */
+    json_set(context->setup, "policy", TAKE_PTR(policy));
     bool by_id = target_is_id(target->workspace);
-    session->setup_method = by_id ? "workspace.set_policy" : "workspace.create";
-    if (by_id && json_get(session->setup, "shared_processes"))
+    context->setup_method = by_id ? "workspace.set_policy" : "workspace.create";
+    if (by_id && json_get(context->setup, "shared_processes"))
         return error_raise(&cli->err, ERROR_INVALID_PARAMS,
                            "--shared-processes needs the workspace's name, not its id");
-    /* Either way the policy is only stored: a person's processes in the workspace are not the server's to end. */
+    /* Both methods only store the policy. Enforcing it at once could end a person's processes in the workspace. */
     if (by_id)
-        json_set_bool(session->setup, "live", false);
+        json_set_bool(context->setup, "live", false);
     else
-        environment_inherit(session->setup);
+        environment_inherit(context->setup);
 
     r = target_open(cli, target);
     if (r < 0 && cli->err.kind != ERROR_NOT_FOUND)
         return r;
     cleanup_json struct json_object *workspace = NULL;
-    r = cli_call(cli, session->setup_method, json_object_get(session->setup), &workspace);
+    r = cli_call(cli, context->setup_method, json_object_get(context->setup), &workspace);
     if (r < 0)
         return r;
     print_warnings(stderr, workspace);
@@ -158,13 +158,13 @@ static void close_shell(struct sbx *sbx, const char *shell)
         continue;
 }
 
-void session_close(struct session *session)
+void context_close(struct tool_context *context)
 {
-    if (session->shell && session->cli->sbx)
-        close_shell(session->cli->sbx, session->shell);
-    json_release(&session->setup);
-    json_release(&session->jobs);
-    free(session->workspace);
-    free(session->shell);
-    free(session->cwd);
+    if (context->shell && context->cli->sbx)
+        close_shell(context->cli->sbx, context->shell);
+    json_release(&context->setup);
+    json_release(&context->jobs);
+    free(context->workspace);
+    free(context->shell);
+    free(context->cwd);
 }

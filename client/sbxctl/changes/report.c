@@ -1,10 +1,10 @@
-#include "client/sbxctl/changes/settle.h"
+#include "client/sbxctl/changes/report.h"
 
 #include "client/sbxctl/format.h"
 #include "client/sbxctl/print.h"
 #include "protocol/base/text.h"
 
-void settle_report_apply(const struct target *target, struct json_object *result)
+void report_apply(const struct target *target, struct json_object *result)
 {
     struct json_object *summary = json_get(result, "summary");
     struct json_object *merged = json_get(result, "merged");
@@ -21,7 +21,7 @@ void settle_report_apply(const struct target *target, struct json_object *result
                    format_item(merged, i));
 }
 
-void settle_mention_others(struct cli *cli, const struct target *target)
+void report_other_workspaces(struct cli *cli, const struct target *target)
 {
     struct json_object *params = json_new_object();
     json_set_string(params, "source", target->source);
@@ -41,7 +41,7 @@ void settle_mention_others(struct cli *cli, const struct target *target)
                    format_counted(others, "other workspace").text, others == 1 ? "holds" : "hold");
 }
 
-int settle_report_nothing(struct cli *cli, const struct target *target, const char *text, const char *key)
+int report_nothing(struct cli *cli, const struct target *target, const char *text, const char *key)
 {
     static const char *const counts[] = {"added", "modified", "deleted", "renamed", "total"};
     cleanup_json struct json_object *result = json_new_object();
@@ -54,7 +54,7 @@ int settle_report_nothing(struct cli *cli, const struct target *target, const ch
 
     if (!cli_print_json(cli, result)) {
         print_line(stdout, PLAIN, "%s", text);
-        settle_mention_others(cli, target);
+        report_other_workspaces(cli, target);
     }
     return EXIT_SUCCESS;
 }

@@ -1,4 +1,4 @@
-#include "client/sbxctl/relay/terminal.h"
+#include "client/sbxctl/terminal.h"
 
 #include <signal.h>
 #include <string.h>

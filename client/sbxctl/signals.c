@@ -1,4 +1,4 @@
-#include "client/sbxctl/relay/signals.h"
+#include "client/sbxctl/signals.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "client/sbxctl/cli.h"
-#include "client/sbxctl/relay/terminal.h"
+#include "client/sbxctl/terminal.h"
 
 static int wake_pipe[2] = {-1, -1};
 static uint32_t caught;

@@ -3,12 +3,12 @@
 
 #include "client/sbxctl/cli.h"
 
-struct relay_options {
+struct foreground_options {
     bool tty;
     bool no_stdin;
 };
 
 /* Adds the params for streaming to those of `execute`, sends it, and gives the finished run. Under --json the output
  * is left to the result. *ret_broken_pipe tells whether the run was ended because its output had no reader. */
-int relay_execute(struct cli *cli, struct json_object *params, const struct relay_options *options,
-                  struct json_object **ret, bool *ret_broken_pipe);
+int foreground_execute(struct cli *cli, struct json_object *params, const struct foreground_options *options,
+                       struct json_object **ret, bool *ret_broken_pipe);

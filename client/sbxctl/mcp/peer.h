@@ -1,7 +1,7 @@
 /* The MCP host's side: JSON-RPC lines on stdin and stdout, and the signals that stop the server.
  *
  * Tool calls run one at a time, in the order they came: they share one shell, and an edit is a read and a write. While
- * one waits for the daemon, channel_wait() goes on reading, so that a ping is answered and a cancellation is heard. */
+ * one waits for the daemon, peer_wait() goes on reading, so that a ping is answered and a cancellation is heard. */
 #pragma once
 
 #include <poll.h>
@@ -10,38 +10,38 @@
 #include "protocol/rpc.h"
 
 /* A tools/call that is waiting or running. */
-struct call {
-    struct call *next;
+struct tool_call {
+    struct tool_call *next;
     struct json_object *message;
     struct rpc_request request; /* borrowed from `message` */
     size_t size;
     bool cancelled;
 };
 
-struct channel {
+struct mcp_peer {
     /* Answers any request but tools/call, at once. */
-    void (*answer)(struct channel *channel, const struct rpc_request *request);
+    void (*answer)(struct mcp_peer *peer, const struct rpc_request *request);
 
     struct frame_reader reader;
-    struct call *calls; /* the first is the one that runs */
+    struct tool_call *calls; /* the first is the one that runs */
     size_t queued_bytes;
     int64_t input_ended_ms; /* 0 while stdin is open */
     int64_t progress_ms;    /* when the running call last gave a sign of life */
     bool stopped;           /* by a signal, or because nobody reads stdout */
 };
 
-int channel_open(struct channel *channel, struct error *err);
-void channel_close(struct channel *channel);
+int peer_open(struct mcp_peer *peer, struct error *err);
+void peer_close(struct mcp_peer *peer);
 
 /* Blocks until there is a call to run. NULL when it is time to exit. */
-struct call *channel_begin_call(struct channel *channel);
-void channel_end_call(struct channel *channel);
+struct tool_call *peer_begin_call(struct mcp_peer *peer);
+void peer_end_call(struct mcp_peer *peer);
 /* Whether the running call should give up: the host cancelled it, or has left. */
-bool channel_call_is_unwanted(const struct channel *channel);
+bool peer_call_is_unwanted(const struct mcp_peer *peer);
 
 /* Serves the host for up to a second, or until `other`, which may be NULL, is ready. */
-void channel_wait(struct channel *channel, const struct pollfd *other);
+void peer_wait(struct mcp_peer *peer, const struct pollfd *other);
 
 /* Takes ownership of `value`. `member` is "result" or "error". */
-void channel_reply(struct channel *channel, struct json_object *id, const char *member, struct json_object *value);
-void channel_reply_error(struct channel *channel, struct json_object *id, const struct error *err);
+void peer_reply(struct mcp_peer *peer, struct json_object *id, const char *member, struct json_object *value);
+void peer_reply_error(struct mcp_peer *peer, struct json_object *id, const struct error *err);

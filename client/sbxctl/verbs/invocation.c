@@ -1,4 +1,4 @@
-#include "client/sbxctl/launch.h"
+#include "client/sbxctl/verbs/invocation.h"
 
 #include <signal.h>
 
@@ -8,62 +8,62 @@
 #include "protocol/base/text.h"
 #include "protocol/rpc.h"
 
-static const char *find_contradiction(const struct cli *cli, const struct launch *launch)
+static const char *find_contradiction(const struct cli *cli, const struct invocation *invocation)
 {
-    if (launch->apply && launch->discard)
+    if (invocation->apply && invocation->discard)
         return "--apply and --discard exclude each other";
-    if (launch->allow_sensitive && !launch->apply)
+    if (invocation->allow_sensitive && !invocation->apply)
         return "--allow-sensitive needs --apply";
-    if (launch->relay.tty && launch->detach)
+    if (invocation->foreground.tty && invocation->detach)
         return "-t and --detach exclude each other";
-    if (launch->relay.tty && cli->json && isatty(STDIN_FILENO))
+    if (invocation->foreground.tty && cli->json && isatty(STDIN_FILENO))
         return "--json holds the output back until the end, so it cannot serve a terminal";
-    if (launch->escalate && (launch->apply || launch->discard))
+    if (invocation->escalate && (invocation->apply || invocation->discard))
         return "--escalate writes to the source itself, so there is nothing to apply or discard";
     return NULL;
 }
 
-static bool is_one_shot(const struct launch *launch)
+static bool is_one_shot(const struct invocation *invocation)
 {
-    return !launch->target.workspace && (launch->fresh || launch->apply || launch->discard);
+    return !invocation->target.workspace && (invocation->fresh || invocation->apply || invocation->discard);
 }
 
-static int describe_workspace(struct cli *cli, struct launch *launch, struct json_object *params)
+static int describe_workspace(struct cli *cli, struct invocation *invocation, struct json_object *params)
 {
-    struct target *target = &launch->target;
+    struct target *target = &invocation->target;
     int r = target_locate(cli, target);
-    if (r == 0 && launch->fresh && target->workspace)
+    if (r == 0 && invocation->fresh && target->workspace)
         r = target_check_absent(cli, target);
     if (r == 0)
-        r = target_describe(cli, target, is_one_shot(launch), params);
+        r = target_describe(cli, target, is_one_shot(invocation), params);
     if (r == 0 && *target->subdirectory)
         json_set_string(params, "cwd", target->subdirectory);
     return r;
 }
 
-static void describe_command(const struct launch *launch, struct json_object *params)
+static void describe_command(const struct invocation *invocation, struct json_object *params)
 {
-    if (launch->script)
-        json_set_string(params, "command", launch->script);
+    if (invocation->script)
+        json_set_string(params, "command", invocation->script);
     else
-        json_set_strv(params, "argv", &launch->argv);
+        json_set_strv(params, "argv", &invocation->argv);
     environment_inherit(params);
-    environment_set(params, &launch->env);
-    if (launch->timeout_ms >= 0)
-        json_set_int(params, "timeout_ms", launch->timeout_ms);
-    if (launch->allow_net.count > 0)
-        json_set_strv(params, "allow_net", &launch->allow_net);
-    if (launch->apply || launch->discard)
-        json_set_string(params, "on_exit", launch->apply ? "apply" : "discard");
-    if (launch->allow_sensitive)
+    environment_set(params, &invocation->env);
+    if (invocation->timeout_ms >= 0)
+        json_set_int(params, "timeout_ms", invocation->timeout_ms);
+    if (invocation->allow_net.count > 0)
+        json_set_strv(params, "allow_net", &invocation->allow_net);
+    if (invocation->apply || invocation->discard)
+        json_set_string(params, "on_exit", invocation->apply ? "apply" : "discard");
+    if (invocation->allow_sensitive)
         json_set_bool(params, "allow_sensitive", true);
-    if (launch->escalate)
-        json_set_string(params, "escalate", launch->escalate);
-    if (!launch->quiet)
+    if (invocation->escalate)
+        json_set_string(params, "escalate", invocation->escalate);
+    if (!invocation->quiet)
         json_set_bool(params, "progress", true);
 }
 
-static int run_detached(struct cli *cli, const struct launch *launch, struct json_object *params)
+static int run_detached(struct cli *cli, const struct invocation *invocation, struct json_object *params)
 {
     json_set_bool(params, "detach", true);
     cleanup_json struct json_object *run = NULL;
@@ -75,7 +75,7 @@ static int run_detached(struct cli *cli, const struct launch *launch, struct jso
     if (!cli_print_json(cli, run)) {
         print_line(stdout, PLAIN, "%s", id);
         outcome_print_denials(stderr, run);
-        if (!launch->quiet)
+        if (!invocation->quiet)
             print_hint("'sbxctl show --follow %s' shows its output%s", id, running ? "; 'sbxctl kill' ends it" : "");
     }
     return running ? EXIT_SUCCESS : outcome_exit_code(run);
@@ -95,16 +95,16 @@ static void report_ending(struct json_object *run)
         print_hint("--timeout sets the limit, and --timeout 0 removes it");
 }
 
-static bool writes_directly(const struct launch *launch, struct json_object *run)
+static bool writes_directly(const struct invocation *invocation, struct json_object *run)
 {
-    return launch->escalate || string_equal(json_get_string(json_get(run, "audit"), "mode"), "direct");
+    return invocation->escalate || string_equal(json_get_string(json_get(run, "audit"), "mode"), "direct");
 }
 
-static void report_changes(const struct launch *launch, struct json_object *run, const char *flags)
+static void report_changes(const struct invocation *invocation, struct json_object *run, const char *flags)
 {
     const char *disposition = json_get_string(run, "disposition");
     struct json_object *summary = json_get(run, "summary");
-    bool direct = writes_directly(launch, run);
+    bool direct = writes_directly(invocation, run);
     bool applied = string_equal(disposition, "applied");
     bool discarded = string_equal(disposition, "discarded");
 
@@ -115,7 +115,7 @@ static void report_changes(const struct launch *launch, struct json_object *run,
         if (!direct && !applied && !discarded && !json_get(run, "apply_error"))
             print_hint("see them with 'sbxctl diff%s', then 'sbxctl apply%s' or 'sbxctl discard%s'", flags, flags,
                        flags);
-    } else if (!launch->escalate) {
+    } else if (!invocation->escalate) {
         print_line(stderr, DIM, "sbxctl: no changes");
     }
 
@@ -137,16 +137,17 @@ static void report_apply_error(struct json_object *error, const char *flags)
     print_hint("the changes are kept: 'sbxctl status%s' shows them", flags);
 }
 
-static void report(const struct launch *launch, struct json_object *run, bool broken_pipe)
+static void report(const struct invocation *invocation, struct json_object *run, bool broken_pipe)
 {
-    cleanup_free char *flags = target_flags(&launch->target, is_one_shot(launch) ? json_get_string(run, "workspace")
-                                                                                 : launch->target.workspace);
+    cleanup_free char *flags =
+        target_flags(&invocation->target,
+                     is_one_shot(invocation) ? json_get_string(run, "workspace") : invocation->target.workspace);
     if (!broken_pipe)
         report_ending(run);
-    if (!launch->quiet) {
+    if (!invocation->quiet) {
         outcome_print_denials(stderr, run);
         print_warnings(stderr, run);
-        report_changes(launch, run, flags);
+        report_changes(invocation, run, flags);
         if (json_get_bool(run, "left_processes"))
             print_hint("it left processes running: 'sbxctl status%s' lists them, and 'sbxctl stop%s' ends them", flags,
                        flags);
@@ -155,35 +156,35 @@ static void report(const struct launch *launch, struct json_object *run, bool br
         report_apply_error(json_get(run, "apply_error"), flags);
 }
 
-int launch_run(struct cli *cli, struct launch *launch)
+int invocation_run(struct cli *cli, struct invocation *invocation)
 {
-    const char *contradiction = find_contradiction(cli, launch);
+    const char *contradiction = find_contradiction(cli, invocation);
     if (contradiction)
         return cli_usage(cli, "%s", contradiction);
 
     cleanup_json struct json_object *params = json_new_object();
-    if (describe_workspace(cli, launch, params) < 0)
+    if (describe_workspace(cli, invocation, params) < 0)
         return cli_fail(cli);
-    describe_command(launch, params);
-    if (launch->detach)
-        return run_detached(cli, launch, params);
+    describe_command(invocation, params);
+    if (invocation->detach)
+        return run_detached(cli, invocation, params);
 
     cleanup_json struct json_object *run = NULL;
     bool broken_pipe = false;
-    if (relay_execute(cli, params, &launch->relay, &run, &broken_pipe) < 0)
+    if (foreground_execute(cli, params, &invocation->foreground, &run, &broken_pipe) < 0)
         return cli_fail(cli);
     if (!cli_print_json(cli, run))
-        report(launch, run, broken_pipe);
+        report(invocation, run, broken_pipe);
 
     if (json_get(run, "apply_error"))
         return EXIT_SANDBOX;
     return broken_pipe ? EXIT_SIGNAL_BASE + SIGPIPE : outcome_exit_code(run);
 }
 
-void launch_free(struct launch *launch)
+void invocation_free(struct invocation *invocation)
 {
-    target_free(&launch->target);
-    strv_free(&launch->argv);
-    strv_free(&launch->env);
-    strv_free(&launch->allow_net);
+    target_free(&invocation->target);
+    strv_free(&invocation->argv);
+    strv_free(&invocation->env);
+    strv_free(&invocation->allow_net);
 }

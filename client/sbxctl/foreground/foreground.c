@@ -1,0 +1,322 @@
+#include "client/sbxctl/foreground/foreground.h"
+
+#include <poll.h>
+#include <signal.h>
+
+#include "client/lib/errors.h"
+#include "client/sbxctl/foreground/input.h"
+#include "client/sbxctl/format.h"
+#include "client/sbxctl/print.h"
+#include "client/sbxctl/progress.h"
+#include "client/sbxctl/signals.h"
+#include "client/sbxctl/terminal.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/base/text.h"
+
+#define BROKEN_PIPE_GRACE_MS 500
+#define STALL_SECONDS 2
+#define INTERRUPTS_TO_CANCEL 3
+#define INTERRUPT_WINDOW_MS 2000
+#define MESSAGES_PER_TURN 64 /* so that a flood of output leaves room for Ctrl-C */
+#define TERMINAL_CHUNK_BYTES 16384
+
+struct foreground {
+    struct cli *cli;
+    bool tty;
+    int64_t request;
+    char *run; /* NULL until it has started */
+    struct json_object *result;
+    struct input input;
+
+    int64_t closed_at_ms[STDERR_FILENO + 1]; /* when that output lost its reader, or 0 */
+    bool broken_pipe;
+    bool cancelled;
+
+    int interrupts;
+    int64_t last_interrupt_ms;
+    int ending_signal; /* the SIGTERM or SIGHUP that was forwarded */
+    bool output_moved; /* since the last SIGALRM */
+    bool in_output;
+};
+
+static void set_size(struct json_object *object)
+{
+    struct terminal_size size = terminal_size();
+    json_set_int(object, "rows", size.rows);
+    json_set_int(object, "cols", size.cols);
+}
+
+/* Takes ownership of `params`. Nobody waits for the reply: a lost connection shows at the next receive. */
+static void tell_run(struct foreground *foreground, const char *method, struct json_object *params)
+{
+    json_set_string(params, "run", foreground->run);
+    sbx_send(foreground->cli->sbx, method, params, NULL);
+    json_object_put(params);
+}
+
+static void send_signal(struct foreground *foreground, int number)
+{
+    struct json_object *params = json_new_object();
+    json_set_int(params, "signal", number);
+    tell_run(foreground, "run.signal", params);
+}
+
+static void send_size(struct foreground *foreground)
+{
+    if (!foreground->tty || !foreground->run)
+        return;
+    struct json_object *params = json_new_object();
+    set_size(params);
+    tell_run(foreground, "run.resize", params);
+}
+
+static void cancel(struct foreground *foreground)
+{
+    if (!foreground->cancelled)
+        tell_run(foreground, "run.cancel", json_new_object());
+    foreground->cancelled = true;
+}
+
+static void suspend(struct foreground *foreground)
+{
+    bool stops_command = foreground->run && !foreground->tty;
+    if (stops_command)
+        send_signal(foreground, SIGSTOP);
+    terminal_restore();
+    signals_suspend();
+    if (stops_command)
+        send_signal(foreground, SIGCONT);
+    else if (foreground->run)
+        terminal_make_raw();
+    send_size(foreground);
+}
+
+static void interrupt(struct foreground *foreground)
+{
+    bool in_a_row = monotonic_ms() - foreground->last_interrupt_ms < INTERRUPT_WINDOW_MS;
+    foreground->interrupts = in_a_row ? foreground->interrupts + 1 : 1;
+    foreground->last_interrupt_ms = monotonic_ms();
+    if (foreground->interrupts < INTERRUPTS_TO_CANCEL) {
+        send_signal(foreground, SIGINT);
+        return;
+    }
+    foreground->ending_signal = SIGINT;
+    cancel(foreground);
+}
+
+/* The result arrives after the output. If nobody reads that output, SIGTERM could never end this process. */
+static void check_for_stall(struct foreground *foreground)
+{
+    if (!foreground->ending_signal)
+        signals_die(SIGALRM);
+    if (foreground->in_output && !foreground->output_moved)
+        signals_die(foreground->ending_signal);
+    foreground->output_moved = false;
+}
+
+static void handle_signal(struct foreground *foreground, int number)
+{
+    if (number == SIGWINCH) {
+        send_size(foreground);
+    } else if (number == SIGTSTP) {
+        suspend(foreground);
+    } else if (number == SIGALRM) {
+        check_for_stall(foreground);
+    } else if (!foreground->run) {
+        signals_die(number); /* which withdraws the request */
+    } else if (number == SIGINT) {
+        interrupt(foreground);
+    } else if (foreground->tty && (number == SIGTERM || number == SIGHUP)) {
+        /* An interactive shell ignores SIGTERM, and whoever sent it wants the terminal back. */
+        foreground->ending_signal = number;
+        send_signal(foreground, number);
+        send_signal(foreground, SIGHUP);
+    } else {
+        if (number == SIGTERM || number == SIGHUP)
+            foreground->ending_signal = number;
+        send_signal(foreground, number);
+    }
+    if (foreground->ending_signal)
+        alarm(STALL_SECONDS);
+}
+
+static void handle_signals(struct foreground *foreground)
+{
+    for (int number; (number = signals_take()) != 0;)
+        handle_signal(foreground, number);
+}
+
+/* The command gets the SIGPIPE that a pipe would have given it. One that ignores it would get EPIPE from every later
+ * write, which cannot be passed on, so if it goes on writing it is ended. */
+static void handle_closed_output(struct foreground *foreground, int fd)
+{
+    if (foreground->closed_at_ms[fd] == 0) {
+        foreground->closed_at_ms[fd] = monotonic_ms();
+        send_signal(foreground, SIGPIPE);
+    } else if (monotonic_ms() - foreground->closed_at_ms[fd] > BROKEN_PIPE_GRACE_MS) {
+        foreground->broken_pipe = true;
+        cancel(foreground);
+    }
+}
+
+/* Returns 0 when the write may be tried again. */
+static int await_output(struct foreground *foreground, int fd, ssize_t code)
+{
+    if (code == -EAGAIN)
+        poll((struct pollfd[]){{.fd = fd, .events = POLLOUT}, {.fd = signals_fd(), .events = POLLIN}}, 2, -1);
+    foreground->output_moved |= code > 0;
+    handle_signals(foreground);
+    return code > 0 || code == -EAGAIN || code == -EINTR ? 0 : (int)code;
+}
+
+static int move_output(struct foreground *foreground, int fd)
+{
+    int r = 0;
+    for (ssize_t moved; r == 0 && (moved = sbx_output_write(foreground->cli->sbx, fd)) != 0;)
+        r = await_output(foreground, fd, moved);
+    return r;
+}
+
+static int move_output_to_terminal(struct foreground *foreground, int fd)
+{
+    char chunk[TERMINAL_CHUNK_BYTES];
+    int r = 0;
+    for (ssize_t size; r == 0 && (size = sbx_output_read(foreground->cli->sbx, chunk, sizeof(chunk))) != 0;) {
+        r = await_output(foreground, fd, size);
+        terminal_observe(chunk, (size_t)MAX(size, 0));
+        for (ssize_t done = 0; r == 0 && done < size;) {
+            ssize_t written = write(fd, chunk + done, (size_t)(size - done));
+            r = await_output(foreground, fd, written < 0 ? -errno : written);
+            done += MAX(written, 0);
+        }
+    }
+    return r;
+}
+
+static int handle_output(struct foreground *foreground, struct json_object *params)
+{
+    if (foreground->cli->json)
+        return 0;
+    FILE *out = string_equal(json_get_string(params, "stream"), "stderr") ? stderr : stdout;
+    int fd = fileno(out);
+    int r = -EPIPE;
+    if (foreground->closed_at_ms[fd] == 0) {
+        foreground->in_output = true;
+        r = print_is_terminal(out) ? move_output_to_terminal(foreground, fd) : move_output(foreground, fd);
+        foreground->in_output = false;
+    }
+    /* A reset is the daemon's, which the next receive reports, or that of a socket on `fd`. */
+    if (r == -EPIPE || r == -ECONNRESET || (r == -EIO && print_is_terminal(out)))
+        handle_closed_output(foreground, fd);
+    else if (r < 0)
+        return error_set(&foreground->cli->err, r, "cannot write the command's output");
+    return 0;
+}
+
+static void handle_notification(struct foreground *foreground, const struct sbx_message *message)
+{
+    if (string_equal(message->method, "run.started") && !foreground->run) {
+        progress_finish();
+        foreground->run = xstrdup(format_member(message->value, "run", ""));
+        if (foreground->tty)
+            terminal_make_raw();
+    } else if (string_equal(message->method, "approval.pending")) {
+        print_line(stderr, YELLOW, "sbxctl: waiting for approval: run 'sbxctl approve %s' in another terminal",
+                   format_member(message->value, "approval", ""));
+    } else if (!foreground->tty || !foreground->run) {
+        progress_update(message);
+    }
+}
+
+/* Returns 1 if more may be buffered. */
+static int receive_messages(struct foreground *foreground)
+{
+    for (int turn = 0; turn < MESSAGES_PER_TURN && !foreground->result; turn++) {
+        struct sbx_message message;
+        struct sbx_error error;
+        int r = sbx_receive(foreground->cli->sbx, 0, &message, &error);
+        if (r <= 0)
+            return r < 0 ? error_import(&error, r, &foreground->cli->err) : 0;
+
+        if (message.type == SBX_OUTPUT)
+            r = handle_output(foreground, message.value);
+        else if (message.type == SBX_NOTIFICATION)
+            handle_notification(foreground, &message);
+        else if (message.type == SBX_ERROR && (message.id == foreground->request || message.id == 0))
+            r = error_import(&error, -EIO, &foreground->cli->err);
+        else if (message.id == foreground->request)
+            foreground->result = json_object_get(message.value);
+        else
+            input_acknowledge(&foreground->input, &message);
+        if (r < 0)
+            return r;
+    }
+    return 1;
+}
+
+static int wait_and_forward(struct foreground *foreground, int timeout_ms)
+{
+    struct sbx *sbx = foreground->cli->sbx;
+    struct pollfd waits[] = {
+        {.fd = foreground->run ? input_poll_fd(&foreground->input, &timeout_ms) : -1, .events = POLLIN},
+        {.fd = sbx_fd(sbx), .events = sbx_events(sbx)},
+        {.fd = signals_fd(), .events = POLLIN},
+    };
+    struct sbx_error error;
+    int r = 0;
+    if (poll(waits, ARRAY_SIZE(waits), timeout_ms) > 0 && waits[0].revents)
+        r = input_forward(&foreground->input, sbx, foreground->run, &error);
+    handle_signals(foreground);
+    return r < 0 ? error_import(&error, r, &foreground->cli->err) : 0;
+}
+
+static int foreground_loop(struct foreground *foreground)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGWINCH, SIGALRM};
+    signal(SIGPIPE, SIG_IGN);
+    int r = signals_catch(numbers, ARRAY_SIZE(numbers));
+    if (r < 0)
+        return error_set(&foreground->cli->err, r, "cannot watch for signals");
+    while (r >= 0 && !foreground->result) {
+        r = wait_and_forward(foreground, r > 0 ? 0 : -1);
+        if (r == 0)
+            r = receive_messages(foreground);
+    }
+
+    alarm(0);
+    terminal_restore();
+    signals_release();
+    progress_finish();
+    if (terminal_is_mid_line() && print_is_terminal(stderr))
+        print_start_fresh_line();
+    return MIN(r, 0);
+}
+
+int foreground_execute(struct cli *cli, struct json_object *params, const struct foreground_options *options,
+                       struct json_object **ret, bool *ret_broken_pipe)
+{
+    struct foreground foreground = {.cli = cli, .tty = options->tty};
+    if (!options->no_stdin)
+        input_init(&foreground.input, options->tty);
+    if (foreground.input.open)
+        json_set_bool(params, "open_stdin", true);
+    if (options->tty)
+        set_size(json_set_object(params, "tty"));
+    json_set_bool(params, "stream", true);
+    json_set_bool(params, "raw_output", true);
+
+    int r = cli_connect(cli);
+    if (r < 0)
+        return r;
+    struct sbx_error error;
+    foreground.request = sbx_send(cli->sbx, "execute", params, &error);
+    if (foreground.request < 0)
+        return error_import(&error, (int)foreground.request, &cli->err);
+
+    r = foreground_loop(&foreground);
+    free(foreground.run);
+    *ret = foreground.result;
+    *ret_broken_pipe = foreground.broken_pipe;
+    return r;
+}
