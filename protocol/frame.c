@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#define READ_BYTES 65536
-
 char *frame_reserve(struct frame_reader *reader, size_t size)
 {
     buffer_consume(&reader->pending, reader->start);
@@ -55,19 +53,6 @@ size_t frame_take_raw(struct frame_reader *reader, size_t wanted, const char **r
     reader->start += size;
     reader->scanned = MAX(reader->scanned, reader->start);
     return size;
-}
-
-int frame_read_line(struct frame_reader *reader, int fd, const char **ret_line, size_t *ret_size)
-{
-    for (;;) {
-        enum frame_status status = frame_next(reader, ret_line, ret_size);
-        if (status != FRAME_NEED_MORE)
-            return status == FRAME_LINE ? 1 : -EMSGSIZE;
-        ssize_t got = TEMP_FAILURE_RETRY(read(fd, frame_reserve(reader, READ_BYTES), READ_BYTES));
-        if (got <= 0)
-            return got < 0 ? -errno : 0;
-        frame_commit(reader, (size_t)got);
-    }
 }
 
 void frame_reader_free(struct frame_reader *reader)

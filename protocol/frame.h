@@ -26,6 +26,4 @@ void frame_commit(struct frame_reader *reader, size_t size);
 enum frame_status frame_next(struct frame_reader *reader, const char **ret_line, size_t *ret_size);
 /* Takes up to `wanted` bytes that were read past the last line, and returns how many. */
 size_t frame_take_raw(struct frame_reader *reader, size_t wanted, const char **ret_data);
-/* Blocks until a line has come from `fd`. Returns 1, 0 at the end of the stream, or a negative errno (-EMSGSIZE). */
-int frame_read_line(struct frame_reader *reader, int fd, const char **ret_line, size_t *ret_size);
 void frame_reader_free(struct frame_reader *reader);

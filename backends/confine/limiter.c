@@ -65,10 +65,8 @@ static int64_t count_tasks_of(uid_t uid)
     cleanup_process_list struct process_list all = {0};
     (void)process_list_all(&all);
     int64_t tasks = 0;
-    for (size_t i = 0; i < all.count; i++) {
-        cleanup_free char *path = xasprintf("/proc/%d/status", all.items[i].pid);
-        tasks += kernel_file_number(AT_FDCWD, path, "Uid:") == uid ? all.items[i].threads : 0;
-    }
+    for (size_t i = 0; i < all.count; i++)
+        tasks += process_file_number(all.items[i].pid, "status", "Uid:") == uid ? all.items[i].threads : 0;
     return tasks;
 }
 
@@ -163,8 +161,7 @@ static int64_t proportional_bytes(void)
     (void)process_list_descendants(getpid(), &tree);
     int64_t bytes = 0;
     for (size_t i = 0; i < tree.count; i++) {
-        cleanup_free char *path = xasprintf("/proc/%d/smaps_rollup", tree.items[i].pid);
-        int64_t kib = kernel_file_number(AT_FDCWD, path, "Pss:");
+        int64_t kib = process_file_number(tree.items[i].pid, "smaps_rollup", "Pss:");
         if (kib >= 0)
             bytes += kib * 1024;
         else if (kib == -EACCES)

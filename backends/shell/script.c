@@ -171,7 +171,7 @@ static void append_wrap_up(const char *builtin, struct buffer *out)
     buffer_printf(out, "; \\command exec <&- >&- 2>&-; case $" OPTIONS " in *x*) \\%s set -x;; esac", builtin);
 }
 
-/* The empty line at the end is read only once the report was attempted: see channel_is_exhausted(). */
+/* The empty line at the end is read only once the report was attempted: see fifos_is_exhausted(). */
 static void append_report(const struct script *script, struct buffer *out)
 {
     const char *builtin = dialects[script->dialect].builtin;

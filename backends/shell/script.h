@@ -11,7 +11,7 @@
 /* Makes the shell drop the rest of its command. Nothing else uses it, and without a trap it does nothing. */
 #define SCRIPT_ABANDON_SIGNAL SIGURG
 
-/* The names in the channel's directory. The script's name opens the shell's error messages. */
+/* The names in the FIFOs' directory. The script's name opens the shell's error messages. */
 #define NAME_BASH_SCRIPT "bash"
 #define NAME_SH_SCRIPT "sh"
 #define NAME_COMMAND "c"
@@ -39,7 +39,7 @@ enum dialect {
  * path is gone, the command runs where the shell waited. */
 struct script {
     enum dialect dialect;
-    const char *directory; /* the channel's */
+    const char *directory; /* of the FIFOs */
     bool steps_aside;
 };
 

@@ -13,14 +13,14 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "backends/sys/command_mark.h"
+#include "backends/sys/fd.h"
 #include "backends/sys/privilege.h"
 #include "daemon/init/evidence_collect.h"
 #include "daemon/init/notifier.h"
-#include "daemon/init/supervise.h"
+#include "daemon/init/shell/shell.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -69,8 +69,8 @@ static int describe_script(struct command *command, const char *script, struct e
         strv_add(&command->argv, script);
         return 0;
     }
-    cleanup_fd int fd = memfd_create("script", MFD_CLOEXEC);
-    int r = fd < 0 ? -errno : write_all(fd, script, size);
+    cleanup_fd int fd = memory_file_new("script");
+    int r = fd < 0 ? fd : write_all(fd, script, size);
     if (r < 0)
         return error_set(err, r, "cannot store the script");
     strv_take(&command->argv, xasprintf(". /proc/self/fd/%d", SCRIPT_FD));
@@ -83,8 +83,9 @@ static int describe_arguments(struct sandbox *sandbox, struct error *err)
 {
     if (sandbox->plan.kind == PLAN_SCRIPT)
         return describe_script(&sandbox->command, sandbox->plan.argv.items[0], err);
-    if (sandbox->plan.kind != PLAN_SHELL)
-        strv_extend(&sandbox->command.argv, &sandbox->plan.argv);
+    if (sandbox->plan.kind == PLAN_SHELL)
+        return shell_describe(sandbox, err);
+    strv_extend(&sandbox->command.argv, &sandbox->plan.argv);
     return 0;
 }
 

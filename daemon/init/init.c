@@ -1,13 +1,13 @@
 #include "daemon/init/init.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <termios.h>
 
 #include "backends/confine/memory_files.h"
-#include "daemon/init/background.h"
 #include "daemon/init/command.h"
 #include "daemon/init/supervise.h"
 
@@ -80,13 +80,10 @@ static void await_dismissal(const struct sandbox *sandbox)
 
 void init_continue(struct sandbox *sandbox)
 {
-    const struct supervise_hooks *hooks = sandbox->plan.kind == PLAN_SHELL ? &shell_hooks : &background_hooks;
     struct error err = {0};
     int r = set_up(sandbox, &err);
     if (r == 0)
         r = command_describe(sandbox, &err);
-    if (r == 0 && hooks->describe)
-        r = hooks->describe(sandbox, &err);
     sandbox->found_memory_full = r == 0 && memory_files_are_full(&sandbox->plan.limits);
     if (r < 0 || command_spawn(sandbox, &err) < 0)
         sandbox_fail(sandbox, &err);
@@ -96,7 +93,7 @@ void init_continue(struct sandbox *sandbox)
     fd_close(&sandbox->ready.dial_fd);
 
     struct outcome outcome;
-    supervise(sandbox, hooks, &outcome);
+    supervise(sandbox, &outcome);
 
     struct buffer payload = {0};
     outcome_encode(&outcome, &payload);

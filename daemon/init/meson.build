@@ -2,7 +2,8 @@ init_deps = [confine_dep, git_dep, masks_dep, shell_dep]
 init_lib = static_library(
   'init',
   files(
-    'background.c',
+    'background/drain.c',
+    'background/process_report.c',
     'command.c',
     'directory_move.c',
     'evidence_collect.c',
@@ -13,7 +14,6 @@ init_lib = static_library(
     'inner_init.c',
     'notifier.c',
     'privileged.c',
-    'process_report.c',
     'rename_calls.c',
     'shell/fifos.c',
     'shell/interrupt.c',

@@ -7,8 +7,10 @@
 #include <sys/wait.h>
 
 #include "backends/sys/process_tree.h"
+#include "daemon/init/background/drain.h"
+#include "daemon/init/background/process_report.h"
 #include "daemon/init/notifier.h"
-#include "daemon/init/process_report.h"
+#include "daemon/init/shell/shell.h"
 #include "protocol/base/io.h"
 #include "protocol/limits.h"
 #include "protocol/wire/forward.h"
@@ -16,7 +18,7 @@
 /* What the command leaves behind gets a moment to finish by itself (`tee` in a process substitution), and after
  * SIGTERM a shorter grace than a command that is stopped. */
 #define LINGER_MS 50
-#define LEFTOVER_GRACE_MS 300
+#define STRAGGLER_GRACE_MS 300
 /* Without a pid namespace, a process can fork between the listing and the signal. */
 #define KILL_REPEAT_MS 20
 #define NEVER INT64_MAX
@@ -27,13 +29,14 @@ enum watched {
     WATCH_LIFELINE,
     WATCH_HELD_CALLS,
     WATCH_DIAL,
-    WATCH_COUNT,
+    WATCH_DRAIN,
+    WATCH_SHELL,
 };
 
 struct supervisor {
     struct sandbox *sandbox;
-    const struct supervise_hooks *hooks;
-    struct pollfd fds[WATCH_COUNT + SUPERVISE_EXTRA_FDS];
+    bool is_shell;
+    struct pollfd fds[WATCH_SHELL + SHELL_WATCHES];
     struct outcome outcome;
     bool command_ended;
     bool stopping;
@@ -69,7 +72,7 @@ static void check_limits(struct supervisor *supervisor)
     enum limit_hit limit = supervisor->outcome.limit ? LIMIT_HIT_NONE : limiter_check(&sandbox->limiter);
     if (limit == LIMIT_HIT_NONE)
         return;
-    if (!supervisor->command_ended && supervisor->hooks->limit && supervisor->hooks->limit(sandbox, limit))
+    if (!supervisor->command_ended && supervisor->is_shell && shell_enforce_limit(sandbox, limit))
         return;
     supervisor->outcome.limit = limit;
     end_tree(supervisor, NEVER / 2, 0);
@@ -84,10 +87,10 @@ static void note_command_end(struct supervisor *supervisor, int status)
     if (supervisor->stopping)
         return;
     const struct plan *plan = &supervisor->sandbox->plan;
-    if (plan->shares_processes && plan->kind != PLAN_SHELL)
+    if (plan->shares_processes && !supervisor->is_shell)
         supervisor->report_at_ms = monotonic_ms() + LINGER_MS;
     else
-        end_tree(supervisor, LINGER_MS, LINGER_MS + LEFTOVER_GRACE_MS);
+        end_tree(supervisor, LINGER_MS, LINGER_MS + STRAGGLER_GRACE_MS);
 }
 
 static struct outcome outcome_so_far(const struct supervisor *supervisor)
@@ -141,10 +144,11 @@ static bool reap(struct supervisor *supervisor)
             note_stop(supervisor->sandbox, pid, WSTOPSIG(status));
             continue;
         }
-        if (supervisor->hooks->reaped)
-            supervisor->hooks->reaped(supervisor->sandbox, pid, status, &usage);
-        if (pid == supervisor->sandbox->command_pid && !supervisor->command_ended)
-            note_command_end(supervisor, status);
+        if (pid != supervisor->sandbox->command_pid || supervisor->command_ended)
+            continue;
+        if (supervisor->is_shell)
+            shell_note_exit(supervisor->sandbox, status, &usage);
+        note_command_end(supervisor, status);
     }
 }
 
@@ -184,7 +188,7 @@ static void take_control_message(struct supervisor *supervisor)
         end_tree(supervisor, 0, KILL_GRACE_MS);
         return;
     }
-    if (supervisor->hooks->control && supervisor->hooks->control(sandbox, &message))
+    if (supervisor->is_shell && shell_take_message(sandbox, &message))
         return;
     struct record record = message_record(&message);
     if (message.type == CONTROL_GO)
@@ -194,9 +198,12 @@ static void take_control_message(struct supervisor *supervisor)
     else if (message.type == CONTROL_RESIZE)
         resize_terminal(sandbox, &record);
     else if (message.type == CONTROL_LIST_PROCESSES)
-        process_report_send(&message, sandbox->plan.kind == PLAN_SHELL ? sandbox->command_pid : 0);
+        process_report_send(&message, supervisor->is_shell ? sandbox->command_pid : 0);
     else if (message.type == CONTROL_STOP)
         end_tree(supervisor, 0, KILL_GRACE_MS);
+    else if (message.type == CONTROL_DRAIN)
+        for (size_t i = 0; i < message.fds.count; i++)
+            drain_adopt(TAKE_FD(message.fds.fds[i]));
 }
 
 static int64_t next_sample_ms(const struct supervisor *supervisor)
@@ -226,17 +233,21 @@ static void wait_for_events(struct supervisor *supervisor)
 {
     struct pollfd *fds = supervisor->fds;
     fds[WATCH_HELD_CALLS] = notifier_watch();
+    fds[WATCH_DRAIN] = (struct pollfd){drain_fd(), POLLIN};
     int64_t deadline_ms = MIN(next_sample_ms(supervisor), supervisor->report_at_ms);
     deadline_ms = MIN(deadline_ms, MIN(supervisor->term_at_ms, supervisor->kill_at_ms));
-    const struct supervise_hooks *hooks = supervisor->hooks;
-    size_t extra = hooks->watch ? hooks->watch(supervisor->sandbox, fds + WATCH_COUNT, &deadline_ms) : 0;
+    size_t count = supervisor->is_shell ? ARRAY_SIZE(supervisor->fds) : WATCH_SHELL;
+    if (supervisor->is_shell)
+        deadline_ms = MIN(deadline_ms, shell_watch(fds + WATCH_SHELL));
     int64_t wait_ms = deadline_ms == NEVER ? -1 : MAX(deadline_ms - monotonic_ms(), 0);
-    if (poll(fds, WATCH_COUNT + extra, (int)MIN(wait_ms, INT32_MAX)) < 0)
-        for (size_t i = 0; i < WATCH_COUNT + extra; i++)
+    if (poll(fds, count, (int)MIN(wait_ms, INT32_MAX)) < 0)
+        for (size_t i = 0; i < count; i++)
             fds[i].revents = 0;
 
-    if (hooks->woken)
-        hooks->woken(supervisor->sandbox, fds + WATCH_COUNT, extra);
+    if (supervisor->is_shell)
+        shell_woken(supervisor->sandbox, fds + WATCH_SHELL);
+    if (fds[WATCH_DRAIN].revents)
+        drain_discard();
     if (fds[WATCH_CONTROL].revents)
         take_control_message(supervisor);
     if (fds[WATCH_LIFELINE].revents) {
@@ -248,7 +259,7 @@ static void wait_for_events(struct supervisor *supervisor)
     notifier_woken(&fds[WATCH_HELD_CALLS]);
 }
 
-void supervise(struct sandbox *sandbox, const struct supervise_hooks *hooks, struct outcome *ret)
+void supervise(struct sandbox *sandbox, struct outcome *ret)
 {
     sigset_t children;
     sigemptyset(&children);
@@ -256,7 +267,7 @@ void supervise(struct sandbox *sandbox, const struct supervise_hooks *hooks, str
     cleanup_fd int children_fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
     struct supervisor supervisor = {
         .sandbox = sandbox,
-        .hooks = hooks,
+        .is_shell = sandbox->plan.kind == PLAN_SHELL,
         .fds = {[WATCH_CHILDREN] = {children_fd, POLLIN},
                 [WATCH_CONTROL] = {sandbox->control_fd, POLLIN},
                 [WATCH_LIFELINE] = {sandbox->lifeline_fd, POLLIN},

@@ -51,7 +51,7 @@ static int probe(const struct launcher *launcher, struct message *request, struc
 {
     (void)request;
     (void)err;
-    host_features_probe_with(launcher->state_dir, launcher->cgroup_dir, &answer->payload);
+    host_features_probe(launcher->state_dir, launcher->cgroup_dir, &answer->payload);
     return 0;
 }
 

@@ -60,11 +60,3 @@ void policy_free(struct policy *policy)
     free(policy->text);
     *policy = (struct policy){0};
 }
-
-bool policy_demands_nothing(const struct policy *policy)
-{
-    for (int dimension = 0; dimension < DIMENSION_COUNT; dimension++)
-        if (policy->require[dimension] != REQUIRE_OFF)
-            return false;
-    return true;
-}

@@ -115,7 +115,4 @@ void policy_add_mask(struct policy *policy, const struct mask_rule *rule);
 struct policy policy_copy(const struct policy *policy);
 void policy_free(struct policy *policy);
 
-/* Whether every dimension is REQUIRE_OFF. */
-bool policy_demands_nothing(const struct policy *policy);
-
 #define cleanup_policy CLEANUP(policy_free)

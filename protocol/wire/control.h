@@ -25,7 +25,7 @@ enum control_type {
     CONTROL_SHELL_EXEC, /* this and the next two: see shell/protocol.h */
     CONTROL_SHELL_INTERRUPT,
     CONTROL_SHELL_QUERY,
-    CONTROL_DRAIN, /* fds: the daemon's ends of the output streams; see init/background.h */
+    CONTROL_DRAIN, /* fds: the daemon's ends of the output streams; see daemon/init/background/drain.h */
     /* fds: a pipe. Init writes to it how many processes it has, then the pid and the command line of each, up to
      * LIMIT_LISTED_PROCESSES, and closes it. */
     CONTROL_LIST_PROCESSES,

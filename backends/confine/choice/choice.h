@@ -14,12 +14,7 @@ struct host_features;
 
 /* Tries each mechanism for real in throwaway children. Runs in the launcher. `state_dir` is where layers will lie;
  * `cgroup_dir` is the delegated cgroup, or NULL. */
-void host_features_probe_with(const char *state_dir, const char *cgroup_dir, struct buffer *out);
-
-static inline void host_features_probe(const char *state_dir, struct buffer *out)
-{
-    host_features_probe_with(state_dir, NULL, out);
-}
+void host_features_probe(const char *state_dir, const char *cgroup_dir, struct buffer *out);
 
 int host_features_decode(struct record *record, struct host_features **ret, struct error *err);
 void host_features_free(struct host_features *features);

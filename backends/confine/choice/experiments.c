@@ -5,31 +5,23 @@
 #include <grp.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
-#include <linux/landlock.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <stdbool.h>
-#include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
+#include "backends/sys/kernel_file.h"
+#include "backends/sys/landlock.h"
 #include "backends/sys/privilege.h"
-#include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
 
 #define NOBODY 65534
 
-static int write_text(const char *path, const char *text)
-{
-    cleanup_fd int fd = open(path, O_WRONLY | O_CLOEXEC);
-    return fd < 0 ? -errno : write_all(fd, text, strlen(text));
-}
-
-/* A root that has no other id to become, as in a one-user container, is its own only caller and stays as it is. */
+/* Root stays root where there is no other id, as in a one-user container: it can then have no other caller. */
 static void become_ordinary(void)
 {
     if (geteuid() == 0 && setgroups(0, NULL) == 0 && setgid(NOBODY) == 0 && setuid(NOBODY) == 0)
@@ -38,18 +30,18 @@ static void become_ordinary(void)
 
 static int enter_user_namespace(struct error *err)
 {
-    cleanup_free char *uid_map = xasprintf("%u %u 1", geteuid(), geteuid());
-    cleanup_free char *gid_map = xasprintf("%u %u 1", getegid(), getegid());
+    uid_t uid = geteuid();
+    gid_t gid = getegid();
     /* The id maps of a process that is not dumpable belong to root. */
     prctl(PR_SET_DUMPABLE, 1);
     if (unshare(CLONE_NEWUSER) < 0)
         return error_set(err, -errno, "cannot make a user namespace");
 
-    int r = write_text("/proc/self/setgroups", "deny");
+    int r = kernel_file_write(AT_FDCWD, "/proc/self/setgroups", "deny");
     if (r >= 0)
-        r = write_text("/proc/self/uid_map", uid_map);
+        r = kernel_file_write(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", uid, uid);
     if (r >= 0)
-        r = write_text("/proc/self/gid_map", gid_map);
+        r = kernel_file_write(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", gid, gid);
     return r < 0 ? error_set(err, r, "cannot map ids in a user namespace") : 0;
 }
 
@@ -142,15 +134,12 @@ int experiment_seccomp(const char *unused, struct error *err)
 int experiment_landlock(const char *unused, struct error *err)
 {
     (void)unused;
-    if (test_hook("NO_LANDLOCK"))
-        return error_set(err, -ENOSYS, "Landlock is not in this kernel, or is switched off");
-    struct landlock_ruleset_attr handled = {.handled_access_fs = LANDLOCK_ACCESS_FS_WRITE_FILE};
-    cleanup_fd int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
-    if (ruleset < 0)
-        return error_set(err, -errno, "Landlock is not in this kernel, or is switched off");
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
-        return error_set(err, -errno, "cannot enforce a Landlock ruleset");
-    return 0;
+    struct landlock ruleset;
+    int r = landlock_open(&ruleset, 0, 0);
+    if (r < 0)
+        return error_set(err, r, "Landlock is not in this kernel, or is switched off");
+    r = landlock_enforce(&ruleset);
+    return r < 0 ? error_set(err, r, "cannot enforce a Landlock ruleset") : 0;
 }
 
 static int exec_bwrap(const char *const *argv, struct error *err)

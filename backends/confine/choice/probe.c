@@ -160,7 +160,7 @@ static void inherit(struct finding *finding, const struct finding *needed)
     *finding = (struct finding){xstrdup(needed->reason), needed->hint};
 }
 
-void host_features_probe_with(const char *state_dir, const char *cgroup_dir, struct buffer *out)
+void host_features_probe(const char *state_dir, const char *cgroup_dir, struct buffer *out)
 {
     struct finding findings[MECHANISM_COUNT] = {0};
     for (int mechanism = 0; mechanism < MECHANISM_COUNT; mechanism++)
@@ -173,7 +173,7 @@ void host_features_probe_with(const char *state_dir, const char *cgroup_dir, str
     explain_user_namespaces(&findings[MECHANISM_USER_NAMESPACES]);
     if (!capability_is_effective(CAP_SYS_ADMIN))
         explain_user_namespaces(&findings[MECHANISM_NAMESPACES]);
-    /* bubblewrap's own overlay trial has no upper layer in the state directory; ours had, if it got that far. */
+    /* bubblewrap's trial keeps its upper layer in memory. Only ours shows whether the state directory can hold one. */
     if (!findings[MECHANISM_NAMESPACES].reason)
         inherit(&findings[MECHANISM_BWRAP_OVERLAY], &findings[MECHANISM_OVERLAY]);
     inherit(&findings[MECHANISM_BWRAP_OVERLAY], &findings[MECHANISM_BWRAP]);

@@ -4,21 +4,6 @@
 #include <sys/stat.h>
 
 #include "backends/sys/fd.h"
-#include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
-#include "protocol/base/text.h"
-
-#define PROC_FILE_BYTES (64L * 1024)
-
-long proc_field(pid_t pid, const char *file, const char *key, int base)
-{
-    cleanup_free char *path = xasprintf("/proc/%d/%s", pid, file);
-    cleanup_free char *label = xasprintf("\n%s:", key);
-    cleanup_buffer struct buffer text = {0};
-    int r = read_file_at(AT_FDCWD, path, PROC_FILE_BYTES, &text);
-    const char *line = r < 0 ? NULL : strstr(buffer_string(&text), label);
-    return line ? strtol(line + strlen(label), NULL, base) : -ESRCH;
-}
 
 int broker_open_writable(const struct held_call *held, int dir_fd, const char *path, bool follow)
 {

@@ -21,5 +21,3 @@ static inline struct broker *broker_of(const struct held_call *held)
 
 /* held_call_open() that gives -EACCES unless the command may write there. */
 int broker_open_writable(const struct held_call *held, int dir_fd, const char *path, bool follow);
-/* A number from /proc/PID/`file`, which has lines of "Key:\tnumber"; negative when there is none. */
-long proc_field(pid_t pid, const char *file, const char *key, int base);

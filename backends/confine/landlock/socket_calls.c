@@ -13,6 +13,7 @@
 
 #include "backends/confine/landlock/calls.h"
 #include "backends/sys/fd.h"
+#include "backends/sys/kernel_file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
@@ -37,7 +38,7 @@ struct connection {
 /* The same socket as the one in the caller's first argument. */
 static int borrow_socket(const struct held_call *held)
 {
-    long process = proc_field(held->pid, "status", "Tgid", 10);
+    long process = process_file_number(held->pid, "status", "Tgid:");
     cleanup_fd int pidfd = process < 0 ? -1 : (int)syscall(SYS_pidfd_open, process, 0);
     if (pidfd < 0 || test_hook("NO_PIDFD_GETFD"))
         return -EPERM;
@@ -75,7 +76,7 @@ static int replace_socket(const struct held_call *held)
     pid_t pid = held->pid;
     int number = (int)held->data.args[0];
     cleanup_free char *info = xasprintf("fdinfo/%d", number);
-    long flags = proc_field(pid, info, "flags", 8);
+    long flags = process_file_number(pid, info, "flags:");
     if (flags < 0)
         return -EBADF;
     cleanup_fd int fd = socket_like(pid, number, SOCK_CLOEXEC | (flags & O_NONBLOCK ? SOCK_NONBLOCK : 0));

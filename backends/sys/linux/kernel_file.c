@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
@@ -32,11 +33,17 @@ int64_t kernel_file_number(int dir_fd, const char *path, const char *key)
         if (string_starts_with(line, key)) {
             const char *start = line + strlen(key);
             char *end = NULL;
-            int64_t value = strtoll(start, &end, 10);
+            int64_t value = strtoll(start, &end, 0);
             return end == start || value < 0 ? -EINVAL : value;
         }
         line = strchr(line, '\n');
         line = line ? line + 1 : NULL;
     }
     return -ENODATA;
+}
+
+int64_t process_file_number(pid_t pid, const char *file, const char *key)
+{
+    cleanup_free char *path = xasprintf("/proc/%d/%s", pid, file);
+    return kernel_file_number(AT_FDCWD, path, key);
 }

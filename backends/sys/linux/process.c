@@ -35,8 +35,7 @@ pid_t pid_handle_pid(int fd)
 /* Unlike stat, status takes no lock that a process stuck in exec could hold. */
 pid_t process_parent(pid_t pid)
 {
-    cleanup_free char *path = xasprintf("/proc/%d/status", pid);
-    return (pid_t)MAX(kernel_file_number(AT_FDCWD, path, "PPid:"), -1);
+    return (pid_t)MAX(process_file_number(pid, "status", "PPid:"), -1);
 }
 
 char *process_name(pid_t pid)

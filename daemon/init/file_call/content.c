@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "backends/sys/fd.h"
 #include "daemon/init/file_call/operations.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -32,11 +33,9 @@ static bool is_own_process_entry(int fd)
     if (fstatfs(fd, &file_system) == 0 && file_system.f_type != PROC_SUPER_MAGIC)
         return false;
 
-    char link[64];
     char own[PATH_MAX];
     char path[PATH_MAX];
-    snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-    return !realpath("/proc/self", own) || !realpath(link, path) || path_is_within(path, own);
+    return !realpath("/proc/self", own) || !realpath(fd_path(fd).text, path) || path_is_within(path, own);
 }
 
 static int open_regular(const char *path, int flags, struct error *err)

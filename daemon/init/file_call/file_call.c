@@ -3,8 +3,8 @@
 
 #include <signal.h>
 
+#include "daemon/init/command.h"
 #include "daemon/init/file_call/operations.h"
-#include "daemon/init/supervise.h"
 #include "protocol/base/io.h"
 
 static int (*const operations[FILE_OPERATION_COUNT])(const struct file_request *, struct buffer *, struct error *) = {

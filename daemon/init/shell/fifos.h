@@ -1,5 +1,5 @@
 /* Init's end of the FIFOs that it shares with the shell, in a private directory that both can reach. Commands can reach
- * it too, so nothing found there is trusted, and a channel that was damaged can move. Never blocks. */
+ * it too, so nothing found there is trusted, and FIFOs that were damaged can be made anew elsewhere. Never blocks. */
 #pragma once
 
 #include "protocol/base/buffer.h"
@@ -13,7 +13,7 @@ struct fifos {
     int directory_fd;
     int script_fd;
     int report_fd;
-    struct buffer script; /* append, then channel_flush() */
+    struct buffer script; /* append, then fifos_flush() */
     size_t script_sent;
     struct buffer report;
 };

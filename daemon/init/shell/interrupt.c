@@ -5,7 +5,7 @@
 #include "protocol/base/io.h"
 #include "protocol/limits.h"
 
-/* CPU time rather than waiting time, so that a loaded machine does not cost anybody a shell. */
+/* CPU time and not time on the clock, so that a shell is not killed merely because the machine is busy. */
 #define STUCK_CPU_MS 100
 #define STUCK_AFTER_MS (KILL_GRACE_MS + 1000)
 

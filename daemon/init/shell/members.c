@@ -1,9 +1,6 @@
 /* The processes of a shell's commands. Runs as the caller, in init. */
 #include "daemon/init/shell/members.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-
 #include "backends/sys/command_mark.h"
 #include "backends/sys/kernel_file.h"
 #include "protocol/limits.h"
@@ -38,8 +35,8 @@ static void list_live(const struct members *members, bool with_earlier, struct p
     size_t kept = 0;
     for (size_t i = 0; i < out->count; i++) {
         const struct process *process = &out->items[i];
-        bool ended = process->zombie && process->threads <= 1;
-        if (!ended && process->pid != members->shell && (with_earlier || !is_earlier_job(members, process->pid)))
+        if (!process->zombie && process->pid != members->shell &&
+            (with_earlier || !is_earlier_job(members, process->pid)))
             out->items[kept++] = *process;
     }
     out->count = kept;
@@ -57,21 +54,12 @@ size_t members_count_all(const struct members *members)
     return list.count;
 }
 
-static int64_t peak_bytes_of(pid_t pid)
-{
-    char path[64];
-    snprintf(path, sizeof(path), "/proc/%d/status", (int)pid);
-    return kernel_file_number(AT_FDCWD, path, "VmHWM:") * KIB_BYTES;
-}
-
 int64_t members_peak_bytes(const struct members *members)
 {
     cleanup_process_list struct process_list list = {0};
     members_list(members, &list);
     int64_t peak = 0;
-    for (size_t i = 0; i < list.count; i++) {
-        int64_t bytes = peak_bytes_of(list.items[i].pid);
-        peak = MAX(peak, bytes);
-    }
+    for (size_t i = 0; i < list.count; i++)
+        peak = MAX(peak, process_file_number(list.items[i].pid, "status", "VmHWM:") * KIB_BYTES);
     return peak;
 }

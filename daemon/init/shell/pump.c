@@ -2,16 +2,14 @@
 #include "daemon/init/shell/pump.h"
 
 #include <fcntl.h>
-#include <sys/epoll.h>
 #include <sys/ioctl.h>
 
-#include "daemon/init/process_report.h"
+#include "daemon/init/background/drain.h"
+#include "daemon/init/background/process_report.h"
 #include "protocol/base/cleanup.h"
 #include "protocol/limits.h"
 
-#define PIPE_BYTES (64 * KIB_BYTES)
 #define SPLICES_PER_TURN 16
-#define DRAINS_PER_TURN 16
 
 static size_t unread_bytes(int fd)
 {
@@ -33,7 +31,7 @@ struct pollfd pump_interest(const struct pump *pump)
     return (struct pollfd){.fd = pump->from, .events = POLLIN};
 }
 
-void pump_pump(struct pump *pump)
+void pump_move(struct pump *pump)
 {
     for (int turn = 0; turn < SPLICES_PER_TURN && pump->from >= 0 && pump->to >= 0; turn++) {
         ssize_t n = move_bytes(pump, MIB_BYTES);
@@ -56,34 +54,6 @@ void pump_close(struct pump *pump)
     pump->blocked = false;
 }
 
-int drain_open(struct drain *drain)
-{
-    *drain = (struct drain){.epoll_fd = epoll_create1(EPOLL_CLOEXEC)};
-    return drain->epoll_fd < 0 ? -errno : 0;
-}
-
-static void drain_adopt(struct drain *drain, int *fd)
-{
-    struct epoll_event event = {.events = EPOLLIN, .data.fd = *fd};
-    if (drain->count < LIMIT_DRAINED_STREAMS && epoll_ctl(drain->epoll_fd, EPOLL_CTL_ADD, *fd, &event) == 0) {
-        drain->count++;
-        *fd = -1;
-    }
-}
-
-void drain_discard(struct drain *drain)
-{
-    static char scratch[PIPE_BYTES];
-    struct epoll_event events[DRAINS_PER_TURN];
-    int count = epoll_wait(drain->epoll_fd, events, DRAINS_PER_TURN, 0);
-    for (int i = 0; i < count; i++) {
-        if (read(events[i].data.fd, scratch, sizeof(scratch)) == 0) {
-            close(events[i].data.fd);
-            drain->count--;
-        }
-    }
-}
-
 static bool make_room(const struct pump *pump, int abort_fd)
 {
     int size = fcntl(pump->to, F_GETPIPE_SZ);
@@ -93,7 +63,7 @@ static bool make_room(const struct pump *pump, int abort_fd)
     return poll(fds, ARRAY_SIZE(fds), -1) > 0 && (fds[1].revents == 0 || process_report_serve_next(abort_fd));
 }
 
-void pump_finish(struct pump *pump, struct drain *drain, int abort_fd)
+void pump_finish(struct pump *pump, int abort_fd)
 {
     if (pump->from < 0) {
         pump_close(pump);
@@ -108,6 +78,6 @@ void pump_finish(struct pump *pump, struct drain *drain, int abort_fd)
     }
     char byte;
     if (read(pump->from, &byte, 1) != 0)
-        drain_adopt(drain, &pump->from);
+        drain_adopt(TAKE_FD(pump->from));
     pump_close(pump);
 }

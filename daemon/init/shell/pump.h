@@ -14,26 +14,13 @@ struct pump {
 
 #define PUMP_CLOSED ((struct pump){.from = -1, .to = -1})
 
-/* What the relay waits for; the descriptor is -1 if nothing. */
+/* What the pump waits for; the descriptor is -1 if nothing. */
 struct pollfd pump_interest(const struct pump *pump);
 /* Moves what it can without blocking. At the end of the stream it closes both sides. */
-void pump_pump(struct pump *pump);
+void pump_move(struct pump *pump);
 void pump_close(struct pump *pump);
 
-/* Where the output of background jobs goes once their command has ended: it is read and dropped, so that they neither
- * block nor die of SIGPIPE. */
-struct drain {
-    int epoll_fd;
-    size_t count;
-};
-
-#define LIMIT_DRAINED_STREAMS 900
-
-int drain_open(struct drain *drain);
-/* Call when `epoll_fd` is readable. */
-void drain_discard(struct drain *drain);
-
-/* Delivers what the FIFO holds now, closes the daemon's side, and leaves the rest to `drain`. It waits only if the
+/* Delivers what the FIFO holds now, closes the daemon's side, and leaves the rest to the drain. It waits only if the
  * daemon's pipe is full and cannot grow, and no longer than until the control socket `abort_fd` brings anything but a
  * request to list the processes. */
-void pump_finish(struct pump *pump, struct drain *drain, int abort_fd);
+void pump_finish(struct pump *pump, int abort_fd);

@@ -1,8 +1,6 @@
-/* A persistent shell, as hooks into init's event loop. Runs as the caller, in init.
- *
- *     STARTING --report--> IDLE --CONTROL_SHELL_EXEC--> RUNNING --report--> ENDING --EVENT_SHELL_DONE--> IDLE
- *
- * A shell that exits, or is killed because it is stuck, takes the sandbox with it; the daemon starts another. */
+#include "daemon/init/shell/shell.h"
+
+#include <assert.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -11,7 +9,6 @@
 #include "backends/shell/script.h"
 #include "daemon/init/shell/interrupt.h"
 #include "daemon/init/shell/streams.h"
-#include "daemon/init/supervise.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
@@ -34,9 +31,8 @@ enum shell_state {
 enum {
     WATCH_REPORT = STREAM_COUNT,
     WATCH_SCRIPT,
-    WATCH_DRAIN,
-    WATCH_COUNT,
 };
+_Static_assert(WATCH_SCRIPT + 1 == SHELL_WATCHES, "shell.h has the count");
 
 struct turn {
     int64_t began_ms;
@@ -55,7 +51,6 @@ struct shell {
     char *cwd;  /* where the next command begins */
     struct fifos fifos;
     struct members members;
-    struct drain drain;
     /* Of the current command. */
     struct turn turn;
     struct streams streams;
@@ -70,25 +65,22 @@ static struct script current_script(const struct sandbox *sandbox)
     return (struct script){shell.dialect, shell.fifos.directory, sandbox->staging.trees[0].kind == STAGED_OVERLAY};
 }
 
-static const char *choose_channel_parent(const struct sandbox *sandbox)
+static const char *choose_fifo_parent(const struct sandbox *sandbox)
 {
     if (backend_traits[sandbox->plan.backend].works_in_place)
         return sandbox->paths.tmp;
-    /* A container has none, and a grant of /dev covers it. */
+    /* That directory is missing in a container, and hidden when the policy grants /dev. */
     return access(SHELL_CHANNEL_DIRECTORY, W_OK) == 0 ? SHELL_CHANNEL_DIRECTORY : "/dev/shm";
 }
 
-static int describe_shell(struct sandbox *sandbox, struct error *err)
+int shell_describe(struct sandbox *sandbox, struct error *err)
 {
     if (test_hook("SHELL_FAILS") && access(test_hook("SHELL_FAILS"), F_OK) == 0)
         return error_raise(err, ERROR_IO, "the shell was made to fail by a test");
 
-    int r = fifos_open(&shell.fifos, choose_channel_parent(sandbox), err);
+    int r = fifos_open(&shell.fifos, choose_fifo_parent(sandbox), err);
     if (r < 0)
         return r;
-    r = drain_open(&shell.drain);
-    if (r < 0)
-        return error_set(err, r, "cannot watch the output of background jobs");
     shell.streams = STREAMS_CLOSED;
 
     const struct strv *argv = &sandbox->plan.argv;
@@ -113,7 +105,7 @@ static void send_done(const struct sandbox *sandbox)
     shell.turn = (struct turn){0};
 }
 
-/* A background job may have removed the channel's directory since the last command. */
+/* A background job may have removed the FIFOs' directory since the last command. */
 static int open_streams(struct fd_list *pipes, bool has_input)
 {
     if (streams_open(&shell.streams, &shell.fifos, pipes, has_input) == 0)
@@ -169,6 +161,7 @@ static void begin_command(struct sandbox *sandbox, struct message *message)
 /* `cpu_ms` is the shell's so far, with that of the children it has waited for. */
 static void end_command(struct sandbox *sandbox, int64_t cpu_ms, int64_t rss_bytes)
 {
+    assert(shell.state == SHELL_RUNNING || shell.state == SHELL_ENDING);
     struct outcome *outcome = &shell.turn.done.outcome;
     outcome->cpu_ms = MAX(cpu_ms - shell.turn.base_cpu_ms, 0);
     outcome->max_rss_bytes = MAX(outcome->max_rss_bytes, rss_bytes);
@@ -178,7 +171,7 @@ static void end_command(struct sandbox *sandbox, int64_t cpu_ms, int64_t rss_byt
     }
     if (outcome->limit == LIMIT_HIT_NONE && sandbox_has_filled_memory(sandbox))
         outcome->limit = LIMIT_HIT_MEMORY_FILES;
-    streams_finish(&shell.streams, &shell.drain, sandbox->control_fd);
+    streams_finish(&shell.streams, sandbox->control_fd);
     interrupt_free(&shell.interrupt);
     send_done(sandbox);
 }
@@ -209,7 +202,7 @@ static char *choose_cwd(pid_t pid, char *reported)
     return xstrdup(readlink(link, target, sizeof(target) - 1) > 0 ? target : "/");
 }
 
-/* A shell whose directory is gone runs its commands in the channel's, which is never where it wants to be. */
+/* A shell whose directory is gone runs its commands beside the FIFOs. That place is not kept as its directory. */
 static void note_cwd(pid_t pid, char *reported)
 {
     cleanup_free char *cwd = choose_cwd(pid, reported);
@@ -245,8 +238,8 @@ static void take_report(struct sandbox *sandbox)
     set_status(&shell.turn.done.outcome, number);
     shell.turn.reported_ms = monotonic_ms();
     shell.state = SHELL_ENDING;
-    pump_pump(&shell.streams.pumps[STDOUT_FILENO]);
-    pump_pump(&shell.streams.pumps[STDERR_FILENO]);
+    pump_move(&shell.streams.pumps[STDOUT_FILENO]);
+    pump_move(&shell.streams.pumps[STDERR_FILENO]);
 }
 
 /* Bash has read past the line that reports, and nothing came. It dropped that line with the command, or the command
@@ -268,7 +261,7 @@ static void recover_report(struct sandbox *sandbox)
     fifos_flush(&shell.fifos);
 }
 
-/* What no descriptor announces. Peak memory is among it, because the shell, not init, waits for the command. */
+/* Checks what cannot be polled for. Peak memory is sampled here because the shell, not init, reaps the command. */
 static void tick(struct sandbox *sandbox, int64_t now)
 {
     struct outcome *outcome = &shell.turn.done.outcome;
@@ -306,30 +299,23 @@ static bool has_command(void)
     return shell.state == SHELL_RUNNING || shell.state == SHELL_ENDING;
 }
 
-static size_t watch_shell(struct sandbox *sandbox, struct pollfd *fds, int64_t *deadline_ms)
+int64_t shell_watch(struct pollfd fds[SHELL_WATCHES])
 {
-    (void)sandbox;
     for (size_t i = 0; i < STREAM_COUNT; i++)
         fds[i] = pump_interest(&shell.streams.pumps[i]);
     fds[WATCH_REPORT] = (struct pollfd){.fd = shell.fifos.report_fd, .events = POLLIN};
     fds[WATCH_SCRIPT] =
         (struct pollfd){.fd = fifos_has_unsent(&shell.fifos) ? shell.fifos.script_fd : -1, .events = POLLOUT};
-    fds[WATCH_DRAIN] = (struct pollfd){.fd = shell.drain.epoll_fd, .events = POLLIN};
-    if (has_command())
-        *deadline_ms = MIN(*deadline_ms, shell.turn.tick_ms);
-    return WATCH_COUNT;
+    return has_command() ? shell.turn.tick_ms : INT64_MAX;
 }
 
-static void serve_shell(struct sandbox *sandbox, const struct pollfd *fds, size_t count)
+void shell_woken(struct sandbox *sandbox, const struct pollfd fds[SHELL_WATCHES])
 {
-    (void)count;
     for (size_t i = 0; i < STREAM_COUNT; i++)
         if (fds[i].revents)
-            pump_pump(&shell.streams.pumps[i]);
+            pump_move(&shell.streams.pumps[i]);
     if (fds[WATCH_SCRIPT].revents)
         fifos_flush(&shell.fifos);
-    if (fds[WATCH_DRAIN].revents)
-        drain_discard(&shell.drain);
     if (fds[WATCH_REPORT].revents)
         take_report(sandbox);
 
@@ -365,7 +351,7 @@ static void send_jobs(const struct sandbox *sandbox)
     message_send(sandbox->control_fd, EVENT_SHELL_JOBS, &payload, NULL);
 }
 
-static bool control_shell(struct sandbox *sandbox, struct message *message)
+bool shell_take_message(struct sandbox *sandbox, struct message *message)
 {
     switch (message->type) {
     case CONTROL_SHELL_EXEC:
@@ -385,7 +371,7 @@ static bool control_shell(struct sandbox *sandbox, struct message *message)
     }
 }
 
-static bool enforce_limit(struct sandbox *sandbox, enum limit_hit limit)
+bool shell_enforce_limit(struct sandbox *sandbox, enum limit_hit limit)
 {
     if (!has_command())
         return false;
@@ -396,10 +382,8 @@ static bool enforce_limit(struct sandbox *sandbox, enum limit_hit limit)
     return true;
 }
 
-static void notice_exit(struct sandbox *sandbox, pid_t pid, int status, const struct rusage *usage)
+void shell_note_exit(struct sandbox *sandbox, int status, const struct rusage *usage)
 {
-    if (pid != sandbox->command_pid)
-        return;
     if (has_command()) {
         struct shell_done *done = &shell.turn.done;
         free(TAKE_PTR(done->cwd));
@@ -412,12 +396,3 @@ static void notice_exit(struct sandbox *sandbox, pid_t pid, int status, const st
     shell.state = SHELL_GONE;
     fifos_remove(&shell.fifos);
 }
-
-const struct supervise_hooks shell_hooks = {
-    .describe = describe_shell,
-    .control = control_shell,
-    .reaped = notice_exit,
-    .watch = watch_shell,
-    .woken = serve_shell,
-    .limit = enforce_limit,
-};

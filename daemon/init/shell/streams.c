@@ -60,10 +60,10 @@ bool streams_are_emptying(const struct streams *streams)
     return poll(fds, ARRAY_SIZE(fds), 0) > 0; /* only a hang-up is reported */
 }
 
-void streams_finish(struct streams *streams, struct drain *drain, int abort_fd)
+void streams_finish(struct streams *streams, int abort_fd)
 {
     pump_close(&streams->pumps[STDIN_FILENO]);
-    pump_finish(&streams->pumps[STDOUT_FILENO], drain, abort_fd);
-    pump_finish(&streams->pumps[STDERR_FILENO], drain, abort_fd);
+    pump_finish(&streams->pumps[STDOUT_FILENO], abort_fd);
+    pump_finish(&streams->pumps[STDERR_FILENO], abort_fd);
     streams->has_input = false;
 }

@@ -21,7 +21,7 @@ void streams_offer_input(struct streams *streams, const struct fifos *fifos);
 /* Whether the shell has yet to open its input. */
 bool streams_await_reader(const struct streams *streams);
 bool streams_have_output_open(const struct streams *streams);
-/* Whether output that nobody can add to is waiting for a slow client. */
+/* Whether a FIFO has lost all its writers and still holds output, because the client reads slowly. */
 bool streams_are_emptying(const struct streams *streams);
-/* See relay_finish(). */
-void streams_finish(struct streams *streams, struct drain *drain, int abort_fd);
+/* See pump_finish(). */
+void streams_finish(struct streams *streams, int abort_fd);

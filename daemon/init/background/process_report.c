@@ -1,4 +1,4 @@
-#include "daemon/init/process_report.h"
+#include "daemon/init/background/process_report.h"
 
 #include <fcntl.h>
 #include <stdio.h>
