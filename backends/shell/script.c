@@ -56,19 +56,19 @@ static void append_aside(const struct script *script, struct buffer *out)
     buffer_append_string(out, "/" NAME_ASIDE);
 }
 
-/* Follows a directory that the command renamed, through /proc because bash resolves even `cd -P .` by the old name.
- * Stays in one that it could not enter again by path, being closed or too deep. Can be repeated. */
+/* Follows a directory that the command renamed, through `cwd_link` because bash resolves even `cd -P .` by the old
+ * name. Stays in one that it could not enter again by path, being closed or too deep. Can be repeated. */
 static void append_step_aside(const struct script *script, struct buffer *out)
 {
-    if (!script->steps_aside)
+    if (!script->cwd_link)
         return;
     const char *builtin = dialects[script->dialect].builtin;
     buffer_printf(out, "; { case ${" GONE "-} in cd) \\%s unset -f cd;; esac; \\%s unset " GONE "; ", builtin, builtin);
     buffer_printf(out,
                   "case ${" HERE "+set} in '') " HERE "=${PWD-} " PREVIOUS "=${OLDPWD+=$OLDPWD}; "
                   "\\%s test . -ef \"${" HERE "##[!/]*}\" || "
-                  "{ \\%s cd -P /proc/self/cwd && \\%s test . -ef \"${PWD##/proc/*}\" && " HERE "=$PWD; };; esac; ",
-                  builtin, builtin, builtin);
+                  "{ \\%s cd -P %s && \\%s test . -ef \"${PWD##/proc/*}\" && " HERE "=$PWD; };; esac; ",
+                  builtin, builtin, script->cwd_link, builtin);
     buffer_printf(out, "\\%s test -x . && \\%s test \"${#" HERE "}\" -lt %d && " AWAY "= && \\%s cd -P ", builtin,
                   builtin, PATH_MAX, builtin);
     append_aside(script, out);
@@ -98,7 +98,7 @@ static void append_way_out(const struct script *script, struct buffer *out)
 /* A read-only OLDPWD makes cd fail although it has changed the directory, and must not be assigned to. */
 static void append_step_back(const struct script *script, const char *cwd, struct buffer *out)
 {
-    if (!script->steps_aside)
+    if (!script->cwd_link)
         return;
     const char *builtin = dialects[script->dialect].builtin;
     buffer_append_string(out, "{ " HERE "=");
@@ -195,7 +195,7 @@ static void append_body(const struct script *script, const struct script_command
     append_redirection(&body, ">|", directory, NAME_STDOUT);
     append_redirection(&body, "2>|", directory, NAME_STDERR);
     buffer_printf(&body, " || \\%s exit %d", builtin, EXIT_NO_STREAMS);
-    if (script->steps_aside)
+    if (script->cwd_link)
         append_notice_if_gone(builtin, command->cwd, &body);
     if (command->last_status != 0)
         buffer_printf(&body, "; { (\\%s exit %d) && \\%s :; }" SILENCED, builtin, command->last_status, builtin);

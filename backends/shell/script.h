@@ -35,12 +35,12 @@ enum dialect {
 #define VARIABLE_GONE "_sandboxd_gone"
 
 /* A directory of an overlay that the host replaces lists as empty for as long as any process stands in it. So with
- * `steps_aside`, the shell waits for its next command in the empty directory NAME_ASIDE, and goes back by path. If that
+ * a `cwd_link`, the shell waits for its next command in the empty directory NAME_ASIDE, and goes back by path. If that
  * path is gone, the command runs where the shell waited. */
 struct script {
     enum dialect dialect;
     const char *directory; /* of the FIFOs */
-    bool steps_aside;
+    const char *cwd_link;  /* a path that leads each process to its own directory, or NULL */
 };
 
 /* Appends `text` as one word that stands for itself. */

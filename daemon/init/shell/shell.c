@@ -62,7 +62,8 @@ static struct shell shell;
 
 static struct script current_script(const struct sandbox *sandbox)
 {
-    return (struct script){shell.dialect, shell.fifos.directory, sandbox->staging.trees[0].kind == STAGED_OVERLAY};
+    bool is_overlay = sandbox->staging.trees[0].kind == STAGED_OVERLAY;
+    return (struct script){shell.dialect, shell.fifos.directory, is_overlay ? "/proc/self/cwd" : NULL};
 }
 
 static const char *choose_fifo_parent(const struct sandbox *sandbox)
