@@ -1,4 +1,4 @@
-/* The processes that /proc shows, and who descends from whom. */
+/* The processes of this machine, and who descends from whom. */
 #pragma once
 
 #include <stdbool.h>
@@ -38,5 +38,15 @@ void process_list_free(struct process_list *list);
 
 /* Signals the process, unless its pid has passed to another since it was listed. */
 void process_signal(const struct process *process, int signal);
+
+struct process_activity {
+    uint64_t fingerprint; /* changes when any of the processes runs, begins or ends */
+    int threads;
+    int processes;
+};
+
+/* Adds everything beneath `pid`. Unlike the calls above, it never waits for a process, and it gives up after a few
+ * hundred threads, so an event loop can use it. False if it gave up, or could not read one. */
+bool process_activity_add(struct process_activity *activity, pid_t pid);
 
 #define cleanup_process_list CLEANUP(process_list_free)

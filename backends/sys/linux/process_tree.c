@@ -5,11 +5,15 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/pidfd.h>
+#include <time.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 
 #define LIMIT_CHILDREN_BYTES (32 << 20)
+#define LIMIT_ACTIVITY_THREADS 256
+#define LIMIT_ACTIVITY_CHILDREN_BYTES 4096
+#define FINGERPRINT_PRIME 0x100000001b3
 
 /* Positions in /proc/PID/stat, as proc(5) numbers them. */
 enum stat_field {
@@ -162,4 +166,41 @@ void process_signal(const struct process *process, int signal)
         return;
     if (pidfd < 0 || pidfd_send_signal(pidfd, signal, NULL, 0) < 0)
         (void)kill(process->pid, signal);
+}
+
+/* A process's clock counts nanoseconds, of all its threads. A child that came and went shows in its parent's. */
+static bool add_clock(struct process_activity *activity, pid_t pid)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
+        return false;
+    const uint64_t parts[] = {(uint64_t)pid, (uint64_t)used.tv_sec, (uint64_t)used.tv_nsec};
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        activity->fingerprint = (activity->fingerprint ^ parts[i]) * FINGERPRINT_PRIME;
+    activity->processes++;
+    return true;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than LIMIT_ACTIVITY_THREADS */
+bool process_activity_add(struct process_activity *activity, pid_t pid)
+{
+    cleanup_free char *tasks_path = xasprintf("/proc/%d/task", pid);
+    cleanup_dir DIR *tasks = opendir(tasks_path);
+    if (!tasks)
+        return false;
+    for (const struct dirent *task; (task = readdir(tasks));) {
+        if (task->d_name[0] == '.')
+            continue;
+        cleanup_free char *path = xasprintf("%s/children", task->d_name);
+        cleanup_buffer struct buffer children = {0};
+        if (++activity->threads > LIMIT_ACTIVITY_THREADS ||
+            read_file_at(dirfd(tasks), path, LIMIT_ACTIVITY_CHILDREN_BYTES, &children) < 0)
+            return false;
+        char *cursor = children.data;
+        for (pid_t child; cursor && (child = (pid_t)strtol(cursor, &cursor, 10)) > 0;)
+            if (!add_clock(activity, child) || !process_activity_add(activity, child))
+                return false;
+    }
+    return true;
 }

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include "protocol/base/io.h"
 #include "protocol/json.h"
@@ -16,7 +15,9 @@
 static bool is_exhausted(void)
 {
     struct stat status;
-    if (fstat(STDIN_FILENO, &status) < 0 || (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)))
+    struct stat null;
+    if (fstat(STDIN_FILENO, &status) < 0 ||
+        (S_ISCHR(status.st_mode) && stat("/dev/null", &null) == 0 && status.st_rdev == null.st_rdev))
         return true;
     struct pollfd state = {.fd = STDIN_FILENO, .events = POLLIN};
     return S_ISFIFO(status.st_mode) && poll(&state, 1, 0) > 0 && state.revents == POLLHUP;

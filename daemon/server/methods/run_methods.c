@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 
+#include "backends/sys/process.h"
 #include "daemon/server/methods/run_request.h"
 #include "daemon/server/run/background.h"
 #include "daemon/server/workspace/job.h"
@@ -84,7 +85,7 @@ static int parse_signal(struct json_object *value, struct error *err)
         const char *name = json_object_get_string(value);
         name += string_starts_with(name, "SIG") ? strlen("SIG") : 0;
         for (int candidate = 1; candidate < NSIG; candidate++)
-            if (string_equal(sigabbrev_np(candidate), name))
+            if (string_equal(signal_name(candidate), name))
                 number = candidate;
     }
     if (number < 1 || number >= NSIG)

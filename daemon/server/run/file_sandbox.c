@@ -1,7 +1,6 @@
 #include "daemon/server/run/file_sandbox.h"
 
-#include <sys/mman.h>
-
+#include "backends/sys/fd.h"
 #include "daemon/server/service/admission.h"
 #include "daemon/server/workspace/disk.h"
 #include "daemon/server/workspace/sandbox.h"
@@ -13,7 +12,7 @@
 /* Memory files in place of pipes: neither side waits for the other. */
 static int memory_file_new(const struct buffer *content, struct error *err)
 {
-    cleanup_fd int fd = memfd_create("file-call", MFD_CLOEXEC);
+    cleanup_fd int fd = memory_file_new("file-call");
     int r = fd < 0 ? -errno : 0;
     if (r == 0 && content)
         r = write_all(fd, content->data, content->size);

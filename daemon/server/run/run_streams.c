@@ -2,8 +2,8 @@
  * and costs the daemon no memory. */
 
 #include <fcntl.h>
-#include <sys/timerfd.h>
 
+#include "backends/sys/fd.h"
 #include "daemon/server/loop/watch.h"
 #include "daemon/server/run/prebuilt.h"
 #include "daemon/server/run/run_parts.h"
@@ -86,7 +86,7 @@ static size_t pump(struct run_stream *stream)
 
     /* A command that writes a lot gets a bigger pipe, and so fewer switches. */
     if (stream->output.total < PIPE_BYTES && stream->output.total + size >= PIPE_BYTES)
-        stream->has_large_pipe = fcntl(stream->fd, F_SETPIPE_SZ, PIPE_BYTES) > 0;
+        stream->has_large_pipe = pipe_enlarge(stream->fd, PIPE_BYTES);
     run_streams_emit(stream->run, (int)(stream - stream->run->streams), chunk, (size_t)size);
     return (size_t)size;
 }
@@ -107,12 +107,11 @@ static void on_rest_over(void *context, unsigned events)
 
 static void let_pipe_fill(struct run_stream *stream)
 {
-    if (stream->rest_fd < 0 && (stream->rest_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) >= 0) {
+    if (stream->rest_fd < 0 && (stream->rest_fd = timer_fd_new()) >= 0) {
         stream->rest_watch = watch_new(stream->rest_fd, on_rest_over, stream);
         watch_set(stream->rest_watch, WATCH_READ);
     }
-    const struct itimerspec rest = {.it_value.tv_nsec = REST_NS};
-    if (stream->rest_watch && timerfd_settime(stream->rest_fd, 0, &rest, NULL) == 0)
+    if (stream->rest_watch && timer_fd_start(stream->rest_fd, REST_NS) == 0)
         watch_set(stream->watch, 0);
 }
 

@@ -4,9 +4,9 @@
  * because the text of a command may pass through a file. */
 
 #include <fcntl.h>
-#include <sys/mman.h>
 
 #include "backends/shell/state.h"
+#include "backends/sys/fd.h"
 #include "daemon/server/run/shell.h"
 #include "daemon/server/workspace/sandbox_parts.h"
 #include "protocol/base/alloc.h"
@@ -57,15 +57,6 @@ void shell_drop_state(struct shell *shell)
     user_charge(shell->workspace->user, &shell->charged_state_bytes, 0);
 }
 
-/* A file in memory that cannot grow past the limit. */
-static int dump_file_new(void)
-{
-    cleanup_fd int fd = memfd_create("shell-state", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0 || ftruncate(fd, LIMIT_STATE_BYTES) < 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_GROW) < 0)
-        return -errno;
-    return TAKE_FD(fd);
-}
-
 void shell_save_state(struct shell *shell)
 {
     cleanup_strv struct strv given = {0};
@@ -75,7 +66,7 @@ void shell_save_state(struct shell *shell)
     buffer_append_string(&script, shell_state_dump_script());
 
     shell_drop_state(shell);
-    cleanup_fd int fd = dump_file_new();
+    cleanup_fd int fd = memory_file_new_capped("shell-state", LIMIT_STATE_BYTES);
     if (fd < 0 || run_unseen(shell, script.data, -1, fd, SAVE_TIMEOUT_MS) != 0)
         return;
     off_t size = lseek(fd, 0, SEEK_CUR);
@@ -112,7 +103,7 @@ static void append_corrections(const struct shell *shell, const struct policy *p
 bool shell_restore_state(struct shell *shell, const struct policy *policy)
 {
     append_corrections(shell, policy, &shell->state);
-    cleanup_fd int fd = memfd_create("shell-state", MFD_CLOEXEC);
+    cleanup_fd int fd = memory_file_new("shell-state");
     bool is_written =
         fd >= 0 && write_all(fd, shell->state.data, shell->state.size) == 0 && lseek(fd, 0, SEEK_SET) == 0;
     shell_drop_state(shell);

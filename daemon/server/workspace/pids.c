@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/pidfd.h>
 
+#include "backends/sys/process.h"
 #include "daemon/server/ipc/launcher.h"
 #include "daemon/server/loop/watch.h"
 #include "daemon/server/workspace/mount.h"
@@ -122,7 +122,7 @@ int pids_assign(const struct caller *caller, struct sandbox *sandbox, struct err
 
 static void kill_anchor(const struct anchor *anchor)
 {
-    (void)pidfd_send_signal(anchor->fds.fds[ANCHOR_PROCESS], SIGKILL, NULL, 0);
+    (void)pid_handle_signal(anchor->fds.fds[ANCHOR_PROCESS], SIGKILL);
 }
 
 static bool ask_to_end_orphans(const struct anchor *anchor)

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <sys/pidfd.h>
 
+#include "backends/sys/process.h"
 #include "daemon/server/loop/watch.h"
 #include "daemon/server/run/run.h"
 #include "daemon/server/workspace/mount.h"
@@ -188,7 +188,7 @@ void sandbox_ask_to_stop(struct sandbox *member)
     (void)sandbox_send(member, CONTROL_STOP, NULL, NULL, NULL);
     /* A command that shares its pid namespace may have stopped init. */
     if (member->pid_fd >= 0)
-        (void)pidfd_send_signal(member->pid_fd, SIGCONT, NULL, 0);
+        (void)pid_handle_signal(member->pid_fd, SIGCONT);
 }
 
 /* Each owner closes its sandbox when that has ended. A file call is let finish, so as not to leave half a file. */
