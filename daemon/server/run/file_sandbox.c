@@ -10,10 +10,10 @@
 #define LIMIT_REPLY_BYTES (2 * LIMIT_FILE_CHUNK_BYTES)
 
 /* Memory files in place of pipes: neither side waits for the other. */
-static int memory_file_new(const struct buffer *content, struct error *err)
+static int stream_file_new(const struct buffer *content, struct error *err)
 {
     cleanup_fd int fd = memory_file_new("file-call");
-    int r = fd < 0 ? -errno : 0;
+    int r = MIN(fd, 0);
     if (r == 0 && content)
         r = write_all(fd, content->data, content->size);
     if (r == 0 && lseek(fd, 0, SEEK_SET) < 0)
@@ -70,10 +70,10 @@ static int call(const struct caller *caller, struct workspace *workspace, const 
         r = disk_check_write(workspace, &policy, request->count, err);
     if (r < 0)
         return r;
-    cleanup_fd int input_fd = memory_file_new(content, err);
+    cleanup_fd int input_fd = stream_file_new(content, err);
     if (input_fd < 0)
         return input_fd;
-    cleanup_fd int reply_fd = memory_file_new(NULL, err);
+    cleanup_fd int reply_fd = stream_file_new(NULL, err);
     if (reply_fd < 0)
         return reply_fd;
 
