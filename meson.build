@@ -65,12 +65,13 @@ subdir('backends')
 subdir('daemon')
 subdir('client')
 
-# Declared here so that all four land in the top of the build directory. Each directory's NAME_program is a dependency
+# Declared here so that all five land in the top of the build directory. Each directory's NAME_program is a dependency
 # that carries the program's sources and libraries.
 programs = {}
 foreach name, program : {
   'sandboxd': [sandboxd_program, get_option('bindir')],
   'sbxctl': [sbxctl_program, get_option('bindir')],
+  'sandboxd-server': [server_program, helper_dir],
   'sandboxd-launcher': [launcher_program, helper_dir],
   'sandboxd-worker': [worker_program, helper_dir],
 }

@@ -19,6 +19,9 @@ struct fd_path {
 /* A path that leads to what `fd` is, for calls that take no descriptor, or no handle. */
 struct fd_path fd_path(int fd);
 
+/* Marks `first` and every higher descriptor close-on-exec. */
+int fds_close_on_exec_from(int first);
+
 /* A file without a name, which no read ever waits for. `label` is for whoever lists descriptors. */
 int memory_file_new(const char *label);
 /* One of this size, which nobody can make larger. */

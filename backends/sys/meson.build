@@ -2,6 +2,7 @@ sys_deps = [base_dep, threads]
 sys_lib = static_library(
   'sys',
   files(
+    'disk_space.c',
     'linux/beneath.c',
     'linux/command_mark.c',
     'linux/fd.c',

@@ -37,3 +37,6 @@ int privilege_call_without(int (*work)(const void *context, struct error *err), 
  * capability, and the new program calls the second to become non-dumpable and drop it. */
 int privilege_become_for_exec(const struct credentials *caller, struct error *err);
 int privilege_drop_after_exec(struct error *err);
+/* The leak checker traces its own process at exit. This allows that in a sanitized build, and does nothing in others.
+ */
+void privilege_allow_leak_check(void);

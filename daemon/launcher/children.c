@@ -6,12 +6,11 @@
 #include <sys/wait.h>
 
 #include "backends/sys/kernel_file.h"
+#include "backends/sys/listing.h"
 #include "backends/sys/process_tree.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
-
-#define CGROUP_PREFIX "run-"
 
 void children_add(struct children *children, pid_t pid, uint64_t serial)
 {
@@ -27,9 +26,9 @@ static struct child *children_find(const struct children *children, pid_t pid)
     return NULL;
 }
 
-char *cgroup_path(const char *cgroup_dir, uint64_t serial)
+char *cgroup_path(const struct children *children, uint64_t serial)
 {
-    return xasprintf("%s/" CGROUP_PREFIX "%" PRIu64, cgroup_dir, serial);
+    return children->cgroup_prefix ? xasprintf("%s%" PRIu64, children->cgroup_prefix, serial) : NULL;
 }
 
 static void cgroup_remove(struct children *children, const char *path)
@@ -41,20 +40,18 @@ static void cgroup_remove(struct children *children, const char *path)
     strv_add(&children->dying_cgroups, path);
 }
 
-void cgroups_take_over(struct children *children, const char *cgroup_dir)
+void cgroups_take_over(struct children *children, const char *cgroup_dir, uid_t uid)
 {
-    cleanup_dir DIR *dir = opendir(cgroup_dir);
-    if (!dir)
-        return;
-    /* One at a time, since a write that names a missing controller enables none. */
-    (void)kernel_file_write(dirfd(dir), "cgroup.subtree_control", "+memory");
-    (void)kernel_file_write(dirfd(dir), "cgroup.subtree_control", "+pids");
-    for (const struct dirent *entry = NULL; (entry = readdir(dir));) {
-        if (!string_starts_with(entry->d_name, CGROUP_PREFIX))
+    cleanup_free char *own = xasprintf("run-%u-", uid);
+    children->cgroup_prefix = xasprintf("%s/%s", cgroup_dir, own);
+    cleanup_strv struct strv names = {0};
+    (void)directory_names(AT_FDCWD, cgroup_dir, &names);
+    STRV_EACH (name, &names) {
+        if (!string_starts_with(name, own))
             continue;
-        uint64_t serial = strtoull(entry->d_name + strlen(CGROUP_PREFIX), NULL, 10);
+        uint64_t serial = strtoull(name + strlen(own), NULL, 10);
         children->last_serial = MAX(children->last_serial, serial);
-        cleanup_free char *path = cgroup_path(cgroup_dir, serial);
+        cleanup_free char *path = cgroup_path(children, serial);
         cgroup_remove(children, path);
     }
 }
@@ -79,7 +76,7 @@ static bool kill_strays(const struct children *children)
     return found;
 }
 
-void children_reap(struct children *children, const char *cgroup_dir)
+void children_reap(struct children *children)
 {
     retry_dying_cgroups(children);
     int status = 0;
@@ -90,7 +87,7 @@ void children_reap(struct children *children, const char *cgroup_dir)
         uint64_t serial = child->serial;
         *child = children->items[--children->count];
         children->has_strays |= serial != 0 && status != 0;
-        cleanup_free char *cgroup = serial && cgroup_dir ? cgroup_path(cgroup_dir, serial) : NULL;
+        cleanup_free char *cgroup = serial ? cgroup_path(children, serial) : NULL;
         if (cgroup)
             cgroup_remove(children, cgroup);
     }
@@ -101,4 +98,11 @@ void children_reap(struct children *children, const char *cgroup_dir)
 bool children_are_unsettled(const struct children *children)
 {
     return children->has_strays || children->dying_cgroups.count > 0;
+}
+
+void children_kill_all(struct children *children)
+{
+    for (size_t i = 0; i < children->count; i++)
+        kill(children->items[i].pid, SIGKILL);
+    children->has_strays = true;
 }

@@ -18,17 +18,21 @@ struct children {
     size_t count;
     size_t capacity;
     uint64_t last_serial;
+    char *cgroup_prefix;
     struct strv dying_cgroups; /* killed, but not yet empty */
     bool has_strays;           /* some were killed, and may leave more */
 };
 
 void children_add(struct children *children, pid_t pid, uint64_t serial);
 /* Reaps all that have ended, and cleans up after them. */
-void children_reap(struct children *children, const char *cgroup_dir);
+void children_reap(struct children *children);
+/* children_reap() then kills their descendants too. */
+void children_kill_all(struct children *children);
 /* Whether children_reap() should be called again soon, with no signal to ask for it. */
 bool children_are_unsettled(const struct children *children);
 
-/* Each init has a name that no other has had, as a cgroup that was killed must not be used again. */
-char *cgroup_path(const char *cgroup_dir, uint64_t serial);
-/* Enables the controllers, and ends what an earlier launcher left there. */
-void cgroups_take_over(struct children *children, const char *cgroup_dir);
+/* NULL without a delegated cgroup. Each init has a name that no other has had, as a cgroup that was killed must not be
+ * used again. */
+char *cgroup_path(const struct children *children, uint64_t serial);
+/* Ends what this user's last launcher left there. */
+void cgroups_take_over(struct children *children, const char *cgroup_dir, uid_t uid);

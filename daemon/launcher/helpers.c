@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "backends/confine/choice/choice.h"
 #include "backends/confine/native/memory_store.h"
 #include "backends/confine/native/namespaces.h"
 #include "backends/confine/native/shared_mounts.h"
@@ -45,19 +44,6 @@ static int run_helper(struct launcher *launcher, struct message *request, helper
 static int malformed(struct error *err)
 {
     return error_raise(err, ERROR_INTERNAL, "the launcher got a malformed request");
-}
-
-static int probe(const struct launcher *launcher, struct message *request, struct answer *answer, struct error *err)
-{
-    (void)request;
-    (void)err;
-    host_features_probe(launcher->state_dir, launcher->cgroup_dir, &answer->payload);
-    return 0;
-}
-
-int launch_probe(struct launcher *launcher, struct message *request, struct error *err)
-{
-    return run_helper(launcher, request, probe, -1, err);
 }
 
 static int refresh_once(struct message *request, struct error *err)
@@ -118,14 +104,12 @@ int launch_memory_store(struct launcher *launcher, struct message *request, stru
 static int become_worker(const struct launcher *launcher, struct message *request, struct answer *answer,
                          struct error *err)
 {
-    (void)answer;
+    (void)launcher, (void)answer;
     struct record record = message_record(request);
     CLEANUP(credentials_free) struct credentials caller = {0};
     credentials_decode(&record, &caller);
     if (record_end(&record) < 0)
         return malformed(err);
-    if (launcher->worker_fd < 0)
-        return error_set(err, launcher->worker_fd, "cannot find sandboxd-worker beside sandboxd-launcher");
     const char *obstacle = namespaces_overlay_obstacle(caller.uid);
     if (obstacle && setenv("SANDBOXD_OVERLAY_OBSTACLE", obstacle, 1) < 0)
         return error_set(err, -errno, "cannot set up the worker's environment");
@@ -136,11 +120,11 @@ static int become_worker(const struct launcher *launcher, struct message *reques
     /* The launcher's own socket had this number, so neither descriptor has it. */
     if (dup2(request->fds.fds[0], WORKER_SOCKET_FD) < 0 || fcntl(WORKER_SOCKET_FD, F_SETFL, 0) < 0)
         return error_set(err, -errno, "cannot pass the worker its socket");
-    fexecve(launcher->worker_fd, (char *const[]){"sandboxd-worker", NULL}, environ);
+    fexecve(LAUNCHER_WORKER_FD, (char *const[]){"sandboxd-worker", NULL}, environ);
     return error_set(err, -errno, "cannot execute sandboxd-worker as uid %u", caller.uid);
 }
 
 int launch_worker(struct launcher *launcher, struct message *request, struct error *err)
 {
-    return run_helper(launcher, request, become_worker, launcher->worker_fd, err);
+    return run_helper(launcher, request, become_worker, LAUNCHER_WORKER_FD, err);
 }

@@ -1,5 +1,5 @@
-/* The launcher's state. It runs with the daemon's credentials, on one thread, and does all that could block in a
- * child. */
+/* The launcher's state. It works for one user, but runs with the daemon's credentials, usually root's. It has one
+ * thread, and does all that could block in a child. */
 #pragma once
 
 #include "daemon/init/init.h"
@@ -8,17 +8,15 @@
 #include "protocol/wire/launch_requests.h"
 
 struct launcher {
+    uid_t uid;
     const char *state_dir;
-    const char *cgroup_dir; /* or NULL */
     struct host_facts host;
     int lifeline_fd; /* reads as closed once the launcher is gone */
-    int worker_fd;   /* the worker's executable, or a negative errno */
     struct children children;
     struct blanks blanks;
 };
 
 /* Each answers on the request's first descriptor, or returns an error for the launcher to send there. */
-int launch_probe(struct launcher *launcher, struct message *request, struct error *err);
 int launch_worker(struct launcher *launcher, struct message *request, struct error *err);
 int launch_run(struct launcher *launcher, struct message *request, struct error *err);
 int launch_refresh(struct launcher *launcher, struct message *request, struct error *err);

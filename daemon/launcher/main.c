@@ -1,7 +1,6 @@
-/* sandboxd-launcher: the only process that forks for the daemon. See requests.h. */
+/* sandboxd-launcher: starts every process that works for one user. See protocol/wire/launch_requests.h. */
 
 #include <fcntl.h>
-#include <limits.h>
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
@@ -10,6 +9,7 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
+#include "backends/confine/choice/choice.h"
 #include "backends/confine/inner/inner.h"
 #include "backends/confine/native/namespaces.h"
 #include "backends/confine/seccomp_filter.h"
@@ -18,15 +18,19 @@
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
 #include "protocol/base/text.h"
+#include "protocol/limits.h"
+#include "protocol/wire/vouchers.h"
 
-#define SETTLE_RETRY_MS 20
+#define REAP_RETRY_MS 20
+/* How long inits get to end their runs by themselves, and how long killed processes then get to go. */
+#define ENDING_PATIENCE_MS (KILL_GRACE_MS + 1000)
+#define KILLED_PATIENCE_MS 10000
 
 static const struct request_type {
     int (*launch)(struct launcher *launcher, struct message *request, struct error *err);
     size_t least_fds;
     size_t most_fds;
 } request_types[] = {
-    [LAUNCH_PROBE] = {launch_probe, 1, 1},
     [LAUNCH_WORKER] = {launch_worker, 1, 1},
     [LAUNCH_RUN] = {launch_run, 1 + SANDBOX_STREAMS, MESSAGE_MAX_FDS - 1},
     [LAUNCH_REFRESH] = {launch_refresh, 1, MESSAGE_MAX_FDS},
@@ -35,12 +39,27 @@ static const struct request_type {
     [LAUNCH_MOUNT_HELPER] = {launch_mount_helper, 3, MESSAGE_MAX_FDS - 1},
 };
 
+/* The server is not trusted. An unprivileged launcher cannot change its groups, and so need not check them. */
+static int check_caller(const struct launcher *launcher, const struct message *request, struct error *err)
+{
+    struct record record = message_record(request);
+    CLEANUP(credentials_free) struct credentials caller = {0};
+    credentials_decode(&record, &caller);
+    if (!record.failed && caller.uid == launcher->uid &&
+        (geteuid() != 0 || voucher_exists(launcher->state_dir, &caller)))
+        return 0;
+    error_raise(err, ERROR_PERMISSION_DENIED, "no client of uid %u has had the groups that were asked for",
+                launcher->uid);
+    return error_hint(err, "connect again, and run a command in the workspace");
+}
+
 static int dispatch(struct launcher *launcher, struct message *request, struct error *err)
 {
     const struct request_type *type = request->type < ARRAY_SIZE(request_types) ? &request_types[request->type] : NULL;
     if (!type || !type->launch || request->fds.count < type->least_fds || request->fds.count > type->most_fds)
         return error_raise(err, ERROR_INTERNAL, "the launcher got a malformed request of type %u", request->type);
-    return type->launch(launcher, request, err);
+    int r = request->type == LAUNCH_REFRESH ? 0 : check_caller(launcher, request, err);
+    return r < 0 ? r : type->launch(launcher, request, err);
 }
 
 /* Returns false at the end of the socket. */
@@ -51,52 +70,12 @@ static bool take_request(struct launcher *launcher)
     if (r < 0 && r != -EAGAIN)
         log_error("the launcher cannot read a request: %s", strerror(-r));
     if (r <= 0)
-        return r == -EAGAIN || r == -EMFILE || r == -EBADMSG;
+        return r == -EAGAIN || r == -EMFILE;
 
     struct error err = {0};
     if (dispatch(launcher, &request, &err) < 0 && request.fds.count > 0)
         failure_send(request.fds.fds[0], &err);
     return true;
-}
-
-static bool variable_is_needed(const char *variable)
-{
-    static const char *const prefixes[] = {
-        "PATH=",          "JOURNAL_STREAM=",
-#ifdef SANDBOXD_TEST_HOOKS
-        "SANDBOXD_TEST_", "ASAN_OPTIONS=",   "UBSAN_OPTIONS=", "LSAN_OPTIONS=",
-#endif
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-        if (string_starts_with(variable, prefixes[i]))
-            return true;
-    return false;
-}
-
-/* A daemon that was started on demand has all of its user's environment. Every init is a copy of this process, so the
- * memory itself is wiped. */
-static void scrub_environment(void)
-{
-    static struct strv kept;
-    static char *none[] = {NULL};
-    for (char **variable = environ; *variable; variable++) {
-        if (variable_is_needed(*variable))
-            strv_add(&kept, *variable);
-        explicit_bzero(*variable, strlen(*variable));
-    }
-    environ = kept.items ? kept.items : none;
-}
-
-static int open_worker(void)
-{
-    char path[PATH_MAX] = {0};
-    char *slash = readlink("/proc/self/exe", path, sizeof(path) - 1) < 0 ? NULL : strrchr(path, '/');
-    if (!slash)
-        return -ENOENT;
-    *slash = '\0';
-    cleanup_free char *worker = xasprintf("%s/sandboxd-worker", path);
-    int fd = open(worker, O_PATH | O_CLOEXEC);
-    return fd < 0 ? -errno : fd;
 }
 
 /* Returns a descriptor that tells of ended children. Commands inherit what is not reset here. */
@@ -110,25 +89,14 @@ static int take_signals(void)
     return sigprocmask(SIG_SETMASK, &children, NULL) < 0 ? -1 : signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
-static int launcher_start(struct launcher *launcher, struct error *err)
+static int set_up(struct error *err)
 {
-    scrub_environment();
-    /* A signal from the daemon's terminal is the daemon's to act on. */
-    (void)setsid();
     umask(022);
-    int lifeline[2];
-    if (fcntl(LAUNCHER_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 || close_range(LAUNCHER_SOCKET_FD + 1, UINT_MAX, 0) < 0 ||
-        chdir("/") < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 || pipe2(lifeline, O_CLOEXEC) < 0)
+    if (fcntl(LAUNCHER_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 || fcntl(LAUNCHER_WORKER_FD, F_SETFD, FD_CLOEXEC) < 0 ||
+        chdir("/") < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 || prctl(PR_SET_NAME, "sandboxd-launcher") < 0)
         return error_set(err, -errno, "cannot start the launcher");
-    launcher->lifeline_fd = lifeline[0];
-    launcher->worker_fd = open_worker();
-    host_facts_read(&launcher->host);
-    if (launcher->cgroup_dir)
-        cgroups_take_over(&launcher->children, launcher->cgroup_dir);
-    int r = seccomp_filter_compile(err);
-    /* Every page that the launcher holds makes each fork slower. */
-    malloc_trim(0);
-    return r;
+    namespaces_probe();
+    return seccomp_filter_compile(err);
 }
 
 /* Returns the timeout of the next poll. */
@@ -136,8 +104,23 @@ static int plan_wait(struct launcher *launcher, struct pollfd *blank_fds, bool u
 {
     int64_t now_ms = monotonic_ms();
     int64_t blanks_ms = blanks_watch(&launcher->blanks, blank_fds);
-    int64_t due_ms = MIN(blanks_ms, unsettled ? now_ms + SETTLE_RETRY_MS : INT64_MAX);
+    int64_t due_ms = MIN(blanks_ms, unsettled ? now_ms + REAP_RETRY_MS : INT64_MAX);
     return due_ms == INT64_MAX ? -1 : (int)MAX(due_ms - now_ms, 0);
+}
+
+/* Their user can stop them, so being asked is not always enough. */
+static void end_children(struct children *children, int signal_fd)
+{
+    int64_t kill_ms = monotonic_ms() + ENDING_PATIENCE_MS;
+    while ((children->count > 0 || children_are_unsettled(children)) && monotonic_ms() < kill_ms + KILLED_PATIENCE_MS) {
+        struct signalfd_siginfo signal;
+        if (poll(&(struct pollfd){signal_fd, POLLIN}, 1, REAP_RETRY_MS) > 0 &&
+            read(signal_fd, &signal, sizeof(signal)) < 0)
+            return;
+        if (monotonic_ms() >= kill_ms)
+            children_kill_all(children);
+        children_reap(children);
+    }
 }
 
 static int serve(struct launcher *launcher)
@@ -153,9 +136,14 @@ static int serve(struct launcher *launcher)
         [CHILDREN] = {take_signals(), POLLIN},
         [REQUESTS] = {LAUNCHER_SOCKET_FD, POLLIN},
     };
-    if (fds[MOUNTS].fd < 0 || fds[CHILDREN].fd < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+    int lifeline[2];
+    host_facts_read(&launcher->host);
+    if (fds[MOUNTS].fd < 0 || fds[CHILDREN].fd < 0 || pipe2(lifeline, O_CLOEXEC) < 0 ||
+        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return -errno;
-    namespaces_probe();
+    launcher->lifeline_fd = lifeline[0];
+    /* Every page that the launcher holds makes each fork slower. */
+    malloc_trim(0);
 
     for (;;) {
         bool unsettled = children_are_unsettled(&launcher->children);
@@ -167,29 +155,44 @@ static int serve(struct launcher *launcher)
             blanks_discard(&launcher->blanks);
         blanks_tend(launcher, fds + BLANKS);
         if (fds[REQUESTS].revents && !take_request(launcher))
-            return 0;
+            break;
         struct signalfd_siginfo signal;
         bool ended = fds[CHILDREN].revents && read(fds[CHILDREN].fd, &signal, sizeof(signal)) > 0;
         if (ended || unsettled)
-            children_reap(&launcher->children, launcher->cgroup_dir);
+            children_reap(&launcher->children);
     }
+    close(lifeline[1]);
+    blanks_discard(&launcher->blanks);
+    end_children(&launcher->children, fds[CHILDREN].fd);
+    return 0;
+}
+
+static int probe(const char *state_dir, const char *cgroup_dir)
+{
+    cleanup_buffer struct buffer features = {0};
+    host_features_probe(state_dir, cgroup_dir, &features);
+    return message_send(LAUNCHER_SOCKET_FD, LAUNCH_DONE, &features, NULL);
 }
 
 int main(int argc, char **argv)
 {
     if (argc == 3 && string_equal(argv[1], INNER_OPTION))
         return inner_main(argv[2]);
-    if (argc < 2 || argc > 3 || argv[1][0] != '/') {
+    if (argc < 3 || argc > 4 || argv[2][0] != '/') {
         fputs("sandboxd-launcher is a part of sandboxd, and is started by it\n", stderr);
         return 2;
     }
     static struct launcher launcher;
-    launcher.state_dir = argv[1];
-    launcher.cgroup_dir = argv[2];
+    launcher.uid = (uid_t)strtoul(argv[1], NULL, 10);
+    launcher.state_dir = argv[2];
+    const char *cgroup_dir = argv[3];
+    bool probes = string_equal(argv[1], LAUNCHER_PROBE);
+    if (cgroup_dir && !probes)
+        cgroups_take_over(&launcher.children, cgroup_dir, launcher.uid);
 
     struct error err = {0};
-    int r = launcher_start(&launcher, &err);
-    if (r == 0 && (r = serve(&launcher)) < 0)
+    int r = set_up(&err);
+    if (r == 0 && (r = probes ? probe(launcher.state_dir, cgroup_dir) : serve(&launcher)) < 0)
         error_set(&err, r, "the launcher cannot go on");
     if (r < 0)
         log_error("%s", err.message);

@@ -3,13 +3,14 @@
 #include <limits.h>
 #include <signal.h>
 #include <sys/pidfd.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "backends/confine/native/anchor.h"
 #include "backends/confine/native/memory_store.h"
 #include "backends/confine/native/namespaces.h"
 #include "daemon/launcher/launcher.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
 
 #define FIRST_HANDLE (1 + SANDBOX_STREAMS)
 #define ANCHOR_HANDLES 2
@@ -45,7 +46,7 @@ void launcher_begin_init(const struct launcher *launcher, uint64_t serial, const
     sandbox->host = launcher->host;
     sandbox->state_dir = launcher->state_dir;
     sandbox->lifeline_fd = launcher->lifeline_fd;
-    sandbox->cgroup = launcher->cgroup_dir && serial ? cgroup_path(launcher->cgroup_dir, serial) : NULL;
+    sandbox->cgroup = serial ? cgroup_path(&launcher->children, serial) : NULL;
 }
 
 static int announce(const struct sandbox *sandbox, struct error *err)
@@ -125,15 +126,12 @@ static int start_init(struct launcher *launcher, const struct plan *plan, struct
     launcher_run_init(&sandbox, request, NULL);
 }
 
-/* Opening /dev/stdout opens the pipe anew, which takes permission on it. Init is no longer able to give that. */
-static void give_streams_to_caller(const struct credentials *caller, const struct fd_list *fds)
+/* Init enters the store before it has become the caller. */
+static bool is_callers_store(const struct launcher *launcher, const char *store)
 {
-    for (size_t i = 1; i < FIRST_HANDLE && caller->uid != geteuid(); i++) {
-        struct stat status;
-        if (fstat(fds->fds[i], &status) == 0 && S_ISFIFO(status.st_mode) &&
-            fchown(fds->fds[i], caller->uid, caller->gid) < 0)
-            return;
-    }
+    cleanup_free char *private_store = xasprintf("%s/layers/%u", launcher->state_dir, launcher->uid);
+    cleanup_free char *open_store = xasprintf("%s/open/%u", launcher->state_dir, launcher->uid);
+    return !store || string_equal(store, private_store) || string_equal(store, open_store);
 }
 
 int launch_run(struct launcher *launcher, struct message *request, struct error *err)
@@ -145,6 +143,7 @@ int launch_run(struct launcher *launcher, struct message *request, struct error 
         return r;
     if (!backend_for_plan(&plan))
         return error_raise(err, ERROR_UNAVAILABLE, "this system has no backend %s", backend_names[plan.backend]);
-    give_streams_to_caller(&plan.credentials, &request->fds);
+    if (!is_callers_store(launcher, plan.store))
+        return error_raise(err, ERROR_PERMISSION_DENIED, "the plan names another user's store");
     return blanks_serve(&launcher->blanks, &plan, request) ? 0 : start_init(launcher, &plan, request, err);
 }

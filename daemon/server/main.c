@@ -1,185 +1,174 @@
-/* sandboxd: starts up, serves until it is told to stop or has been idle for long enough, and winds down. */
+/* sandboxd-server: answers the clients of one user, as that user. The gate starts it, hands it each connection, and
+ * tells it when to stop (protocol/wire/gate_messages.h). */
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <sysexits.h>
-#include <systemd/sd-daemon.h>
+#include <sys/resource.h>
 #include <uv.h>
 
-#include "daemon/server/delegation.h"
-#include "daemon/server/directory.h"
+#include "backends/sys/privilege.h"
+#include "backends/sys/process.h"
+#include "daemon/server/db/split.h"
 #include "daemon/server/ipc/launcher.h"
-#include "daemon/server/listener.h"
+#include "daemon/server/loop/watch.h"
+#include "daemon/server/methods/approval.h"
 #include "daemon/server/methods/connection.h"
-#include "daemon/server/methods/tools.h"
-#include "daemon/server/options.h"
 #include "daemon/server/run/background.h"
 #include "daemon/server/run/prebuilt.h"
 #include "daemon/server/run/run.h"
+#include "daemon/server/run/shell.h"
 #include "daemon/server/service/admission.h"
+#include "daemon/server/service/standing.h"
 #include "daemon/server/upkeep/gc.h"
 #include "daemon/server/upkeep/recovery.h"
 #include "daemon/server/workspace/session.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
+#include "protocol/base/text.h"
 
-#define EXIT_USAGE 2
 /* How long clients get to read their last replies, and unfinished work to finish. */
 #define LAST_REPLIES_MS 2000
 #define LAST_WORK_MS 30000
+#define GATE_MESSAGES_PER_TURN 16
 
 static struct {
-    struct options options;
-    uv_signal_t signals[3];
-    uv_timer_t watchdog;
-    int stop_signals;
-    bool reload_wanted;
-    int exit_status;
+    struct watch *gate;
+    uv_signal_t terminate;
+    int64_t stop_level; /* as in GATE_STOP */
 } program;
 
-static int report(const struct error *err, int exit_status)
+static int log_failure(const struct error *err)
 {
     log_error("%s", err->message);
     if (err->hint[0])
         log_error("hint: %s", err->hint);
-    return exit_status;
+    return EXIT_FAILURE;
 }
 
-static int load_config(struct error *err)
+static int take_start(struct message *message, struct error *err)
 {
-    const char *path = program.options.config_path;
-    if (path && program.options.config_is_optional && access(path, F_OK) < 0 && errno == ENOENT)
-        path = NULL;
+    struct record record = message_record(message);
+    service.state_dir = record_get_string(&record);
+    service.socket_path = record_get_string(&record);
+    service.daemon_uid = (uid_t)record_get_int(&record);
+    service.daemon_pid = getppid();
+    user_self()->uid = geteuid();
+    user_self()->store_fds[STORE_PRIVATE] = TAKE_FD(message->fds.fds[USER_PRIVATE_STORE]);
+    user_self()->store_fds[STORE_OPEN] = TAKE_FD(message->fds.fds[USER_OPEN_STORE]);
+    /* No path leads to the database, so SQLite finds it from the working directory. */
+    if (fchdir(message->fds.fds[USER_DATABASE]) < 0)
+        return error_set(err, -errno, "cannot enter the database's directory");
+    return host_features_decode(&record, &service.features, err);
+}
+
+/* The gate has had the text checked. */
+static int take_config(struct message *message, struct error *err)
+{
     struct config config;
-    int r = config_load(path, &config, err);
+    buffer_consume(&message->payload, sizeof(struct gate_limits));
+    int r = config_parse(&message->payload, &config, err);
     if (r < 0)
         return r;
     config_free(&service.config);
     service.config = config;
+    prebuilts_dismiss(NULL);
     return 0;
 }
 
-static void reload(void)
+static void stop(int64_t level)
 {
-    struct error err;
-    if (load_config(&err) < 0) {
-        log_error("%s; the old configuration stays in force", err.message);
-        return;
-    }
-    log_info("the configuration was reloaded");
-    prebuilts_dismiss(NULL);
-    admission_review();
-}
-
-static void on_signal(uv_signal_t *handle, int number)
-{
-    (void)handle;
-    if (number == SIGHUP)
-        program.reload_wanted = true;
-    else
-        program.stop_signals++;
+    program.stop_level = MAX(program.stop_level, level);
+    service.stopping = true;
     condition_broadcast(&service.activity);
 }
 
-static void on_watchdog(uv_timer_t *timer)
+static int take_from_gate(struct message *message, struct error *err)
 {
-    (void)timer;
-    sd_notify(0, "WATCHDOG=1");
-}
-
-static void start_handles(void)
-{
-    static const int numbers[ARRAY_SIZE(program.signals)] = {SIGTERM, SIGINT, SIGHUP};
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-        uv_signal_init(uv_default_loop(), &program.signals[i]);
-        uv_signal_start(&program.signals[i], on_signal, numbers[i]);
+    struct record record = message_record(message);
+    switch (message->type) {
+    case GATE_START:
+        return take_start(message, err);
+    case GATE_CONFIG:
+        return take_config(message, err);
+    case GATE_LAUNCHER:
+        launcher_attach(TAKE_FD(message->fds.fds[0]));
+        return 0;
+    case GATE_CLIENT:
+        connection_accept(TAKE_FD(message->fds.fds[0]), (enum admittance)record_get_int(&record));
+        return 0;
+    case GATE_STANDING:
+        standing_take(&message->payload);
+        admission_review();
+        return 0;
+    case GATE_STOP:
+        stop(record_get_int(&record));
+        return 0;
+    default:
+        return error_raise(err, ERROR_INTERNAL, "unexpected message %u from the gate", message->type);
     }
-    uint64_t watchdog_us = 0;
-    uv_timer_init(uv_default_loop(), &program.watchdog);
-    if (sd_watchdog_enabled(0, &watchdog_us) > 0)
-        uv_timer_start(&program.watchdog, on_watchdog, 0, MAX(watchdog_us / 3000, 1));
 }
 
-static int probe_host(struct error *err)
+/* Returns the message's type, or 0 if none is waiting. Without the gate the server ends as in a crash. */
+static uint32_t hear_gate(void)
 {
-    cleanup_message struct message answer = {0};
-    int r = launcher_call(LAUNCH_PROBE, NULL, NULL, &answer, err);
-    struct record record = message_record(&answer);
-    return r < 0 ? r : host_features_decode(&record, &service.features, err);
+    cleanup_message struct message message = {0};
+    struct error err = {0};
+    int r = message_receive(GATE_SOCKET_FD, &message);
+    /* Out of descriptors: a client was dropped. */
+    service.clients_taken += r == -EMFILE || message.type == GATE_CLIENT;
+    if (r == -EAGAIN || r == -EMFILE)
+        return 0;
+    if (r <= 0 || take_from_gate(&message, &err) < 0)
+        _exit(r > 0 ? log_failure(&err) : EXIT_FAILURE);
+    return message.type;
 }
 
-/* The launcher comes before the database's thread, so that it is forked from a process that has none. */
+static void on_gate(void *unused, unsigned events)
+{
+    (void)unused, (void)events;
+    for (int turn = 0; turn < GATE_MESSAGES_PER_TURN && hear_gate(); turn++) {
+    }
+}
+
+static void on_terminate(uv_signal_t *handle, int number)
+{
+    (void)handle, (void)number;
+    stop(1);
+}
+
 static int start_up(struct error *err)
 {
-    int r = load_config(err);
-    if (r == 0)
-        r = state_directory_open(program.options.state_dir, err);
-    if (r < 0)
-        return r;
-
-    cleanup_free char *cgroup = delegation_claim();
-    cleanup_free char *database = xasprintf("%s/sandboxd.db", service.state_dir);
-    r = launcher_start(service.state_dir, cgroup, err);
-    if (r == 0)
-        r = db_open(database, err);
-    if (r == 0)
-        r = probe_host(err);
-    if (r == 0)
-        r = listener_open(program.options.socket_path, program.options.socket_mode, err);
-    if (r == 0)
-        r = recovery_start(err);
-    return r < 0 ? r : listener_start(err);
+    cleanup_free char *directory = service.daemon_uid == 0
+                                       ? xasprintf("%s/" USERS_DIRECTORY "/%u", service.state_dir, geteuid())
+                                       : xstrdup(service.state_dir);
+    int r = db_open(directory, err);
+    return r < 0 ? r : recovery_start(err);
 }
 
-/* Exiting would lose a layer that lives in memory. */
-static bool is_idle(void)
+static bool holds_changes_in_memory(void)
 {
-    if (service.connections > 0 || service.live_runs > 0)
-        return false;
-    LIST_EACH (struct user, user, &users, link)
-        LIST_EACH (struct workspace, workspace, &user->workspaces, link)
-            if (workspace->memory && workspace->pending)
-                return false;
-    return true;
-}
-
-static void serve(void)
-{
-    int64_t patience = program.options.idle_exit_ms;
-    service.last_used_ms = monotonic_ms();
-    while (program.stop_signals == 0) {
-        if (program.reload_wanted)
-            reload();
-        program.reload_wanted = false;
-
-        int64_t deadline = patience > 0 && is_idle() ? service.last_used_ms + patience : NEVER;
-        if (monotonic_ms() >= deadline)
-            return;
-        condition_wait(&service.activity, deadline);
-    }
+    LIST_EACH (struct workspace, workspace, &user_self()->workspaces, link)
+        if (workspace->memory && workspace->pending)
+            return true;
+    return false;
 }
 
 static bool cancel_runs(bool really)
 {
-    bool any = false;
-    LIST_EACH (struct user, user, &users, link) {
-        LIST_EACH (struct run, run, &user->runs, link) {
-            any = true;
-            if (really)
-                run_stop(run, STATUS_CANCELLED);
-        }
-    }
-    return any;
+    LIST_EACH (struct run, run, &user_self()->runs, link)
+        if (really)
+            run_stop(run, STATUS_CANCELLED);
+    return user_self()->runs.count > 0;
 }
 
 /* Runs get a while to end by themselves; a second signal cuts that short. */
 static void end_runs(void)
 {
     int64_t deadline = monotonic_ms() + service.config.stop_drain_ms;
-    while (cancel_runs(false) && program.stop_signals < 2 && condition_wait(&service.activity, deadline)) {
+    while (cancel_runs(false) && program.stop_level < 2 && condition_wait(&service.activity, deadline)) {
     }
     deadline = monotonic_ms() + LAST_WORK_MS;
     while (cancel_runs(true) && condition_wait(&service.activity, deadline)) {
@@ -188,86 +177,122 @@ static void end_runs(void)
 
 static void wind_down(void)
 {
-    sd_notify(0, "STOPPING=1");
-    service.stopping = true;
-    listener_close();
     prebuilts_dismiss(NULL);
     admission_review();
     end_runs();
     background_end_all();
-    tools_stop();
+    approvals_withdraw_all();
+    shells_close_all();
 
     int64_t deadline = monotonic_ms() + LAST_REPLIES_MS;
     while (connections_are_busy() && condition_wait(&service.activity, deadline)) {
     }
     connections_close_all();
 
-    LIST_EACH (struct user, user, &users, link)
-        LIST_EACH (struct workspace, workspace, &user->workspaces, link)
-            condition_broadcast(&workspace->changed);
+    LIST_EACH (struct workspace, workspace, &user_self()->workspaces, link)
+        condition_broadcast(&workspace->changed);
     deadline = monotonic_ms() + LAST_WORK_MS;
     while (service.background_tasks > 0 && condition_wait(&service.activity, deadline)) {
     }
     if (service.background_tasks > 0) {
         log_warning("exiting with work unfinished; the next start recovers it");
-        (void)db_commit(NULL);
-        _exit(program.exit_status);
+        if (!service.failure)
+            (void)db_commit(NULL);
+        _exit(EXIT_SUCCESS);
     }
 }
 
 static void release_everything(void)
 {
+    standing_end();
+    watch_free(&program.gate);
     workers_retire(0);
-    launcher_stop();
     db_close();
     workspaces_unload();
-    users_free();
-    if (service.features)
-        host_features_free(service.features);
-    config_free(&service.config);
-    free(service.state_dir);
-    free(service.socket_path);
     uv_stop(uv_default_loop());
 }
 
-static void run_daemon(void *unused)
+static void serve(void *unused)
 {
     (void)unused;
-    struct error err = {0};
+    static struct error err;
     if (start_up(&err) < 0) {
-        program.exit_status = report(&err, err.kind == ERROR_BUSY ? EX_TEMPFAIL : EXIT_FAILURE);
-    } else {
-        log_info("version %s is listening on %s", SANDBOXD_VERSION, service.socket_path ?: "the socket from systemd");
-        sd_notify(0, "READY=1");
-        struct task *housekeeper = service_start_task(gc_task, NULL);
-        serve();
-        task_interrupt(housekeeper);
+        service.failure = &err;
+        log_failure(&err);
     }
+    struct task *housekeeper = service.failure ? NULL : gc_start();
+    standing_begin(holds_changes_in_memory);
+    while (!service.stopping)
+        condition_wait(&service.activity, NEVER);
+    if (housekeeper)
+        task_interrupt(housekeeper);
     wind_down();
     release_everything();
 }
 
-int main(int argc, char **argv)
+static int run_server(void)
 {
+    /* Root's own server needs no capability either. */
     struct error err = {0};
-    int r = options_parse(argc, argv, &program.options, &err);
-    if (r < 0)
-        error_hint(&err, "see 'sandboxd --help'");
-    if (r != 0)
-        return r < 0 ? report(&err, EXIT_USAGE) : EXIT_SUCCESS;
-
+    if (privilege_drop_after_exec(&err) < 0 || privilege_drop_capabilities(&err) < 0)
+        return log_failure(&err);
+    (void)process_die_with_parent(getppid());
+    process_set_name("sandboxd-server");
+    /* A `pkill -HUP sandboxd` is meant for the gate. */
+    signal(SIGHUP, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    umask(077);
-    /* Or the database's thread would get an arena of its own, whose free end malloc_trim() never gives back. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    /* Or the database's thread would get an arena of its own, whose free end is never given back. */
     (void)mallopt(M_ARENA_MAX, 1);
+
     tasks_init();
-    start_handles();
-    task_start(run_daemon, NULL);
+    while (hear_gate() != GATE_LAUNCHER) {
+    }
+    program.gate = watch_new(GATE_SOCKET_FD, on_gate, NULL);
+    watch_set(program.gate, WATCH_READ);
+    uv_signal_init(uv_default_loop(), &program.terminate);
+    uv_signal_start(&program.terminate, on_terminate, SIGTERM);
+    task_start(serve, NULL);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 
     tasks_free();
     uv_run(uv_default_loop(), UV_RUN_NOWAIT);
-    options_free(&program.options);
-    return program.exit_status;
+    privilege_allow_leak_check();
+    return EXIT_SUCCESS;
+}
+
+static int check_config(const char *path, struct error *err)
+{
+    cleanup_buffer struct buffer text = {0};
+    CLEANUP(config_free) struct config config = {0};
+    int r = path ? read_file_at(AT_FDCWD, path, LIMIT_CONFIG_BYTES, &text) : 0;
+    if (r < 0)
+        return error_set(err, r, "cannot read the configuration %s", path);
+    if (config_parse(&text, &config, err) < 0)
+        return error_prefix(err, "%s", path);
+
+    struct gate_limits limits = {config.total_runs, config.quota.runs, config.disk_reserve_bytes};
+    cleanup_buffer struct buffer payload = {0};
+    buffer_append(&payload, &limits, sizeof(limits));
+    buffer_append(&payload, text.data, text.size);
+    r = message_send(GATE_SOCKET_FD, GATE_CONFIG, &payload, NULL);
+    return r < 0 ? error_set(err, r, "cannot hand over the configuration") : 0;
+}
+
+int main(int argc, char **argv)
+{
+    /* To an administrator, the daemon is one program. */
+    program_invocation_short_name = (char *)"sandboxd";
+    struct error err = {0};
+    if (fcntl(GATE_SOCKET_FD, F_GETFD) < 0) {
+        fputs("sandboxd-server is a part of sandboxd, and is started by it\n", stderr);
+        return 2;
+    }
+    if (argc == 1)
+        return run_server();
+    int r = string_equal(argv[1], SERVER_SPLIT_DB) ? db_split(argv[2], &err) : check_config(argv[2], &err);
+    return r < 0 ? log_failure(&err) : EXIT_SUCCESS;
 }

@@ -1,4 +1,4 @@
-server_deps = [confine_dep, policy_json_dep, schema_dep, shell_dep, view_dep, inih, libsystemd, libuv, sqlite]
+server_deps = [confine_dep, policy_json_dep, schema_dep, shell_dep, view_dep, inih, libuv, sqlite]
 server_lib = static_library(
   'server',
   files(
@@ -7,13 +7,11 @@ server_lib = static_library(
     'db/chain.c',
     'db/database.c',
     'db/runs.c',
+    'db/split.c',
     'db/sql.c',
     'db/workspaces.c',
-    'delegation.c',
-    'directory.c',
     'ipc/launcher.c',
     'ipc/worker.c',
-    'listener.c',
     'loop/list.c',
     'loop/task.c',
     'loop/wait.c',
@@ -25,15 +23,13 @@ server_lib = static_library(
     'methods/dispatch.c',
     'methods/execute.c',
     'methods/file_methods.c',
+    'methods/peer.c',
     'methods/policy_methods.c',
     'methods/request.c',
     'methods/run_methods.c',
     'methods/run_request.c',
     'methods/shell_methods.c',
-    'methods/tools.c',
     'methods/workspace_methods.c',
-    'options.c',
-    'peer.c',
     'run/background.c',
     'run/file_sandbox.c',
     'run/output.c',
@@ -49,6 +45,7 @@ server_lib = static_library(
     'run/shell_state.c',
     'service/admission.c',
     'service/service.c',
+    'service/standing.c',
     'service/user.c',
     'upkeep/gc.c',
     'upkeep/recovery.c',
@@ -79,4 +76,4 @@ server_lib = static_library(
 )
 server_dep = declare_dependency(link_with: server_lib, dependencies: server_deps)
 
-sandboxd_program = declare_dependency(sources: files('main.c'), dependencies: server_dep)
+server_program = declare_dependency(sources: files('main.c'), dependencies: server_dep)

@@ -10,6 +10,8 @@ int write_all(int fd, const void *data, size_t size);
 /* Appends everything up to the end of the file; -EFBIG when that is more than `limit` bytes. */
 int read_all(int fd, size_t limit, struct buffer *out);
 int read_file_at(int dir_fd, const char *path, size_t limit, struct buffer *out);
+/* Makes a file durable, or the entries of a directory. */
+int sync_path(const char *path);
 
 int64_t monotonic_us(void);
 int64_t realtime_ms(void);

@@ -1,21 +1,23 @@
-/* What the daemon may ask of the launcher: `sandboxd-launcher STATE_DIR [CGROUP_DIR]`, with a message socket
- * as descriptor 3. CGROUP_DIR is a delegated cgroup v2 directory that holds no process.
+/* What a user's server may ask of its launcher. The gate starts that as `sandboxd-launcher UID STATE_DIR [CGROUP_DIR]`,
+ * where CGROUP_DIR is a delegated cgroup v2 directory that holds no process.
  *
- * The launcher never replies on that socket and never blocks on a request. The first descriptor of each request is a
- * socket of its own, on which the answer or EVENT_FAILED arrives. The launcher is a subreaper, so every process of
- * every run descends from it. At the end of its socket it exits. */
+ * Each request's payload begins with credentials, which must be those of UID and have a voucher (vouchers.h). The
+ * launcher never replies on its socket and never blocks on a request. The first descriptor of each request is a socket
+ * of its own, on which the answer or EVENT_FAILED arrives. The launcher is a subreaper, so every process of every run
+ * descends from it. At the end of its socket it ends them all, and exits. */
 #pragma once
 
 #include "protocol/wire/control.h"
 
 #define LAUNCHER_SOCKET_FD 3
+#define LAUNCHER_WORKER_FD 4 /* the worker's executable */
+/* In place of UID: it sends LAUNCH_DONE with what host_features_probe() wrote, and exits. */
+#define LAUNCHER_PROBE "--probe"
 
 enum launch_type {
-    /* Answers LAUNCH_DONE with what host_features_probe() wrote. */
-    LAUNCH_PROBE = 1,
     /* Credentials. Executes sandboxd-worker as that user, with the request's socket as its descriptor 3. If no
      * overlay can be mounted for that user, the variable SANDBOXD_OVERLAY_OBSTACLE says why. */
-    LAUNCH_WORKER,
+    LAUNCH_WORKER = 1,
     /* A plan. fds: control (control.h), stdin, stdout, stderr; then ready.session if the plan joins, else the
      * kept mount's handle if it reuses trees, else the memory store's handle if plan.store is NULL. With a terminal the
      * three streams go unused. If a plan of backend native shares processes, its anchor's pid and network namespaces

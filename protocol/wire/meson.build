@@ -16,6 +16,7 @@ wire_lib = static_library(
     'shell_messages.c',
     'staging.c',
     'view.c',
+    'vouchers.c',
   ),
   dependencies: wire_deps,
   implicit_include_directories: false,

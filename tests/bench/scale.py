@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from harness.site import PROGRAMS
+
 from .measure import Row, in_turn, spawn
 from .subject import Subject, fill, pack
 
@@ -107,7 +109,7 @@ def change_sets(subject: Subject) -> Iterator[Row]:
 
 def compiling(subject: Subject) -> Iterator[Row]:
     project = subject.scratch / "project"
-    script = "meson setup build >/dev/null && ninja -C build sandboxd sbxctl sandboxd-launcher sandboxd-worker"
+    script = f"meson setup build >/dev/null && ninja -C build {' '.join(PROGRAMS)}"
     os.chdir(project)
     env = {**subject.env, "CC": "cc"}
 

@@ -51,10 +51,10 @@ class Client:
 class Subject:
     """Made in the process that measures, whose environment is that of a test box."""
 
-    def __init__(self, scratch: Path, peers: Path, daemon_pid: int) -> None:
+    def __init__(self, scratch: Path, peers: Path, server_pid: int) -> None:
         self.scratch = scratch
         self.peers = peers
-        self.daemon_pid = daemon_pid
+        self.server_pid = server_pid
         self.env = dict(os.environ)
         self.client = self.connect()
         self._numbers = itertools.count()
@@ -80,7 +80,7 @@ class Subject:
         return str(self.client.call("workspace.create", source=source, inherit_env=self.env)["workspace"])
 
     def peak_memory_mib(self) -> float:
-        return int(process_status(self.daemon_pid)["VmHWM"].split()[0]) / 1024
+        return int(process_status(self.server_pid)["VmHWM"].split()[0]) / 1024
 
 
 def furnish(home: Path) -> None:

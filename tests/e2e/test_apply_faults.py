@@ -98,7 +98,7 @@ def test_a_fault_at_any_step_leaves_the_source_wholly_old_or_wholly_new(own_box,
 def attempt_and_kill_daemon(trial):
     """While its launcher is stopped the daemon cannot replace a dead worker, and so cannot recover before it dies."""
     daemon = trial.box.daemon
-    launcher = daemon.children()[0]
+    launcher = daemon.launcher_pid(trial.box.caller)
     deaths = daemon.log().count("died during a job")
     os.kill(launcher, signal.SIGSTOP)
     try:

@@ -8,7 +8,6 @@ import pytest
 from agent_tools import Shell, changed, refusal
 
 from harness import snapshot
-from harness.observe import process_status
 
 MIB = 1 << 20
 
@@ -78,7 +77,7 @@ def test_reads_exactly_what_cat_reads(each):
     each.write("unreadable", "x", mode=0)
     each.host(f"ln -s {outside} out; ln -s .env masked; ln -s plain link; ln -s loop loop")
     paths = ["plain", "link", each.source / "plain", ".env", "masked", "out", outside, "../scratch/outside", "loop"]
-    for path in [*paths, "unreadable", "/etc/passwd", "/etc/shadow", each.daemon.state_dir / "sandboxd.db"]:
+    for path in [*paths, "unreadable", "/etc/passwd", "/etc/shadow", each.daemon.database(each.caller)]:
         run = each.run(argv=["cat", str(path)])
         if run["exit_code"] == 0:
             assert file(each, "read", path)["content"] == run["stdout"]
@@ -240,4 +239,4 @@ def test_hundred_mebibytes_pass_in_bounded_memory(own_box, site):
         offset, eof = offset + len(part["content"]), part["eof"]
     assert offset == 100 * MIB and received.digest() == sent.digest()
     assert box.run("sha256sum <big")["stdout"].split()[0] == sent.hexdigest()
-    assert site.sanitized or int(process_status(box.daemon.pid)["VmHWM"].split()[0]) < 64 * 1024
+    assert site.sanitized or box.daemon.resident_kib(box.caller, "VmHWM") < 64 * 1024

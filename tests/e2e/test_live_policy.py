@@ -261,7 +261,7 @@ def test_withheld_variables_do_not_come_back_and_no_value_is_stored(own_box):
     assert shell.out("echo ${API_TOKEN-withheld} $APP_MODE ${#own}") == "withheld test 12\n"
 
     box.daemon.stop()
-    stored = b"".join(path.read_bytes() for path in box.daemon.state_dir.glob("sandboxd.db*"))
+    stored = b"".join(path.read_bytes() for path in box.daemon.state_dir.rglob("sandboxd.db*"))
     assert b"API_TOKEN" in stored
     assert value[:12].encode() not in stored and value[:12] not in box.daemon.log()
 

@@ -277,7 +277,7 @@ def test_a_run_does_not_go_to_a_standby_that_has_lost_a_process(own_box, victim)
     pids = {
         "command": commands,
         "init": [int(process_status(pid)["PPid"]) for pid in commands],
-        "launcher": box.daemon.children()[:1],
+        "launcher": [box.daemon.launcher_pid(box.caller)],
     }[victim]
     for pid in pids:
         os.kill(pid, signal.SIGKILL)
@@ -301,7 +301,7 @@ def test_prebuilt_end_with_gc_and_with_the_daemon(own_box, how):
 def test_work_survives_a_database_that_knew_only_the_standby(own_box):
     """As after a power cut that takes the database's last commits."""
     box = own_box()
-    database = box.daemon.state_dir / "sandboxd.db"
+    database = box.daemon.database(box.caller)
 
     def back_up():
         box.call("run.list")

@@ -7,7 +7,6 @@ import socket
 import pytest
 
 from harness import REPO, RpcError, wait_for
-from harness.observe import process_status
 
 MIB = 1 << 20
 
@@ -191,7 +190,7 @@ def test_a_client_that_does_not_read_slows_its_command_and_nobody_else(own_box):
     wait_for(lambda: 0 < written() == written())
     assert written() < 16 * MIB
     if not box.daemon.site.sanitized:
-        assert int(process_status(box.daemon.pid)["VmHWM"].split()[0]) < 48 * 1024
+        assert box.daemon.resident_kib(box.caller, "VmHWM") < 48 * 1024
     stalled.send("run.cancel", run=run)
     assert box.call("run.wait", run=run)["status"] == "cancelled"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import RpcError, wait_for
-from harness.observe import all_processes, is_running
+from harness.observe import all_processes, descendants, is_running, process_status
 
 
 @pytest.fixture
@@ -163,7 +163,8 @@ def test_after_a_killed_daemon_the_tree_ends_the_run_is_lost_and_changes_are_who
 def test_a_helper_that_dies_is_replaced(own_box, helper):
     box = own_box()
     box.run("echo one >a")
-    victim = next(pid for pid in box.daemon.children() if helper[:15] in Path(f"/proc/{pid}/comm").read_text())
+    launcher = box.daemon.launcher_pid(box.caller)
+    victim = next(pid for pid in [launcher, *descendants(launcher)] if process_status(pid)["Name"] == helper[:15])
     os.kill(victim, signal.SIGKILL)
     wait_for(lambda: not is_running(victim))
     assert box.run("cat a")["stdout"] == "one\n"
@@ -188,7 +189,7 @@ def test_values_of_variables_are_neither_stored_nor_logged(own_box):
     run = box.run('test -n "$GIVEN"', env={"GIVEN": given}, inherit_env={**box.env, "TERM": inherited})
     assert run["exit_code"] == 0
     box.daemon.stop()
-    stored = b"".join(file.read_bytes() for file in box.daemon.state_dir.glob("sandboxd.db*"))
+    stored = b"".join(file.read_bytes() for file in box.daemon.state_dir.rglob("sandboxd.db*"))
     assert b"GIVEN" in stored
     for value in (given, inherited):
         assert value.encode() not in stored

@@ -20,7 +20,7 @@ def refusal_to_start(box):
 @contextlib.contextmanager
 def database_of_stopped(box):
     box.daemon.stop()
-    with contextlib.closing(sqlite3.connect(box.daemon.state_dir / "sandboxd.db")) as database, database:
+    with contextlib.closing(sqlite3.connect(box.daemon.database(box.caller))) as database, database:
         yield database
 
 
@@ -73,13 +73,6 @@ def test_a_socket_path_longer_than_the_kernels_limit_is_not_cut(own_box):
     assert stat.S_ISSOCK(path.stat().st_mode)
 
 
-def test_only_the_daemon_can_read_the_database_or_enter_the_layers(own_box):
-    box = own_box()
-    box.run("echo x >a")
-    for entry in [*box.daemon.state_dir.glob("sandboxd.db*"), box.daemon.state_dir / "layers"]:
-        assert (entry.stat().st_uid, entry.stat().st_mode & 0o077) == (box.daemon.owner.uid, 0), entry
-
-
 @pytest.mark.skipif(os.geteuid() != 0, reason="a second user needs root")
 def test_an_unprivileged_daemon_serves_its_own_user_alone(own_box):
     box = own_box("rootless", args=["--socket-mode", "666"])
@@ -96,9 +89,10 @@ def test_a_process_started_by_a_run_is_refused_as_a_client(box):
     assert "cannot be its client" in run["stderr"]
 
 
-def test_a_database_from_a_later_release_is_refused_and_left_alone(own_box):
-    box = own_box()
-    with database_of_stopped(box) as database:
+def test_a_database_from_a_later_release_is_refused_and_left_alone(own_box, setting):
+    box = own_box(setting)
+    box.daemon.stop()
+    with contextlib.closing(sqlite3.connect(box.daemon.state_dir / "sandboxd.db")) as database:
         database.execute("PRAGMA user_version = 9999")
     before = (box.daemon.state_dir / "sandboxd.db").read_bytes()
     assert "format 9999, newer than" in refusal_to_start(box)[1]
@@ -106,7 +100,7 @@ def test_a_database_from_a_later_release_is_refused_and_left_alone(own_box):
 
 
 def test_a_damaged_database_is_named_and_nothing_is_destroyed(own_box):
-    box = own_box()
+    box = own_box("rootless")
     box.run("echo precious >a")
     box.daemon.stop()
     file = box.daemon.state_dir / "sandboxd.db"

@@ -139,12 +139,15 @@ def test_thousand_commands_leave_the_daemon_flat(own_box, site):
             script = ["echo $((n += 1))", "cat", "echo x >file; echo err >&2", "true & wait"][n % 4]
             shell.out(script, **({"stdin": "input"} if script == "cat" else {}))
 
+    # A server's descriptors are hidden from its own user.
+    holder = box.daemon.server_pid(box.caller) if os.geteuid() == 0 else box.daemon.pid
+
     def footprint():
         # Workers come and go with their jobs.
         pids = [box.daemon.pid, *descendants(box.daemon.pid)]
         statuses = [process_status(pid) for pid in pids]
         lasting = [status for status in statuses if "work" not in status.get("Name", "work")]
-        descriptors = len(os.listdir(f"/proc/{box.daemon.pid}/fd")) - (len(statuses) - len(lasting))
+        descriptors = len(os.listdir(f"/proc/{holder}/fd")) - (len(statuses) - len(lasting))
         return len(lasting), descriptors, sum(int(status.get("RssAnon", "0").split()[0]) for status in lasting)
 
     work(200)

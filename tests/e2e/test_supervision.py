@@ -37,11 +37,6 @@ class Stubborn:
         return [pid for pid in all_processes() if command_line(pid).startswith(self.name.encode())]
 
 
-def launcher_of(box):
-    (pid,) = [pid for pid in box.daemon.children() if parent_of(pid) == box.daemon.pid]
-    return pid
-
-
 def parent_of(pid):
     return int(process_status(pid).get("PPid", 0))
 
@@ -97,7 +92,7 @@ def test_a_cancelled_command_may_clean_up_first(box):
     assert box.call("run.get", run=run)["stdout"] == "up\ncleaning\n"
 
 
-@pytest.mark.parametrize("victim", ["daemon", "launcher", "init"])
+@pytest.mark.parametrize("victim", ["daemon", "server", "launcher", "init"])
 def test_the_tree_ends_with_whatever_supervises_it(own_box, victim):
     box = own_box()
     child = Stubborn()
@@ -105,7 +100,8 @@ def test_the_tree_ends_with_whatever_supervises_it(own_box, victim):
     (pid,) = wait_for(child.pids)
     while b"sandboxd-launcher" not in command_line(pid):
         pid = parent_of(pid)
-    os.kill({"daemon": box.daemon.pid, "launcher": launcher_of(box), "init": pid}[victim], signal.SIGKILL)
+    helpers = {"server": box.daemon.server_pid(box.caller), "launcher": box.daemon.launcher_pid(box.caller)}
+    os.kill({"daemon": box.daemon.pid, "init": pid, **helpers}[victim], signal.SIGKILL)
     wait_for(lambda: not child.pids())
 
 
@@ -116,7 +112,7 @@ def test_what_a_killed_init_leaves_outside_a_namespace_is_ended_too(own_box):
     run = box.run(f"{start}; echo $PPID; sleep 600", detach=True, backend="host", mode="direct", policy="none")["run"]
     init = int(box.call("run.wait", run=run, until="output")["stdout"])
     wait_for(child.pids)
-    assert parent_of(init) == launcher_of(box)
+    assert parent_of(init) == box.daemon.launcher_pid(box.caller)
     os.kill(init, signal.SIGKILL)
     wait_for(lambda: not child.pids())
 
@@ -126,9 +122,15 @@ def test_runs_go_on_after_the_spares_are_killed(own_box):
     box.run("true", name=None)
 
     def helpers():
-        return [pid for pid in descendants(launcher_of(box)) if b"sandboxd-launcher" in command_line(pid)]
+        return [
+            pid for pid in descendants(box.daemon.launcher_pid(box.caller)) if b"sandboxd-launcher" in command_line(pid)
+        ]
 
-    wait_for(lambda: len(helpers()) == 3 and sum(parent_of(pid) == launcher_of(box) for pid in helpers()) == 1)
+    wait_for(
+        lambda: (
+            len(helpers()) == 3 and sum(parent_of(pid) == box.daemon.launcher_pid(box.caller) for pid in helpers()) == 1
+        )
+    )
     for pid in helpers():
         os.kill(pid, signal.SIGKILL)
     wait_for(lambda: not helpers())
@@ -142,7 +144,7 @@ def test_the_daemons_environment_does_not_reach_its_helpers(own_box):
     box.run("true")
     assert b"hunter2" in Path(f"/proc/{box.daemon.pid}/environ").read_bytes()
     workers = [pid for pid in descendants(box.daemon.pid) if command_line(pid).startswith(b"sandboxd-worker")]
-    for pid in (launcher_of(box), *workers):
+    for pid in (box.daemon.launcher_pid(box.caller), box.daemon.server_pid(box.caller), *workers):
         assert b"hunter2" not in Path(f"/proc/{pid}/environ").read_bytes()
     [callers] = [status for status in map(process_status, workers) if status["Uid"].split() == [str(box.uid)] * 4]
     assert int(callers["CapPrm"], 16) == 0

@@ -1,21 +1,19 @@
 /* sandboxd.conf, with its durations, sizes, lists and ceiling. */
-#include <sys/mman.h>
+#include <string.h>
 
 #include "daemon/server/config/config.h"
-#include "protocol/base/io.h"
 #include "protocol/policy/json/policy_json.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    cleanup_fd int fd = memfd_create("config", MFD_CLOEXEC);
-    PROPERTY(write_all(fd, data, size) == 0);
-    cleanup_free char *path = xasprintf("/proc/self/fd/%d", fd);
+    cleanup_buffer struct buffer text = {0};
+    buffer_append(&text, data, size);
 
     CLEANUP(config_free) struct config config = {0};
     struct error err;
-    if (config_load(path, &config, &err) < 0) {
-        PROPERTY(strstr(err.message, ": line "));
+    if (config_parse(&text, &config, &err) < 0) {
+        PROPERTY(strstr(err.message, "line "));
         return 0;
     }
     PROPERTY(config.allowed_backends != 0 && config.quota.connections > 0 && config.quota.runs > 0);

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from . import sanitizer
 from .caller import Caller
 from .connection import Connection
-from .observe import descendants, is_running, wait_for
+from .observe import command_line, descendants, is_running, process_status, wait_for
 from .site import Site
 
 STOP_TIMEOUT_S = 60
+
+
+def _uid_of(pid: int) -> str:
+    return process_status(pid).get("Uid", "").partition("\t")[0]
 
 
 class Daemon:
@@ -76,7 +81,7 @@ class Daemon:
 
     def start(self) -> None:
         self.spawn()
-        wait_for(self._answers, timeout=60)
+        wait_for(lambda: self._answers(self.owner), timeout=60)
 
     def stop(self) -> int:
         """SIGTERM. Returns the exit status."""
@@ -93,6 +98,20 @@ class Daemon:
     def children(self) -> list[int]:
         """The pids of all its descendants."""
         return descendants(self.pid)
+
+    def server_pid(self, user: Caller) -> int:
+        """Of the user's server, once there is one."""
+        return self._child(lambda pid, argv: argv[0] == b"sandboxd-server" and _uid_of(pid) == str(user.uid))
+
+    def launcher_pid(self, user: Caller) -> int:
+        return self._child(lambda _, argv: argv[:2] == [b"sandboxd-launcher", b"%d" % user.uid])
+
+    def resident_kib(self, user: Caller, field: str = "VmRSS") -> int:
+        """Of the gate and the user's server together."""
+        return sum(int(process_status(pid)[field].split()[0]) for pid in (self.pid, self.server_pid(user)))
+
+    def database(self, user: Caller) -> Path:
+        return self.state_dir / (f"users/{user.uid}" if self.owner.uid == 0 else "") / "sandboxd.db"
 
     def log(self) -> str:
         return self._log_file.read_text(errors="replace")
@@ -112,10 +131,17 @@ class Daemon:
         finally:
             self.scan_log()
 
-    def _answers(self) -> bool:
+    def _child(self, matches: Callable[[int, list[bytes]], bool]) -> int:
+        def find() -> int:
+            children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
+            return next((pid for pid in map(int, children) if matches(pid, command_line(pid))), 0)
+
+        return wait_for(find)
+
+    def _answers(self, caller: Caller) -> bool:
         assert self.running, f"the daemon did not start:\n{self.log()[-4000:]}"
         try:
-            with Connection(self.owner.connect(self.socket)) as connection:
+            with Connection(caller.connect(self.socket)) as connection:
                 connection.call("daemon.info")
         except (OSError, EOFError):
             return False

@@ -62,6 +62,14 @@ def process_status(pid: int) -> dict[str, str]:
     return {key: value.strip() for key, _, value in (line.partition(":") for line in text.splitlines())}
 
 
+def command_line(pid: int) -> list[bytes]:
+    """One empty word once the process has ended."""
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
+    except OSError:
+        return [b""]
+
+
 def is_running(pid: int) -> bool:
     return not process_status(pid).get("State", "X").startswith(("Z", "X"))
 

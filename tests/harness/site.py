@@ -15,7 +15,7 @@ from .caller import Caller
 
 REPO = Path(__file__).resolve().parents[2]
 BUILD_DIR = Path(os.environ.get("SANDBOXD_BUILD_DIR", REPO / "build")).resolve()
-PROGRAMS = ("sandboxd", "sbxctl", "sandboxd-launcher", "sandboxd-worker")
+PROGRAMS = ("sandboxd", "sbxctl", "sandboxd-server", "sandboxd-launcher", "sandboxd-worker")
 SETTINGS = ("root", "user", "rootless")
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 

@@ -1,4 +1,4 @@
-"""Kills the daemon, the launcher or a worker at random while clients write and apply. No change that a client was
+"""Kills the gate, a server, a launcher or a worker at random while clients write and apply. No change that a client was
 told of may be lost, and no process may be left behind."""
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import Box, Connection, Daemon, RpcError, snapshot, wait_for
-from harness.observe import descendants, is_running, process_status
+from harness.observe import command_line, descendants, is_running, process_status
 
 from .stage import Tally, daemon_with_clients
 
@@ -93,9 +93,10 @@ def victims(daemon: Daemon, kind: str) -> list[int]:
     if kind == "daemon":
         return [daemon.pid]
     statuses = {pid: process_status(pid) for pid in descendants(os.getpid()) if is_running(pid)}
-    if kind == "launcher":
-        return [pid for pid, status in statuses.items() if status.get("PPid") == str(daemon.pid)]
-    return [pid for pid, status in statuses.items() if status.get("Name") == WORKER]
+    if kind == "worker":
+        return [pid for pid, status in statuses.items() if status.get("Name") == WORKER]
+    helpers = [pid for pid, status in statuses.items() if status.get("PPid") == str(daemon.pid)]
+    return [pid for pid in helpers if command_line(pid)[0] == f"sandboxd-{kind}".encode()]
 
 
 def orphans(daemon: Daemon) -> list[int]:
@@ -160,7 +161,7 @@ def main() -> int:
 
     with daemon_with_clients(options.clients, options.rootless) as (daemon, boxes):
         clients = [Client(box) for box in boxes]
-        kinds = dice.choices(["daemon", "launcher", "worker"], k=options.kills)
+        kinds = dice.choices(["daemon", "server", "launcher", "worker"], k=options.kills)
         left: list[str] = []
         stop = threading.Event()
         with ThreadPoolExecutor(len(clients)) as pool, contextlib.ExitStack() as cleanup:

@@ -12,8 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from harness import Box, Daemon, RpcError, wait_for
-from harness.observe import process_status
+from harness import Box, Caller, Daemon, RpcError, wait_for
 
 from .stage import Tally, daemon_with_clients
 
@@ -96,16 +95,12 @@ class Client:
         assert found == self.files, f"the source holds {found}, not {self.files}"
 
 
-def resident_kib(pid: int, field: str = "VmRSS") -> int:
-    return int(process_status(pid).get(field, "0").split()[0])
-
-
 def layer_directories(daemon: Daemon) -> set[str]:
     stores = [*daemon.state_dir.glob("layers/*"), *daemon.state_dir.glob("open/*")]
     return {f"{parent}/{name}" for store in stores for parent, names, _ in os.walk(store) for name in names}
 
 
-def holdings(daemon: Daemon) -> dict[str, int]:
+def holdings(daemon: Daemon, user: Caller) -> dict[str, int]:
     """Everything that could leak. Only root can count the descriptors of the helpers."""
     processes = [daemon.pid, *daemon.children()]
     descriptors = 0
@@ -113,7 +108,7 @@ def holdings(daemon: Daemon) -> dict[str, int]:
         with contextlib.suppress(OSError):
             descriptors += len(os.listdir(f"/proc/{pid}/fd"))
     return {
-        MEMORY: resident_kib(daemon.pid),
+        MEMORY: daemon.resident_kib(user),
         "descriptors": descriptors,
         "mounts": len(Path(f"/proc/{daemon.pid}/mountinfo").read_bytes().splitlines()),
         "processes": len(processes),
@@ -128,15 +123,15 @@ def settled_holdings(daemon: Daemon, boxes: list[Box], bounds: dict[str, int]) -
             connection.call("daemon.gc", all=True)
 
     def steady() -> dict[str, int]:
-        before = holdings(daemon)
+        before = holdings(daemon, boxes[0].caller)
         time.sleep(2)
         within = all(before[name] <= bound for name, bound in bounds.items())
-        return before if within and holdings(daemon) == before else {}
+        return before if within and holdings(daemon, boxes[0].caller) == before else {}
 
     try:
         return wait_for(steady, timeout=SETTLE_TIMEOUT_S)
     except AssertionError:
-        return holdings(daemon)
+        return holdings(daemon, boxes[0].caller)
 
 
 def load(boxes: list[Box], runs: int, seed: int) -> list[str]:
@@ -155,7 +150,7 @@ def check_stalled_reader(tally: Tally, daemon: Daemon, box: Box, seconds: int) -
         stalled.send("execute", argv=["yes"], source=box.source, stream=True, inherit_env=box.env)
         stalled.notification("run.output")
         time.sleep(seconds)
-        peak = resident_kib(daemon.pid, "VmHWM")
+        peak = daemon.resident_kib(box.caller, "VmHWM")
         served = other.call("execute", command="echo served", source=box.source)["stdout"] == "served\n"
     tally.check(peak < STALLED_LIMIT_KIB, f"peak while a client ignores an endless stream for {seconds} s: {peak} KiB")
     tally.check(served, "another client is served meanwhile")
@@ -172,7 +167,8 @@ def main() -> int:
     print(f"seed {options.seed}")
 
     with daemon_with_clients(options.clients, options.rootless) as (daemon, boxes):
-        idle = resident_kib(daemon.pid)
+        boxes[0].call("daemon.info")
+        idle = daemon.resident_kib(boxes[0].caller)
         tally.check(idle < IDLE_LIMIT_KIB, f"idle after start-up: {idle} KiB")
         check_stalled_reader(tally, daemon, boxes[0], seconds=10 if options.runs >= 20000 else 3)
 
@@ -190,7 +186,7 @@ def main() -> int:
             tally.check(after[name] <= bounds[name], f"{name}: {before} before, {after[name]} after")
         for path in sorted(layer_directories(daemon) - directories)[:10]:
             print(f"         new: {path}")
-        idle = resident_kib(daemon.pid)
+        idle = daemon.resident_kib(boxes[0].caller)
         tally.check(idle < IDLE_LIMIT_KIB, f"idle afterwards: {idle} KiB")
         tally.check(daemon.stop() == 0, "the daemon stops cleanly")
     return tally.finish()

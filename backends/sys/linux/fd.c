@@ -19,6 +19,11 @@ struct fd_path fd_path(int fd)
     return path;
 }
 
+int fds_close_on_exec_from(int first)
+{
+    return or_errno(close_range((unsigned)first, ~0U, CLOSE_RANGE_CLOEXEC));
+}
+
 int memory_file_new(const char *label)
 {
     return or_errno(memfd_create(label, MFD_CLOEXEC));

@@ -198,3 +198,10 @@ int privilege_drop_after_exec(struct error *err)
         return error_set(err, -errno, "cannot shield the process from tracing");
     return geteuid() == 0 ? 0 : clear_capabilities(err);
 }
+
+void privilege_allow_leak_check(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+    (void)prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+#endif
+}

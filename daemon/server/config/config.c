@@ -353,10 +353,10 @@ static int visit(void *context, const char *section, const char *key, const char
                : refuse(err, section, "a section; there are [daemon], [quota], [retention] and [ceiling]");
 }
 
-int config_load(const char *path, struct config *ret, struct error *err)
+int config_parse(const struct buffer *text, struct config *ret, struct error *err)
 {
     struct loading loading = {.config = defaults};
-    int r = path ? ini_file_read(path, visit, &loading, err) : 0;
+    int r = ini_file_parse(text, visit, &loading, err);
     if (r < 0) {
         config_free(&loading.config);
         error_hint(err, "see sandboxd.conf(5)");

@@ -3,6 +3,8 @@
 
 #include "protocol/json.h"
 
+#define LIMIT_CONFIG_BYTES (1024L * 1024)
+
 struct config {
     struct strv source_roots;  /* empty: anywhere */
     uint32_t allowed_backends; /* a bit for each backend_id */
@@ -36,6 +38,6 @@ struct config {
     } retention;
 };
 
-/* A NULL path gives the defaults. A mistake names its line and leaves `ret` untouched. */
-int config_load(const char *path, struct config *ret, struct error *err);
+/* A mistake names its line and leaves `ret` untouched. */
+int config_parse(const struct buffer *text, struct config *ret, struct error *err);
 void config_free(struct config *config);

@@ -1,10 +1,8 @@
 #include "daemon/server/config/ini_file.h"
 
-#include <fcntl.h>
 #include <ini.h>
 
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -74,15 +72,10 @@ static int on_pair(void *user, const char *section, const char *key, const char 
     return reading->result >= 0;
 }
 
-int ini_file_read(const char *path, ini_visitor *visit, void *context, struct error *err)
+int ini_file_parse(const struct buffer *file, ini_visitor *visit, void *context, struct error *err)
 {
-    cleanup_buffer struct buffer file = {0};
-    int r = read_file_at(AT_FDCWD, path, INI_FILE_BYTES, &file);
-    if (r < 0)
-        return error_set(err, r, "cannot read the configuration %s", path);
-
-    const char *text = buffer_string(&file);
-    struct reading reading = {.next = text, .end = text + file.size, .visit = visit, .context = context, .err = err};
+    const char *text = buffer_string(file);
+    struct reading reading = {.next = text, .end = text + file->size, .visit = visit, .context = context, .err = err};
     if (string_starts_with(text, BYTE_ORDER_MARK))
         reading.next += strlen(BYTE_ORDER_MARK);
 
@@ -99,7 +92,7 @@ int ini_file_read(const char *path, ini_visitor *visit, void *context, struct er
     }
     if (reading.result >= 0)
         return 0;
-    error_prefix(err, "%s: line %d", path, reading.line);
+    error_prefix(err, "line %d", reading.line);
     return reading.result;
 }
 

@@ -205,30 +205,3 @@ int db_expire_runs(uid_t uid, const struct run_retention *retention, int64_t *re
     *ret_removed = expiry.removed;
     return r;
 }
-
-struct user_list {
-    uid_t *uids;
-    size_t count;
-    size_t capacity;
-};
-
-static int list_users(void *argument, struct error *err)
-{
-    struct user_list *list = argument;
-    cleanup_query struct query query = query_begin("SELECT uid FROM chains WHERE head_sequence > base_sequence");
-    int r = 0;
-    while ((r = query_next(&query, err)) > 0) {
-        list->uids = array_reserve(list->uids, &list->capacity, list->count + 1, sizeof(uid_t));
-        list->uids[list->count++] = (uid_t)query_int(&query);
-    }
-    return r;
-}
-
-int db_list_users(uid_t **ret, size_t *ret_count, struct error *err)
-{
-    struct user_list list = {0};
-    int r = database_read(list_users, &list, err);
-    *ret = list.uids;
-    *ret_count = list.count;
-    return r;
-}

@@ -1,4 +1,4 @@
-/* The store's thread. Writes that nobody waits for stay in an open transaction for a moment, so that a short run
+/* The database's thread. Writes that nobody waits for stay in an open transaction for a moment, so that a short run
  * costs one commit. */
 
 #include "daemon/server/db/database.h"
@@ -27,7 +27,7 @@ struct call {
 };
 
 static struct {
-    char *path;
+    bool is_open;
     uv_thread_t thread;
     uv_async_t finished_signal;
     uint64_t commit_due; /* the thread's own: uv_hrtime() */
@@ -192,9 +192,9 @@ int database_write(query_function function, void *argument, void (*release)(void
     return 0;
 }
 
-int db_open(const char *path, struct error *err)
+int db_open(const char *directory, struct error *err)
 {
-    int r = sql_open(path, err);
+    int r = sql_open(directory, DB_FILE, err);
     if (r < 0) {
         sql_close();
         return r;
@@ -203,13 +203,13 @@ int db_open(const char *path, struct error *err)
         (r = uv_async_init(uv_default_loop(), &database.finished_signal, on_calls_finished)) < 0 ||
         (r = uv_thread_create(&database.thread, thread_main, NULL)) < 0)
         return error_set(err, r, "cannot start the database's thread");
-    database.path = xstrdup(path);
+    database.is_open = true;
     return 0;
 }
 
 void db_close(void)
 {
-    if (!database.path)
+    if (!database.is_open)
         return;
     uv_mutex_lock(&database.mutex);
     database.closing = true;
@@ -218,7 +218,7 @@ void db_close(void)
     uv_thread_join(&database.thread);
     uv_close((uv_handle_t *)&database.finished_signal, NULL);
     sql_close();
-    free(TAKE_PTR(database.path));
+    database.is_open = false;
 }
 
 static int commit_now(void *unused, struct error *err)
@@ -245,10 +245,9 @@ int db_sync(struct error *err)
 
 int64_t db_size_bytes(void)
 {
-    cleanup_free char *log_path = xasprintf("%s-wal", database.path);
     struct stat main_file = {0};
     struct stat log_file = {0};
-    (void)stat(database.path, &main_file);
-    (void)stat(log_path, &log_file);
+    (void)stat(DB_FILE, &main_file);
+    (void)stat(DB_FILE "-wal", &log_file);
     return main_file.st_size + log_file.st_size;
 }

@@ -1,11 +1,11 @@
-/* Inside the store: the thread that owns the connection, and thin helpers for statements. */
+/* Inside db/: the thread that owns the connection, and thin helpers for statements. */
 #pragma once
 
 #include <sqlite3.h>
 
 #include "daemon/server/db/db.h"
 
-/* Runs on the store's thread. */
+/* Runs on the database's thread. */
 typedef int (*query_function)(void *argument, struct error *err);
 
 /* Waits while `function` runs outside any transaction. */
@@ -15,9 +15,10 @@ int database_read(query_function function, void *argument, struct error *err);
 int database_write(query_function function, void *argument, void (*release)(void *), enum db_wait wait,
                    struct error *err);
 
-/* The rest belongs on the store's thread. */
+/* The rest belongs on the database's thread. */
 
-int sql_open(const char *path, struct error *err);
+/* `file` is relative to the working directory, which messages call `directory`. */
+int sql_open(const char *directory, const char *file, struct error *err);
 void sql_close(void);
 bool sql_in_transaction(void);
 /* For statements that run once. */

@@ -13,8 +13,11 @@ enum db_wait {
     DB_DURABLE,   /* survives a power cut */
 };
 
-/* Opens or creates the database and migrates it. Refuses one from a later release. */
-int db_open(const char *path, struct error *err);
+#define DB_FILE "sandboxd.db"
+
+/* Opens or creates DB_FILE in the working directory, which messages call `directory`, and migrates it. Refuses one from
+ * a later release. */
+int db_open(const char *directory, struct error *err);
 void db_close(void);
 /* Commits everything written so far. */
 int db_commit(struct error *err);
@@ -52,7 +55,7 @@ void workspace_rows_free(struct workspace_rows *rows);
 int db_save_workspace(const struct workspace_row *row, enum db_wait wait, struct error *err);
 /* Does not wait. */
 void db_delete_workspace(const char *id);
-/* Every row but those that are gone and at rest, the oldest first; and for each user who has only such rows, one. */
+/* Every row but those that are gone and at rest, the oldest first; and one more, for its credentials. */
 int db_load_workspaces(struct workspace_rows *out, struct error *err);
 /* The user's workspace `id`, or else the one that last applied to `source`; `out` stays empty if there is none. */
 int db_find_workspace(uid_t uid, const char *id, const char *source, struct workspace_rows *out, struct error *err);
@@ -112,10 +115,8 @@ struct run_filter {
 
 /* The newest first, without output and changes. Stops early after a few megabytes; `ret_more` tells of further rows. */
 int db_list_runs(const struct run_filter *filter, struct run_rows *out, bool *ret_more, struct error *err);
-/* Every user's runs that have not ended, without output and changes. */
+/* The runs that have not ended, without output and changes. */
 int db_list_unfinished_runs(struct run_rows *out, struct error *err);
-/* The users who have ended runs. The array is the caller's to free. */
-int db_list_users(uid_t **ret, size_t *ret_count, struct error *err);
 
 struct run_retention {
     int64_t ended_before;

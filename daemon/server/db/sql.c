@@ -11,6 +11,7 @@
 
 static struct {
     sqlite3 *connection;
+    char *path; /* for messages */
     struct {
         const char *sql;
         sqlite3_stmt *statement;
@@ -20,9 +21,8 @@ static struct {
 
 static int report(int status, struct error *err)
 {
-    const char *path = sqlite3_db_filename(sql.connection, "main");
     bool is_current = sqlite3_errcode(sql.connection) == status;
-    int r = error_raise(err, ERROR_IO, "the database %s failed: %s", path ? path : "",
+    int r = error_raise(err, ERROR_IO, "the database %s failed: %s", sql.path,
                         is_current ? sqlite3_errmsg(sql.connection) : sqlite3_errstr(status));
     if (status == SQLITE_FULL || status == SQLITE_IOERR)
         error_hint(err, "make room on the disk of the state directory ('sbxctl gc' may help); nothing stored is lost");
@@ -57,10 +57,30 @@ static int migrate(int version, struct error *err)
     return 0;
 }
 
-int sql_open(const char *path, struct error *err)
+static int keep_relative(sqlite3_vfs *vfs, const char *path, int size, char *out)
 {
+    (void)vfs;
+    return snprintf(out, (size_t)size, "%s", path) < size ? SQLITE_OK : SQLITE_CANTOPEN;
+}
+
+/* SQLite would make the path absolute, and a server may not search the directories above its own. */
+static const char *register_relative_vfs(void)
+{
+    static sqlite3_vfs vfs;
+    if (!vfs.zName) {
+        vfs = *sqlite3_vfs_find(NULL);
+        vfs.zName = "relative";
+        vfs.xFullPathname = keep_relative;
+        (void)sqlite3_vfs_register(&vfs, false);
+    }
+    return vfs.zName;
+}
+
+int sql_open(const char *directory, const char *file, struct error *err)
+{
+    const char *path = sql.path = xasprintf("%s/%s", directory, file);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    int status = sqlite3_open_v2(path, &sql.connection, flags, NULL);
+    int status = sqlite3_open_v2(file, &sql.connection, flags, register_relative_vfs());
     if (status != SQLITE_OK)
         return error_raise(err, ERROR_IO, "cannot open the database %s: %s", path, sqlite3_errstr(status));
     /* An administrator's backup or query may hold a lock for a moment. */
@@ -90,6 +110,7 @@ void sql_close(void)
         sqlite3_finalize(sql.prepared[i].statement);
     sql.prepared_count = 0;
     sqlite3_close(TAKE_PTR(sql.connection));
+    free(TAKE_PTR(sql.path));
 }
 
 bool sql_in_transaction(void)

@@ -131,7 +131,7 @@ static int load_rows(void *out, struct error *err)
 {
     cleanup_query struct query query =
         query_begin("SELECT " COLUMNS " FROM workspaces WHERE state != 'gone' OR applying "
-                    "OR id IN (SELECT max(id) FROM workspaces GROUP BY uid) ORDER BY created_at, id");
+                    "OR id IN (SELECT max(id) FROM workspaces) ORDER BY created_at, id");
     return read_rows(&query, out, err);
 }
 

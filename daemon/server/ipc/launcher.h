@@ -1,14 +1,12 @@
-/* The daemon's end of the launcher (protocol/wire/launch_requests.h). A launcher that dies is replaced. */
+/* The server's end of its launcher (protocol/wire/launch_requests.h). The gate replaces one that dies. */
 #pragma once
 
 #include "protocol/wire/launch_requests.h"
 
-/* `cgroup_dir` may be NULL. */
-int launcher_start(const char *state_dir, const char *cgroup_dir, struct error *err);
-/* Waits briefly for it to exit. */
-void launcher_stop(void);
-/* 0 while there is none. */
-pid_t launcher_pid(void);
+/* Takes the socket, which does not block. */
+void launcher_attach(int socket_fd);
+/* Grows with each new launcher. */
+int64_t launcher_generation(void);
 
 /* Sends a request with a new socket in front of `fds`, and returns our end of that socket. Waits. */
 int launcher_request(enum launch_type type, const struct buffer *payload, const struct fd_list *fds, struct error *err);

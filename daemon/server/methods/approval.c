@@ -1,8 +1,7 @@
 /* Requests to run a command unconfined, while they wait for a person. Each lives on the stack of its own `execute`,
  * so what is shown is what will run, and a decision can be used only once. */
 
-#include "daemon/server/methods/methods.h"
-#include "daemon/server/methods/tools.h"
+#include "daemon/server/methods/approval.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
@@ -203,7 +202,7 @@ int approval_obtain(struct request *request, struct workspace *workspace, struct
                                                   : refuse(request, workspace, spec, &approval, err);
 }
 
-int method_approval_list(struct request *request, struct error *err)
+static int method_approval_list(struct request *request, struct error *err)
 {
     int r = request_decode_nothing(request, err);
     if (r < 0)
@@ -215,7 +214,7 @@ int method_approval_list(struct request *request, struct error *err)
     return 0;
 }
 
-int method_approval_decide(struct request *request, struct error *err)
+static int method_approval_decide(struct request *request, struct error *err)
 {
     const char *id = NULL;
     bool allow = false;
@@ -235,3 +234,9 @@ int method_approval_decide(struct request *request, struct error *err)
     error_hint(err, "it may have been decided, withdrawn or left too long; 'sbxctl approve' lists those that wait");
     return r;
 }
+
+const struct method approval_methods[] = {
+    {"approval.list", method_approval_list},
+    {"approval.decide", method_approval_decide},
+    {0},
+};

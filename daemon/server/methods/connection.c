@@ -5,7 +5,7 @@
 
 #include "daemon/server/loop/watch.h"
 #include "daemon/server/methods/dispatch.h"
-#include "daemon/server/peer.h"
+#include "daemon/server/methods/peer.h"
 #include "daemon/server/run/run.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -60,9 +60,7 @@ static void close_connection(struct connection *connection)
     requests_abandon(connection);
 
     list_remove(&connections, &connection->link);
-    connection->user->connections--;
     service.connections--;
-    service.last_used_ms = monotonic_ms();
     condition_broadcast(&service.activity);
     connection_release(&connection);
 }
@@ -243,25 +241,12 @@ static void on_socket(void *context, unsigned events)
     connection_review(connection);
 }
 
-static int admit(int fd, struct credentials *out, struct error *err)
-{
-    int r = peer_identify(fd, out, err);
-    if (r < 0)
-        return r;
-    if (user_get(out->uid)->connections >= service.config.quota.connections) {
-        r = error_raise(err, ERROR_BUSY, "you have %" PRId64 " connections to the daemon, which is the quota",
-                        service.config.quota.connections);
-        error_hint(err, "close one, or share one: requests on a connection run concurrently");
-    }
-    return r;
-}
-
-void connection_accept(int fd)
+void connection_accept(int fd, enum admittance admittance)
 {
     struct connection *connection = xmalloc(sizeof(*connection));
     *connection = (struct connection){.references = 1, .fd = fd};
     struct error err;
-    int r = admit(fd, &connection->credentials, &err);
+    int r = peer_admit(fd, admittance, &connection->credentials, &err);
     if (r == 0 && !(connection->watch = watch_new(fd, on_socket, connection)))
         r = error_raise(&err, ERROR_BUSY, "the daemon cannot watch one more connection");
     if (r < 0) {
@@ -272,9 +257,8 @@ void connection_accept(int fd)
     }
 
     (void)setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
-    connection->user = user_get(connection->credentials.uid);
+    connection->user = user_self();
     user_set_credentials(connection->user, &connection->credentials);
-    connection->user->connections++;
     service.connections++;
     list_append(&connections, &connection->link);
     /* Most clients have written their request by now. */

@@ -4,6 +4,7 @@
 
 #include "daemon/server/service/user.h"
 #include "protocol/frame.h"
+#include "protocol/wire/gate_messages.h"
 
 struct connection {
     struct link link;
@@ -29,7 +30,7 @@ struct connection {
 };
 
 /* Takes `fd`. A peer that may not be served gets one error and is closed. */
-void connection_accept(int fd);
+void connection_accept(int fd, enum admittance admittance);
 struct connection *connection_ref(struct connection *connection);
 void connection_release(struct connection **pointer);
 

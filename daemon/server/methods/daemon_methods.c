@@ -6,6 +6,7 @@
 #include "daemon/server/methods/dispatch.h"
 #include "daemon/server/methods/request.h"
 #include "daemon/server/run/prebuilt.h"
+#include "daemon/server/service/standing.h"
 #include "daemon/server/upkeep/gc.h"
 #include "daemon/server/workspace/mount.h"
 #include "schema/embedded.h"
@@ -72,16 +73,16 @@ static void describe_limits(struct json_object *out)
 
 static int compare_samples(const void *a, const void *b)
 {
-    int64_t left = *(const int64_t *)a;
-    int64_t right = *(const int64_t *)b;
+    uint64_t left = *(const uint64_t *)a;
+    uint64_t right = *(const uint64_t *)b;
     return (left > right) - (left < right);
 }
 
-static void describe_latency(struct json_object *out)
+static void describe_latency(const struct buffer *latencies, struct json_object *out)
 {
-    int64_t samples[LATENCY_SAMPLES];
-    size_t count = (size_t)MIN(service.latency_count, LATENCY_SAMPLES);
-    memcpy(samples, service.latency_us, sizeof(samples));
+    uint64_t samples[LATENCY_SAMPLES] = {0};
+    size_t count = latencies->size / sizeof(samples[0]);
+    memcpy(samples, buffer_string(latencies), latencies->size);
     qsort(samples, count, sizeof(samples[0]), compare_samples);
 
     static const int percentiles[] = {50, 99};
@@ -95,21 +96,20 @@ static void describe_latency(struct json_object *out)
     }
 }
 
+/* They are those of all users together. */
 static void describe_counters(struct json_object *out)
 {
-    int64_t workspaces = 0;
-    LIST_EACH (struct user, user, &users, link)
-        workspaces += (int64_t)user->workspaces.count;
-
-    json_set_int(out, "runs", service.runs);
-    json_set_int(out, "failures", service.failures);
-    json_set_int(out, "live_runs", service.live_runs);
-    json_set_int(out, "queued", service.queued_runs);
-    json_set_int(out, "connections", service.connections);
-    json_set_int(out, "workspaces", workspaces);
-    describe_latency(json_set_object(out, "latency_ms"));
+    static const char *const names[] = {
+        [TALLY_RUNS] = "runs",          [TALLY_FAILURES] = "failures",       [TALLY_LIVE_RUNS] = "live_runs",
+        [TALLY_QUEUED_RUNS] = "queued", [TALLY_CONNECTIONS] = "connections", [TALLY_WORKSPACES] = "workspaces",
+    };
+    cleanup_buffer struct buffer latencies = {0};
+    standing_refresh(&latencies);
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        json_set_int(out, names[i], (int64_t)standing.totals[i]);
+    describe_latency(&latencies, json_set_object(out, "latency_ms"));
     struct json_object *disk = json_set_object(out, "disk");
-    json_set_int(disk, "database_bytes", db_size_bytes());
+    json_set_int(disk, "database_bytes", (int64_t)standing.totals[TALLY_DATABASE_BYTES]);
     json_set_int(disk, "free_bytes", service_disk_space().free_bytes);
 }
 
@@ -121,9 +121,9 @@ static int info(struct request *request, struct error *err)
     struct json_object *out = request->result;
     json_set_string(out, "version", SANDBOXD_VERSION);
     json_set_int(out, "protocol", PROTOCOL_VERSION);
-    json_set_int(out, "pid", getpid());
-    json_set_int(out, "uid", geteuid());
-    json_set_bool(out, "privileged", geteuid() == 0);
+    json_set_int(out, "pid", service.daemon_pid);
+    json_set_int(out, "uid", service.daemon_uid);
+    json_set_bool(out, "privileged", service.daemon_uid == 0);
     describe_host(out);
     describe_limits(json_set_object(out, "limits"));
     describe_counters(json_set_object(out, "counters"));

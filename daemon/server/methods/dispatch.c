@@ -37,8 +37,8 @@ struct call {
 
 static const struct method *find_method(const char *name)
 {
-    const struct method *tables[] = {run_methods,    tool_methods,   workspace_methods,
-                                     change_methods, policy_methods, daemon_methods};
+    const struct method *tables[] = {run_methods,       shell_methods,  file_methods,   approval_methods,
+                                     workspace_methods, change_methods, policy_methods, daemon_methods};
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
         for (const struct method *method = tables[i]; method->name; method++)
             if (strcmp(method->name, name) == 0)

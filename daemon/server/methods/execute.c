@@ -1,7 +1,7 @@
 /* The method `execute`: a workspace, a place, and a run. */
 
+#include "daemon/server/methods/approval.h"
 #include "daemon/server/methods/run_request.h"
-#include "daemon/server/methods/tools.h"
 #include "daemon/server/methods/workspace_params.h"
 #include "daemon/server/run/prebuilt.h"
 #include "daemon/server/service/admission.h"

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "daemon/server/methods/methods.h"
+#include "daemon/server/methods/request.h"
 #include "daemon/server/run/file_sandbox.h"
 #include "protocol/base/text.h"
 
@@ -70,7 +70,7 @@ static void describe_info(struct record *record, struct json_object *out)
     json_set_int(out, "mtime_ms", info.mtime_ms);
 }
 
-int method_file_read(struct request *request, struct error *err)
+static int method_file_read(struct request *request, struct error *err)
 {
     cleanup_file_call struct file_call call = {.request = {FILE_READ, .count = LIMIT_FILE_CHUNK_BYTES}};
     int r = REQUEST_DECODE(request, err, FILE_FIELDS(&call), FIELD_INT("offset", &call.request.offset, 0, LIMIT_OFFSET),
@@ -99,7 +99,7 @@ static int parse_mode(const char *text, int64_t *ret, struct error *err)
     return 0;
 }
 
-int method_file_write(struct request *request, struct error *err)
+static int method_file_write(struct request *request, struct error *err)
 {
     cleanup_file_call struct file_call call = {.request = {FILE_WRITE, .offset = -1, .mode = -1}};
     const char *mode = NULL;
@@ -139,7 +139,7 @@ static int describe_page(struct file_call *call, struct json_object *result, str
     return check_reply(call, err);
 }
 
-int method_file_list(struct request *request, struct error *err)
+static int method_file_list(struct request *request, struct error *err)
 {
     cleanup_file_call struct file_call call = {.request = {FILE_LIST, .count = DEFAULT_PAGE_ITEMS}};
     const char *cursor = "";
@@ -156,7 +156,7 @@ int method_file_list(struct request *request, struct error *err)
     return r < 0 ? r : describe_page(&call, request->result, err);
 }
 
-int method_file_stat(struct request *request, struct error *err)
+static int method_file_stat(struct request *request, struct error *err)
 {
     cleanup_file_call struct file_call call = {.request = {FILE_STAT}};
     int r = REQUEST_DECODE(request, err, FILE_FIELDS(&call));
@@ -172,9 +172,14 @@ int method_file_stat(struct request *request, struct error *err)
     return check_reply(&call, err);
 }
 
-int method_file_remove(struct request *request, struct error *err)
+static int method_file_remove(struct request *request, struct error *err)
 {
     cleanup_file_call struct file_call call = {.request = {FILE_REMOVE}};
     int r = REQUEST_DECODE(request, err, FILE_FIELDS(&call), FIELD_BOOL("recursive", &call.request.recursive));
     return r < 0 ? r : perform(request, &call, err);
 }
+
+const struct method file_methods[] = {
+    {"file.read", method_file_read}, {"file.write", method_file_write},   {"file.list", method_file_list},
+    {"file.stat", method_file_stat}, {"file.remove", method_file_remove}, {0},
+};

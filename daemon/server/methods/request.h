@@ -33,7 +33,9 @@ extern const struct method policy_methods[];
 extern const struct method run_methods[];
 extern const struct method workspace_methods[];
 extern const struct method change_methods[];
-extern const struct method tool_methods[];
+extern const struct method shell_methods[];
+extern const struct method file_methods[];
+extern const struct method approval_methods[];
 
 #define REQUEST_DECODE(request, err, ...) FIELDS_DECODE((request)->params, "params", err, __VA_ARGS__)
 

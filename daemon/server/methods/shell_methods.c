@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "daemon/server/methods/methods.h"
 #include "daemon/server/methods/run_request.h"
 #include "daemon/server/run/shell.h"
 #include "protocol/base/io.h"
@@ -113,7 +112,7 @@ static const struct run_driver shell_driver = {
     .finish = finish,
 };
 
-int method_shell_open(struct request *request, struct error *err)
+static int method_shell_open(struct request *request, struct error *err)
 {
     const char *workspace_id = NULL;
     cleanup_strv struct strv inherit_env = {0};
@@ -136,7 +135,7 @@ int method_shell_open(struct request *request, struct error *err)
     return 0;
 }
 
-int method_shell_exec(struct request *request, struct error *err)
+static int method_shell_exec(struct request *request, struct error *err)
 {
     CLEANUP(run_request_free) struct run_request asked = run_request_new(request);
     const char *id = NULL;
@@ -156,7 +155,7 @@ int method_shell_exec(struct request *request, struct error *err)
     return run_request_serve(request, &asked, run, err);
 }
 
-int method_shell_close(struct request *request, struct error *err)
+static int method_shell_close(struct request *request, struct error *err)
 {
     const char *id = NULL;
     struct shell *shell = NULL;
@@ -169,3 +168,10 @@ int method_shell_close(struct request *request, struct error *err)
     shell_close(shell);
     return 0;
 }
+
+const struct method shell_methods[] = {
+    {"shell.open", method_shell_open},
+    {"shell.exec", method_shell_exec},
+    {"shell.close", method_shell_close},
+    {0},
+};

@@ -151,7 +151,7 @@ static struct series *series_use(struct user *user, const struct prebuilt_key *k
 /* An idle sandbox sends no messages, so a readable socket means that it has died. */
 static bool is_current(const struct prebuilt *prebuilt)
 {
-    return prebuilt->epoch == all.epoch && prebuilt->launcher == launcher_pid() &&
+    return prebuilt->epoch == all.epoch && prebuilt->launcher == launcher_generation() &&
            poll(&(struct pollfd){prebuilt->sandbox->control_fd, POLLIN}, 1, 0) == 0;
 }
 
@@ -208,7 +208,7 @@ static void fill_order(void *argument)
     cleanup_free struct order *order = argument;
     task_sleep(AFTER_REPLY_MS);
     struct prebuilt *prebuilt = xmalloc(sizeof(*prebuilt));
-    *prebuilt = (struct prebuilt){.streams = {-1, -1, -1}, .epoch = all.epoch, .launcher = launcher_pid()};
+    *prebuilt = (struct prebuilt){.streams = {-1, -1, -1}, .epoch = all.epoch, .launcher = launcher_generation()};
     bool is_built = series_find(order->key) && build(order, prebuilt);
 
     /* It may have ended meanwhile, and even begun again. */

@@ -110,7 +110,7 @@ static void begin(struct run *run, const char *audit)
     run_record_save_live(run);
 
     service.runs++;
-    service.latency_us[service.latency_count++ % LATENCY_SAMPLES] = monotonic_us() - run->spec.requested_us;
+    service.latency_us = monotonic_us() - run->spec.requested_us;
     set_state(run, RUN_RUNNING);
 }
 

@@ -187,4 +187,4 @@ void run_describe(const struct run *run, const struct run_cursor *from, struct j
 /* A stored run as run.list shows it. */
 struct json_object *run_row_describe(const struct run_row *row);
 /* Closes a run that an earlier daemon left unfinished. `scan` may be NULL. */
-int run_close_lost(uid_t uid, const char *id, struct json_object *scan, struct error *err);
+int run_close_lost(const char *id, struct json_object *scan, struct error *err);

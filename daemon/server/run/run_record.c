@@ -187,10 +187,10 @@ int run_find(const struct caller *caller, const char *id, struct run **ret, stru
     return load(caller->user, id, ret, err);
 }
 
-int run_close_lost(uid_t uid, const char *id, struct json_object *scan, struct error *err)
+int run_close_lost(const char *id, struct json_object *scan, struct error *err)
 {
     cleanup_run struct run *run = NULL;
-    int r = load(user_get(uid), id, &run, err);
+    int r = load(user_self(), id, &run, err);
     if (r < 0)
         return r;
     run_record_scan(run, scan);

@@ -2,16 +2,12 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/statvfs.h>
 
+#include "daemon/server/service/user.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
-#include "protocol/limits.h"
 
-/* The reserve when the configuration names none: a twentieth of the disk, but no more than this. */
-#define LARGEST_AUTOMATIC_RESERVE (256 * MIB_BYTES)
-
-struct service service = {.state_fd = -1};
+struct service service;
 
 void id_generate(char prefix, char ret[static ID_BYTES])
 {
@@ -59,14 +55,5 @@ int service_check_source(const char *source, struct error *err)
 
 struct disk_space service_disk_space(void)
 {
-    struct statvfs disk;
-    /* Some file systems do not count their blocks. */
-    if (fstatvfs(service.state_fd, &disk) < 0 || disk.f_blocks == 0)
-        return (struct disk_space){0};
-
-    int64_t automatic = MIN((int64_t)(disk.f_blocks * disk.f_frsize / 20), LARGEST_AUTOMATIC_RESERVE);
-    return (struct disk_space){
-        .free_bytes = (int64_t)(disk.f_bavail * disk.f_frsize),
-        .reserve_bytes = service.config.disk_reserve_bytes < 0 ? automatic : service.config.disk_reserve_bytes,
-    };
+    return disk_space_read(user_self()->store_fds[STORE_PRIVATE], service.config.disk_reserve_bytes);
 }

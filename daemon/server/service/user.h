@@ -1,8 +1,10 @@
-/* One uid: everything that it owns and everything that counts against its quotas. A user lives as long as the daemon.
- */
+/* The one user whom this server serves: all that they own, and all that counts against their quotas. */
 #pragma once
 
 #include "daemon/server/service/service.h"
+
+/* A connection may still wait to be accepted when the sandbox that made it has gone. */
+#define EXPOSURE_AFTERMATH_MS 5000
 
 enum store_kind {
     STORE_PRIVATE, /* layers/UID, beneath a directory that only the daemon can enter */
@@ -11,7 +13,6 @@ enum store_kind {
 };
 
 struct user {
-    struct link link;
     uid_t uid;
     struct credentials credentials; /* of its latest connection or workspace */
     bool has_credentials;
@@ -23,11 +24,9 @@ struct user {
     struct list prebuilts;  /* workspaces that are not yet the user's */
     struct list runs;       /* those that have not ended */
 
-    int64_t connections;
     int64_t requests;
     int64_t buffered_bytes;
-    int64_t places; /* see admission.h */
-    struct list queue;
+    struct list queue;  /* see admission.h */
     int64_t disk_bytes; /* as last measured, when there is a quota */
     int64_t disk_measured_at;
     int64_t disk_overrun_from; /* the least measured since it passed the quota, or 0 */
@@ -36,7 +35,6 @@ struct user {
     struct lock collecting;
     bool has_leftovers; /* see backends/stage/leftovers.h */
 
-    int64_t sandboxes;         /* but for prebuilt sandboxes, in which nothing runs */
     int64_t exposed_sandboxes; /* those that share the host's view of the socket */
     int64_t exposed_until;
 
@@ -54,17 +52,12 @@ struct caller {
     void *context;
 };
 
-extern struct list users;
-
-struct user *user_get(uid_t uid);
+struct user *user_self(void);
 void user_set_credentials(struct user *user, const struct credentials *credentials);
-void users_free(void);
 
 /* May be NULL. Waits the first time. */
 const char *user_home(struct user *user);
 
-/* Borrowed; the directory is made on first use. */
-int user_store_fd(struct user *user, enum store_kind kind, struct error *err);
 char *user_store_path(const struct user *user, enum store_kind kind);
 
 /* Sets what one object holds in memory for the user. `charged` is that object's own record; set 0 before freeing it. */

@@ -149,6 +149,13 @@ static void collect_unasked(struct user *user, bool with_layers)
 static void collect_everything(void *user)
 {
     collect_unasked(user, true);
+    service.is_collecting = false;
+}
+
+static void start_round(void)
+{
+    service.is_collecting = true;
+    service_start_task(collect_everything, user_self());
 }
 
 static void collect_runs(void *user)
@@ -181,24 +188,21 @@ static void give_back_reserves(void)
 {
     tasks_trim(IDLE_STACKS);
     malloc_trim(0);
-    LIST_EACH (struct user, user, &users, link) {
-        if (user->has_leftovers)
-            service_start_task(remove_leftovers, user);
-        user->has_leftovers = false;
-    }
+    struct user *user = user_self();
+    if (user->has_leftovers)
+        service_start_task(remove_leftovers, user);
+    user->has_leftovers = false;
 }
 
-void gc_task(void *unused)
+static void collect_regularly(void *unused)
 {
     (void)unused;
-    int64_t next_round = 0;
+    int64_t next_round = monotonic_ms() + ROUND_INTERVAL_MS;
     int64_t runs_at_last_tick = 0;
     while (!task_is_interrupted()) {
-        if (monotonic_ms() >= next_round) {
+        if (monotonic_ms() >= next_round && !service.is_collecting) {
             next_round = monotonic_ms() + ROUND_INTERVAL_MS;
-            LIST_EACH (struct user, user, &users, link)
-                if (!user->collecting.held)
-                    service_start_task(collect_everything, user);
+            start_round();
         }
         workers_retire(WORKER_IDLE_MS);
         if (service.runs == runs_at_last_tick)
@@ -207,4 +211,10 @@ void gc_task(void *unused)
         task_sleep(TICK_MS);
     }
     give_back_reserves();
+}
+
+struct task *gc_start(void)
+{
+    start_round();
+    return service_start_task(collect_regularly, NULL);
 }

@@ -17,5 +17,5 @@ int gc_collect(const struct caller *caller, bool all, struct collected *out, str
 /* Starts a round in the background when enough has been stored since the last. */
 void gc_note_run(struct user *user, int64_t bytes);
 
-/* The task that does a round for every user, at the start and then from time to time, until it is interrupted. */
-void gc_task(void *unused);
+/* Starts a round now, and returns the task that starts one from time to time until it is interrupted. */
+struct task *gc_start(void);

@@ -16,8 +16,6 @@
 
 /* By then the sandboxes of a dead daemon have ended themselves. */
 #define ORPHAN_PATIENCE_MS (KILL_GRACE_MS + 500)
-/* A daemon that answers has normally put every source right, but one hung source must not keep it from starting. */
-#define START_PATIENCE_MS 10000
 
 struct repair {
     struct workspace *workspace;
@@ -48,13 +46,13 @@ static struct json_object *scan_old_session(struct workspace *workspace)
     return job_reply_parse(&reply);
 }
 
-static void close_lost_run(uid_t uid, const char *id, struct json_object *scan)
+static void close_lost_run(const char *id, struct json_object *scan)
 {
     struct error err;
-    if (run_close_lost(uid, id, scan, &err) < 0)
+    if (run_close_lost(id, scan, &err) < 0)
         log_error("cannot close the interrupted run %s: %s", id, err.message);
     else
-        log_info("run %s uid=%u status=lost", id, uid);
+        log_info("run %s uid=%u status=lost", id, geteuid());
 }
 
 static void repair_workspace(void *argument)
@@ -74,7 +72,7 @@ static void repair_workspace(void *argument)
     workspace->session_pid = 0;
     (void)workspace_save(workspace, DB_LATER, NULL);
     STRV_EACH (id, &lost_runs)
-        close_lost_run(workspace->user->uid, id, scan);
+        close_lost_run(id, scan);
     lock_release(&workspace->lock);
 
     if (workspace->state == WORKSPACE_REMOVING)
@@ -96,6 +94,10 @@ static void load_workspace(const struct workspace_row *row, struct run_rows *unf
     if (workspace->mode == MODE_TMPFS && workspace->state == WORKSPACE_READY)
         workspace_set_state(workspace, WORKSPACE_LOST);
 
+    /* What such a sandbox has queued at the socket must not pass for a client's. */
+    if (row->session_pid != 0 && workspace->backend != BACKEND_NATIVE)
+        workspace->user->exposed_until = monotonic_ms() + ORPHAN_PATIENCE_MS + EXPOSURE_AFTERMATH_MS;
+
     struct strv lost_runs = {0};
     for (size_t i = 0; i < unfinished->count; i++) {
         if (string_equal(unfinished->items[i].workspace, workspace->id)) {
@@ -111,36 +113,18 @@ static void load_workspace(const struct workspace_row *row, struct run_rows *unf
     }
 }
 
-static void await_repairs(void)
-{
-    int64_t deadline = monotonic_ms() + START_PATIENCE_MS;
-    /* Users are never removed, and none is added before the daemon serves, so this loop may wait. */
-    LIST_EACH (struct user, user, &users, link) {
-        while (user->recoveries > 0 && condition_wait(&user->recovered, deadline)) {
-        }
-    }
-}
-
 int recovery_start(struct error *err)
 {
     CLEANUP(workspace_rows_free) struct workspace_rows workspaces = {0};
     CLEANUP(run_rows_free) struct run_rows unfinished = {0};
-    cleanup_free uid_t *uids = NULL;
-    size_t uid_count = 0;
     int r = db_load_workspaces(&workspaces, err);
     if (r == 0)
         r = db_list_unfinished_runs(&unfinished, err);
-    if (r == 0)
-        r = db_list_users(&uids, &uid_count, err);
 
     for (size_t i = 0; i < workspaces.count && r == 0; i++)
         load_workspace(&workspaces.items[i], &unfinished);
     for (size_t i = 0; i < unfinished.count && r == 0; i++)
         if (unfinished.items[i].id[0])
-            close_lost_run(unfinished.items[i].uid, unfinished.items[i].id, NULL);
-    /* Housekeeping knows only of the users in memory. */
-    for (size_t i = 0; i < uid_count; i++)
-        user_get(uids[i]);
-    await_repairs();
+            close_lost_run(unfinished.items[i].id, NULL);
     return r;
 }

@@ -1,7 +1,7 @@
-/* Start-up: loads the workspaces, and puts right whatever the last daemon left unfinished. */
+/* Start-up: loads the workspaces, and puts right whatever the last server left unfinished. */
 #pragma once
 
 #include "protocol/base/error.h"
 
-/* Waits for the repairs, up to a limit. Slower ones go on in the background, and their user's requests wait. */
+/* Waits for the database only. The repairs go on in the background, and requests wait for them. */
 int recovery_start(struct error *err);

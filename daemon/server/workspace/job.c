@@ -45,15 +45,12 @@ static int call(struct user *user, const struct credentials *credentials, const 
                 const struct job_order *order, struct job_reply *ret, struct error *err)
 {
     enum store_kind store = workspace ? workspace_store_kind(workspace) : order->store;
-    int store_fd = workspace && workspace->memory ? workspace->memory->root_fd : user_store_fd(user, store, err);
-    int durable_fd = store_fd < 0 ? store_fd : user_store_fd(user, STORE_PRIVATE, err);
-    if (durable_fd < 0)
-        return durable_fd;
+    int store_fd = workspace && workspace->memory ? workspace->memory->root_fd : user->store_fds[store];
 
     if (workspace && workspace->memory && !job_traits[order->kind].reports_full_disk)
         disk_provide_inodes(workspace->memory);
 
-    struct fd_list fds = {.fds = {store_fd, durable_fd}, .count = 2};
+    struct fd_list fds = {.fds = {store_fd, user->store_fds[STORE_PRIVATE]}, .count = 2};
     for (size_t i = 0; order->extra_fds && i < order->extra_fds->count; i++)
         fd_list_add(&fds, order->extra_fds->fds[i]);
 

@@ -315,7 +315,6 @@ static struct sandbox *sandbox_new(struct workspace *workspace, const struct san
         .denials = json_new_array(),
     };
     set_id(sandbox, spec->id);
-    workspace->user->sandboxes += !sandbox->is_prebuilt;
     workspace->user->exposed_sandboxes += sandbox_is_exposed(sandbox);
     workspace->sandboxes++;
     return sandbox;
@@ -366,7 +365,6 @@ int sandbox_assign(struct sandbox *sandbox, const struct sandbox_spec *spec, str
     struct workspace *workspace = sandbox->workspace;
     sandbox->kind = spec->kind;
     sandbox->is_prebuilt = false;
-    workspace->user->sandboxes++;
     set_id(sandbox, spec->id);
     int r = check_still_allowed(workspace, err);
     if (r == 0)

@@ -12,8 +12,6 @@
 #include "protocol/limits.h"
 
 #define STOP_PATIENCE_MS (KILL_GRACE_MS + 3000)
-/* A connection may still wait to be accepted when the sandbox that made it has gone. */
-#define EXPOSURE_AFTERMATH_MS 5000
 /* A scan that takes longer has met a layer that is worth freezing. */
 #define SLOW_SCAN_MS 5
 
@@ -124,7 +122,6 @@ static void tear_down(void *argument)
     await_process(sandbox);
     pids_release(sandbox);
 
-    workspace->user->sandboxes -= !sandbox->is_prebuilt;
     if (sandbox_is_exposed(sandbox)) {
         workspace->user->exposed_sandboxes--;
         workspace->user->exposed_until = monotonic_ms() + EXPOSURE_AFTERMATH_MS;

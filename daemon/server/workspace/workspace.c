@@ -45,7 +45,7 @@ int workspace_from_row(const struct workspace_row *row, struct workspace **ret, 
         return error_raise(err, ERROR_IO, "the database is damaged: workspace %s has an unknown state, mode or backend",
                            row->id);
 
-    struct workspace *workspace = workspace_new(user_get(row->credentials.uid), &row->credentials);
+    struct workspace *workspace = workspace_new(user_self(), &row->credentials);
     memcpy(workspace->id, row->id, ID_BYTES);
     workspace->source = xstrdup(row->source);
     workspace->name = xstrdup_or_null(row->name);
@@ -74,11 +74,9 @@ int workspace_from_gone_row(const struct workspace_row *row, struct workspace **
 
 void workspaces_unload(void)
 {
-    LIST_EACH (struct user, user, &users, link) {
-        LIST_EACH (struct workspace, listed, &user->workspaces, link) {
-            cleanup_workspace struct workspace *workspace = workspace_ref(listed);
-            workspace_set_state(workspace, WORKSPACE_GONE);
-        }
+    LIST_EACH (struct workspace, listed, &user_self()->workspaces, link) {
+        cleanup_workspace struct workspace *workspace = workspace_ref(listed);
+        workspace_set_state(workspace, WORKSPACE_GONE);
     }
 }
 

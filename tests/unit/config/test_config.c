@@ -6,7 +6,6 @@
 
 #include <cmocka.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 
 #include "daemon/server/config/config.h"
 #include "daemon/server/config/ini_file.h"
@@ -21,10 +20,9 @@ static const char *example_path;
 
 static int load_bytes(const char *text, size_t size, struct config *ret, struct error *err)
 {
-    cleanup_fd int fd = memfd_create("config", MFD_CLOEXEC);
-    assert_int_equal(write_all(fd, text, size), 0);
-    cleanup_free char *path = xasprintf("/proc/self/fd/%d", fd);
-    return config_load(path, ret, err);
+    cleanup_buffer struct buffer file = {0};
+    buffer_append(&file, text, size);
+    return config_parse(&file, ret, err);
 }
 
 static struct config load(const char *text)
@@ -143,7 +141,7 @@ static void test_the_example_file_shows_the_real_defaults(void **state)
 {
     (void)state;
     cleanup_buffer struct buffer file = {0};
-    assert_int_equal(read_file_at(AT_FDCWD, example_path, INI_FILE_BYTES, &file), 0);
+    assert_int_equal(read_file_at(AT_FDCWD, example_path, LIMIT_CONFIG_BYTES, &file), 0);
     for (size_t i = 1; i < file.size; i++)
         if (file.data[i - 1] == '\n' && file.data[i] == '#' && file.data[i + 1] != ' ')
             file.data[i] = ' ';

@@ -1,4 +1,4 @@
-#include "daemon/server/options.h"
+#include "daemon/gate/options.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -99,7 +99,7 @@ static int fill_defaults(struct options *out, struct error *err)
     return 0;
 }
 
-int options_parse(int argc, char **argv, struct options *out, struct error *err)
+int daemon_options_parse(int argc, char **argv, struct options *out, struct error *err)
 {
     static const struct option known[] = {
         {"socket", required_argument, NULL, 's'},    {"socket-mode", required_argument, NULL, 'm'},
@@ -120,11 +120,4 @@ int options_parse(int argc, char **argv, struct options *out, struct error *err)
     if (optind < argc)
         return error_raise(err, ERROR_INVALID_PARAMS, "unexpected argument '%s'", argv[optind]);
     return fill_defaults(out, err);
-}
-
-void options_free(struct options *options)
-{
-    free(options->socket_path);
-    free(options->state_dir);
-    free(options->config_path);
 }

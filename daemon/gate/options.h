@@ -17,5 +17,4 @@ struct options {
 };
 
 /* Returns 1 when it has printed the help or the version, and there is nothing left to do. */
-int options_parse(int argc, char **argv, struct options *out, struct error *err);
-void options_free(struct options *options);
+int daemon_options_parse(int argc, char **argv, struct options *out, struct error *err);

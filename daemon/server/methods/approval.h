@@ -1,4 +1,4 @@
-/* What an agent's tools need beyond single runs: shells, files and approvals. Their methods are `tool_methods`. */
+/* Escalation: a command that runs unconfined, once a person has approved it. */
 #pragma once
 
 #include "daemon/server/methods/run_request.h"
@@ -6,6 +6,5 @@
 /* Waits for a person's decision on running `asked` unconfined. On approval it sets `asked->spec.escalation`. */
 int approval_obtain(struct request *request, struct workspace *workspace, struct run_request *asked, const char *reason,
                     struct error *err);
-
-/* The daemon is stopping and no run is left: closes every shell and fails every approval. May wait. */
-void tools_stop(void);
+/* Withdraws every request that waits for a person. Does not wait. */
+void approvals_withdraw_all(void);

@@ -1,4 +1,4 @@
-#include "daemon/server/listener.h"
+#include "daemon/gate/listener.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -9,34 +9,29 @@
 #include <sys/un.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/server/directory.h"
-#include "daemon/server/loop/watch.h"
-#include "daemon/server/methods/connection.h"
+#include "daemon/gate/gate.h"
+#include "daemon/gate/state_directory.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/log.h"
 
-#define ACCEPTS_PER_TURN 16
-#define ACCEPT_PAUSE_MS 100
-
+/* The socket's file, unless that is systemd's. */
 static struct {
-    int fd;
-    struct watch *watch;
-    int directory_fd; /* -1 when the socket is systemd's */
+    int directory_fd;
     char *name;
     struct stat file;
-} listener = {.fd = -1, .directory_fd = -1};
+} listener = {.directory_fd = -1};
 
 static int take_from_systemd(int count, struct error *err)
 {
     if (count != 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, 1, NULL, 0) <= 0)
         return error_raise(err, ERROR_UNAVAILABLE, "systemd must pass exactly one listening Unix stream socket");
-    listener.fd = SD_LISTEN_FDS_START;
+    if (fcntl(SD_LISTEN_FDS_START, F_SETFL, O_NONBLOCK) < 0)
+        return error_set(err, -errno, "cannot use the socket from systemd");
 
     struct sockaddr_un address = {0};
     socklen_t size = sizeof(address) - 1;
-    if (getsockname(listener.fd, (struct sockaddr *)&address, &size) == 0 && address.sun_path[0] == '/')
-        service.socket_path = realpath(address.sun_path, NULL);
-    return 0;
+    if (getsockname(SD_LISTEN_FDS_START, (struct sockaddr *)&address, &size) == 0 && address.sun_path[0] == '/')
+        gate.socket_path = realpath(address.sun_path, NULL);
+    return SD_LISTEN_FDS_START;
 }
 
 /* A path too long for sun_path is reached through its directory's descriptor. */
@@ -44,10 +39,10 @@ static int make_address(struct sockaddr_un *ret, struct error *err)
 {
     *ret = (struct sockaddr_un){.sun_family = AF_UNIX};
     const size_t room = sizeof(ret->sun_path);
-    if ((size_t)snprintf(ret->sun_path, room, "%s", service.socket_path) < room ||
+    if ((size_t)snprintf(ret->sun_path, room, "%s", gate.socket_path) < room ||
         (size_t)snprintf(ret->sun_path, room, "/proc/self/fd/%d/%s", listener.directory_fd, listener.name) < room)
         return 0;
-    return error_raise(err, ERROR_INVALID_PATH, "the file name of the socket %s is too long", service.socket_path);
+    return error_raise(err, ERROR_INVALID_PATH, "the file name of the socket %s is too long", gate.socket_path);
 }
 
 static int remove_stale_socket(const struct sockaddr_un *address, struct error *err)
@@ -56,18 +51,18 @@ static int remove_stale_socket(const struct sockaddr_un *address, struct error *
     if (fstatat(listener.directory_fd, listener.name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return 0;
     if (!S_ISSOCK(status.st_mode))
-        return error_raise(err, ERROR_CONFLICT, "%s exists and is not a socket", service.socket_path);
+        return error_raise(err, ERROR_CONFLICT, "%s exists and is not a socket", gate.socket_path);
 
     cleanup_fd int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (probe < 0)
         return error_set(err, -errno, "cannot make a socket");
     if (connect(probe, (const struct sockaddr *)address, sizeof(*address)) == 0 || errno == EAGAIN) {
-        int r = error_raise(err, ERROR_CONFLICT, "another daemon is listening on %s", service.socket_path);
+        int r = error_raise(err, ERROR_CONFLICT, "another daemon is listening on %s", gate.socket_path);
         error_hint(err, "use that one, or name another --socket");
         return r;
     }
     if (errno != ECONNREFUSED || unlinkat(listener.directory_fd, listener.name, 0) < 0)
-        return error_set(err, -errno, "cannot replace the socket %s", service.socket_path);
+        return error_set(err, -errno, "cannot replace the socket %s", gate.socket_path);
     return 0;
 }
 
@@ -80,7 +75,7 @@ static int bind_socket(mode_t mode, struct error *err)
     if (r < 0)
         return r;
 
-    cleanup_fd int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    cleanup_fd int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return error_set(err, -errno, "cannot make a socket");
     /* The mode comes from the umask, since a chmod by name could be led astray in a shared directory. */
@@ -90,10 +85,7 @@ static int bind_socket(mode_t mode, struct error *err)
     if (r == 0 && (listen(fd, SOMAXCONN) < 0 ||
                    fstatat(listener.directory_fd, listener.name, &listener.file, AT_SYMLINK_NOFOLLOW) < 0))
         r = -errno;
-    if (r < 0)
-        return error_set(err, r, "cannot listen on %s", service.socket_path);
-    listener.fd = TAKE_FD(fd);
-    return 0;
+    return r < 0 ? error_set(err, r, "cannot listen on %s", gate.socket_path) : TAKE_FD(fd);
 }
 
 int listener_open(const char *path, mode_t mode, struct error *err)
@@ -110,55 +102,16 @@ int listener_open(const char *path, mode_t mode, struct error *err)
         return error_prefix(err, "cannot make the socket %s", path);
     listener.directory_fd = fd;
     listener.name = xstrdup(basename(for_name));
-    service.socket_path = xasprintf("%s/%s", directory[1] ? directory : "", listener.name);
+    gate.socket_path = xasprintf("%s/%s", directory[1] ? directory : "", listener.name);
     return bind_socket(mode, err);
 }
 
-static void resume_later(void *unused)
-{
-    (void)unused;
-    task_sleep(ACCEPT_PAUSE_MS);
-    watch_set(listener.watch, WATCH_READ);
-}
-
-static void on_clients(void *unused, unsigned events)
-{
-    (void)unused;
-    (void)events;
-    for (int turn = 0; turn < ACCEPTS_PER_TURN; turn++) {
-        int fd = accept4(listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-        if (fd >= 0) {
-            connection_accept(fd);
-            continue;
-        }
-        /* Out of descriptors, most likely. Clients wait in the backlog meanwhile. */
-        if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-            log_warning("cannot accept a client: %s", strerror(errno));
-            watch_set(listener.watch, 0);
-            service_start_task(resume_later, NULL);
-        }
-        return;
-    }
-}
-
-int listener_start(struct error *err)
-{
-    listener.watch = watch_new(listener.fd, on_clients, NULL);
-    if (!listener.watch)
-        return error_raise(err, ERROR_IO, "cannot watch the socket");
-    watch_set(listener.watch, WATCH_READ);
-    return 0;
-}
-
-void listener_close(void)
+void listener_close(int *fd)
 {
     struct stat status;
-    if (listener.fd >= 0 && listener.directory_fd >= 0 &&
+    if (*fd >= 0 && listener.directory_fd >= 0 &&
         fstatat(listener.directory_fd, listener.name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
         status.st_ino == listener.file.st_ino)
         unlinkat(listener.directory_fd, listener.name, 0);
-    watch_free(&listener.watch);
-    fd_close(&listener.fd);
-    fd_close(&listener.directory_fd);
-    free(TAKE_PTR(listener.name));
+    fd_close(fd);
 }

@@ -1,4 +1,4 @@
-#include "daemon/server/delegation.h"
+#include "daemon/gate/delegation.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -6,6 +6,7 @@
 #include <sys/statfs.h>
 #include <sys/xattr.h>
 
+#include "backends/sys/kernel_file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
@@ -49,8 +50,7 @@ static int move_into_leaf(int fd)
 {
     if (mkdirat(fd, LEAF, 0755) < 0 && errno != EEXIST)
         return -errno;
-    cleanup_fd int members = openat(fd, LEAF "/cgroup.procs", O_WRONLY | O_CLOEXEC);
-    return members < 0 ? -errno : write_all(members, "0", 1);
+    return kernel_file_write(fd, LEAF "/cgroup.procs", "0");
 }
 
 char *delegation_claim(void)
@@ -64,5 +64,8 @@ char *delegation_claim(void)
         log_warning("cannot use the delegated cgroup %s, so limits fall back to rlimits: %s", path, strerror(-r));
         return NULL;
     }
+    /* One at a time, since a write that names a missing controller enables none. */
+    (void)kernel_file_write(fd, "cgroup.subtree_control", "+memory");
+    (void)kernel_file_write(fd, "cgroup.subtree_control", "+pids");
     return TAKE_PTR(path);
 }

@@ -1,0 +1,19 @@
+/* What the server tells the gate about itself, and what it hears back (protocol/wire/gate_messages.h). The report is
+ * put together from the server's counters whenever the loop is about to sleep, so no code has to announce a change. */
+#pragma once
+
+#include "protocol/base/buffer.h"
+#include "protocol/wire/gate_messages.h"
+
+/* The gate's latest. */
+extern struct standing standing;
+
+/* Begins to report, after which the gate hands over clients. The function says whether exiting would lose changes. */
+void standing_begin(bool (*holds_changes_in_memory)(void));
+void standing_end(void);
+/* The payload of GATE_STANDING. */
+void standing_take(const struct buffer *payload);
+
+/* Waits until the gate has answered a report of the present state. `out_latencies` may be NULL; it gets the start-up
+ * times of all users' latest runs, as uint64_t microseconds. */
+void standing_refresh(struct buffer *out_latencies);
