@@ -26,7 +26,7 @@ def test_shell_has_job_control_interrupts_and_the_window_size(box):
         terminal.type("\x1a")
         terminal.expect("Stopped")
         terminal.type("sh -c 'echo $((6*8)); exec sleep 60'\r")
-        terminal.expect("48")
+        terminal.expect("\n48")
         terminal.type("\x03")
         terminal.expect("$ ")
         terminal.type("echo status $?; kill -9 %1; until stty size | grep 133; do sleep 0.02; done\r")
