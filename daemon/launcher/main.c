@@ -58,7 +58,7 @@ static int dispatch(struct launcher *launcher, struct message *request, struct e
     const struct request_type *type = request->type < ARRAY_SIZE(request_types) ? &request_types[request->type] : NULL;
     if (!type || !type->launch || request->fds.count < type->least_fds || request->fds.count > type->most_fds)
         return error_raise(err, ERROR_INTERNAL, "the launcher got a malformed request of type %u", request->type);
-    int r = request->type == LAUNCH_REFRESH ? 0 : check_caller(launcher, request, err);
+    int r = check_caller(launcher, request, err);
     return r < 0 ? r : type->launch(launcher, request, err);
 }
 
