@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "backends/sys/kernel_file.h"
+#include "backends/sys/linux/kernel_file.h"
 #include "backends/sys/process_tree.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "backends/confine/mount_calls.h"
-#include "backends/sys/kernel_file.h"
+#include "backends/sys/linux/kernel_file.h"
 #include "protocol/wire/plan.h"
 
 /* Both files are about the pid namespace of whoever opens them, whichever one the file system shows. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/confine/sandbox.h"
-#include "backends/sys/landlock.h"
+#include "backends/sys/linux/landlock.h"
 
 /* In the finished root. Leaves `ret` as it is on a kernel that cannot do this. `home_is_bound` says that the borrowed
  * entries are the host's own directories, and not overlays, through which no socket can be reached. */

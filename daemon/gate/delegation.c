@@ -6,7 +6,7 @@
 #include <sys/statfs.h>
 #include <sys/xattr.h>
 
-#include "backends/sys/kernel_file.h"
+#include "backends/sys/linux/kernel_file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"

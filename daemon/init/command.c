@@ -15,8 +15,8 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include "backends/sys/command_mark.h"
 #include "backends/sys/fd.h"
+#include "backends/sys/linux/command_mark.h"
 #include "backends/sys/privilege.h"
 #include "daemon/init/evidence_collect.h"
 #include "daemon/init/notifier.h"

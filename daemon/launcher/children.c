@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "backends/sys/kernel_file.h"
+#include "backends/sys/linux/kernel_file.h"
 #include "backends/sys/listing.h"
 #include "backends/sys/process_tree.h"
 #include "protocol/base/alloc.h"

@@ -14,8 +14,8 @@
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
-#include "backends/sys/kernel_file.h"
-#include "backends/sys/landlock.h"
+#include "backends/sys/linux/kernel_file.h"
+#include "backends/sys/linux/landlock.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/test_hook.h"
 

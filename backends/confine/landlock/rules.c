@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "backends/confine/host/in_place.h"
-#include "backends/sys/landlock.h"
+#include "backends/sys/linux/landlock.h"
 #include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"

@@ -13,7 +13,7 @@
 
 #include "backends/confine/landlock/calls.h"
 #include "backends/sys/fd.h"
-#include "backends/sys/kernel_file.h"
+#include "backends/sys/linux/kernel_file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"

@@ -6,7 +6,7 @@
 #include "backends/confine/native/mount_list.h"
 #include "backends/confine/native/shared_mounts.h"
 #include "backends/confine/sandbox.h"
-#include "backends/sys/landlock.h"
+#include "backends/sys/linux/landlock.h"
 
 struct native_build {
     struct sandbox *sandbox;

@@ -7,7 +7,7 @@
 #include <sys/sysmacros.h>
 
 #include "backends/sys/beneath.h"
-#include "backends/sys/command_mark.h"
+#include "backends/sys/linux/command_mark.h"
 #include "backends/sys/process_tree.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"

@@ -15,7 +15,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "backends/sys/kernel_file.h"
+#include "backends/sys/linux/kernel_file.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"

@@ -1,4 +1,4 @@
-#include "backends/sys/command_mark.h"
+#include "backends/sys/linux/command_mark.h"
 
 #include <errno.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-#include "backends/sys/kernel_file.h"
+#include "backends/sys/linux/kernel_file.h"
 
 #include <fcntl.h>
 #include <stdarg.h>

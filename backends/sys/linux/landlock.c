@@ -1,4 +1,4 @@
-#include "backends/sys/landlock.h"
+#include "backends/sys/linux/landlock.h"
 
 #include <fcntl.h>
 #include <linux/landlock.h>

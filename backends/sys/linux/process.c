@@ -9,7 +9,7 @@
 #include <sys/prctl.h>
 #include <time.h>
 
-#include "backends/sys/kernel_file.h"
+#include "backends/sys/linux/kernel_file.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 

@@ -1,8 +1,8 @@
 /* The processes of a shell's commands. Runs as the caller, in init. */
 #include "daemon/init/shell/members.h"
 
-#include "backends/sys/command_mark.h"
-#include "backends/sys/kernel_file.h"
+#include "backends/sys/linux/command_mark.h"
+#include "backends/sys/linux/kernel_file.h"
 #include "protocol/limits.h"
 
 void members_init(struct members *members, pid_t shell)

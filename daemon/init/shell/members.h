@@ -1,7 +1,7 @@
 /* Tells the processes of a shell's current command from the jobs that earlier commands left.
  *
- * Before each command, init gives the shell a new mark (backends/sys/command_mark.h), which all that the command starts
- * inherits. Ending the sandbox ends every process, whatever its mark. */
+ * Before each command, init gives the shell a new mark (backends/sys/linux/command_mark.h), which all that the command
+ * starts inherits. Ending the sandbox ends every process, whatever its mark. */
 #pragma once
 
 #include <sys/resource.h>
