@@ -21,10 +21,14 @@ static const char *const git_identity_files[] = {".gitconfig", ".config/git/conf
 
 /* clang-format off */
 static const char *const program_directories[] = {"bin", "sbin", "shims", "condabin", NULL};
-/* What an installation has beside its programs. A project beside them has none of these names. */
+/* What an installation has beside its programs. */
 static const char *const installation_parts[] = {
     "bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "etc", "conf", "man", "pkg", "platform",
-    "jre", "plugins", "versions", NULL,
+    "jre", "plugins", "versions", "pyvenv.cfg", NULL,
+};
+static const char *const project_marks[] = {
+    ".git", ".hg", ".svn", "package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "Gemfile", "pom.xml",
+    "Makefile", "CMakeLists.txt", "meson.build", NULL,
 };
 /* Installations with a layout of their own, which are shown whole: conda, Go, a JDK, Flutter. */
 static const char *const installation_marks[] = {"conda-meta", "pkg/tool", "jmods", "packages/flutter", NULL};
@@ -48,10 +52,14 @@ static char *parent_of(const char *path)
     return xmemdup(path, (size_t)(last_name(path) - 1 - path));
 }
 
-static bool holds(const char *directory, const char *relative)
+static bool holds_any(const char *directory, const char *const *names)
 {
-    cleanup_free char *path = xasprintf("%s/%s", directory, relative);
-    return host_path_type(path) != 0;
+    for (; *names; names++) {
+        cleanup_free char *path = xasprintf("%s/%s", directory, *names);
+        if (host_path_type(path) != 0)
+            return true;
+    }
+    return false;
 }
 
 static bool can_be_home(const struct view_draft *draft, const char *path)
@@ -114,26 +122,45 @@ static void borrow_tool_part(struct view_draft *draft, const char *path)
         draft_add(draft, path, VIEW_BORROWED, REASON_TOOL, type);
 }
 
-/* `prefix` may as well be a directory of projects, or a project, so it is shown only in part. */
+static bool names_any(const struct strv *names, const char *const *wanted)
+{
+    STRV_EACH (name, names)
+        if (is_listed(name, wanted))
+            return true;
+    return false;
+}
+
+/* Whether `path` lies in the directory that holds the source, where other projects are to be expected. */
+static bool is_among_projects(const struct view_draft *draft, const char *path)
+{
+    cleanup_free char *projects = parent_of(draft->spec->staging->trees[0].path);
+    return path_is_within(path, projects) && !path_is_within(draft->home, projects);
+}
+
+/* `prefix` holds a directory of programs, or with `is_on_path` is one. It may as well be a project, or a directory of
+ * projects, so it is shown only in part. */
 static void borrow_installation(struct view_draft *draft, const char *prefix, bool is_on_path)
 {
     if (!is_undecided(draft, prefix))
         return;
-    for (const char *const *mark = installation_marks; *mark; mark++) {
-        if (holds(prefix, *mark)) {
-            borrow_tool_part(draft, prefix);
-            return;
-        }
+    bool holds_source = path_is_within(draft->spec->staging->trees[0].path, prefix);
+    if (!holds_source && holds_any(prefix, installation_marks)) {
+        borrow_tool_part(draft, prefix);
+        return;
     }
     cleanup_strv struct strv names = {0};
     (void)directory_names(AT_FDCWD, prefix, &names);
     strv_sort_unique(&names);
-    if (!is_on_path && strv_contains(&names, ".git"))
-        return;
+    bool shows_parts = !holds_source && !names_any(&names, project_marks);
+    bool shows_files = shows_parts && !is_among_projects(draft, prefix);
     STRV_EACH (name, &names) {
         cleanup_free char *path = xasprintf("%s/%s", prefix, name);
-        bool is_part = is_listed(name, installation_parts) && !holds(path, ".git");
-        if (is_part || (name[0] != '.' && !S_ISDIR(host_path_type(path))))
+        bool is_shown = false;
+        if (is_listed(name, installation_parts))
+            is_shown = shows_parts && !holds_any(path, (const char *const[]){".git", NULL});
+        else if (name[0] != '.' && (shows_files || is_on_path) && !S_ISDIR(host_path_type(path)))
+            is_shown = shows_files || access(path, X_OK) == 0;
+        if (is_shown)
             borrow_tool_part(draft, path);
     }
 }

@@ -28,7 +28,7 @@ def one_shot(subject: Subject) -> Iterator[Row]:
 
 
 def unforeseen(subject: Subject) -> Iterator[Row]:
-    """The runs that no standby waits for."""
+    """The runs that no prebuilt sandbox waits for."""
     source = subject.new_source()
     names = (f"SHAPE_{number}" for number in itertools.count())
 
@@ -37,7 +37,7 @@ def unforeseen(subject: Subject) -> Iterator[Row]:
 
     actions = [first, subject.run_in(subject.workspace(source)), peers.bubblewrap(source, subject.scratch)]
     ours, kept, bubblewrap = in_turn(actions, ROUNDS)
-    yield Row("A one-shot that is the first of its shape", ours, "bubblewrap", bubblewrap)
+    yield Row("A one-shot that is the first of its kind", ours, "bubblewrap", bubblewrap)
     yield Row("A run in a workspace that exists", kept, "bubblewrap", bubblewrap)
 
 

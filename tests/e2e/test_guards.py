@@ -151,7 +151,7 @@ def test_no_descriptor_of_the_daemon_is_inherited(own_box, monkeypatch, confined
             box.daemon.start()
         listing = ["bash", "-c", "ls /proc/$$/fd; :"]
         assert str(leak.fileno()) in box.host(listing[2], pass_fds=[leak.fileno()]).stdout.split()
-    for _ in range(3):  # built on demand, and then from spares
+    for _ in range(3):  # built on demand, and then from blank sandboxes
         assert box.run(argv=listing, **confined)["stdout"].split() == ["0", "1", "2"]
 
 

@@ -1,12 +1,12 @@
 """Sandboxes that are built before their run, and directories that outlive one: nobody may be able to tell."""
 
+import functools
 import itertools
 import os
 import re
 import signal
 import sqlite3
 import subprocess
-import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -15,7 +15,6 @@ import pytest
 from harness import RpcError, wait_for
 from harness.observe import is_running, process_status
 
-ATTEMPTS = 20
 LOOK = "for d in . ~; do find $d -path '*/.git/objects' -prune -o -printf '%p %y %m\\n' -type f -exec cat {} \\; ; done"
 _names = itertools.count()
 
@@ -24,49 +23,61 @@ def one_shot(box, script, **params):
     return box.run(script, name=None, **params)
 
 
-def standbys(box):
-    """The workspaces of the commands' processes that wait over this source, by pid."""
+@pytest.fixture
+def own_box(own_box):
+    """Its daemon logs what becomes of each prebuilt sandbox."""
+    return functools.partial(own_box, env={"SANDBOXD_TEST_LOG_PREBUILT": "1"})
+
+
+@pytest.fixture
+def box(own_box):
+    return own_box()
+
+
+def logged(box, *events):
+    """The workspaces over this source of which the log has one of these events, the oldest first."""
+    lines = re.findall(rf"prebuilt (\w+) (\w+) over {re.escape(str(box.source))}$", box.daemon.log(), re.MULTILINE)
+    return [workspace for event, workspace in lines if event in events]
+
+
+def waiting_workspaces(box):
+    """Empty while a sandbox is being built. The first serves the next run."""
+    if len(logged(box, "ordered")) > len(logged(box, "answered")):
+        return []
+    return [workspace for workspace in logged(box, "ready") if workspace not in logged(box, "taken", "dismissed")]
+
+
+def prime(box, **params):
+    """Has a sandbox prebuilt for runs like these. Returns the workspaces that wait, by the pid of their command."""
+    box.call("daemon.gc")
+    one_shot(box, "true", **params)
+    one_shot(box, "true", **params)
+    waiting = wait_for(lambda: waiting_workspaces(box))
     found = {}
     for pid in box.daemon.children():
-        status = process_status(pid)
         with suppress(OSError):
-            mounts = Path(f"/proc/{pid}/mountinfo").read_text(errors="replace")
-            waits = status.get("NSpid", "").endswith("\t2") and status["State"].startswith("S")
-            if waits and f" {box.source} " in mounts and (match := re.search(r"/(w_\w+)/tmp ", mounts)):
+            match = re.search(r"/(w_\w+)/tmp ", Path(f"/proc/{pid}/mountinfo").read_text(errors="replace"))
+            if match and match[1] in waiting and not process_status(pid).get("NSpid", "").endswith("\t1"):
                 found[pid] = match[1]
-    return found
-
-
-def await_standbys(box, seconds=1):
-    deadline = time.monotonic() + seconds
-    while not (found := standbys(box)) and time.monotonic() < deadline:
-        time.sleep(0.005)
+    assert sorted(found.values()) == sorted(waiting)
     return found
 
 
 def served(box, script, meanwhile=lambda: None, last=None, **params):
-    """A run of the script that a standby has served. `last` has params for it alone."""
-    for _ in range(ATTEMPTS):
-        one_shot(box, "true", **params)
-        one_shot(box, "true", **params)
-        if waiting := await_standbys(box):
-            meanwhile()
-            run = one_shot(box, script, **{**params, **(last or {})})
-            if run["workspace"] in waiting.values():
-                return run
-    pytest.fail("no standby served a run")
-
-
-def prime(box, **params):
-    """Returns once standbys serve runs like these, and one waits."""
-    return wait_for(lambda: served(box, "true", **params) and await_standbys(box))
+    """A run of the script that a prebuilt sandbox has served. `last` has params for it alone."""
+    waiting = prime(box, **params)
+    meanwhile()
+    run = one_shot(box, script, **{**params, **(last or {})})
+    assert run["workspace"] in waiting.values()
+    return run
 
 
 def directories_in_store(box):
     return sorted(path.name for path in (box.daemon.state_dir / "layers" / str(box.uid)).glob("*[._]*"))
 
 
-def test_a_standby_gives_the_same_run_as_a_new_sandbox(each):
+def test_a_prebuilt_sandbox_gives_the_same_run_as_a_new_sandbox(own_box, setting):
+    each = own_box(setting)
     each.write(".env", "TOKEN=secret\n")
     each.write(each.home / ".ssh/id_ed25519", "secret\n")
     each.write(each.home / ".bashrc", "visible\n")
@@ -88,14 +99,14 @@ def test_a_standby_gives_the_same_run_as_a_new_sandbox(each):
     assert (each.source / "sub/file").read_text() == "one\ntwo\n"
 
 
-def test_a_standby_takes_the_values_of_its_own_run(box):
+def test_a_prebuilt_sandbox_takes_the_values_of_its_own_run(box):
     last = {"argv": ["printenv", "TOKEN"], "env": {"TOKEN": "later"}}
     assert served(box, None, last=last, env={"TOKEN": "earlier"})["stdout"] == "later\n"
 
 
-def test_a_standby_holds_no_values_of_earlier_runs(box, site):
+def test_a_prebuilt_sandbox_holds_no_values_of_earlier_runs(box, site):
     if os.geteuid() != 0 or site.sanitized:
-        pytest.skip("reading a standby's heap takes root, and a build without a sanitizer")
+        pytest.skip("reading a prebuilt sandbox's heap takes root, and a build without a sanitizer")
     for pid in prime(box, env={"TOKEN": "earlier-value"}):
         heap = heap_of(pid)
         assert b"TOKEN=" in heap
@@ -109,14 +120,14 @@ def heap_of(pid):
         return memory.read(int(end, 16) - int(start, 16))
 
 
-def test_a_standby_has_a_terminal_a_proxy_and_room_for_a_long_script(box):
+def test_a_prebuilt_sandbox_has_a_terminal_a_proxy_and_room_for_a_long_script(box):
     assert served(box, "stty size", tty={"rows": 31, "cols": 99})["stdout"] == "31 99\r\n"
     assert served(box, f"echo {'x' * 200_000} | wc -c")["stdout"] == "200001\n"
     run = served(box, "curl -s -o /dev/null -w '%{http_code}' http://refused.invalid/", allow_net=["listed.invalid"])
     assert (run["stdout"], run["denials"][0]["kind"]) == ("403", "host")
 
 
-def test_idle_shells_keep_no_standby_from_being_built(own_box):
+def test_idle_shells_keep_no_prebuilt_sandbox_from_being_built(own_box):
     box = own_box()
     elsewhere = box.sibling()
     for _ in range(min(os.cpu_count() + 1, 9)):
@@ -154,6 +165,8 @@ HOST_CHANGES = {
     "a new credential store": ({}, "mkdir ~/.config/gh; echo secret > ~/.config/gh/hosts.yml"),
     "a new history": ({}, "echo secret > ~/.node_repl_history"),
     "a store that became a link": ({}, "rm -r ~/.aws; echo secret > ~/.config/aws; ln -s .config/aws ~/.aws"),
+    "a token in the home's settings": ({}, "echo 'token = secret' > ~/.config/settings"),
+    "an edit of the home's settings": ({}, "echo 'theme = light' > ~/.config/settings"),
     "a replaced home": ({}, "mv ~ ../old; mkdir ~; echo new > ~/.new"),
     "the way to a hidden path": (
         {"policy": {"filesystem": {"hide": ["~/.config/tool/token"]}}},
@@ -164,6 +177,7 @@ HOST_CHANGES = {
         "mkdir ~/.config/tool; echo secret > ~/.config/tool/token",
     ),
 }
+HARMLESS_CHANGES = ["an edit", "an edit of the home's settings"]
 
 
 @pytest.mark.parametrize("change", HOST_CHANGES)
@@ -172,7 +186,7 @@ def test_a_run_sees_the_host_as_it_is_now(box, change):
     box.host(
         "git init -q . && mkdir -p a/b ~/.config ~/.aws && echo old | tee README > a/f && echo TOKEN=secret > .env"
     )
-    prime(box, **params)
+    (waiting,) = prime(box, **params).values()
 
     box.host(script)
     look = f"ls; cd {box.source}; {LOOK} | sort; git status --short"
@@ -181,6 +195,7 @@ def test_a_run_sees_the_host_as_it_is_now(box, change):
 
     assert (run["stdout"], run["stderr"]) == (new["stdout"], new["stderr"])
     assert "secret" not in run["stdout"]
+    assert waiting in logged(box, "taken" if change in HARMLESS_CHANGES else "stale")
 
 
 def test_a_granted_path_and_a_relocated_store_are_as_they_are_now(box):
@@ -211,14 +226,14 @@ def test_a_source_that_is_gone_or_leads_elsewhere_is_noticed(box):
         one_shot(box, "true")
 
 
-def test_what_the_host_wrote_while_a_standby_waited_is_no_conflict(box):
+def test_what_the_host_wrote_while_a_prebuilt_sandbox_waited_is_no_conflict(box):
     file = box.write("file", "old\n")
     run = served(box, "echo run >> file", meanwhile=lambda: box.host("echo host > file; sleep 0.02"))
     box.call("workspace.apply", workspace=run["workspace"])
     assert file.read_text() == "host\nrun\n"
 
 
-def test_another_policy_or_caller_gets_no_standby_of_this_one(box):
+def test_another_policy_or_caller_gets_no_prebuilt_sandbox_of_this_one(box):
     box.write("notes", "plain\n")
     waiting = prime(box)
     run = one_shot(box, "cat notes", policy={"masks": [{"pattern": "notes", "mode": "empty"}]})
@@ -229,14 +244,14 @@ def test_another_policy_or_caller_gets_no_standby_of_this_one(box):
             one_shot(other, "true", source=box.source, inherit_env=box.env)
 
 
-def test_a_refused_command_ends_its_standby(box):
+def test_a_refused_command_ends_its_prebuilt_sandbox(box):
     policy = {"commands": {"deny": ["curl"]}}
     run = served(box, "curl --version", policy=policy)
     assert (run["exit_code"], run["stdout"], run["disposition"]) == (126, "", "empty")
     wait_for(lambda: run["workspace"] not in directories_in_store(box))
 
 
-def test_a_standby_is_nobodys_workspace_until_it_is_used(own_box):
+def test_a_prebuilt_sandbox_is_nobodys_workspace_until_it_is_used(own_box):
     box = own_box(config="[quota]\nworkspaces = 1\n")
     (waiting, *_) = prime(box).values()
     assert box.call("workspace.list")["workspaces"] == []
@@ -258,7 +273,7 @@ def test_a_new_ceiling_holds_at_once(own_box):
     assert one_shot(box, "cat notes")["stdout"] == ""
 
 
-def test_a_new_mount_ends_the_standbys(own_box, monkeypatch):
+def test_a_new_mount_ends_the_prebuilt_sandboxes(own_box, monkeypatch):
     """The mount exists only in a namespace made for this daemon."""
     if os.geteuid() != 0 or subprocess.run(["unshare", "--mount", "true"], check=False).returncode != 0:
         pytest.skip("needs root, with a mount namespace")
@@ -271,7 +286,7 @@ def test_a_new_mount_ends_the_standbys(own_box, monkeypatch):
 
 
 @pytest.mark.parametrize("victim", ["command", "init", "launcher"])
-def test_a_run_does_not_go_to_a_standby_that_has_lost_a_process(own_box, victim):
+def test_a_run_does_not_go_to_a_prebuilt_sandbox_that_has_lost_a_process(own_box, victim):
     box = own_box()
     commands = list(prime(box))
     pids = {
@@ -286,7 +301,7 @@ def test_a_run_does_not_go_to_a_standby_that_has_lost_a_process(own_box, victim)
 
 
 @pytest.mark.parametrize("how", ["gc", "stop", "kill"])
-def test_prebuilt_end_with_gc_and_with_the_daemon(own_box, how):
+def test_prebuilt_sandboxes_end_with_gc_and_with_the_daemon(own_box, how):
     box = own_box()
     waiting = prime(box)
     if how == "gc":
@@ -298,7 +313,7 @@ def test_prebuilt_end_with_gc_and_with_the_daemon(own_box, how):
         wait_for(lambda: not any(name.startswith("w_") for name in directories_in_store(box)))
 
 
-def test_work_survives_a_database_that_knew_only_the_standby(own_box):
+def test_work_survives_a_database_that_knew_only_the_prebuilt_sandbox(own_box):
     """As after a power cut that takes the database's last commits."""
     box = own_box()
     database = box.daemon.database(box.caller)
@@ -320,6 +335,9 @@ def test_work_survives_a_database_that_knew_only_the_standby(own_box):
     assert [path.read_text() for path in box.daemon.state_dir.rglob(f"{run['workspace']}.*/precious")] == ["work\n"]
 
 
+# With the time of birth, since a new directory may get the number of an old one.
+TMP_IDENTITY = "sleep 0.02; stat -c '%i %w' /tmp"
+TMP_IDENTITY_UNKNOWN = " -\n"
 VANDALISM = {
     "files": "mkdir $d/new; echo mark > $d/new/file; chmod 0 $d/new; ln -s mark $d/link",
     "modes": "chmod 2751 $d",
@@ -350,22 +368,30 @@ def test_nothing_that_a_run_did_to_its_directories_reaches_a_later_one(box, what
     if box.run(f"{vandal}; python3 -I -S -c '{DESCRIBE}'")["stdout"] == new:
         pytest.skip(f"the scratch directory's file system has no {what}")
 
+    if TMP_IDENTITY_UNKNOWN in one_shot(box, TMP_IDENTITY)["stdout"]:
+        pytest.skip("the scratch directory's file system keeps no times of birth")
+
+    def describes_a_new_sandbox_in_old_directories():
+        stdout = one_shot(box, f"{TMP_IDENTITY}; python3 -I -S -c '{DESCRIBE}'")["stdout"]
+        identity, description = stdout.split("\n", 1)
+        assert description == new
+        seen.append(identity)
+        return seen.count(identity) > 1
+
     for _ in range(2):
         assert one_shot(box, vandal)["disposition"] == "empty"
-        for _ in range(4):
-            time.sleep(0.02)
-            assert one_shot(box, None, **describe)["stdout"] == new
+        seen = []
+        wait_for(describes_a_new_sandbox_in_old_directories)
 
 
 def inodes_of_tmp(box, **params):
-    """With the time of birth, since a new directory may get the number of an old one."""
-    return [one_shot(box, "sleep 0.02; stat -c '%i %w' /tmp", **params)["stdout"] for _ in range(12)]
+    return [one_shot(box, TMP_IDENTITY, **params)["stdout"] for _ in range(12)]
 
 
 def test_directories_are_reused_only_where_no_descriptor_can_have_left(own_box):
     box = own_box()
     sealed = inodes_of_tmp(box)
-    if sealed[0].endswith(" -\n"):
+    if sealed[0].endswith(TMP_IDENTITY_UNKNOWN):
         pytest.skip("the scratch directory's file system keeps no times of birth")
     assert len(set(sealed)) < len(sealed)
 

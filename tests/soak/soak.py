@@ -21,7 +21,7 @@ STALLED_LIMIT_KIB = 96 * 1024
 # What malloc and SQLite's page cache may keep. Over 20,000 runs it would show a leak of 100 bytes a run.
 MEMORY_SLACK_KIB = 2 * 1024
 WARM_UP_RUNS = 8
-# Spare sandboxes expire after two minutes, and memory is handed back once the daemon has been idle for a while.
+# Blank sandboxes expire after two minutes, and memory is handed back once the daemon has been idle for a while.
 SETTLE_TIMEOUT_S = 150
 MEMORY = "KiB in the daemon"
 

@@ -3,10 +3,6 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
-/* The strongest first. */
-static const enum backend_id ranking[] = {BACKEND_NATIVE, BACKEND_BWRAP, BACKEND_CONTAINER, BACKEND_LANDLOCK,
-                                          BACKEND_HOST};
-
 static const struct feature forbidden = {
     .reason = "the administrator has switched this backend off",
     .hint = "the allowed backends are listed in sandboxd.conf",
@@ -20,6 +16,15 @@ static const struct feature cannot_publish = {
     .hint = "drop network.publish, or set network.mode to \"host\"",
 };
 
+/* BACKEND_AUTO past the weakest. */
+static enum backend_id backend_of_rank(int rank)
+{
+    for (enum backend_id backend = 0; backend < BACKEND_COUNT; backend++)
+        if (backend_traits[backend].rank == rank)
+            return backend;
+    return BACKEND_AUTO;
+}
+
 static bool has_resource_limits(const struct policy *policy)
 {
     return policy->limits.memory_bytes != NO_LIMIT || policy->limits.processes != NO_LIMIT ||
@@ -30,14 +35,14 @@ static bool has_resource_limits(const struct policy *policy)
 static const char *expected_gap(const struct host_features *features, const struct policy *policy,
                                 enum backend_id backend, enum dimension dimension)
 {
-    if (backend == BACKEND_HOST)
+    if (!backend_traits[backend].confines)
         return "it confines nothing";
     if (dimension == DIMENSION_NETWORK && policy->network == NETWORK_HOST)
         return "network.mode is \"host\"";
     if (dimension == DIMENSION_RESOURCES && has_resource_limits(policy) &&
         !features->mechanisms[MECHANISM_CGROUP].available)
         return "with no delegated cgroup, limits hold for each process and their sum is only sampled";
-    if (dimension == DIMENSION_PROCESS && backend == BACKEND_LANDLOCK)
+    if (dimension == DIMENSION_PROCESS && backend_traits[backend].works_in_place)
         return "with no pid namespace, other processes and their command lines are visible";
     if (dimension == DIMENSION_PROCESS && !features->mechanisms[MECHANISM_SECCOMP].available)
         return features->mechanisms[MECHANISM_SECCOMP].reason;
@@ -76,9 +81,10 @@ static struct feature request_obstacle(const struct host_features *features, con
         return *obstacle;
     if (!(request->allowed_backends & 1U << backend))
         return forbidden;
-    if (backend == BACKEND_CONTAINER && !policy->container_image)
+    if (backend_traits[backend].uses_image && !policy->container_image)
         return no_image;
-    if (backend == BACKEND_LANDLOCK && policy->publish_count > 0 && policy->network != NETWORK_HOST)
+    if (backend_traits[backend].confines && backend_traits[backend].works_in_place && policy->publish_count > 0 &&
+        policy->network != NETWORK_HOST)
         return cannot_publish;
     if (mode == MODE_OVERLAY || mode == MODE_TMPFS)
         return (struct feature){.reason = (char *)request->overlay_obstacle};
@@ -105,17 +111,17 @@ static bool append_pairs(struct buffer *out, const struct host_features *feature
                          bool meeting_policy)
 {
     bool any = false;
-    for (size_t i = 0; i < ARRAY_SIZE(ranking); i++) {
-        if (meeting_policy && !meets_policy(features, request->policy, ranking[i]))
+    for (int rank = 1; backend_of_rank(rank) != BACKEND_AUTO; rank++) {
+        if (meeting_policy && !meets_policy(features, request->policy, backend_of_rank(rank)))
             continue;
         cleanup_strv struct strv modes = {0};
         for (int mode = MODE_OVERLAY; mode < MODE_COUNT; mode++)
-            if (!request_obstacle(features, request, ranking[i], mode).reason)
+            if (!request_obstacle(features, request, backend_of_rank(rank), mode).reason)
                 strv_add(&modes, stage_mode_names[mode]);
         if (modes.count == 0)
             continue;
         cleanup_free char *joined = strv_join(&modes, ", ");
-        buffer_printf(out, "%s%s (%s)", any ? ", " : "", backend_names[ranking[i]], joined);
+        buffer_printf(out, "%s%s (%s)", any ? ", " : "", backend_names[backend_of_rank(rank)], joined);
         any = true;
     }
     return any;
@@ -126,11 +132,11 @@ static char *best_options(const struct host_features *features, const struct cho
 {
     struct choice_request open = *request;
     open.mode = MODE_AUTO;
-    for (size_t i = 0; i < ARRAY_SIZE(ranking); i++)
-        if (ranking[i] != BACKEND_HOST && can_serve(features, &open, ranking[i]) &&
-            meets_policy(features, request->policy, ranking[i]))
-            return xasprintf("--backend %s --mode %s", backend_names[ranking[i]],
-                             stage_mode_names[mode_for(features, &open, ranking[i])]);
+    for (int rank = 1; backend_of_rank(rank) != BACKEND_AUTO; rank++)
+        if (backend_traits[backend_of_rank(rank)].confines && can_serve(features, &open, backend_of_rank(rank)) &&
+            meets_policy(features, request->policy, backend_of_rank(rank)))
+            return xasprintf("--backend %s --mode %s", backend_names[backend_of_rank(rank)],
+                             stage_mode_names[mode_for(features, &open, backend_of_rank(rank))]);
     return NULL;
 }
 
@@ -166,7 +172,7 @@ static int refuse_pair(const struct host_features *features, const struct choice
 static char *accepting_options(const struct host_features *features, const struct policy *policy,
                                enum backend_id backend)
 {
-    if (backend == BACKEND_HOST)
+    if (!backend_traits[backend].confines)
         return xstrdup("run unconfined with --backend host --policy none");
 
     cleanup_buffer struct buffer options = {0};
@@ -231,14 +237,14 @@ static int pick_backend(const struct host_features *features, const struct choic
                         enum backend_id *ret, struct error *err)
 {
     enum backend_id strongest = BACKEND_AUTO;
-    for (size_t i = 0; i < ARRAY_SIZE(ranking); i++) {
-        enum backend_id backend = ranking[i];
+    for (int rank = 1; backend_of_rank(rank) != BACKEND_AUTO; rank++) {
+        enum backend_id backend = backend_of_rank(rank);
         if (!can_serve(features, request, backend))
             continue;
         if (strongest == BACKEND_AUTO)
             strongest = backend;
-        if (backend == BACKEND_HOST ? demands_nothing(request->policy)
-                                    : meets_policy(features, request->policy, backend)) {
+        if (!backend_traits[backend].confines ? demands_nothing(request->policy)
+                                              : meets_policy(features, request->policy, backend)) {
             *ret = backend;
             return 0;
         }

@@ -16,15 +16,6 @@ static const char *const mechanism_names[MECHANISM_COUNT] = {
     [MECHANISM_CGROUP] = "cgroup-delegation",
 };
 
-#define BIT(index) (1U << (index))
-
-static const unsigned backend_needs[BACKEND_COUNT] = {
-    [BACKEND_NATIVE] = BIT(MECHANISM_NAMESPACES),
-    [BACKEND_BWRAP] = BIT(MECHANISM_BWRAP),
-    [BACKEND_LANDLOCK] = BIT(MECHANISM_LANDLOCK) | BIT(MECHANISM_SECCOMP),
-    [BACKEND_CONTAINER] = BIT(MECHANISM_CONTAINER_ENGINE),
-};
-
 static const struct feature not_this_system = {.reason = "this daemon runs on Linux"};
 static const struct feature cannot_mount = {.reason = "this backend has no mount namespace to mount a layer in"};
 static const struct feature cannot_reach_memory = {.reason = "only backend native can reach a layer in memory"};
@@ -33,16 +24,16 @@ static const struct feature needs_copy = {.reason = "a container is only ever gi
 static const struct feature *first_missing(const struct host_features *features, unsigned needs)
 {
     for (int mechanism = 0; mechanism < MECHANISM_COUNT; mechanism++)
-        if (needs & BIT(mechanism) && !features->mechanisms[mechanism].available)
+        if (needs & MECHANISM_BIT(mechanism) && !features->mechanisms[mechanism].available)
             return &features->mechanisms[mechanism];
     return NULL;
 }
 
 const struct feature *backend_obstacle(const struct host_features *features, enum backend_id backend)
 {
-    if (backend == BACKEND_MACOS || backend == BACKEND_WINDOWS)
+    if (backend != BACKEND_AUTO && backend_traits[backend].rank == 0)
         return &not_this_system;
-    return first_missing(features, backend_needs[backend]);
+    return first_missing(features, backend_traits[backend].needs);
 }
 
 const struct feature *pair_obstacle(const struct host_features *features, enum backend_id backend, enum stage_mode mode)
@@ -50,15 +41,17 @@ const struct feature *pair_obstacle(const struct host_features *features, enum b
     const struct feature *obstacle = backend_obstacle(features, backend);
     if (obstacle || mode == MODE_COPY || mode == MODE_WORKTREE)
         return obstacle;
-    if (backend == BACKEND_CONTAINER)
+    const struct backend_traits *traits = &backend_traits[backend];
+    if (traits->uses_image)
         return &needs_copy;
     if (mode == MODE_DIRECT)
         return NULL;
-    if (backend == BACKEND_NATIVE)
-        return first_missing(features, BIT(MECHANISM_OVERLAY) | (mode == MODE_TMPFS ? BIT(MECHANISM_TMPFS_XATTRS) : 0));
-    if (backend == BACKEND_BWRAP)
-        return mode == MODE_TMPFS ? &cannot_reach_memory : first_missing(features, BIT(MECHANISM_BWRAP_OVERLAY));
-    return &cannot_mount;
+    if (!traits->overlay_needs)
+        return &cannot_mount;
+    if (mode == MODE_TMPFS && !traits->init_mounts)
+        return &cannot_reach_memory;
+    return first_missing(features,
+                         traits->overlay_needs | (mode == MODE_TMPFS ? MECHANISM_BIT(MECHANISM_TMPFS_XATTRS) : 0));
 }
 
 /* A mode is available when any backend has it. Otherwise the backend that has every mode explains why not. */
@@ -138,5 +131,5 @@ const struct feature *host_features_mode(const struct host_features *features, e
 
 bool backend_needs_open_store(enum backend_id backend)
 {
-    return backend != BACKEND_NATIVE;
+    return !backend_traits[backend].init_mounts;
 }

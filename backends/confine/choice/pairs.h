@@ -1,21 +1,7 @@
-/* The mechanisms that backends and modes are built from, and what the probe found out about each. */
+/* What the probe found out about each mechanism, and the backends and modes that follow from that. */
 #pragma once
 
 #include "backends/confine/choice/choice.h"
-
-enum mechanism {
-    MECHANISM_NAMESPACES,      /* the daemon can make them: by privilege, or inside a user namespace */
-    MECHANISM_USER_NAMESPACES, /* an ordinary user can make one, and mount in it */
-    MECHANISM_OVERLAY,
-    MECHANISM_TMPFS_XATTRS,
-    MECHANISM_SECCOMP,
-    MECHANISM_LANDLOCK,
-    MECHANISM_BWRAP,
-    MECHANISM_BWRAP_OVERLAY,
-    MECHANISM_CONTAINER_ENGINE,
-    MECHANISM_CGROUP,
-    MECHANISM_COUNT,
-};
 
 struct host_features {
     struct feature mechanisms[MECHANISM_COUNT];

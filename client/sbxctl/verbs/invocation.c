@@ -129,6 +129,23 @@ static void report_changes(const struct invocation *invocation, struct json_obje
     print_warnings(stderr, apply);
 }
 
+/* A workspace keeps the policy of its last run, so a loose one is named unless this command line asked for it. */
+static void report_policy(const struct invocation *invocation, struct json_object *audit, const char *flags)
+{
+    struct json_object *wide = json_get(audit, "wide_grants");
+    for (size_t i = 0; i < json_length(wide); i++) {
+        print(stderr, YELLOW, "wide grant:");
+        print_line(stderr, PLAIN, " %s", format_item(wide, i));
+    }
+    if (invocation->target.policy || invocation->escalate || is_one_shot(invocation) || !json_get(audit, "relaxed"))
+        return;
+    cleanup_free char *relaxed = format_list(json_get(audit, "relaxed"));
+    print(stderr, YELLOW, "sbxctl:");
+    print_line(stderr, PLAIN, " the workspace keeps a policy that is weaker than the default: %s", relaxed);
+    if (invocation->target.require.count == 0)
+        print_hint("'sbxctl policy set%s agent' goes back to the default", flags);
+}
+
 static void report_apply_error(struct json_object *error, const char *flags)
 {
     struct error err;
@@ -147,6 +164,7 @@ static void report(const struct invocation *invocation, struct json_object *run,
     if (!invocation->quiet) {
         outcome_print_denials(stderr, run);
         print_warnings(stderr, run);
+        report_policy(invocation, json_get(run, "audit"), flags);
         report_changes(invocation, run, flags);
         if (json_get_bool(run, "left_processes"))
             print_hint("it left processes running: 'sbxctl status%s' lists them, and 'sbxctl stop%s' ends them", flags,

@@ -75,6 +75,10 @@ static void print_audit(struct json_object *audit, bool with_evidence)
     for (size_t i = 0; i < ARRAY_SIZE(dimensions); i++)
         print_dimension(audit, dimensions[i], with_evidence);
     print_line(stdout, PLAIN, "  %-13s%s", "policy", format_member(audit, "policy_hash", "unknown"));
+    for (size_t i = 0; i < json_length(json_get(audit, "relaxed")); i++)
+        print_line(stdout, YELLOW, "    relaxed: %s", format_item(json_get(audit, "relaxed"), i));
+    for (size_t i = 0; i < json_length(json_get(audit, "wide_grants")); i++)
+        print_line(stdout, YELLOW, "    wide grant: %s", format_item(json_get(audit, "wide_grants"), i));
 
     struct json_object *chain = json_get(audit, "chain");
     if (chain)

@@ -212,8 +212,8 @@ static int add_source_root(struct config *config, const char *path, struct error
 
 static int add_backend(struct config *config, const char *name, struct error *err)
 {
-    for (int backend = BACKEND_NATIVE; backend <= BACKEND_HOST; backend++) {
-        if (string_equal(name, backend_names[backend])) {
+    for (int backend = 0; backend < BACKEND_COUNT; backend++) {
+        if (backend_traits[backend].rank > 0 && string_equal(name, backend_names[backend])) {
             config->allowed_backends |= 1U << backend;
             return 0;
         }

@@ -10,6 +10,8 @@
 #include "daemon/server/run/run_parts.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
+#include "protocol/base/log.h"
+#include "protocol/base/test_hook.h"
 
 #define LIMIT_SERIES 8
 #define LIMIT_SERIES_PREBUILTS 2
@@ -41,6 +43,13 @@ static struct {
     struct task *expiry_task;
 } all;
 
+/* Nobody can tell a prebuilt sandbox from another, so tests learn of them from the log. */
+static void trace(const char *event, const struct workspace *workspace)
+{
+    if (test_hook("LOG_PREBUILT"))
+        log_info("prebuilt %s %s over %s", event, workspace->id, workspace->source);
+}
+
 static struct series *series_find(const struct prebuilt_key *key)
 {
     LIST_EACH (struct series, series, &all.series, link)
@@ -63,6 +72,7 @@ void prebuilt_release(struct prebuilt **pointer)
 static void dismiss(struct prebuilt *prebuilt)
 {
     cleanup_workspace struct workspace *workspace = workspace_ref(prebuilt->sandbox->workspace);
+    trace("dismissed", workspace);
     prebuilt_release(&prebuilt);
     workspace_remove_later(workspace);
 }
@@ -170,6 +180,7 @@ struct workspace *prebuilt_take(const struct caller *caller, const struct worksp
     bool fits = sandbox_confirm(prebuilt->sandbox, wanted->source, &spec->prebuilt_key->policy) &&
                 is_current(prebuilt) && workspace_enlist(workspace);
     series = series_find(spec->prebuilt_key);
+    trace(fits ? "taken" : "stale", workspace);
     if (fits) {
         if (series)
             series->misses = series->skipping = 0;
@@ -219,11 +230,13 @@ static void fill_order(void *argument)
         series_note_miss(series);
     if (series && is_built && prebuilt->epoch == all.epoch && series->ready.count < LIMIT_SERIES_PREBUILTS) {
         list_append(&series->ready, &prebuilt->link);
+        trace("ready", prebuilt->sandbox->workspace);
     } else if (is_built) {
         dismiss(prebuilt);
     } else {
         prebuilt_release(&prebuilt);
     }
+    trace("answered", order->model);
     prebuilt_key_release(&order->key);
     workspace_release(&order->model);
 }
@@ -252,6 +265,7 @@ void prebuilt_replenish(struct run *run)
         struct order *order = xmalloc(sizeof(*order));
         *order = (struct order){TAKE_PTR(run->spec.prebuilt_key), workspace_ref(run->workspace)};
         series->building++;
+        trace("ordered", order->model);
         service_start_task(fill_order, order);
     }
 }

@@ -4,6 +4,7 @@
 
 #include "backends/confine/audit.h"
 #include "daemon/server/workspace/sandbox_parts.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 static void add_fact(struct json_object *evidence, const struct fact *fact)
@@ -32,14 +33,46 @@ static void note_direct_writes(struct json_object *facts)
     json_append(kinds, json_new_text("new files that filesystem.protect matches"));
 }
 
+/* The ways in which a policy protects less than the default one, as phrases. A policy stays with its workspace, so the
+ * caller of a later run may not know of them. */
+static void list_relaxations(const struct policy *policy, struct strv *out)
+{
+    if (policy->preset == PRESET_NONE)
+        strv_add(out, "preset none masks nothing and passes every variable");
+    if (policy->network == NETWORK_HOST)
+        strv_add(out, "the host's network is open");
+    for (int dimension = 0; policy->preset != PRESET_NONE && dimension < DIMENSION_RESOURCES; dimension++)
+        if (policy->require[dimension] != REQUIRE_REQUIRED &&
+            !(dimension == DIMENSION_NETWORK && policy->network == NETWORK_HOST))
+            strv_take(out, xasprintf("%s isolation is not required", dimension_names[dimension]));
+
+    const struct {
+        const char *key;
+        const struct strv *items;
+    } lists[] = {{"filesystem.write", &policy->write}, {"unmask", &policy->unmask}, {"env.allow", &policy->env_allow}};
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        const struct strv *items = lists[i].items;
+        if (items->count == 1)
+            strv_take(out, xasprintf("%s has %s", lists[i].key, items->items[0]));
+        else if (items->count > 1)
+            strv_take(out, xasprintf("%s has %s and %zu more", lists[i].key, items->items[0], items->count - 1));
+    }
+}
+
 static char *describe(enum backend_id backend, enum stage_mode mode, const struct policy *policy,
-                      const struct audit *audit, const struct evidence *evidence)
+                      const struct view *view, const struct audit *audit, const struct evidence *evidence)
 {
     cleanup_json struct json_object *object = json_new_object();
     json_set_string(object, "backend", backend_names[backend]);
     json_set_string(object, "mode", stage_mode_names[mode]);
     json_set_string(object, "policy_hash", policy->hash);
     json_set_bool(object, "full", audit->full);
+    cleanup_strv struct strv relaxed = {0};
+    list_relaxations(policy, &relaxed);
+    if (relaxed.count > 0)
+        json_set_strv(object, "relaxed", &relaxed);
+    if (view->wide_grants.count > 0)
+        json_set_strv(object, "wide_grants", &view->wide_grants);
 
     for (int dimension = 0; dimension < DIMENSION_COUNT; dimension++) {
         const struct verdict *verdict = &audit->dimensions[dimension];
@@ -60,7 +93,8 @@ static char *describe(enum backend_id backend, enum stage_mode mode, const struc
 
 char *audit_new_empty(const struct workspace *workspace, const struct policy *policy)
 {
-    return describe(workspace->backend, workspace->mode, policy, &(struct audit){0}, &(struct evidence){0});
+    return describe(workspace->backend, workspace->mode, policy, &(struct view){0}, &(struct audit){0},
+                    &(struct evidence){0});
 }
 
 void audit_note_policy(char **audit, const char *key, const struct policy *policy)
@@ -139,7 +173,7 @@ int audit_from_evidence(const struct sandbox *sandbox, const struct policy *poli
     CLEANUP(audit_free) struct audit audit = {0};
     audit_compute(evidence, &audit);
     if (sandbox->kind == PLAN_ESCALATED) {
-        *ret = describe(BACKEND_HOST, MODE_DIRECT, policy, &audit, evidence);
+        *ret = describe(BACKEND_HOST, MODE_DIRECT, policy, &sandbox->view, &audit, evidence);
         return 0;
     }
 
@@ -148,6 +182,6 @@ int audit_from_evidence(const struct sandbox *sandbox, const struct policy *poli
         add_view_facts(sandbox, evidence);
     int r = check_requirements(workspace->backend, policy, &audit, err);
     if (r == 0)
-        *ret = describe(workspace->backend, workspace->mode, policy, &audit, evidence);
+        *ret = describe(workspace->backend, workspace->mode, policy, &sandbox->view, &audit, evidence);
     return r;
 }
