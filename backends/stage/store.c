@@ -181,6 +181,8 @@ int store_collect(int store_fd, int durable_fd, struct collection *collection, s
     return 0;
 }
 
+#define LOCK_PATIENCE_MS 2000
+
 struct usage {
     int64_t bytes;
     bool incomplete;
@@ -238,11 +240,15 @@ static struct usage measure(int store_fd, const struct strv *directories, bool o
     return usage;
 }
 
-int64_t store_workspace_usage(const struct stage_spec *spec)
+int64_t store_workspace_usage(const struct stage_spec *spec, bool is_exact)
 {
     cleanup_state struct state state = {0};
     cleanup_fd int dir_fd = open_beneath(stage_records_fd(spec), spec->id, O_RDONLY | O_DIRECTORY, 0);
     cleanup_fd int records_fd = open_beneath(stage_records_fd(spec), LAYERS_DIR, O_HANDLE | O_DIRECTORY, 0);
+    /* The keeper holds the stage's lock from carrying a file in until it has recorded that. */
+    for (int waited_ms = 0; is_exact && waited_ms < LOCK_PATIENCE_MS && flock(dir_fd, LOCK_EX | LOCK_NB) < 0;
+         waited_ms++)
+        usleep(1000);
     (void)state_read(dir_fd, STATE_FILE, &state, NULL);
 
     cleanup_strv struct strv directories = {0};

@@ -17,4 +17,4 @@ int store_collect(int store_fd, int durable_fd, struct collection *collection, s
 
 /* Bytes on the disk. Neither needs a lock. */
 int64_t store_usage(int store_fd);
-int64_t store_workspace_usage(const struct stage_spec *spec);
+int64_t store_workspace_usage(const struct stage_spec *spec, bool is_exact);

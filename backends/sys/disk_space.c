@@ -3,10 +3,9 @@
 #include <sys/statvfs.h>
 
 #include "protocol/base/cleanup.h"
-#include "protocol/limits.h"
 
 /* The automatic reserve is a twentieth of the disk, but no more than this. */
-#define LARGEST_AUTOMATIC_RESERVE (256 * MIB_BYTES)
+#define LARGEST_AUTOMATIC_RESERVE (256L * 1024 * 1024)
 
 struct disk_space disk_space_read(int fd, int64_t configured_reserve)
 {

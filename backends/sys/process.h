@@ -23,6 +23,8 @@ bool process_die_with_parent(pid_t parent);
 char *program_path(void);
 /* Gives free heap memory back to the system. */
 void memory_trim(void);
+/* Otherwise each thread may get a heap of its own, whose free end memory_trim() never gives back. */
+void memory_use_one_arena(void);
 
 /* How many processors this process may use. */
 size_t processor_count(void);

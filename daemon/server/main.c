@@ -2,7 +2,6 @@
  * tells it when to stop (protocol/wire/gate_messages.h). */
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -55,9 +54,8 @@ static int take_start(struct message *message, struct error *err)
     service.socket_path = record_get_string(&record);
     service.daemon_uid = (uid_t)record_get_int(&record);
     service.daemon_pid = getppid();
-    user_self()->uid = geteuid();
-    user_self()->store_fds[STORE_PRIVATE] = TAKE_FD(message->fds.fds[USER_PRIVATE_STORE]);
-    user_self()->store_fds[STORE_OPEN] = TAKE_FD(message->fds.fds[USER_OPEN_STORE]);
+    user.store_fds[STORE_PRIVATE] = TAKE_FD(message->fds.fds[USER_PRIVATE_STORE]);
+    user.store_fds[STORE_OPEN] = TAKE_FD(message->fds.fds[USER_OPEN_STORE]);
     /* No path leads to the database, so SQLite finds it from the working directory. */
     if (fchdir(message->fds.fds[USER_DATABASE]) < 0)
         return error_set(err, -errno, "cannot enter the database's directory");
@@ -74,7 +72,7 @@ static int take_config(struct message *message, struct error *err)
         return r;
     config_free(&service.config);
     service.config = config;
-    prebuilts_dismiss(NULL);
+    prebuilts_dismiss();
     return 0;
 }
 
@@ -150,7 +148,7 @@ static int start_up(struct error *err)
 
 static bool holds_changes_in_memory(void)
 {
-    LIST_EACH (struct workspace, workspace, &user_self()->workspaces, link)
+    LIST_EACH (struct workspace, workspace, &user.workspaces, link)
         if (workspace->memory && workspace->pending)
             return true;
     return false;
@@ -158,10 +156,10 @@ static bool holds_changes_in_memory(void)
 
 static bool cancel_runs(bool really)
 {
-    LIST_EACH (struct run, run, &user_self()->runs, link)
+    LIST_EACH (struct run, run, &user.runs, link)
         if (really)
             run_stop(run, STATUS_CANCELLED);
-    return user_self()->runs.count > 0;
+    return user.runs.count > 0;
 }
 
 /* Runs get a while to end by themselves; a second signal cuts that short. */
@@ -177,7 +175,7 @@ static void end_runs(void)
 
 static void wind_down(void)
 {
-    prebuilts_dismiss(NULL);
+    prebuilts_dismiss();
     admission_review();
     end_runs();
     background_end_all();
@@ -189,7 +187,7 @@ static void wind_down(void)
     }
     connections_close_all();
 
-    LIST_EACH (struct workspace, workspace, &user_self()->workspaces, link)
+    LIST_EACH (struct workspace, workspace, &user.workspaces, link)
         condition_broadcast(&workspace->changed);
     deadline = monotonic_ms() + LAST_WORK_MS;
     while (service.background_tasks > 0 && condition_wait(&service.activity, deadline)) {
@@ -245,8 +243,7 @@ static int run_server(void)
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    /* Or the database's thread would get an arena of its own, whose free end is never given back. */
-    (void)mallopt(M_ARENA_MAX, 1);
+    memory_use_one_arena();
 
     tasks_init();
     while (hear_gate() != GATE_LAUNCHER) {

@@ -109,6 +109,9 @@ static void pass_arguments(struct pass pass, enum job_kind kind, union job_argum
     case JOB_STAGE_DESTROY:
         pass_bool(pass, &arguments->destroy.leaves_directories);
         break;
+    case JOB_STAGE_USAGE:
+        pass_bool(pass, &arguments->usage.is_exact);
+        break;
     case JOB_STAGE_KEEP:
         pass_bool(pass, &arguments->keep.is_late);
         break;

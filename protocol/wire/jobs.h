@@ -97,6 +97,9 @@ union job_arguments {
         bool leaves_directories; /* for another workspace to use: see backends/stage/leftovers.h */
     } destroy;
     struct {
+        bool is_exact; /* it waits a moment for the keeper, whose latest copies would count as the workspace's own */
+    } usage;
+    struct {
         bool is_late; /* commands have run in the mount already */
     } keep;           /* the extra descriptor leads to the mount's helper */
     struct {

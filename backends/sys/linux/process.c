@@ -67,6 +67,11 @@ void memory_trim(void)
     malloc_trim(0);
 }
 
+void memory_use_one_arena(void)
+{
+    (void)mallopt(M_ARENA_MAX, 1);
+}
+
 size_t processor_count(void)
 {
     cpu_set_t allowed;

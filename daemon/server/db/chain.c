@@ -1,4 +1,4 @@
-/* Each user's ended runs form a hash chain, so that a changed, removed or reordered record shows. Retention cuts the
+/* The ended runs form a hash chain, so that a changed, removed or reordered record shows. Retention cuts the
  * chain from its old end only, and remembers where. Long walks go in slices, so that they hold up no run. */
 
 #include <sha2.h>
@@ -17,12 +17,12 @@ struct chain_end {
     char hash[CHAIN_HASH_BYTES];
 };
 
-static int read_ends(uid_t uid, struct chain_end *base, struct chain_end *head, struct error *err)
+static int read_ends(struct chain_end *base, struct chain_end *head, struct error *err)
 {
     *base = *head = (struct chain_end){.hash = FIRST_HASH};
     cleanup_query struct query query =
         query_begin("SELECT base_sequence, base_hash, head_sequence, head_hash FROM chains WHERE uid = ?");
-    query_bind_int(&query, uid);
+    query_bind_int(&query, geteuid());
     int r = query_next(&query, err);
     if (r <= 0)
         return r;
@@ -33,10 +33,10 @@ static int read_ends(uid_t uid, struct chain_end *base, struct chain_end *head, 
     return 0;
 }
 
-static int write_ends(uid_t uid, const struct chain_end *base, const struct chain_end *head, struct error *err)
+static int write_ends(const struct chain_end *base, const struct chain_end *head, struct error *err)
 {
     cleanup_query struct query query = query_begin("REPLACE INTO chains VALUES (?, ?, ?, ?, ?)");
-    query_bind_int(&query, uid);
+    query_bind_int(&query, geteuid());
     query_bind_int(&query, base->sequence);
     query_bind_text(&query, base->hash);
     query_bind_int(&query, head->sequence);
@@ -63,18 +63,17 @@ int chain_extend(struct run_row *row, struct error *err)
 {
     struct chain_end base;
     struct chain_end head;
-    int r = read_ends(row->uid, &base, &head, err);
+    int r = read_ends(&base, &head, err);
     if (r < 0)
         return r;
     memcpy(row->chain.previous, head.hash, sizeof(head.hash));
     advance(&head, row);
     memcpy(row->chain.hash, head.hash, sizeof(head.hash));
     row->chain.sequence = head.sequence;
-    return write_ends(row->uid, &base, &head, err);
+    return write_ends(&base, &head, err);
 }
 
 struct verification {
-    uid_t uid;
     struct chain_end reached;
     struct chain_report report;
     bool done;
@@ -110,7 +109,7 @@ static int verify_slice(void *argument, struct error *err)
     struct verification *verification = argument;
     struct chain_end base;
     struct chain_end head;
-    int r = read_ends(verification->uid, &base, &head, err);
+    int r = read_ends(&base, &head, err);
     if (r < 0)
         return r;
     if (verification->reached.sequence <= base.sequence)
@@ -119,7 +118,7 @@ static int verify_slice(void *argument, struct error *err)
     cleanup_query struct query query =
         query_begin("SELECT chain_sequence, chain_previous, chain_hash, id, record, audit, changes FROM runs "
                     "WHERE uid = ? AND chain_sequence > ? ORDER BY chain_sequence");
-    query_bind_int(&query, verification->uid);
+    query_bind_int(&query, geteuid());
     query_bind_int(&query, verification->reached.sequence);
     struct chain_report *report = &verification->report;
     for (int count = 0; count < SLICE_RUNS && !report->problem && (r = query_next(&query, err)) > 0; count++)
@@ -132,9 +131,9 @@ static int verify_slice(void *argument, struct error *err)
     return MIN(r, 0);
 }
 
-int db_verify_chain(uid_t uid, struct chain_report *ret, struct error *err)
+int db_verify_chain(struct chain_report *ret, struct error *err)
 {
-    struct verification verification = {.uid = uid};
+    struct verification verification = {0};
     int r = 0;
     while (r == 0 && !verification.done)
         r = database_read(verify_slice, &verification, err);
@@ -143,7 +142,6 @@ int db_verify_chain(uid_t uid, struct chain_report *ret, struct error *err)
 }
 
 struct expiry {
-    uid_t uid;
     const struct run_retention *retention;
     int64_t cut; /* the newest run that must go */
     int64_t removed;
@@ -155,7 +153,7 @@ static int find_cut(void *argument, struct error *err)
     struct expiry *expiry = argument;
     cleanup_query struct query query = query_begin("SELECT chain_sequence, saved_at, stored_bytes FROM runs "
                                                    "WHERE uid = ? AND chain_sequence > 0 ORDER BY chain_sequence DESC");
-    query_bind_int(&query, expiry->uid);
+    query_bind_int(&query, geteuid());
     int64_t count = 0;
     int64_t bytes = 0;
     int r = 0;
@@ -175,7 +173,7 @@ static int remove_slice(void *argument, struct error *err)
     struct expiry *expiry = argument;
     struct chain_end base;
     struct chain_end head;
-    int r = read_ends(expiry->uid, &base, &head, err);
+    int r = read_ends(&base, &head, err);
     if (r < 0)
         return r;
     int64_t last = MIN(expiry->cut, base.sequence + SLICE_RUNS);
@@ -183,7 +181,7 @@ static int remove_slice(void *argument, struct error *err)
 
     cleanup_query struct query query =
         query_begin("DELETE FROM runs WHERE uid = ? AND chain_sequence <= ? RETURNING chain_sequence, chain_hash");
-    query_bind_int(&query, expiry->uid);
+    query_bind_int(&query, geteuid());
     query_bind_int(&query, last);
     while ((r = query_next(&query, err)) > 0) {
         expiry->removed++;
@@ -192,13 +190,13 @@ static int remove_slice(void *argument, struct error *err)
     }
     base.sequence = MAX(base.sequence, last);
     if (r == 0)
-        r = write_ends(expiry->uid, &base, &head, err);
+        r = write_ends(&base, &head, err);
     return r < 0 ? r : sql_script("PRAGMA incremental_vacuum", err);
 }
 
-int db_expire_runs(uid_t uid, const struct run_retention *retention, int64_t *ret_removed, struct error *err)
+int db_expire_runs(const struct run_retention *retention, int64_t *ret_removed, struct error *err)
 {
-    struct expiry expiry = {.uid = uid, .retention = retention};
+    struct expiry expiry = {.retention = retention};
     int r = database_read(find_cut, &expiry, err);
     while (r == 0 && expiry.cut > 0 && !expiry.done)
         r = database_write(remove_slice, &expiry, NULL, DB_COMMITTED, err);

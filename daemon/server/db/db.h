@@ -1,5 +1,5 @@
-/* The database: the only SQL in the project. One connection on one thread executes calls in the order in which they
- * were made. Unless it says otherwise, a call waits for its result and so belongs in a task. */
+/* The user's database: the only SQL in the project. One connection on one thread executes calls in the order in which
+ * they were made. Unless it says otherwise, a call waits for its result and so belongs in a task. */
 #pragma once
 
 #include "protocol/wire/credentials.h"
@@ -58,8 +58,8 @@ void db_delete_workspace(const char *id);
 /* Every row but those that are gone and at rest, the oldest first; and one more, for its credentials. */
 int db_load_workspaces(struct workspace_rows *out, struct error *err);
 /* The user's workspace `id`, or else the one that last applied to `source`; `out` stays empty if there is none. */
-int db_find_workspace(uid_t uid, const char *id, const char *source, struct workspace_rows *out, struct error *err);
-int db_expire_gone_workspaces(uid_t uid, int64_t applied_before, struct error *err);
+int db_find_workspace(const char *id, const char *source, struct workspace_rows *out, struct error *err);
+int db_expire_gone_workspaces(int64_t applied_before, struct error *err);
 
 struct stored_stream {
     struct buffer kept;
@@ -76,7 +76,6 @@ struct chain_link {
 struct run_row {
     int64_t number;
     char id[ID_BYTES];
-    uid_t uid;
     char workspace[ID_BYTES];
     char *source;
     char *status;
@@ -101,11 +100,10 @@ void db_save_live_run(struct run_row *row);
 /* Saves a run that has ended and adds it to its user's chain, which fills `row->chain`. */
 int db_save_ended_run(struct run_row *row, struct error *err);
 /* ERROR_NOT_FOUND unless the user has such a run. */
-int db_load_run(uid_t uid, const char *id, struct run_row *out, struct error *err);
+int db_load_run(const char *id, struct run_row *out, struct error *err);
 
 /* NULL members match everything. */
 struct run_filter {
-    uid_t uid;
     const char *workspace;
     const char *source;
     const char *status;
@@ -125,7 +123,7 @@ struct run_retention {
 };
 
 /* Removes the oldest ended runs until the rest are within all three bounds. */
-int db_expire_runs(uid_t uid, const struct run_retention *retention, int64_t *ret_removed, struct error *err);
+int db_expire_runs(const struct run_retention *retention, int64_t *ret_removed, struct error *err);
 
 struct chain_report {
     int64_t checked;
@@ -134,4 +132,4 @@ struct chain_report {
     char head[CHAIN_HASH_BYTES];
 };
 
-int db_verify_chain(uid_t uid, struct chain_report *ret, struct error *err);
+int db_verify_chain(struct chain_report *ret, struct error *err);

@@ -7,7 +7,7 @@
 #include "protocol/base/io.h"
 
 #define SMALL_COLUMNS \
-    "number, id, uid, workspace, source, status, chain_sequence, chain_previous, chain_hash, " \
+    "number, id, workspace, source, status, chain_sequence, chain_previous, chain_hash, " \
     "stdout_total, stdout_head, stderr_total, stderr_head, record, audit"
 
 #define LIST_BYTES (4UL * 1024 * 1024)
@@ -43,7 +43,7 @@ static int write_row(void *argument, struct error *err)
         query_begin("REPLACE INTO runs VALUES ((SELECT number FROM runs WHERE id = ?1), ?1, ?, ?, ?, ?, ?, ?, "
                     "nullif(?, 0), nullif(?, ''), nullif(?, ''), ?, ?, ?, ?, ?, ?, ?, ?, ?)");
     query_bind_text(&query, row->id);
-    query_bind_int(&query, row->uid);
+    query_bind_int(&query, geteuid());
     query_bind_text(&query, row->workspace);
     query_bind_path(&query, row->source);
     query_bind_text(&query, row->status);
@@ -102,7 +102,6 @@ static void read_small_columns(struct query *query, struct run_row *row)
 {
     *row = (struct run_row){.number = query_int(query)};
     query_copy_string(query, row->id, sizeof(row->id));
-    row->uid = (uid_t)query_int(query);
     query_copy_string(query, row->workspace, sizeof(row->workspace));
     row->source = query_required_string(query);
     row->status = query_required_string(query);
@@ -118,7 +117,6 @@ static void read_small_columns(struct query *query, struct run_row *row)
 }
 
 struct lookup {
-    uid_t uid;
     const char *id;
     struct run_row *out;
 };
@@ -129,7 +127,7 @@ static int load_row(void *argument, struct error *err)
     cleanup_query struct query query =
         query_begin("SELECT " SMALL_COLUMNS ", changes, stdout, stderr FROM runs WHERE id = ? AND uid = ?");
     query_bind_text(&query, lookup->id);
-    query_bind_int(&query, lookup->uid);
+    query_bind_int(&query, geteuid());
     int r = query_next(&query, err);
     if (r <= 0)
         return r < 0 ? r : error_raise(err, ERROR_NOT_FOUND, "there is no run %.100s", lookup->id);
@@ -141,9 +139,9 @@ static int load_row(void *argument, struct error *err)
     return 0;
 }
 
-int db_load_run(uid_t uid, const char *id, struct run_row *out, struct error *err)
+int db_load_run(const char *id, struct run_row *out, struct error *err)
 {
-    return database_read(load_row, &(struct lookup){uid, id, out}, err);
+    return database_read(load_row, &(struct lookup){id, out}, err);
 }
 
 struct listing {
@@ -166,7 +164,7 @@ static int list_rows(void *argument, struct error *err)
     cleanup_query struct query query = query_begin(
         "SELECT " SMALL_COLUMNS " FROM runs WHERE uid = ?1 AND number < ?2 AND (?3 IS NULL OR workspace = ?3) "
         "AND (?4 IS NULL OR source = ?4) AND (?5 IS NULL OR status = ?5) ORDER BY number DESC");
-    query_bind_int(&query, filter->uid);
+    query_bind_int(&query, geteuid());
     query_bind_int(&query, filter->before_number);
     query_bind_text(&query, filter->workspace);
     query_bind_path(&query, filter->source);

@@ -141,7 +141,6 @@ int db_load_workspaces(struct workspace_rows *out, struct error *err)
 }
 
 struct search {
-    uid_t uid;
     const char *id;
     const char *source;
     int64_t applied_before;
@@ -155,7 +154,7 @@ static int find_row(void *argument, struct error *err)
         query_begin(search->id ? "SELECT " COLUMNS " FROM workspaces WHERE uid = ? AND id = ?"
                                : "SELECT " COLUMNS " FROM workspaces WHERE uid = ? AND source = ? AND applied_at > 0 "
                                  "ORDER BY applied_at DESC LIMIT 1");
-    query_bind_int(&query, search->uid);
+    query_bind_int(&query, geteuid());
     if (search->id)
         query_bind_text(&query, search->id);
     else
@@ -163,9 +162,9 @@ static int find_row(void *argument, struct error *err)
     return read_rows(&query, search->out, err);
 }
 
-int db_find_workspace(uid_t uid, const char *id, const char *source, struct workspace_rows *out, struct error *err)
+int db_find_workspace(const char *id, const char *source, struct workspace_rows *out, struct error *err)
 {
-    return database_read(find_row, &(struct search){.uid = uid, .id = id, .source = source, .out = out}, err);
+    return database_read(find_row, &(struct search){.id = id, .source = source, .out = out}, err);
 }
 
 static int delete_gone_rows(void *argument, struct error *err)
@@ -173,13 +172,13 @@ static int delete_gone_rows(void *argument, struct error *err)
     const struct search *search = argument;
     cleanup_query struct query query =
         query_begin("DELETE FROM workspaces WHERE uid = ? AND state = 'gone' AND NOT applying AND applied_at < ?");
-    query_bind_int(&query, search->uid);
+    query_bind_int(&query, geteuid());
     query_bind_int(&query, search->applied_before);
     return query_next(&query, err);
 }
 
-int db_expire_gone_workspaces(uid_t uid, int64_t applied_before, struct error *err)
+int db_expire_gone_workspaces(int64_t applied_before, struct error *err)
 {
-    struct search search = {.uid = uid, .applied_before = applied_before};
+    struct search search = {.applied_before = applied_before};
     return database_write(delete_gone_rows, &search, NULL, DB_COMMITTED, err);
 }

@@ -7,7 +7,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/text.h"
 
-#define LIMIT_APPROVALS 64 /* waiting at once, for each user */
+#define LIMIT_APPROVALS 64 /* waiting at once */
 #define LIMIT_REASON_BYTES 4096
 /* More than a person can check. It also bounds the reply of approval.list. */
 #define LIMIT_SHOWN_BYTES (256 * KIB_BYTES)
@@ -34,7 +34,6 @@ static const struct {
 struct approval {
     struct link link;
     char id[ID_BYTES];
-    const struct user *user;
     struct task *task;
     char *shown; /* its entry in approval.list, as text */
     enum decision decision;
@@ -48,7 +47,7 @@ static void decide(struct approval *approval, enum decision decision)
     list_remove(&approvals, &approval->link);
     approval->decision = decision;
     task_wake(approval->task);
-    log_info("approval %s uid=%u decision=%s", approval->id, approval->user->uid, decisions[decision].name);
+    log_info("approval %s uid=%u decision=%s", approval->id, geteuid(), decisions[decision].name);
 }
 
 void approvals_withdraw_all(void)
@@ -66,18 +65,16 @@ static int check_switch(struct error *err)
     return r;
 }
 
-static int check_request(const struct user *user, const char *reason, struct error *err)
+static int check_request(const char *reason, struct error *err)
 {
     if (!reason[0] || strlen(reason) > LIMIT_REASON_BYTES)
         return error_raise(err, ERROR_INVALID_PARAMS, "params.escalate must give a reason, of at most %d bytes",
                            LIMIT_REASON_BYTES);
     if (service.stopping)
         return error_raise(err, ERROR_BUSY, "the daemon is stopping and starts no more runs");
-    int count = 0;
-    LIST_EACH (struct approval, approval, &approvals, link)
-        count += approval->user == user;
-    if (count >= LIMIT_APPROVALS)
-        return error_raise(err, ERROR_BUSY, "%d of your requests are waiting for 'sbxctl approve' already", count);
+    if (approvals.count >= LIMIT_APPROVALS)
+        return error_raise(err, ERROR_BUSY, "%d of your requests are waiting for 'sbxctl approve' already",
+                           LIMIT_APPROVALS);
     return check_switch(err);
 }
 
@@ -129,7 +126,7 @@ static void await_decision(struct request *request, struct approval *approval, b
 {
     int64_t deadline = monotonic_ms() + service.config.approval_timeout_ms;
     list_append(&approvals, &approval->link);
-    log_info("approval %s uid=%u is waiting", approval->id, approval->user->uid);
+    log_info("approval %s uid=%u is waiting", approval->id, geteuid());
     if (notifies) {
         struct json_object *params = json_new_object();
         json_set_string(params, "approval", approval->id);
@@ -162,7 +159,7 @@ static int refuse(struct request *request, struct workspace *workspace, struct r
     spec->on_exit = ON_EXIT_KEEP;
     const char *why = decisions[approval->decision].why;
     cleanup_run struct run *run = run_start(&request->caller, workspace, spec, &driver, (void *)why);
-    if (run_await_end(run, NEVER) && !run->failed)
+    if (run_await_end(run, NEVER) && run->failure.code == 0)
         json_set_string(request->caller.details, "run", run->id);
 
     json_set_string(request->caller.details, "approval", approval->id);
@@ -176,12 +173,12 @@ int approval_obtain(struct request *request, struct workspace *workspace, struct
                     struct error *err)
 {
     struct run_spec *spec = &asked->spec;
-    int r = check_request(request->caller.user, reason, err);
+    int r = check_request(reason, err);
     if (r < 0)
         return r;
 
     int64_t requested_at = realtime_ms();
-    struct approval approval = {.user = request->caller.user, .task = task_current()};
+    struct approval approval = {.task = task_current()};
     id_generate('a', approval.id);
     pin(workspace, spec);
     cleanup_free char *shown = approval.shown = describe(approval.id, workspace, spec, reason, requested_at);
@@ -209,8 +206,7 @@ static int method_approval_list(struct request *request, struct error *err)
         return r;
     struct json_object *list = json_set_array(request->result, "approvals");
     LIST_EACH (struct approval, approval, &approvals, link)
-        if (approval->user == request->caller.user)
-            json_append(list, json_new_verbatim(approval->shown));
+        json_append(list, json_new_verbatim(approval->shown));
     return 0;
 }
 
@@ -223,7 +219,7 @@ static int method_approval_decide(struct request *request, struct error *err)
     if (r < 0)
         return r;
     LIST_EACH (struct approval, approval, &approvals, link) {
-        if (approval->user == request->caller.user && string_equal(approval->id, id)) {
+        if (string_equal(approval->id, id)) {
             decide(approval, allow ? DECISION_APPROVED : DECISION_DENIED);
             json_set_string(request->result, "approval", id);
             json_set_bool(request->result, "allow", allow);

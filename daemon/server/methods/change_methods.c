@@ -1,8 +1,8 @@
 /* The methods on a workspace's pending changes. The worker does the work and checks the params that are its own. */
 
 #include "daemon/server/methods/request.h"
+#include "daemon/server/run/stop.h"
 #include "daemon/server/workspace/job.h"
-#include "daemon/server/workspace/processes.h"
 #include "daemon/server/workspace/workspace_ops.h"
 
 #define LIMIT_SPENT_WORKSPACES 16
@@ -71,12 +71,8 @@ static int export(struct request *request, struct error *err)
 static int apply(struct request *request, struct error *err)
 {
     cleanup_workspace struct workspace *workspace = NULL;
-    cleanup_json struct json_object *result = NULL;
     int r = take_workspace(request, &workspace, err);
-    if (r == 0)
-        r = workspace_apply(&request->caller, workspace, request->params, &result, err);
-    json_merge(request->result, result);
-    return r;
+    return r < 0 ? r : workspace_apply(&request->caller, workspace, request->params, request->result, err);
 }
 
 static int discard(struct request *request, struct error *err)
@@ -94,12 +90,10 @@ static int discard(struct request *request, struct error *err)
     if (force)
         workspace_stop(workspace);
 
-    cleanup_json struct json_object *result = NULL;
     if (globs.count > 0)
-        r = workspace_rewrite(&request->caller, workspace, JOB_DISCARD, request->params, &result, err);
+        r = workspace_rewrite(&request->caller, workspace, JOB_DISCARD, request->params, request->result, err);
     else
-        r = workspace_discard(&request->caller, workspace, &result, err);
-    json_merge(request->result, result);
+        r = workspace_discard(&request->caller, workspace, request->result, err);
     json_set_bool(request->result, "removed", globs.count == 0);
     return r;
 }
@@ -107,22 +101,18 @@ static int discard(struct request *request, struct error *err)
 static int checkpoint(struct request *request, struct error *err)
 {
     cleanup_workspace struct workspace *workspace = NULL;
-    cleanup_json struct json_object *result = NULL;
     int r = take_workspace(request, &workspace, err);
-    if (r == 0)
-        r = workspace_rewrite(&request->caller, workspace, JOB_CHECKPOINT, request->params, &result, err);
-    json_merge(request->result, result);
-    return r;
+    return r < 0
+               ? r
+               : workspace_rewrite(&request->caller, workspace, JOB_CHECKPOINT, request->params, request->result, err);
 }
 
 static int rollback(struct request *request, struct error *err)
 {
     cleanup_workspace struct workspace *workspace = NULL;
-    cleanup_json struct json_object *result = NULL;
     int r = take_workspace(request, &workspace, err);
     if (r == 0)
-        r = workspace_rewrite(&request->caller, workspace, JOB_ROLLBACK, request->params, &result, err);
-    json_merge(request->result, result);
+        r = workspace_rewrite(&request->caller, workspace, JOB_ROLLBACK, request->params, request->result, err);
     return r < 0 ? r : workspace_describe(workspace, request->result, err);
 }
 
@@ -135,7 +125,7 @@ static int find_for_undo(const struct caller *caller, const char *id, const char
 
     cleanup_free char *filed = source ? source_filed_name(caller, source) : NULL;
     CLEANUP(workspace_rows_free) struct workspace_rows rows = {0};
-    int r = db_find_workspace(caller->user->uid, id, filed, &rows, err);
+    int r = db_find_workspace(id, filed, &rows, err);
     if (r < 0)
         return r;
     if (rows.count == 0 || rows.items[0].applied_at == 0) {
@@ -170,12 +160,10 @@ static int undo(struct request *request, struct error *err)
     /* The workspace that last applied to a source may have been undone to its end; then the one before is meant. */
     for (int tried = 0; tried < LIMIT_SPENT_WORKSPACES; tried++) {
         cleanup_workspace struct workspace *workspace = NULL;
-        cleanup_json struct json_object *result = NULL;
         if ((r = find_for_undo(&request->caller, id, source, &workspace, err)) != 0)
             break;
-        r = workspace_undo(&request->caller, workspace, request->params, &result, err);
+        r = workspace_undo(&request->caller, workspace, request->params, request->result, err);
         json_set_string(request->result, "workspace", workspace->id);
-        json_merge(request->result, result);
         if (r == 0 || id || workspace->applied_at != 0)
             break;
     }

@@ -36,7 +36,7 @@ void connection_release(struct connection **pointer)
     struct connection *connection = TAKE_PTR(*pointer);
     if (!connection || --connection->references > 0)
         return;
-    user_charge(connection->user, &connection->charged_bytes, 0);
+    user_charge(&connection->charged_bytes, 0);
     frame_reader_free(&connection->reader);
     credentials_free(&connection->credentials);
     free(connection);
@@ -56,7 +56,7 @@ static void close_connection(struct connection *connection)
     buffer_free(&connection->output);
     connection->output_sent = 0;
 
-    runs_cancel_of_client(connection->user, connection);
+    runs_cancel_of_client(connection);
     requests_abandon(connection);
 
     list_remove(&connections, &connection->link);
@@ -67,14 +67,13 @@ static void close_connection(struct connection *connection)
 
 bool connection_is_over_memory(const struct connection *connection, size_t own_bytes)
 {
-    const struct user *user = connection->user;
     bool holds_much = unsent_bytes(connection) + connection->exchange_bytes > own_bytes + GUARANTEED_BYTES;
-    return user_is_over_memory(user) && (holds_much || user->buffered_bytes / 2 > service.config.quota.buffered_bytes);
+    return user_is_over_memory() && (holds_much || user.buffered_bytes / 2 > service.config.quota.buffered_bytes);
 }
 
 static bool has_room_for_file_call(const struct connection *connection)
 {
-    bool is_memory_tight = connection->user->buffered_bytes > service.config.quota.buffered_bytes / 4;
+    bool is_memory_tight = user.buffered_bytes > service.config.quota.buffered_bytes / 4;
     return unsent_bytes(connection) < GUARANTEED_BYTES &&
            connection->file_calls < (is_memory_tight ? 1 : CONCURRENT_FILE_CALLS);
 }
@@ -109,9 +108,8 @@ void connection_review(struct connection *connection)
         return;
     }
 
-    user_charge(connection->user, &connection->charged_bytes,
-                connection->reader.pending.size + connection->output.size);
-    size_t stalled = user_is_over_memory(connection->user) ? GUARANTEED_BYTES : STALLED_BYTES;
+    user_charge(&connection->charged_bytes, connection->reader.pending.size + connection->output.size);
+    size_t stalled = user_is_over_memory() ? GUARANTEED_BYTES : STALLED_BYTES;
     bool reads = !connection->input_ended && unsent < stalled && connection->requests.count < STALLED_REQUESTS;
     watch_set(connection->watch, (reads ? WATCH_READ : WATCH_HANG_UP) | (unsent > 0 ? WATCH_WRITE : 0));
 }
@@ -143,7 +141,7 @@ static void flush(struct connection *connection)
 
     if (connection->was_congested && unsent_bytes(connection) < CONGESTED_BYTES) {
         connection->was_congested = false;
-        LIST_EACH (struct run, run, &connection->user->runs, link)
+        LIST_EACH (struct run, run, &user.runs, link)
             run_resume_output(run);
     }
 }
@@ -257,8 +255,7 @@ void connection_accept(int fd, enum admittance admittance)
     }
 
     (void)setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
-    connection->user = user_self();
-    user_set_credentials(connection->user, &connection->credentials);
+    user_set_credentials(&connection->credentials);
     service.connections++;
     list_append(&connections, &connection->link);
     /* Most clients have written their request by now. */

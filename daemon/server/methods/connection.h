@@ -11,7 +11,6 @@ struct connection {
     int64_t references;
     int fd; /* -1 once the client has gone */
     struct watch *watch;
-    struct user *user;
     struct credentials credentials;
 
     struct frame_reader reader;

@@ -145,8 +145,8 @@ static int collect(struct request *request, struct error *err)
     int r = REQUEST_DECODE(request, err, FIELD_BOOL("all", &all));
     if (r < 0)
         return r;
-    prebuilts_dismiss(request->caller.user);
-    mounts_expire_vacant(request->caller.user);
+    prebuilts_dismiss();
+    mounts_expire_vacant();
     r = gc_collect(&request->caller, all, &removed, err);
     json_set_int(request->result, "runs", removed.runs);
     json_set_int(request->result, "workspaces", removed.workspaces);

@@ -6,9 +6,9 @@
 #include "protocol/base/text.h"
 #include "protocol/rpc.h"
 
-/* Each task takes two of the 65,530 mappings that a process may have by default. Near that, only users who have few
- * requests open are served. Past a user's own limit, only connections that have few are. */
-#define CROWDED_TASKS 20000
+/* Each task takes two of the 65,530 mappings that a process may have by default. */
+#define LIMIT_TASKS 20000
+/* Past the user's limit on open requests, only connections that have few are served. */
 #define FEW_REQUESTS 16
 /* A reply up to this size is sent even when its user is over the quota on memory. */
 #define GUARANTEED_REPLY_BYTES (256 * KIB_BYTES)
@@ -100,7 +100,7 @@ static void add_result(struct exchange *exchange, struct request *request)
 static void charge_exchange(struct exchange *exchange, size_t bytes)
 {
     exchange->connection->exchange_bytes += bytes - exchange->charged_bytes;
-    user_charge(exchange->connection->user, &exchange->charged_bytes, bytes);
+    user_charge(&exchange->charged_bytes, bytes);
 }
 
 static void leave_exchange(struct exchange *exchange)
@@ -147,7 +147,7 @@ static void run_call(void *argument)
     struct request *request = &call->request;
     CLEANUP(connection_release) struct connection *connection = connection_ref(request->connection);
 
-    user_await_recovery(connection->user);
+    user_await_recovery();
     struct error err = {0};
     int r = handle(call, &err);
     if (r < 0 && !err.message[0])
@@ -164,17 +164,16 @@ static void run_call(void *argument)
     buffer_free(&request->more_members);
     leave_exchange(call->exchange);
     list_remove(&connection->requests, &request->link);
-    connection->user->requests--;
+    user.requests--;
     connection_review(connection);
 }
 
 static int check_capacity(const struct connection *connection, struct error *err)
 {
-    const struct user *user = connection->user;
-    bool is_within_limit = user->requests < LIMIT_USER_REQUESTS || connection->requests.count < FEW_REQUESTS;
-    if (is_within_limit && (tasks_alive() < CROWDED_TASKS || user->requests < FEW_REQUESTS))
+    bool is_within_limit = user.requests < LIMIT_USER_REQUESTS || connection->requests.count < FEW_REQUESTS;
+    if (is_within_limit && tasks_alive() < LIMIT_TASKS)
         return 0;
-    return error_raise(err, ERROR_BUSY, "too many requests are open: you have %ld", (long)user->requests);
+    return error_raise(err, ERROR_BUSY, "too many requests are open: you have %ld", (long)user.requests);
 }
 
 static void start_call(struct exchange *exchange, const struct rpc_request *decoded, const struct method *method)
@@ -184,7 +183,7 @@ static void start_call(struct exchange *exchange, const struct rpc_request *deco
     *call = (struct call){.exchange = exchange, .method = method};
     call->request = (struct request){
         .connection = connection,
-        .caller = {connection->user, &connection->credentials, json_new_object(), report_progress, &call->request},
+        .caller = {&connection->credentials, json_new_object(), report_progress, &call->request},
         .received_us = monotonic_us(),
         .id = decoded->id,
         .has_id = decoded->has_id,
@@ -192,7 +191,7 @@ static void start_call(struct exchange *exchange, const struct rpc_request *deco
         .result = json_new_object(),
     };
     exchange->open++;
-    connection->user->requests++;
+    user.requests++;
     list_append(&connection->requests, &call->request.link);
     call->request.task = service_start_task(run_call, call);
 }

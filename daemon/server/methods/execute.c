@@ -5,7 +5,6 @@
 #include "daemon/server/methods/workspace_params.h"
 #include "daemon/server/run/prebuilt.h"
 #include "daemon/server/service/admission.h"
-#include "daemon/server/workspace/policy_change.h"
 #include "protocol/policy/command.h"
 
 #define DEFAULT_ROWS 24
@@ -127,7 +126,7 @@ static int prepare(struct request *request, struct execution *execution, struct 
             r = approval_obtain(request, *ret, &execution->asked, execution->escalate, err);
     }
     if (r == 0)
-        r = admission_enter(request->caller.user, err);
+        r = admission_enter(err);
     spec->holds_place = r == 0;
     return r < 0 || execution->escalate ? r : find_workspace(request, execution, ret, err);
 }
@@ -142,7 +141,7 @@ int execute(struct request *request, struct error *err)
         r = prepare(request, &execution, &workspace, err);
     if (r < 0) {
         if (spec->holds_place)
-            admission_leave(request->caller.user);
+            admission_leave();
         if (workspace && spec->owns_workspace && workspace->state == WORKSPACE_READY)
             workspace_remove_later(workspace);
         return r;

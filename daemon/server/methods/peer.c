@@ -14,9 +14,8 @@
 /* A process that connected and exited has the benefit of the doubt only while no sandbox can see the socket. */
 static bool may_be_confined(enum admittance admittance)
 {
-    const struct user *user = user_self();
     return admittance == CLIENT_CONFINED ||
-           (admittance == CLIENT_UNTRACED && (user->exposed_sandboxes > 0 || monotonic_ms() < user->exposed_until));
+           (admittance == CLIENT_UNTRACED && (user.exposed_sandboxes > 0 || monotonic_ms() < user.exposed_until));
 }
 
 int peer_admit(int fd, enum admittance admittance, struct credentials *out, struct error *err)

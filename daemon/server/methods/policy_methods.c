@@ -22,7 +22,7 @@ static int resolve(struct request *request, struct error *err)
     struct json_object *given = NULL;
     const char *workspace_id = NULL;
     cleanup_workspace struct workspace *workspace = NULL;
-    CLEANUP(policy_free) struct policy policy = {0};
+    cleanup_policy struct policy policy = {0};
     int r = REQUEST_DECODE(request, err, FIELD_ANY("policy", &given), FIELD_STRING("workspace", &workspace_id));
     if (r == 0)
         r = choose_policy(&request->caller, given, workspace_id, &workspace, &policy, err);
@@ -53,7 +53,7 @@ static int ask_worker(struct request *request, enum job_kind kind, struct error 
     if (r == 0 && (workspace_id != NULL) == (path != NULL))
         r = error_raise(err, ERROR_INVALID_PARAMS, "give exactly one of params.workspace and params.source");
     cleanup_workspace struct workspace *workspace = NULL;
-    CLEANUP(policy_free) struct policy policy = {0};
+    cleanup_policy struct policy policy = {0};
     if (r == 0)
         r = choose_policy(&request->caller, given, workspace_id, &workspace, &policy, err);
     if (r < 0)
@@ -61,7 +61,7 @@ static int ask_worker(struct request *request, enum job_kind kind, struct error 
 
     if (workspace && env.count == 0)
         strv_extend(&env, &workspace->inherit_env);
-    const char *home = home_choose(request->caller.user, &env, workspace ? workspace->home : NULL);
+    const char *home = home_choose(&env, workspace ? workspace->home : NULL);
     CLEANUP(source_free) struct source source = {0};
     if (path && (r = source_examine(&request->caller, path, home, &source, err)) < 0)
         return r;
@@ -81,8 +81,7 @@ static int ask_worker(struct request *request, enum job_kind kind, struct error 
     };
     cleanup_job_reply struct job_reply reply = {0};
     r = user_job(&request->caller, &order, &reply, err);
-    cleanup_json struct json_object *result = job_reply_parse(&reply);
-    json_merge(request->result, result);
+    job_reply_merge(&reply, request->result);
     return r;
 }
 

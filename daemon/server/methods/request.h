@@ -50,6 +50,9 @@ void request_notify(struct request *request, const char *method, struct json_obj
 /* For params that pass on to the worker: moves `key`, and `key`_base64, out of them and into `taken`. */
 void request_take_param(struct request *request, const char *key, struct json_object *taken);
 
+/* Fills `out` with the workspace as the protocol shows it. */
+int workspace_describe(struct workspace *workspace, struct json_object *out, struct error *err);
+
 /* A cursor that counts: NULL leaves `ret` alone. */
 int cursor_parse(const char *cursor, int64_t *ret, struct error *err);
 /* Sets next_cursor; null unless there is `more`. */

@@ -16,7 +16,7 @@ static int decode_run_alone(struct request *request, struct run **ret, struct er
 {
     const char *id = NULL;
     int r = REQUEST_DECODE(request, err, RUN_FIELD(&id));
-    return r < 0 ? r : run_find(&request->caller, id, ret, err);
+    return r < 0 ? r : run_find(id, ret, err);
 }
 
 static int run_get(struct request *request, struct error *err)
@@ -66,7 +66,7 @@ static int run_wait(struct request *request, struct error *err)
         r = run_cursor_parse(cursor_text, &cursor, err);
     cleanup_run struct run *run = NULL;
     if (r == 0)
-        r = run_find(&request->caller, id, &run, err);
+        r = run_find(id, &run, err);
     if (r != 0)
         return r;
 
@@ -98,7 +98,7 @@ static int parse_signal(struct json_object *value, struct error *err)
 static int send_control(struct request *request, struct run *run, uint32_t type, const struct buffer *payload,
                         struct error *err)
 {
-    int r = run->state == RUN_RUNNING && run->sandbox ? sandbox_send(run->sandbox, type, payload, NULL, err) : 0;
+    int r = run_is_live(run) && run->sandbox ? sandbox_send(run->sandbox, type, payload, NULL, err) : 0;
     if (r < 0 && r != -EPIPE && r != -ECONNRESET)
         return r;
     run_describe(run, NULL, request->result);
@@ -112,7 +112,7 @@ static int run_signal(struct request *request, struct error *err)
     int r = REQUEST_DECODE(request, err, RUN_FIELD(&id), FIELD_ANY("signal", &value, .required = true));
     int number = r < 0 ? r : parse_signal(value, err);
     cleanup_run struct run *run = NULL;
-    r = number < 0 ? number : run_find(&request->caller, id, &run, err);
+    r = number < 0 ? number : run_find(id, &run, err);
     if (r != 0)
         return r;
 
@@ -129,8 +129,8 @@ static int run_resize(struct request *request, struct error *err)
     int r = REQUEST_DECODE(request, err, RUN_FIELD(&id), TERMINAL_SIZE_FIELDS(&rows, &columns, .required = true));
     cleanup_run struct run *run = NULL;
     if (r == 0)
-        r = run_find(&request->caller, id, &run, err);
-    if (r == 0 && run->state == RUN_RUNNING && run->spec.tty_rows == 0) {
+        r = run_find(id, &run, err);
+    if (r == 0 && run_is_live(run) && run->spec.tty_rows == 0) {
         r = error_raise(err, ERROR_CONFLICT, "run %s has no terminal", run->id);
         error_hint(err, "start it with tty");
     }
@@ -138,7 +138,7 @@ static int run_resize(struct request *request, struct error *err)
         return r;
 
     /* Here as well as in init, so that input sent after the reply cannot overtake the new size. */
-    if (run->state == RUN_RUNNING && run->sandbox && run->sandbox->terminal_fd >= 0)
+    if (run_is_live(run) && run->sandbox && run->sandbox->terminal_fd >= 0)
         (void)ioctl(run->sandbox->terminal_fd, TIOCSWINSZ, &(struct winsize){(uint16_t)rows, (uint16_t)columns});
 
     cleanup_buffer struct buffer payload = {0};
@@ -155,7 +155,7 @@ static int run_input(struct request *request, struct error *err)
     int r = REQUEST_DECODE(request, err, RUN_FIELD(&id), FIELD_BYTES("data", &data), FIELD_BOOL("eof", &eof));
     cleanup_run struct run *run = NULL;
     if (r == 0)
-        r = run_find(&request->caller, id, &run, err);
+        r = run_find(id, &run, err);
     if (r == 0)
         r = run_write_input(run, &data, eof, err);
     if (r == 0)
@@ -193,15 +193,14 @@ static int check_workspace_is_known(const struct caller *caller, const char *id,
         return 0;
     CLEANUP(run_rows_free) struct run_rows none = {0};
     bool has_runs = false;
-    struct run_filter filter = {.uid = caller->user->uid, .workspace = id, .before_number = INT64_MAX};
+    struct run_filter filter = {.workspace = id, .before_number = INT64_MAX};
     int listed = db_list_runs(&filter, &none, &has_runs, err);
     return listed < 0 || has_runs ? listed : r;
 }
 
 static int run_list(struct request *request, struct error *err)
 {
-    struct run_filter filter = {
-        .uid = request->caller.user->uid, .before_number = INT64_MAX, .limit = DEFAULT_PAGE_ITEMS};
+    struct run_filter filter = {.before_number = INT64_MAX, .limit = DEFAULT_PAGE_ITEMS};
     cleanup_free char *source = NULL;
     const char *cursor = NULL;
     int status = -1;
@@ -226,7 +225,7 @@ static int audit_verify(struct request *request, struct error *err)
     struct chain_report report = {0};
     int r = request_decode_nothing(request, err);
     if (r == 0)
-        r = db_verify_chain(request->caller.user->uid, &report, err);
+        r = db_verify_chain(&report, err);
     if (r < 0)
         return r;
 

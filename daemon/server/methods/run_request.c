@@ -33,7 +33,7 @@ int run_request_check(struct request *request, struct run_request *asked, struct
 {
     if (asked->raw_output && !asked->stream)
         return error_raise(err, ERROR_INVALID_PARAMS, "params.raw_output needs params.stream");
-    if ((int64_t)request->caller.user->runs.count >= service.config.quota.runs + LIMIT_WAITING_RUNS)
+    if ((int64_t)user.runs.count >= service.config.quota.runs + LIMIT_WAITING_RUNS)
         return error_raise(err, ERROR_BUSY, "%d of your commands are waiting for their turn", LIMIT_WAITING_RUNS);
     /* The result says when output was cut, so a wish for more than can be kept need not fail. */
     asked->spec.max_output_bytes = MIN(asked->spec.max_output_bytes, LIMIT_OUTPUT_BYTES);
@@ -134,7 +134,7 @@ int run_request_serve(struct request *request, const struct run_request *asked, 
 
     if (run->state == RUN_STARTING)
         return error_raise(err, ERROR_IO, "the client went away before its run had started");
-    if (run->failed) {
+    if (run->failure.code != 0) {
         json_merge(request->caller.details, run->failure_details);
         *err = run->failure;
         return error_negative(err->code);

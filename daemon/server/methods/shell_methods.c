@@ -77,7 +77,7 @@ static int start(struct run *run, const int stdio[3], struct error *err)
 {
     /* By its id, since it may have been closed since the request found it. */
     struct shell *shell = NULL;
-    int r = shell_find(run->user, json_get_string(run->record, "shell"), &shell, err);
+    int r = shell_find(json_get_string(run->record, "shell"), &shell, err);
     if (r < 0)
         return r;
     if (shell->turn.queue.waiters.count >= LIMIT_WAITING_COMMANDS)
@@ -145,7 +145,7 @@ static int method_shell_exec(struct request *request, struct error *err)
     if (r >= 0)
         r = run_request_check(request, &asked, err);
     if (r >= 0)
-        r = shell_find(request->caller.user, id, &shell, err);
+        r = shell_find(id, &shell, err);
     if (r < 0)
         return r;
 
@@ -161,7 +161,7 @@ static int method_shell_close(struct request *request, struct error *err)
     struct shell *shell = NULL;
     int r = REQUEST_DECODE(request, err, FIELD_STRING("shell", &id, .required = true));
     if (r >= 0)
-        r = shell_find(request->caller.user, id, &shell, err);
+        r = shell_find(id, &shell, err);
     if (r < 0)
         return r;
     json_set_string(request->result, "shell", shell->id);

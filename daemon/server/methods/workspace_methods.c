@@ -2,11 +2,46 @@
 
 #include "daemon/server/methods/run_request.h"
 #include "daemon/server/methods/workspace_params.h"
+#include "daemon/server/run/live_policy.h"
+#include "daemon/server/run/stop.h"
 #include "daemon/server/workspace/job.h"
-#include "daemon/server/workspace/policy_change.h"
 #include "daemon/server/workspace/processes.h"
 #include "daemon/server/workspace/workspace_ops.h"
 #include "protocol/base/text.h"
+
+int workspace_describe(struct workspace *workspace, struct json_object *out, struct error *err)
+{
+    cleanup_policy struct policy policy = {0};
+    int r = workspace_stored_policy(workspace, &policy, err);
+    if (r < 0)
+        return r;
+
+    json_set_string(out, "workspace", workspace->id);
+    json_set_string(out, "source", workspace->source);
+    json_set_string(out, "name", workspace->name);
+    json_set_string(out, "mode", stage_mode_names[workspace->mode]);
+    json_set_string(out, "backend", backend_names[workspace->backend]);
+    json_set(out, "policy", json_new_verbatim(workspace->policy_text));
+    json_set_string(out, "policy_hash", policy.hash);
+    json_set_bool(out, "shared_processes", workspace->shares_processes);
+    json_set_int(out, "created_at", workspace->created_at);
+    json_set_int(out, "used_at", workspace->used_at);
+    json_set_string(out, "state", workspace_state_names[workspace->state]);
+    json_set_bool(out, "pending", workspace->pending);
+
+    struct json_object *live_runs = json_set_array(out, "live_runs");
+    LIST_EACH (struct run, run, &user.runs, link)
+        if (run->workspace == workspace && run_is_live(run))
+            json_append(live_runs, json_new_text(run->id));
+
+    struct json_object *warnings = json_set_array(out, "warnings");
+    STRV_EACH (warning, &workspace->warnings)
+        json_append(warnings, json_new_text(warning));
+    struct error lost;
+    if (workspace->state == WORKSPACE_LOST && workspace_check_ready(workspace, &lost) < 0)
+        json_append(warnings, json_new_text(lost.message));
+    return 0;
+}
 
 /* A client that has been given an id must find it again. */
 static int save_and_describe(struct request *request, struct workspace *workspace, struct error *err)
@@ -55,7 +90,7 @@ static int find_by_id_or_name(struct request *request, struct workspace **ret, s
         return workspace_find(&request->caller, id, ret, err);
 
     cleanup_free char *filed = source_filed_name(&request->caller, source);
-    const struct workspace *named = workspace_named(request->caller.user, filed, name);
+    const struct workspace *named = workspace_named(filed, name);
     if (!named)
         return error_raise(err, ERROR_NOT_FOUND, "%s has no workspace named '%.200s'", filed, name);
     return workspace_find(&request->caller, named->id, ret, err);
@@ -74,7 +109,6 @@ static int get(struct request *request, struct error *err)
     bool is_ready = workspace_lock(workspace, NULL) == 0;
     bool is_troubled =
         is_ready && workspace_job(workspace, &(struct job_order){JOB_STAGE_STATUS}, &reply, &trouble) < 0;
-    cleanup_json struct json_object *status = job_reply_parse(&reply);
     if (is_ready)
         workspace_unlock(workspace);
     else if (workspace->state != WORKSPACE_LOST)
@@ -85,7 +119,7 @@ static int get(struct request *request, struct error *err)
     json_set(request->result, "summary", summary_new_empty());
     json_set_array(request->result, "checkpoints");
     json_set_bool(request->result, "unsynced", false);
-    json_merge(request->result, status);
+    job_reply_merge(&reply, request->result);
     if (r == 0 && is_troubled)
         json_append(json_get(request->result, "warnings"), json_new_text(trouble.message));
     return r;
@@ -108,7 +142,7 @@ static int list(struct request *request, struct error *err)
     cleanup_free char *filed = source ? source_filed_name(&request->caller, source) : NULL;
     struct json_object *workspaces = json_set_array(request->result, "workspaces");
     bool more = false;
-    LIST_EACH (struct workspace, workspace, &request->caller.user->workspaces, link) {
+    LIST_EACH (struct workspace, workspace, &user.workspaces, link) {
         if (workspace->serial <= after || workspace->state == WORKSPACE_CREATING ||
             (filed && !string_equal(workspace->source, filed)) || (name && !string_equal(workspace->name, name)))
             continue;

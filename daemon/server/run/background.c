@@ -19,13 +19,12 @@ static void attend(void *argument)
 {
     cleanup_free struct background *background = argument;
     struct sandbox *sandbox = background->sandbox;
-    struct user *user = sandbox->workspace->user;
     while (!sandbox->exited && !task_is_interrupted()) {
         cleanup_message struct message ignored = {0};
         sandbox_next_event(sandbox, NEVER, &ignored);
     }
     json_object_put(sandbox_close(sandbox));
-    admission_leave(user);
+    admission_leave();
     list_remove(&backgrounds, &background->link);
     condition_broadcast(&one_has_ended);
 }

@@ -64,7 +64,7 @@ static int read_reply(int fd, struct file_reply *out, struct error *err)
 static int call(const struct caller *caller, struct workspace *workspace, const struct file_request *request,
                 const struct buffer *content, struct file_reply *out, struct error *err)
 {
-    CLEANUP(policy_free) struct policy policy = {0};
+    cleanup_policy struct policy policy = {0};
     int r = workspace_run_policy(workspace, NULL, &policy, err);
     if (r == 0 && request->operation == FILE_WRITE)
         r = disk_check_write(workspace, &policy, request->count, err);
@@ -100,15 +100,15 @@ static int call(const struct caller *caller, struct workspace *workspace, const 
 int file_sandbox_call(const struct caller *caller, struct workspace *workspace, const struct file_request *request,
                       const struct buffer *content, struct file_reply *out, struct error *err)
 {
-    int r = admission_enter(caller->user, err);
+    int r = admission_enter(err);
     if (r < 0)
         return r;
     /* The content is in the request, here, and in a memory file; a read's is in that file and in the reply. */
     size_t charged = 0;
-    user_charge(caller->user, &charged, 2 * (size_t)request->count);
+    user_charge(&charged, 2 * (size_t)request->count);
     r = call(caller, workspace, request, content, out, err);
-    user_charge(caller->user, &charged, 0);
-    admission_leave(caller->user);
+    user_charge(&charged, 0);
+    admission_leave();
     return r;
 }
 

@@ -1,10 +1,10 @@
 #include "daemon/server/run/prebuilt.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <uv.h>
 
+#include "backends/sys/file.h"
 #include "daemon/server/ipc/launcher.h"
 #include "daemon/server/loop/watch.h"
 #include "daemon/server/run/run_parts.h"
@@ -22,7 +22,6 @@
 /* The runs of one key. */
 struct series {
     struct link link;
-    struct user *user;
     struct buffer key;
     struct list ready; /* the oldest first */
     size_t building;
@@ -99,12 +98,11 @@ static void series_note_miss(struct series *series)
     series->misses = MIN(series->misses + 1, LONGEST_BACK_OFF);
 }
 
-void prebuilts_dismiss(const struct user *user)
+void prebuilts_dismiss(void)
 {
-    all.epoch += !user;
+    all.epoch++;
     LIST_EACH (struct series, series, &all.series, link)
-        if (!user || series->user == user)
-            series_end(series);
+        series_end(series);
     task_wake(all.expiry_task);
 }
 
@@ -112,7 +110,7 @@ void prebuilts_dismiss(const struct user *user)
 static void on_mounts_changed(void *context, unsigned events)
 {
     (void)context, (void)events;
-    prebuilts_dismiss(NULL);
+    prebuilts_dismiss();
 }
 
 static struct series *oldest_series(void)
@@ -124,7 +122,7 @@ static struct series *oldest_series(void)
 static void expire_series(void *unused)
 {
     (void)unused;
-    cleanup_fd int mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+    cleanup_fd int mounts_fd = mount_table_open();
     struct watch *mounts = mounts_fd < 0 ? NULL : watch_new(mounts_fd, on_mounts_changed, NULL);
     watch_set(mounts, WATCH_HANG_UP);
     for (struct series *oldest = NULL; (oldest = oldest_series());) {
@@ -138,7 +136,7 @@ static void expire_series(void *unused)
     all.expiry_task = NULL;
 }
 
-static struct series *series_use(struct user *user, const struct prebuilt_key *key)
+static struct series *series_use(const struct prebuilt_key *key)
 {
     struct series *series = series_find(key);
     if (series) {
@@ -147,7 +145,7 @@ static struct series *series_use(struct user *user, const struct prebuilt_key *k
         if (all.series.count == LIMIT_SERIES)
             series_end(oldest_series());
         series = xmalloc(sizeof(*series));
-        *series = (struct series){.user = user};
+        *series = (struct series){0};
         buffer_append(&series->key, key->bytes.data, key->bytes.size);
     }
     list_append(&all.series, &series->link);
@@ -170,7 +168,7 @@ struct workspace *prebuilt_take(const struct caller *caller, const struct worksp
     spec->prebuilt_key = prebuilt_key_of_run(caller, wanted, spec);
     if (!spec->prebuilt_key || service.stopping)
         return NULL;
-    struct series *series = series_use(caller->user, spec->prebuilt_key);
+    struct series *series = series_use(spec->prebuilt_key);
     struct prebuilt *prebuilt = LINK_OWNER(series->ready.first, struct prebuilt, link);
     if (!prebuilt)
         return NULL;
@@ -199,7 +197,7 @@ struct workspace *prebuilt_take(const struct caller *caller, const struct worksp
 static bool build(const struct order *order, struct prebuilt *prebuilt)
 {
     struct prebuilt_key *key = order->key;
-    struct caller caller = {.user = order->model->user, .credentials = &key->credentials};
+    struct caller caller = {.credentials = &key->credentials};
     cleanup_workspace struct workspace *workspace = NULL;
     CLEANUP(fd_list_close) struct fd_list theirs = {0};
     struct error ignored;
@@ -255,8 +253,8 @@ static bool has_idle_processor(void)
 
 void prebuilt_replenish(struct run *run)
 {
-    if (run->failed || !backend_traits[run->workspace->backend].init_mounts || run->workspace->mode != MODE_OVERLAY ||
-        !prebuilt_is_in_demand(run->spec.prebuilt_key))
+    if (run->failure.code != 0 || !backend_traits[run->workspace->backend].init_mounts ||
+        run->workspace->mode != MODE_OVERLAY || !prebuilt_is_in_demand(run->spec.prebuilt_key))
         return;
     struct series *series = series_find(run->spec.prebuilt_key);
     if (series->skipping > 0) {

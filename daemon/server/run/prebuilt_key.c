@@ -63,7 +63,7 @@ struct prebuilt_key *prebuilt_key_of_run(const struct caller *caller, const stru
     spec->inherit_env = spec->env = NULL;
     spec->cwd = key->cwd = xstrdup_or_null(run->cwd);
     key->credentials = credentials_copy(caller->credentials);
-    write_key(key, wanted, home_choose(caller->user, wanted->inherit_env, NULL));
+    write_key(key, wanted, home_choose(wanted->inherit_env, NULL));
     return key->bytes.size <= LIMIT_KEY_BYTES ? TAKE_PTR(key) : NULL;
 }
 

@@ -1,12 +1,12 @@
 #include "daemon/server/run/run.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "daemon/server/run/prebuilt.h"
 #include "daemon/server/run/run_parts.h"
 #include "daemon/server/service/admission.h"
-#include "daemon/server/upkeep/gc.h"
 #include "daemon/server/workspace/lifecycle.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -43,12 +43,11 @@ void run_spec_free(struct run_spec *spec)
     prebuilt_release(&spec->prebuilt);
 }
 
-struct run *run_allocate(struct user *user)
+struct run *run_allocate(void)
 {
     struct run *run = xmalloc(sizeof(*run));
     *run = (struct run){
         .references = 1,
-        .user = user,
         .streams = {{.run = run, .fd = -1, .rest_fd = -1}, {.run = run, .fd = -1, .rest_fd = -1}},
         .input.fd = -1,
     };
@@ -66,7 +65,7 @@ void run_release(struct run **pointer)
     struct run *run = TAKE_PTR(*pointer);
     if (!run || --run->references > 0)
         return;
-    user_charge(run->user, &run->charged_bytes, 0);
+    user_charge(&run->charged_bytes, 0);
     workspace_release(&run->workspace);
     credentials_free(&run->credentials);
     run_spec_free(&run->spec);
@@ -80,14 +79,24 @@ void run_release(struct run **pointer)
     free(run);
 }
 
-static void set_state(struct run *run, enum run_state state)
+void run_set_state(struct run *run, enum run_state state)
 {
+    assert(state > run->state);
     run->state = state;
-    if (state == RUN_ENDED) {
-        list_remove(&run->user->runs, &run->link);
-        run->task = NULL;
-    }
+    if (state == RUN_ENDED && TAKE_PTR(run->task))
+        list_remove(&user.runs, &run->link);
     condition_broadcast(&run->changed);
+}
+
+bool run_set_status(struct run *run, enum run_status status)
+{
+    if (run->status != STATUS_RUNNING)
+        return false;
+    assert(run->state < RUN_STORING);
+    run->status = status;
+    if (run->task != task_current())
+        (run->state == RUN_STARTING ? task_interrupt : task_wake)(run->task);
+    return true;
 }
 
 static void pass_progress_on(void *context, struct json_object *event)
@@ -99,7 +108,7 @@ static void pass_progress_on(void *context, struct json_object *event)
 
 struct caller run_caller(struct run *run)
 {
-    return (struct caller){run->user, &run->credentials, run->failure_details, pass_progress_on, run};
+    return (struct caller){&run->credentials, run->failure_details, pass_progress_on, run};
 }
 
 static void begin(struct run *run, const char *audit)
@@ -111,7 +120,7 @@ static void begin(struct run *run, const char *audit)
 
     service.runs++;
     service.latency_us = monotonic_us() - run->spec.requested_us;
-    set_state(run, RUN_RUNNING);
+    run_set_state(run, RUN_ANNOUNCED);
 }
 
 /* A client that is told the id early must find the run again even if the daemon dies. */
@@ -153,13 +162,8 @@ bool run_refuse_unless_allowed(struct run *run)
 
 void run_stop(struct run *run, enum run_status why)
 {
-    if (run->state >= RUN_FINISHING || run->status != STATUS_RUNNING)
-        return;
-    run->status = why;
-    if (run->state == RUN_STARTING)
-        task_interrupt(run->task);
-    else
-        task_wake(run->task);
+    if (run->state < RUN_SCANNING)
+        run_set_status(run, why);
 }
 
 bool run_await_end(struct run *run, int64_t deadline)
@@ -169,9 +173,9 @@ bool run_await_end(struct run *run, int64_t deadline)
     return run->state == RUN_ENDED;
 }
 
-void runs_cancel_of_client(struct user *user, const void *client)
+void runs_cancel_of_client(const void *client)
 {
-    LIST_EACH (struct run, run, &user->runs, link) {
+    LIST_EACH (struct run, run, &user.runs, link) {
         if (run->client == client) {
             run->client = NULL;
             run_stop(run, STATUS_CANCELLED);
@@ -235,39 +239,38 @@ static void await_command(struct run *run)
     run->outcome = sandbox->has_outcome ? sandbox->outcome : (struct outcome){.exit_code = -1};
     if (!sandbox->has_outcome) {
         run_record_warning(run, sandbox->failure.message);
-        if (run->status == STATUS_RUNNING)
-            run->status = STATUS_LOST;
-        run->failed = sandbox->failed;
-        run->failure = sandbox->failure;
+        run_set_status(run, STATUS_LOST);
+        if (sandbox->failed)
+            run->failure = sandbox->failure;
     }
 }
 
-static int resolve_policy(struct run *run)
+static int resolve_policy(struct run *run, struct error *err)
 {
     const struct run_spec *spec = &run->spec;
-    return spec->policy ? policy_resolve_for_run(spec->policy, &spec->allow_net, &run->policy, &run->failure)
-                        : workspace_run_policy(run->workspace, &spec->allow_net, &run->policy, &run->failure);
+    return spec->policy ? policy_resolve_for_run(spec->policy, &spec->allow_net, &run->policy, err)
+                        : workspace_run_policy(run->workspace, &spec->allow_net, &run->policy, err);
 }
 
-static int start_command(struct run *run)
+static int start_command(struct run *run, struct error *err)
 {
     CLEANUP(fd_list_close) struct fd_list stdio = {0};
-    int r = resolve_policy(run);
+    int r = resolve_policy(run, err);
     if (r == 0)
-        r = run_limits_admit(run);
+        r = run_limits_admit(run, err);
     /* The ceiling or the workspace's policy may have changed just now. */
     if (r == 0 && run->spec.prebuilt && strcmp(run->policy.hash, run->spec.prebuilt_key->policy.hash) != 0)
         prebuilt_release(&run->spec.prebuilt);
     if (r == 0)
-        r = run_streams_open(run, &stdio, &run->failure);
+        r = run_streams_open(run, &stdio, err);
     if (r == 0)
-        r = run->driver->start(run, stdio.fds, &run->failure);
+        r = run->driver->start(run, stdio.fds, err);
     prebuilt_release(&run->spec.prebuilt);
 
     /* Values may be secrets, and are needed no longer. */
     strv_free(&run->spec.inherit_env);
     strv_free(&run->spec.env);
-    user_charge(run->user, &run->charged_spec_bytes, 0);
+    user_charge(&run->charged_spec_bytes, 0);
     /* The command need not wait for that. */
     if (run->sandbox)
         tell_of_start(run);
@@ -278,17 +281,17 @@ static void log_end(const struct run *run)
 {
     log_info("run %s uid=%u workspace=%s backend=%s status=%s exit=%d signal=%d duration=%" PRId64 "ms changes=%" PRId64
              "%s",
-             run->id, run->user->uid, run->workspace->id,
+             run->id, geteuid(), run->workspace->id,
              backend_names[run->spec.escalation ? BACKEND_HOST : run->workspace->backend],
              run_status_names[run->status], run->outcome.exit_code, run->outcome.signal,
-             json_get_int(run->record, "duration_ms", 0), json_get_int(json_get(run->record, "summary"), "total", 0),
+             json_get_int(run->record, "duration_ms", 0), run->changed_paths,
              run->spec.escalation ? " escalation" : "");
 }
 
 static void finish(struct run *run)
 {
     json_set_int(run->record, "duration_ms", monotonic_ms() - run->started_ms);
-    set_state(run, RUN_FINISHING);
+    run_set_state(run, RUN_SCANNING);
     if (run->sandbox) {
         cleanup_json struct json_object *scan = run->driver->finish(run);
         run->sandbox = NULL;
@@ -296,9 +299,9 @@ static void finish(struct run *run)
         run_record_scan(run, scan);
         run_limits_check_end(run);
     }
-    if (run->status == STATUS_RUNNING)
-        run->status = run->outcome.signal != 0 ? STATUS_SIGNALED : STATUS_EXITED;
-    run_settle(run);
+    run_set_status(run, run->outcome.signal != 0 ? STATUS_SIGNALED : STATUS_EXITED);
+    run_set_state(run, RUN_STORING);
+    run_dispose(run);
     run_record_outcome(run);
 
     struct error err;
@@ -308,38 +311,44 @@ static void finish(struct run *run)
         log_error("%s: %s", run->id, err.message);
     }
     log_end(run);
-    gc_note_run(run->user, (int64_t)run->charged_bytes);
+    user.runs_since_gc++;
+    user.stored_since_gc += (int64_t)run->charged_bytes;
+    condition_broadcast(&user.stored);
 }
 
 static void supervise(void *argument)
 {
     cleanup_run struct run *run = argument;
-    if (start_command(run) < 0) {
-        run->failed = true;
-        run->status = STATUS_LOST;
+    struct error err = {0};
+    int r = start_command(run, &err);
+    if (r < 0) {
+        run->failure = err;
+        run->failure.code = r;
         run->outcome.exit_code = -1;
+        run_set_status(run, STATUS_LOST);
     } else if (run->sandbox) {
         run_streams_start(run);
+        run_set_state(run, RUN_RUNNING);
         await_command(run);
     }
     run_streams_close(run);
 
-    if (run->state == RUN_RUNNING)
+    if (run_is_live(run))
         finish(run);
     else if (run->spec.owns_workspace && run->workspace->state == WORKSPACE_READY && !run->workspace->session)
         workspace_remove_later(run->workspace);
 
-    service.failures += run->status == STATUS_LOST;
-    set_state(run, RUN_ENDED);
+    service.failures += r < 0 || run->status == STATUS_LOST;
+    run_set_state(run, RUN_ENDED);
     prebuilt_replenish(run);
     if (run->spec.holds_place)
-        admission_leave(run->user);
+        admission_leave();
 }
 
 struct run *run_start(const struct caller *caller, struct workspace *workspace, struct run_spec *spec,
                       const struct run_driver *driver, void *driver_context)
 {
-    struct run *run = run_allocate(caller->user);
+    struct run *run = run_allocate();
     id_generate('r', run->id);
     run->credentials = credentials_copy(caller->credentials);
     run->workspace = workspace_ref(workspace);
@@ -352,9 +361,8 @@ struct run *run_start(const struct caller *caller, struct workspace *workspace, 
     run->streams[0].output.cap = run->streams[1].output.cap = (size_t)run->spec.max_output_bytes;
 
     /* It may wait for its turn in a shell long after its request, and the charge for that, has gone. */
-    user_charge(run->user, &run->charged_spec_bytes,
-                run->spec.input.size + (run->spec.command ? strlen(run->spec.command) : 0));
-    list_append(&run->user->runs, &run->link);
+    user_charge(&run->charged_spec_bytes, run->spec.input.size + (run->spec.command ? strlen(run->spec.command) : 0));
+    list_append(&user.runs, &run->link);
     run->task = service_start_task(supervise, run_ref(run));
     return run;
 }

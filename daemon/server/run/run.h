@@ -5,13 +5,17 @@
 #include "daemon/server/run/output.h"
 #include "daemon/server/workspace/sandbox.h"
 
+/* A run only moves forward, and may skip states. */
 enum run_state {
-    RUN_STARTING,
+    RUN_STARTING,  /* nobody can name it yet */
+    RUN_ANNOUNCED, /* it has a record, but its input and output do not flow yet */
     RUN_RUNNING,
-    RUN_FINISHING, /* its processes are gone; its changes are being read, settled and stored */
+    RUN_SCANNING, /* its processes are gone, and its changes and its size are being read */
+    RUN_STORING,  /* its status is final; `on_exit` is being carried out, and its record saved */
     RUN_ENDED,
 };
 
+/* How it ended. */
 enum run_status {
     STATUS_RUNNING,
     STATUS_EXITED,
@@ -112,9 +116,8 @@ struct run {
     struct link link;
     int64_t references;
     char id[ID_BYTES];
-    struct user *user;
     struct credentials credentials;
-    struct workspace *workspace; /* NULL in a run that was loaded from the store */
+    struct workspace *workspace; /* NULL in a run that was loaded from the database */
     struct run_spec spec;
     struct policy policy;
     const struct run_driver *driver;
@@ -127,14 +130,13 @@ struct run {
     struct run_observer observer;
     const void *client; /* whose going away cancels it; NULL when detached */
 
-    bool failed; /* it has no result, but this error */
-    struct error failure;
+    struct error failure; /* unless its code is 0, the run has this in place of a result */
     struct json_object *failure_details;
     enum run_status status; /* before the end: STATUS_RUNNING, or why it is being stopped */
     struct outcome outcome;
     int64_t started_ms;
     bool found_store_full; /* its workspace's store in memory, when it began */
-    bool limits_are_final; /* no limit can be named for it any more */
+    int64_t changed_paths;
 
     struct json_object *record; /* the run as the protocol shows it, but for output and the two below */
     char *audit;                /* JSON */
@@ -143,7 +145,6 @@ struct run {
     struct run_stream streams[2];
     struct fd_list unread_streams; /* those that still had writers when the command ended, for `finish` */
     struct run_input input;
-    bool streams_started;
     size_t charged_bytes;      /* for its streams */
     size_t charged_spec_bytes; /* until it has started */
     bool has_unsaved_output;
@@ -155,6 +156,11 @@ struct run *run_start(const struct caller *caller, struct workspace *workspace, 
 struct run *run_ref(struct run *run);
 void run_release(struct run **pointer);
 #define cleanup_run CLEANUP(run_release)
+
+static inline bool run_is_live(const struct run *run)
+{
+    return run->state == RUN_ANNOUNCED || run->state == RUN_RUNNING;
+}
 
 /* For drivers. The run's caller, for calls made on its behalf. */
 struct caller run_caller(struct run *run);
@@ -169,14 +175,14 @@ bool run_refuse_unless_allowed(struct run *run);
 void run_stop(struct run *run, enum run_status why);
 /* Waits for RUN_ENDED (true), the deadline or an interrupt of the task. */
 bool run_await_end(struct run *run, int64_t deadline);
-void runs_cancel_of_client(struct user *user, const void *client);
+void runs_cancel_of_client(const void *client);
 
 /* run_streams.c. Waits until the command has been handed the data, or can no longer read it. */
 int run_write_input(struct run *run, const struct buffer *data, bool eof, struct error *err);
 void run_resume_output(struct run *run);
 
-/* run_record.c. A new reference to the caller's run, live or stored; waits only for a stored one. */
-int run_find(const struct caller *caller, const char *id, struct run **ret, struct error *err);
+/* run_record.c. A new reference to the run, live or stored; waits only for a stored one. */
+int run_find(const char *id, struct run **ret, struct error *err);
 /* Where a reader has got to in each stream. */
 struct run_cursor {
     int64_t offsets[2];
@@ -186,5 +192,5 @@ int run_cursor_parse(const char *text, struct run_cursor *ret, struct error *err
 void run_describe(const struct run *run, const struct run_cursor *from, struct json_object *out);
 /* A stored run as run.list shows it. */
 struct json_object *run_row_describe(const struct run_row *row);
-/* Closes a run that an earlier daemon left unfinished. `scan` may be NULL. */
+/* Closes a run that an earlier server left unfinished. `scan` may be NULL. */
 int run_close_lost(const char *id, struct json_object *scan, struct error *err);

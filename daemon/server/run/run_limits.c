@@ -9,6 +9,7 @@
 
 #include "backends/confine/memory_files.h"
 #include "daemon/server/run/run_parts.h"
+#include "daemon/server/run/stop.h"
 #include "daemon/server/workspace/activity.h"
 #include "daemon/server/workspace/disk.h"
 #include "daemon/server/workspace/session.h"
@@ -47,10 +48,8 @@ static struct limit describe_bound(const struct workspace *workspace, enum disk_
 
 static void record_limit(struct run *run, struct limit limit)
 {
-    if (run->status != STATUS_RUNNING)
+    if (!run_set_status(run, STATUS_LIMIT_EXCEEDED))
         return;
-    run_stop(run, STATUS_LIMIT_EXCEEDED);
-    run->status = STATUS_LIMIT_EXCEEDED;
     cleanup_free char *reason = xasprintf("the run reached the limit %s (%" PRId64 ")", limit.name, limit.value);
     cleanup_free char *allow =
         limit.allow ? xstrdup(limit.allow) : xasprintf("a larger limits.%s in the policy", limit.name);
@@ -62,7 +61,7 @@ static void record_limit(struct run *run, struct limit limit)
 
 static bool holds_only_background_jobs(struct sandbox *member)
 {
-    LIST_EACH (struct run, run, &member->workspace->user->runs, link)
+    LIST_EACH (struct run, run, &user.runs, link)
         if (run->sandbox == member)
             return false;
     if (!member->claim)
@@ -81,9 +80,12 @@ static void stop_background_jobs(struct workspace *workspace, struct limit limit
         return;
     bool stopped = false;
     const struct list *members = workspace->session ? &workspace->session->members : &(struct list){0};
-    LIST_EACH (struct sandbox, member, members, link)
-        if (holds_only_background_jobs(member))
-            stopped |= sandbox_send(member, CONTROL_STOP, NULL, NULL, NULL) == 0;
+    LIST_EACH (struct sandbox, member, members, link) {
+        if (!member->is_stopping && holds_only_background_jobs(member)) {
+            sandbox_ask_to_stop(member);
+            stopped = true;
+        }
+    }
     workspace_unlock(workspace);
     if (!stopped)
         return;
@@ -104,12 +106,11 @@ static void enforce_bounds(struct workspace *workspace, int64_t fresh_ms)
         return;
     struct limit limit = describe_bound(workspace, passed);
     bool has_run = false;
-    LIST_EACH (struct run, run, &workspace->user->runs, link) {
+    LIST_EACH (struct run, run, &user.runs, link) {
         if (run->workspace != workspace || run->spec.escalation || run->state == RUN_STARTING)
             continue;
         has_run = true;
-        if (!run->limits_are_final)
-            record_limit(run, limit);
+        record_limit(run, limit);
     }
     if (!has_run && workspace->session)
         stop_background_jobs(workspace, limit);
@@ -179,7 +180,7 @@ static int64_t full_memory_store_bytes(const struct workspace *workspace)
     return (int64_t)(store.f_blocks * store.f_frsize);
 }
 
-int run_limits_admit(struct run *run)
+int run_limits_admit(struct run *run, struct error *err)
 {
     struct workspace *workspace = run->workspace;
     struct workspace_disk *disk = &workspace->disk;
@@ -200,7 +201,7 @@ int run_limits_admit(struct run *run)
         if (disk->is_watched)
             disk->limit_bytes = earlier_limit;
     }
-    return disk_check_run(workspace, &run->failure);
+    return disk_check_run(workspace, err);
 }
 
 static void name_memory_files(struct run *run)
@@ -234,7 +235,6 @@ void run_limits_check_end(struct run *run)
 
     /* A shell may leave jobs behind. */
     run_limits_watch(run);
-    if (limits->layer_bytes != NO_LIMIT || disk_was_over_quota(run->user))
+    if (limits->layer_bytes != NO_LIMIT || disk_was_over_quota())
         enforce_bounds(workspace, DISK_QUOTA_FRESH_MS);
-    run->limits_are_final = true;
 }

@@ -4,7 +4,11 @@
 #include "daemon/server/run/run.h"
 
 /* run.c */
-struct run *run_allocate(struct user *user);
+struct run *run_allocate(void);
+/* The one place where the state changes. */
+void run_set_state(struct run *run, enum run_state state);
+/* The one place where the status changes. The first reason stands; returns whether this was it. */
+bool run_set_status(struct run *run, enum run_status status);
 
 /* run_command.c. All but the command, the id and the streams. */
 struct sandbox_spec run_sandbox_spec(const struct run_spec *spec, const struct policy *policy);
@@ -31,12 +35,12 @@ void run_record_save_live(struct run *run);
 int run_record_save_ended(struct run *run, struct error *err);
 
 /* run_limits.c */
-/* Notes the size that the run's growth is counted from, or refuses the run in `run->failure`. Waits. */
-int run_limits_admit(struct run *run);
+/* Notes the size that the run's growth is counted from, or refuses the run. Waits. */
+int run_limits_admit(struct run *run, struct error *err);
 /* For a run that has lasted a while: has the disk watched until nothing is alive in its workspace. */
 void run_limits_watch(struct run *run);
 /* Once its processes are gone: names the limit that the run has hit, if any. */
 void run_limits_check_end(struct run *run);
 
-/* run_settle.c: does what `on_exit` says, and records the disposition. */
-void run_settle(struct run *run);
+/* run_dispose.c: does what `on_exit` says, and records the disposition. */
+void run_dispose(struct run *run);

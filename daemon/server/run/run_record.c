@@ -1,4 +1,4 @@
-/* A run as JSON, for replies and for the store. */
+/* A run as JSON, for replies and for the database. */
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -92,6 +92,7 @@ void run_record_scan(struct run *run, struct json_object *scan)
     if (json_get(scan, "summary"))
         json_set(run->record, "summary", json_object_get(json_get(scan, "summary")));
 
+    run->changed_paths = json_get_int(json_get(scan, "summary"), "total", 0);
     json_merge(run->changes, scan);
     static const char *const elsewhere[] = {"warnings", "denials", "summary", "pending"};
     for (size_t i = 0; i < ARRAY_SIZE(elsewhere); i++)
@@ -111,7 +112,6 @@ void run_record_outcome(struct run *run)
 static void fill_row(const struct run *run, struct run_row *row)
 {
     *row = (struct run_row){
-        .uid = run->user->uid,
         .source = json_get_path(run->record, "source") ?: xstrdup(""),
         .status = xstrdup(json_get_string(run->record, "status") ?: ""),
         .record = json_to_text(run->record),
@@ -150,16 +150,16 @@ static struct json_object *parse_object(const char *text)
     return value;
 }
 
-static int load(struct user *user, const char *id, struct run **ret, struct error *err)
+static int load(const char *id, struct run **ret, struct error *err)
 {
     CLEANUP(run_row_free) struct run_row row = {0};
-    int r = db_load_run(user->uid, id, &row, err);
+    int r = db_load_run(id, &row, err);
     if (r < 0)
         return r;
 
-    cleanup_run struct run *run = run_allocate(user);
+    cleanup_run struct run *run = run_allocate();
     memcpy(run->id, row.id, ID_BYTES);
-    run->state = RUN_ENDED;
+    run_set_state(run, RUN_ENDED);
     run->chain = row.chain;
     run->record = parse_object(row.record);
     cleanup_json struct json_object *audit = parse_object(row.audit);
@@ -176,21 +176,21 @@ static int load(struct user *user, const char *id, struct run **ret, struct erro
     return 0;
 }
 
-int run_find(const struct caller *caller, const char *id, struct run **ret, struct error *err)
+int run_find(const char *id, struct run **ret, struct error *err)
 {
-    LIST_EACH (struct run, run, &caller->user->runs, link) {
+    LIST_EACH (struct run, run, &user.runs, link) {
         if (run->state != RUN_STARTING && strcmp(run->id, id) == 0) {
             *ret = run_ref(run);
             return 0;
         }
     }
-    return load(caller->user, id, ret, err);
+    return load(id, ret, err);
 }
 
 int run_close_lost(const char *id, struct json_object *scan, struct error *err)
 {
     cleanup_run struct run *run = NULL;
-    int r = load(user_self(), id, &run, err);
+    int r = load(id, &run, err);
     if (r < 0)
         return r;
     run_record_scan(run, scan);

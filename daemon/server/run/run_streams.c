@@ -44,14 +44,14 @@ int run_streams_open(struct run *run, struct fd_list *out_stdio, struct error *e
 
 static void update_charge(struct run *run)
 {
-    user_charge(run->user, &run->charged_bytes,
+    user_charge(&run->charged_bytes,
                 run->streams[0].output.kept.size + run->streams[1].output.kept.size + run->input.queue.size);
 }
 
 void run_streams_emit(struct run *run, int stream, const char *data, size_t size)
 {
     struct output *output = &run->streams[stream].output;
-    if (user_is_over_memory(run->user))
+    if (user_is_over_memory())
         output_stop_growing(output, GUARANTEED_BYTES);
     output_append(output, data, size);
     update_charge(run);
@@ -211,8 +211,6 @@ void run_streams_start(struct run *run)
     else
         close_input(run);
     buffer_free(&run->spec.input);
-    run->streams_started = true;
-    condition_broadcast(&run->changed);
 }
 
 void run_streams_close(struct run *run)
@@ -232,7 +230,7 @@ void run_streams_close(struct run *run)
 
 int run_write_input(struct run *run, const struct buffer *data, bool eof, struct error *err)
 {
-    while (run->state == RUN_RUNNING && !run->streams_started && !task_is_interrupted())
+    while (run->state == RUN_ANNOUNCED && !task_is_interrupted())
         condition_wait(&run->changed, NEVER);
     /* Like a pipe whose reader has gone, but without the signal: the result shows that the run has ended. */
     if (run->state != RUN_RUNNING)
@@ -244,7 +242,7 @@ int run_write_input(struct run *run, const struct buffer *data, bool eof, struct
     }
     if (run->input.ends_after_queue && data->size > 0)
         return error_raise(err, ERROR_CONFLICT, "the input of run %s has been closed", run->id);
-    if (run->input.queue.size > 0 && user_is_over_memory(run->user))
+    if (run->input.queue.size > 0 && user_is_over_memory())
         return error_raise(err, ERROR_BUSY, "run %s has not read its earlier input yet", run->id);
 
     if (run->input.watch && !run->input.ends_after_queue)

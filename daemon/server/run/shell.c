@@ -15,7 +15,7 @@
 #define QUERY_TIMEOUT_MS 5000
 #define SIGNAL_STATUS_BASE 128
 
-/* Those that can be named, of all users. */
+/* Those that can be named. */
 static struct list shells;
 
 bool shell_take_done(struct shell *shell, const struct message *message, struct outcome *ret)
@@ -314,12 +314,11 @@ struct json_object *shell_end_command(struct shell *shell, const struct outcome 
 
 static void shell_free(struct shell *shell)
 {
-    struct user *user = shell->workspace->user;
-    user_charge(user, &shell->charged_bytes, 0);
+    user_charge(&shell->charged_bytes, 0);
     shell_drop_state(shell);
     policy_free(&shell->built_with);
     free(shell->notice);
-    admission_leave(user);
+    admission_leave();
     workspace_release(&shell->workspace);
     strv_free(&shell->inherit_env);
     strv_free(&shell->env);
@@ -415,12 +414,12 @@ static size_t strv_bytes(const struct strv *strv)
 
 static int start_first(struct shell *shell, const struct caller *caller, const char *cwd, struct error *err)
 {
-    user_charge(caller->user, &shell->charged_bytes, strv_bytes(&shell->inherit_env) + strv_bytes(&shell->env));
-    if (user_is_over_memory(caller->user))
+    user_charge(&shell->charged_bytes, strv_bytes(&shell->inherit_env) + strv_bytes(&shell->env));
+    if (user_is_over_memory())
         return error_raise(err, ERROR_BUSY,
                            "your shells, runs and requests hold all the memory that your quota allows");
 
-    CLEANUP(policy_free) struct policy policy = {0};
+    cleanup_policy struct policy policy = {0};
     int r = workspace_run_policy(shell->workspace, NULL, &policy, err);
     if (r < 0)
         return r;
@@ -434,7 +433,7 @@ static int start_first(struct shell *shell, const struct caller *caller, const c
 int shell_open(const struct caller *caller, struct workspace *workspace, struct strv *inherit_env, struct strv *env,
                const char *cwd, struct shell **ret, struct error *err)
 {
-    int r = admission_enter(caller->user, err);
+    int r = admission_enter(err);
     if (r < 0)
         return r;
 
@@ -458,11 +457,10 @@ int shell_open(const struct caller *caller, struct workspace *workspace, struct 
     return 0;
 }
 
-int shell_find(const struct user *user, const char *id, struct shell **ret, struct error *err)
+int shell_find(const char *id, struct shell **ret, struct error *err)
 {
     LIST_EACH (struct shell, shell, &shells, link) {
-        if (shell->workspace->user == user && shell->workspace->state == WORKSPACE_READY &&
-            string_equal(shell->id, id)) {
+        if (shell->workspace->state == WORKSPACE_READY && string_equal(shell->id, id)) {
             *ret = shell;
             return 0;
         }

@@ -38,7 +38,7 @@ struct shell {
 int shell_open(const struct caller *caller, struct workspace *workspace, struct strv *inherit_env, struct strv *env,
                const char *cwd, struct shell **ret, struct error *err);
 /* Borrowed: valid until the next wait, or for as long as the task holds the turn or waits for it. */
-int shell_find(const struct user *user, const char *id, struct shell **ret, struct error *err);
+int shell_find(const char *id, struct shell **ret, struct error *err);
 /* Cancels its command, ends its background jobs, and waits for both. */
 void shell_close(struct shell *shell);
 void shells_close_all(void);

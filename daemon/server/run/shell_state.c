@@ -54,7 +54,7 @@ static void environment_under(const struct shell *shell, const struct policy *po
 void shell_drop_state(struct shell *shell)
 {
     buffer_free(&shell->state);
-    user_charge(shell->workspace->user, &shell->charged_state_bytes, 0);
+    user_charge(&shell->charged_state_bytes, 0);
 }
 
 void shell_save_state(struct shell *shell)
@@ -75,7 +75,7 @@ void shell_save_state(struct shell *shell)
         shell_drop_state(shell);
         return;
     }
-    user_charge(shell->workspace->user, &shell->charged_state_bytes, shell->state.size);
+    user_charge(&shell->charged_state_bytes, shell->state.size);
 }
 
 /* Where the two policies give a variable different values, the new one's prevails over what the shell had. */

@@ -17,7 +17,7 @@ static uint64_t places_dealt;
 
 void admission_review(void)
 {
-    struct list *queue = &user_self()->queue;
+    struct list *queue = &user.queue;
     for (; places_dealt < standing.places_granted; places_dealt++) {
         struct ticket *ticket = service.stopping ? NULL : LINK_OWNER(queue->first, struct ticket, link);
         if (!ticket) {
@@ -42,12 +42,12 @@ static bool is_within_queue_quota(const struct ticket *ticket)
     return position <= service.config.quota.queued_runs;
 }
 
-int admission_enter(struct user *user, struct error *err)
+int admission_enter(struct error *err)
 {
     struct ticket ticket = {.task = task_current()};
-    list_append(&user->queue, &ticket.link);
+    list_append(&user.queue, &ticket.link);
     /* A ticket that gave up has left its request for a place behind. */
-    service.places_asked = MAX(service.places_asked, places_dealt + user->queue.count);
+    service.places_asked = MAX(service.places_asked, places_dealt + user.queue.count);
     standing_refresh(NULL);
 
     bool may_wait = !ticket.admitted && is_within_queue_quota(&ticket);
@@ -57,7 +57,7 @@ int admission_enter(struct user *user, struct error *err)
     if (ticket.admitted)
         return 0;
 
-    list_remove(&user->queue, &ticket.link);
+    list_remove(&user.queue, &ticket.link);
     if (service.stopping)
         return error_raise(err, ERROR_BUSY, "the daemon is stopping and starts no more runs");
     int r = error_raise(err, ERROR_BUSY,
@@ -69,9 +69,8 @@ int admission_enter(struct user *user, struct error *err)
     return r;
 }
 
-void admission_leave(struct user *user)
+void admission_leave(void)
 {
-    (void)user;
     assert(service.live_runs > 0);
     service.live_runs--;
     service.places_returned++;

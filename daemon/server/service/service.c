@@ -55,5 +55,5 @@ int service_check_source(const char *source, struct error *err)
 
 struct disk_space service_disk_space(void)
 {
-    return disk_space_read(user_self()->store_fds[STORE_PRIVATE], service.config.disk_reserve_bytes);
+    return disk_space_read(user.store_fds[STORE_PRIVATE], service.config.disk_reserve_bytes);
 }

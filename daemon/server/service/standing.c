@@ -29,25 +29,24 @@ static struct {
 
 static struct server_report describe_server(void)
 {
-    const struct user *user = user_self();
     return (struct server_report){
-        .phase = service.stopping       ? SERVER_STOPPING
-                 : service.failure      ? SERVER_BROKEN
-                 : user->recoveries > 0 ? SERVER_RECOVERING
-                                        : SERVER_READY,
+        .phase = service.stopping      ? SERVER_STOPPING
+                 : service.failure     ? SERVER_BROKEN
+                 : user.recoveries > 0 ? SERVER_RECOVERING
+                                       : SERVER_READY,
         .question = reporter.question,
         .places_asked = service.places_asked,
         .places_returned = service.places_returned,
         .wants_latencies = reporter.latency_askers > 0,
         .clients_taken = service.clients_taken,
         .is_in_use = service.connections > 0 || service.live_runs > 0 || reporter.holds_changes_in_memory(),
-        .is_tidying = user->recoveries > 0 || service.is_collecting,
+        .is_tidying = user.recoveries > 0 || service.is_collecting,
         .latency_us = (uint64_t)service.latency_us,
         .tallies[TALLY_RUNS] = (uint64_t)service.runs,
         .tallies[TALLY_FAILURES] = (uint64_t)service.failures,
-        .tallies[TALLY_QUEUED_RUNS] = user->queue.count,
+        .tallies[TALLY_QUEUED_RUNS] = user.queue.count,
         .tallies[TALLY_CONNECTIONS] = (uint64_t)service.connections,
-        .tallies[TALLY_WORKSPACES] = user->workspaces.count,
+        .tallies[TALLY_WORKSPACES] = user.workspaces.count,
         .tallies[TALLY_DATABASE_BYTES] = reporter.database_bytes,
     };
 }

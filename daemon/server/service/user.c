@@ -10,68 +10,58 @@
 
 static const char *const store_parents[STORE_KIND_COUNT] = {"layers", "open"};
 
-struct user *user_self(void)
-{
-    static struct user user;
-    return &user;
-}
+struct user user;
 
-void user_set_credentials(struct user *user, const struct credentials *credentials)
+void user_set_credentials(const struct credentials *credentials)
 {
     struct credentials copy = credentials_copy(credentials);
-    credentials_free(&user->credentials);
-    user->credentials = copy;
-    user->has_credentials = true;
+    credentials_free(&user.credentials);
+    user.credentials = copy;
+    user.has_credentials = true;
 }
 
-struct home_lookup {
-    uid_t uid;
-    char *home;
-};
-
 /* The user database may be on the network. */
-static void look_up_home(void *argument)
+static void look_up_home(void *ret)
 {
-    struct home_lookup *lookup = argument;
     char scratch[16384];
     struct passwd entry;
     struct passwd *found = NULL;
-    if (getpwuid_r(lookup->uid, &entry, scratch, sizeof(scratch), &found) == 0 && found && found->pw_dir[0] == '/')
-        lookup->home = xstrdup(found->pw_dir);
+    if (getpwuid_r(geteuid(), &entry, scratch, sizeof(scratch), &found) == 0 && found && found->pw_dir[0] == '/')
+        *(char **)ret = xstrdup(found->pw_dir);
 }
 
-const char *user_home(struct user *user)
+const char *user_home(void)
 {
-    if (!user->home_looked_up) {
-        struct home_lookup lookup = {.uid = user->uid};
-        task_offload(look_up_home, &lookup);
-        if (!user->home_looked_up)
-            user->home = TAKE_PTR(lookup.home);
-        user->home_looked_up = true;
-        free(lookup.home);
-    }
-    return user->home;
+    static struct lock looking;
+    static bool is_known;
+    static char *home;
+    lock_acquire(&looking);
+    if (!is_known)
+        task_offload(look_up_home, (void *)&home);
+    is_known = true;
+    lock_release(&looking);
+    return home;
 }
 
-char *user_store_path(const struct user *user, enum store_kind kind)
+char *user_store_path(enum store_kind kind)
 {
-    return xasprintf("%s/%s/%u", service.state_dir, store_parents[kind], user->uid);
+    return xasprintf("%s/%s/%u", service.state_dir, store_parents[kind], geteuid());
 }
 
-void user_charge(struct user *user, size_t *charged, size_t bytes)
+void user_charge(size_t *charged, size_t bytes)
 {
-    user->buffered_bytes += (int64_t)bytes - (int64_t)*charged;
+    user.buffered_bytes += (int64_t)bytes - (int64_t)*charged;
     *charged = bytes;
 }
 
-bool user_is_over_memory(const struct user *user)
+bool user_is_over_memory(void)
 {
-    return user->buffered_bytes > service.config.quota.buffered_bytes;
+    return user.buffered_bytes > service.config.quota.buffered_bytes;
 }
 
-void user_await_recovery(struct user *user)
+void user_await_recovery(void)
 {
     int64_t deadline = monotonic_ms() + RECOVERY_PATIENCE_MS;
-    while (user->recoveries > 0 && condition_wait(&user->recovered, deadline)) {
+    while (user.recoveries > 0 && condition_wait(&user.recovered, deadline)) {
     }
 }

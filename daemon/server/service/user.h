@@ -13,11 +13,8 @@ enum store_kind {
 };
 
 struct user {
-    uid_t uid;
     struct credentials credentials; /* of its latest connection or workspace */
     bool has_credentials;
-    char *home; /* from the user database; see user_home() */
-    bool home_looked_up;
     int store_fds[STORE_KIND_COUNT];
 
     struct list workspaces; /* the oldest first */
@@ -32,6 +29,7 @@ struct user {
     int64_t disk_overrun_from; /* the least measured since it passed the quota, or 0 */
     int64_t stored_since_gc;   /* bytes */
     int64_t runs_since_gc;
+    struct condition stored; /* one of those two has grown */
     struct lock collecting;
     bool has_leftovers; /* see backends/stage/leftovers.h */
 
@@ -44,7 +42,6 @@ struct user {
 
 /* On whose behalf something is done. */
 struct caller {
-    struct user *user;
     const struct credentials *credentials;
     struct json_object *details; /* members for the `data` of an error; may be NULL */
     /* May be NULL. */
@@ -52,16 +49,17 @@ struct caller {
     void *context;
 };
 
-struct user *user_self(void);
-void user_set_credentials(struct user *user, const struct credentials *credentials);
+extern struct user user;
 
-/* May be NULL. Waits the first time. */
-const char *user_home(struct user *user);
+void user_set_credentials(const struct credentials *credentials);
 
-char *user_store_path(const struct user *user, enum store_kind kind);
+/* From the user database; may be NULL. Waits the first time. */
+const char *user_home(void);
+
+char *user_store_path(enum store_kind kind);
 
 /* Sets what one object holds in memory for the user. `charged` is that object's own record; set 0 before freeing it. */
-void user_charge(struct user *user, size_t *charged, size_t bytes);
-bool user_is_over_memory(const struct user *user);
+void user_charge(size_t *charged, size_t bytes);
+bool user_is_over_memory(void);
 
-void user_await_recovery(struct user *user);
+void user_await_recovery(void);

@@ -1,7 +1,6 @@
 #include "daemon/server/upkeep/gc.h"
 
-#include <malloc.h>
-
+#include "backends/sys/process.h"
 #include "daemon/server/run/run.h"
 #include "daemon/server/workspace/job.h"
 #include "daemon/server/workspace/lifecycle.h"
@@ -21,7 +20,7 @@
 
 static bool is_in_use(const struct workspace *workspace)
 {
-    LIST_EACH (struct run, run, &workspace->user->runs, link)
+    LIST_EACH (struct run, run, &user.runs, link)
         if (run->workspace == workspace)
             return true;
     return workspace->state == WORKSPACE_CREATING || workspace->session || workspace->applying;
@@ -63,11 +62,11 @@ static int remove_if_expired(struct workspace *workspace, bool all, struct colle
     return r;
 }
 
-static int expire_workspaces(struct user *user, bool all, struct collected *out, struct error *err)
+static int expire_workspaces(bool all, struct collected *out, struct error *err)
 {
     size_t count = 0;
-    cleanup_free struct workspace **expired = xcalloc(user->workspaces.count, sizeof(struct workspace *));
-    LIST_EACH (struct workspace, workspace, &user->workspaces, link)
+    cleanup_free struct workspace **expired = xcalloc(user.workspaces.count, sizeof(struct workspace *));
+    LIST_EACH (struct workspace, workspace, &user.workspaces, link)
         if (has_expired(workspace, all))
             expired[count++] = workspace_ref(workspace);
 
@@ -84,9 +83,9 @@ static int collect_store(const struct caller *caller, enum store_kind store, int
                          struct error *err)
 {
     cleanup_strv struct strv keep = {0};
-    LIST_EACH (struct workspace, workspace, &caller->user->workspaces, link)
+    LIST_EACH (struct workspace, workspace, &user.workspaces, link)
         strv_add(&keep, workspace->id);
-    LIST_EACH (struct workspace, workspace, &caller->user->prebuilts, link)
+    LIST_EACH (struct workspace, workspace, &user.prebuilts, link)
         strv_add(&keep, workspace->id);
 
     cleanup_job_reply struct job_reply reply = {0};
@@ -95,103 +94,92 @@ static int collect_store(const struct caller *caller, enum store_kind store, int
     out->layers += reply.collected.layers;
     out->undo += reply.collected.undo_records;
     STRV_EACH (orphan, &reply.collected.orphans) {
-        cleanup_free char *path = user_store_path(caller->user, store);
+        cleanup_free char *path = user_store_path(store);
         log_warning("%s/%s holds changes but is not in the database; it is kept", path, orphan);
     }
     return r;
 }
 
-static int expire_runs(uid_t uid, bool all, struct collected *out, struct error *err)
+static int expire_runs(bool all, struct collected *out, struct error *err)
 {
     struct run_retention retention = {
         .ended_before = realtime_ms() - service.config.retention.runs_ms,
         .count = all ? 0 : service.config.retention.runs_count,
         .bytes = service.config.retention.runs_bytes,
     };
-    return db_expire_runs(uid, &retention, &out->runs, err);
+    return db_expire_runs(&retention, &out->runs, err);
 }
 
 static int collect_layers(const struct caller *caller, bool all, struct collected *out, struct error *err)
 {
     int64_t undo_ms = all ? 0 : service.config.retention.undo_ms;
-    int r = expire_workspaces(caller->user, all, out, err);
+    int r = expire_workspaces(all, out, err);
     for (int store = 0; store < STORE_KIND_COUNT && r == 0; store++)
         r = collect_store(caller, store, undo_ms, out, err);
     if (r == 0)
-        r = db_expire_gone_workspaces(caller->user->uid, realtime_ms() - undo_ms + 1, err);
+        r = db_expire_gone_workspaces(realtime_ms() - undo_ms + 1, err);
     return r;
 }
 
 int gc_collect(const struct caller *caller, bool all, struct collected *out, struct error *err)
 {
-    struct user *user = caller->user;
-    lock_acquire(&user->collecting);
-    user->stored_since_gc = user->runs_since_gc = 0;
+    lock_acquire(&user.collecting);
+    user.stored_since_gc = user.runs_since_gc = 0;
     /* Either half may be what makes room for the other. */
     struct error later;
     int r = caller->credentials ? collect_layers(caller, all, out, err) : 0;
-    int runs_result = expire_runs(user->uid, all, out, r < 0 ? &later : err);
-    user->disk_measured_at = 0;
-    lock_release(&user->collecting);
+    int runs_result = expire_runs(all, out, r < 0 ? &later : err);
+    user.disk_measured_at = 0;
+    lock_release(&user.collecting);
     return r < 0 ? r : runs_result;
 }
 
-static void collect_unasked(struct user *user, bool with_layers)
+static void collect_unasked(bool with_layers)
 {
-    user_await_recovery(user);
-    CLEANUP(credentials_free) struct credentials credentials = credentials_copy(&user->credentials);
-    struct caller caller = {.user = user, .credentials = with_layers && user->has_credentials ? &credentials : NULL};
+    user_await_recovery();
+    CLEANUP(credentials_free) struct credentials credentials = credentials_copy(&user.credentials);
+    struct caller caller = {.credentials = with_layers && user.has_credentials ? &credentials : NULL};
     struct error err;
     if (!service.stopping && gc_collect(&caller, false, &(struct collected){0}, &err) < 0)
-        log_warning("housekeeping for uid %u failed: %s", user->uid, err.message);
+        log_warning("housekeeping for uid %u failed: %s", geteuid(), err.message);
 }
 
-static void collect_everything(void *user)
+static void collect_everything(void *unused)
 {
-    collect_unasked(user, true);
+    (void)unused;
+    collect_unasked(true);
     service.is_collecting = false;
 }
 
 static void start_round(void)
 {
     service.is_collecting = true;
-    service_start_task(collect_everything, user_self());
+    service_start_task(collect_everything, NULL);
 }
 
-static void collect_runs(void *user)
+static bool has_stored_much(void)
 {
-    collect_unasked(user, false);
+    return user.runs_since_gc > service.config.retention.runs_count / OVERSHOOT_SHARE ||
+           user.stored_since_gc > service.config.retention.runs_bytes / OVERSHOOT_SHARE;
 }
 
-void gc_note_run(struct user *user, int64_t bytes)
+static void remove_leftovers(void *unused)
 {
-    user->runs_since_gc++;
-    user->stored_since_gc += bytes;
-    if (user->collecting.held || (user->runs_since_gc <= service.config.retention.runs_count / OVERSHOOT_SHARE &&
-                                  user->stored_since_gc <= service.config.retention.runs_bytes / OVERSHOOT_SHARE))
-        return;
-    user->stored_since_gc = user->runs_since_gc = 0;
-    service_start_task(collect_runs, user);
-}
-
-static void remove_leftovers(void *argument)
-{
-    struct user *user = argument;
-    CLEANUP(credentials_free) struct credentials credentials = credentials_copy(&user->credentials);
+    (void)unused;
+    CLEANUP(credentials_free) struct credentials credentials = credentials_copy(&user.credentials);
     struct error err;
-    if (user_job(&(struct caller){user, &credentials}, &(struct job_order){JOB_STORE_TRIM}, NULL, &err) < 0)
-        log_warning("housekeeping for uid %u failed: %s", user->uid, err.message);
+    if (user_job(&(struct caller){&credentials}, &(struct job_order){JOB_STORE_TRIM}, NULL, &err) < 0)
+        log_warning("housekeeping for uid %u failed: %s", geteuid(), err.message);
 }
 
 /* What is kept for a quick succession of runs. */
 static void give_back_reserves(void)
 {
     tasks_trim(IDLE_STACKS);
-    malloc_trim(0);
-    struct user *user = user_self();
-    if (user->has_leftovers)
-        service_start_task(remove_leftovers, user);
-    user->has_leftovers = false;
+    memory_trim();
+    if (user.has_leftovers)
+        service_start_task(remove_leftovers, NULL);
+    user.has_leftovers = false;
 }
 
 static void collect_regularly(void *unused)
@@ -208,7 +196,9 @@ static void collect_regularly(void *unused)
         if (service.runs == runs_at_last_tick)
             give_back_reserves();
         runs_at_last_tick = service.runs;
-        task_sleep(TICK_MS);
+        for (int64_t tick = monotonic_ms() + TICK_MS; !task_is_interrupted() && condition_wait(&user.stored, tick);)
+            if (has_stored_much() && !user.collecting.held)
+                collect_unasked(false);
     }
     give_back_reserves();
 }

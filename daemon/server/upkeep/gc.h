@@ -11,11 +11,9 @@ struct collected {
     int64_t undo;
 };
 
-/* One round for one user. With `all`, age does not count: only what holds pending changes stays. Waits. */
+/* One round. With `all`, age does not count: only what holds pending changes stays. Waits. */
 int gc_collect(const struct caller *caller, bool all, struct collected *out, struct error *err);
 
-/* Starts a round in the background when enough has been stored since the last. */
-void gc_note_run(struct user *user, int64_t bytes);
-
-/* Starts a round now, and returns the task that starts one from time to time until it is interrupted. */
+/* Starts a round now, and returns the task that starts one from time to time, and when much has
+ * been stored, until it is interrupted. */
 struct task *gc_start(void);

@@ -1,7 +1,6 @@
 #include "daemon/server/upkeep/recovery.h"
 
-#include <sys/pidfd.h>
-
+#include "backends/sys/process.h"
 #include "daemon/server/loop/watch.h"
 #include "daemon/server/run/run.h"
 #include "daemon/server/workspace/job.h"
@@ -25,7 +24,7 @@ struct repair {
 /* The pid may belong to somebody else by now, which costs only the wait. */
 static void await_old_session(int64_t pid)
 {
-    cleanup_fd int pid_fd = pid > 0 ? pidfd_open((pid_t)pid, 0) : -1;
+    cleanup_fd int pid_fd = pid > 0 ? pid_handle_open((pid_t)pid) : -1;
     if (pid < 0)
         task_sleep(ORPHAN_PATIENCE_MS);
     int64_t deadline = monotonic_ms() + ORPHAN_PATIENCE_MS;
@@ -77,8 +76,8 @@ static void repair_workspace(void *argument)
 
     if (workspace->state == WORKSPACE_REMOVING)
         workspace_remove_later(workspace);
-    workspace->user->recoveries--;
-    condition_broadcast(&workspace->user->recovered);
+    user.recoveries--;
+    condition_broadcast(&user.recovered);
 }
 
 /* Takes the workspace's own runs out of `unfinished`. */
@@ -90,13 +89,13 @@ static void load_workspace(const struct workspace_row *row, struct run_rows *unf
         log_error("%s; its layers are left alone", err.message);
         return;
     }
-    user_set_credentials(workspace->user, &row->credentials);
+    user_set_credentials(&row->credentials);
     if (workspace->mode == MODE_TMPFS && workspace->state == WORKSPACE_READY)
         workspace_set_state(workspace, WORKSPACE_LOST);
 
     /* What such a sandbox has queued at the socket must not pass for a client's. */
     if (row->session_pid != 0 && workspace->backend != BACKEND_NATIVE)
-        workspace->user->exposed_until = monotonic_ms() + ORPHAN_PATIENCE_MS + EXPOSURE_AFTERMATH_MS;
+        user.exposed_until = monotonic_ms() + ORPHAN_PATIENCE_MS + EXPOSURE_AFTERMATH_MS;
 
     struct strv lost_runs = {0};
     for (size_t i = 0; i < unfinished->count; i++) {
@@ -106,7 +105,7 @@ static void load_workspace(const struct workspace_row *row, struct run_rows *unf
         }
     }
     if (lost_runs.count > 0 || row->applying || row->session_pid != 0 || workspace->state == WORKSPACE_REMOVING) {
-        workspace->user->recoveries++;
+        user.recoveries++;
         struct repair *repair = xmalloc(sizeof(*repair));
         *repair = (struct repair){TAKE_PTR(workspace), lost_runs};
         service_start_task(repair_workspace, repair);

@@ -1,7 +1,7 @@
 #include "daemon/server/workspace/activity.h"
 
+#include "backends/sys/process.h"
 #include "backends/sys/process_tree.h"
-#include "daemon/server/workspace/sandbox_parts.h"
 #include "daemon/server/workspace/session.h"
 
 /* Init itself is left out: it wakes to check limits, and writes only for a process that has asked it to. */
@@ -9,8 +9,8 @@ static bool measure_session(const struct session *session, struct process_activi
 {
     LIST_EACH (struct sandbox, member, &session->members, link) {
         int before = activity->processes;
-        int64_t init = sandbox_pid(member);
-        if (init <= 0 || !process_activity_add(activity, (pid_t)init) || activity->processes == before)
+        pid_t init = pid_handle_pid(member->pid_fd);
+        if (init <= 0 || !process_activity_add(activity, init) || activity->processes == before)
             return false;
     }
     return true;

@@ -26,50 +26,49 @@
     "'sbxctl gc'; nothing pending is lost"
 
 /* -1 when the worker cannot tell. */
-static int64_t measure_workspace(struct workspace *workspace)
+static int64_t measure_workspace(struct workspace *workspace, bool is_exact)
 {
     cleanup_job_reply struct job_reply reply = {0};
     struct error ignored;
-    return workspace_job(workspace, &(struct job_order){JOB_STAGE_USAGE}, &reply, &ignored) < 0 ? -1 : reply.bytes;
+    struct job_order order = {JOB_STAGE_USAGE, {.usage = {is_exact}}};
+    return workspace_job(workspace, &order, &reply, &ignored) < 0 ? -1 : reply.bytes;
 }
 
-bool disk_was_over_quota(const struct user *user)
+bool disk_was_over_quota(void)
 {
-    return service.config.quota.disk_bytes > 0 && user->disk_bytes > service.config.quota.disk_bytes;
+    return service.config.quota.disk_bytes > 0 && user.disk_bytes > service.config.quota.disk_bytes;
 }
 
 static void measure_user(const struct workspace *workspace)
 {
-    struct user *user = workspace->user;
     CLEANUP(credentials_free) struct credentials credentials = credentials_copy(&workspace->credentials);
     int64_t total = 0;
     for (int store = 0; store < STORE_KIND_COUNT; store++) {
         cleanup_job_reply struct job_reply reply = {0};
         struct error ignored;
         struct job_order order = {JOB_STORE_USAGE, .store = store};
-        if (user_job(&(struct caller){user, &credentials}, &order, &reply, &ignored) < 0)
+        if (user_job(&(struct caller){&credentials}, &order, &reply, &ignored) < 0)
             return;
         total += reply.bytes;
     }
-    user->disk_measured_at = monotonic_ms();
-    user->disk_bytes = total;
-    if (!disk_was_over_quota(user))
-        user->disk_overrun_from = 0;
-    else if (user->disk_overrun_from == 0 || total < user->disk_overrun_from)
-        user->disk_overrun_from = total;
+    user.disk_measured_at = monotonic_ms();
+    user.disk_bytes = total;
+    if (!disk_was_over_quota())
+        user.disk_overrun_from = 0;
+    else if (user.disk_overrun_from == 0 || total < user.disk_overrun_from)
+        user.disk_overrun_from = total;
 }
 
 /* A recent measurement is enough to say no. Before saying yes, the user's disk use is measured anew. */
 static bool is_over_quota(const struct workspace *workspace, int64_t more_bytes, int64_t fresh_ms)
 {
-    const struct user *user = workspace->user;
     int64_t quota = service.config.quota.disk_bytes;
     if (quota == 0)
         return false;
-    if (user->disk_measured_at == 0 || monotonic_ms() - user->disk_measured_at >= fresh_ms ||
-        user->disk_bytes + more_bytes > quota)
+    if (user.disk_measured_at == 0 || monotonic_ms() - user.disk_measured_at >= fresh_ms ||
+        user.disk_bytes + more_bytes > quota)
         measure_user(workspace);
-    return user->disk_bytes + more_bytes > quota;
+    return user.disk_bytes + more_bytes > quota;
 }
 
 bool disk_is_bounded(const struct workspace *workspace)
@@ -90,7 +89,7 @@ int64_t disk_headroom(const struct workspace *workspace)
     if (own->limit_bytes != NO_LIMIT)
         headroom = MIN(headroom, own->limit_bytes - own->bytes);
     if (service.config.quota.disk_bytes > 0)
-        headroom = MIN(headroom, service.config.quota.disk_bytes - workspace->user->disk_bytes);
+        headroom = MIN(headroom, service.config.quota.disk_bytes - user.disk_bytes);
     return MAX(headroom, 1);
 }
 
@@ -102,10 +101,10 @@ int64_t disk_free_bytes(const struct workspace *workspace)
     return service_disk_space().free_bytes;
 }
 
-static enum disk_bound review(struct workspace *workspace, int64_t fresh_ms)
+static enum disk_bound review(struct workspace *workspace, int64_t fresh_ms, bool is_exact)
 {
     struct workspace_disk *own = &workspace->disk;
-    int64_t size = disk_is_bounded(workspace) ? measure_workspace(workspace) : -1;
+    int64_t size = disk_is_bounded(workspace) ? measure_workspace(workspace, is_exact) : -1;
     if (size < 0) {
         own->is_measured = false;
         return DISK_BOUND_NONE;
@@ -125,6 +124,9 @@ static enum disk_bound review(struct workspace *workspace, int64_t fresh_ms)
     else if (in_reserve && growth > HARMLESS_RESERVE_GROWTH_BYTES)
         passed = DISK_BOUND_RESERVE;
 
+    if (passed != DISK_BOUND_NONE && workspace->mount && !is_exact)
+        return review(workspace, 0, true);
+
     /* Past a bound, small gains add up until they are no longer harmless. */
     bool adds_up = (over_limit || over_quota || in_reserve) && growth > 0 && passed == DISK_BOUND_NONE;
     if (!adds_up)
@@ -137,7 +139,7 @@ static enum disk_bound review(struct workspace *workspace, int64_t fresh_ms)
 enum disk_bound disk_review(struct workspace *workspace, int64_t fresh_ms)
 {
     lock_acquire(&workspace->disk.reviewing);
-    enum disk_bound passed = review(workspace, fresh_ms);
+    enum disk_bound passed = review(workspace, fresh_ms, false);
     lock_release(&workspace->disk.reviewing);
     return passed;
 }
@@ -168,10 +170,10 @@ static int refuse_for_reserve(struct disk_space disk, struct error *err)
     return r;
 }
 
-static int refuse_for_quota(const struct user *user, struct error *err)
+static int refuse_for_quota(struct error *err)
 {
     int r = error_raise(err, ERROR_LIMIT_EXCEEDED,
-                        "your workspaces take %" PRId64 " bytes of disk, and the quota is %" PRId64, user->disk_bytes,
+                        "your workspaces take %" PRId64 " bytes of disk, and the quota is %" PRId64, user.disk_bytes,
                         service.config.quota.disk_bytes);
     error_hint(err, HINT_FREE_SPACE);
     return r;
@@ -179,7 +181,6 @@ static int refuse_for_quota(const struct user *user, struct error *err)
 
 int disk_check_run(const struct workspace *workspace, struct error *err)
 {
-    const struct user *user = workspace->user;
     bool can_be_cleaned = workspace->disk.bytes > HARMLESS_GROWTH_BYTES;
     struct disk_space disk = service_disk_space();
     /* The other half of the reserve is for the database. */
@@ -188,10 +189,10 @@ int disk_check_run(const struct workspace *workspace, struct error *err)
     if (!is_over_quota(workspace, 0, DISK_QUOTA_FRESH_MS))
         return 0;
     if (!can_be_cleaned)
-        return refuse_for_quota(user, err);
-    if (user->disk_bytes - user->disk_overrun_from <= QUOTA_GRACE_BYTES)
+        return refuse_for_quota(err);
+    if (user.disk_bytes - user.disk_overrun_from <= QUOTA_GRACE_BYTES)
         return 0;
-    int r = refuse_for_quota(user, err);
+    int r = refuse_for_quota(err);
     error_hint(err, "your runs have kept growing past it; apply or discard workspaces ('sbxctl ls')");
     return r;
 }
@@ -202,7 +203,7 @@ int disk_check_write(struct workspace *workspace, const struct policy *policy, i
     if (more_bytes == 0)
         return 0;
     int64_t limit = policy->limits.layer_bytes;
-    if (limit != NO_LIMIT && measure_workspace(workspace) + more_bytes > limit) {
+    if (limit != NO_LIMIT && measure_workspace(workspace, false) + more_bytes > limit) {
         int r = error_raise(err, ERROR_LIMIT_EXCEEDED, "the workspace would pass its limit layer_bytes (%" PRId64 ")",
                             limit);
         error_hint(err,
@@ -215,7 +216,7 @@ int disk_check_write(struct workspace *workspace, const struct policy *policy, i
     if (disk.reserve_bytes > 0 && disk.free_bytes - more_bytes < disk.reserve_bytes)
         return refuse_for_reserve(disk, err);
     if (is_over_quota(workspace, more_bytes, DISK_QUOTA_FRESH_MS))
-        return refuse_for_quota(workspace->user, err);
-    workspace->user->disk_bytes += more_bytes;
+        return refuse_for_quota(err);
+    user.disk_bytes += more_bytes;
     return 0;
 }

@@ -19,7 +19,7 @@ enum disk_bound {
 /* Whether any bound is in force or near, so that the workspace's size matters. Does not wait. */
 bool disk_is_bounded(const struct workspace *workspace);
 /* Whether the user's last measurement passed the quota. Does not wait. */
-bool disk_was_over_quota(const struct user *user);
+bool disk_was_over_quota(void);
 /* How much the workspace could have gained since disk_review() without passing a bound. Does not wait. */
 int64_t disk_headroom(const struct workspace *workspace);
 /* The room on the file system that holds the workspace. Does not wait. */

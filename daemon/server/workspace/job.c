@@ -41,16 +41,16 @@ static struct job_request make_request(const struct workspace *workspace, const 
     return request;
 }
 
-static int call(struct user *user, const struct credentials *credentials, const struct workspace *workspace,
-                const struct job_order *order, struct job_reply *ret, struct error *err)
+static int call(const struct credentials *credentials, const struct workspace *workspace, const struct job_order *order,
+                struct job_reply *ret, struct error *err)
 {
     enum store_kind store = workspace ? workspace_store_kind(workspace) : order->store;
-    int store_fd = workspace && workspace->memory ? workspace->memory->root_fd : user->store_fds[store];
+    int store_fd = workspace && workspace->memory ? workspace->memory->root_fd : user.store_fds[store];
 
     if (workspace && workspace->memory && !job_traits[order->kind].reports_full_disk)
         disk_provide_inodes(workspace->memory);
 
-    struct fd_list fds = {.fds = {store_fd, user->store_fds[STORE_PRIVATE]}, .count = 2};
+    struct fd_list fds = {.fds = {store_fd, user.store_fds[STORE_PRIVATE]}, .count = 2};
     for (size_t i = 0; order->extra_fds && i < order->extra_fds->count; i++)
         fd_list_add(&fds, order->extra_fds->fds[i]);
 
@@ -61,7 +61,7 @@ static int call(struct user *user, const struct credentials *credentials, const 
         workspace_run_policy(workspace, NULL, &bounded, &(struct error){0}) == 0)
         request.policy = bounded.text;
     bool has_path = store == STORE_OPEN && !(workspace && workspace->memory);
-    cleanup_free char *store_path = has_path ? user_store_path(user, store) : NULL;
+    cleanup_free char *store_path = has_path ? user_store_path(store) : NULL;
     cleanup_free char *params = json_to_text(order->params);
     request.workspace.store_path = store_path;
     request.params = params;
@@ -82,12 +82,12 @@ static int call(struct user *user, const struct credentials *credentials, const 
 
 int workspace_job(struct workspace *workspace, const struct job_order *order, struct job_reply *ret, struct error *err)
 {
-    return call(workspace->user, &workspace->credentials, workspace, order, ret, err);
+    return call(&workspace->credentials, workspace, order, ret, err);
 }
 
 int user_job(const struct caller *caller, const struct job_order *order, struct job_reply *ret, struct error *err)
 {
-    return call(caller->user, caller->credentials, NULL, order, ret, err);
+    return call(caller->credentials, NULL, order, ret, err);
 }
 
 struct json_object *job_reply_parse(const struct job_reply *reply)
@@ -97,15 +97,21 @@ struct json_object *job_reply_parse(const struct job_reply *reply)
     return result;
 }
 
-const char *home_choose(struct user *user, const struct strv *inherit_env, const char *fallback)
+void job_reply_merge(const struct job_reply *reply, struct json_object *out)
+{
+    cleanup_json struct json_object *result = job_reply_parse(reply);
+    json_merge(out, result);
+}
+
+const char *home_choose(const struct strv *inherit_env, const char *fallback)
 {
     const char *home = strv_getenv(inherit_env, "HOME");
     if (home && home[0] == '/')
         return home;
     if (fallback)
         return fallback;
-    home = user->uid == geteuid() ? getenv("HOME") : NULL;
-    return home && home[0] == '/' ? home : user_home(user);
+    home = getenv("HOME");
+    return home && home[0] == '/' ? home : user_home();
 }
 
 int source_examine(const struct caller *caller, const char *path, const char *home, struct source *out,
@@ -124,7 +130,7 @@ int source_examine(const struct caller *caller, const char *path, const char *ho
     if (!out->path || out->path[0] != '/')
         return error_raise(err, ERROR_INTERNAL, "the worker gave no path for the source");
     /* The worker knows only the home that the client named. */
-    if (string_equal(out->path, user_home(caller->user))) {
+    if (string_equal(out->path, user_home())) {
         r = error_raise(err, ERROR_INVALID_PATH, "the home directory %s cannot be a source", out->path);
         error_hint(err, "name a project's directory");
     }

@@ -27,11 +27,13 @@ int workspace_job(struct workspace *workspace, const struct job_order *order, st
 int user_job(const struct caller *caller, const struct job_order *order, struct job_reply *ret, struct error *err);
 /* The reply's public result; NULL if the job failed. */
 struct json_object *job_reply_parse(const struct job_reply *reply);
+/* Adds the members of that to `out`. */
+void job_reply_merge(const struct job_reply *reply, struct json_object *out);
 
 enum store_kind workspace_store_kind(const struct workspace *workspace);
 
 /* HOME in `inherit_env` if it is absolute, else `fallback` if there is one, else the user's own. May be NULL. */
-const char *home_choose(struct user *user, const struct strv *inherit_env, const char *fallback);
+const char *home_choose(const struct strv *inherit_env, const char *fallback);
 
 struct source {
     char *path; /* canonical */

@@ -38,7 +38,7 @@ static void await_quiet(struct workspace *workspace)
         condition_wait(&workspace->changed, MIN(workspace->layer_sync_due, latest));
 }
 
-static void keep_up(void *argument)
+static void sync_when_quiet(void *argument)
 {
     cleanup_workspace struct workspace *workspace = argument;
     while (workspace->layer_sync_due != NEVER && workspace->state == WORKSPACE_READY) {
@@ -47,16 +47,16 @@ static void keep_up(void *argument)
 
         struct error err;
         if ((tidy(workspace, &err) < 0 || make_durable(workspace, &err) < 0) && workspace->state == WORKSPACE_READY)
-            log_warning("upkeep of %s failed: %s", workspace->id, err.message);
+            log_warning("cannot tidy and sync the layers of %s: %s", workspace->id, err.message);
     }
-    workspace->upkeep = NULL;
+    workspace->layer_syncer = NULL;
 }
 
 void layer_sync_schedule(struct workspace *workspace, bool soon)
 {
     workspace->layer_sync_due = monotonic_ms() + (soon ? 0 : QUIET_MS);
-    if (!workspace->upkeep)
-        workspace->upkeep = service_start_task(keep_up, workspace_ref(workspace));
+    if (!workspace->layer_syncer)
+        workspace->layer_syncer = service_start_task(sync_when_quiet, workspace_ref(workspace));
     else if (soon)
-        task_wake(workspace->upkeep);
+        task_wake(workspace->layer_syncer);
 }

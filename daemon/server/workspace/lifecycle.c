@@ -8,7 +8,6 @@
 #include "daemon/server/workspace/layer_sync.h"
 #include "daemon/server/workspace/mount.h"
 #include "daemon/server/workspace/pids.h"
-#include "daemon/server/workspace/policy_change.h"
 #include "daemon/server/workspace/session.h"
 #include "daemon/server/workspace/workspace_ops.h"
 #include "protocol/base/alloc.h"
@@ -43,9 +42,38 @@ static int choose(enum backend_id backend, enum stage_mode mode, const struct po
     return choice_make(service.features, &request, ret, err);
 }
 
-static int check_room(const struct user *user, struct error *err)
+int workspace_check_policy(const struct workspace *workspace, struct json_object *request, struct policy *ret,
+                           struct error *err)
 {
-    if ((int64_t)user->workspaces.count < service.config.quota.workspaces)
+    int r = workspace_check_ready(workspace, err);
+    if (r == 0)
+        r = policy_resolve(request, service.config.ceiling, ret, err);
+    if (r < 0 || string_equal(ret->text, workspace->policy_text))
+        return r;
+    return choose(workspace->backend, workspace->mode, ret, NULL, &(struct choice){0}, err);
+}
+
+bool workspace_replace_policy(struct workspace *workspace, const struct policy *policy)
+{
+    if (string_equal(policy->text, workspace->policy_text))
+        return false;
+    free(workspace->policy_text);
+    workspace->policy_text = xstrdup(policy->text);
+    return true;
+}
+
+int workspace_set_policy(struct workspace *workspace, struct json_object *request, struct error *err)
+{
+    cleanup_policy struct policy policy = {0};
+    int r = workspace_check_policy(workspace, request, &policy, err);
+    if (r < 0)
+        return r;
+    return workspace_replace_policy(workspace, &policy) ? workspace_save(workspace, DB_COMMITTED, err) : 0;
+}
+
+static int check_room(struct error *err)
+{
+    if ((int64_t)user.workspaces.count < service.config.quota.workspaces)
         return 0;
     int r = error_raise(err, ERROR_LIMIT_EXCEEDED, "you have %" PRId64 " workspaces, which is the quota",
                         service.config.quota.workspaces);
@@ -109,7 +137,7 @@ static int conclude(struct workspace *workspace, int result, struct workspace **
 static struct workspace *new_in(const struct caller *caller, const char *source, const char *home,
                                 const struct choice *choice, const char *policy_text)
 {
-    struct workspace *workspace = workspace_new(caller->user, caller->credentials);
+    struct workspace *workspace = workspace_new(caller->credentials);
     workspace->source = xstrdup(source);
     workspace->home = xstrdup_or_null(home);
     workspace->mode = choice->mode;
@@ -141,7 +169,7 @@ int workspace_create_prebuilt(const struct caller *caller, const struct workspac
 bool workspace_enlist(struct workspace *workspace)
 {
     struct error ignored;
-    if (check_room(workspace->user, &ignored) < 0)
+    if (check_room(&ignored) < 0)
         return false;
     workspace->created_at = workspace->used_at = realtime_ms();
     workspace_set_state(workspace, WORKSPACE_READY);
@@ -151,9 +179,9 @@ bool workspace_enlist(struct workspace *workspace)
 static int create(const struct caller *caller, const struct workspace_spec *wanted, const struct source *source,
                   const char *home, struct workspace **ret, struct error *err)
 {
-    CLEANUP(policy_free) struct policy policy = {0};
+    cleanup_policy struct policy policy = {0};
     struct choice choice = {0};
-    int r = check_room(caller->user, err);
+    int r = check_room(err);
     if (r == 0)
         r = policy_resolve(wanted->policy, service.config.ceiling, &policy, err);
     if (r == 0)
@@ -172,16 +200,16 @@ static int create(const struct caller *caller, const struct workspace_spec *want
     return conclude(workspace, stage(caller, workspace, wanted, &policy, err), ret);
 }
 
-static bool has_other_shape(const struct workspace *workspace, const struct workspace_spec *wanted)
+static bool has_other_pair(const struct workspace *workspace, const struct workspace_spec *wanted)
 {
     return (wanted->mode != MODE_AUTO && wanted->mode != workspace->mode) ||
            (wanted->backend != BACKEND_AUTO && wanted->backend != workspace->backend);
 }
 
-/* Whether a new workspace would serve the wish differently, in a way that this one cannot be changed to. */
+/* Whether a new workspace would serve the request differently, in a way that this one cannot be changed to. */
 static bool is_unsuitable(const struct workspace *workspace, const struct workspace_spec *wanted)
 {
-    return workspace->state == WORKSPACE_LOST || has_other_shape(workspace, wanted) ||
+    return workspace->state == WORKSPACE_LOST || has_other_pair(workspace, wanted) ||
            (wanted->branch && workspace->mode != MODE_WORKTREE);
 }
 
@@ -225,7 +253,7 @@ static int replace(const struct caller *caller, struct workspace *workspace, con
     if (old->pending || old->session) {
         r = refuse_unsuitable(old, err);
     } else {
-        /* The policy stays with the name, unless the wish has its own. */
+        /* The policy stays with the name, unless the request has its own. */
         cleanup_json struct json_object *policy = NULL;
         struct workspace_spec full_spec = *wanted;
         if (!wanted->policy && json_parse_reply(old->policy_text, strlen(old->policy_text), &policy, NULL) == 0)
@@ -244,10 +272,10 @@ static int replace(const struct caller *caller, struct workspace *workspace, con
     return r;
 }
 
-static struct workspace *await_named(const struct user *user, const char *source, const char *name)
+static struct workspace *await_named(const char *source, const char *name)
 {
     struct workspace *workspace = NULL;
-    while (name && (workspace = workspace_named(user, source, name)) &&
+    while (name && (workspace = workspace_named(source, name)) &&
            (workspace->state == WORKSPACE_CREATING || workspace->is_being_replaced)) {
         cleanup_workspace struct workspace *held = workspace_ref(workspace);
         condition_wait(&held->changed, NEVER);
@@ -259,7 +287,7 @@ int workspace_obtain(const struct caller *caller, const struct workspace_spec *w
                      struct error *err)
 {
     CLEANUP(source_free) struct source source = {0};
-    const char *home = home_choose(caller->user, wanted->inherit_env, NULL);
+    const char *home = home_choose(wanted->inherit_env, NULL);
     int r = wanted->name ? name_check("params.name", wanted->name, err) : 0;
     if (r == 0)
         r = source_examine(caller, wanted->source, home, &source, err);
@@ -269,7 +297,7 @@ int workspace_obtain(const struct caller *caller, const struct workspace_spec *w
         return r;
 
     for (;;) {
-        struct workspace *existing = await_named(caller->user, source.path, wanted->name);
+        struct workspace *existing = await_named(source.path, wanted->name);
         if (!existing)
             return create(caller, wanted, &source, home, ret, err);
         if (!is_unsuitable(existing, wanted))
@@ -287,9 +315,9 @@ int workspace_obtain(const struct caller *caller, const struct workspace_spec *w
 static int fork_locked(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
                        struct workspace **ret, struct error *err)
 {
-    if (name && workspace_named(caller->user, parent->source, name))
+    if (name && workspace_named(parent->source, name))
         return error_raise(err, ERROR_CONFLICT, "%s already has a workspace named '%s'", parent->source, name);
-    int r = check_room(caller->user, err);
+    int r = check_room(err);
     if (r < 0)
         return r;
 
@@ -352,7 +380,7 @@ static int destroy(struct workspace *workspace, struct error *err)
     int r = has_layers
                 ? workspace_job(workspace, &(struct job_order){JOB_STAGE_DESTROY, {.destroy = {leaves}}}, NULL, err)
                 : 0;
-    workspace->user->has_leftovers |= leaves;
+    user.has_leftovers |= leaves;
     if (r < 0)
         return r;
     workspace_set_state(workspace, WORKSPACE_GONE);

@@ -1,4 +1,4 @@
-/* How workspaces come and go. Every call here waits, unless it says otherwise. */
+/* How workspaces come, change their settings, and go. Every call here waits, unless it says otherwise. */
 #pragma once
 
 #include "daemon/server/workspace/workspace.h"
@@ -28,6 +28,15 @@ int workspace_fork(const struct caller *caller, struct workspace *parent, const 
                    struct workspace **ret, struct error *err);
 /* Turns `shared_processes` on. ERROR_BUSY if it was off and anything but an idle shell is alive. */
 int workspace_share_processes(const struct caller *caller, struct workspace *workspace, struct error *err);
+
+/* Resolves a policy that the workspace is asked to take, if its backend can enforce that. Does not wait. */
+int workspace_check_policy(const struct workspace *workspace, struct json_object *request, struct policy *ret,
+                           struct error *err);
+/* Returns whether it is another one, which the caller then saves. Does not wait. */
+bool workspace_replace_policy(struct workspace *workspace, const struct policy *policy);
+/* Both, for what starts from now on. Live processes are left exactly as they are, and a run that cannot share their
+ * session gets ERROR_BUSY. This is what a policy does that only comes along with another request. */
+int workspace_set_policy(struct workspace *workspace, struct json_object *request, struct error *err);
 
 /* With the lock held and no session. */
 int workspace_remove(struct workspace *workspace, struct error *err);

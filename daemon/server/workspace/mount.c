@@ -252,7 +252,7 @@ void mount_note_vacant(struct kept_mount *mount)
     mount->vacant_since = monotonic_ms();
     size_t vacant = 0;
     struct kept_mount *oldest = mount;
-    LIST_EACH (struct workspace, other, &mount->workspace->user->workspaces, link) {
+    LIST_EACH (struct workspace, other, &user.workspaces, link) {
         if (!other->mount || other->session || other->mount->vacant_since == LONG_AGO)
             continue;
         vacant++;
@@ -262,9 +262,9 @@ void mount_note_vacant(struct kept_mount *mount)
         expire(oldest);
 }
 
-void mounts_expire_vacant(struct user *user)
+void mounts_expire_vacant(void)
 {
-    LIST_EACH (struct workspace, workspace, &user->workspaces, link)
+    LIST_EACH (struct workspace, workspace, &user.workspaces, link)
         if (workspace->mount && !workspace->session)
             expire(workspace->mount);
 }

@@ -35,7 +35,7 @@ bool mount_suits(const struct kept_mount *mount, const struct credentials *crede
 void mount_give_up(struct workspace *workspace);
 
 /* Has every mount of the user's that no sandbox is using given up soon. */
-void mounts_expire_vacant(struct user *user);
+void mounts_expire_vacant(void);
 
 /* Whether its layers can be settled and rolled back under live processes. */
 bool mount_can_be_kept(const struct workspace *workspace);

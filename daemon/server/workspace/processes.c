@@ -2,12 +2,8 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 
-#include "backends/sys/process.h"
 #include "daemon/server/loop/watch.h"
-#include "daemon/server/run/run.h"
-#include "daemon/server/workspace/mount.h"
 #include "daemon/server/workspace/session.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -20,34 +16,12 @@
 /* In the sentence of a refusal. */
 #define LIMIT_NAMED_PROCESSES 4
 #define LIMIT_NAMED_COMMAND_BYTES 60
-#define STOP_PATIENCE_MS (KILL_GRACE_MS + 1000)
-
-/* An escalated run is no member of the session. */
-static struct sandbox *escalated_sandbox(const struct run *run, const struct workspace *workspace)
-{
-    return run->workspace == workspace && run->spec.escalation && run->state == RUN_RUNNING ? run->sandbox : NULL;
-}
-
-static void list_sandbox_ids(const struct workspace *workspace, struct strv *out)
-{
-    if (workspace->session)
-        LIST_EACH (struct sandbox, member, &workspace->session->members, link)
-            if (member->kind != PLAN_FILE_CALL)
-                strv_add(out, member->id);
-    LIST_EACH (struct run, run, &workspace->user->runs, link)
-        if (escalated_sandbox(run, workspace))
-            strv_add(out, run->id);
-}
 
 static struct sandbox *find_sandbox(const struct workspace *workspace, const char *id)
 {
-    if (workspace->session)
-        LIST_EACH (struct sandbox, member, &workspace->session->members, link)
-            if (string_equal(member->id, id) || string_equal(member->label, id))
-                return member;
-    LIST_EACH (struct run, run, &workspace->user->runs, link)
-        if (string_equal(run->id, id))
-            return escalated_sandbox(run, workspace);
+    LIST_EACH (struct sandbox, sandbox, &workspace->live_sandboxes, workspace_link)
+        if (string_equal(sandbox->id, id) || string_equal(sandbox->label, id))
+            return sandbox;
     return NULL;
 }
 
@@ -107,7 +81,9 @@ void workspace_list_processes_of(const struct workspace *workspace, const struct
 void workspace_list_processes(struct workspace *workspace, struct json_object *out)
 {
     cleanup_strv struct strv ids = {0};
-    list_sandbox_ids(workspace, &ids);
+    LIST_EACH (struct sandbox, sandbox, &workspace->live_sandboxes, workspace_link)
+        if (sandbox->kind != PLAN_FILE_CALL)
+            strv_add(&ids, sandbox->id);
     workspace_list_processes_of(workspace, &ids, out);
 }
 
@@ -159,89 +135,4 @@ int workspace_refuse_busy(struct workspace *workspace, const struct strv *ids, c
     error_hint(err, "wait for them to end, or end them all with 'sbxctl stop -w %s' (workspace.stop); files stay",
                workspace->id);
     return r;
-}
-
-static void cancel_runs(const struct workspace *workspace)
-{
-    LIST_EACH (struct run, run, &workspace->user->runs, link)
-        if (run->workspace == workspace)
-            run_stop(run, STATUS_CANCELLED);
-}
-
-static void await_cancelled_runs(const struct workspace *workspace)
-{
-    for (;;) {
-        cleanup_run struct run *cancelled = NULL;
-        LIST_EACH (struct run, run, &workspace->user->runs, link)
-            if (!cancelled && run->workspace == workspace && run->status != STATUS_RUNNING)
-                cancelled = run_ref(run);
-        if (!cancelled)
-            return;
-        while (cancelled->state != RUN_ENDED)
-            condition_wait(&cancelled->changed, NEVER);
-    }
-}
-
-void sandbox_ask_to_stop(struct sandbox *member)
-{
-    member->is_stopping = true;
-    (void)sandbox_send(member, CONTROL_STOP, NULL, NULL, NULL);
-    /* A command that shares its pid namespace may have stopped init. */
-    if (member->pid_fd >= 0)
-        (void)pid_handle_signal(member->pid_fd, SIGCONT);
-}
-
-/* Each owner closes its sandbox when that has ended. A file call is let finish, so as not to leave half a file. */
-static void ask_members_to_stop(struct workspace *workspace)
-{
-    LIST_EACH (struct sandbox, member, &workspace->session->members, link)
-        if (member->kind != PLAN_FILE_CALL)
-            sandbox_ask_to_stop(member);
-    condition_broadcast(&workspace->changed);
-}
-
-static bool has_stopping_member(const struct workspace *workspace)
-{
-    if (workspace->session)
-        LIST_EACH (struct sandbox, member, &workspace->session->members, link)
-            if (member->is_stopping)
-                return true;
-    return false;
-}
-
-static void await_members(struct workspace *workspace)
-{
-    int64_t deadline = monotonic_ms() + STOP_PATIENCE_MS;
-    while (has_stopping_member(workspace) && condition_wait(&workspace->changed, deadline)) {
-    }
-    if (workspace->session)
-        LIST_EACH (struct sandbox, member, &workspace->session->members, link)
-            if (member->is_stopping && !member->exited && member->shares_processes)
-                sandbox_kill(member);
-    while (has_stopping_member(workspace))
-        condition_wait(&workspace->changed, NEVER);
-}
-
-void workspace_await_stopped(struct workspace *workspace)
-{
-    await_members(workspace);
-    await_cancelled_runs(workspace);
-}
-
-void workspace_stop(struct workspace *workspace)
-{
-    /* A run that is being set up holds the lock, and others may arrive while this waits for it. */
-    cancel_runs(workspace);
-    lock_acquire(&workspace->lock);
-    cancel_runs(workspace);
-    if (workspace->session)
-        ask_members_to_stop(workspace);
-    lock_release(&workspace->lock);
-
-    workspace_await_stopped(workspace);
-
-    lock_acquire(&workspace->lock);
-    if (!workspace->session)
-        mount_give_up(workspace);
-    lock_release(&workspace->lock);
 }

@@ -2,8 +2,8 @@
 
 #include <signal.h>
 #include <stdio.h>
-#include <sys/pidfd.h>
 
+#include "backends/sys/process.h"
 #include "daemon/server/ipc/launcher.h"
 #include "daemon/server/loop/watch.h"
 #include "daemon/server/workspace/job.h"
@@ -34,7 +34,7 @@ int sandbox_send(struct sandbox *sandbox, uint32_t type, const struct buffer *pa
 void sandbox_kill(struct sandbox *sandbox)
 {
     if (sandbox->pid_fd >= 0)
-        (void)pidfd_send_signal(sandbox->pid_fd, SIGKILL, NULL, 0);
+        (void)pid_handle_signal(sandbox->pid_fd, SIGKILL);
 }
 
 static void note_exit(struct sandbox *sandbox, const struct message *message)
@@ -156,10 +156,10 @@ static int begin_session(const struct caller *caller, struct sandbox *sandbox, c
     return r;
 }
 
-static void describe_view(const struct caller *caller, struct sandbox *sandbox, const struct sandbox_spec *spec)
+static void describe_view(struct sandbox *sandbox, const struct sandbox_spec *spec)
 {
     struct view_request *request = &sandbox->view_request;
-    sandbox->home = xstrdup_or_null(home_choose(caller->user, spec->inherit_env, sandbox->workspace->home));
+    sandbox->home = xstrdup_or_null(home_choose(spec->inherit_env, sandbox->workspace->home));
     sandbox_view_request(sandbox->workspace->backend, request);
     request->is_prebuilt = sandbox->is_prebuilt;
     if (sandbox->is_prebuilt) {
@@ -175,7 +175,7 @@ static int begin_first_command(const struct caller *caller, struct sandbox *sand
                                struct buffer *out_staging, struct error *err)
 {
     struct workspace *workspace = sandbox->workspace;
-    describe_view(caller, sandbox, spec);
+    describe_view(sandbox, spec);
     struct beginning beginning = {0};
     int r = 0;
     if (workspace->session->members.count == 1)
@@ -211,16 +211,6 @@ static int await_ready(struct sandbox *sandbox, struct ready *out, struct error 
     }
 }
 
-int64_t sandbox_pid(const struct sandbox *sandbox)
-{
-    char path[64];
-    snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", sandbox->pid_fd);
-    cleanup_buffer struct buffer info = {0};
-    const char *line = read_file_at(-1, path, 4096, &info) < 0 ? NULL : strstr(buffer_string(&info), "\nPid:");
-    int64_t pid = line ? strtol(line + strlen("\nPid:"), NULL, 10) : 0;
-    return pid > 0 ? pid : -1;
-}
-
 static void join_session(struct sandbox *sandbox)
 {
     struct workspace *workspace = sandbox->workspace;
@@ -230,7 +220,7 @@ static void join_session(struct sandbox *sandbox)
         sandbox->ready.session = (struct fd_list){0};
     }
     /* After a crash, the next daemon waits for this process before it reads the layer. */
-    workspace->session_pid = session->members.count == 1 ? sandbox_pid(sandbox) : -1;
+    workspace->session_pid = session->members.count == 1 ? pid_handle_pid(sandbox->pid_fd) : -1;
 }
 
 static int prepare_for_command(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *err)
@@ -315,8 +305,9 @@ static struct sandbox *sandbox_new(struct workspace *workspace, const struct san
         .denials = json_new_array(),
     };
     set_id(sandbox, spec->id);
-    workspace->user->exposed_sandboxes += sandbox_is_exposed(sandbox);
+    user.exposed_sandboxes += sandbox_is_exposed(sandbox);
     workspace->sandboxes++;
+    list_append(&workspace->live_sandboxes, &sandbox->workspace_link);
     return sandbox;
 }
 

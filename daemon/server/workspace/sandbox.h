@@ -30,6 +30,7 @@ struct mask_hashes {
 
 struct sandbox {
     struct link link; /* in the session; an escalated run has none */
+    struct link workspace_link;
     struct workspace *workspace;
     enum plan_kind kind;
     char id[ID_BYTES];    /* of its run or its shell */
@@ -43,7 +44,7 @@ struct sandbox {
     struct anchor *anchor; /* may be NULL */
     bool is_stopping;      /* the workspace is being stopped: its owner is to close it */
 
-    struct policy policy;    /* that holds for a member of a session now; see policy_change.h */
+    struct policy policy;    /* that holds for a member of a session now; see run/live_policy.h */
     const char *tighter_key; /* when it is stopping for a new policy: the key that it cannot be put under */
 
     bool is_prebuilt;

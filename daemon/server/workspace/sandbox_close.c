@@ -123,8 +123,8 @@ static void tear_down(void *argument)
     pids_release(sandbox);
 
     if (sandbox_is_exposed(sandbox)) {
-        workspace->user->exposed_sandboxes--;
-        workspace->user->exposed_until = monotonic_ms() + EXPOSURE_AFTERMATH_MS;
+        user.exposed_sandboxes--;
+        user.exposed_until = monotonic_ms() + EXPOSURE_AFTERMATH_MS;
     }
     workspace->draining--;
     condition_broadcast(&workspace->changed);
@@ -158,6 +158,7 @@ static void let_go(struct sandbox *sandbox)
         session_remove(sandbox, &teardown->handle);
         (void)workspace_save(workspace, DB_LATER, NULL);
     }
+    list_remove(&workspace->live_sandboxes, &sandbox->workspace_link);
     workspace->draining++;
     service_start_task(tear_down, teardown);
 }

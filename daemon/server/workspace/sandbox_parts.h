@@ -6,8 +6,6 @@
 /* sandbox.c: whether it shares the host's view of the daemon's socket. */
 bool sandbox_is_exposed(const struct sandbox *sandbox);
 void mask_hashes_free(struct mask_hashes *hashes);
-/* Of its init, or -1. */
-int64_t sandbox_pid(const struct sandbox *sandbox);
 
 /* sandbox_plan.c */
 void sandbox_environment(const char *source, const struct sandbox_spec *spec, struct strv *out);

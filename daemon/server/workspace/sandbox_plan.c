@@ -73,11 +73,11 @@ static int fill_plan(const struct caller *caller, const struct workspace *worksp
         .run_id = xstrdup(spec->id),
         .is_prebuilt = spec->prebuilt_env != NULL,
         .cwd = staging ? xstrdup_or_null(spec->cwd) : absolute_cwd(workspace->source, spec->cwd),
-        .home = xstrdup_or_null(home_choose(caller->user, spec->inherit_env, workspace->home)),
+        .home = xstrdup_or_null(home_choose(spec->inherit_env, workspace->home)),
         .has_no_input = spec->has_no_input,
         .tty_rows = spec->tty_rows,
         .tty_cols = spec->tty_cols,
-        .store = workspace->memory && staging ? NULL : user_store_path(caller->user, workspace_store_kind(workspace)),
+        .store = workspace->memory && staging ? NULL : user_store_path(workspace_store_kind(workspace)),
         .network = NETWORK_HOST,
     };
     if (spec->argv)

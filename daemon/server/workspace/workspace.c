@@ -1,24 +1,22 @@
 #include "daemon/server/workspace/workspace.h"
 
-#include "daemon/server/run/run.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 #include "protocol/policy/json/policy_json.h"
 
-static const char *const state_names[] = {"creating", "ready", "lost", "removing", "gone", NULL};
+const char *const workspace_state_names[] = {"creating", "ready", "lost", "removing", "gone", NULL};
 
-static struct list *list_for(struct user *user, enum workspace_state state)
+static struct list *list_for(enum workspace_state state)
 {
-    return state < WORKSPACE_REMOVING ? &user->workspaces : state == WORKSPACE_PREBUILT ? &user->prebuilts : NULL;
+    return state < WORKSPACE_REMOVING ? &user.workspaces : state == WORKSPACE_PREBUILT ? &user.prebuilts : NULL;
 }
 
-struct workspace *workspace_new(struct user *user, const struct credentials *credentials)
+struct workspace *workspace_new(const struct credentials *credentials)
 {
     struct workspace *workspace = xmalloc(sizeof(*workspace));
     *workspace = (struct workspace){
         .references = 1,
-        .user = user,
         .credentials = credentials_copy(credentials),
         .state = WORKSPACE_GONE,
         .created_at = realtime_ms(),
@@ -38,14 +36,14 @@ static int index_of(const char *const *names, const char *name)
 
 int workspace_from_row(const struct workspace_row *row, struct workspace **ret, struct error *err)
 {
-    int state = index_of(state_names, row->state);
+    int state = index_of(workspace_state_names, row->state);
     int mode = index_of(stage_mode_names, row->mode);
     int backend = index_of(backend_names, row->backend);
     if (state <= WORKSPACE_CREATING || mode <= MODE_AUTO || backend <= BACKEND_AUTO)
         return error_raise(err, ERROR_IO, "the database is damaged: workspace %s has an unknown state, mode or backend",
                            row->id);
 
-    struct workspace *workspace = workspace_new(user_self(), &row->credentials);
+    struct workspace *workspace = workspace_new(&row->credentials);
     memcpy(workspace->id, row->id, ID_BYTES);
     workspace->source = xstrdup(row->source);
     workspace->name = xstrdup_or_null(row->name);
@@ -68,13 +66,13 @@ int workspace_from_row(const struct workspace_row *row, struct workspace **ret, 
 int workspace_from_gone_row(const struct workspace_row *row, struct workspace **ret, struct error *err)
 {
     struct workspace_row gone = *row;
-    gone.state = (char *)state_names[WORKSPACE_GONE];
+    gone.state = (char *)workspace_state_names[WORKSPACE_GONE];
     return workspace_from_row(&gone, ret, err);
 }
 
 void workspaces_unload(void)
 {
-    LIST_EACH (struct workspace, listed, &user_self()->workspaces, link) {
+    LIST_EACH (struct workspace, listed, &user.workspaces, link) {
         cleanup_workspace struct workspace *workspace = workspace_ref(listed);
         workspace_set_state(workspace, WORKSPACE_GONE);
     }
@@ -93,7 +91,7 @@ int workspace_save(const struct workspace *workspace, enum db_wait wait, struct 
         .mode = (char *)stage_mode_names[workspace->mode],
         .backend = (char *)backend_names[workspace->backend],
         .policy = workspace->policy_text,
-        .state = (char *)state_names[workspace->state],
+        .state = (char *)workspace_state_names[workspace->state],
         .shared_processes = workspace->shares_processes,
         .pending = workspace->pending,
         .applying = workspace->applying,
@@ -130,7 +128,7 @@ void workspace_release(struct workspace **pointer)
     struct workspace *workspace = TAKE_PTR(*pointer);
     if (!workspace || --workspace->references > 0)
         return;
-    user_charge(workspace->user, &workspace->charged_bytes, 0);
+    user_charge(&workspace->charged_bytes, 0);
     memory_store_release(&workspace->memory);
     credentials_free(&workspace->credentials);
     strv_free(&workspace->inherit_env);
@@ -145,8 +143,8 @@ void workspace_release(struct workspace **pointer)
 void workspace_set_state(struct workspace *workspace, enum workspace_state state)
 {
     static int64_t last_serial;
-    struct list *from = list_for(workspace->user, workspace->state);
-    struct list *to = list_for(workspace->user, state);
+    struct list *from = list_for(workspace->state);
+    struct list *to = list_for(state);
     if (from && from != to) {
         /* Not the last reference: whoever changes the state holds one. */
         list_remove(from, &workspace->link);
@@ -172,7 +170,7 @@ void workspace_touch(struct workspace *workspace, const struct caller *caller)
 
 int workspace_set_environment(struct workspace *workspace, const struct strv *inherit_env, struct error *err)
 {
-    if (user_is_over_memory(workspace->user))
+    if (user_is_over_memory())
         return error_raise(err, ERROR_BUSY, "the daemon holds too much for you already to keep one more environment");
 
     size_t bytes = 0;
@@ -180,13 +178,13 @@ int workspace_set_environment(struct workspace *workspace, const struct strv *in
         bytes += strlen(variable) + 1 + sizeof(char *);
     strv_free(&workspace->inherit_env);
     strv_extend(&workspace->inherit_env, inherit_env);
-    user_charge(workspace->user, &workspace->charged_bytes, bytes);
+    user_charge(&workspace->charged_bytes, bytes);
     return 0;
 }
 
 int workspace_find(const struct caller *caller, const char *id, struct workspace **ret, struct error *err)
 {
-    LIST_EACH (struct workspace, workspace, &caller->user->workspaces, link) {
+    LIST_EACH (struct workspace, workspace, &user.workspaces, link) {
         if (workspace->state != WORKSPACE_CREATING && strcmp(workspace->id, id) == 0) {
             workspace_touch(workspace, caller);
             *ret = workspace_ref(workspace);
@@ -196,9 +194,9 @@ int workspace_find(const struct caller *caller, const char *id, struct workspace
     return error_raise(err, ERROR_NOT_FOUND, "there is no workspace %.100s", id);
 }
 
-struct workspace *workspace_named(const struct user *user, const char *source, const char *name)
+struct workspace *workspace_named(const char *source, const char *name)
 {
-    LIST_EACH (struct workspace, workspace, &user->workspaces, link)
+    LIST_EACH (struct workspace, workspace, &user.workspaces, link)
         if (string_equal(workspace->name, name) && string_equal(workspace->source, source))
             return workspace;
     return NULL;
@@ -285,38 +283,4 @@ int policy_resolve_for_run(struct json_object *request, const struct strv *allow
     cleanup_policy struct policy plain = {0};
     int r = policy_resolve(request, service.config.ceiling, &plain, err);
     return r < 0 ? r : resolve_with_hosts(plain.text, allow_net, ret, err);
-}
-
-int workspace_describe(struct workspace *workspace, struct json_object *out, struct error *err)
-{
-    CLEANUP(policy_free) struct policy policy = {0};
-    int r = workspace_stored_policy(workspace, &policy, err);
-    if (r < 0)
-        return r;
-
-    json_set_string(out, "workspace", workspace->id);
-    json_set_string(out, "source", workspace->source);
-    json_set_string(out, "name", workspace->name);
-    json_set_string(out, "mode", stage_mode_names[workspace->mode]);
-    json_set_string(out, "backend", backend_names[workspace->backend]);
-    json_set(out, "policy", json_new_verbatim(workspace->policy_text));
-    json_set_string(out, "policy_hash", policy.hash);
-    json_set_bool(out, "shared_processes", workspace->shares_processes);
-    json_set_int(out, "created_at", workspace->created_at);
-    json_set_int(out, "used_at", workspace->used_at);
-    json_set_string(out, "state", state_names[workspace->state]);
-    json_set_bool(out, "pending", workspace->pending);
-
-    struct json_object *live_runs = json_set_array(out, "live_runs");
-    LIST_EACH (struct run, run, &workspace->user->runs, link)
-        if (run->workspace == workspace && run->state == RUN_RUNNING)
-            json_append(live_runs, json_new_text(run->id));
-
-    struct json_object *warnings = json_set_array(out, "warnings");
-    STRV_EACH (warning, &workspace->warnings)
-        json_append(warnings, json_new_text(warning));
-    struct error lost;
-    if (workspace->state == WORKSPACE_LOST && workspace_check_ready(workspace, &lost) < 0)
-        json_append(warnings, json_new_text(lost.message));
-    return 0;
 }

@@ -15,6 +15,9 @@ enum workspace_state {
     WORKSPACE_PREBUILT, /* nobody can name it yet, and the database does not know it */
 };
 
+/* The public names, indexed by the enum; ends with NULL. */
+extern const char *const workspace_state_names[];
+
 /* A tmpfs that a workspace of mode tmpfs shares with its forks. */
 struct memory_store {
     int64_t references;
@@ -37,8 +40,7 @@ struct workspace {
     struct link link;
     int64_t references;
     char id[ID_BYTES];
-    int64_t serial; /* rises along the user's list */
-    struct user *user;
+    int64_t serial;                 /* rises along the user's list */
     struct credentials credentials; /* of its latest caller */
     enum workspace_state state;
 
@@ -67,20 +69,21 @@ struct workspace {
     int64_t applied_at;
 
     struct lock lock;
-    struct session *session;  /* see sandbox.h */
-    struct kept_mount *mount; /* see mount.h */
+    struct list live_sandboxes; /* the session's members, and those of escalated runs */
+    struct session *session;    /* see sandbox.h */
+    struct kept_mount *mount;   /* see mount.h */
     bool mount_is_tended;
     struct anchor *anchor; /* this and the next: see pids.h */
     int64_t last_pid_range;
     int64_t draining; /* parts of ended sandboxes that are still going away */
     bool drain_is_awaited;
     struct condition changed; /* its state, its session or `draining` */
-    struct task *upkeep;
+    struct task *layer_syncer;
     int64_t layer_sync_due;
 };
 
 /* With one reference for the caller, and another for the user's list while it is on it. */
-struct workspace *workspace_new(struct user *user, const struct credentials *credentials);
+struct workspace *workspace_new(const struct credentials *credentials);
 int workspace_from_row(const struct workspace_row *row, struct workspace **ret, struct error *err);
 /* The same for a row whose workspace is on no list, and is to stay there. */
 int workspace_from_gone_row(const struct workspace_row *row, struct workspace **ret, struct error *err);
@@ -100,7 +103,7 @@ int workspace_set_environment(struct workspace *workspace, const struct strv *in
 /* A new reference to the caller's workspace `id`; anybody else's is ERROR_NOT_FOUND. */
 int workspace_find(const struct caller *caller, const char *id, struct workspace **ret, struct error *err);
 /* Borrowed, or NULL. It may still be WORKSPACE_CREATING. */
-struct workspace *workspace_named(const struct user *user, const char *source, const char *name);
+struct workspace *workspace_named(const char *source, const char *name);
 /* Fails unless it is WORKSPACE_READY, or a prebuilt sandbox's. */
 int workspace_check_ready(const struct workspace *workspace, struct error *err);
 /* Takes the lock, or fails as workspace_check_ready() does. */
@@ -116,8 +119,5 @@ int workspace_run_policy(const struct workspace *workspace, const struct strv *a
 /* The same for a policy that a request has brought. */
 int policy_resolve_for_run(struct json_object *request, const struct strv *allow_net, struct policy *ret,
                            struct error *err);
-
-/* Fills `out` with the workspace as the protocol shows it. */
-int workspace_describe(struct workspace *workspace, struct json_object *out, struct error *err);
 
 void memory_store_release(struct memory_store **store);

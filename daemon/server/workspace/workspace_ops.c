@@ -19,14 +19,14 @@ struct json_object *summary_new_empty(void)
 
 /* For a job that changes the layers or the source, and so is not interrupted. */
 static int rewrite(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
-                   struct json_object *params, struct json_object **ret, struct error *err)
+                   struct json_object *params, struct json_object *out, struct error *err)
 {
     cleanup_job_reply struct job_reply reply = {0};
     struct job_order order = {kind, .params = params, job_hooks_for(caller, false)};
     int r = workspace_job(workspace, &order, &reply, err);
     if (r < 0)
         return r;
-    *ret = job_reply_parse(&reply);
+    job_reply_merge(&reply, out);
     /* An undo changes only the source. */
     if (kind != JOB_UNDO) {
         workspace->pending = !reply.is_empty;
@@ -53,13 +53,13 @@ int workspace_lock_to(enum layer_use use, const struct caller *caller, struct wo
 }
 
 int workspace_rewrite(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
-                      struct json_object *params, struct json_object **ret, struct error *err)
+                      struct json_object *params, struct json_object *out, struct error *err)
 {
     enum layer_use use = kind == JOB_CHECKPOINT ? LAYERS_ARE_COPIED : LAYERS_ARE_CHANGED;
     int r = workspace_lock_to(use, caller, workspace, err);
     if (r < 0)
         return r;
-    r = rewrite(caller, workspace, kind, params, ret, err);
+    r = rewrite(caller, workspace, kind, params, out, err);
     if (r == 0)
         (void)workspace_save(workspace, DB_COMMITTED, NULL);
     workspace_unlock(workspace);
@@ -79,7 +79,7 @@ int workspace_recover_apply(struct workspace *workspace, struct error *err)
 
 /* The intent is durable before the worker touches the source, so that any later daemon knows to recover. */
 static int change_source(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
-                         struct json_object *params, struct json_object **ret, struct error *err)
+                         struct json_object *params, struct json_object *out, struct error *err)
 {
     int r = workspace->applying ? workspace_recover_apply(workspace, err) : 0;
     if (r < 0)
@@ -88,7 +88,7 @@ static int change_source(const struct caller *caller, struct workspace *workspac
     workspace->applying = true;
     r = workspace_save(workspace, DB_DURABLE, err);
     if (r == 0)
-        r = rewrite(caller, workspace, kind, params, ret, err);
+        r = rewrite(caller, workspace, kind, params, out, err);
     if (r != WORKER_DIED) {
         /* After a fault of the disk or a loss of permission the journal may still be open, for the next start. */
         workspace->applying = r < 0 && (err->kind == ERROR_IO || err->kind == ERROR_PERMISSION_DENIED);
@@ -106,7 +106,7 @@ static int change_source(const struct caller *caller, struct workspace *workspac
 }
 
 int workspace_apply(const struct caller *caller, struct workspace *workspace, struct json_object *params,
-                    struct json_object **ret, struct error *err)
+                    struct json_object *out, struct error *err)
 {
     bool dry_run = json_get_bool(params, "dry_run");
     int r = service_check_source(workspace->source, err);
@@ -119,10 +119,10 @@ int workspace_apply(const struct caller *caller, struct workspace *workspace, st
         cleanup_job_reply struct job_reply reply = {0};
         struct job_order order = {JOB_APPLY, .params = params, job_hooks_for(caller, true)};
         r = workspace_job(workspace, &order, &reply, err);
-        *ret = job_reply_parse(&reply);
+        job_reply_merge(&reply, out);
     } else {
-        r = change_source(caller, workspace, JOB_APPLY, params, ret, err);
-        if (r == 0 && json_get_int(json_get(*ret, "summary"), "total", 0) > 0)
+        r = change_source(caller, workspace, JOB_APPLY, params, out, err);
+        if (r == 0 && json_get_int(json_get(out, "summary"), "total", 0) > 0)
             workspace->applied_at = realtime_ms();
         (void)workspace_save(workspace, DB_COMMITTED, NULL);
     }
@@ -131,7 +131,7 @@ int workspace_apply(const struct caller *caller, struct workspace *workspace, st
 }
 
 int workspace_undo(const struct caller *caller, struct workspace *workspace, struct json_object *params,
-                   struct json_object **ret, struct error *err)
+                   struct json_object *out, struct error *err)
 {
     int r = service_check_source(workspace->source, err);
     if (r < 0)
@@ -143,7 +143,7 @@ int workspace_undo(const struct caller *caller, struct workspace *workspace, str
     if (r < 0)
         return r;
 
-    r = change_source(caller, workspace, JOB_UNDO, params, ret, err);
+    r = change_source(caller, workspace, JOB_UNDO, params, out, err);
     /* Only the worker knows how many applies are left to undo. */
     if (r < 0 && err->kind == ERROR_NOT_FOUND)
         workspace->applied_at = 0;
@@ -152,7 +152,7 @@ int workspace_undo(const struct caller *caller, struct workspace *workspace, str
     return r;
 }
 
-int workspace_discard(const struct caller *caller, struct workspace *workspace, struct json_object **ret,
+int workspace_discard(const struct caller *caller, struct workspace *workspace, struct json_object *out,
                       struct error *err)
 {
     int r = 0;
@@ -174,8 +174,7 @@ int workspace_discard(const struct caller *caller, struct workspace *workspace, 
 
     cleanup_json struct json_object *status = job_reply_parse(&reply);
     struct json_object *summary = json_get(status, "summary");
-    *ret = json_new_object();
-    json_set(*ret, "summary", summary ? json_object_get(summary) : summary_new_empty());
-    json_set_bool(*ret, "pending", false);
+    json_set(out, "summary", summary ? json_object_get(summary) : summary_new_empty());
+    json_set_bool(out, "pending", false);
     return 0;
 }

@@ -1,5 +1,6 @@
 /* The steps that rewrite a workspace's layers or its source.
- * `params` are the client's, for the worker to check; `ret` gets the worker's result. Every call here waits. */
+ * `params` are the client's, for the worker to check; `out` gets the members of the worker's result. Every call here
+ * waits. */
 #pragma once
 
 #include "daemon/server/workspace/workspace.h"
@@ -16,14 +17,14 @@ int workspace_lock_to(enum layer_use use, const struct caller *caller, struct wo
 
 /* Any such job that leaves the source alone: discard with globs, checkpoint, rollback. */
 int workspace_rewrite(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
-                      struct json_object *params, struct json_object **ret, struct error *err);
+                      struct json_object *params, struct json_object *out, struct error *err);
 int workspace_apply(const struct caller *caller, struct workspace *workspace, struct json_object *params,
-                    struct json_object **ret, struct error *err);
+                    struct json_object *out, struct error *err);
 /* The workspace may be gone. */
 int workspace_undo(const struct caller *caller, struct workspace *workspace, struct json_object *params,
-                   struct json_object **ret, struct error *err);
+                   struct json_object *out, struct error *err);
 /* Removes the workspace with all that it holds. */
-int workspace_discard(const struct caller *caller, struct workspace *workspace, struct json_object **ret,
+int workspace_discard(const struct caller *caller, struct workspace *workspace, struct json_object *out,
                       struct error *err);
 
 /* Finishes or rolls back the apply or undo that a death interrupted. With the lock held. */

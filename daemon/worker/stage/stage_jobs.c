@@ -76,7 +76,7 @@ int stage_sync_job(struct job *job, struct error *err)
 int stage_usage_job(struct job *job, struct error *err)
 {
     (void)err;
-    job->reply.bytes = store_workspace_usage(&job->stage);
+    job->reply.bytes = store_workspace_usage(&job->stage, job->arguments->usage.is_exact);
     return 0;
 }
 

@@ -11,11 +11,11 @@ static bool apply(struct run *run)
     cleanup_json struct json_object *params = json_new_object();
     json_set_bool(params, "allow_sensitive", run->spec.allow_sensitive);
     struct caller caller = run_caller(run);
-    struct json_object *result = NULL;
+    cleanup_json struct json_object *result = json_new_object();
     struct error err;
-    if (workspace_apply(&caller, run->workspace, params, &result, &err) == 0) {
+    if (workspace_apply(&caller, run->workspace, params, result, &err) == 0) {
         json_set_string(result, "workspace", run->workspace->id);
-        json_set(run->record, "apply", result);
+        json_set(run->record, "apply", TAKE_PTR(result));
         return true;
     }
 
@@ -31,23 +31,22 @@ static bool discard_changes(struct run *run)
     cleanup_json struct json_object *params = json_new_object();
     json_append(json_set_array(params, "include"), json_new_text("*"));
     struct caller caller = run_caller(run);
-    cleanup_json struct json_object *result = NULL;
+    cleanup_json struct json_object *result = json_new_object();
     struct error err;
-    if (workspace_rewrite(&caller, run->workspace, JOB_DISCARD, params, &result, &err) == 0)
+    if (workspace_rewrite(&caller, run->workspace, JOB_DISCARD, params, result, &err) == 0)
         return true;
     error_prefix(&err, "the changes were not discarded");
     run_record_warning(run, err.message);
     return false;
 }
 
-static const char *settle(struct run *run)
+static const char *dispose(struct run *run)
 {
     struct workspace *workspace = run->workspace;
     bool succeeded = run->status == STATUS_EXITED && run->outcome.exit_code == 0;
-    bool changed = json_get_int(json_get(run->record, "summary"), "total", 0) > 0;
     bool removable = run->spec.owns_workspace && workspace->state == WORKSPACE_READY && !workspace->session;
 
-    if (workspace->mode == MODE_DIRECT && changed)
+    if (workspace->mode == MODE_DIRECT && run->changed_paths > 0)
         return "applied";
     if (run->spec.on_exit == ON_EXIT_DISCARD && removable) {
         workspace->pending = false;
@@ -60,11 +59,11 @@ static const char *settle(struct run *run)
     return run->spec.on_exit == ON_EXIT_APPLY && succeeded && apply(run) ? "applied" : "kept";
 }
 
-void run_settle(struct run *run)
+void run_dispose(struct run *run)
 {
     struct workspace *workspace = run->workspace;
     bool is_untouched = !workspace->pending;
-    json_set_string(run->record, "disposition", settle(run));
+    json_set_string(run->record, "disposition", dispose(run));
     if (!run->spec.owns_workspace || workspace->state != WORKSPACE_READY || workspace->session || workspace->pending)
         return;
     workspace->leaves_directories =

@@ -1,55 +1,19 @@
-#include "daemon/server/workspace/policy_change.h"
+#include "daemon/server/run/live_policy.h"
 
 #include "daemon/server/run/run.h"
+#include "daemon/server/run/stop.h"
 #include "daemon/server/workspace/disk.h"
+#include "daemon/server/workspace/lifecycle.h"
 #include "daemon/server/workspace/policy_compare.h"
 #include "daemon/server/workspace/processes.h"
 #include "daemon/server/workspace/sandbox_parts.h"
 #include "daemon/server/workspace/session.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
-#include "protocol/policy/json/policy_json.h"
-
-static int resolve_for(const struct workspace *workspace, struct json_object *request, struct policy *ret,
-                       struct error *err)
-{
-    int r = workspace_check_ready(workspace, err);
-    if (r == 0)
-        r = policy_resolve(request, service.config.ceiling, ret, err);
-    if (r < 0 || string_equal(ret->text, workspace->policy_text))
-        return r;
-
-    struct choice_request shape = {
-        .backend = workspace->backend,
-        .mode = workspace->mode,
-        .policy = ret,
-        .allowed_backends = service.config.allowed_backends,
-    };
-    return choice_make(service.features, &shape, &(struct choice){0}, err);
-}
-
-/* Returns whether it is another one. Does not wait. */
-static bool replace_text(struct workspace *workspace, const struct policy *policy)
-{
-    if (string_equal(policy->text, workspace->policy_text))
-        return false;
-    free(workspace->policy_text);
-    workspace->policy_text = xstrdup(policy->text);
-    return true;
-}
-
-int workspace_set_policy(struct workspace *workspace, struct json_object *request, struct error *err)
-{
-    cleanup_policy struct policy policy = {0};
-    int r = resolve_for(workspace, request, &policy, err);
-    if (r < 0)
-        return r;
-    return replace_text(workspace, &policy) ? workspace_save(workspace, DB_COMMITTED, err) : 0;
-}
 
 static struct run *run_in(const struct sandbox *member)
 {
-    LIST_EACH (struct run, run, &member->workspace->user->runs, link)
+    LIST_EACH (struct run, run, &user.runs, link)
         if (run->sandbox == member)
             return run;
     return NULL;
@@ -154,7 +118,7 @@ static void end_member(struct sandbox *member, const char *key, struct json_obje
     report_end(member, key, ended);
 
     struct run *run = run_in(member);
-    if (run && run->state == RUN_RUNNING && run->status == STATUS_RUNNING) {
+    if (run && run_is_live(run) && run->status == STATUS_RUNNING) {
         cleanup_free char *warning = xasprintf(
             "the run was ended: the workspace's new policy tightens %s, which cannot be done to live processes", key);
         json_append(member->warnings, json_new_text(warning));
@@ -183,7 +147,7 @@ static void end_looser_members(struct session *session, const struct policy *wan
 static void cancel_looser_starts(const struct workspace *workspace, const struct policy *wanted,
                                  struct json_object *ended)
 {
-    LIST_EACH (struct run, run, &workspace->user->runs, link) {
+    LIST_EACH (struct run, run, &user.runs, link) {
         if (run->workspace != workspace || run->state != RUN_STARTING || run->status != STATUS_RUNNING ||
             run->driver != &run_command_driver || run->spec.escalation || !run->policy.text)
             continue;
@@ -203,7 +167,7 @@ int workspace_impose_policy(struct workspace *workspace, struct json_object *req
                             struct error *err)
 {
     cleanup_policy struct policy policy = {0};
-    int r = resolve_for(workspace, request, &policy, err);
+    int r = workspace_check_policy(workspace, request, &policy, err);
     if (r == 0)
         r = workspace_lock(workspace, err);
     if (r < 0)
@@ -214,7 +178,7 @@ int workspace_impose_policy(struct workspace *workspace, struct json_object *req
         return r;
     }
 
-    bool is_new = replace_text(workspace, &policy);
+    bool is_new = workspace_replace_policy(workspace, &policy);
     struct json_object *ended = json_set_array(out, "ended");
     cancel_looser_starts(workspace, &policy, ended);
     if (workspace->session)

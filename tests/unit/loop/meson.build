@@ -1,0 +1,1 @@
+test('loop', executable('test-loop', 'test_loop.c', dependencies: [server_dep, cmocka]))
