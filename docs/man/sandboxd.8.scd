@@ -16,8 +16,9 @@ A command's writes collect in a layer, and reach the source only when its owner
 applies them. Clients speak JSON-RPC 2.0 on a Unix socket; *sbxctl*(1) is one.
 
 Started by root, it serves every user who can open the socket, each with that
-user's own rights. Started by anyone else, it serves that user alone, through
-user namespaces. It stays in the foreground and logs to standard error, one
+user's own rights: it hands each connection to a *sandboxd-server* that runs as
+that user and has a database of its own. Started by anyone else, it serves that
+user alone, through user namespaces. It stays in the foreground and logs to standard error, one
 line for each run.
 
 # OPTIONS
