@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/stat.h>
 #include <sys/time.h>
 #include <sysexits.h>
@@ -34,7 +35,8 @@ struct gate gate = {.state_fd = -1};
 
 static struct options options;
 static int listener_fd = -1;
-static int signal_pipe[2];
+static int signal_pipe[2]; /* wakes the loop */
+static atomic_int signal_counts[NSIG];
 static int exit_status;
 
 static int report(const struct error *err, int status)
@@ -48,7 +50,8 @@ static int report(const struct error *err, int status)
 static void on_signal(int number)
 {
     int saved = errno;
-    if (number != SIGALRM && write(signal_pipe[1], &(char){(char)number}, 1) < 0)
+    signal_counts[number]++;
+    if (number != SIGALRM && write(signal_pipe[1], "", 1) < 0)
         errno = saved;
 }
 
@@ -131,14 +134,16 @@ static void stop(void)
 
 static void act_on_signals(void)
 {
-    for (char number; read(signal_pipe[0], &number, 1) == 1;) {
-        if (number == SIGCHLD)
-            tenants_reap();
-        else if (number == SIGHUP)
-            reload();
-        else
-            stop();
-    }
+    char wake_ups[256];
+    if (read(signal_pipe[0], wake_ups, sizeof(wake_ups)) <= 0)
+        return;
+    if (atomic_exchange(&signal_counts[SIGCHLD], 0))
+        tenants_reap();
+    if (atomic_exchange(&signal_counts[SIGHUP], 0))
+        reload();
+    for (int stops = atomic_exchange(&signal_counts[SIGTERM], 0) + atomic_exchange(&signal_counts[SIGINT], 0);
+         stops-- > 0;)
+        stop();
 }
 
 /* Returns when the listener opens, which it does once recovery is done or has taken too long. */

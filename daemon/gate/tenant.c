@@ -92,16 +92,24 @@ static bool owes_report(const struct tenant *tenant)
            tenant->report.places_asked != tenant->report.places_returned;
 }
 
-static void kill_server(struct tenant *tenant, const char *reason)
+static void give_server_up(struct tenant *tenant)
 {
-    assert(tenant->server_pid > 0);
-    if (reason)
-        log_warning("the server of uid %u %s, so it and its runs are ended", tenant->uid, reason);
-    kill(tenant->server_pid, SIGKILL);
+    /* Or a server that cannot start would be tried for them without end. */
+    if (tenant->state == TENANT_STARTING)
+        turn_all_away(tenant);
     fd_close(&tenant->server_fd);
     /* At the end of its socket the launcher ends everything that it has started. */
     (void)shutdown(tenant->launcher_fd, SHUT_RDWR);
     set_state(tenant, TENANT_CLEARING);
+}
+
+static void kill_server(struct tenant *tenant, const char *reason)
+{
+    assert(tenant->server_pid > 0);
+    if (reason)
+        log_warning("the server of uid %u %s, so it is killed", tenant->uid, reason);
+    kill(tenant->server_pid, SIGKILL);
+    give_server_up(tenant);
 }
 
 static void send_with(struct tenant *tenant, uint32_t type, const struct buffer *payload, const struct fd_list *fds)
@@ -183,18 +191,13 @@ static void plan_visit(struct tenant *tenant, bool has_failed)
 
 static void note_server_end(struct tenant *tenant, int status)
 {
-    if (status != 0 && tenant->state != TENANT_CLEARING)
+    if (status != 0)
         log_error("the server of uid %u died (status %d, signal %d), and its runs with it", tenant->uid,
                   WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0);
-    /* Or a server that cannot start would be tried for them without end. */
-    if (tenant->state == TENANT_STARTING)
-        turn_all_away(tenant);
     tenant->server_pid = 0;
     tenant->is_suspended = false;
-    fd_close(&tenant->server_fd);
-    (void)shutdown(tenant->launcher_fd, SHUT_RDWR);
+    give_server_up(tenant);
     plan_visit(tenant, status != 0);
-    set_state(tenant, TENANT_CLEARING);
 }
 
 void tenants_reap(void)
@@ -298,7 +301,7 @@ static int64_t end_if_silent(struct tenant *tenant)
 /* One that is broken goes at once, so that the next client gets a fresh try. */
 static int64_t retire_if_idle(struct tenant *tenant)
 {
-    if (geteuid() != 0 || tenant->state != TENANT_SERVING || tenant_is_in_use(tenant) || tenant->report.is_tidying)
+    if (geteuid() != 0 || tenant->state != TENANT_SERVING || tenant_is_in_use(tenant) || tenant->report.must_stay)
         return NEVER;
     bool was_used = tenant->clients_given > 0 && tenant->report.phase != SERVER_BROKEN;
     if (was_used && gate.now_ms < tenant->used_ms + RETIRE_AFTER_MS)

@@ -146,12 +146,16 @@ static int start_up(struct error *err)
     return r < 0 ? r : recovery_start(err);
 }
 
-static bool holds_changes_in_memory(void)
+static void describe_use(struct server_report *report)
 {
-    LIST_EACH (struct workspace, workspace, &user.workspaces, link)
-        if (workspace->memory && workspace->pending)
-            return true;
-    return false;
+    report->is_in_use = service.connections > 0 || service.live_runs > 0 || user.requests > 0;
+    report->must_stay = user.recoveries > 0 || service.is_collecting;
+    if (report->is_in_use)
+        return;
+    LIST_EACH (struct workspace, workspace, &user.workspaces, link) {
+        report->is_in_use |= workspace->memory && workspace->pending;
+        report->must_stay |= workspace->memory || workspace->inherit_env.count > 0 || workspace->warnings.count > 0;
+    }
 }
 
 static bool cancel_runs(bool really)
@@ -219,7 +223,7 @@ static void serve(void *unused)
         log_failure(&err);
     }
     struct task *housekeeper = service.failure ? NULL : gc_start();
-    standing_begin(holds_changes_in_memory);
+    standing_begin(describe_use);
     while (!service.stopping)
         condition_wait(&service.activity, NEVER);
     if (housekeeper)

@@ -84,7 +84,7 @@ struct server_report {
     uint64_t wants_latencies;
     uint64_t clients_taken;
     uint64_t is_in_use;  /* it has a client, a run, or pending changes that are in memory only */
-    uint64_t is_tidying; /* it is recovering, or removing what has expired */
+    uint64_t must_stay;  /* it is recovering or tidying, or a workspace has something that is not stored */
     uint64_t latency_us; /* from request to start, of the latest run */
     uint64_t tallies[TALLY_COUNT];
 };

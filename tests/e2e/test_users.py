@@ -3,6 +3,7 @@
 import array
 import contextlib
 import os
+import shutil
 import signal
 import socket
 import struct
@@ -85,6 +86,7 @@ def test_a_killed_server_loses_its_users_runs_and_nothing_else(own_box):
 
     # Recovery does not wait for a client.
     wait_for(lambda: f"run {run} uid={box.uid} status=lost" in box.daemon.log())
+    assert f"the server of uid {box.uid} died (status 0, signal 9)" in box.daemon.log()
     assert (is_running(pid), is_running(others_pid)) == (False, True)
     assert other.call("run.get", run=others_run)["status"] == "running"
     box.sbxctl("apply")
@@ -151,10 +153,6 @@ def test_connections_that_are_slow_to_close_hold_up_nobody_else(own_box):
     server = box.daemon.server_pid(box.caller)
     os.kill(server, signal.SIGSTOP)
     with contextlib.ExitStack() as cleanup:
-        connection = box.connect()
-        with lingering_socket(cleanup) as sender:
-            rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [sender.fileno()]))
-            connection.socket.sendmsg([b" "], [rights])
         # These wait at the gate, behind more than a server is handed at a time, until the daemon stops.
         for _ in range(100):
             last = box.connect()
@@ -180,17 +178,21 @@ def test_the_launcher_assumes_only_groups_that_the_gate_has_seen(own_box):
     box.sbxctl("run", "--", "true")
 
 
-def test_an_idle_server_is_retired_unless_that_would_lose_changes(own_box):
+def test_an_idle_server_is_retired_unless_that_would_lose_something(own_box):
     box = own_box(env={"SANDBOXD_TEST_QUICK_RETIREMENT": "1"})
     in_memory = box.sibling(1)
     in_memory.sbxctl("run", "--mode", "tmpfs", "--", "touch", "made")
+    with_environment = box.sibling(2)
+    with with_environment.connect() as connection:
+        kept = connection.call("workspace.create", source=with_environment.source, inherit_env={"TERM": "kept"})
     with box.connect() as connection:
         connection.call("execute", source=box.source, name="default", command="touch made")
         helpers = [box.daemon.server_pid(box.caller), *descendants(box.daemon.launcher_pid(box.caller))]
     wait_for(lambda: not any(map(is_running, helpers)))
 
     counters = in_memory.call("daemon.info")["counters"]
-    assert (counters["runs"], counters["workspaces"]) == (2, 2)
+    assert (counters["runs"], counters["workspaces"]) == (2, 3)
+    assert with_environment.call("execute", workspace=kept["workspace"], command="echo $TERM")["stdout"] == "kept\n"
     assert "made" in box.sbxctl("status").stdout
     assert "made" in in_memory.sbxctl("status").stdout
 
@@ -221,3 +223,13 @@ def test_a_damaged_database_is_named_to_its_user_and_the_others_go_on(own_box):
     assert file.read_bytes() == b"garbage " * 1000
     file.write_bytes(whole)
     assert box.run("cat a")["stdout"] == "precious\n"
+
+
+def test_a_client_is_told_when_its_server_cannot_be_started(own_box, site):
+    box = own_box(start=False)
+    box.daemon.bin = shutil.copytree(site.bin, box.scratch / "bin")
+    (box.daemon.bin / "sandboxd-server").chmod(0o700)
+    box.daemon.start()
+    with pytest.raises(RpcError, match="no server that can take this connection"):
+        box.connect().result(1)
+    assert "cannot execute sandboxd-server: Permission denied" in box.daemon.log()

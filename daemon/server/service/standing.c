@@ -17,7 +17,7 @@ struct standing standing;
 static struct {
     uv_prepare_t before_sleep;
     uv_timer_t timer;
-    bool (*holds_changes_in_memory)(void);
+    void (*describe_use)(struct server_report *report);
     struct server_report sent;
     int64_t sent_ms;
     uint64_t question;
@@ -29,7 +29,7 @@ static struct {
 
 static struct server_report describe_server(void)
 {
-    return (struct server_report){
+    struct server_report report = {
         .phase = service.stopping      ? SERVER_STOPPING
                  : service.failure     ? SERVER_BROKEN
                  : user.recoveries > 0 ? SERVER_RECOVERING
@@ -39,8 +39,6 @@ static struct server_report describe_server(void)
         .places_returned = service.places_returned,
         .wants_latencies = reporter.latency_askers > 0,
         .clients_taken = service.clients_taken,
-        .is_in_use = service.connections > 0 || service.live_runs > 0 || reporter.holds_changes_in_memory(),
-        .is_tidying = user.recoveries > 0 || service.is_collecting,
         .latency_us = (uint64_t)service.latency_us,
         .tallies[TALLY_RUNS] = (uint64_t)service.runs,
         .tallies[TALLY_FAILURES] = (uint64_t)service.failures,
@@ -49,6 +47,8 @@ static struct server_report describe_server(void)
         .tallies[TALLY_WORKSPACES] = user.workspaces.count,
         .tallies[TALLY_DATABASE_BYTES] = reporter.database_bytes,
     };
+    reporter.describe_use(&report);
+    return report;
 }
 
 static int64_t report_due_ms(const struct server_report *report)
@@ -82,9 +82,9 @@ static void report_if_due(uv_prepare_t *handle)
         uv_timer_start(&reporter.timer, wake_loop, (uint64_t)MAX(due_ms - now, 1), 0);
 }
 
-void standing_begin(bool (*holds_changes_in_memory)(void))
+void standing_begin(void (*describe_use)(struct server_report *report))
 {
-    reporter.holds_changes_in_memory = holds_changes_in_memory;
+    reporter.describe_use = describe_use;
     uv_timer_init(uv_default_loop(), &reporter.timer);
     uv_prepare_init(uv_default_loop(), &reporter.before_sleep);
     uv_prepare_start(&reporter.before_sleep, report_if_due);

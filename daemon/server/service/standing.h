@@ -8,8 +8,8 @@
 /* The gate's latest. */
 extern struct standing standing;
 
-/* Begins to report, after which the gate hands over clients. The function says whether exiting would lose changes. */
-void standing_begin(bool (*holds_changes_in_memory)(void));
+/* Begins to report, after which the gate hands over clients. The function sets `is_in_use` and `must_stay`. */
+void standing_begin(void (*describe_use)(struct server_report *report));
 void standing_end(void);
 /* The payload of GATE_STANDING. */
 void standing_take(const struct buffer *payload);
