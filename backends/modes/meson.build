@@ -3,8 +3,6 @@ modes_lib = static_library(
   'modes',
   files(
     'copy/copy.c',
-    'copy/entry_copy.c',
-    'copy/file_copy.c',
     'copy/manifest.c',
     'copy/remask.c',
     'copy/tree_copy.c',

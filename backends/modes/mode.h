@@ -9,8 +9,7 @@
  * STAGED_DIRECT     Nothing is staged; `report` tells what a run did. */
 #pragma once
 
-#include "backends/layers/fs/node.h"
-#include "backends/layers/fs/progress.h"
+#include "backends/layers/record/scan.h"
 #include "protocol/wire/staging.h"
 
 #define MODE_ORIGIN "origin"
@@ -19,10 +18,9 @@
 /* One tree of a workspace: the source, or the git directory that a linked worktree shares. */
 struct mode_tree {
     const char *path; /* on the host */
-    int host_fd;      /* -1 when the directory is gone, which only `scan`, `mark` and `destroy` ever see */
+    int host_fd;      /* -1 when the directory is gone, which only `scan` and `mark` ever see */
     bool is_git_dir;
-    int dir_fd;           /* the mode's own directory; it starts empty and is removed with the workspace */
-    const char *dir_path; /* the same as an absolute path, or NULL where the caller cannot reach the store by path */
+    int dir_fd; /* the mode's own directory; it starts empty and is removed with the workspace */
     const struct mask_set *masks;
     const struct progress *progress;
     struct strv *warnings;
@@ -34,37 +32,32 @@ struct mode_setup {
 };
 
 struct mode_run {
-    const char *cursor; /* names this run until it has ended; fit for a file name */
-    bool alone;         /* no process of the workspace is alive */
+    int64_t cursor; /* names this run until it has ended */
+    bool alone;     /* no process of the workspace is alive */
 };
-
-/* Paths are relative to the tree. An absent side has a zero node. Where both sides have NODE_DIGEST, equal digests
- * mean equal content; renames are found by digest or by inode. */
-typedef void mode_report_fn(void *context, const char *path, const struct node *before, const struct node *after);
 
 /* A mode leaves NULL whatever it does not need. */
 struct stage_mode_ops {
     enum staged_kind kind;
-    bool source_only; /* the mode deals with a linked git directory itself, so it is not staged as a second tree */
 
     int (*create)(const struct mode_tree *tree, const struct mode_setup *setup, struct error *err);
     /* Before every run, and after the last changes were scanned: the place to apply masks that are new. */
     int (*begin)(const struct mode_tree *tree, const struct mode_run *run, struct error *err);
-    /* Removes what `create` made outside the mode's directory. */
-    void (*destroy)(const struct mode_tree *tree);
 
     /* STAGED_DIRECTORY. Adds, in any order, every path of MODE_TREE that may differ from what it was at the last `mark`
      * (or `create`, or `fork`), with everything beneath a directory that came or went. Too many is harmless. */
     int (*scan)(const struct mode_tree *tree, struct strv *paths, struct error *err);
-    /* These paths are on record. Remember them as the last `scan` saw them, or with `edited`, as they are now. */
-    int (*mark)(const struct mode_tree *tree, const struct strv *paths, bool edited, struct error *err);
+    /* These paths are on record as they were sighted. With `edited`, we have just written them, with no command
+     * running. */
+    int (*mark)(const struct mode_tree *tree, struct scan *recorded, bool edited, struct error *err);
     /* Gives `to` a MODE_ORIGIN and a MODE_TREE that both equal the MODE_ORIGIN of `from`. */
     int (*fork)(const struct mode_tree *from, const struct mode_tree *to, struct error *err);
 
-    /* STAGED_DIRECT. Calls `found`, in any order, for each path that differs from what it was at this run's `begin`. */
-    int (*report)(const struct mode_tree *tree, const struct mode_run *run, mode_report_fn *found, void *context,
-                  struct error *err);
+    /* STAGED_DIRECT. Adds an entry for each path that differs from what it was at this run's `begin`. */
+    int (*report)(const struct mode_tree *tree, const struct mode_run *run, struct index_draft *out, struct error *err);
 };
+
+extern const struct stage_mode_ops copy_mode, worktree_mode, direct_mode;
 
 /* NULL for MODE_AUTO, which the daemon resolves. */
 const struct stage_mode_ops *stage_mode_find(enum stage_mode mode);

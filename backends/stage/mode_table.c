@@ -1,7 +1,4 @@
-#include "backends/modes/copy/copy.h"
-#include "backends/modes/direct/direct.h"
 #include "backends/modes/mode.h"
-#include "backends/modes/worktree/worktree.h"
 
 /* Mode tmpfs is an overlay whose store is a tmpfs. */
 static const struct stage_mode_ops overlay_mode = {.kind = STAGED_OVERLAY};

@@ -30,7 +30,7 @@ int snapshot_record(struct stage *stage, size_t index, const struct record_optio
     int changed = r < 0 ? r : record_scan(tree, &scan, options, err);
     r = changed > 0 ? layer_write(tree->layers[0], false, err) : changed;
     if (r == 0)
-        r = stage->ops->mark(&mode_tree, &paths, false, err);
+        r = stage->ops->mark(&mode_tree, &scan, false, err);
     return r < 0 ? r : changed;
 }
 
@@ -143,8 +143,11 @@ static int catch_up_tree(struct stage *stage, size_t index, const struct buffer 
         r = refresh_origin(tree, &from_host);
     if (r == 0)
         r = refresh_working_copy(tree, working_fd, &paths);
-    return r < 0 ? error_set(err, r, "cannot update the workspace's copy of %s", tree->path)
-                 : stage->ops->mark(&mode_tree, &paths, true, err);
+    if (r < 0)
+        return error_set(err, r, "cannot update the workspace's copy of %s", tree->path);
+    cleanup_scan struct scan scan = {0};
+    r = scan_paths(working_fd, &paths, &scan, err);
+    return r < 0 ? r : stage->ops->mark(&mode_tree, &scan, true, err);
 }
 
 int snapshot_catch_up(struct stage *stage, struct error *err)

@@ -53,8 +53,6 @@ static int open_tree(struct stage *stage, const char *path, struct error *err)
         return 0;
 
     cleanup_free char *name = xasprintf("mode%zu", index);
-    if (stage->spec.store_path)
-        stage->mode_paths[index] = xasprintf("%s/%s/%s", stage->spec.store_path, stage->spec.id, name);
     stage->mode_fds[index] = directory_ensure(stage->dir_fd, name);
     if (stage->mode_fds[index] < 0)
         return error_set(err, stage->mode_fds[index], "cannot open the workspace's copy of %s", path);
@@ -304,9 +302,8 @@ int stage_create(const struct stage_spec *spec, const struct mode_setup *setup, 
     int r = is_leftover ? open_new(spec, stage, err) : stage_lay_out(spec, stage, err);
     if (r == 0)
         r = stage_require_source(stage, err);
-    if (r == 0 && !stage->ops->source_only &&
-        git_find_linked_dir(spec->source, stage->trees[TREE_SOURCE].host_fd, &stage->state.git_dir,
-                            &stage->state.git_index, &stage->warnings))
+    if (r == 0 && git_find_linked_dir(spec->source, stage->trees[TREE_SOURCE].host_fd, &stage->state.git_dir,
+                                      &stage->state.git_index, &stage->warnings))
         r = open_tree(stage, stage->state.git_dir, err);
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
         r = create_tree(stage, i, is_leftover && i == TREE_SOURCE, setup, err);
@@ -336,12 +333,6 @@ int stage_destroy(const struct stage_spec *spec, bool leave, struct error *err)
         (void)state_read(stage.dir_fd, NEXT_STATE_FILE, &next, NULL);
         state_list_layers(&stage.state, &stage.saved_layers);
         state_list_layers(&next, &stage.saved_layers);
-        if (stage.ops->destroy && open_trees(&stage, NULL) == 0) {
-            for (size_t i = 0; i < stage.tree_count; i++) {
-                struct mode_tree tree = stage_mode_tree(&stage, i);
-                stage.ops->destroy(&tree);
-            }
-        }
         unlinkat(stage.dir_fd, STATE_FILE, 0);
         unlinkat(stage.dir_fd, NEXT_STATE_FILE, 0);
         if (leave && leave_directories(&stage))
@@ -365,7 +356,6 @@ void stage_close(struct stage *stage)
     for (size_t i = 0; i < stage->tree_count; i++) {
         tree_close(&stage->trees[i]);
         fd_close(&stage->mode_fds[i]);
-        free(stage->mode_paths[i]);
     }
     if (stage->ops) {
         fd_close(&stage->run_log_fd);
@@ -387,7 +377,6 @@ struct mode_tree stage_mode_tree(struct stage *stage, size_t index)
         .host_fd = MAX(tree->host_fd, -1),
         .is_git_dir = tree->role == TREE_GIT_DIR,
         .dir_fd = stage->mode_fds[index],
-        .dir_path = stage->mode_paths[index],
         .masks = &tree->masks,
         .progress = stage->spec.progress,
         .warnings = &stage->warnings,

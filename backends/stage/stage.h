@@ -52,7 +52,6 @@ struct stage {
     struct run_log run_log;
     struct tree trees[TREE_ROLE_COUNT];
     int mode_fds[TREE_ROLE_COUNT];
-    char *mode_paths[TREE_ROLE_COUNT];
     size_t tree_count;
     struct strv warnings;
 };

@@ -6,14 +6,12 @@
 
 #include "protocol/base/buffer.h"
 
-/* These three may give -EOPNOTSUPP, and the caller then copies plainly. */
+/* These two may give -EOPNOTSUPP, and the caller then copies plainly. */
 
 /* Makes `to_fd` share all the blocks of `from_fd`. */
 int file_clone(int from_fd, int to_fd);
 /* Copies up to `size` bytes at `offset` inside the kernel. Returns how many; 0 at the end of the file. */
 ssize_t file_copy_range(int from_fd, int to_fd, off_t offset, size_t size);
-/* The first run of data at or after `offset`. Returns 0 when only a hole is left, else 1. */
-int file_next_data(int fd, off_t offset, off_t *ret_start, off_t *ret_end);
 
 enum rename_kind {
     RENAME_PLAIN,

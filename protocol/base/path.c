@@ -34,14 +34,25 @@ bool path_is_within_any_case(const char *path, const char *place)
     return strncasecmp(path, place, length) == 0 && (path[length] == '\0' || path[length] == '/');
 }
 
-static int compare_strings(const void *key, const void *item)
+int path_table_compare(const void *a, const void *b)
 {
-    return strcmp(key, *(char *const *)item);
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void path_table_sort(void *items, size_t count, size_t size)
+{
+    if (count > 1)
+        qsort(items, count, size, path_table_compare);
+}
+
+void *path_table_find(const void *items, size_t count, size_t size, const char *path)
+{
+    return count > 0 ? bsearch((const void *)&path, items, count, size, path_table_compare) : NULL;
 }
 
 bool paths_contain(const struct strv *sorted, const char *path)
 {
-    return sorted->count > 0 && bsearch(path, sorted->items, sorted->count, sizeof(char *), compare_strings);
+    return path_table_find((const void *)sorted->items, sorted->count, sizeof(char *), path);
 }
 
 bool paths_cover(const struct strv *sorted, const char *path)

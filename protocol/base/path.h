@@ -12,6 +12,11 @@ const char *path_after_first(const char *path);
 /* Whether `path` is `place` or lies beneath it, on a file system that ignores case too. */
 bool path_is_within_any_case(const char *path, const char *place);
 
+/* For arrays of structures that begin with a pointer to their path. An empty array may be NULL. */
+int path_table_compare(const void *a, const void *b);
+void path_table_sort(void *items, size_t count, size_t size);
+void *path_table_find(const void *items, size_t count, size_t size, const char *path);
+
 bool paths_contain(const struct strv *sorted, const char *path);
 /* Whether `path` or a directory above it is among them. */
 bool paths_cover(const struct strv *sorted, const char *path);

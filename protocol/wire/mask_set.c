@@ -1,6 +1,7 @@
 #include "protocol/wire/mask_set.h"
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 void mask_set_add(struct mask_set *set, const struct mask *mask)
@@ -10,15 +11,9 @@ void mask_set_add(struct mask_set *set, const struct mask *mask)
     set->items[set->count++].path = xstrdup(mask->path);
 }
 
-static int compare_masks(const void *a, const void *b)
-{
-    return strcmp(((const struct mask *)a)->path, ((const struct mask *)b)->path);
-}
-
 void mask_set_sort(struct mask_set *set)
 {
-    if (set->count > 1)
-        qsort(set->items, set->count, sizeof(struct mask), compare_masks);
+    path_table_sort(set->items, set->count, sizeof(*set->items));
 }
 
 struct mask_set mask_set_copy(const struct mask_set *set)

@@ -45,6 +45,7 @@ def test_a_copy_keeps_content_modes_times_links_and_holes(own_box, hooks):
         mkdir -p a/b/c wide sealed; echo x >a/b/c/f; ln a/b/c/f twin; ln -s missing dangling; mkfifo pipe
         head -c 300000 /dev/urandom >big; truncate -s 50M holes; echo data >>holes; truncate -s 60M holes
         for n in $(seq 300); do echo $n >wide/$n; done
+        for n in $(seq 60); do mkdir -p many/$n/sub; ln wide/1 many/$n/sub/f; chmod 555 many/$n; done
         echo y >sealed/f; chmod 400 sealed/f; chmod 500 sealed; touch -d 2020-01-01 a big
     """)
     workspace = create(box, "copy")

@@ -34,16 +34,10 @@ void plan_add(struct plan_of_tree *plan, struct item item)
         add_action(plan, (struct action){.item = item, .wanted = item.entry->staged})->wanted.mode &= ~SET_ID_BITS;
 }
 
-static int compare_actions(const void *a, const void *b)
-{
-    return strcmp(((const struct action *)a)->item.path, ((const struct action *)b)->item.path);
-}
-
 static struct action *find_among(const struct plan_of_tree *plan, size_t count, const char *path, size_t length)
 {
     cleanup_free char *copy = xmemdup(path, length);
-    const struct action key = {.item.path = copy};
-    return count > 0 && length > 0 ? bsearch(&key, plan->actions, count, sizeof(key), compare_actions) : NULL;
+    return length > 0 ? path_table_find(plan->actions, count, sizeof(*plan->actions), copy) : NULL;
 }
 
 struct action *plan_find(const struct plan_of_tree *plan, const char *path, size_t length)
@@ -54,7 +48,7 @@ struct action *plan_find(const struct plan_of_tree *plan, const char *path, size
 void plan_sort(struct plan_of_tree *plan, size_t sorted)
 {
     if (plan->count > sorted)
-        qsort(plan->actions, plan->count, sizeof(*plan->actions), compare_actions);
+        path_table_sort(plan->actions, plan->count, sizeof(*plan->actions));
 }
 
 /* Gives an action to each directory that a wanted path needs and the host no longer has. */

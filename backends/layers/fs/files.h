@@ -66,15 +66,18 @@ struct walk {
     /* For every entry, a directory before what it holds. Returns 0, WALK_SKIP to stay out of it, or an error. */
     int (*visit)(void *context, int dir_fd, const char *path, const struct stat *status);
     /* Optional: before the entries of each directory, with `fd` an error if it cannot be read. Without this call, that
-     * error ends the walk. */
+     * error ends the walk. Returns as `visit` does. */
     int (*enter)(void *context, int fd, const char *path);
     void *context;
+    bool is_unbounded; /* by LIMIT_PATH_BYTES: for a tree that no command has written */
 };
+
+/* An `enter` to which a directory that may not be read is empty. */
+int walk_past_closed(void *context, int fd, const char *path);
 
 /* Visits everything beneath `start`, in no order. What vanishes meanwhile is passed over. */
 int walk_tree(const struct walk *walk, const char *start);
-/* The whole tree, by several threads if it is large. walk->context is an array of LIMIT_PARALLEL, one for each thread.
- */
+/* The whole tree, by several threads if it is large. walk->context is an array of LIMIT_PARALLEL, one for each. */
 int walk_tree_together(const struct walk *walk, size_t context_size);
 
 /* Removes `name` and all beneath it, but never enters another mount. A missing name is a success. */

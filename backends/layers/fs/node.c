@@ -16,6 +16,7 @@
 #define BLOCK_BYTES (64L * 1024)
 /* Like git, we take a file for binary if it has a NUL this early. */
 #define TEXT_PROBE_BYTES 8000
+#define REPORT_BYTES (16L * 1024 * 1024)
 #define SMALLEST_HOLE_BYTES 4096
 #define LONGEST_TICK_NS (20 * NS_PER_MS)
 
@@ -145,11 +146,11 @@ static int write_block_data(int from_fd, int to_fd, const char *block, int64_t o
     return 0;
 }
 
-/* Reads `size` bytes, skipping holes, into the digest and, unless it is -1, into the empty file `to_fd`. */
-static int pump(int from_fd, int64_t size, int to_fd, struct digest *ret)
+int content_transfer(int from_fd, int64_t size, int to_fd, const struct progress *progress, struct digest *ret)
 {
     char block[BLOCK_BYTES];
     struct digest sum = {0};
+    int64_t reported = 0;
     int64_t first_hole = size > SMALLEST_HOLE_BYTES ? lseek(from_fd, 0, SEEK_HOLE) : -1;
     bool sparse = first_hole >= 0 && first_hole < size;
 
@@ -167,13 +168,19 @@ static int pump(int from_fd, int64_t size, int to_fd, struct digest *ret)
         if (r == 0 && to_fd >= 0)
             r = sparse ? write_block_data(from_fd, to_fd, block, offset, offset + (int64_t)length)
                        : write_all(to_fd, block, length);
+        if (r == 0 && offset - reported >= REPORT_BYTES) {
+            reported = offset;
+            r = progress_report(progress, "copying", offset, size, NULL);
+        }
         if (r < 0)
             return r;
-        digest_add_block(&sum, block, length, offset);
+        if (ret)
+            digest_add_block(&sum, block, length, offset);
     }
     if (sparse && to_fd >= 0 && ftruncate(to_fd, size) < 0)
         return -errno;
-    *ret = sum;
+    if (ret)
+        *ret = sum;
     return 0;
 }
 
@@ -196,7 +203,7 @@ int node_digest(int fd, struct node *node)
         r = node_read(fd, node, PATH_MAX, &target);
         node->digest = digest_of(buffer_string(&target), target.size);
     } else if (!(node->flags & NODE_GIT_INDEX) || !digest_git_index(fd, node)) {
-        r = pump(fd, node->size, -1, &node->digest);
+        r = content_transfer(fd, node->size, -1, NULL, &node->digest);
     }
     if (r == 0)
         node->flags |= NODE_DIGEST;
@@ -282,7 +289,7 @@ static int copy_file(int from_fd, const struct node *node, int dir_fd, const cha
         return fd;
     struct digest digest = {0};
     bool cloned = node->size > BLOCK_BYTES && file_clone(from_fd, fd) == 0;
-    int r = cloned && !ret ? 0 : pump(from_fd, node->size, cloned ? -1 : fd, &digest);
+    int r = cloned && !ret ? 0 : content_transfer(from_fd, node->size, cloned ? -1 : fd, NULL, ret ? &digest : NULL);
     return r < 0 ? r : finish_file(fd, node, digest, ret);
 }
 

@@ -14,9 +14,9 @@ size_t parallel_width(void)
 
 void parallel_run(void *(*work)(void *member), void *members, size_t size, size_t count)
 {
-    assert(count <= LIMIT_PARALLEL);
-    pthread_t threads[LIMIT_PARALLEL];
-    bool has_thread[LIMIT_PARALLEL] = {false};
+    assert(count <= LIMIT_THREADS);
+    pthread_t threads[LIMIT_THREADS];
+    bool has_thread[LIMIT_THREADS] = {false};
     for (size_t i = 1; i < count; i++)
         has_thread[i] = pthread_create(&threads[i], NULL, work, (char *)members + i * size) == 0;
     for (size_t i = 0; i < count; i++) {

@@ -4,8 +4,9 @@
 #include <stddef.h>
 
 #define LIMIT_PARALLEL 4
+#define LIMIT_THREADS (2 * LIMIT_PARALLEL) /* for work that mostly waits for the disk */
 
-/* One for each processor, up to the limit. */
+/* One for each processor, up to LIMIT_PARALLEL. */
 size_t parallel_width(void);
 /* Calls `work` for each of `count` members, which lie `size` bytes apart, and waits for all. The first is the calling
  * thread's, as is in turn any that cannot have a thread. */

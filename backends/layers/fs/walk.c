@@ -30,7 +30,7 @@ static int visit_entries(const struct walk *walk, int fd, const char *directory,
         buffer_truncate(&path, prefix);
         buffer_append_string(&path, names.items[i]);
         r = walk->visit(walk->context, fd, path.data, &status);
-        if (r == 0 && S_ISDIR(status.st_mode) && path.size < LIMIT_PATH_BYTES)
+        if (r == 0 && S_ISDIR(status.st_mode) && (path.size < LIMIT_PATH_BYTES || walk->is_unbounded))
             strv_add(waiting, path.data);
     }
     return MIN(r, 0);
@@ -77,6 +77,12 @@ static int walk_alone(const struct walk *walk, struct strv *waiting, size_t most
         r = walk_directory(walk, path, waiting);
     }
     return MIN(r, 0);
+}
+
+int walk_past_closed(void *context, int fd, const char *path)
+{
+    (void)context, (void)path;
+    return fd == -EACCES ? 0 : MIN(fd, 0);
 }
 
 int walk_tree(const struct walk *walk, const char *start)

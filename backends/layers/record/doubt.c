@@ -2,16 +2,9 @@
 
 #include "backends/layers/merge.h"
 
-static int compare_with_path(const void *path, const void *exposure)
-{
-    return strcmp(path, ((const struct exposure *)exposure)->path);
-}
-
 struct exposure *exposures_find(const struct exposures *exposures, const char *path)
 {
-    if (!exposures || exposures->count == 0)
-        return NULL;
-    return bsearch(path, exposures->items, exposures->count, sizeof(*exposures->items), compare_with_path);
+    return exposures ? path_table_find(exposures->items, exposures->count, sizeof(*exposures->items), path) : NULL;
 }
 
 void exposures_free(struct exposures *exposures)

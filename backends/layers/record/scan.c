@@ -16,28 +16,21 @@ struct overlay_walk {
     bool marked_whiteouts; /* the directory at hand may hold whiteouts that are empty files with an attribute */
 };
 
-static void scan_add(struct scan *scan, const char *path, struct sighting sighting)
+void scan_add(struct scan *scan, const char *path, struct sighting sighting)
 {
     sighting.path = xstrdup(path);
     scan->items = array_reserve(scan->items, &scan->capacity, scan->count + 1, sizeof(sighting));
     scan->items[scan->count++] = sighting;
 }
 
-static int compare_paths(const void *a, const void *b)
+void scan_sort(struct scan *scan)
 {
-    return strcmp(((const struct sighting *)a)->path, ((const struct sighting *)b)->path);
-}
-
-static void scan_sort(struct scan *scan)
-{
-    if (scan->count > 1)
-        qsort(scan->items, scan->count, sizeof(*scan->items), compare_paths);
+    path_table_sort(scan->items, scan->count, sizeof(*scan->items));
 }
 
 struct sighting *scan_find(const struct scan *scan, const char *path)
 {
-    const struct sighting key = {.path = (char *)path};
-    return scan->count ? bsearch(&key, scan->items, scan->count, sizeof(key), compare_paths) : NULL;
+    return path_table_find(scan->items, scan->count, sizeof(*scan->items), path);
 }
 
 void scan_scope_free(struct scan_scope *scope)
@@ -119,13 +112,6 @@ static int visit_deleted(void *context, int dir_fd, const char *path, const stru
     return mask_set_find(&expansion->tree->masks, path) ? WALK_SKIP : 0;
 }
 
-/* What the caller cannot list, a command could not have deleted; the check before an apply will meet it. */
-static int enter_deleted(void *context, int fd, const char *path)
-{
-    (void)context, (void)path;
-    return fd == -EACCES ? 0 : MIN(fd, 0);
-}
-
 /* Lists what a whiteout, an opaque directory or a file hides. This is done once, when it appears: whatever the host
  * puts there later was never deleted. */
 static int expand(const struct tree *tree, struct cursor *origin, const struct sighting *sighting, struct strv *deleted)
@@ -147,7 +133,9 @@ static int expand(const struct tree *tree, struct cursor *origin, const struct s
         (last.entry && last.entry->flags & ENTRY_COVERS) || mask_set_find(&tree->masks, sighting->path))
         return 0;
     struct expansion expansion = {tree, deleted};
-    return walk_tree(&(struct walk){tree->origin_fd, false, visit_deleted, enter_deleted, &expansion}, sighting->path);
+    /* What the caller cannot list, a command could not have deleted; the check before an apply will meet it. */
+    return walk_tree(&(struct walk){tree->origin_fd, false, visit_deleted, walk_past_closed, &expansion},
+                     sighting->path);
 }
 
 /* Adds the paths that `scan` lacks. Its first `sighted` items are sorted. */

@@ -33,8 +33,12 @@ void scan_scope_free(struct scan_scope *scope);
 
 /* Reads the top layer as overlayfs wrote it, and spells out every deletion. A NULL `scope` is the whole of it. */
 int scan_overlay(struct tree *tree, const struct scan_scope *scope, struct scan *ret, struct error *err);
-struct sighting *scan_find(const struct scan *scan, const char *path);
 /* Looks at the sorted `paths` of a working copy. */
 int scan_paths(int working_fd, const struct strv *paths, struct scan *ret, struct error *err);
+
+/* Copies the path. scan_sort() must follow unless the paths came in order. */
+void scan_add(struct scan *scan, const char *path, struct sighting sighting);
+void scan_sort(struct scan *scan);
+struct sighting *scan_find(const struct scan *scan, const char *path);
 void scan_free(struct scan *scan);
 #define cleanup_scan CLEANUP(scan_free)

@@ -1,6 +1,4 @@
-/* Mode copy: commands work in a copy of the source. Runs as the caller. */
-#include "backends/modes/copy/copy.h"
-
+/* Mode copy: commands work in a snapshot of the source, on any file system. Runs as the caller. */
 #include "backends/modes/copy/remask.h"
 #include "backends/modes/copy/working_copy.h"
 

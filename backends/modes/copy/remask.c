@@ -25,7 +25,7 @@ int remask_remember(const struct mode_tree *tree, const struct mask_set *masks, 
 {
     cleanup_buffer struct buffer content = {0};
     record_put_int(&content, MASKS_VERSION);
-    mask_set_encode(masks ? masks : &(struct mask_set){0}, &content);
+    mask_set_encode(masks, &content);
     int r = file_replace(tree->dir_fd, MASKS_FILE, &content, false);
     return r < 0 ? error_set(err, r, "cannot write the workspace's masks") : 0;
 }
@@ -46,9 +46,7 @@ int remask_recall(const struct mode_tree *tree, struct mask_set *out, struct err
 static struct node look(int root_fd, const char *path)
 {
     struct node node = {0};
-    cleanup_fd int fd = open_owned(root_fd, path, O_HANDLE | O_NOFOLLOW);
-    if (fd >= 0)
-        (void)node_stat(fd, "", &node);
+    (void)owned_stat(root_fd, path, &node);
     return node;
 }
 
@@ -141,32 +139,32 @@ static int reveal_old(struct remasking *work, const struct mask_set *before, str
     return 0;
 }
 
-static bool same_masks(const struct mask_set *a, const struct mask_set *b)
+static int mark_edited(struct remasking *work, struct error *err)
 {
-    for (size_t i = 0; a->count == b->count && i < a->count; i++)
-        if (a->items[i].mode != b->items[i].mode || !string_equal(a->items[i].path, b->items[i].path))
-            return false;
-    return a->count == b->count;
+    cleanup_scan struct scan scan = {0};
+    strv_sort_unique(&work->edited);
+    int r = scan_paths(work->tree_fd, &work->edited, &scan, err);
+    return r < 0 ? r : working_copy_mark(work->tree, &scan, true, err);
 }
 
 static int follow_masks(const struct mode_tree *tree, bool reveal, struct error *err)
 {
     cleanup_mask_set struct mask_set before = {0};
-    int r = tree->masks ? remask_recall(tree, &before, err) : 0;
-    if (r < 0 || !tree->masks || same_masks(&before, tree->masks))
+    int r = remask_recall(tree, &before, err);
+    if (r < 0 || mask_set_same_paths(&before, tree->masks))
         return r;
 
-    cleanup_fd int origin_fd = open_owned(tree->dir_fd, MODE_ORIGIN, O_RDONLY | O_DIRECTORY);
-    cleanup_fd int tree_fd = origin_fd < 0 ? origin_fd : open_owned(tree->dir_fd, MODE_TREE, O_RDONLY | O_DIRECTORY);
+    cleanup_fd int origin_fd = working_copy_open(tree, MODE_ORIGIN, err);
+    cleanup_fd int tree_fd = origin_fd < 0 ? origin_fd : working_copy_open(tree, MODE_TREE, err);
     if (tree_fd < 0)
-        return error_set(err, tree_fd, "cannot open the workspace's copy");
+        return tree_fd;
 
     struct remasking work = {.tree = tree, .origin_fd = origin_fd, .tree_fd = tree_fd};
     r = conceal_new(&work, &before, err);
     if (r >= 0 && reveal)
         r = reveal_old(&work, &before, err);
     /* Even after a failure: what was removed must not be taken for a command's deletion. */
-    int marked = working_copy_mark(tree, &work.edited, true, r < 0 ? NULL : err);
+    int marked = mark_edited(&work, r < 0 ? NULL : err);
     strv_free(&work.edited);
     if (r < 0 || marked < 0)
         return r < 0 ? r : marked;
@@ -176,10 +174,8 @@ static int follow_masks(const struct mode_tree *tree, bool reveal, struct error 
 int remask(const struct mode_tree *tree, const struct mode_run *run, bool reveal, struct error *err)
 {
     int r = follow_masks(tree, reveal, err);
-    if (r < 0 || !run->alone || !tree->masks || tree->masks->git_indexes.count == 0)
+    if (r < 0 || !run->alone || tree->masks->git_indexes.count == 0)
         return r;
-    cleanup_fd int tree_fd = open_owned(tree->dir_fd, MODE_TREE, O_RDONLY | O_DIRECTORY);
-    if (tree_fd < 0)
-        return error_set(err, tree_fd, "cannot open the workspace's copy");
-    return git_quiet_mark(tree->masks, tree_fd, tree_fd, err);
+    cleanup_fd int tree_fd = working_copy_open(tree, MODE_TREE, err);
+    return tree_fd < 0 ? tree_fd : git_quiet_mark(tree->masks, tree_fd, tree_fd, err);
 }

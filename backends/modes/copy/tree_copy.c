@@ -1,262 +1,330 @@
-/* The threads of a copy, and the tasks that they take: a batch of names in a directory, or a subdirectory to enter. */
+/* One walk makes the directories and all that has no content, and lists the files. Threads then copy those. */
+#include "backends/modes/copy/tree_copy.h"
+
 #include <fcntl.h>
-#include <time.h>
+#include <limits.h>
+#include <pthread.h>
+#include <search.h>
+#include <stdatomic.h>
 
-#include "backends/modes/copy/copier.h"
-#include "backends/sys/beneath.h"
+#include "backends/layers/fs/files.h"
+#include "backends/layers/fs/parallel.h"
+#include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/text.h"
+#include "protocol/base/io.h"
 
-#define THREADS_MIN 2
-#define THREADS_MAX 8
-#define BATCH_NAMES 64
-#define TICK_NS 20000000L
-#define SECOND_NS 1000000000L
+#define TICK_MS 20
+#define BATCH_FILES 64
+#define KERNEL_CHUNK_BYTES (16L * 1024 * 1024) /* small enough that a timeout or a cancel is noticed soon */
+#define STAT_BLOCK_BYTES 512
+#define PERMISSION_BITS 07777
 
-struct task {
-    struct task *next;
-    struct directory *directory; /* the task is one of its users */
-    struct strv names;
-    char *subdirectory;
+/* A directory, or the first name of a file that has several. */
+struct original {
+    struct original *next;
+    char *path;
+    struct stat status;
 };
 
-static void copier_fail(struct copier *copier, int result, const struct error *err)
+/* What the threads share. */
+struct copy {
+    const struct tree_copy_options *options;
+    int from_root;
+    int to_root;
+    struct original *directories; /* each comes before the one that holds it */
+    struct strv files;
+    atomic_size_t next_file;
+
+    pthread_mutex_t lock; /* for the rest, for options->skipped and for options->tick */
+    int64_t entries;
+    int64_t next_tick_ms;
+    struct original *linked;
+    void *linked_by_inode; /* the same as a tsearch(3) tree */
+    struct error error;    /* the first failure */
+};
+
+/* One thread. */
+struct copier {
+    struct copy *copy;
+    struct cursor from;
+    struct cursor to;
+    struct error error;
+};
+
+static struct original *original_add(struct original **list, const char *path, const struct stat *status)
 {
-    pthread_mutex_lock(&copier->lock);
-    if (copier->result == 0) {
-        copier->result = result;
-        copier->error = *err;
+    struct original *original = xmalloc(sizeof(*original));
+    *original = (struct original){*list, xstrdup(path), *status};
+    return *list = original;
+}
+
+static void original_remove_first(struct original **list)
+{
+    struct original *first = *list;
+    *list = first->next;
+    free(first->path);
+    free(first);
+}
+
+static int compare_inodes(const void *left, const void *right)
+{
+    const struct stat *a = &((const struct original *)left)->status;
+    const struct stat *b = &((const struct original *)right)->status;
+    if (a->st_dev != b->st_dev)
+        return a->st_dev < b->st_dev ? -1 : 1;
+    return a->st_ino < b->st_ino ? -1 : a->st_ino > b->st_ino;
+}
+
+/* Counts `entries`, and publishes the thread's `result`. Returns the first failure of any thread, or 0. */
+static int check_in(struct copier *copier, int entries, int result)
+{
+    struct copy *copy = copier->copy;
+    pthread_mutex_lock(&copy->lock);
+    copy->entries += entries;
+    if (result >= 0 && copy->options->tick && monotonic_ms() >= copy->next_tick_ms) {
+        result = copy->options->tick(copy->options->context, copy->entries, &copier->error);
+        copy->next_tick_ms = monotonic_ms() + TICK_MS;
     }
-    atomic_store(&copier->stop, true);
-    pthread_mutex_unlock(&copier->lock);
+    if (result < 0 && copy->error.code == 0)
+        copy->error = copier->error;
+    result = copy->error.code;
+    pthread_mutex_unlock(&copy->lock);
+    return result;
 }
 
-static void directory_release(struct copier *copier, struct directory *directory)
+static bool check_in_during_file(void *copier, const char *phase, int64_t done, int64_t total)
 {
-    if (atomic_fetch_sub(&directory->users, 1) > 1)
-        return;
-    int r = atomic_load(&copier->stop) ? 0 : entry_set_attributes(directory->to_fd, &directory->status);
-    if (r < 0) {
-        struct error err;
-        copier_fail(copier, error_set(&err, r, "cannot finish the copy of ./%s", directory->path), &err);
-    }
-    fd_close(&directory->from_fd);
-    fd_close(&directory->to_fd);
-    free(directory->path);
-    free(directory);
+    (void)phase, (void)done, (void)total;
+    return check_in(copier, 0, 0) == 0;
 }
 
-/* Takes `names` and `subdirectory`. */
-static void task_push(struct copier *copier, struct directory *directory, struct strv names, char *subdirectory)
+static int skip(struct copy *copy, const char *path)
 {
-    struct task *task = xmalloc(sizeof(*task));
-    atomic_fetch_add(&directory->users, 1);
-    pthread_mutex_lock(&copier->lock);
-    *task = (struct task){.next = copier->tasks, .directory = directory, .names = names, .subdirectory = subdirectory};
-    copier->tasks = task;
-    copier->unfinished++;
-    pthread_cond_signal(&copier->work_arrived);
-    pthread_mutex_unlock(&copier->lock);
-}
-
-static int push_entries(struct copier *copier, struct directory *directory)
-{
-    cleanup_fd int fd = fcntl(directory->from_fd, F_DUPFD_CLOEXEC, 0);
-    cleanup_dir DIR *stream = fd < 0 ? NULL : fdopendir(fd);
-    if (!stream)
-        return -errno;
-    (void)TAKE_FD(fd);
-
-    struct strv batch = {0};
-    const struct dirent *entry;
-    while (errno = 0, (entry = readdir(stream))) {
-        if (string_equal(entry->d_name, ".") || string_equal(entry->d_name, ".."))
-            continue;
-        strv_add(&batch, entry->d_name);
-        if (batch.count == BATCH_NAMES) {
-            task_push(copier, directory, batch, NULL);
-            batch = (struct strv){0};
-        }
-    }
-    int r = -errno;
-    task_push(copier, directory, batch, NULL);
-    return r;
-}
-
-/* Takes the descriptors and `path`. */
-static int directory_fill(struct copier *copier, int from_fd, int to_fd, char *path, const struct stat *status,
-                          struct error *err)
-{
-    struct directory *directory = xmalloc(sizeof(*directory));
-    *directory = (struct directory){.users = 1, .from_fd = from_fd, .to_fd = to_fd, .path = path, .status = *status};
-    int r = push_entries(copier, directory);
-    if (r < 0)
-        r = error_set(err, r, "cannot list ./%s", path);
-    directory_release(copier, directory);
-    return r;
-}
-
-static int open_directory(int parent_fd, const char *name)
-{
-    return openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-}
-
-static int enter_subdirectory(struct copier *copier, const struct directory *parent, const char *name,
-                              struct error *err)
-{
-    cleanup_free char *path = xasprintf("%s%s", parent->path, name);
-    cleanup_fd int from = open_directory(parent->from_fd, name);
-    struct stat status;
-    if (from < 0 || fstat(from, &status) < 0)
-        return entry_give_up(copier, path, -errno, err);
-    cleanup_fd int to = mkdirat(parent->to_fd, name, 0700) < 0 ? -1 : open_directory(parent->to_fd, name);
-    if (to < 0)
-        return error_set(err, -errno, "cannot copy %s", path);
-    return directory_fill(copier, TAKE_FD(from), TAKE_FD(to), xasprintf("%s/", path), &status, err);
-}
-
-static int task_run(struct copier *copier, const struct task *task, struct error *err)
-{
-    if (task->subdirectory)
-        return enter_subdirectory(copier, task->directory, task->subdirectory, err);
-    for (size_t i = 0; i < task->names.count && !atomic_load(&copier->stop); i++) {
-        int r = entry_copy(copier, task->directory, task->names.items[i], err);
-        if (r < 0)
-            return r;
-        if (r > 0)
-            task_push(copier, task->directory, (struct strv){0}, xstrdup(task->names.items[i]));
-    }
+    pthread_mutex_lock(&copy->lock);
+    if (copy->options->skipped)
+        strv_add(copy->options->skipped, path);
+    pthread_mutex_unlock(&copy->lock);
     return 0;
 }
 
-/* NULL once every task has ended. */
-static struct task *task_take(struct copier *copier)
+/* For an entry that cannot be opened: 0 if it has vanished or may not be read, otherwise the error. */
+static int give_up(struct copier *copier, const char *path, int code)
 {
-    pthread_mutex_lock(&copier->lock);
-    while (!copier->tasks && copier->unfinished > 0)
-        pthread_cond_wait(&copier->work_arrived, &copier->lock);
-    struct task *task = copier->tasks;
-    if (task)
-        copier->tasks = task->next;
-    pthread_mutex_unlock(&copier->lock);
-    return task;
+    if (code == -EACCES || code == -EPERM)
+        return skip(copier->copy, path);
+    return code == -ENOENT ? 0 : error_set(&copier->error, code, "cannot read %s", path);
 }
 
-static void task_end(struct copier *copier, struct task *task)
+/* The copy belongs to the caller, so set-id bits on a file would lend out the caller's rights. */
+static int set_attributes(int fd, const struct stat *original)
 {
-    directory_release(copier, task->directory);
-    strv_free(&task->names);
-    free(task->subdirectory);
-    free(task);
+    mode_t mode = original->st_mode & PERMISSION_BITS;
+    if (!S_ISDIR(original->st_mode))
+        mode &= ~(mode_t)(S_ISUID | S_ISGID);
+    const struct timespec times[] = {original->st_atim, original->st_mtim};
+    return fchmod(fd, mode) < 0 || futimens(fd, times) < 0 ? -errno : 0;
+}
 
-    pthread_mutex_lock(&copier->lock);
-    if (--copier->unfinished == 0) {
-        pthread_cond_broadcast(&copier->work_arrived);
-        pthread_cond_signal(&copier->work_ended);
+static int create_file(struct copier *copier, const char *path)
+{
+    int parent = cursor_parent(&copier->to, path);
+    return parent < 0 ? parent
+                      : or_errno(openat(parent, path_name(path), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+}
+
+/* Gives -EALREADY if the name became a link to a file that another thread is filling or has filled. */
+static int create_or_link(struct copier *copier, const char *path, const struct stat *status)
+{
+    struct copy *copy = copier->copy;
+    pthread_mutex_lock(&copy->lock);
+    struct original **first = tfind(&(struct original){.status = *status}, &copy->linked_by_inode, compare_inodes);
+    /* Where a link cannot be made, a second copy will do. */
+    bool is_linked =
+        first && linkat(copy->to_root, (*first)->path, cursor_parent(&copier->to, path), path_name(path), 0) == 0;
+    int fd = is_linked ? -EALREADY : create_file(copier, path);
+    if (!first && fd >= 0 &&
+        !tsearch(original_add(&copy->linked, path, status), &copy->linked_by_inode, compare_inodes))
+        out_of_memory();
+    pthread_mutex_unlock(&copy->lock);
+    return fd;
+}
+
+static int copy_content(struct copier *copier, int from_fd, int to_fd, const struct stat *status)
+{
+    off_t size = status->st_size;
+    if (size == 0 || file_clone(from_fd, to_fd) == 0)
+        return 0;
+
+    /* The kernel would fill holes. Where it declines, or answers with nothing at all, the plain copy starts afresh. */
+    bool is_sparse = status->st_blocks * STAT_BLOCK_BYTES < size;
+    for (off_t done = 0, step;
+         !is_sparse && (step = file_copy_range(from_fd, to_fd, done, MIN(size - done, KERNEL_CHUNK_BYTES))) > 0;) {
+        done += step;
+        if (done == size)
+            return 0;
+        if (check_in(copier, 0, 0) < 0)
+            return -ECANCELED;
     }
-    pthread_mutex_unlock(&copier->lock);
+    int r = content_transfer(from_fd, size, to_fd, &(struct progress){check_in_during_file, copier}, NULL);
+    /* A file that has shrunk meanwhile is copied as far as it could be read. */
+    return r == -ESTALE ? 0 : r;
 }
 
-static void *work(void *argument)
+static int copy_file(struct copier *copier, const char *path)
+{
+    int parent = cursor_parent(&copier->from, path);
+    cleanup_fd int from = parent < 0 ? parent : open_beneath(parent, path_name(path), O_RDONLY, 0);
+    struct stat status;
+    if (from < 0 || fstat(from, &status) < 0)
+        return give_up(copier, path, from < 0 ? from : -errno);
+    if (!S_ISREG(status.st_mode))
+        return skip(copier->copy, path);
+
+    cleanup_fd int to = status.st_nlink > 1 ? create_or_link(copier, path, &status) : create_file(copier, path);
+    if (to == -EALREADY)
+        return 0;
+    int r = to < 0 ? to : copy_content(copier, from, to, &status);
+    if (r == 0)
+        r = set_attributes(to, &status);
+    return r < 0 ? error_set(&copier->error, r, "cannot copy %s", path) : 0;
+}
+
+static void *copy_files(void *argument)
 {
     struct copier *copier = argument;
-    for (struct task *task; (task = task_take(copier));) {
-        struct error err;
-        int r = atomic_load(&copier->stop) ? 0 : task_run(copier, task, &err);
-        if (r < 0)
-            copier_fail(copier, r, &err);
-        task_end(copier, task);
-    }
+    const struct strv *files = &copier->copy->files;
+    for (size_t first; (first = atomic_fetch_add(&copier->copy->next_file, BATCH_FILES)) < files->count;)
+        for (size_t i = first; i < MIN(first + BATCH_FILES, files->count); i++)
+            if (check_in(copier, 1, copy_file(copier, files->items[i])) < 0)
+                return NULL;
     return NULL;
 }
 
-/* Returns whether there is still work after one tick's wait. */
-static bool await_tick(struct copier *copier)
+static int copy_link_or_fifo(int from_dir_fd, int to_dir_fd, const char *name, const struct stat *status)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec += (until.tv_nsec + TICK_NS) / SECOND_NS;
-    until.tv_nsec = (until.tv_nsec + TICK_NS) % SECOND_NS;
-
-    pthread_mutex_lock(&copier->lock);
-    if (copier->unfinished > 0)
-        pthread_cond_timedwait(&copier->work_ended, &copier->lock, &until);
-    bool busy = copier->unfinished > 0;
-    pthread_mutex_unlock(&copier->lock);
-    return busy;
-}
-
-static void run_threads(struct copier *copier)
-{
-    /* More threads than processors, since they mostly wait for the disk. */
-    long wanted = MAX(THREADS_MIN, MIN(THREADS_MAX, 2 * sysconf(_SC_NPROCESSORS_ONLN)));
-    pthread_t threads[THREADS_MAX];
-    long started = 0;
-    while (started < wanted && pthread_create(&threads[started], NULL, work, copier) == 0)
-        started++;
-    if (started == 0)
-        work(copier);
-
-    const struct tree_copy_options *options = copier->options;
-    for (bool busy = true; busy && options->tick && !atomic_load(&copier->stop);) {
-        busy = await_tick(copier);
-        struct error err;
-        int r = options->tick(options->context, atomic_load(&copier->entries), &err);
-        if (r < 0)
-            copier_fail(copier, r, &err);
+    if (S_ISLNK(status->st_mode)) {
+        char target[PATH_MAX + 1] = "";
+        if (readlinkat(from_dir_fd, name, target, PATH_MAX) < 0 || symlinkat(target, to_dir_fd, name) < 0)
+            return -errno;
+    } else if (mkfifoat(to_dir_fd, name, 0600) < 0 ||
+               fchmodat(to_dir_fd, name, status->st_mode & PERMISSION_BITS, 0) < 0) {
+        return -errno;
     }
-    while (started > 0)
-        pthread_join(threads[--started], NULL);
+    const struct timespec times[] = {status->st_atim, status->st_mtim};
+    return or_errno(utimensat(to_dir_fd, name, times, AT_SYMLINK_NOFOLLOW));
 }
 
-static int push_whole_tree(struct copier *copier, struct error *err)
+/* A directory is made only once it has been entered. */
+static int copy_contentless(struct copier *copier, int from_dir_fd, const char *path, const struct stat *status)
 {
-    cleanup_fd int from = open_directory(copier->from_root, ".");
-    cleanup_fd int to = from < 0 ? -1 : open_directory(copier->to_root, ".");
+    if (S_ISLNK(status->st_mode) || S_ISFIFO(status->st_mode)) {
+        int r = copy_link_or_fifo(from_dir_fd, cursor_parent(&copier->to, path), path_name(path), status);
+        return r == 0 || r == -ENOENT ? 0 : error_set(&copier->error, r, "cannot copy %s", path);
+    }
+    /* A socket means nothing without the process that listens on it. */
+    return S_ISDIR(status->st_mode) || S_ISSOCK(status->st_mode) ? 0 : skip(copier->copy, path);
+}
+
+static int visit(void *context, int dir_fd, const char *path, const struct stat *status)
+{
+    struct copier *copier = context;
+    struct copy *copy = copier->copy;
+    const struct mask *mask = copy->options->masks ? mask_set_find(copy->options->masks, path) : NULL;
+    if (mask && mask->mode == MASK_HIDE)
+        return WALK_SKIP;
+    if (mask && mask->mode != MASK_READONLY) {
+        int parent = cursor_parent(&copier->to, path);
+        int r = mask_stand_in_create(mask, copy->from_root, parent, path_name(path), &copier->error);
+        return check_in(copier, 0, r) ?: WALK_SKIP;
+    }
+    if (!S_ISREG(status->st_mode))
+        return check_in(copier, 1, copy_contentless(copier, dir_fd, path, status));
+    strv_add(&copy->files, path);
+    return check_in(copier, 0, 0);
+}
+
+static int enter(void *context, int fd, const char *path)
+{
+    struct copier *copier = context;
     struct stat status;
-    if (to < 0 || fstat(from, &status) < 0)
-        return error_set(err, -errno, "cannot begin the copy");
-    return directory_fill(copier, TAKE_FD(from), TAKE_FD(to), xstrdup(""), &status, err);
+    if (fd >= 0 && (faccessat(fd, ".", X_OK, AT_EACCESS) < 0 || fstat(fd, &status) < 0))
+        fd = -errno;
+    if (fd < 0)
+        return path[0] ? check_in(copier, 0, give_up(copier, path, fd)) ?: WALK_SKIP : fd;
+    if (path[0] && mkdirat(cursor_parent(&copier->to, path), path_name(path), 0700) < 0)
+        return check_in(copier, 0, error_set(&copier->error, -errno, "cannot copy %s", path));
+    original_add(&copier->copy->directories, path, &status);
+    return 0;
 }
 
-static int push_one_path(struct copier *copier, const char *path, struct error *err)
+/* Visits `path` itself, and returns WALK_SKIP if there is nothing beneath it to copy. Its directory keeps its times. */
+static int visit_only(struct copier *copier, const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
-    cleanup_free char *parent = xmemdup(path, (size_t)(name - path));
-    cleanup_fd int from = open_beneath(copier->from_root, parent, O_RDONLY | O_DIRECTORY, 0);
-    cleanup_fd int to = from < 0 ? from : open_beneath(copier->to_root, parent, O_RDONLY | O_DIRECTORY, 0);
+    cleanup_free char *directory = xmemdup(path, path_parent_length(path));
+    int from = cursor_parent(&copier->from, path);
+    int to = from < 0 ? from : cursor_parent(&copier->to, path);
     struct stat status;
     if (to < 0 || fstat(to, &status) < 0)
-        return error_set(err, to < 0 ? to : -errno, "cannot copy %s", path);
+        return check_in(copier, 0, error_set(&copier->error, to < 0 ? to : -errno, "cannot copy %s", path));
+    original_add(&copier->copy->directories, directory, &status);
 
-    struct directory *directory = xmalloc(sizeof(*directory));
-    *directory =
-        (struct directory){.from_fd = TAKE_FD(from), .to_fd = TAKE_FD(to), .path = TAKE_PTR(parent), .status = status};
-    struct strv names = {0};
-    strv_add(&names, name);
-    task_push(copier, directory, names, NULL);
+    if (fstatat(from, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return check_in(copier, 0, give_up(copier, path, -errno)) ?: WALK_SKIP;
+    return visit(copier, from, path, &status) ?: S_ISDIR(status.st_mode) ? 0 : WALK_SKIP;
+}
+
+static int walk_original(struct copier *copier)
+{
+    const char *only = copier->copy->options->only;
+    const struct walk walk = {copier->copy->from_root, false, visit, enter, copier, .is_unbounded = true};
+    int r = only ? visit_only(copier, only) : 0;
+    if (r == 0)
+        r = walk_tree(&walk, only ?: "");
+    return r < 0 ? check_in(copier, 0, error_set(&copier->error, r, "cannot list what is to be copied")) : 0;
+}
+
+/* Each after all that it holds, as its mode may shut us out. */
+static int finish_directories(const struct copy *copy, struct error *err)
+{
+    for (const struct original *directory = copy->directories; directory; directory = directory->next) {
+        cleanup_fd int fd = open_beneath(copy->to_root, directory->path, O_RDONLY | O_DIRECTORY, 0);
+        int r = fd < 0 ? fd : set_attributes(fd, &directory->status);
+        if (r < 0)
+            return error_set(err, r, "cannot finish the copy of ./%s", directory->path);
+    }
     return 0;
+}
+
+static void copy_free(struct copy *copy)
+{
+    strv_free(&copy->files);
+    while (copy->directories)
+        original_remove_first(&copy->directories);
+    while (copy->linked) {
+        tdelete(copy->linked, &copy->linked_by_inode, compare_inodes);
+        original_remove_first(&copy->linked);
+    }
 }
 
 int tree_copy(int from_fd, int to_fd, const struct tree_copy_options *options, struct error *err)
 {
-    struct copier copier = {.options = options, .from_root = from_fd, .to_root = to_fd};
-    pthread_mutex_init(&copier.lock, NULL);
-    pthread_cond_init(&copier.work_arrived, NULL);
-    pthread_cond_init(&copier.work_ended, NULL);
+    CLEANUP(copy_free) struct copy copy = {options, from_fd, to_fd, .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct copier copiers[LIMIT_THREADS];
+    for (size_t i = 0; i < LIMIT_THREADS; i++)
+        copiers[i] = (struct copier){&copy, CURSOR_AT(from_fd), CURSOR_AT(to_fd)};
 
-    struct error first;
-    int r = options->only ? push_one_path(&copier, options->only, &first) : push_whole_tree(&copier, &first);
-    if (r < 0)
-        copier_fail(&copier, r, &first);
-    run_threads(&copier);
+    /* More threads than processors, since they mostly wait for the disk. */
+    if (walk_original(copiers) == 0)
+        parallel_run(copy_files, copiers, sizeof(copiers[0]), 2 * parallel_width());
+    for (size_t i = 0; i < LIMIT_THREADS; i++) {
+        cursor_close(&copiers[i].from);
+        cursor_close(&copiers[i].to);
+    }
 
-    entry_links_free(&copier);
-    pthread_cond_destroy(&copier.work_ended);
-    pthread_cond_destroy(&copier.work_arrived);
-    pthread_mutex_destroy(&copier.lock);
-    if (copier.result < 0 && err)
-        *err = copier.error;
-    return copier.result;
+    /* One last tick, with the final count. */
+    copy.next_tick_ms = 0;
+    int r = check_in(copiers, 0, 0);
+    if (r < 0 && err)
+        *err = copy.error;
+    return r < 0 ? r : finish_directories(&copy, err);
 }

@@ -1,5 +1,5 @@
-/* Copies a tree with several threads, keeping modes, modification times, holes and hard links. Never follows a link,
- * and uses POSIX calls only. Runs as the caller. */
+/* Copies a tree with several threads, keeping modes, modification times, holes and hard links. Never follows a link.
+ * The tree is in use meanwhile: entries may come and go. Runs as the caller. */
 #pragma once
 
 #include <stdint.h>
@@ -11,7 +11,7 @@ struct tree_copy_options {
     struct strv *skipped;         /* may be NULL; receives the paths that could not be read, or that are devices */
     const char *only;             /* NULL, or the one path to copy, with all beneath it; its directory must exist */
     void *context;
-    /* May be NULL. Called now and then on the calling thread; a negative result, with `err` set, ends the copy. */
+    /* May be NULL. Called now and then, by one thread at a time; a negative result, with `err` set, ends the copy. */
     int (*tick)(void *context, int64_t entries, struct error *err);
 };
 

@@ -12,7 +12,6 @@
 #include "protocol/base/io.h"
 
 #define MANIFEST_FILE "manifest"
-#define SCANNED_FILE "scanned" /* what the last scan saw at the paths that it named */
 #define TICK_ATTEMPTS 25
 
 struct setup_clock setup_clock_start(const struct mode_tree *tree, int64_t timeout_ms)
@@ -62,7 +61,7 @@ static int make_directory(const struct mode_tree *tree, const char *name, struct
     return fd < 0 ? error_set(err, fd, "cannot make the workspace's %s", name) : fd;
 }
 
-static int open_directory(const struct mode_tree *tree, const char *name, struct error *err)
+int working_copy_open(const struct mode_tree *tree, const char *name, struct error *err)
 {
     int fd = open_owned(tree->dir_fd, name, O_RDONLY | O_DIRECTORY);
     return fd < 0 ? error_set(err, fd, "cannot open the workspace's %s", name) : fd;
@@ -75,12 +74,12 @@ int working_copy_make_origin(const struct mode_tree *tree, struct error *err)
 
 /* For entries that we have just written, with no command running. Waits until the file system's clock has moved on, so
  * that any later write shows in the times. Without this, the first scan would name them all. */
-static void await_next_tick(const struct mode_tree *tree, struct manifest *written)
+static void await_next_tick(const struct mode_tree *tree, struct scan *written)
 {
     int64_t newest = 0;
     for (size_t i = 0; i < written->count; i++)
-        if (written->entries[i].node.flags & NODE_RACY)
-            newest = MAX(newest, written->entries[i].node.ctime_ns);
+        if (written->items[i].node.flags & NODE_RACY)
+            newest = MAX(newest, written->items[i].node.ctime_ns);
 
     for (int attempt = 0; newest > 0 && attempt < TICK_ATTEMPTS; attempt++) {
         struct node now;
@@ -88,7 +87,7 @@ static void await_next_tick(const struct mode_tree *tree, struct manifest *writt
             return;
         if (now.ctime_ns > newest) {
             for (size_t i = 0; i < written->count; i++)
-                written->entries[i].node.flags &= ~(uint32_t)NODE_RACY;
+                written->items[i].node.flags &= ~(uint32_t)NODE_RACY;
             return;
         }
         nanosleep(&(struct timespec){.tv_nsec = NS_PER_MS}, NULL);
@@ -101,7 +100,7 @@ static int make_tree(struct setup_clock *clock, int origin_fd, struct error *err
     clock->total = clock->done;
     cleanup_fd int tree_fd = make_directory(clock->tree, MODE_TREE, err);
     int r = tree_fd < 0 ? tree_fd : setup_copy(clock, origin_fd, tree_fd, (struct tree_copy_options){0}, err);
-    cleanup_manifest struct manifest manifest = {0};
+    cleanup_scan struct scan manifest = {0};
     if (r >= 0)
         r = manifest_take(tree_fd, true, &manifest, err);
     if (r < 0)
@@ -120,7 +119,7 @@ int working_copy_fork(const struct mode_tree *from, const struct mode_tree *to, 
 {
     struct setup_clock clock = setup_clock_start(to, 0);
     cleanup_mask_set struct mask_set masks = {0};
-    cleanup_fd int from_fd = open_directory(from, MODE_ORIGIN, err);
+    cleanup_fd int from_fd = working_copy_open(from, MODE_ORIGIN, err);
     cleanup_fd int to_fd = from_fd < 0 ? from_fd : working_copy_make_origin(to, err);
     int r = to_fd < 0 ? to_fd : setup_copy(&clock, from_fd, to_fd, (struct tree_copy_options){0}, err);
     if (r >= 0)
@@ -132,77 +131,37 @@ int working_copy_fork(const struct mode_tree *from, const struct mode_tree *to, 
 
 int working_copy_scan(const struct mode_tree *tree, struct strv *paths, struct error *err)
 {
-    cleanup_manifest struct manifest known = {0};
-    cleanup_manifest struct manifest now = {0};
-    cleanup_fd int tree_fd = open_directory(tree, MODE_TREE, err);
+    cleanup_scan struct scan known = {0};
+    cleanup_scan struct scan now = {0};
+    cleanup_fd int tree_fd = working_copy_open(tree, MODE_TREE, err);
     int r = tree_fd < 0 ? tree_fd : manifest_load(tree->dir_fd, MANIFEST_FILE, &known, err);
     if (r >= 0)
         r = manifest_take(tree_fd, true, &now, err);
     if (r < 0)
         return r;
 
-    cleanup_manifest struct manifest scanned = {0};
-    for (struct manifest_pair pair = MANIFEST_PAIR(&known, &now); manifest_pair_next(&pair);) {
-        if (manifest_pair_untouched(&pair))
-            continue;
-        manifest_add(&scanned, pair.path, pair.after);
-        strv_add(paths, pair.path);
-    }
-    return scanned.count > 0 ? manifest_save(&scanned, tree->dir_fd, SCANNED_FILE, err) : 0;
-}
-
-static int nodes_as_scanned(const struct mode_tree *tree, const struct strv *paths, struct manifest *out,
-                            struct error *err)
-{
-    cleanup_manifest struct manifest scanned = {0};
-    int r = manifest_load(tree->dir_fd, SCANNED_FILE, &scanned, err);
-    for (size_t i = 0; r >= 0 && i < paths->count; i++) {
-        const struct node *node = manifest_find(&scanned, paths->items[i]);
-        if (node)
-            manifest_add(out, paths->items[i], node);
-    }
-    return r;
-}
-
-static int nodes_as_they_are(const struct mode_tree *tree, const struct strv *paths, struct manifest *out,
-                             struct error *err)
-{
-    cleanup_fd int tree_fd = open_directory(tree, MODE_TREE, err);
-    if (tree_fd < 0)
-        return tree_fd;
-    STRV_EACH (path, paths) {
-        struct node node = {0};
-        cleanup_fd int fd = open_owned(tree_fd, path, O_HANDLE | O_NOFOLLOW);
-        int r = fd < 0 ? fd : node_stat(fd, "", &node);
-        if (r < 0 && r != -ENOENT && r != -ENOTDIR && r != -ELOOP)
-            return error_set(err, r, "cannot look at %s in the workspace", path);
-        manifest_add(out, path, &node);
-    }
-    await_next_tick(tree, out);
+    for (struct manifest_pair pair = MANIFEST_PAIR(&known, &now); manifest_pair_next(&pair);)
+        if (!manifest_pair_untouched(&pair))
+            strv_add(paths, pair.path);
     return 0;
 }
 
-int working_copy_mark(const struct mode_tree *tree, const struct strv *paths, bool edited, struct error *err)
+int working_copy_mark(const struct mode_tree *tree, struct scan *recorded, bool edited, struct error *err)
 {
-    if (paths->count == 0)
+    if (recorded->count == 0)
         return 0;
-    cleanup_strv struct strv sorted = {0};
-    strv_extend(&sorted, paths);
-    strv_sort_unique(&sorted);
-
-    cleanup_manifest struct manifest known = {0};
-    cleanup_manifest struct manifest fresh = {0};
+    cleanup_scan struct scan known = {0};
     int r = manifest_load(tree->dir_fd, MANIFEST_FILE, &known, err);
-    if (r >= 0)
-        r = (edited ? nodes_as_they_are : nodes_as_scanned)(tree, &sorted, &fresh, err);
     if (r < 0)
         return r;
+    if (edited)
+        await_next_tick(tree, recorded);
 
-    cleanup_manifest struct manifest merged = {0};
-    for (struct manifest_pair pair = MANIFEST_PAIR(&known, &fresh); manifest_pair_next(&pair);) {
-        const struct node *node = manifest_find(&fresh, pair.path) ? pair.after : pair.before;
+    cleanup_scan struct scan merged = {0};
+    for (struct manifest_pair pair = MANIFEST_PAIR(&known, recorded); manifest_pair_next(&pair);) {
+        const struct node *node = scan_find(recorded, pair.path) ? pair.after : pair.before;
         if (node_exists(node))
-            manifest_add(&merged, pair.path, node);
+            scan_add(&merged, pair.path, (struct sighting){.node = *node});
     }
     return manifest_save(&merged, tree->dir_fd, MANIFEST_FILE, err);
 }

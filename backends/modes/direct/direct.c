@@ -1,12 +1,14 @@
-/* The old content is gone by the end of a run, so telling a rewrite of the same bytes from a change takes digests made
+/* Mode direct: commands write the source itself, and a walk before and after each run tells what changed.
+ *
+ * The old content is gone by the end of a run, so telling a rewrite of the same bytes from a change takes digests made
  * before it. They are kept from run to run, so only what has been touched is read again. Runs as the caller. */
-#include "backends/modes/direct/direct.h"
-
 #include <fcntl.h>
+#include <inttypes.h>
 
 #include "backends/git/paths.h"
 #include "backends/layers/fs/files.h"
 #include "backends/modes/copy/manifest.h"
+#include "backends/modes/mode.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -16,7 +18,7 @@
 #define LIMIT_DIGEST_FILE_BYTES (64L * 1024 * 1024)
 #define LIMIT_DIGEST_RUN_BYTES (1024L * 1024 * 1024)
 
-static void add_digest(int root_fd, struct manifest_entry *entry, int64_t *budget)
+static void add_digest(int root_fd, struct sighting *entry, int64_t *budget)
 {
     if (entry->node.size > MIN(*budget, LIMIT_DIGEST_FILE_BYTES))
         return;
@@ -27,15 +29,15 @@ static void add_digest(int root_fd, struct manifest_entry *entry, int64_t *budge
     (void)node_digest_at(root_fd, entry->path, &entry->node, false);
 }
 
-static int survey(const struct mode_tree *tree, const struct manifest *known, struct manifest *now, struct error *err)
+static int survey(const struct mode_tree *tree, const struct scan *known, struct scan *now, struct error *err)
 {
     int r = manifest_take(tree->host_fd, false, now, err);
     int64_t budget = LIMIT_DIGEST_RUN_BYTES;
     for (size_t i = 0; r >= 0 && i < now->count; i++) {
-        struct manifest_entry *entry = &now->entries[i];
-        const struct node *earlier = manifest_find(known, entry->path);
-        if (earlier && earlier->flags & NODE_DIGEST && node_untouched(earlier, &entry->node))
-            entry->node = *earlier;
+        struct sighting *entry = &now->items[i];
+        const struct sighting *earlier = scan_find(known, entry->path);
+        if (earlier && earlier->node.flags & NODE_DIGEST && node_untouched(&earlier->node, &entry->node))
+            entry->node = earlier->node;
         else if (node_has_content(&entry->node))
             add_digest(tree->host_fd, entry, &budget);
     }
@@ -55,18 +57,18 @@ static int begin(const struct mode_tree *tree, const struct mode_run *run, struc
 {
     if (run->alone)
         forget_runs(tree);
-    cleanup_manifest struct manifest known = {0};
-    cleanup_manifest struct manifest now = {0};
+    cleanup_scan struct scan known = {0};
+    cleanup_scan struct scan now = {0};
     /* It only saves time, so it may be missing or damaged. */
     if (manifest_load(tree->dir_fd, LATEST_FILE, &known, NULL) < 0)
-        manifest_free(&known);
+        scan_free(&known);
     int r = survey(tree, &known, &now, err);
     if (r >= 0)
         r = manifest_save(&now, tree->dir_fd, LATEST_FILE, err);
     if (r < 0)
         return r;
 
-    cleanup_free char *name = xasprintf(RUN_PREFIX "%s", run->cursor);
+    cleanup_free char *name = xasprintf(RUN_PREFIX "%" PRId64, run->cursor);
     unlinkat(tree->dir_fd, name, 0);
     return linkat(tree->dir_fd, LATEST_FILE, tree->dir_fd, name, 0) < 0
                ? error_set(err, -errno, "cannot note the run's start")
@@ -84,12 +86,11 @@ static bool is_unchanged(const struct manifest_pair *pair)
     return node_same_file(before, after) && before->ctime_ns == after->ctime_ns;
 }
 
-static int report(const struct mode_tree *tree, const struct mode_run *run, mode_report_fn *found, void *context,
-                  struct error *err)
+static int report(const struct mode_tree *tree, const struct mode_run *run, struct index_draft *out, struct error *err)
 {
-    cleanup_free char *name = xasprintf(RUN_PREFIX "%s", run->cursor);
-    cleanup_manifest struct manifest before = {0};
-    cleanup_manifest struct manifest after = {0};
+    cleanup_free char *name = xasprintf(RUN_PREFIX "%" PRId64, run->cursor);
+    cleanup_scan struct scan before = {0};
+    cleanup_scan struct scan after = {0};
     int r = manifest_load(tree->dir_fd, name, &before, err);
     if (r >= 0)
         r = survey(tree, &before, &after, err);
@@ -99,7 +100,7 @@ static int report(const struct mode_tree *tree, const struct mode_run *run, mode
 
     for (struct manifest_pair pair = MANIFEST_PAIR(&before, &after); manifest_pair_next(&pair);)
         if (!is_unchanged(&pair))
-            found(context, pair.path, pair.before, pair.after);
+            index_draft_add(out, pair.path, &(struct entry){.staged = *pair.after, .base = *pair.before, .stamp = 1});
     return 0;
 }
 

@@ -104,7 +104,7 @@ static int check_out(struct checkout *checkout, const char *directory, const git
     cleanup_fd int parent = open_parent_beneath(checkout->root_fd, path, &name);
     if (parent < 0)
         return error_set(checkout->err, parent, "cannot check out %s", path);
-    const struct mask *mask = tree->masks ? mask_set_find(tree->masks, path) : NULL;
+    const struct mask *mask = mask_set_find(tree->masks, path);
     if (!mask || mask->mode == MASK_READONLY)
         return write_entry(checkout, entry, path, parent);
     r = mask->mode == MASK_HIDE ? 0 : mask_stand_in_create(mask, tree->host_fd, parent, name, checkout->err);

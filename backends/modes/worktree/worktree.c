@@ -1,11 +1,13 @@
-/* Runs as the caller. libgit2 opens the source's repository only, never the one that commands can write. */
-#include "backends/modes/worktree/worktree.h"
-
+/* Mode worktree: a clean checkout of HEAD or of a named branch, with a git directory of its own.
+ *
+ * Unlike `git worktree add`, it registers nothing in the source and shares no refs with it. Commits are therefore
+ * pending changes like any others, and removing the workspace leaves no trace.
+ *
+ * Runs as the caller. libgit2 opens the source's repository only, never the one that commands can write. */
 #include <fcntl.h>
 
 #include "backends/git/paths.h"
 #include "backends/layers/fs/files.h"
-#include "backends/modes/copy/copy.h"
 #include "backends/modes/copy/remask.h"
 #include "backends/modes/worktree/checkout.h"
 #include "backends/sys/beneath.h"

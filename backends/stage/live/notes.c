@@ -19,16 +19,9 @@ void host_changes_add(struct host_changes *changes, const char *path, unsigned f
     changes->items[changes->count++] = (struct host_change){xstrdup(path), flags};
 }
 
-/* Compares notes or host changes: the first member of both is the path. */
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 void host_changes_sort(struct host_changes *changes)
 {
-    if (changes->count > 1)
-        qsort(changes->items, changes->count, sizeof(*changes->items), compare_paths);
+    path_table_sort(changes->items, changes->count, sizeof(*changes->items));
     size_t kept = 0;
     for (size_t i = 0; i < changes->count; i++) {
         if (kept == 0 || strcmp(changes->items[kept - 1].path, changes->items[i].path) != 0) {
@@ -51,7 +44,7 @@ void host_changes_free(struct host_changes *changes)
 
 struct note *notes_find(const struct notes *notes, const char *path)
 {
-    struct note **found = tfind((const void *)&path, &notes->table, compare_paths);
+    struct note **found = tfind((const void *)&path, &notes->table, path_table_compare);
     return found ? *found : NULL;
 }
 
@@ -62,7 +55,7 @@ struct note *notes_get(struct notes *notes, const char *path)
         return note;
     note = xmalloc(sizeof(*note));
     *note = (struct note){.path = xstrdup(path)};
-    if (!tsearch(note, &notes->table, compare_paths))
+    if (!tsearch(note, &notes->table, path_table_compare))
         out_of_memory();
     notes->count++;
     return note;
@@ -177,7 +170,7 @@ void notes_forget(struct notes *notes, int64_t oldest_us)
         if (note->flags || note->doubted_us || note->version_count > 0 ||
             MAX(note->shown_us, note->shown_beneath_us) >= oldest_us)
             continue;
-        tdelete(note, &notes->table, compare_paths);
+        tdelete(note, &notes->table, path_table_compare);
         note_free(note);
         notes->count--;
     }

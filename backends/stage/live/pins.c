@@ -23,11 +23,6 @@ struct search {
     bool descends;
 };
 
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static int compare_inodes(const void *left, const void *right)
 {
     uint64_t a = *(const uint64_t *)left;
@@ -142,7 +137,7 @@ void pins_update(struct pins *pins, int view_fd, const struct census *census, si
     if (search.left > 0)
         search_names(&search);
     if (pins->count > kept)
-        qsort(pins->items, pins->count, sizeof(*pins->items), compare_paths);
+        path_table_sort(pins->items, pins->count, sizeof(*pins->items));
 
     free(search.found);
     free(search.wanted.items);
@@ -152,8 +147,7 @@ void pins_update(struct pins *pins, int view_fd, const struct census *census, si
 
 bool pins_have(const struct pins *pins, const char *path)
 {
-    return pins->count > 0 &&
-           bsearch((const void *)&path, pins->items, pins->count, sizeof(*pins->items), compare_paths);
+    return path_table_find(pins->items, pins->count, sizeof(*pins->items), path);
 }
 
 bool pins_concern(const struct pins *pins, const char *path)

@@ -146,17 +146,6 @@ static int prepare_layers(struct stage *stage, bool mounts, struct error *err)
     return MIN(r, 0);
 }
 
-struct cursor_text {
-    char text[24];
-};
-
-static struct cursor_text cursor_text(int64_t cursor)
-{
-    struct cursor_text out;
-    snprintf(out.text, sizeof(out.text), "%" PRId64, cursor);
-    return out;
-}
-
 int stage_begin_run(struct stage *stage, enum run_start start, struct staging *staging, int64_t *ret_cursor,
                     struct error *err)
 {
@@ -185,11 +174,10 @@ int stage_begin_run(struct stage *stage, enum run_start start, struct staging *s
     r = run_log_write(stage, err);
     advance_file_clock(stage->run_log_fd);
 
-    struct cursor_text name = cursor_text(cursor);
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
         struct mode_tree tree = stage_mode_tree(stage, i);
         keep_earlier_index(stage, cursor, i);
-        r = stage->ops->begin ? stage->ops->begin(&tree, &(struct mode_run){name.text, mounts}, err) : 0;
+        r = stage->ops->begin ? stage->ops->begin(&tree, &(struct mode_run){cursor, mounts}, err) : 0;
         if (r == 0)
             r = describe_tree(stage, i, mounts, &staging->trees[staging->tree_count++], err);
     }
@@ -200,44 +188,14 @@ int stage_begin_run(struct stage *stage, enum run_start start, struct staging *s
     return r < 0 ? r : work_directory(stage, "home", start >= RUN_LEADS, &staging->home_work, err);
 }
 
-struct report {
-    struct buffer entries;
-    struct strv paths;
-};
-
-static void note_report(void *context, const char *path, const struct node *before, const struct node *after)
-{
-    struct report *report = context;
-    const struct entry entry = {
-        .base = *before, .staged = *after, .stamp = 1, .path_at = (uint32_t)report->paths.count};
-    buffer_append(&report->entries, &entry, sizeof(entry));
-    strv_add(&report->paths, path);
-}
-
-static int compare_reported(const void *a, const void *b, void *paths)
-{
-    char **items = paths;
-    return strcmp(items[((const struct entry *)a)->path_at], items[((const struct entry *)b)->path_at]);
-}
-
-/* What mode direct reports becomes the index of the tree's layer in `out->earlier`, so that it is sorted and paired
- * like any other list of changes. */
+/* What mode direct reports becomes the index of the tree's layer in `out->earlier`, so that it is paired like
+ * any other list of changes. */
 static int report_direct(struct stage *stage, size_t index, const struct mode_run *run, struct run_changes *out,
                          struct error *err)
 {
-    struct report report = {0};
     struct mode_tree tree = stage_mode_tree(stage, index);
-    int r = stage->ops->report(&tree, run, note_report, &report, err);
-    struct entry *entries = (void *)report.entries.data;
-    size_t count = report.paths.count;
-    if (count > 1)
-        qsort_r(entries, count, sizeof(*entries), compare_reported, (void *)report.paths.items);
-
     cleanup_index_draft struct index_draft draft = {0};
-    for (size_t i = 0; i < count; i++)
-        index_draft_add(&draft, report.paths.items[entries[i].path_at], &entries[i]);
-    buffer_free(&report.entries);
-    strv_free(&report.paths);
+    int r = stage->ops->report(&tree, run, &draft, err);
 
     struct layer *layer = out->earlier[index];
     layer_adopt(layer, &draft);
@@ -258,11 +216,10 @@ static int list_run_changes(struct stage *stage, size_t index, int64_t cursor, b
         return r;
     if (out->earlier[index]->index.data)
         layer_unlink_index(stage->dir_fd, name);
-    struct cursor_text text = cursor_text(cursor);
     if (stage->ops->kind == STAGED_DIRECT)
         return stage->trees[index].host_fd < 0
                    ? 0
-                   : report_direct(stage, index, &(struct mode_run){text.text, last}, out, err);
+                   : report_direct(stage, index, &(struct mode_run){cursor, last}, out, err);
     change_list_add_since(&out->list, &stage->trees[index], out->earlier[index], &out->masked);
     return 0;
 }

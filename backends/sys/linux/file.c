@@ -40,21 +40,6 @@ ssize_t file_copy_range(int from_fd, int to_fd, off_t offset, size_t size)
     return copied < 0 ? -EOPNOTSUPP : copied;
 }
 
-int file_next_data(int fd, off_t offset, off_t *ret_start, off_t *ret_end)
-{
-    if (test_hook("NO_FAST_COPY"))
-        return -EOPNOTSUPP;
-    off_t start = lseek(fd, offset, SEEK_DATA);
-    if (start < 0)
-        return errno == ENXIO ? 0 : -EOPNOTSUPP;
-    off_t end = lseek(fd, start, SEEK_HOLE);
-    if (end <= start)
-        return -EOPNOTSUPP;
-    *ret_start = start;
-    *ret_end = end;
-    return 1;
-}
-
 int file_rename(int dir_fd, const char *from, const char *to, enum rename_kind kind)
 {
     static const unsigned flags[] = {[RENAME_TO_FREE_NAME] = RENAME_NOREPLACE, [RENAME_SWAP] = RENAME_EXCHANGE};
