@@ -1,8 +1,8 @@
 """Root's daemon with several users: each has a server, and nothing that one does to theirs reaches another."""
 
-import array
 import contextlib
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import RpcError, wait_for
+from harness import Connection, RpcError, wait_for
 from harness.observe import all_processes, command_line, descendants, is_running, process_status
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="several users need a daemon started by root")
@@ -134,7 +134,7 @@ def test_a_place_that_comes_free_goes_to_the_user_who_holds_the_fewest(own_box):
 
 
 def lingering_socket(cleanup):
-    """Its last close waits for a minute, for data that is never read."""
+    """Its last close waits for 40 s, for data that is never read."""
     listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
     sender = socket.create_connection(listener.getsockname())
     cleanup.enter_context(listener.accept()[0])
@@ -142,29 +142,44 @@ def lingering_socket(cleanup):
     with contextlib.suppress(BlockingIOError):
         for _ in range(1000):
             sender.send(bytes(65536))
-    sender.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 60))
+    sender.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 40))
     return sender
 
 
-def test_connections_that_are_slow_to_close_hold_up_nobody_else(own_box):
-    box = own_box()
-    other = box.sibling(1)
-    box.call("daemon.info")
-    server = box.daemon.server_pid(box.caller)
-    os.kill(server, signal.SIGSTOP)
+def test_a_client_whose_server_cannot_start_is_told_and_cannot_hold_the_gate_up(own_box, site):
+    box = own_box(start=False)
+    box.daemon.bin = shutil.copytree(site.bin, box.scratch / "bin")
+    (box.daemon.bin / "sandboxd-server").chmod(0o700)
+    box.daemon.start()
     with contextlib.ExitStack() as cleanup:
-        # These wait at the gate, behind more than a server is handed at a time, until the daemon stops.
-        for _ in range(100):
-            last = box.connect()
+        os.kill(box.daemon.pid, signal.SIGSTOP)
+        connection = box.connect()
         with lingering_socket(cleanup) as sender:
-            rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [sender.fileno()]))
-            last.socket.sendmsg([b" "], [rights])
-        assert other.run("echo served")["stdout"] == "served\n"
+            socket.send_fds(connection.socket, [b" "], [sender.fileno()])
+        os.kill(box.daemon.pid, signal.SIGCONT)
+
+        with pytest.raises(RpcError, match="no server that can take this connection"):
+            connection.result(1)
+        assert "cannot execute sandboxd-server: Permission denied" in box.daemon.log()
         began = time.monotonic()
-        assert box.daemon.stop() == 0
-        assert time.monotonic() - began < 30
-    with pytest.raises(RpcError, match="no server that can take this connection"):
-        last.result(1)
+        with Connection(box.daemon.owner.connect(box.daemon.socket)) as roots:
+            roots.call("daemon.info")
+        assert time.monotonic() - began < 20
+
+
+def test_a_flood_of_connections_is_cut_off_for_that_user_alone(own_box):
+    box = own_box()
+    box.call("daemon.info")
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if most_files < 2048:
+        pytest.skip("needs a limit of 2,048 open files")
+    flood = "import socket, sys; held = [socket.socket(socket.AF_UNIX) for _ in range(1200)]"
+    flood += "; [s.connect(sys.argv[1]) for s in held]; print(held[-1].recv(999).decode())"
+    stop = f"ulimit -n 2048; kill -STOP {box.daemon.server_pid(box.caller)}"
+    assert "no server that can take" in box.host(f"{stop}; /usr/bin/python3 -c '{flood}' {box.daemon.socket}").stdout
+    assert f"1024 connections of uid {box.uid} are waiting" in box.daemon.log()
+    assert box.sibling(1).run("echo served")["stdout"] == "served\n"
+    wait_for(lambda: box.sbxctl("ls", check=False).returncode == 0)
 
 
 def test_the_launcher_assumes_only_groups_that_the_gate_has_seen(own_box):
@@ -223,13 +238,3 @@ def test_a_damaged_database_is_named_to_its_user_and_the_others_go_on(own_box):
     assert file.read_bytes() == b"garbage " * 1000
     file.write_bytes(whole)
     assert box.run("cat a")["stdout"] == "precious\n"
-
-
-def test_a_client_is_told_when_its_server_cannot_be_started(own_box, site):
-    box = own_box(start=False)
-    box.daemon.bin = shutil.copytree(site.bin, box.scratch / "bin")
-    (box.daemon.bin / "sandboxd-server").chmod(0o700)
-    box.daemon.start()
-    with pytest.raises(RpcError, match="no server that can take this connection"):
-        box.connect().result(1)
-    assert "cannot execute sandboxd-server: Permission denied" in box.daemon.log()
