@@ -13,7 +13,8 @@ struct view_draft {
     struct strv granted;   /* `read` and `write`, resolved */
     struct strv stores;    /* the credential stores that exist, resolved, whether or not they are hidden */
     struct strv identity;  /* git's configuration files, resolved */
-    struct strv links;     /* that lie on the way to something that is shown */
+    struct strv system_secrets;
+    struct view links; /* VIEW_LINK entries for those on the way to something that is shown */
 };
 
 void draft_add(struct view_draft *draft, const char *path, enum view_access access, enum view_reason reason,
@@ -25,6 +26,8 @@ const struct staged_tree *draft_tree_of(const struct view_draft *draft, const ch
 /* Whether `path` is one of `directories`, or lies beneath one. */
 bool path_is_within_any(const char *path, const struct strv *directories);
 
+/* system.c */
+void system_add(struct view_draft *draft);
 /* grants.c */
 void grants_add_forbidden(struct view_draft *draft);
 void grants_add(struct view_draft *draft);
@@ -41,10 +44,14 @@ void grants_pin_parents(struct view_draft *draft);
 void grants_note_wide(struct view_draft *draft);
 /* fingerprint.c */
 int64_t fingerprint_take(const struct view_draft *draft);
+/* stores.c: conceals the names of the stores that the host may make at the top of the home while a command runs. */
+void stores_reserve_names(struct view_draft *draft);
 
 /* For those steps. Whether a path, relative to the home, is a credential store by its name. */
 bool home_path_is_store(const char *relative);
 /* Hides what `path` leads to as a credential store, unless a grant names it. */
 void store_hide_target(struct view_draft *draft, const char *path, enum view_reason reason);
+/* One that the caller cannot open needs no cover. */
+bool caller_can_open(const char *path);
 /* A hash of the table alone. */
 uint64_t fingerprint_of_entries(const struct view *view);

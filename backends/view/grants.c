@@ -14,7 +14,7 @@ static void forbid(struct view_draft *draft, const char *path, enum view_reason 
 {
     cleanup_free char *resolved = NULL;
     /* A path that cannot be resolved cannot be reached by the command either. */
-    if (host_path_resolve(path, NULL, NULL, &resolved) < 0)
+    if (host_path_resolve_in(NULL, path, NULL, &resolved) < 0)
         return;
     strv_add(&draft->forbidden, resolved);
     if (resolved[1])

@@ -10,6 +10,7 @@ view_lib = static_library(
     'search_rules.c',
     'secrets.c',
     'stores.c',
+    'system.c',
     'view_build.c',
   ),
   dependencies: view_deps,

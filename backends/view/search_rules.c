@@ -34,10 +34,13 @@ static const char *const package_trees[] = {
 
 /* Among the home's settings, a file of such a name holds a bare secret, which no test of its content would find. */
 static const char *const secret_settings[] = {
-    "token", "tokens", "*[._-]token", "*[._-]tokens", "token.txt", "*api[._-]key", "*apikey", "*api[._-]key.txt",
-    "password", "passwords", "*[._-]password", "*passwd", "secret", "secrets", "*[._-]secret", "*[._-]secrets",
-    "credentials", "*[._-]credentials", "credentials.*", "creds", "*[._-]creds", "[cC]ookies", "cookies.*",
-    "Login Data", "logins.json", "key[34].db", "*.keyring", "*[._-]history", "!*.py", "!*.js", "!*.md", NULL,
+    "*token", "tokens", "*[._-]tokens", "token.*", "tokens.json", "*api[._-]key", "*apikey", "*api[._-]key.txt",
+    "*password", "passwords", "*passwd", "secret", "*secrets", "*[._-]secret", "secrets.*", "*credentials",
+    "credentials.*", "*creds", "creds.*", "auth.json", "[cC]ookies", "cookies.*", "*.cookie", "Login Data",
+    "logins.json", "key[34].db", "*.keyring", "*[._-]history",
+    /* Code and its documentation. */
+    "!*.py", "!*.js", "!*.ts", "!*.lua", "!*.vim", "!*.el", "!*.rb", "!*.go", "!*.rs", "!*.[ch]", "!*.md", "!*.fish",
+    "!_*", NULL,
 };
 
 static const char *const settings_extensions[] = {

@@ -1,29 +1,17 @@
 /* Credential stores: the places that are hidden for their names alone, wherever a link or a variable has moved them. */
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/stat.h>
 
 #include "backends/sys/listing.h"
 #include "backends/view/draft.h"
 #include "backends/view/host_path.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
-#define LIMIT_ETC_DEPTH 6
-#define ETC_WALK_LIFETIME_MS 60000
+#define CONFIG_PREFIX ".config/"
 
 /* clang-format off */
-/* What a root caller, or a member of a privileged group, could read in the system directories. */
-static const char *const system_secrets[] = {
-    "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/security/opasswd", "/etc/sudoers",
-    "/etc/sudoers.d", "/etc/krb5.keytab", "/etc/ssh/ssh_host_rsa_key", "/etc/ssh/ssh_host_ecdsa_key",
-    "/etc/ssh/ssh_host_ed25519_key", "/etc/ssl/private", "/etc/pki/tls/private", "/etc/letsencrypt", "/etc/wireguard",
-    "/etc/NetworkManager/system-connections", "/etc/apt/auth.conf", "/etc/apt/auth.conf.d", "/etc/credstore",
-    "/etc/credstore.encrypted", "/etc/kubernetes", "/etc/rancher", "/etc/mysql/debian.cnf", NULL,
-};
-
 /* Relative to the home; files or directories, at any depth. */
 static const char *const home_stores[] = {
     /* Keys and password stores. */
@@ -142,7 +130,8 @@ static bool can_be_store(const struct view_draft *draft, const char *path, mode_
 void store_hide_target(struct view_draft *draft, const char *path, enum view_reason reason)
 {
     cleanup_free char *resolved = NULL;
-    if ((!draft->spec->lists_missing && access(path, F_OK) < 0) || host_path_resolve(path, NULL, NULL, &resolved) < 0)
+    if ((!draft->spec->lists_missing && access(path, F_OK) < 0) ||
+        host_path_resolve_in(draft->home, path, NULL, &resolved) < 0)
         return;
     mode_t type = host_path_type(resolved);
     if (!can_be_store(draft, resolved, type))
@@ -163,21 +152,31 @@ static int compare_first_component(const void *path, const void *name)
     return order ? order : -(text[length] != '\0');
 }
 
+static bool has_first_component(const struct strv *sorted, const char *path)
+{
+    return sorted->count > 0 && bsearch(path, sorted->items, sorted->count, sizeof(char *), compare_first_component);
+}
+
 static void hide_in_home(struct view_draft *draft, const char *store)
 {
     const struct strv *names = &draft->names;
-    bool is_at_top = !strchr(store, '/');
     /* With no names, the home may only have been unlistable. */
-    bool may_exist = draft->spec->lists_missing || names->count == 0 ||
-                     bsearch(store, names->items, names->count, sizeof(char *), compare_first_component);
-    if (!may_exist && !(is_at_top && draft->borrows_home))
+    if (!draft->spec->lists_missing && names->count > 0 && !has_first_component(names, store))
         return;
     cleanup_free char *path = xasprintf("%s/%s", draft->home, store);
-    if (may_exist)
-        store_hide_target(draft, path, REASON_STORE);
-    /* The name itself goes too: it may be a link, or the host may make the store while the command runs. */
-    if (is_at_top && draft->borrows_home)
+    store_hide_target(draft, path, REASON_STORE);
+    /* The name itself goes too, since it may be a link. */
+    if (draft->borrows_home && !strchr(store, '/'))
         draft_add(draft, path, VIEW_ABSENT, REASON_STORE, 0);
+}
+
+void stores_reserve_names(struct view_draft *draft)
+{
+    for (const char *const *store = home_stores; draft->borrows_home && *store; store++) {
+        cleanup_free char *path = strchr(*store, '/') ? NULL : xasprintf("%s/%s", draft->home, *store);
+        if (path)
+            draft_add(draft, path, VIEW_ABSENT, REASON_STORE, 0);
+    }
 }
 
 static void hide_if_absolute(struct view_draft *draft, const char *given, const char *rest)
@@ -202,66 +201,27 @@ static void hide_relocated(struct view_draft *draft, const struct relocation *mo
             hide_if_absolute(draft, value, *store + strlen(move->prefix) - 1);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by LIMIT_ETC_DEPTH */
-static void find_private_files(const char *directory, int depth, struct strv *out)
+static void hide_home_stores(struct view_draft *draft)
 {
-    cleanup_strv struct strv names = {0};
-    (void)directory_names(AT_FDCWD, directory, &names);
-    STRV_EACH (name, &names) {
-        cleanup_free char *path = xasprintf("%s/%s", directory, name);
-        struct stat status;
-        if (lstat(path, &status) < 0 || S_ISLNK(status.st_mode))
-            continue;
-        if (S_ISDIR(status.st_mode) ? !(status.st_mode & S_IXOTH) : !(status.st_mode & S_IROTH) && status.st_size > 0)
-            strv_add(out, path);
-        else if (S_ISDIR(status.st_mode) && depth < LIMIT_ETC_DEPTH)
-            find_private_files(path, depth + 1, out);
-    }
-}
-
-/* What lies under /etc that not everybody may read. A root caller owns these even without capabilities. The walk is
- * repeated when it is old, or /etc itself has changed. */
-static void list_private_files(struct strv *out)
-{
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static struct strv found;
-    static struct timespec changed;
-    static int64_t expires_ms;
-
-    struct stat etc = {0};
-    (void)stat("/etc", &etc);
-    pthread_mutex_lock(&lock);
-    if (monotonic_ms() >= expires_ms || memcmp(&etc.st_mtim, &changed, sizeof(changed)) != 0) {
-        strv_free(&found);
-        find_private_files("/etc", 0, &found);
-        changed = etc.st_mtim;
-        expires_ms = monotonic_ms() + ETC_WALK_LIFETIME_MS;
-    }
-    strv_extend(out, &found);
-    pthread_mutex_unlock(&lock);
-}
-
-/* One that the caller cannot open needs no cover. */
-static void hide_system_secret(struct view_draft *draft, const char *path)
-{
-    struct stat status;
-    if (draft->spec->lists_missing ||
-        (stat(path, &status) == 0 && access(path, S_ISDIR(status.st_mode) ? X_OK : R_OK) == 0))
-        store_hide_target(draft, path, REASON_SYSTEM_SECRET);
+    /* Most of the deeper stores would lie here, and one listing is quicker than a look for each. */
+    cleanup_free char *config = xasprintf("%s/" CONFIG_PREFIX, draft->home);
+    cleanup_strv struct strv in_config = {0};
+    int r = directory_names(AT_FDCWD, config, &in_config);
+    bool knows_config = (r == 0 || r == -ENOENT) && !draft->spec->lists_missing;
+    strv_sort_unique(&in_config);
+    for (const char *const *store = home_stores; *store; store++)
+        if (!knows_config || !string_starts_with(*store, CONFIG_PREFIX) ||
+            has_first_component(&in_config, *store + strlen(CONFIG_PREFIX)))
+            hide_in_home(draft, *store);
 }
 
 void stores_hide(struct view_draft *draft)
 {
-    for (const char *const *path = system_secrets; *path; path++)
-        hide_system_secret(draft, *path);
-    cleanup_strv struct strv private_files = {0};
-    if (geteuid() == 0 || draft->spec->lists_missing)
-        list_private_files(&private_files);
-    STRV_EACH (path, &private_files)
-        hide_system_secret(draft, path);
-
-    for (const char *const *store = home_stores; draft->home && *store; store++)
-        hide_in_home(draft, *store);
+    STRV_EACH (path, &draft->system_secrets)
+        if (draft->spec->lists_missing || caller_can_open(path))
+            store_hide_target(draft, path, REASON_SYSTEM_SECRET);
+    if (draft->home)
+        hide_home_stores(draft);
     STRV_EACH (name, &draft->names)
         if (is_history(name))
             hide_in_home(draft, name);

@@ -5,7 +5,6 @@
 
 #include "backends/view/draft.h"
 #include "backends/view/host_path.h"
-#include "backends/view/system_directories.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -24,12 +23,16 @@ char *draft_follow(struct view_draft *draft, const char *path)
 {
     cleanup_strv struct strv links = {0};
     cleanup_free char *resolved = NULL;
-    int r = host_path_resolve(path, NULL, &links, &resolved);
+    int r = host_path_resolve_in(draft->home, path, &links, &resolved);
     if (r < 0 || access(resolved, F_OK) < 0) {
         errno = r < 0 ? -r : errno;
         return NULL;
     }
-    strv_extend(&draft->links, &links);
+    STRV_EACH (link, &links) {
+        cleanup_free char *target = NULL;
+        if (host_path_resolve_in(NULL, link, NULL, &target) == 0)
+            view_add(&draft->links, &(struct view_entry){link, VIEW_LINK, REASON_LINK, S_IFLNK, .target = target});
+    }
     return TAKE_PTR(resolved);
 }
 
@@ -53,23 +56,11 @@ bool path_is_within_any(const char *path, const struct strv *directories)
 static void draft_free(struct view_draft *draft)
 {
     free(draft->home);
+    view_free(&draft->links);
     struct strv *lists[] = {&draft->names,  &draft->forbidden, &draft->granted,
-                            &draft->stores, &draft->identity,  &draft->links};
+                            &draft->stores, &draft->identity,  &draft->system_secrets};
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
         strv_free(lists[i]);
-}
-
-static void add_system_directories(struct view_draft *draft)
-{
-    for (const char *const *path = system_directories; *path; path++) {
-        mode_t type = host_path_type(*path);
-        if (type == 0)
-            continue;
-        bool is_resolved = S_ISDIR(type) && !strchr(*path + 1, '/');
-        cleanup_free char *resolved = is_resolved ? xstrdup(*path) : draft_follow(draft, *path);
-        if (resolved && resolved[1] && !view_shows_host(view_find(draft->view, resolved)))
-            draft_add(draft, resolved, VIEW_SYSTEM, REASON_SYSTEM, S_IFDIR);
-    }
 }
 
 static void add_private_directories(struct view_draft *draft)
@@ -92,18 +83,16 @@ static void add_resolver(struct view_draft *draft)
         draft_add(draft, resolved, VIEW_READ, REASON_RESOLVER, S_IFREG);
 }
 
-/* Where the host's own link is not shown already. */
+/* Where the host's own link is not shown already, and the sandbox has nothing of its own. */
 static void add_links(struct view_draft *draft)
 {
-    STRV_EACH (path, &draft->links) {
-        const struct view_entry *above = view_find(draft->view, path);
-        if (view_shows_host(above) || (above && (above->access == VIEW_STAGED || above->reason == REASON_KERNEL)) ||
-            (above && above->access == VIEW_PRIVATE && string_equal(above->path, path)) ||
-            path_is_within_any(path, &draft->forbidden))
-            continue;
-        cleanup_free char *target = NULL;
-        if (host_path_resolve(path, NULL, NULL, &target) == 0)
-            view_add(draft->view, &(struct view_entry){path, VIEW_LINK, REASON_LINK, S_IFLNK, .target = target});
+    VIEW_EACH (link, &draft->links) {
+        const struct view_entry *above = view_find(draft->view, link->path);
+        bool is_taken =
+            above && (view_shows_host(above) || above->access == VIEW_STAGED || above->reason == REASON_KERNEL ||
+                      (above->access == VIEW_PRIVATE && string_equal(above->path, link->path)));
+        if (!is_taken && !path_is_within_any(link->path, &draft->forbidden))
+            view_add(draft->view, link);
     }
 }
 
@@ -145,8 +134,7 @@ int view_build(const struct view_spec *spec, struct view *out, struct error *err
         return 0;
 
     CLEANUP(draft_free) struct view_draft draft = {.spec = spec, .view = out};
-    if (!backend->uses_image)
-        add_system_directories(&draft);
+    system_add(&draft);
     add_private_directories(&draft);
     for (size_t i = 0; i < spec->staging->tree_count; i++)
         draft_add(&draft, spec->staging->trees[i].path, VIEW_STAGED, REASON_SOURCE, S_IFDIR);
@@ -162,14 +150,21 @@ int view_build(const struct view_spec *spec, struct view *out, struct error *err
     grants_pin_parents(&draft);
     grants_note_wide(&draft);
     note_covered_inodes(out);
+    int r = backend->init_mounts ? 0 : check_hidden_in_trees(&draft, err);
+    out->fingerprint = fingerprint_take(&draft);
+    if (r < 0 || (out->fingerprint != 0 && out->fingerprint == spec->request->known)) {
+        view_free(out);
+        return r;
+    }
+    /* Last, because these are the same in every view of a home, and are most of a small one. */
+    stores_reserve_names(&draft);
 
     if (out->count > LIMIT_VIEW_ENTRIES) {
         error_format_kind(err, ERROR_LIMIT_EXCEEDED, "showing the home would take more than %d entries",
                           LIMIT_VIEW_ENTRIES);
         return error_negative(error_hint(err, "set filesystem.home to \"empty\" in the policy"));
     }
-    out->fingerprint = fingerprint_take(&draft);
-    return backend->init_mounts ? 0 : check_hidden_in_trees(&draft, err);
+    return 0;
 }
 
 void policy_expand_home(struct policy *policy, const char *home)

@@ -21,8 +21,8 @@ struct view_spec {
     bool lists_missing; /* for a question about a path: every credential store gets an entry, present or not */
 };
 
-/* May wait for the disk: the first call for a home or a `read` path searches it. `out` needs freeing even after a
- * failure. */
+/* Leaves `out` empty if the view has the fingerprint that the request knows. May wait for the disk: the first call for
+ * a home or a `read` path searches it. `out` needs freeing even after a failure. */
 int view_build(const struct view_spec *spec, struct view *out, struct error *err);
 
 /* Appends the variables of `env`, which may be NULL, that move a credential store. */

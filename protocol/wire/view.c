@@ -140,10 +140,10 @@ bool view_shows_host(const struct view_entry *entry)
                      entry->access == VIEW_WRITE);
 }
 
-bool view_hides_more(const struct view *now, const struct view *built, bool home_follows)
+bool view_hides_more(const struct view *now, const struct view *built, bool home_follows, bool closes_sockets)
 {
     VIEW_EACH (entry, now) {
-        if (entry->access != VIEW_HIDDEN || entry->type == 0)
+        if (entry->access != VIEW_HIDDEN || entry->type == 0 || (closes_sockets && S_ISSOCK(entry->type)))
             continue;
         const struct view_entry *before = view_find(built, entry->path);
         if (!before)

@@ -99,8 +99,8 @@ const struct view_entry *view_home(const struct view *view);
 /* Whether the host's content can be read through it. `entry` may be NULL. */
 bool view_shows_host(const struct view_entry *entry);
 /* Whether a sandbox that was built from `built` shows something that `now` hides. With `home_follows`, what is hidden
- * among the borrowed entries does not count. */
-bool view_hides_more(const struct view *now, const struct view *built, bool home_follows);
+ * among the borrowed entries does not count; with `closes_sockets`, no socket does. */
+bool view_hides_more(const struct view *now, const struct view *built, bool home_follows, bool closes_sockets);
 
 void view_encode(const struct view *view, struct buffer *out);
 /* Fails the record unless every path is plain and the order holds. */

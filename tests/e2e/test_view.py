@@ -97,12 +97,14 @@ SECRET_SETTINGS = {
     ".dotfiles/ssh/id_rsa": MARK,
     ".local/share/a/b/c/d/e/f/deploy.pem": KEY,
     ".config/agent/identity": KEY,
-    ".config/agent/auth.json": f'{{"access_token": "{MARK}"}}',
+    ".config/agent/login.json": f'{{"access_token": "{MARK}"}}',
     ".config/agent/state.json": f'{{"theme":"dark","user":{{"apiKey":"{MARK}"}}}}',
     ".config/cli/config.yml": f"host: example.invalid\noauth_token: {MARK}\n",
     ".config/cli/login.xml": f"<login><password>{MARK}</password></login>",
     ".config/cli/remote.ini": f"url = https://me:{MARK}@example.invalid/\n",
     ".config/cli/token": MARK,
+    ".smbcredentials": MARK,
+    ".config/cli/auth.json": MARK,
     ".cache/cli/session.json": f'{{"refresh_token": "{MARK}"}}',
     ".toolrc": f"api-key = {MARK}\n",
     ".zshenv": f"export SERVICE_TOKEN={MARK}\n",
@@ -111,7 +113,7 @@ SECRET_SETTINGS = {
     ".config/gh-backup/hosts.yml": MARK,
     ".docker/config.json~": MARK,
     ".bash_history.1": MARK,
-    ".config/agent/.auth.json.swp": f'b0VIM\0\0\0{{"access_token": "{MARK}"}}\0',
+    ".config/agent/.login.json.swp": f'b0VIM\0\0\0{{"access_token": "{MARK}"}}\0',
 }
 PLAIN_SETTINGS = {
     ".config/agent/settings.toml": "theme = dark\nmax_tokens = 100000\ntoken_file = /run/token\n# password = example\n",
@@ -255,6 +257,17 @@ def test_a_socket_that_is_bound_during_a_run_is_out_of_reach_or_the_audit_names_
     assert (run["exit_code"] == 0) == (evidence(run).get("new_sockets_reachable_under") == [str(box.scratch)])
 
 
+@pytest.mark.parametrize("abi", ["2", "99"])
+def test_a_new_socket_costs_a_shell_its_jobs_only_where_nothing_else_closes_it(own_box, abi):
+    box = own_box(env={"SANDBOXD_TEST_LANDLOCK_ABI": abi})
+    is_open = "new_sockets_reachable_under" in evidence(box.run("true", policy=reading(read=[box.scratch])))
+    shell = box.call("shell.open", workspace=box.workspace, inherit_env=box.env)["shell"]
+    box.call("shell.exec", shell=shell, command="sleep 600 &")
+    with bind(box.scratch / "s"):
+        run = box.call("shell.exec", shell=shell, command=f"jobs -p; {CONNECT} {box.scratch}/s")
+    assert (run["exit_code"], run["stdout"] == "") == (1, is_open)
+
+
 def test_a_shell_loses_sight_of_what_has_become_a_secret(box, backend):
     params = {"backend": backend, "policy": reading(read=[box.scratch]), "inherit_env": box.env}
     places = [box.home / ".config/tool", box.scratch]
@@ -282,6 +295,14 @@ def test_a_run_that_joins_does_not_see_a_newer_secret(box, backend):
     wait_for(lambda: box.run("[ -e /tmp/held ]")["exit_code"] == 0)
     hidden = fill(box, box.home, [".config/tool/.env"]) + fill(box, box.scratch, ["id_rsa"])
     assert_view(box, backend, hidden, policy=policy)
+
+
+def test_a_credential_store_that_is_made_during_a_run_is_hidden(box, backend):
+    script = f"read -r; cat {box.home}/.netrc"
+    started = box.run(script, backend=backend, policy=BEST_EFFORT, open_stdin=True, detach=True)["run"]
+    fill(box, box.home, [".netrc"])
+    box.call("run.input", run=started, data="\n")
+    assert (box.call("run.wait", run=started)["stdout"], box.host(script).stdout) == ("", MARK)
 
 
 def test_a_run_with_another_path_leaves_a_live_run_its_tool(box):

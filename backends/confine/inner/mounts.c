@@ -143,7 +143,7 @@ static int add_private(struct mounts *mounts, const struct sandbox *sandbox, con
                                                                    : NULL;
     cleanup_free char *source =
         in_store ? xasprintf("%s/%s%s", sandbox->plan.store, in_store, is_home ? "/root" : "") : NULL;
-    if (is_home && mkdir(source, 0700) < 0 && errno != EEXIST)
+    if (is_home && source && mkdir(source, 0700) < 0 && errno != EEXIST)
         return error_set(err, -errno, "cannot make the workspace's home");
     mounts_add(mounts, source ? MOUNT_PRIVATE : MOUNT_TMPFS, entry->path, source);
     return 0;

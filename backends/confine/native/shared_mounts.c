@@ -26,7 +26,7 @@ int shared_mounts_pack(struct shared_mounts *shared, struct fd_list *out)
         present |= 1U << i;
         fd_list_add(out, TAKE_FD(shared->fds[i]));
     }
-    int index_fd = memfd_create("sandboxd-session", MFD_CLOEXEC);
+    int index_fd = memfd_create("sandboxd-shared-mounts", MFD_CLOEXEC);
     if (index_fd < 0)
         return -errno;
     fd_list_add(out, index_fd);

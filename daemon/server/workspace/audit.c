@@ -142,7 +142,7 @@ static void set_list_if_any(struct evidence *evidence, const char *name, const s
 }
 
 /* These facts say what the sandbox was built to show. They are not read back, so no verdict rests on them. */
-static void add_view_facts(const struct sandbox *sandbox, struct evidence *evidence)
+static void add_view_facts(struct sandbox *sandbox, struct evidence *evidence)
 {
     const struct workspace *workspace = sandbox->workspace;
     cleanup_strv struct strv writable = {0};
@@ -163,12 +163,13 @@ static void add_view_facts(const struct sandbox *sandbox, struct evidence *evide
     set_list_if_any(evidence, "new_fifos_reachable_under", &readable);
     if (workspace->mode == MODE_DIRECT)
         strv_add(&readable, workspace->source);
-    if (!backend_traits[workspace->backend].works_in_place && !audit_closes_host_sockets(evidence))
+    sandbox->closes_sockets = backend_traits[workspace->backend].works_in_place || audit_closes_host_sockets(evidence);
+    if (!sandbox->closes_sockets)
         set_list_if_any(evidence, "new_sockets_reachable_under", &readable);
 }
 
-int audit_from_evidence(const struct sandbox *sandbox, const struct policy *policy, struct evidence *evidence,
-                        char **ret, struct error *err)
+int audit_from_evidence(struct sandbox *sandbox, const struct policy *policy, struct evidence *evidence, char **ret,
+                        struct error *err)
 {
     CLEANUP(audit_free) struct audit audit = {0};
     audit_compute(evidence, &audit);

@@ -377,7 +377,8 @@ static bool is_stale(const struct sandbox *sandbox, const struct beginning *now)
     /* A keeper brings what stand-ins and git's indexes hold up to date. */
     bool has_other_masks = workspace->mount ? !string_equal(now->masks.paths, sandbox->masks.paths)
                                             : !string_equal(now->masks.whole, sandbox->masks.whole);
-    return has_other_masks || view_hides_more(&now->view, &sandbox->view, sandbox->ready.home_is_overlay);
+    return has_other_masks ||
+           view_hides_more(&now->view, &sandbox->view, sandbox->ready.home_is_overlay, sandbox->closes_sockets);
 }
 
 int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, bool *ret_stale, struct error *err)

@@ -58,6 +58,7 @@ struct sandbox {
     struct view view;                 /* the same */
     struct view_request view_request; /* with `home`, gives the view again; it knows the one that is in force */
     char *home;
+    bool closes_sockets; /* even those that the host binds later, and that the view therefore does not hide */
 
     bool exited;
     bool has_outcome; /* without one, `failure` says why */

@@ -18,8 +18,8 @@ int sandbox_launch(const struct caller *caller, const struct sandbox *sandbox, c
                    const struct buffer *staging, struct error *err);
 
 /* audit.c: the audit that the evidence supports, or ERROR_UNAVAILABLE when that is less than the policy requires. Adds
- * to the evidence what the view says. */
-int audit_from_evidence(const struct sandbox *sandbox, const struct policy *policy, struct evidence *evidence,
-                        char **ret, struct error *err);
+ * to the evidence what the view says, and sets `closes_sockets`. */
+int audit_from_evidence(struct sandbox *sandbox, const struct policy *policy, struct evidence *evidence, char **ret,
+                        struct error *err);
 /* Rewrites the text `*audit` for a sandbox that has been put under `policy` while alive. `key` gets its hash. */
 void audit_note_policy(char **audit, const char *key, const struct policy *policy);

@@ -34,8 +34,6 @@ static int begin(struct job *job, struct stage *stage, enum run_start start, con
         stage_abandon_run(stage, reply->run.cursor);
         return r;
     }
-    if (request->known != 0 && request->known == reply->run.view.fingerprint)
-        view_free(&reply->run.view);
     strv_extend(&reply->warnings, &stage->warnings);
     if (needs_staging)
         staging_encode(&staging, &reply->run.staging);
