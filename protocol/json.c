@@ -158,6 +158,13 @@ struct json_object *json_new_object(void)
     return checked(json_object_new_object());
 }
 
+struct json_object *json_new_object_with(const char *key, const char *text)
+{
+    struct json_object *object = json_new_object();
+    json_set_string(object, key, text);
+    return object;
+}
+
 struct json_object *json_new_array(void)
 {
     return checked(json_object_new_array());
@@ -237,6 +244,12 @@ void json_set_string(struct json_object *object, const char *key, const char *te
         json_set(object, key, NULL);
 }
 
+void json_set_optional(struct json_object *object, const char *key, const char *text)
+{
+    if (text)
+        json_set_string(object, key, text);
+}
+
 void json_set_strv(struct json_object *object, const char *key, const struct strv *strv)
 {
     bool valid = true;
@@ -303,6 +316,11 @@ static struct json_object *get_typed(struct json_object *object, const char *key
 const char *json_get_string(struct json_object *object, const char *key)
 {
     return json_object_get_string(get_typed(object, key, json_type_string));
+}
+
+bool json_string_is(struct json_object *object, const char *key, const char *text)
+{
+    return string_equal(json_get_string(object, key), text);
 }
 
 int64_t json_get_int(struct json_object *object, const char *key, int64_t fallback)

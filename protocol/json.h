@@ -33,6 +33,8 @@ void json_write_string(struct buffer *out, const char *data, size_t size);
 
 /* Builders. They take ownership of any object given, and abort when memory runs out. */
 struct json_object *json_new_object(void);
+/* An object with one text member. */
+struct json_object *json_new_object_with(const char *key, const char *text);
 struct json_object *json_new_array(void);
 /* A string with U+FFFD for bytes that are not UTF-8; NULL gives null. */
 struct json_object *json_new_text(const char *text);
@@ -45,6 +47,8 @@ void json_set_bool(struct json_object *object, const char *key, bool value);
 void json_set_string(struct json_object *object, const char *key, const char *text);
 void json_set_bytes(struct json_object *object, const char *key, const char *data, size_t size);
 void json_set_strv(struct json_object *object, const char *key, const struct strv *strv);
+/* A NULL text sets nothing. */
+void json_set_optional(struct json_object *object, const char *key, const char *text);
 /* Add an empty container and return it, still owned by `object`. */
 struct json_object *json_set_object(struct json_object *object, const char *key);
 struct json_object *json_set_array(struct json_object *object, const char *key);
@@ -58,6 +62,7 @@ void json_extend(struct json_object *array, struct json_object *more);
  * Requests go through fields.h, which reports mistakes. */
 struct json_object *json_get(struct json_object *object, const char *key);
 const char *json_get_string(struct json_object *object, const char *key);
+bool json_string_is(struct json_object *object, const char *key, const char *text);
 int64_t json_get_int(struct json_object *object, const char *key, int64_t fallback);
 bool json_get_bool(struct json_object *object, const char *key);
 /* Appends the exact bytes of a text field. Returns whether there was one. */

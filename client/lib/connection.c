@@ -1,18 +1,19 @@
-/* Requests and replies on one socket. */
-#include "client/lib/connection.h"
+/* Requests and replies on one socket, and the raw bytes that follow a run.output notification. */
+#include "client/lib/sbx.h"
 
 #include <inttypes.h>
 #include <poll.h>
-#include <sys/socket.h>
+#include <stdio.h>
 
+#include "backends/sys/fd.h"
 #include "backends/sys/socket.h"
-#include "client/lib/errors.h"
 #include "client/lib/locate.h"
 #include "client/lib/start.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
+#include "protocol/frame.h"
 #include "protocol/limits.h"
 #include "protocol/rpc.h"
 
@@ -20,6 +21,41 @@
 #define LIMIT_REPLAYS 8
 #define READ_BYTES (120 * KIB_BYTES) /* below the size at which malloc turns to mmap */
 #define READ_HEADER_BYTES 256
+#define SPLICE_MIN_BYTES 8192 /* below this, one read takes several messages and is cheaper */
+
+struct sbx {
+    int fd;
+    char *path;
+    int64_t last_id;
+
+    struct buffer outgoing;
+    size_t sent;
+    /* How often the first request may yet go to a new daemon; while it may, it stays in `outgoing`. */
+    int replays_left;
+
+    struct frame_reader reader;
+    struct json_object *message; /* the last one */
+
+    /* Raw output: bytes taken from the reader but not yet by the caller, and how many follow those. */
+    const char *held;
+    size_t held_size;
+    size_t output_left;
+    bool splicing; /* the last large output was spliced, so reading far ahead would only cost copies */
+
+    void (*handler)(struct sbx *, const struct sbx_message *, void *);
+    void *handler_context;
+};
+
+/* The public error's layout is fixed. Returns the error's code. */
+static int error_export(const struct error *err, struct sbx_error *ret)
+{
+    if (ret) {
+        snprintf(ret->kind, sizeof(ret->kind), "%s", error_kind_name(err->kind));
+        snprintf(ret->message, sizeof(ret->message), "%s", err->message);
+        snprintf(ret->hint, sizeof(ret->hint), "%s", error_advice(err));
+    }
+    return error_negative(err->code);
+}
 
 const char *sbx_version(void)
 {
@@ -174,7 +210,8 @@ int64_t sbx_send(struct sbx *sbx, const char *method, struct json_object *params
     return flush(sbx, &err) < 0 ? error_export(&err, error) : sbx->last_id;
 }
 
-ssize_t connection_fill(struct sbx *sbx, int flags)
+/* One recv(2) into the reader. Returns the count, 0 at the end, or a negative errno. */
+static ssize_t connection_fill(struct sbx *sbx, int flags)
 {
     size_t size = sbx->splicing ? READ_HEADER_BYTES : READ_BYTES;
     sbx->splicing = false;
@@ -285,4 +322,62 @@ int sbx_call(struct sbx *sbx, const char *method, struct json_object *params, st
 struct json_object *sbx_error_data(const struct sbx *sbx)
 {
     return json_get(json_get(sbx->message, "error"), "data");
+}
+
+/* Makes `held` point at the next bytes, waiting for them if need be. */
+static int hold(struct sbx *sbx)
+{
+    while (sbx->held_size == 0 && sbx->output_left > 0) {
+        sbx->held_size = frame_take_raw(&sbx->reader, sbx->output_left, &sbx->held);
+        sbx->output_left -= sbx->held_size;
+        if (sbx->held_size > 0)
+            break;
+        ssize_t got = connection_fill(sbx, 0);
+        if (got <= 0)
+            return got < 0 ? (int)got : -ECONNRESET;
+    }
+    return 0;
+}
+
+static ssize_t release(struct sbx *sbx, size_t size)
+{
+    sbx->held += size;
+    sbx->held_size -= size;
+    return (ssize_t)size;
+}
+
+ssize_t sbx_output_read(struct sbx *sbx, void *data, size_t size)
+{
+    int r = hold(sbx);
+    if (r < 0 || sbx->held_size == 0)
+        return r;
+    size = MIN(size, sbx->held_size);
+    memcpy(data, sbx->held, size);
+    return release(sbx, size);
+}
+
+static bool is_worth_splicing(const struct sbx *sbx)
+{
+    return sbx->held_size == 0 && sbx->reader.start == sbx->reader.pending.size && sbx->output_left >= SPLICE_MIN_BYTES;
+}
+
+ssize_t sbx_output_write(struct sbx *sbx, int fd)
+{
+    if (is_worth_splicing(sbx)) {
+        ssize_t moved = pipe_fill_from(fd, sbx->fd, sbx->output_left);
+        if (moved > 0) {
+            sbx->output_left -= (size_t)moved;
+            sbx->splicing = true;
+            return moved;
+        }
+        if (moved == -EINTR || moved == -EPIPE)
+            return moved;
+        /* Not a pipe, or either end may be at fault: plain calls tell which. */
+    }
+
+    int r = hold(sbx);
+    if (r < 0 || sbx->held_size == 0)
+        return r;
+    ssize_t written = write(fd, sbx->held, sbx->held_size);
+    return written < 0 ? -errno : release(sbx, (size_t)written);
 }

@@ -1,4 +1,7 @@
-/* What every verb has: the global options, a connection made on first use, and the way to fail. */
+/* What every verb has: the options that verbs share, a connection made on first use, and the way to fail.
+ *
+ * A failure ends the program where it is found: a function that takes the `cli` and returns no errno reports the error
+ * and exits. So code that has the terminal, or that must go on, uses the calls that return one. */
 #pragma once
 
 #include "client/lib/sbx.h"
@@ -26,32 +29,63 @@ struct verb {
     int (*main)(struct cli *cli, char **argv);
 };
 
+/* What a verb acts on: see target.h. */
+struct target {
+    /* The options; NULL where not given. The first two may also come before the verb. */
+    const char *directory;
+    const char *workspace; /* a name or an id */
+    const char *mode;
+    const char *backend;
+    const char *policy;
+    const char *branch;
+    const char *image;
+    struct strv require;
+    bool shared_processes;
+
+    /* From target_locate(). */
+    char *source;       /* canonical */
+    char *subdirectory; /* where the user stands, relative to the source; empty at its top */
+    /* From target_open() and its kin: the workspace as the daemon describes it. */
+    struct json_object *info;
+};
+
 struct cli {
     const struct verb *verb; /* NULL until it is known */
     const char *socket_path;
-    const char *directory; /* -C and -w, if they came before the verb */
-    const char *workspace;
     bool json;
-    struct sbx *sbx;  /* NULL until cli_connect() */
+    struct strv operands;
+    struct strv exclude;
+    struct strv env;
+    struct strv allow_net;
+    struct target target;
+    struct sbx *sbx;  /* NULL until the first request */
     struct error err; /* the latest failure */
-    int exit_code;    /* set when cli_parse_options() says to stop */
 };
 
-/* These two return a negative errno and fill cli->err. */
-int cli_connect(struct cli *cli);
-/* Connects if need be, and takes ownership of `params`. `params` and `ret` may be NULL. */
-int cli_call(struct cli *cli, const char *method, struct json_object *params, struct json_object **ret);
+/* A request connects if need be, and takes ownership of `params`, which may be NULL. These two give the result. */
+struct json_object *cli_call(struct cli *cli, const char *method, struct json_object *params);
 /* Follows next_cursor until `limit` items (0: all) of the list `key` have come, and gives the first page with all of
- * them in it. Takes ownership of `params`. */
-int cli_call_paged(struct cli *cli, const char *method, struct json_object *params, const char *key, size_t limit,
-                   struct json_object **ret);
+ * them in it. */
+struct json_object *cli_call_paged(struct cli *cli, const char *method, struct json_object *params, const char *key,
+                                   size_t limit);
+/* These return a negative errno and fill cli->err. */
+int cli_try(struct cli *cli, const char *method, struct json_object *params, struct json_object **ret);
+int cli_try_paged(struct cli *cli, const char *method, struct json_object *params, const char *key, size_t limit,
+                  struct json_object **ret);
+/* Returns the request's id, and does not wait. */
+int64_t cli_send(struct cli *cli, const char *method, struct json_object *params);
+/* Returns 1, or 0 if no message has come. An error reply also fills cli->err. */
+int cli_receive(struct cli *cli, struct sbx_message *ret);
 
-/* The `data` of the error that the last call ended with, or NULL. */
-struct json_object *cli_error_data(const struct cli *cli);
-
-/* Each prints its complaint and returns the exit code. cli_fail() reports cli->err. */
-int cli_fail(struct cli *cli);
-int cli_usage(struct cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Prints cli->err, and returns the exit code that suits it. */
+int cli_report(struct cli *cli);
+/* Each complains and exits: of cli->err; of a new error, whose `hint` may be NULL; of the command line. */
+_Noreturn void cli_fail(struct cli *cli);
+_Noreturn void cli_refuse(struct cli *cli, enum error_kind kind, const char *hint, const char *format, ...)
+    PRINTF_LIKE(4, 5);
+_Noreturn void cli_usage(struct cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Flushes the output and frees `cli`. Returns the code to exit with. */
+int cli_finish(struct cli *cli, int exit_code);
 
 /* Under --json, prints the result and returns true. */
 bool cli_print_json(const struct cli *cli, struct json_object *result);

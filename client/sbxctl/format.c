@@ -10,6 +10,8 @@
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
+const char *const change_op_names[] = {"added", "modified", "deleted", "renamed", NULL};
+
 struct phrase format_phrase(const char *format, ...)
 {
     struct phrase phrase;
@@ -34,16 +36,15 @@ struct phrase format_counted(int64_t count, const char *noun)
 
 struct phrase format_summary(struct json_object *summary)
 {
-    static const char *const ops[] = {"added", "modified", "deleted", "renamed"};
     int64_t total = json_get_int(summary, "total", 0);
     if (total == 0)
         return format_phrase("no changes");
 
     cleanup_buffer struct buffer parts = {0};
-    for (size_t i = 0; i < ARRAY_SIZE(ops); i++) {
-        int64_t count = json_get_int(summary, ops[i], 0);
+    for (size_t i = 0; change_op_names[i]; i++) {
+        int64_t count = json_get_int(summary, change_op_names[i], 0);
         if (count > 0)
-            buffer_printf(&parts, "%s%s %s", parts.size > 0 ? ", " : "", format_count(count).text, ops[i]);
+            buffer_printf(&parts, "%s%s %s", parts.size > 0 ? ", " : "", format_count(count).text, change_op_names[i]);
     }
     return format_phrase("%s (%s)", format_counted(total, "change").text, buffer_string(&parts));
 }

@@ -8,6 +8,9 @@ struct phrase {
     char text[128];
 };
 
+/* The protocol's names, in the order of enum change_op. Ends with NULL. */
+extern const char *const change_op_names[];
+
 struct phrase format_phrase(const char *format, ...) PRINTF_LIKE(1, 2);
 /* 31,204 */
 struct phrase format_count(int64_t count);

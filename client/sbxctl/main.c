@@ -1,9 +1,6 @@
 /* sbxctl: reads the global options and hands over to a verb. */
 #include <fcntl.h>
 
-#include "client/sbxctl/options.h"
-#include "client/sbxctl/print.h"
-#include "client/sbxctl/target.h"
 #include "client/sbxctl/verbs.h"
 #include "protocol/base/text.h"
 
@@ -36,14 +33,11 @@ static void open_standard_descriptors(void)
 static int dispatch(struct cli *cli, char **argv)
 {
     /* As with git, the place may be named before the verb. */
-    struct target early = {0};
-    cleanup_strv struct strv words = {0};
-    if (!OPTIONS_PARSE(cli, argv, OPERANDS(&words, 0, SIZE_MAX), TARGET_OPTIONS(&early)))
-        return cli->exit_code;
+    OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), TARGET_OPTIONS(cli));
+    cleanup_strv struct strv words = cli->operands;
+    cli->operands = (struct strv){0};
     if (words.count == 0)
-        return cli_usage(cli, "no verb was given; to begin, try 'sbxctl run -- COMMAND'");
-    cli->directory = early.directory;
-    cli->workspace = early.workspace;
+        cli_usage(cli, "no verb was given; to begin, try 'sbxctl run -- COMMAND'");
 
     bool wants_help = string_equal(words.items[0], "help");
     const char *name = words.items[wants_help];
@@ -52,7 +46,7 @@ static int dispatch(struct cli *cli, char **argv)
         return dispatch(cli, help_argv);
     cli->verb = verb_find(name);
     if (!cli->verb)
-        return cli_usage(cli, "unknown verb '%s'", name);
+        cli_usage(cli, "unknown verb '%s'", name);
     return cli->verb->main(cli, wants_help ? help_argv : words.items);
 }
 
@@ -65,13 +59,5 @@ int main(int argc, char **argv)
     setvbuf(stderr, stderr_buffer, _IOLBF, sizeof(stderr_buffer));
 
     struct cli cli = {0};
-    int exit_code = dispatch(&cli, argv);
-    sbx_close(cli.sbx);
-
-    /* A patch cut short by a full disk must not pass for a whole one. */
-    if ((fflush(stdout) != 0 || ferror(stdout)) && exit_code == EXIT_SUCCESS) {
-        fprintf(stderr, "sbxctl: cannot write the output: %s\n", strerror(errno));
-        return cli.verb && cli.verb->runs_command ? EXIT_SANDBOX : EXIT_FAILURE;
-    }
-    return exit_code;
+    return cli_finish(&cli, dispatch(&cli, argv));
 }

@@ -2,8 +2,7 @@
 
 #include <getopt.h>
 
-#include "client/sbxctl/help.h"
-#include "client/sbxctl/print.h"
+#include "client/sbxctl/verbs.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 #include "protocol/base/units.h"
@@ -11,31 +10,67 @@
 #define OPERAND 1           /* what getopt returns for one */
 #define FIRST_LONG_CODE 256 /* plus the option's index */
 
-static bool stop(struct cli *cli, int exit_code)
+static void print_heading(const char *heading)
 {
-    cli->exit_code = exit_code;
-    return false;
+    print_newline(stdout);
+    print_line(stdout, BOLD, "%s:", heading);
 }
 
-static bool store(struct cli *cli, const struct option_spec *spec, const char *value)
+static void print_overview(void)
+{
+    fputs("Usage: sbxctl [OPTIONS] VERB ...\n\n"
+          "Run commands in a confined layer over your project, then keep or drop what they changed.\n\n"
+          "  sbxctl run -- make     # the project is untouched\n"
+          "  sbxctl diff            # what it changed\n"
+          "  sbxctl apply           # or discard\n",
+          stdout);
+    for (const struct verb_group *group = verb_groups; group->heading; group++) {
+        print_heading(group->heading);
+        for (const struct verb *const *verb = group->verbs; *verb; verb++)
+            print_line(stdout, PLAIN, "  %-12s%s", (*verb)->name, (*verb)->summary);
+    }
+}
+
+/* With no verb, the list of verbs. */
+static void print_help(const struct verb *verb, const struct option_spec *specs, size_t count)
+{
+    if (!verb)
+        print_overview();
+    else
+        printf("Usage: sbxctl %s %s\n\n%s.\n", verb->name, verb->usage, verb->summary);
+    if (verb && verb->details)
+        printf("\n%s\n", verb->details);
+
+    print_heading("Options");
+    for (const struct option_spec *spec = specs; spec < specs + count; spec++) {
+        cleanup_free char *form = xasprintf("--%s %s", spec->name, spec->value_name ? spec->value_name : "");
+        if (spec->letter)
+            print_line(stdout, PLAIN, "  -%c, %-24s%s", spec->letter, form, spec->help);
+        else
+            print_line(stdout, PLAIN, "      %-24s%s", form, spec->help);
+    }
+    if (!verb)
+        fputs("\n'sbxctl VERB --help' describes a verb, and 'man sbxctl' all of them.\n", stdout);
+}
+
+static void store(struct cli *cli, const struct option_spec *spec, const char *value)
 {
     if (spec->flag) {
         *spec->flag = true;
     } else if (!*value) {
-        return stop(cli, cli_usage(cli, "--%s needs a value that is not empty", spec->name));
+        cli_usage(cli, "--%s needs a value that is not empty", spec->name);
     } else if (spec->text) {
         *spec->text = value;
     } else if (spec->list) {
         strv_add(spec->list, value);
     } else if (spec->duration_ms) {
         if (duration_parse_ms(value, spec->duration_ms) < 0)
-            return stop(cli, cli_usage(cli, "--%s takes a duration such as 30s or 5m, not '%s'", spec->name, value));
+            cli_usage(cli, "--%s takes a duration such as 30s or 5m, not '%s'", spec->name, value);
     } else {
         if (value[strspn(value, "0123456789")] || strlen(value) > 15)
-            return stop(cli, cli_usage(cli, "--%s takes a whole number, not '%s'", spec->name, value));
+            cli_usage(cli, "--%s takes a whole number, not '%s'", spec->name, value);
         *spec->count = strtoll(value, NULL, 10);
     }
-    return true;
 }
 
 static const struct option_spec *spec_of(int code, const struct option_spec *specs, size_t count)
@@ -46,16 +81,16 @@ static const struct option_spec *spec_of(int code, const struct option_spec *spe
     return NULL;
 }
 
-static bool complain(struct cli *cli, int code, const struct option_spec *spec, const char *word)
+static _Noreturn void complain(struct cli *cli, int code, const struct option_spec *spec, const char *word)
 {
     if (spec)
-        return stop(cli, cli_usage(cli, "--%s %s value", spec->name, code == ':' ? "needs a" : "takes no"));
+        cli_usage(cli, "--%s %s value", spec->name, code == ':' ? "needs a" : "takes no");
     if (optopt != 0)
-        return stop(cli, cli_usage(cli, "unknown option -%c", optopt));
-    return stop(cli, cli_usage(cli, "unknown option %s", word));
+        cli_usage(cli, "unknown option -%c", optopt);
+    cli_usage(cli, "unknown option %s", word);
 }
 
-static bool scan(struct cli *cli, char **argv, const struct option_spec *specs, size_t count, struct strv *operands)
+static void scan(struct cli *cli, char **argv, const struct option_spec *specs, size_t count)
 {
     cleanup_free struct option *long_options = xcalloc(count + 1, sizeof(*long_options));
     cleanup_buffer struct buffer letters = {0};
@@ -73,31 +108,28 @@ static bool scan(struct cli *cli, char **argv, const struct option_spec *specs, 
     for (int code; (code = getopt_long(argc, argv, letters.data, long_options, NULL)) != -1;) {
         const struct option_spec *spec = spec_of(code, specs, count);
         if (code == OPERAND)
-            strv_add(operands, optarg);
+            strv_add(&cli->operands, optarg);
         else if (!spec)
-            return complain(cli, code, spec_of(optopt, specs, count), argv[optind - 1]);
-        else if (!store(cli, spec, optarg))
-            return false;
+            complain(cli, code, spec_of(optopt, specs, count), argv[optind - 1]);
+        else
+            store(cli, spec, optarg);
     }
     for (int i = optind; i < argc; i++)
-        strv_add(operands, argv[i]);
-    return true;
+        strv_add(&cli->operands, argv[i]);
 }
 
-static bool choose_colour(struct cli *cli, const char *when)
+static void choose_colour(struct cli *cli, const char *when)
 {
-    static const char *const names[] = {[COLOUR_AUTO] = "auto", [COLOUR_ALWAYS] = "always", [COLOUR_NEVER] = "never"};
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        if (string_equal(when, names[i])) {
-            print_choose_colour((enum colour_choice)i);
-            return true;
-        }
-    }
-    return stop(cli, cli_usage(cli, "--color takes auto, always or never, not '%s'", when));
+    static const char *const names[] = {
+        [COLOUR_AUTO] = "auto", [COLOUR_ALWAYS] = "always", [COLOUR_NEVER] = "never", NULL};
+    int choice = names_find(names, when);
+    if (choice < 0)
+        cli_usage(cli, "--color takes auto, always or never, not '%s'", when);
+    print_choose_colour((enum colour_choice)choice);
 }
 
-bool cli_parse_options(struct cli *cli, char **argv, struct operands operands, const struct option_spec *specs,
-                       size_t count)
+void options_parse(struct cli *cli, char **argv, struct operands operands, const struct option_spec *specs,
+                   size_t count)
 {
     const char *colour = NULL;
     bool help = false;
@@ -114,20 +146,18 @@ bool cli_parse_options(struct cli *cli, char **argv, struct operands operands, c
     for (size_t i = 0; i < total; i++)
         all[i] = i < count ? specs[i] : globals[i - count];
 
-    cleanup_strv struct strv unwanted = {0};
-    struct strv *found = operands.list ? operands.list : &unwanted;
-    if (!scan(cli, argv, all, total, found) || (colour && !choose_colour(cli, colour)))
-        return false;
+    scan(cli, argv, all, total);
+    if (colour)
+        choose_colour(cli, colour);
     if (help)
-        help_print(cli->verb, all, total);
+        print_help(cli->verb, all, total);
     else if (version)
         print_line(stdout, PLAIN, "sbxctl %s", sbx_version());
     if (help || version)
-        return stop(cli, EXIT_SUCCESS);
+        _exit(cli_finish(cli, EXIT_SUCCESS));
 
-    if (found->count > operands.max)
-        return stop(cli, cli_usage(cli, "unexpected argument '%s'", found->items[operands.max]));
-    if (found->count < operands.min)
-        return stop(cli, cli_usage(cli, "an argument is missing: sbxctl %s %s", cli->verb->name, cli->verb->usage));
-    return true;
+    if (cli->operands.count > operands.max)
+        cli_usage(cli, "unexpected argument '%s'", cli->operands.items[operands.max]);
+    if (cli->operands.count < operands.min)
+        cli_usage(cli, "an argument is missing: sbxctl %s %s", cli->verb->name, cli->verb->usage);
 }

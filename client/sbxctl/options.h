@@ -2,9 +2,7 @@
  * --help, --version) are added to every table.
  *
  *     bool force = false;
- *     cleanup_strv struct strv globs = {0};
- *     if (!OPTIONS_PARSE(cli, argv, OPERANDS(&globs, 0, SIZE_MAX), OPTION_FLAG('f', "force", &force, "Overwrite")))
- *         return cli->exit_code;
+ *     OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), OPTION_FLAG('f', "force", &force, "Overwrite"));
  */
 #pragma once
 
@@ -23,42 +21,33 @@ struct option_spec {
     int64_t *count;
 };
 
-#define OPTION_FLAG(letter, name, to, help) \
-    { \
-        letter, name, NULL, help, .flag = (to) \
-    }
-#define OPTION_TEXT(letter, name, value, to, help) \
-    { \
-        letter, name, value, help, .text = (to) \
-    }
-#define OPTION_LIST(letter, name, value, to, help) \
-    { \
-        letter, name, value, help, .list = (to) \
-    }
+#define OPTION_FLAG(letter, name, to, help) ((struct option_spec){letter, name, NULL, help, .flag = (to)})
+#define OPTION_TEXT(letter, name, value, to, help) ((struct option_spec){letter, name, value, help, .text = (to)})
+#define OPTION_LIST(letter, name, value, to, help) ((struct option_spec){letter, name, value, help, .list = (to)})
 #define OPTION_DURATION(letter, name, to, help) \
-    { \
-        letter, name, "DURATION", help, .duration_ms = (to) \
-    }
-#define OPTION_COUNT(letter, name, to, help) \
-    { \
-        letter, name, "N", help, .count = (to) \
-    }
+    ((struct option_spec){letter, name, "DURATION", help, .duration_ms = (to)})
+#define OPTION_COUNT(letter, name, to, help) ((struct option_spec){letter, name, "N", help, .count = (to)})
 
 struct operands {
-    struct strv *list;
     size_t min;
     size_t max;
 };
 
-#define OPERANDS(list, min, max) ((struct operands){list, min, max})
-#define NO_OPERANDS OPERANDS(NULL, 0, 0)
+#define OPERANDS(min, max) ((struct operands){min, max})
+#define NO_OPERANDS OPERANDS(0, 0)
 
-/* False means stop with cli->exit_code: a mistake has been reported, or --help answered. */
-bool cli_parse_options(struct cli *cli, char **argv, struct operands operands, const struct option_spec *specs,
-                       size_t count);
+/* Fills cli->operands and the options' targets. Exits after a mistake, --help or --version. */
+void options_parse(struct cli *cli, char **argv, struct operands operands, const struct option_spec *specs,
+                   size_t count);
 
 #define OPTIONS_PARSE(cli, argv, operands, ...) \
     ({ \
         const struct option_spec specs_[] = {__VA_ARGS__}; \
-        cli_parse_options(cli, argv, operands, specs_, ARRAY_SIZE(specs_)); \
+        options_parse(cli, argv, operands, specs_, ARRAY_SIZE(specs_)); \
     })
+
+/* The first operand, or NULL. */
+static inline const char *cli_operand(const struct cli *cli)
+{
+    return cli->operands.count > 0 ? cli->operands.items[0] : NULL;
+}

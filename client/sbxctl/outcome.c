@@ -3,49 +3,43 @@
 #include <signal.h>
 
 #include "client/sbxctl/cli.h"
-#include "protocol/base/text.h"
 
 #define DENIALS_SHOWN 20
-
-static bool has_status(struct json_object *run, const char *status)
-{
-    return string_equal(json_get_string(run, "status"), status);
-}
 
 int outcome_exit_code(struct json_object *run)
 {
     int number = (int)json_get_int(run, "signal", 0);
     int code = (int)json_get_int(run, "exit_code", EXIT_SANDBOX);
-    if (has_status(run, "exited"))
+    if (json_string_is(run, "status", "exited"))
         return code;
-    if (has_status(run, "timed_out"))
+    if (json_string_is(run, "status", "timed_out"))
         return EXIT_TIMED_OUT;
-    if (has_status(run, "lost"))
+    if (json_string_is(run, "status", "lost"))
         return EXIT_SANDBOX;
     if (number > 0)
         return EXIT_SIGNAL_BASE + number;
     /* A command that was stopped has not succeeded, even if it caught the signal and said so. */
-    if (has_status(run, "limit_exceeded"))
+    if (json_string_is(run, "status", "limit_exceeded"))
         return code != 0 ? code : EXIT_SIGNAL_BASE + SIGKILL;
     return EXIT_SIGNAL_BASE + SIGTERM;
 }
 
 struct phrase outcome_phrase(struct json_object *run)
 {
-    if (has_status(run, "exited"))
+    if (json_string_is(run, "status", "exited"))
         return format_phrase("exit %d", outcome_exit_code(run));
-    if (has_status(run, "signaled"))
+    if (json_string_is(run, "status", "signaled"))
         return format_phrase("killed by %s", format_signal(json_get_int(run, "signal", 0)).text);
-    if (has_status(run, "timed_out"))
+    if (json_string_is(run, "status", "timed_out"))
         return format_phrase("timed out");
-    if (has_status(run, "limit_exceeded"))
+    if (json_string_is(run, "status", "limit_exceeded"))
         return format_phrase("over limit %s", format_member(run, "limit", ""));
     return format_phrase("%s", format_member(run, "status", "unknown"));
 }
 
 enum style outcome_style(struct json_object *run)
 {
-    if (has_status(run, "running"))
+    if (json_string_is(run, "status", "running"))
         return CYAN;
     return outcome_exit_code(run) == 0 ? GREEN : RED;
 }

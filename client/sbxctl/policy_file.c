@@ -10,16 +10,6 @@
 #define LIMIT_POLICY_FILE_BYTES (4 * MIB_BYTES)
 #define UTF8_BOM "\xef\xbb\xbf"
 
-/* A preset wins over a file of the same name, which the project could have planted. */
-static bool is_preset(const char *name)
-{
-    static const char *const presets[] = {"agent", "supply-chain", "strict", "none"};
-    for (size_t i = 0; i < ARRAY_SIZE(presets); i++)
-        if (string_equal(name, presets[i]))
-            return true;
-    return false;
-}
-
 /* By the byte order mark, or without one by the zero half of the first character, which in JSON is ASCII. */
 static const char *utf16_encoding(const struct buffer *text)
 {
@@ -61,46 +51,30 @@ static int parse_policy(struct buffer *text, struct json_object **ret, struct er
     if (string_starts_with(buffer_string(text), UTF8_BOM))
         buffer_consume(text, strlen(UTF8_BOM));
 
-    cleanup_json struct json_object *policy = NULL;
-    r = json_parse(buffer_string(text), text->size, &policy, err);
-    if (r < 0)
-        return r;
-    if (!json_object_is_type(policy, json_type_object))
+    r = json_parse(buffer_string(text), text->size, ret, err);
+    if (r == 0 && !json_object_is_type(*ret, json_type_object))
         return error_raise(err, ERROR_PARSE, "it must hold a JSON object");
-    *ret = TAKE_PTR(policy);
-    return 0;
+    return r;
 }
 
-int policy_file_load(const char *argument, struct json_object **ret, struct error *err)
+struct json_object *policy_file_load(struct cli *cli, const char *argument)
 {
-    if (is_preset(argument)) {
-        *ret = json_new_object();
-        json_set_string(*ret, "preset", argument);
-        return 0;
-    }
+    /* A preset wins over a file of the same name, which the project could have planted. */
+    static const char *const presets[] = {"agent", "supply-chain", "strict", "none", NULL};
+    if (names_find(presets, argument) >= 0)
+        return json_new_object_with("preset", argument);
 
     cleanup_buffer struct buffer text = {0};
     int r = read_file_at(AT_FDCWD, argument, LIMIT_POLICY_FILE_BYTES, &text);
     if (r < 0) {
-        r = error_set(err, r, "the policy '%s' is not a preset, and cannot be read as a file", argument);
-        error_hint(err, "the presets are agent, supply-chain, strict and none");
-        return r;
+        error_set(&cli->err, r, "the policy '%s' is not a preset, and cannot be read as a file", argument);
+        error_hint(&cli->err, "the presets are agent, supply-chain, strict and none");
+        cli_fail(cli);
     }
-    r = parse_policy(&text, ret, err);
-    if (r < 0) {
-        error_prefix(err, "policy file %s", argument);
-        error_hint(err,
-                   "a policy is a JSON object such as {\"preset\": \"agent\"}, with no comments or trailing commas");
-    }
-    return r;
-}
-
-int policy_file_amend(struct json_object *policy, const char *section, const char *key, const char *value,
-                      struct error *err)
-{
-    struct json_object *object = json_get(policy, section);
-    if (object && !json_object_is_type(object, json_type_object))
-        return error_raise(err, ERROR_INVALID_PARAMS, "policy.%s must be an object", section);
-    json_set_string(object ? object : json_set_object(policy, section), key, value);
-    return 0;
+    struct json_object *policy = NULL;
+    if (parse_policy(&text, &policy, &cli->err) < 0)
+        cli_refuse(cli, cli->err.kind,
+                   "a policy is a JSON object such as {\"preset\": \"agent\"}, with no comments or trailing commas",
+                   "policy file %s: %s", argument, cli->err.message);
+    return policy;
 }

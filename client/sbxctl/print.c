@@ -1,7 +1,5 @@
 #include "client/sbxctl/print.h"
 
-#include <stdarg.h>
-
 #include "client/sbxctl/format.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -66,11 +64,8 @@ static void print_escaped(FILE *out, enum style style, const char *data, size_t 
 
 PRINTF_LIKE(3, 0) static void print_formatted(FILE *out, enum style style, const char *format, va_list args)
 {
-    cleanup_free char *text = NULL;
-    int size = vasprintf(&text, format, args);
-    if (size < 0)
-        out_of_memory();
-    print_escaped(out, style, text, (size_t)size, false);
+    cleanup_free char *text = xvasprintf(format, args);
+    print_escaped(out, style, text, strlen(text), false);
 }
 
 void print(FILE *out, enum style style, const char *format, ...)
@@ -121,9 +116,8 @@ static void print_json_text(const char *text)
 
 void print_json(struct json_object *value)
 {
-    cleanup_buffer struct buffer text = {0};
-    json_write(&text, value);
-    print_json_text(buffer_string(&text));
+    cleanup_free char *text = json_to_text(value);
+    print_json_text(text);
 }
 
 /* A member or an item a line. json-c's own layout spends two lines on each empty list. */

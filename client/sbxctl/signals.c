@@ -3,9 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdint.h>
 
-#include "client/sbxctl/cli.h"
 #include "client/sbxctl/terminal.h"
 
 static int wake_pipe[2] = {-1, -1};
@@ -25,10 +23,12 @@ static void set_action(int number, void (*handler)(int))
     sigaction(number, &(struct sigaction){.sa_handler = handler}, NULL);
 }
 
-int signals_catch(const int *numbers, size_t count)
+void signals_catch(struct cli *cli, const int *numbers, size_t count)
 {
-    if (pipe2(wake_pipe, O_CLOEXEC | O_NONBLOCK) < 0)
-        return -errno;
+    if (pipe2(wake_pipe, O_CLOEXEC | O_NONBLOCK) < 0) {
+        error_set(&cli->err, -errno, "cannot watch for signals");
+        cli_fail(cli);
+    }
     for (size_t i = 0; i < count; i++) {
         struct sigaction old;
         if (numbers[i] == SIGHUP && sigaction(SIGHUP, NULL, &old) == 0 && old.sa_handler == SIG_IGN)
@@ -36,7 +36,6 @@ int signals_catch(const int *numbers, size_t count)
         set_action(numbers[i], on_signal);
         caught |= 1U << numbers[i];
     }
-    return 0;
 }
 
 void signals_release(void)

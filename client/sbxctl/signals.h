@@ -1,10 +1,10 @@
 /* Turns signals into events. A caught signal interrupts blocking calls and makes signals_fd() readable. */
 #pragma once
 
-#include <stddef.h>
+#include "client/sbxctl/cli.h"
 
 /* SIGHUP stays ignored under nohup. */
-int signals_catch(const int *numbers, size_t count);
+void signals_catch(struct cli *cli, const int *numbers, size_t count);
 /* Puts back the default actions. */
 void signals_release(void);
 int signals_fd(void);

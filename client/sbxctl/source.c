@@ -43,17 +43,17 @@ static char *enclosing_work_tree(const char *start)
     return NULL;
 }
 
-int source_find(const char *directory, char **ret, struct error *err)
+char *source_find(struct cli *cli)
 {
+    const char *directory = cli->target.directory;
     cleanup_free char *path = directory ? realpath(directory, NULL) : getcwd(NULL, 0);
     if (!path) {
-        int r = error_set(err, -errno, "cannot use %s as the source", directory ? directory : "the current directory");
-        error_hint(err, "name the project's directory with -C");
-        return r;
+        error_set(&cli->err, -errno, "cannot use %s as the source", directory ? directory : "the current directory");
+        error_hint(&cli->err, "name the project's directory with -C");
+        cli_fail(cli);
     }
     char *work_tree = directory ? NULL : enclosing_work_tree(path);
-    *ret = work_tree ? work_tree : TAKE_PTR(path);
-    return 0;
+    return work_tree ? work_tree : TAKE_PTR(path);
 }
 
 const char *source_relative(const char *source, const char *path)
@@ -68,11 +68,14 @@ char *source_subdirectory(const char *source)
     return xstrdup(here && path_is_within(here, source) ? source_relative(source, here) : "");
 }
 
-int path_make_absolute(const char *path, char **ret, struct error *err)
+char *path_make_absolute(struct cli *cli, const char *path)
 {
-    cleanup_free char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
-    if (path[0] != '/' && !here)
-        return error_set(err, -errno, "cannot find the current directory");
-    *ret = here ? xasprintf("%s/%s", here, path) : xstrdup(path);
-    return 0;
+    if (path[0] == '/')
+        return xstrdup(path);
+    cleanup_free char *here = getcwd(NULL, 0);
+    if (!here) {
+        error_set(&cli->err, -errno, "cannot find the current directory");
+        cli_fail(cli);
+    }
+    return xasprintf("%s/%s", here, path);
 }

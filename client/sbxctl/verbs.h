@@ -1,7 +1,9 @@
-/* The verbs. Each is defined in the file of its name, under verbs/. */
+/* The verbs, which are defined under verbs/ and in mcp/server.c, and what each of them is written with. */
 #pragma once
 
-#include "client/sbxctl/cli.h"
+#include "client/sbxctl/format.h"
+#include "client/sbxctl/print.h"
+#include "client/sbxctl/target.h"
 
 extern const struct verb verb_run, verb_shell, verb_stop, verb_status, verb_diff, verb_review, verb_apply, verb_discard,
     verb_undo, verb_new, verb_ls, verb_checkpoint, verb_rollback, verb_fork, verb_export, verb_gc, verb_log, verb_show,
@@ -14,6 +16,3 @@ struct verb_group {
 
 /* Ends with a NULL heading. */
 extern const struct verb_group verb_groups[];
-
-/* Shared by approve and deny. Returns the exit code. */
-int approval_decide(struct cli *cli, const char *id, bool allow);

@@ -2,6 +2,7 @@
  * of memory; the process then aborts, and recovery treats that like any other crash. */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 
 #include "protocol/base/cleanup.h"
@@ -17,6 +18,7 @@ NEVER_NULL char *xstrdup(const char *text);
 /* Copies exactly `size` bytes and adds a NUL. */
 NEVER_NULL char *xmemdup(const void *data, size_t size);
 NEVER_NULL char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2);
+NEVER_NULL char *xvasprintf(const char *format, va_list args) PRINTF_LIKE(1, 0);
 
 static inline char *xstrdup_or_null(const char *text)
 {

@@ -2,6 +2,14 @@
 
 #include <stdint.h>
 
+int names_find(const char *const *names, const char *name)
+{
+    for (int i = 0; names[i]; i++)
+        if (string_equal(names[i], name))
+            return i;
+    return -1;
+}
+
 bool path_is_within(const char *path, const char *directory)
 {
     size_t length = strlen(directory);

@@ -17,6 +17,9 @@ static inline bool string_starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+/* `names` ends with NULL. The index of `name`, which may be NULL, or -1. */
+int names_find(const char *const *names, const char *name);
+
 /* Whether `path` is `directory` or lies beneath it. Both are normalised. */
 bool path_is_within(const char *path, const char *directory);
 /* Whether `path` is relative, with no empty, "." or ".." component. */

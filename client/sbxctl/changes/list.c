@@ -1,5 +1,6 @@
 #include "client/sbxctl/changes/list.h"
 
+#include "client/sbxctl/format.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -17,11 +18,8 @@ char *change_path_from_json(struct json_object *item, const char *key)
 
 static enum change_op op_from_name(const char *name)
 {
-    static const char *const names[OP_COUNT] = {"added", "modified", "deleted", "renamed"};
-    for (int op = 0; op < OP_COUNT; op++)
-        if (string_equal(name, names[op]))
-            return (enum change_op)op;
-    return OP_MODIFIED;
+    int op = names_find(change_op_names, name);
+    return op < 0 ? OP_MODIFIED : (enum change_op)op;
 }
 
 void change_table_add(struct change_table *list, struct json_object *changes)
@@ -35,7 +33,7 @@ void change_table_add(struct change_table *list, struct json_object *changes)
             .root = json_get_path(item, "root"),
             .conflict = xstrdup_or_null(json_get_string(item, json_get(item, "op") ? "conflict" : "reason")),
             .op = op,
-            .is_directory = string_equal(json_get_string(item, "kind"), "directory"),
+            .is_directory = json_string_is(item, "kind", "directory"),
             .sensitive = json_get_bool(item, "sensitive"),
         };
     }

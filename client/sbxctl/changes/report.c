@@ -4,7 +4,7 @@
 #include "client/sbxctl/print.h"
 #include "protocol/base/text.h"
 
-void report_apply(const struct target *target, struct json_object *result)
+void report_apply(const struct cli *cli, struct json_object *result)
 {
     struct json_object *summary = json_get(result, "summary");
     struct json_object *merged = json_get(result, "merged");
@@ -15,18 +15,17 @@ void report_apply(const struct target *target, struct json_object *result)
         return;
     }
     print_line(stdout, PLAIN, "%s %s to %s.", dry_run ? "Would apply" : "Applied", format_summary(summary).text,
-               target->source);
+               cli->target.source);
     for (size_t i = 0; i < json_length(merged); i++)
         print_line(stdout, PLAIN, "  %s with edits made on the host: %s", dry_run ? "would be merged" : "merged",
                    format_item(merged, i));
 }
 
-void report_other_workspaces(struct cli *cli, const struct target *target)
+void report_other_workspaces(struct cli *cli)
 {
-    struct json_object *params = json_new_object();
-    json_set_string(params, "source", target->source);
+    struct json_object *params = json_new_object_with("source", cli->target.source);
     cleanup_json struct json_object *result = NULL;
-    if (cli_call_paged(cli, "workspace.list", params, "workspaces", 0, &result) < 0)
+    if (cli_try_paged(cli, "workspace.list", params, "workspaces", 0, &result) < 0)
         return;
 
     struct json_object *workspaces = json_get(result, "workspaces");
@@ -34,27 +33,26 @@ void report_other_workspaces(struct cli *cli, const struct target *target)
     for (size_t i = 0; i < json_length(workspaces); i++) {
         struct json_object *workspace = json_object_array_get_idx(workspaces, i);
         others += json_get_bool(workspace, "pending") &&
-                  !string_equal(json_get_string(workspace, "workspace"), json_get_string(target->info, "workspace"));
+                  !json_string_is(workspace, "workspace", json_get_string(cli->target.info, "workspace"));
     }
     if (others > 0)
         print_hint("%s of this source %s changes: 'sbxctl ls' lists them, -w picks one",
                    format_counted(others, "other workspace").text, others == 1 ? "holds" : "hold");
 }
 
-int report_nothing(struct cli *cli, const struct target *target, const char *text, const char *key)
+int report_nothing(struct cli *cli, const char *text, const char *key)
 {
-    static const char *const counts[] = {"added", "modified", "deleted", "renamed", "total"};
-    cleanup_json struct json_object *result = json_new_object();
-    json_set(result, "workspace", NULL);
+    cleanup_json struct json_object *result = json_new_object_with("workspace", NULL);
     if (key)
         json_set_array(result, key);
     struct json_object *summary = json_set_object(result, "summary");
-    for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
-        json_set_int(summary, counts[i], 0);
+    for (size_t i = 0; change_op_names[i]; i++)
+        json_set_int(summary, change_op_names[i], 0);
+    json_set_int(summary, "total", 0);
 
     if (!cli_print_json(cli, result)) {
         print_line(stdout, PLAIN, "%s", text);
-        report_other_workspaces(cli, target);
+        report_other_workspaces(cli);
     }
     return EXIT_SUCCESS;
 }

@@ -97,42 +97,34 @@ static int add_word(struct strv *globs, const struct target *target, const char 
     return r;
 }
 
-static int set_globs(struct cli *cli, const struct target *target, const struct strv *words, bool anchored,
-                     struct json_object *params, const char *key)
+static void set_globs(struct cli *cli, const struct strv *words, bool anchored, struct json_object *params,
+                      const char *key)
 {
     cleanup_strv struct strv globs = {0};
     STRV_EACH (word, words) {
         /* An unset shell variable must not select everything. */
-        if (!*word || string_equal(word, "!")) {
-            int r = error_raise(&cli->err, ERROR_INVALID_PARAMS, "an empty argument selects nothing");
-            error_hint(&cli->err, "'.' selects everything in the current directory");
-            return r;
-        }
-        if (add_word(&globs, target, word, anchored) < 0)
-            return error_raise(&cli->err, ERROR_INVALID_PATH, "%s is outside the source %s", word, target->source);
+        if (!*word || string_equal(word, "!"))
+            cli_refuse(cli, ERROR_INVALID_PARAMS, "'.' selects everything in the current directory",
+                       "an empty argument selects nothing");
+        if (add_word(&globs, &cli->target, word, anchored) < 0)
+            cli_refuse(cli, ERROR_INVALID_PATH, NULL, "%s is outside the source %s", word, cli->target.source);
     }
     if (globs.count > 0)
         json_set_strv(params, key, &globs);
-    return 0;
 }
 
-int selection_set(struct cli *cli, const struct target *target, const struct selection *selection,
-                  struct json_object *params)
+struct json_object *selection_params(struct cli *cli, const struct strv *words, bool anchored)
 {
-    int r = set_globs(cli, target, &selection->include, selection->anchored, params, "include");
-    return r < 0 ? r : set_globs(cli, target, &selection->exclude, false, params, "exclude");
+    struct json_object *params = target_params(cli);
+    set_globs(cli, words, anchored, params, "include");
+    set_globs(cli, &cli->exclude, false, params, "exclude");
+    return params;
 }
 
-int selection_fail_empty(struct cli *cli, const struct selection *selection)
+void selection_check(struct cli *cli, struct json_object *result)
 {
-    cleanup_free char *words = strv_join(&selection->include, " ");
-    error_format_kind(&cli->err, ERROR_NOT_FOUND, "no pending change matches %s", words);
-    error_hint(&cli->err, "globs are relative to the current directory; 'sbxctl status' lists the changes");
-    return cli_fail(cli);
-}
-
-void selection_free(struct selection *selection)
-{
-    strv_free(&selection->include);
-    strv_free(&selection->exclude);
+    if (cli->operands.count > 0 && json_get_int(json_get(result, "summary"), "total", 0) == 0)
+        cli_refuse(cli, ERROR_NOT_FOUND,
+                   "globs are relative to the current directory; 'sbxctl status' lists the changes",
+                   "no pending change matches %s", strv_join(&cli->operands, " "));
 }

@@ -10,15 +10,14 @@
 #define GROUP_LIMIT 100 /* the daemon leaves larger directories out of `notable` */
 
 static const struct {
-    const char *name;
     char letter;
     const char *sign;
     enum style style;
 } ops[OP_COUNT] = {
-    [OP_ADDED] = {"added", 'A', "+", GREEN},
-    [OP_MODIFIED] = {"modified", 'M', "~", YELLOW},
-    [OP_DELETED] = {"deleted", 'D', "-", RED},
-    [OP_RENAMED] = {"renamed", 'R', ">", CYAN},
+    [OP_ADDED] = {'A', "+", GREEN},
+    [OP_MODIFIED] = {'M', "~", YELLOW},
+    [OP_DELETED] = {'D', "-", RED},
+    [OP_RENAMED] = {'R', ">", CYAN},
 };
 
 /* Counts files by op, or directories where there is no file. Returns which it was. */
@@ -30,7 +29,7 @@ static const char *count_row(const struct change_table *list, struct row row, in
         int64_t total = json_get_int(summary, "total", 0);
         int64_t files = json_get_int(group, "files", 0);
         for (int op = 0; op < OP_COUNT; op++) {
-            counts[op] = json_get_int(summary, ops[op].name, 0);
+            counts[op] = json_get_int(summary, change_op_names[op], 0);
             if (counts[op] == total && files > 0) {
                 counts[op] = files;
                 return "files";

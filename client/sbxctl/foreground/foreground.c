@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <signal.h>
 
-#include "client/lib/errors.h"
 #include "client/sbxctl/foreground/input.h"
 #include "client/sbxctl/format.h"
 #include "client/sbxctl/print.h"
@@ -198,7 +197,7 @@ static int handle_output(struct foreground *foreground, struct json_object *para
 {
     if (foreground->cli->json)
         return 0;
-    FILE *out = string_equal(json_get_string(params, "stream"), "stderr") ? stderr : stdout;
+    FILE *out = json_string_is(params, "stream", "stderr") ? stderr : stdout;
     int fd = fileno(out);
     int r = -EPIPE;
     if (foreground->closed_at_ms[fd] == 0) {
@@ -234,17 +233,16 @@ static int receive_messages(struct foreground *foreground)
 {
     for (int turn = 0; turn < MESSAGES_PER_TURN && !foreground->result; turn++) {
         struct sbx_message message;
-        struct sbx_error error;
-        int r = sbx_receive(foreground->cli->sbx, 0, &message, &error);
+        int r = cli_receive(foreground->cli, &message);
         if (r <= 0)
-            return r < 0 ? error_import(&error, r, &foreground->cli->err) : 0;
+            return r;
 
         if (message.type == SBX_OUTPUT)
             r = handle_output(foreground, message.value);
         else if (message.type == SBX_NOTIFICATION)
             handle_notification(foreground, &message);
         else if (message.type == SBX_ERROR && (message.id == foreground->request || message.id == 0))
-            r = error_import(&error, -EIO, &foreground->cli->err);
+            r = -EIO;
         else if (message.id == foreground->request)
             foreground->result = json_object_get(message.value);
         else
@@ -263,21 +261,19 @@ static int wait_and_forward(struct foreground *foreground, int timeout_ms)
         {.fd = sbx_fd(sbx), .events = sbx_events(sbx)},
         {.fd = signals_fd(), .events = POLLIN},
     };
-    struct sbx_error error;
     int r = 0;
     if (poll(waits, ARRAY_SIZE(waits), timeout_ms) > 0 && waits[0].revents)
-        r = input_forward(&foreground->input, sbx, foreground->run, &error);
+        r = input_forward(&foreground->input, foreground->cli, foreground->run);
     handle_signals(foreground);
-    return r < 0 ? error_import(&error, r, &foreground->cli->err) : 0;
+    return r;
 }
 
 static int foreground_loop(struct foreground *foreground)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGWINCH, SIGALRM};
     signal(SIGPIPE, SIG_IGN);
-    int r = signals_catch(numbers, ARRAY_SIZE(numbers));
-    if (r < 0)
-        return error_set(&foreground->cli->err, r, "cannot watch for signals");
+    signals_catch(foreground->cli, numbers, ARRAY_SIZE(numbers));
+    int r = 0;
     while (r >= 0 && !foreground->result) {
         r = wait_and_forward(foreground, r > 0 ? 0 : -1);
         if (r == 0)
@@ -293,8 +289,8 @@ static int foreground_loop(struct foreground *foreground)
     return MIN(r, 0);
 }
 
-int foreground_execute(struct cli *cli, struct json_object *params, const struct foreground_options *options,
-                       struct json_object **ret, bool *ret_broken_pipe)
+struct json_object *foreground_execute(struct cli *cli, struct json_object *params,
+                                       const struct foreground_options *options, bool *ret_broken_pipe)
 {
     struct foreground foreground = {.cli = cli, .tty = options->tty};
     if (!options->no_stdin)
@@ -306,17 +302,10 @@ int foreground_execute(struct cli *cli, struct json_object *params, const struct
     json_set_bool(params, "stream", true);
     json_set_bool(params, "raw_output", true);
 
-    int r = cli_connect(cli);
-    if (r < 0)
-        return r;
-    struct sbx_error error;
-    foreground.request = sbx_send(cli->sbx, "execute", params, &error);
-    if (foreground.request < 0)
-        return error_import(&error, (int)foreground.request, &cli->err);
-
-    r = foreground_loop(&foreground);
+    foreground.request = cli_send(cli, "execute", params);
+    if (foreground.request < 0 || foreground_loop(&foreground) < 0)
+        cli_fail(cli);
     free(foreground.run);
-    *ret = foreground.result;
     *ret_broken_pipe = foreground.broken_pipe;
-    return r;
+    return foreground.result;
 }

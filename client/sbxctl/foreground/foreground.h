@@ -8,7 +8,8 @@ struct foreground_options {
     bool no_stdin;
 };
 
-/* Adds the params for streaming to those of `execute`, sends it, and gives the finished run. Under --json the output
- * is left to the result. *ret_broken_pipe tells whether the run was ended because its output had no reader. */
-int foreground_execute(struct cli *cli, struct json_object *params, const struct foreground_options *options,
-                       struct json_object **ret, bool *ret_broken_pipe);
+/* Adds the params for streaming to those of `execute`, sends and frees them, and gives the finished run. Under --json
+ * the output is left to the result. *ret_broken_pipe tells whether the run was ended because its output had no reader.
+ */
+struct json_object *foreground_execute(struct cli *cli, struct json_object *params,
+                                       const struct foreground_options *options, bool *ret_broken_pipe);

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "protocol/base/io.h"
-#include "protocol/json.h"
 #include "protocol/limits.h"
 
 #define CHUNK_BYTES (256 * KIB_BYTES)
@@ -51,7 +50,7 @@ int input_poll_fd(struct input *input, int *timeout_ms)
     return -1;
 }
 
-int input_forward(struct input *input, struct sbx *sbx, const char *run, struct sbx_error *error)
+int input_forward(struct input *input, struct cli *cli, const char *run)
 {
     if (input->shared_terminal && is_in_background()) {
         input->resume_ms = monotonic_ms() + BACKGROUND_RECHECK_MS;
@@ -63,14 +62,13 @@ int input_forward(struct input *input, struct sbx *sbx, const char *run, struct 
     if (got < 0 && (errno == EINTR || errno == EAGAIN))
         return 0;
 
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_string(params, "run", run);
+    struct json_object *params = json_new_object_with("run", run);
     input->open = got > 0;
     if (input->open)
         sbx_set_bytes(params, "data", chunk, (size_t)got);
     else
         json_set_bool(params, "eof", true);
-    input->request = sbx_send(sbx, "run.input", params, error);
+    input->request = cli_send(cli, "run.input", params);
     return (int)MIN(input->request, 0);
 }
 

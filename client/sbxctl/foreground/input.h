@@ -2,9 +2,7 @@
  * command has taken the bytes, so a command that does not read holds back whoever writes to us. */
 #pragma once
 
-#include <stdbool.h>
-
-#include "client/lib/sbx.h"
+#include "client/sbxctl/cli.h"
 
 struct input {
     bool open;
@@ -18,6 +16,6 @@ void input_init(struct input *input, bool for_tty);
 /* The descriptor to poll, or -1 for now; may lower *timeout_ms, in which -1 is no limit. */
 int input_poll_fd(struct input *input, int *timeout_ms);
 /* Reads once and sends it. */
-int input_forward(struct input *input, struct sbx *sbx, const char *run, struct sbx_error *error);
+int input_forward(struct input *input, struct cli *cli, const char *run);
 /* Takes note of a reply, if it is ours. */
 void input_acknowledge(struct input *input, const struct sbx_message *message);

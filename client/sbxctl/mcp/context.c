@@ -1,37 +1,31 @@
 #include "client/sbxctl/mcp/context.h"
 
-#include "client/lib/errors.h"
 #include "client/sbxctl/environment.h"
 #include "client/sbxctl/policy_file.h"
 #include "client/sbxctl/print.h"
-#include "protocol/base/text.h"
 #include "protocol/limits.h"
 
 #define CLOSE_TIMEOUT_MS (2 * KILL_GRACE_MS)
 
-static int lose_connection(struct tool_context *context, const struct sbx_error *error, int code)
+static int lose_connection(struct cli *cli, int code)
 {
-    sbx_close(TAKE_PTR(context->cli->sbx));
-    return error_import(error, code, &context->cli->err);
+    sbx_close(TAKE_PTR(cli->sbx));
+    return code;
 }
 
 static int exchange(struct tool_context *context, const char *method, struct json_object *params, bool may_give_up,
                     struct json_object **ret)
 {
-    cleanup_json struct json_object *owned = params;
     struct cli *cli = context->cli;
-    int r = cli_connect(cli);
-    if (r < 0)
-        return r;
-    struct sbx_error error;
-    int64_t id = sbx_send(cli->sbx, method, owned, &error);
+    int64_t id = cli_send(cli, method, params);
     if (id < 0)
-        return lose_connection(context, &error, (int)id);
+        return lose_connection(cli, (int)id);
 
+    int r = 0;
     struct sbx_message message = {0};
-    while ((r = sbx_receive(cli->sbx, 0, &message, &error)) == 0 || (r > 0 && message.id != id)) {
+    while ((r = cli_receive(cli, &message)) == 0 || (r > 0 && message.id != id)) {
         if (r > 0 && message.type == SBX_ERROR && message.id == 0)
-            return lose_connection(context, &error, -EIO);
+            return lose_connection(cli, -EIO);
         if (context->peer->stopped || (may_give_up && peer_call_is_unwanted(context->peer))) {
             error_format_kind(&cli->err, ERROR_IO, "the call was cancelled");
             return -ECANCELED;
@@ -40,7 +34,7 @@ static int exchange(struct tool_context *context, const char *method, struct jso
             peer_wait(context->peer, &(struct pollfd){.fd = sbx_fd(cli->sbx), .events = sbx_events(cli->sbx)});
     }
     if (r < 0)
-        return lose_connection(context, &error, r);
+        return lose_connection(cli, r);
     if (message.type == SBX_ERROR)
         return error_negative(rpc_error_decode(message.value, &cli->err));
     if (ret)
@@ -60,9 +54,7 @@ int context_wait(struct tool_context *context, const char *method, struct json_o
 
 struct json_object *context_params(const struct tool_context *context)
 {
-    struct json_object *params = json_new_object();
-    json_set_string(params, "workspace", context->workspace);
-    return params;
+    return json_new_object_with("workspace", context->workspace);
 }
 
 int context_refresh(struct tool_context *context)
@@ -80,78 +72,54 @@ int context_refresh(struct tool_context *context)
 }
 
 /* With hosts, the daemon fills the policy in first, so that they join whatever its preset and its file allow. */
-static int resolve_policy(struct cli *cli, const char *argument, const struct strv *hosts, struct json_object **ret)
+static struct json_object *resolve_policy(struct cli *cli, const char *argument)
 {
-    cleanup_json struct json_object *policy = NULL;
-    int r = policy_file_load(argument ? argument : "agent", &policy, &cli->err);
-    if (r < 0)
-        return r;
-    if (hosts->count == 0) {
-        *ret = TAKE_PTR(policy);
-        return 0;
-    }
+    struct json_object *policy = policy_file_load(cli, argument ? argument : "agent");
+    if (cli->allow_net.count == 0)
+        return policy;
 
-    cleanup_json struct json_object *resolved = NULL;
     struct json_object *params = json_new_object();
-    json_set(params, "policy", TAKE_PTR(policy));
-    r = cli_call(cli, "policy.resolve", params, &resolved);
-    if (r < 0)
-        return r;
+    json_set(params, "policy", policy);
+    cleanup_json struct json_object *resolved = cli_call(cli, "policy.resolve", params);
     struct json_object *network = json_get(json_get(resolved, "policy"), "network");
-    if (!string_equal(json_get_string(network, "mode"), "host")) {
+    if (!json_string_is(network, "mode", "host")) {
         json_set_string(network, "mode", "allowlist");
-        STRV_EACH (host, hosts)
+        STRV_EACH (host, &cli->allow_net)
             json_append(json_get(network, "allow"), json_new_text(host));
     }
-    *ret = json_object_get(json_get(resolved, "policy"));
-    return 0;
+    return json_object_get(json_get(resolved, "policy"));
 }
 
-int context_open(struct tool_context *context, struct target *target, const struct strv *hosts)
+void context_open(struct tool_context *context)
 {
     struct cli *cli = context->cli;
+    struct target *target = &cli->target;
+    struct json_object *policy = resolve_policy(cli, TAKE_PTR(target->policy));
     context->jobs = json_new_object();
-    context->setup = json_new_object();
-
-    cleanup_json struct json_object *policy = NULL;
-    int r = resolve_policy(cli, TAKE_PTR(target->policy), hosts, &policy);
-    if (r == 0)
-        r = target_locate(cli, target);
-    if (r == 0)
-        r = target_describe(cli, target, false, context->setup);
-    if (r < 0)
-        return r;
+    context->setup = target_describe(cli, false);
     /* Set even without a flag, so that the model does not inherit a looser policy from an earlier run. */
-    json_set(context->setup, "policy", TAKE_PTR(policy));
+    json_set(context->setup, "policy", policy);
     bool by_id = target_is_id(target->workspace);
     context->setup_method = by_id ? "workspace.set_policy" : "workspace.create";
     if (by_id && json_get(context->setup, "shared_processes"))
-        return error_raise(&cli->err, ERROR_INVALID_PARAMS,
-                           "--shared-processes needs the workspace's name, not its id");
+        cli_refuse(cli, ERROR_INVALID_PARAMS, NULL, "--shared-processes needs the workspace's name, not its id");
     /* Both methods only store the policy. Enforcing it at once could end a person's processes in the workspace. */
     if (by_id)
         json_set_bool(context->setup, "live", false);
     else
         environment_inherit(context->setup);
 
-    r = target_open(cli, target);
-    if (r < 0 && cli->err.kind != ERROR_NOT_FOUND)
-        return r;
-    cleanup_json struct json_object *workspace = NULL;
-    r = cli_call(cli, context->setup_method, json_object_get(context->setup), &workspace);
-    if (r < 0)
-        return r;
+    bool existed = target_find(cli);
+    cleanup_json struct json_object *workspace = cli_call(cli, context->setup_method, json_object_get(context->setup));
     print_warnings(stderr, workspace);
-    if (target->info && !json_object_equal(json_get(target->info, "policy_hash"), json_get(workspace, "policy_hash")))
+    if (existed && !json_object_equal(json_get(target->info, "policy_hash"), json_get(workspace, "policy_hash")))
         print_line(stderr, YELLOW, "sbxctl: the policy of workspace %s is now that of this server's options",
-                   target_label(target));
-    return 0;
+                   target_label(cli));
 }
 
 static void close_shell(struct sbx *sbx, const char *shell)
 {
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_string(params, "shell", shell);
+    cleanup_json struct json_object *params = json_new_object_with("shell", shell);
     int64_t id = sbx_send(sbx, "shell.close", params, NULL);
     struct sbx_message message = {0};
     while (id > 0 && message.id != id && sbx_receive(sbx, CLOSE_TIMEOUT_MS, &message, NULL) > 0)

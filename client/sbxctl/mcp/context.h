@@ -8,7 +8,6 @@
 struct tool_context {
     struct cli *cli; /* its `err` holds the latest failure */
     struct mcp_peer *peer;
-    const struct strv *env; /* the -e options */
 
     /* The request that makes the workspace, or finds it, and sets its policy. */
     const char *setup_method;
@@ -20,8 +19,8 @@ struct tool_context {
     struct json_object *jobs; /* the background runs started here: by id, the cursor in their output */
 };
 
-/* Reads the flags' policy, once, and sets the workspace up. `hosts` are the --allow-net options. */
-int context_open(struct tool_context *context, struct target *target, const struct strv *hosts);
+/* Reads the flags' policy, once, and sets the workspace up. */
+void context_open(struct tool_context *context);
 /* Ends the shell. Background runs end with the connection. */
 void context_close(struct tool_context *context);
 /* Before each tool: the person may have discarded the workspace or changed its policy, or the daemon restarted. */

@@ -1,7 +1,6 @@
 mcp_sources = files(
   'peer.c',
   'excerpt.c',
-  'mcp.c',
   'server.c',
   'context.c',
   'tool_files.c',

@@ -16,14 +16,13 @@
 /* A host ends its server by closing stdin. A script that pipes requests in does the same, and still wants answers. */
 #define LEAVING_GRACE_MS 5000
 
-int peer_open(struct mcp_peer *peer, struct error *err)
+void peer_open(struct mcp_peer *peer, struct cli *cli)
 {
     static const int stopping[] = {SIGHUP, SIGINT, SIGTERM};
     signal(SIGPIPE, SIG_IGN);
 
     peer->reader.limit = LIMIT_REQUEST_BYTES;
-    int r = signals_catch(stopping, ARRAY_SIZE(stopping));
-    return r < 0 ? error_set(err, r, "cannot watch for signals") : 0;
+    signals_catch(cli, stopping, ARRAY_SIZE(stopping));
 }
 
 void peer_close(struct mcp_peer *peer)

@@ -6,6 +6,7 @@
 
 #include <poll.h>
 
+#include "client/sbxctl/cli.h"
 #include "protocol/frame.h"
 #include "protocol/rpc.h"
 
@@ -30,7 +31,7 @@ struct mcp_peer {
     bool stopped;           /* by a signal, or because nobody reads stdout */
 };
 
-int peer_open(struct mcp_peer *peer, struct error *err);
+void peer_open(struct mcp_peer *peer, struct cli *cli);
 void peer_close(struct mcp_peer *peer);
 
 /* Blocks until there is a call to run. NULL when it is time to exit. */

@@ -1,6 +1,7 @@
-#include "client/sbxctl/mcp/server.h"
-
+/* sbxctl mcp: the methods of the Model Context Protocol, in the revisions that begin with `initialize` and in the
+ * stateless ones, whose every request names its revision. */
 #include "client/sbxctl/mcp/tools.h"
+#include "client/sbxctl/verbs.h"
 #include "protocol/base/text.h"
 
 #define META_PREFIX "io.modelcontextprotocol/"
@@ -14,13 +15,6 @@ static const char instructions[] =
     "These tools work in a sandbox over the user's project. Whatever you change there is pending: the project itself "
     "stays as it is until the user reviews it with 'sbxctl diff' and accepts it with 'sbxctl apply'. You cannot apply, "
     "and you cannot change what the sandbox allows. When it refuses something that you need, tell the user.";
-
-static bool is_among(const char *revision, const char *const *revisions)
-{
-    while (*revisions && !string_equal(*revisions, revision))
-        revisions++;
-    return *revisions;
-}
 
 static void list_revisions(struct json_object *object, const char *key)
 {
@@ -41,7 +35,7 @@ static const char *request_revision(const struct rpc_request *request)
 static bool refuse_revision(struct mcp_peer *peer, const struct rpc_request *request)
 {
     const char *revision = request_revision(request);
-    if (!revision || is_among(revision, stateless_revisions) || is_among(revision, handshake_revisions))
+    if (!revision || names_find(stateless_revisions, revision) >= 0 || names_find(handshake_revisions, revision) >= 0)
         return false;
     struct json_object *error = json_new_object();
     json_set_int(error, "code", UNSUPPORTED_REVISION);
@@ -89,7 +83,7 @@ static void answer(struct mcp_peer *peer, const struct rpc_request *request)
     if (string_equal(request->method, "initialize")) {
         const char *wanted = json_get_string(request->params, "protocolVersion");
         json_set_string(result, "protocolVersion",
-                        is_among(wanted, handshake_revisions) ? wanted : handshake_revisions[0]);
+                        names_find(handshake_revisions, wanted) >= 0 ? wanted : handshake_revisions[0]);
         name_server(result, "serverInfo");
         describe_server(result);
     } else if (string_equal(request->method, "server/discover")) {
@@ -129,15 +123,31 @@ static void serve_call(struct tool_context *context, const struct tool_call *cal
         reply(context->peer, request, TAKE_PTR(result));
 }
 
-int server_run(struct tool_context *context)
+/* Serves stdin until the host leaves. */
+static int mcp_main(struct cli *cli, char **argv)
 {
-    CLEANUP(peer_close) struct mcp_peer peer = {.answer = answer};
-    int r = peer_open(&peer, &context->cli->err);
-    if (r < 0)
-        return r;
-    context->peer = &peer;
+    OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(cli), SETUP_OPTIONS(cli),
+                  OPTION_LIST(0, "allow-net", "HOST", &cli->allow_net, "Let commands reach HOST, *.HOST or HOST:PORT"),
+                  OPTION_LIST('e', "env", "NAME[=VALUE]", &cli->env, "Set a variable, or pass this one on"));
+    cli->json = false; /* stdout is the host's */
+
+    struct mcp_peer peer = {.answer = answer};
+    struct tool_context context = {.cli = cli, .peer = &peer};
+    context_open(&context);
+    peer_open(&peer, cli);
     for (const struct tool_call *call; (call = peer_begin_call(&peer)); peer_end_call(&peer))
-        serve_call(context, call);
-    context->peer = NULL;
-    return 0;
+        serve_call(&context, call);
+    peer_close(&peer);
+    context_close(&context);
+    return EXIT_SUCCESS;
 }
+
+const struct verb verb_mcp = {
+    .name = "mcp",
+    .usage = "[OPTIONS]",
+    .summary = "Serve the workspace to a model over MCP, on stdio",
+    .details = "The model can run commands and read and edit files in the workspace. It cannot apply: review its\n"
+               "work with 'sbxctl diff' and 'sbxctl apply'. These options alone set the workspace's policy, which is\n"
+               "the preset agent unless --policy is given.",
+    .main = mcp_main,
+};

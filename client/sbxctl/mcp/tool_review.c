@@ -13,7 +13,7 @@
         "paths", "array", "Only these paths or globs, as in .gitignore." \
     }
 
-static struct json_object *selection_params(const struct tool_context *context, const struct strv *paths)
+static struct json_object *paths_params(const struct tool_context *context, const struct strv *paths)
 {
     struct json_object *params = context_params(context);
     if (paths->count > 0)
@@ -37,7 +37,7 @@ static void show_change(struct buffer *out, struct json_object *change)
         buffer_append_string(out, " -> ");
     }
     show_path(out, change, "path");
-    if (string_equal(json_get_string(change, "kind"), "directory"))
+    if (json_string_is(change, "kind", "directory"))
         buffer_append_byte(out, '/');
     if (json_get_bool(change, "sensitive"))
         buffer_append_string(out, " (sensitive: the user must allow it)");
@@ -62,7 +62,7 @@ static int call_changes(struct tool_context *context, struct json_object *argume
     int r = FIELDS_DECODE(arguments, "arguments", &context->cli->err, FIELD_STRV("paths", &paths));
     if (r < 0)
         return r;
-    struct json_object *params = selection_params(context, &paths);
+    struct json_object *params = paths_params(context, &paths);
     json_set_int(params, "limit", SHOWN_CHANGES);
     cleanup_json struct json_object *page = NULL;
     r = context_wait(context, "workspace.changes", params, &page);
@@ -97,7 +97,7 @@ static int call_diff(struct tool_context *context, struct json_object *arguments
         return r;
     window.first = MAX(window.first, 1);
 
-    cleanup_json struct json_object *params = selection_params(context, &paths);
+    cleanup_json struct json_object *params = paths_params(context, &paths);
     json_set_int(params, "max_lines", window.first + window.count); /* one line past the window shows there is more */
     do {
         cleanup_json struct json_object *page = NULL;

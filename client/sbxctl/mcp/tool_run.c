@@ -59,14 +59,7 @@ static int show_run(struct buffer *out, struct json_object *run)
 
 static bool is_running(struct json_object *run)
 {
-    return string_equal(json_get_string(run, "status"), "running");
-}
-
-static struct json_object *run_params(const char *id)
-{
-    struct json_object *params = json_new_object();
-    json_set_string(params, "run", id);
-    return params;
+    return json_string_is(run, "status", "running");
 }
 
 /* For a request that starts a process: in the workspace, where the shell last was. */
@@ -74,9 +67,8 @@ static struct json_object *start_params(const struct tool_context *context)
 {
     struct json_object *params = context_params(context);
     environment_inherit(params);
-    environment_set(params, context->env);
-    if (context->cwd)
-        json_set_string(params, "cwd", context->cwd);
+    environment_set(params, &context->cli->env);
+    json_set_optional(params, "cwd", context->cwd);
     return params;
 }
 
@@ -98,8 +90,7 @@ static int shell_start(struct tool_context *context, const char *command, int64_
     int r = context->shell ? 0 : shell_open(context);
     if (r < 0)
         return r;
-    struct json_object *params = json_new_object();
-    json_set_string(params, "shell", context->shell);
+    struct json_object *params = json_new_object_with("shell", context->shell);
     json_set_string(params, "command", command);
     json_set_int(params, "timeout_ms", timeout_ms);
     json_set_int(params, "max_output_bytes", STREAM_BYTES);
@@ -112,8 +103,8 @@ static int await_end(struct tool_context *context, struct json_object **run)
 {
     cleanup_json struct json_object *started = TAKE_PTR(*run);
     const char *id = json_get_string(started, "run");
-    int r = context_wait(context, "run.wait", run_params(id), run);
-    return r == -ECANCELED ? context_call(context, "run.cancel", run_params(id), run) : r;
+    int r = context_wait(context, "run.wait", json_new_object_with("run", id), run);
+    return r == -ECANCELED ? context_call(context, "run.cancel", json_new_object_with("run", id), run) : r;
 }
 
 static int run_in_shell(struct tool_context *context, const char *command, int64_t timeout_ms, struct buffer *out)
@@ -209,10 +200,10 @@ static int call_job(struct tool_context *context, struct json_object *arguments,
     struct json_object *cursor = NULL;
     if (!json_object_object_get_ex(context->jobs, id, &cursor))
         return error_raise(err, ERROR_NOT_FOUND, "no job %.100s was started here", id);
-    if (stop && (r = context_call(context, "run.cancel", run_params(id), NULL)) < 0)
+    if (stop && (r = context_call(context, "run.cancel", json_new_object_with("run", id), NULL)) < 0)
         return r;
 
-    struct json_object *params = run_params(id);
+    struct json_object *params = json_new_object_with("run", id);
     json_set(params, "cursor", json_object_get(cursor));
     json_set_int(params, "timeout_ms", wait_ms);
     cleanup_json struct json_object *run = NULL;

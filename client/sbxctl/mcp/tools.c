@@ -13,8 +13,7 @@ static const struct tool *const tools[] = {
 
 static struct json_object *describe_arguments(const struct tool *tool)
 {
-    struct json_object *schema = json_new_object();
-    json_set_string(schema, "type", "object");
+    struct json_object *schema = json_new_object_with("type", "object");
     struct json_object *properties = json_set_object(schema, "properties");
     struct json_object *required = json_set_array(schema, "required");
     json_set_bool(schema, "additionalProperties", false);
@@ -36,8 +35,7 @@ struct json_object *tools_describe(void)
     struct json_object *list = json_new_array();
     for (size_t i = 0; i < ARRAY_SIZE(tools); i++) {
         const struct tool *tool = tools[i];
-        struct json_object *entry = json_new_object();
-        json_set_string(entry, "name", tool->name);
+        struct json_object *entry = json_new_object_with("name", tool->name);
         json_set_string(entry, "title", tool->title);
         json_set_string(entry, "description", tool->description);
         json_set(entry, "inputSchema", describe_arguments(tool));
@@ -79,8 +77,7 @@ struct json_object *tools_call(const struct tool *tool, struct tool_context *con
     excerpt_ends(&capped, buffer_string(&text), text.size, 0, 0, RESULT_BYTES);
     utf8_append_lossy(&valid, buffer_string(&capped), capped.size);
 
-    struct json_object *block = json_new_object();
-    json_set_string(block, "type", "text");
+    struct json_object *block = json_new_object_with("type", "text");
     json_set_bytes(block, "text", buffer_string(&valid), valid.size);
     struct json_object *result = json_new_object();
     json_append(json_set_array(result, "content"), block);

@@ -165,36 +165,34 @@ static void handle_signals(void)
     }
 }
 
-static void refresh(struct chooser *chooser, struct cli *cli, const struct target *target)
+static void refresh(struct chooser *chooser, struct cli *cli)
 {
     struct screen *screen = &chooser->screen;
     screen_measure(screen, chooser->choices);
-    screen->stale |= !preview_update(&chooser->preview, cli, target, chooser->choices, screen->width);
+    screen->stale |= !preview_update(&chooser->preview, cli, chooser->choices, screen->width);
     preview_scroll(&chooser->preview, 0, screen->diff_height);
     screen_draw(screen, chooser->choices, &chooser->preview);
 }
 
-int chooser_run(struct cli *cli, const struct target *target, struct choices *choices)
+enum decision chooser_run(struct cli *cli, struct choices *choices)
 {
     static const int numbers[] = {SIGINT, SIGTSTP, SIGWINCH};
-    int r = signals_catch(numbers, ARRAY_SIZE(numbers));
-    if (r < 0)
-        return error_set(&cli->err, r, "cannot watch for signals");
+    signals_catch(cli, numbers, ARRAY_SIZE(numbers));
 
-    cleanup_free char *title = xasprintf("%s of %s", target_label(target), target->source);
+    cleanup_free char *title = xasprintf("%s of %s", target_label(cli), cli->target.source);
     struct chooser chooser = {.choices = choices, .screen.title = title};
     enum decision decision = DECISION_NONE;
     screen_enter();
-    refresh(&chooser, cli, target);
+    refresh(&chooser, cli);
     while (decision == DECISION_NONE) {
         decision = handle_key(&chooser, key_read());
         handle_signals();
         /* A key that is held down must not fetch every diff that it passes. */
         if (decision == DECISION_NONE && !key_is_waiting())
-            refresh(&chooser, cli, target);
+            refresh(&chooser, cli);
     }
     terminal_restore();
     signals_release();
     preview_free(&chooser.preview);
-    return (int)decision;
+    return decision;
 }

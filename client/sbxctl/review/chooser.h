@@ -1,8 +1,8 @@
 /* The dialogue of `sbxctl review`. It changes nothing: it ends with what the user decided. */
 #pragma once
 
+#include "client/sbxctl/cli.h"
 #include "client/sbxctl/review/choices.h"
-#include "client/sbxctl/target.h"
 
 enum decision {
     DECISION_NONE,
@@ -13,5 +13,5 @@ enum decision {
     DECISION_DISCARD,
 };
 
-/* Takes over the terminal until it returns. Returns a decision, or a negative errno. */
-int chooser_run(struct cli *cli, const struct target *target, struct choices *choices);
+/* Takes over the terminal until it returns. */
+enum decision chooser_run(struct cli *cli, struct choices *choices);

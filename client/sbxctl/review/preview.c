@@ -55,26 +55,24 @@ static void add_patch(struct preview *preview, struct json_object *result)
         add_note(preview, YELLOW, "The diff is cut short here; 'sbxctl diff PATH' has all of it.");
 }
 
-static bool add_diff(struct preview *preview, struct cli *cli, const struct target *target, const struct change *change,
-                     const char *revision)
+static bool add_diff(struct preview *preview, struct cli *cli, const struct change *change, const char *revision)
 {
     cleanup_strv struct strv include = {0};
     strv_take(&include, glob_of_path(change->path, strlen(change->path)));
-    struct json_object *params = target_params(target);
+    struct json_object *params = target_params(cli);
     json_set_strv(params, "include", &include);
     json_set_int(params, "max_lines", PREVIEW_LINES);
 
     cleanup_json struct json_object *result = NULL;
-    if (cli_call(cli, "workspace.diff", params, &result) < 0) {
+    if (cli_try(cli, "workspace.diff", params, &result) < 0) {
         add_note(preview, RED, cli->err.message);
         return true;
     }
     add_patch(preview, result);
-    return string_equal(json_get_string(result, "revision"), revision);
+    return json_string_is(result, "revision", revision);
 }
 
-bool preview_update(struct preview *preview, struct cli *cli, const struct target *target,
-                    const struct choices *choices, size_t width)
+bool preview_update(struct preview *preview, struct cli *cli, const struct choices *choices, size_t width)
 {
     const struct row *current = choices_current(choices);
     struct row row = current ? *current : (struct row){0};
@@ -100,7 +98,7 @@ bool preview_update(struct preview *preview, struct cli *cli, const struct targe
     else if (change->is_directory && change->op != OP_RENAMED)
         add_note(preview, DIM, "A directory. Toggling it toggles what it holds.");
     else
-        return add_diff(preview, cli, target, change, choices->revision);
+        return add_diff(preview, cli, change, choices->revision);
     return true;
 }
 

@@ -22,7 +22,6 @@ struct preview {
 };
 
 /* Does nothing if the preview is current. Returns false if the workspace has changed since `choices` were loaded. */
-bool preview_update(struct preview *preview, struct cli *cli, const struct target *target,
-                    const struct choices *choices, size_t width);
+bool preview_update(struct preview *preview, struct cli *cli, const struct choices *choices, size_t width);
 void preview_scroll(struct preview *preview, int64_t lines, size_t height);
 void preview_free(struct preview *preview);

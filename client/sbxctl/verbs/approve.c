@@ -1,9 +1,6 @@
-/* sbxctl approve: lets a waiting command run unconfined. */
+/* sbxctl approve and deny: let a waiting command run unconfined, or refuse it. */
 #include <termios.h>
 
-#include "client/sbxctl/format.h"
-#include "client/sbxctl/options.h"
-#include "client/sbxctl/print.h"
 #include "client/sbxctl/verbs.h"
 #include "protocol/base/text.h"
 
@@ -58,42 +55,51 @@ static char ask(void)
     return strcasecmp(answer, "n") == 0 || strcasecmp(answer, "no") == 0 ? 'n' : '\0';
 }
 
+/* Returns the exit code, so that a failure does not hide the requests that follow. */
+static int decide(struct cli *cli, const char *id, bool allow)
+{
+    struct json_object *params = json_new_object_with("approval", id);
+    json_set_bool(params, "allow", allow);
+    cleanup_json struct json_object *result = NULL;
+    if (cli_try(cli, "approval.decide", params, &result) < 0)
+        return cli_report(cli);
+    if (!cli_print_json(cli, result))
+        print_line(stdout, PLAIN, "%s %s.", allow ? "Approved" : "Denied", id);
+    return EXIT_SUCCESS;
+}
+
 static int settle(struct cli *cli, struct json_object *approval, bool must_ask)
 {
     if (must_ask || !cli->json)
         print_request(must_ask ? stderr : stdout, approval);
     char answer = must_ask ? ask() : 'y';
-    return answer ? approval_decide(cli, format_member(approval, "approval", ""), answer == 'y') : EXIT_SUCCESS;
+    return answer ? decide(cli, format_member(approval, "approval", ""), answer == 'y') : EXIT_SUCCESS;
 }
 
 static int settle_one(struct cli *cli, struct json_object *approvals, const char *id, bool must_ask)
 {
     for (size_t i = 0; i < json_length(approvals); i++) {
         struct json_object *approval = json_object_array_get_idx(approvals, i);
-        if (string_equal(json_get_string(approval, "approval"), id))
+        if (json_string_is(approval, "approval", id))
             return settle(cli, approval, must_ask);
     }
-    error_format_kind(&cli->err, ERROR_NOT_FOUND, "no request %s is waiting", id);
-    error_hint(&cli->err, "it may have expired; 'sbxctl approve' shows those that wait");
-    return cli_fail(cli);
+    cli_refuse(cli, ERROR_NOT_FOUND, "it may have expired; 'sbxctl approve' shows those that wait",
+               "no request %s is waiting", id);
 }
 
 static int approve_main(struct cli *cli, char **argv)
 {
-    cleanup_strv struct strv id = {0};
     bool yes = false;
-    if (!OPTIONS_PARSE(cli, argv, OPERANDS(&id, 0, 1), OPTION_FLAG('y', "yes", &yes, "Approve ID without asking")))
-        return cli->exit_code;
-    if (yes && id.count == 0)
-        return cli_usage(cli, "--yes needs the id of the request that it approves");
+    OPTIONS_PARSE(cli, argv, OPERANDS(0, 1), OPTION_FLAG('y', "yes", &yes, "Approve ID without asking"));
+    const char *id = cli_operand(cli);
+    if (yes && !id)
+        cli_usage(cli, "--yes needs the id of the request that it approves");
 
-    cleanup_json struct json_object *result = NULL;
-    if (cli_call(cli, "approval.list", NULL, &result) < 0)
-        return cli_fail(cli);
+    cleanup_json struct json_object *result = cli_call(cli, "approval.list", NULL);
     struct json_object *approvals = json_get(result, "approvals");
     bool can_ask = isatty(STDIN_FILENO) && !cli->json;
-    if (id.count > 0)
-        return settle_one(cli, approvals, id.items[0], can_ask && !yes);
+    if (id)
+        return settle_one(cli, approvals, id, can_ask && !yes);
     if (cli_print_json(cli, result))
         return EXIT_SUCCESS;
 
@@ -118,4 +124,17 @@ const struct verb verb_approve = {
     .details = "Shows the exact command, directory and reason, and on a terminal asks. Without a terminal,\n"
                "an ID is approved as given, and with no ID the requests are only listed.",
     .main = approve_main,
+};
+
+static int deny_main(struct cli *cli, char **argv)
+{
+    options_parse(cli, argv, OPERANDS(1, 1), NULL, 0);
+    return decide(cli, cli_operand(cli), false);
+}
+
+const struct verb verb_deny = {
+    .name = "deny",
+    .usage = "[OPTIONS] ID",
+    .summary = "Refuse a waiting command",
+    .main = deny_main,
 };

@@ -1,24 +1,14 @@
 /* sbxctl checkpoint: names the workspace's present state. */
-#include "client/sbxctl/format.h"
-#include "client/sbxctl/print.h"
-#include "client/sbxctl/target.h"
 #include "client/sbxctl/verbs.h"
 
 static int checkpoint_main(struct cli *cli, char **argv)
 {
-    cleanup_target struct target target = {0};
-    cleanup_strv struct strv name = {0};
-    if (!OPTIONS_PARSE(cli, argv, OPERANDS(&name, 0, 1), TARGET_OPTIONS(&target)))
-        return cli->exit_code;
-    if (target_open_or_default(cli, &target) < 0)
-        return cli_fail(cli);
+    OPTIONS_PARSE(cli, argv, OPERANDS(0, 1), TARGET_OPTIONS(cli));
+    target_open_or_default(cli);
 
-    struct json_object *params = target_params(&target);
-    if (name.count > 0)
-        json_set_string(params, "checkpoint", name.items[0]);
-    cleanup_json struct json_object *result = NULL;
-    if (cli_call(cli, "workspace.checkpoint", params, &result) < 0)
-        return cli_fail(cli);
+    struct json_object *params = target_params(cli);
+    json_set_optional(params, "checkpoint", cli_operand(cli));
+    cleanup_json struct json_object *result = cli_call(cli, "workspace.checkpoint", params);
     if (cli_print_json(cli, result))
         return EXIT_SUCCESS;
     print_warnings(stderr, result);

@@ -27,16 +27,13 @@ static void print_page(struct diff *diff, bool is_last)
 }
 
 /* Gives the last page. Under --json nothing is printed, and the whole patch collects in `diff`. */
-static int fetch_pages(struct cli *cli, struct json_object *params, struct diff *diff, struct json_object **ret)
+static struct json_object *fetch_pages(struct cli *cli, struct json_object *params, struct diff *diff)
 {
     cleanup_free char *revision = NULL;
     for (;;) {
-        cleanup_json struct json_object *page = NULL;
-        int r = cli_call(cli, "workspace.diff", json_object_get(params), &page);
-        if (r < 0)
-            return r;
-        if (revision && !string_equal(revision, json_get_string(page, "revision")))
-            return error_raise(&cli->err, ERROR_CONFLICT, "the patch is incomplete: the workspace changed meanwhile");
+        cleanup_json struct json_object *page = cli_call(cli, "workspace.diff", json_object_get(params));
+        if (revision && !json_string_is(page, "revision", revision))
+            cli_refuse(cli, ERROR_CONFLICT, NULL, "the patch is incomplete: the workspace changed meanwhile");
         if (!revision)
             revision = xstrdup_or_null(json_get_string(page, "revision"));
 
@@ -44,40 +41,33 @@ static int fetch_pages(struct cli *cli, struct json_object *params, struct diff 
         json_get_bytes(page, "patch", &diff->patch);
         if (!cli->json)
             print_page(diff, !cursor);
-        if (!cursor) {
-            *ret = TAKE_PTR(page);
-            return 0;
-        }
+        if (!cursor)
+            return TAKE_PTR(page);
         json_set(params, "cursor", json_object_get(cursor));
     }
 }
 
 static int diff_main(struct cli *cli, char **argv)
 {
-    cleanup_target struct target target = {0};
-    cleanup_selection struct selection selection = {.anchored = true};
     int64_t max_lines = 0;
-    if (!OPTIONS_PARSE(cli, argv, OPERANDS(&selection.include, 0, SIZE_MAX), TARGET_OPTIONS(&target),
-                       EXCLUDE_OPTION(&selection), OPTION_COUNT(0, "max-lines", &max_lines, "Stop after N lines")))
-        return cli->exit_code;
+    OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), TARGET_OPTIONS(cli), EXCLUDE_OPTION(cli),
+                  OPTION_COUNT(0, "max-lines", &max_lines, "Stop after N lines"));
+    if (!target_open_optional(cli)) {
+        cleanup_json struct json_object *nothing = json_new_object_with("patch", "");
+        cli_print_json(cli, nothing);
+        return EXIT_SUCCESS;
+    }
 
-    int r = target_open_optional(cli, &target);
-    cleanup_json struct json_object *params = target_params(&target);
-    cleanup_json struct json_object *result = r == 0 ? json_new_object() : NULL;
-    struct diff diff = {.for_people = print_is_terminal(stdout) || print_has_colour(stdout)};
+    cleanup_json struct json_object *params = selection_params(cli, &cli->operands, true);
     if (max_lines > 0)
         json_set_int(params, "max_lines", max_lines);
-    if (r > 0 && (r = selection_set(cli, &target, &selection, params)) == 0)
-        r = fetch_pages(cli, params, &diff, &result);
-
-    if (r == 0 && cli->json) {
-        json_set_bytes(result, "patch", buffer_string(&diff.patch), diff.patch.size);
-        print_json(result);
-    } else if (json_get_bool(result, "truncated")) {
-        print_line(stderr, YELLOW, "sbxctl: the patch was cut short");
-    }
+    struct diff diff = {.for_people = print_is_terminal(stdout) || print_has_colour(stdout)};
+    cleanup_json struct json_object *result = fetch_pages(cli, params, &diff);
+    json_set_bytes(result, "patch", buffer_string(&diff.patch), diff.patch.size);
     buffer_free(&diff.patch);
-    return r < 0 ? cli_fail(cli) : EXIT_SUCCESS;
+    if (!cli_print_json(cli, result) && json_get_bool(result, "truncated"))
+        print_line(stderr, YELLOW, "sbxctl: the patch was cut short");
+    return EXIT_SUCCESS;
 }
 
 const struct verb verb_diff = {

@@ -1,44 +1,31 @@
 /* sbxctl discard: drops pending changes, or the whole workspace. */
 #include "client/sbxctl/changes/report.h"
 #include "client/sbxctl/changes/selection.h"
-#include "client/sbxctl/format.h"
-#include "client/sbxctl/print.h"
 #include "client/sbxctl/verbs.h"
 
 static int discard_main(struct cli *cli, char **argv)
 {
-    cleanup_target struct target target = {0};
-    cleanup_selection struct selection selection = {0};
     bool force = false;
-    if (!OPTIONS_PARSE(cli, argv, OPERANDS(&selection.include, 0, SIZE_MAX), TARGET_OPTIONS(&target),
-                       EXCLUDE_OPTION(&selection),
-                       OPTION_FLAG('f', "force", &force, "First end every process of the workspace")))
-        return cli->exit_code;
-    int r = target_open_optional(cli, &target);
-    if (r == 0 && selection.include.count == 0)
-        return report_nothing(cli, &target, "Nothing to discard.", NULL);
-    if (r <= 0)
-        return cli_fail(cli);
+    OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), TARGET_OPTIONS(cli), EXCLUDE_OPTION(cli),
+                  OPTION_FLAG('f', "force", &force, "First end every process of the workspace"));
+    if (cli->operands.count > 0)
+        target_open(cli);
+    else if (!target_open_optional(cli))
+        return report_nothing(cli, "Nothing to discard.", NULL);
 
-    cleanup_json struct json_object *params = target_params(&target);
-    cleanup_json struct json_object *result = NULL;
+    struct json_object *params = selection_params(cli, &cli->operands, false);
     if (force)
         json_set_bool(params, "force", true);
-    if (selection_set(cli, &target, &selection, params) < 0 ||
-        cli_call(cli, "workspace.discard", TAKE_PTR(params), &result) < 0)
-        return cli_fail(cli);
-    struct json_object *summary = json_get(result, "summary");
-    bool is_empty = json_get_int(summary, "total", 0) == 0;
-    if (is_empty && selection.include.count > 0)
-        return selection_fail_empty(cli, &selection);
+    cleanup_json struct json_object *result = cli_call(cli, "workspace.discard", params);
+    selection_check(cli, result);
     if (cli_print_json(cli, result))
         return EXIT_SUCCESS;
 
+    struct phrase summary = format_summary(json_get(result, "summary"));
     if (json_get_bool(result, "removed"))
-        print_line(stdout, PLAIN, "Discarded workspace %s, with %s.", target_label(&target),
-                   format_summary(summary).text);
+        print_line(stdout, PLAIN, "Discarded workspace %s, with %s.", target_label(cli), summary.text);
     else
-        print_line(stdout, PLAIN, "Discarded %s.", format_summary(summary).text);
+        print_line(stdout, PLAIN, "Discarded %s.", summary.text);
     return EXIT_SUCCESS;
 }
 

@@ -1,8 +1,5 @@
 /* sbxctl doctor: tries every backend and mode on a scratch source, and says what is missing. */
 #include "client/sbxctl/environment.h"
-#include "client/sbxctl/format.h"
-#include "client/sbxctl/options.h"
-#include "client/sbxctl/print.h"
 #include "client/sbxctl/scratch.h"
 #include "client/sbxctl/verbs.h"
 #include "protocol/base/alloc.h"
@@ -37,7 +34,7 @@ static int check_probe(const struct doctor *doctor, struct json_object *run)
     struct error *err = &doctor->cli->err;
     cleanup_free char *probe = xasprintf("%s/" PROBE_NAME, doctor->source);
     bool reached_source = unlink(probe) == 0;
-    bool is_direct = string_equal(json_get_string(json_get(run, "audit"), "mode"), "direct");
+    bool is_direct = json_string_is(json_get(run, "audit"), "mode", "direct");
     if (json_get_int(run, "exit_code", -1) != 0)
         return error_raise(err, ERROR_IO, "a command that writes one file failed: %s",
                            format_member(run, "stderr", ""));
@@ -52,8 +49,7 @@ static int check_probe(const struct doctor *doctor, struct json_object *run)
 /* Sets `works`, and then `audit`, or else `reason` and `hint`. With no `key`, tries the defaults. */
 static void try_out(const struct doctor *doctor, const char *key, struct json_object *entry)
 {
-    struct json_object *params = json_new_object();
-    json_set_string(params, "command", "echo written > " PROBE_NAME);
+    struct json_object *params = json_new_object_with("command", "echo written > " PROBE_NAME);
     json_set_string(params, "source", doctor->source);
     json_set_string(params, "on_exit", "discard");
     json_set_int(params, "timeout_ms", TRIAL_TIMEOUT_MS);
@@ -64,7 +60,7 @@ static void try_out(const struct doctor *doctor, const char *key, struct json_ob
     }
 
     cleanup_json struct json_object *run = NULL;
-    bool works = cli_call(doctor->cli, "execute", params, &run) == 0 && check_probe(doctor, run) == 0;
+    bool works = cli_try(doctor->cli, "execute", params, &run) == 0 && check_probe(doctor, run) == 0;
     json_set_bool(entry, "works", works);
     if (works) {
         json_set(entry, "audit", json_object_get(json_get(run, "audit")));
@@ -157,12 +153,11 @@ static void print_verdict(struct json_object *defaults)
 static int doctor_main(struct cli *cli, char **argv)
 {
     struct doctor doctor = {.cli = cli};
-    if (!OPTIONS_PARSE(cli, argv, NO_OPERANDS,
-                       OPTION_TEXT(0, "image", "IMAGE", &doctor.image, "Try backend container on this image")))
-        return cli->exit_code;
-    cleanup_json struct json_object *info = NULL;
-    if (cli_call(cli, "daemon.info", NULL, &info) < 0 || scratch_source_make(&doctor.source, &cli->err) < 0)
-        return cli_fail(cli);
+    OPTIONS_PARSE(cli, argv, NO_OPERANDS,
+                  OPTION_TEXT(0, "image", "IMAGE", &doctor.image, "Try backend container on this image"));
+    cleanup_json struct json_object *info = cli_call(cli, "daemon.info", NULL);
+    if (scratch_source_make(&doctor.source, &cli->err) < 0)
+        cli_fail(cli);
 
     if (!cli->json)
         print_line(stdout, PLAIN, "sandboxd %s, %s, at %s", format_member(info, "version", ""),

@@ -1,20 +1,14 @@
 /* sbxctl gc: removes what retention no longer keeps. */
-#include "client/sbxctl/format.h"
-#include "client/sbxctl/options.h"
-#include "client/sbxctl/print.h"
 #include "client/sbxctl/verbs.h"
 
 static int gc_main(struct cli *cli, char **argv)
 {
     bool all = false;
-    if (!OPTIONS_PARSE(cli, argv, NO_OPERANDS, OPTION_FLAG('a', "all", &all, "Whatever their age; undo is lost")))
-        return cli->exit_code;
+    OPTIONS_PARSE(cli, argv, NO_OPERANDS, OPTION_FLAG('a', "all", &all, "Whatever their age; undo is lost"));
 
     struct json_object *params = json_new_object();
     json_set_bool(params, "all", all);
-    cleanup_json struct json_object *result = NULL;
-    if (cli_call(cli, "daemon.gc", params, &result) < 0)
-        return cli_fail(cli);
+    cleanup_json struct json_object *result = cli_call(cli, "daemon.gc", params);
     if (!cli_print_json(cli, result))
         print_line(stdout, PLAIN, "Removed %s, %s, %s and %s.",
                    format_counted(json_get_int(result, "runs", 0), "run").text,

@@ -1,13 +1,10 @@
 /* sbxctl ls: the user's workspaces. */
-#include "client/sbxctl/format.h"
 #include "client/sbxctl/table.h"
-#include "client/sbxctl/target.h"
 #include "client/sbxctl/verbs.h"
-#include "protocol/base/text.h"
 
 static void add_state(struct table *table, struct json_object *workspace)
 {
-    if (string_equal(json_get_string(workspace, "state"), "lost"))
+    if (json_string_is(workspace, "state", "lost"))
         table_add(table, RED, "lost");
     else if (json_length(json_get(workspace, "live_runs")) > 0)
         table_add(table, CYAN, "running");
@@ -37,19 +34,14 @@ static void print_workspaces(struct json_object *workspaces)
 
 static int ls_main(struct cli *cli, char **argv)
 {
-    cleanup_target struct target target = {0};
-    if (!OPTIONS_PARSE(cli, argv, NO_OPERANDS,
-                       OPTION_TEXT('C', "directory", "DIR", &target.directory, "Only the workspaces of this source")))
-        return cli->exit_code;
-    if ((target.directory || cli->directory) && target_locate(cli, &target) < 0)
-        return cli_fail(cli);
+    OPTIONS_PARSE(cli, argv, NO_OPERANDS,
+                  OPTION_TEXT('C', "directory", "DIR", &cli->target.directory, "Only the workspaces of this source"));
+    if (cli->target.directory)
+        target_locate(cli);
 
     struct json_object *params = json_new_object();
-    if (target.source)
-        json_set_string(params, "source", target.source);
-    cleanup_json struct json_object *result = NULL;
-    if (cli_call_paged(cli, "workspace.list", params, "workspaces", 0, &result) < 0)
-        return cli_fail(cli);
+    json_set_optional(params, "source", cli->target.source);
+    cleanup_json struct json_object *result = cli_call_paged(cli, "workspace.list", params, "workspaces", 0);
     if (cli_print_json(cli, result))
         return EXIT_SUCCESS;
     if (json_length(json_get(result, "workspaces")) > 0)

@@ -1,53 +1,32 @@
 /* sbxctl policy: the policy in force, its verdict on a path, what it masks, and a new one. */
 #include "client/sbxctl/environment.h"
-#include "client/sbxctl/format.h"
 #include "client/sbxctl/policy_file.h"
-#include "client/sbxctl/print.h"
 #include "client/sbxctl/processes.h"
 #include "client/sbxctl/source.h"
-#include "client/sbxctl/target.h"
 #include "client/sbxctl/verbs.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 #define SHOWN_PROCESSES 10
 
-struct question {
-    struct target target;
-    struct strv operands; /* the first is the subcommand */
-    bool write;
-    bool dockerignore;
-    struct json_object *params;
-};
-
-/* The options' policy if there is one, else the workspace's, else the default. */
-static int name_the_policy(struct cli *cli, struct question *question, bool with_source)
+/* New params with the options' policy if there is one, else the workspace's, else none for the default. */
+static struct json_object *name_the_policy(struct cli *cli, bool with_source)
 {
-    struct target *target = &question->target;
-    struct json_object *policy = NULL;
-    int r = target_locate(cli, target);
-    if (r == 0)
-        r = target_policy(cli, target, false, &policy);
-    if (r == 0 && !policy)
-        r = target_open_optional(cli, target);
-    if (r < 0)
-        return r;
+    target_locate(cli);
+    struct json_object *policy = target_policy(cli, false);
+    if (!policy && target_open_optional(cli))
+        return target_params(cli);
 
+    struct json_object *params = json_new_object();
     if (policy)
-        json_set(question->params, "policy", policy);
-    if (r > 0)
-        json_set_string(question->params, "workspace", json_get_string(target->info, "workspace"));
-    else if (with_source)
-        json_set_string(question->params, "source", target->source);
-    return 0;
+        json_set(params, "policy", policy);
+    json_set_optional(params, "source", with_source ? cli->target.source : NULL);
+    return params;
 }
 
-static int policy_show(struct cli *cli, struct question *question)
+static int policy_show(struct cli *cli)
 {
-    cleanup_json struct json_object *result = NULL;
-    if (name_the_policy(cli, question, false) < 0 ||
-        cli_call(cli, "policy.resolve", TAKE_PTR(question->params), &result) < 0)
-        return cli_fail(cli);
+    cleanup_json struct json_object *result = cli_call(cli, "policy.resolve", name_the_policy(cli, false));
     if (cli_print_json(cli, result))
         return EXIT_SUCCESS;
     print_json_indented(json_get(result, "policy"));
@@ -55,24 +34,15 @@ static int policy_show(struct cli *cli, struct question *question)
     return EXIT_SUCCESS;
 }
 
-static int policy_check(struct cli *cli, struct question *question)
+static int policy_check(struct cli *cli, const char *path, const char *access)
 {
-    const char *path = question->operands.items[1];
-    const char *access = question->write ? "write" : "read";
-    if (name_the_policy(cli, question, true) < 0)
-        return cli_fail(cli);
-    cleanup_free char *absolute = NULL;
-    if (question->target.directory && path[0] != '/')
-        absolute = xasprintf("%s/%s", question->target.source, path);
-    else if (path_make_absolute(path, &absolute, &cli->err) < 0)
-        return cli_fail(cli);
-
-    json_set_string(question->params, "path", absolute);
-    json_set_string(question->params, "access", access);
-    environment_inherit(question->params);
-    cleanup_json struct json_object *result = NULL;
-    if (cli_call(cli, "policy.check_path", TAKE_PTR(question->params), &result) < 0)
-        return cli_fail(cli);
+    struct json_object *params = name_the_policy(cli, true);
+    cleanup_free char *absolute = cli->target.directory && path[0] != '/' ? xasprintf("%s/%s", cli->target.source, path)
+                                                                          : path_make_absolute(cli, path);
+    json_set_string(params, "path", absolute);
+    json_set_string(params, "access", access);
+    environment_inherit(params);
+    cleanup_json struct json_object *result = cli_call(cli, "policy.check_path", params);
 
     bool allowed = json_get_bool(result, "allowed");
     if (!cli_print_json(cli, result)) {
@@ -100,12 +70,10 @@ static void print_ignore_line(const char *path)
     print_newline(stdout);
 }
 
-static int policy_masks(struct cli *cli, struct question *question)
+static int policy_masks(struct cli *cli, bool dockerignore)
 {
-    cleanup_json struct json_object *result = NULL;
-    if (name_the_policy(cli, question, true) < 0 ||
-        cli_call_paged(cli, "policy.masks", TAKE_PTR(question->params), "masks", 0, &result) < 0)
-        return cli_fail(cli);
+    cleanup_json struct json_object *result =
+        cli_call_paged(cli, "policy.masks", name_the_policy(cli, true), "masks", 0);
     if (cli_print_json(cli, result))
         return EXIT_SUCCESS;
 
@@ -114,13 +82,13 @@ static int policy_masks(struct cli *cli, struct question *question)
         struct json_object *mask = json_object_array_get_idx(masks, i);
         cleanup_free char *path = json_get_path(mask, "path");
         const char *mode = format_member(mask, "mode", "");
-        if (path && !question->dockerignore)
+        if (path && !dockerignore)
             print_line(stdout, PLAIN, "%-13s%s", mode, path);
         else if (path && !string_equal(mode, "readonly"))
             print_ignore_line(path);
     }
     if (json_length(masks) == 0)
-        print_line(stderr, PLAIN, "Nothing in %s is masked.", question->target.source);
+        print_line(stderr, PLAIN, "Nothing in %s is masked.", cli->target.source);
     print_warnings(stderr, result);
     return EXIT_SUCCESS;
 }
@@ -133,23 +101,16 @@ static void print_ended(struct json_object *ended)
     processes_print(ended, SHOWN_PROCESSES);
 }
 
-static int policy_set(struct cli *cli, struct question *question)
+static int policy_set(struct cli *cli, const char *argument)
 {
-    struct target *target = &question->target;
-    struct json_object *policy = NULL;
-    if (policy_file_load(question->operands.items[1], &policy, &cli->err) < 0)
-        return cli_fail(cli);
-    json_set(question->params, "policy", policy);
-    if (target_open_or_default(cli, target) < 0)
-        return cli_fail(cli);
-
-    json_set_string(question->params, "workspace", json_get_string(target->info, "workspace"));
-    cleanup_json struct json_object *result = NULL;
-    if (cli_call(cli, "workspace.set_policy", TAKE_PTR(question->params), &result) < 0)
-        return cli_fail(cli);
+    struct json_object *policy = policy_file_load(cli, argument);
+    target_open_or_default(cli);
+    struct json_object *params = target_params(cli);
+    json_set(params, "policy", policy);
+    cleanup_json struct json_object *result = cli_call(cli, "workspace.set_policy", params);
     if (cli_print_json(cli, result))
         return EXIT_SUCCESS;
-    print_line(stdout, PLAIN, "Workspace %s has policy %.12s.", target_label(target),
+    print_line(stdout, PLAIN, "Workspace %s has policy %.12s.", target_label(cli),
                format_member(result, "policy_hash", ""));
     struct json_object *ended = json_get(result, "ended");
     for (size_t i = 0; i < json_length(ended); i++)
@@ -157,35 +118,31 @@ static int policy_set(struct cli *cli, struct question *question)
     return EXIT_SUCCESS;
 }
 
-static void question_free(struct question *question)
-{
-    target_free(&question->target);
-    strv_free(&question->operands);
-    json_release(&question->params);
-}
-
 static int policy_main(struct cli *cli, char **argv)
 {
-    CLEANUP(question_free) struct question question = {.params = json_new_object()};
-    if (!OPTIONS_PARSE(cli, argv, OPERANDS(&question.operands, 1, 2), TARGET_OPTIONS(&question.target),
-                       POLICY_OPTION(&question.target),
-                       OPTION_FLAG(0, "write", &question.write, "check: ask about writing, not reading"),
-                       OPTION_FLAG(0, "dockerignore", &question.dockerignore, "masks: print lines for .dockerignore")))
-        return cli->exit_code;
+    bool for_writing = false;
+    bool dockerignore = false;
+    OPTIONS_PARSE(cli, argv, OPERANDS(1, 2), TARGET_OPTIONS(cli), POLICY_OPTION(cli),
+                  OPTION_FLAG(0, "write", &for_writing, "check: ask about writing, not reading"),
+                  OPTION_FLAG(0, "dockerignore", &dockerignore, "masks: print lines for .dockerignore"));
 
-    const char *action = question.operands.items[0];
-    bool has_path = question.operands.count == 2;
-    if (string_equal(action, "check"))
-        return has_path ? policy_check(cli, &question) : cli_usage(cli, "policy check needs a path");
-    if (string_equal(action, "set") && (!has_path || question.target.policy))
-        return cli_usage(cli, "policy set takes a preset or a file as its argument, and no --policy");
-    if (string_equal(action, "set"))
-        return policy_set(cli, &question);
+    const char *action = cli->operands.items[0];
+    const char *argument = cli->operands.items[1];
+    if (string_equal(action, "check")) {
+        if (!argument)
+            cli_usage(cli, "policy check needs a path");
+        return policy_check(cli, argument, for_writing ? "write" : "read");
+    }
+    if (string_equal(action, "set")) {
+        if (!argument || cli->target.policy)
+            cli_usage(cli, "policy set takes a preset or a file as its argument, and no --policy");
+        return policy_set(cli, argument);
+    }
     if (!string_equal(action, "show") && !string_equal(action, "masks"))
-        return cli_usage(cli, "policy takes show, check, masks or set, not '%s'", action);
-    if (has_path)
-        return cli_usage(cli, "unexpected argument '%s'", question.operands.items[1]);
-    return string_equal(action, "show") ? policy_show(cli, &question) : policy_masks(cli, &question);
+        cli_usage(cli, "policy takes show, check, masks or set, not '%s'", action);
+    if (argument)
+        cli_usage(cli, "unexpected argument '%s'", argument);
+    return string_equal(action, "show") ? policy_show(cli) : policy_masks(cli, dockerignore);
 }
 
 const struct verb verb_policy = {

@@ -1,24 +1,16 @@
 /* sbxctl rollback: returns the workspace to a checkpoint. */
-#include "client/sbxctl/print.h"
-#include "client/sbxctl/target.h"
 #include "client/sbxctl/verbs.h"
 
 static int rollback_main(struct cli *cli, char **argv)
 {
-    cleanup_target struct target target = {0};
-    cleanup_strv struct strv name = {0};
-    if (!OPTIONS_PARSE(cli, argv, OPERANDS(&name, 1, 1), TARGET_OPTIONS(&target)))
-        return cli->exit_code;
-    if (target_open(cli, &target) < 0)
-        return cli_fail(cli);
+    OPTIONS_PARSE(cli, argv, OPERANDS(1, 1), TARGET_OPTIONS(cli));
+    target_open(cli);
 
-    struct json_object *params = target_params(&target);
-    json_set_string(params, "checkpoint", name.items[0]);
-    cleanup_json struct json_object *result = NULL;
-    if (cli_call(cli, "workspace.rollback", params, &result) < 0)
-        return cli_fail(cli);
+    struct json_object *params = target_params(cli);
+    json_set_string(params, "checkpoint", cli_operand(cli));
+    cleanup_json struct json_object *result = cli_call(cli, "workspace.rollback", params);
     if (!cli_print_json(cli, result))
-        print_line(stdout, PLAIN, "Workspace %s is back at checkpoint %s.", target_label(&target), name.items[0]);
+        print_line(stdout, PLAIN, "Workspace %s is back at checkpoint %s.", target_label(cli), cli_operand(cli));
     return EXIT_SUCCESS;
 }
 

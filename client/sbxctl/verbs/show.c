@@ -1,6 +1,5 @@
 /* sbxctl show: one run: its record, its audit and its output. */
 #include "client/sbxctl/changes/show.h"
-#include "client/sbxctl/options.h"
 #include "client/sbxctl/outcome.h"
 #include "client/sbxctl/verbs.h"
 #include "protocol/base/text.h"
@@ -116,7 +115,7 @@ static void print_run(struct json_object *run, bool with_evidence)
     print_facts(run);
     if (json_get(run, "audit"))
         print_audit(json_get(run, "audit"), with_evidence);
-    if (!string_equal(json_get_string(run, "status"), "running")) {
+    if (!json_string_is(run, "status", "running")) {
         print_newline(stdout);
         print_line(stdout, BOLD, "Made %s", format_summary(json_get(run, "summary")).text);
         run_changes_print(stdout, run);
@@ -154,13 +153,11 @@ static int follow(struct cli *cli, struct json_object *params)
     /* Under --json there is one result, at the end. */
     json_set_string(params, "until", cli->json ? "exit" : "output");
     for (;;) {
-        cleanup_json struct json_object *run = NULL;
-        if (cli_call(cli, "run.wait", json_object_get(params), &run) < 0)
-            return cli_fail(cli);
+        cleanup_json struct json_object *run = cli_call(cli, "run.wait", json_object_get(params));
         if (cli_print_json(cli, run))
             return EXIT_SUCCESS;
         write_output(run);
-        if (!string_equal(json_get_string(run, "status"), "running")) {
+        if (!json_string_is(run, "status", "running")) {
             outcome_print_denials(stderr, run);
             print_line(stderr, BOLD, "sbxctl: %s after %s, with %s", outcome_phrase(run).text,
                        format_duration(json_get_int(run, "duration_ms", 0)).text,
@@ -174,24 +171,19 @@ static int follow(struct cli *cli, struct json_object *params)
 
 static int show_main(struct cli *cli, char **argv)
 {
-    cleanup_strv struct strv id = {0};
     bool wants_follow = false;
     bool only_output = false;
     bool with_evidence = false;
-    if (!OPTIONS_PARSE(cli, argv, OPERANDS(&id, 1, 1),
-                       OPTION_FLAG('f', "follow", &wants_follow, "Print its output as it comes, until it ends"),
-                       OPTION_FLAG('o', "output", &only_output, "Print only its stdout and stderr"),
-                       OPTION_FLAG(0, "evidence", &with_evidence, "Add the facts behind the audit")))
-        return cli->exit_code;
+    OPTIONS_PARSE(cli, argv, OPERANDS(1, 1),
+                  OPTION_FLAG('f', "follow", &wants_follow, "Print its output as it comes, until it ends"),
+                  OPTION_FLAG('o', "output", &only_output, "Print only its stdout and stderr"),
+                  OPTION_FLAG(0, "evidence", &with_evidence, "Add the facts behind the audit"));
 
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_string(params, "run", id.items[0]);
+    cleanup_json struct json_object *params = json_new_object_with("run", cli_operand(cli));
     if (wants_follow)
         return follow(cli, params);
 
-    cleanup_json struct json_object *run = NULL;
-    if (cli_call(cli, "run.get", TAKE_PTR(params), &run) < 0)
-        return cli_fail(cli);
+    cleanup_json struct json_object *run = cli_call(cli, "run.get", json_object_get(params));
     if (cli_print_json(cli, run))
         return EXIT_SUCCESS;
     if (only_output)

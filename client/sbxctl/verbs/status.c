@@ -2,7 +2,6 @@
 #include "client/sbxctl/changes/report.h"
 #include "client/sbxctl/changes/selection.h"
 #include "client/sbxctl/changes/show.h"
-#include "client/sbxctl/format.h"
 #include "client/sbxctl/processes.h"
 #include "client/sbxctl/verbs.h"
 #include "protocol/base/text.h"
@@ -10,12 +9,10 @@
 #define UNFETCHED_LIMIT 1000 /* a directory with more changes than this is only counted */
 #define PROCESS_LIMIT 20     /* without --all */
 
-static int fetch_into(struct cli *cli, struct json_object *params, struct change_table *list)
+static void fetch_into(struct cli *cli, struct json_object *params, struct change_table *list)
 {
-    cleanup_json struct json_object *result = NULL;
-    int r = cli_call_paged(cli, "workspace.changes", params, "changes", 0, &result);
+    cleanup_json struct json_object *result = cli_call_paged(cli, "workspace.changes", params, "changes", 0);
     change_table_add(list, json_get(result, "changes"));
-    return r;
 }
 
 static bool is_listed(const struct change_table *list, const char *path)
@@ -42,8 +39,7 @@ static void add_unlisted_conflicts(struct change_table *list, struct json_object
 }
 
 /* Paging through node_modules only to fold it would make this as slow as the directory is large. */
-static int fetch_the_rest(struct cli *cli, const struct target *target, struct json_object *first_page, bool all,
-                          struct change_table *list)
+static void fetch_the_rest(struct cli *cli, struct json_object *first_page, bool all, struct change_table *list)
 {
     cleanup_strv struct strv counted = {0};
     struct json_object *groups = all ? NULL : json_get(first_page, "groups");
@@ -56,23 +52,23 @@ static int fetch_the_rest(struct cli *cli, const struct target *target, struct j
         }
     }
 
-    struct json_object *params = target_params(target);
+    struct json_object *params = target_params(cli);
     if (counted.count > 0)
         json_set_strv(params, "exclude", &counted);
-    int r = fetch_into(cli, params, list);
-    if (r < 0 || counted.count == 0 || json_get_int(first_page, "sensitive", 0) == 0)
-        return r;
-    params = target_params(target);
+    fetch_into(cli, params, list);
+    if (counted.count == 0 || json_get_int(first_page, "sensitive", 0) == 0)
+        return;
+    params = target_params(cli);
     json_set_bool(params, "sensitive_only", true);
-    return fetch_into(cli, params, list);
+    fetch_into(cli, params, list);
 }
 
-static void print_header(const struct target *target, bool all)
+static void print_header(const struct cli *cli, bool all)
 {
-    struct json_object *info = target->info;
+    struct json_object *info = cli->target.info;
     print(stdout, PLAIN, "Workspace ");
-    print(stdout, BOLD, "%s", target_label(target));
-    print_line(stdout, PLAIN, " of %s (%s, %s)", target->source, format_member(info, "backend", ""),
+    print(stdout, BOLD, "%s", target_label(cli));
+    print_line(stdout, PLAIN, " of %s (%s, %s)", cli->target.source, format_member(info, "backend", ""),
                format_member(info, "mode", ""));
 
     struct json_object *checkpoints = json_get(info, "checkpoints");
@@ -88,9 +84,9 @@ static void print_header(const struct target *target, bool all)
     processes_print(info, all ? SIZE_MAX : PROCESS_LIMIT);
 }
 
-static void print_advice(const struct target *target, struct json_object *result)
+static void print_advice(const struct cli *cli, struct json_object *result)
 {
-    cleanup_free char *flags = target_flags(target, target->workspace);
+    cleanup_free char *flags = target_flags(cli, cli->target.workspace);
     bool has_conflicts = json_length(json_get(result, "conflicts")) > 0;
     bool has_sensitive = json_get_int(result, "sensitive", 0) > 0;
     if (json_get_bool(result, "unsynced"))
@@ -104,49 +100,42 @@ static void print_advice(const struct target *target, struct json_object *result
         print_hint("'sbxctl diff%s' shows them; settle them with review, apply or discard", flags);
 }
 
-static int print_status(struct cli *cli, const struct target *target, bool all)
+static int print_status(struct cli *cli, bool all)
 {
-    cleanup_json struct json_object *result = NULL;
+    cleanup_json struct json_object *result = cli_call(cli, "workspace.changes", target_params(cli));
     CLEANUP(change_table_free) struct change_table list = {0};
-    int r = cli_call(cli, "workspace.changes", target_params(target), &result);
-    if (r == 0 && json_get(result, "next_cursor"))
-        r = fetch_the_rest(cli, target, result, all, &list);
+    if (json_get(result, "next_cursor"))
+        fetch_the_rest(cli, result, all, &list);
     else
         change_table_add(&list, json_get(result, "changes"));
-    if (r < 0)
-        return cli_fail(cli);
     add_unlisted_conflicts(&list, json_get(result, "conflicts"));
 
-    print_header(target, all);
+    print_header(cli, all);
     if (list.count == 0) {
         print_line(stdout, PLAIN, "No pending changes.");
-        report_other_workspaces(cli, target);
+        report_other_workspaces(cli);
         return EXIT_SUCCESS;
     }
     change_table_print(stdout, &list, all ? SIZE_MAX : FOLD_LIMIT, SIZE_MAX);
     print_line(stdout, BOLD, "%s", format_summary(json_get(result, "summary")).text);
-    print_advice(target, result);
+    print_advice(cli, result);
     return EXIT_SUCCESS;
 }
 
 static int status_main(struct cli *cli, char **argv)
 {
-    cleanup_target struct target target = {0};
     bool all = false;
-    if (!OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(&target),
-                       OPTION_FLAG('a', "all", &all, "List every path and process, folding nothing")))
-        return cli->exit_code;
-    int r = target_open_optional(cli, &target);
-    if (r <= 0)
-        return r < 0 ? cli_fail(cli) : report_nothing(cli, &target, "No pending changes.", "changes");
+    OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(cli),
+                  OPTION_FLAG('a', "all", &all, "List every path and process, folding nothing"));
+    if (!target_open_optional(cli))
+        return report_nothing(cli, "No pending changes.", "changes");
     if (!cli->json)
-        return print_status(cli, &target, all);
+        return print_status(cli, all);
 
-    cleanup_json struct json_object *result = NULL;
-    if (cli_call_paged(cli, "workspace.changes", target_params(&target), "changes", 0, &result) < 0)
-        return cli_fail(cli);
-    json_set(result, "processes", json_object_get(json_get(target.info, "processes")));
-    json_set_int(result, "processes_omitted", json_get_int(target.info, "processes_omitted", 0));
+    cleanup_json struct json_object *result =
+        cli_call_paged(cli, "workspace.changes", target_params(cli), "changes", 0);
+    json_set(result, "processes", json_object_get(json_get(cli->target.info, "processes")));
+    json_set_int(result, "processes_omitted", json_get_int(cli->target.info, "processes_omitted", 0));
     print_json(result);
     return EXIT_SUCCESS;
 }

@@ -1,15 +1,11 @@
 /* sbxctl stop: ends every process of a workspace. */
-#include "client/sbxctl/format.h"
-#include "client/sbxctl/print.h"
 #include "client/sbxctl/processes.h"
-#include "client/sbxctl/target.h"
 #include "client/sbxctl/verbs.h"
 
 /* The result for a source that has no workspace. */
 static struct json_object *result_of_nothing(void)
 {
-    struct json_object *result = json_new_object();
-    json_set(result, "workspace", NULL);
+    struct json_object *result = json_new_object_with("workspace", NULL);
     json_set_array(result, "processes");
     json_set_int(result, "processes_omitted", 0);
     return result;
@@ -17,22 +13,18 @@ static struct json_object *result_of_nothing(void)
 
 static int stop_main(struct cli *cli, char **argv)
 {
-    cleanup_target struct target target = {0};
-    if (!OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(&target)))
-        return cli->exit_code;
-    int r = target_open_optional(cli, &target);
-    cleanup_json struct json_object *result = r == 0 ? result_of_nothing() : NULL;
-    if (r < 0 || (r > 0 && cli_call(cli, "workspace.stop", target_params(&target), &result) < 0))
-        return cli_fail(cli);
+    OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(cli));
+    cleanup_json struct json_object *result =
+        target_open_optional(cli) ? cli_call(cli, "workspace.stop", target_params(cli)) : result_of_nothing();
     if (cli_print_json(cli, result))
         return EXIT_SUCCESS;
 
     int64_t count = processes_count(result);
     if (count == 0)
-        print_line(stdout, PLAIN, "Nothing is alive in workspace %s.", target_label(&target));
+        print_line(stdout, PLAIN, "Nothing is alive in workspace %s.", target_label(cli));
     else
         print_line(stdout, PLAIN, "Stopped %s %s in workspace %s.", format_count(count).text,
-                   count == 1 ? "process" : "processes", target_label(&target));
+                   count == 1 ? "process" : "processes", target_label(cli));
     return EXIT_SUCCESS;
 }
 
