@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 #define BASE64_SUFFIX "_base64"
@@ -96,9 +95,9 @@ static int decode_strv(const struct member *member)
     static const char shape[] = "an array of strings";
     if (!json_object_is_type(member->value, json_type_array))
         return must_be(member, shape);
-    for (size_t i = 0; i < json_length(member->value); i++) {
+    JSON_EACH (item, member->value) {
         char *text = NULL;
-        int r = read_text(member, json_object_array_get_idx(member->value, i), shape, &text);
+        int r = read_text(member, item, shape, &text);
         if (r < 0)
             return r;
         strv_take(member->field->target.strv, text);
@@ -185,9 +184,8 @@ static int check_key_is_known(const char *key, const char *where, const struct f
     cleanup_buffer struct buffer known = {0};
     for (size_t i = 0; i < count; i++)
         buffer_printf(&known, "%s%s", i > 0 ? ", " : "", fields[i].name);
-    int r = error_raise(err, ERROR_INVALID_PARAMS, "unknown key \"%.100s\" in %s", key, where);
-    error_hint(err, "%s takes %s", where, count > 0 ? buffer_string(&known) : "no keys");
-    return r;
+    error_raise(err, ERROR_INVALID_PARAMS, "unknown key \"%.100s\" in %s", key, where);
+    return error_hint(err, "%s takes %s", where, count > 0 ? buffer_string(&known) : "no keys");
 }
 
 static int decode_key(const struct field *field, const char *where, struct json_object *value, bool base64,

@@ -297,8 +297,8 @@ void json_merge(struct json_object *object, struct json_object *more)
 
 void json_extend(struct json_object *array, struct json_object *more)
 {
-    for (size_t i = 0; i < json_length(more); i++)
-        json_append(array, json_object_get(json_object_array_get_idx(more, i)));
+    JSON_EACH (item, more)
+        json_append(array, json_object_get(item));
 }
 
 struct json_object *json_get(struct json_object *object, const char *key)
@@ -356,4 +356,10 @@ char *json_get_path(struct json_object *object, const char *key)
 size_t json_length(struct json_object *array)
 {
     return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
+}
+
+struct json_object *const *json_items(struct json_object *array)
+{
+    static void *none[1];
+    return (void *)(json_length(array) > 0 ? json_object_get_array(array)->array : none);
 }

@@ -71,3 +71,11 @@ bool json_get_bytes(struct json_object *object, const char *key, struct buffer *
 char *json_get_path(struct json_object *object, const char *key);
 /* 0 for anything but an array. */
 size_t json_length(struct json_object *array);
+/* Its json_length() items. Never NULL. */
+struct json_object *const *json_items(struct json_object *array);
+
+/* Visits the items of an array, which must not change meanwhile; anything else has none. */
+#define JSON_EACH(item, array) \
+    for (struct json_object *const *item##_ = json_items(array), *const *item##_end = item##_ + json_length(array), \
+                                   *item; \
+         item##_ < item##_end && (item = *item##_, true); item##_++)

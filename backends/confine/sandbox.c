@@ -21,6 +21,7 @@ void sandbox_init(struct sandbox *sandbox)
         .streams = {-1, -1, -1},
         .dial_fd = -1,
         .link_fd = -1,
+        .command.script_fd = -1,
         .limiter = {.cgroup_fd = -1, .procs_fd = -1},
         .ready = {.terminal_fd = -1, .proxy_fd = -1, .dial_fd = -1},
     };

@@ -8,19 +8,13 @@
 #include "protocol/wire/plan.h"
 
 #define SANDBOX_STREAMS 3
-#define COMMAND_EXTRA_FDS 8
 
 /* What the command's process becomes. */
 struct command {
     struct strv argv;
     struct strv env;
     bool is_script; /* "bash", else "sh", from the command's PATH goes in front of `argv` */
-    /* Inherited besides the three streams: `fd` appears as `number`. Init closes its copies after the fork. */
-    struct {
-        int fd;
-        int number;
-    } extra[COMMAND_EXTRA_FDS];
-    size_t extra_count;
+    int script_fd;  /* holds a script that is too long to be an argument, else -1 */
 };
 
 struct backend {

@@ -1,13 +1,12 @@
 /* Unix stream sockets, where systems differ. Errors are negative errno. */
 #pragma once
 
-#include "protocol/base/strv.h"
-
 #include <sys/socket.h>
 #include <sys/types.h>
 #include <sys/un.h>
 
 #include "protocol/base/error.h"
+#include "protocol/base/strv.h"
 
 #define LIMIT_GROUPS 4096
 #define SOCKET_ATOMIC_BYTES 32768

@@ -1,6 +1,5 @@
 #include "client/lib/locate.h"
 
-#include <limits.h>
 #include <pwd.h>
 #include <sys/stat.h>
 
@@ -53,9 +52,8 @@ int user_paths_find(struct user_paths *ret, struct error *err)
 {
     char *state_dir = xdg_path("XDG_STATE_HOME", ".local/state", "sandboxd");
     if (!state_dir) {
-        int r = error_raise(err, ERROR_UNAVAILABLE, "there is no home directory to keep the daemon's state in");
-        error_hint(err, "set HOME or XDG_STATE_HOME, or name a running daemon's socket in SANDBOXD_SOCKET");
-        return r;
+        error_raise(err, ERROR_UNAVAILABLE, "there is no home directory to keep the daemon's state in");
+        return error_hint(err, "set HOME or XDG_STATE_HOME, or name a running daemon's socket in SANDBOXD_SOCKET");
     }
     const char *runtime = runtime_dir_find();
     *ret = (struct user_paths){

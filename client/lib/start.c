@@ -74,9 +74,8 @@ static int open_state(struct start *start, struct error *err)
     }
     if (start->lock_fd >= 0)
         return 0;
-    int r = error_set(err, failure ? failure : -errno, "cannot write the state directory %s", start->paths.state_dir);
-    error_hint(err, "set XDG_STATE_HOME to a directory that you can write");
-    return r;
+    error_set(err, failure ? failure : -errno, "cannot write the state directory %s", start->paths.state_dir);
+    return error_hint(err, "set XDG_STATE_HOME to a directory that you can write");
 }
 
 /* A holder that was stopped with Ctrl-Z must not block the rest, so the wait ends when a daemon answers. */
@@ -179,9 +178,8 @@ static int explain_failure(const struct start *start, const char *program, int c
     else
         buffer_printf(&why, "exited with status %d", WEXITSTATUS(status));
     append_last_words(start, &why);
-    int r = error_raise(err, ERROR_UNAVAILABLE, "cannot start the daemon: %s %s", program, buffer_string(&why));
-    error_hint(err, "its log is %s/" LOG_NAME, start->paths.state_dir);
-    return r;
+    error_raise(err, ERROR_UNAVAILABLE, "cannot start the daemon: %s %s", program, buffer_string(&why));
+    return error_hint(err, "its log is %s/" LOG_NAME, start->paths.state_dir);
 }
 
 /* Either the last daemon is still on its way out, or the new one was idle before we reached it. */
@@ -194,11 +192,9 @@ static int start_daemon(struct start *start, struct error *err)
 {
     cleanup_free char *program = daemon_program_find();
     if (!program) {
-        int r = error_raise(err, ERROR_UNAVAILABLE,
-                            "cannot start the daemon: sandboxd is not beside this program, in %s or on PATH",
-                            SANDBOXD_BINDIR);
-        error_hint(err, "install sandboxd, or name a running daemon's socket in SANDBOXD_SOCKET");
-        return r;
+        error_raise(err, ERROR_UNAVAILABLE,
+                    "cannot start the daemon: sandboxd is not beside this program, in %s or on PATH", SANDBOXD_BINDIR);
+        return error_hint(err, "install sandboxd, or name a running daemon's socket in SANDBOXD_SOCKET");
     }
 
     int64_t handover_deadline_ms = monotonic_ms() + HANDOVER_TIMEOUT_MS;

@@ -158,8 +158,7 @@ static void print_error_paths(const struct error *err, struct json_object *data)
 {
     struct json_object *conflicts = json_get(data, "conflicts");
     struct json_object *items = conflicts ? conflicts : json_get(data, "paths");
-    for (size_t i = 0; i < json_length(items); i++) {
-        struct json_object *item = json_object_array_get_idx(items, i);
+    JSON_EACH (item, items) {
         cleanup_free char *path =
             conflicts ? json_get_path(item, "path") : xstrdup_or_null(json_object_get_string(item));
         if (!path || (json_length(items) == 1 && strstr(err->message, path)))

@@ -74,8 +74,7 @@ static int describe_script(struct command *command, const char *script, struct e
     if (r < 0)
         return error_set(err, r, "cannot store the script");
     strv_take(&command->argv, xasprintf(". /proc/self/fd/%d", SCRIPT_FD));
-    command->extra[command->extra_count].fd = TAKE_FD(fd);
-    command->extra[command->extra_count++].number = SCRIPT_FD;
+    command->script_fd = TAKE_FD(fd);
     return 0;
 }
 
@@ -172,19 +171,6 @@ static int confine_process(struct sandbox *sandbox, struct error *err)
     return sandbox->limiter.cgroup_fd >= 0 ? 0 : limiter_enter(&sandbox->limiter, &sandbox->ready.evidence, err);
 }
 
-static int place_extra_fds(struct command *command)
-{
-    int highest = 0;
-    for (size_t i = 0; i < command->extra_count; i++)
-        highest = MAX(highest, command->extra[i].number);
-    for (size_t i = 0; i < command->extra_count; i++)
-        command->extra[i].fd = fcntl(command->extra[i].fd, F_DUPFD_CLOEXEC, highest + 1);
-    for (size_t i = 0; i < command->extra_count; i++)
-        if (dup2(command->extra[i].fd, command->extra[i].number) < 0)
-            return -errno;
-    return 0;
-}
-
 static void exec_program(const char *program, char **argv)
 {
     is_at_safe_point = true;
@@ -240,9 +226,9 @@ static _Noreturn void exec_command(struct sandbox *sandbox)
     }
 
     const char *program = command->is_script ? "sh" : command->argv.items[0];
-    int r = place_extra_fds(command);
-    if (r < 0)
-        exit_without_exec(program, -r);
+    /* The second call is for a descriptor that has that number already. */
+    if (command->script_fd >= 0 && (dup2(command->script_fd, SCRIPT_FD) < 0 || fcntl(SCRIPT_FD, F_SETFD, 0) < 0))
+        exit_without_exec(program, errno);
     if (command->is_script)
         exec_shell(&command->argv);
     else
@@ -330,8 +316,7 @@ static int receive_report(struct sandbox *sandbox, struct error *err)
 
 static int finish_forked(struct sandbox *sandbox, struct error *err)
 {
-    for (size_t i = 0; i < sandbox->command.extra_count; i++)
-        fd_close(&sandbox->command.extra[i].fd);
+    fd_close(&sandbox->command.script_fd);
     int r = receive_report(sandbox, err);
     if (r < 0)
         return r;
@@ -345,7 +330,7 @@ static int finish_forked(struct sandbox *sandbox, struct error *err)
 static bool can_lend_memory(const struct sandbox *sandbox)
 {
     const struct plan *plan = &sandbox->plan;
-    return sandbox->backend->may_share_memory && !plan->shares_processes && sandbox->command.extra_count == 0 &&
+    return sandbox->backend->may_share_memory && !plan->shares_processes && sandbox->command.script_fd < 0 &&
            (plan->kind == PLAN_COMMAND || plan->kind == PLAN_SCRIPT);
 }
 

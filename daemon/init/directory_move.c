@@ -98,7 +98,7 @@ static int build_twin(const struct directory_move *move, const char *path, int f
 
     STRV_EACH (name, &from.names) {
         cleanup_free char *child = xasprintf("%s/%s", path, name);
-        if (!move->wanted(move->context))
+        if (!held_call_is_waiting(move->held))
             return -EINTR;
         if (is_masked(move, child))
             continue;

@@ -8,6 +8,7 @@
  * where they are. Runs as the caller. */
 #pragma once
 
+#include "backends/confine/held_call.h"
 #include "protocol/wire/mask_set.h"
 
 #define LIMIT_MOVE_DEPTH 256
@@ -22,9 +23,7 @@ struct directory_move {
     const struct mask_set *masks; /* may be NULL */
     const char *path;             /* of the directory, as `masks` names it */
 
-    /* Asked during step 1, which is undone once this says no. */
-    bool (*wanted)(const void *context);
-    const void *context;
+    const struct held_call *held; /* step 1 is undone once this waits no longer */
 };
 
 /* Returns 0 or what rename(2) should say: EXDEV, with nothing changed, for a tree that cannot be linked. */

@@ -18,7 +18,6 @@ init_lib = static_library(
     'shell/fifos.c',
     'shell/interrupt.c',
     'shell/members.c',
-    'shell/pump.c',
     'shell/shell.c',
     'shell/streams.c',
     'supervise.c',

@@ -70,11 +70,6 @@ static bool on_one_mount(int a_fd, int b_fd)
            statx(b_fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &b) == 0 && a.stx_mnt_id == b.stx_mnt_id;
 }
 
-static bool caller_waits(const void *held)
-{
-    return held_call_is_waiting(held);
-}
-
 /* Names the masks of the tree that holds the directory, and where in that tree it is. */
 static char *find_masks(const struct sandbox *sandbox, const struct operand *from, const struct mask_set **ret_masks)
 {
@@ -101,8 +96,7 @@ static int move_by_links(const struct held_call *held, const struct operand *fro
         .to_parent_fd = to_parent_fd,
         .to_name = to_name,
         .flags = flags,
-        .wanted = caller_waits,
-        .context = held,
+        .held = held,
     };
     cleanup_free char *path = find_masks(held->sandbox, from, &move.masks);
     move.path = path;

@@ -1,4 +1,5 @@
-/* The allow and deny lists look at the program that a request names, not at what that program goes on to run. */
+/* Reads shell text one word at a time, by POSIX quoting and with nothing expanded, to find the program that a request
+ * names. The allow and deny lists look at that, not at what it goes on to run. */
 
 #include "protocol/policy/command.h"
 
@@ -6,18 +7,97 @@
 #include <stdio.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
-#include "protocol/policy/words.h"
 
+#define WORD_BLANKS " \t\n"
 #define OPERATORS ";&|()<>"
 #define NAME_START "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
+
+struct word {
+    struct buffer text; /* with quotes removed */
+    bool expands;       /* a shell might make something else of it */
+    bool runs_code;     /* it has a command substitution, or quoting that only some shells know */
+};
+
+/* Skips `blanks` and escaped newlines. */
+static const char *word_skip(const char *at, const char *blanks)
+{
+    for (at += strspn(at, blanks); at[0] == '\\' && at[1] == '\n';)
+        at += 2 + strspn(at + 2, blanks);
+    return at;
+}
+
+/* Notes what a shell makes of the byte at `at`, which is not escaped and not in single quotes. */
+static void note_expansion(const char *at, bool quoted, struct word *word)
+{
+    if (*at == '$') {
+        char next = *word_skip(at + 1, "");
+        word->expands = true;
+        word->runs_code |= next == '(' || next == '[' || (next == '\'' && !quoted);
+        /* Quotes nest inside braces, which this reader does not follow. */
+        word->runs_code |= next == '{' && at[1 + strcspn(at + 1, "}'\"\\$")] != '}';
+    }
+    word->runs_code |= *at == '`';
+    word->expands |= !quoted && strchr("*?[{", *at);
+}
+
+/* Both take the byte after the opening quote, and return the closing one or NULL. */
+static const char *read_single_quoted(const char *at, struct word *word)
+{
+    const char *close = strchr(at, '\'');
+    if (close)
+        buffer_append(&word->text, at, (size_t)(close - at));
+    return close;
+}
+
+static const char *read_double_quoted(const char *at, struct word *word)
+{
+    for (; *at != '"'; at++) {
+        if (!*at)
+            return NULL;
+        if (at[0] == '\\' && at[1] && strchr("$`\"\\\n", at[1])) {
+            if (*++at == '\n')
+                continue;
+        } else if (!word->runs_code) {
+            note_expansion(at, true, word);
+        }
+        buffer_append_byte(&word->text, *at);
+    }
+    return at;
+}
+
+/* Reads up to the first unquoted byte of `stops`, and returns where that is; NULL when a quote is left open. */
+static const char *word_read(const char *at, const char *stops, struct word *out)
+{
+    for (; *at && !strchr(stops, *at); at++) {
+        if (*at == '\'' || *at == '"') {
+            at = *at == '"' ? read_double_quoted(at + 1, out) : read_single_quoted(at + 1, out);
+            if (!at)
+                return NULL;
+        } else if (at[0] == '\\' && at[1]) {
+            if (*++at != '\n')
+                buffer_append_byte(&out->text, *at);
+        } else {
+            if (!out->runs_code)
+                note_expansion(at, false, out);
+            buffer_append_byte(&out->text, *at);
+        }
+    }
+    return at;
+}
+
+static void word_free(struct word *word)
+{
+    buffer_free(&word->text);
+}
 
 int command_split(const char *text, struct strv *out, struct error *err)
 {
     size_t count = 0;
     for (const char *at = word_skip(text, WORD_BLANKS); *at; at = word_skip(at, WORD_BLANKS)) {
-        cleanup_word struct word word = {0};
+        CLEANUP(word_free) struct word word = {0};
         at = word_read(at, WORD_BLANKS, &word);
         if (!at)
             return error_raise(err, ERROR_INVALID_PARAMS, "the command has a quote that is never closed");
@@ -26,13 +106,6 @@ int command_split(const char *text, struct strv *out, struct error *err)
         strv_take(out, buffer_take(&word.text));
     }
     return count > 0 ? 0 : error_raise(err, ERROR_INVALID_PARAMS, "the command is empty");
-}
-
-static bool is_one_of(const char *text, const char *const *list)
-{
-    while (*list && !string_equal(*list, text))
-        list++;
-    return *list;
 }
 
 static bool is_assignment(const char *at)
@@ -55,7 +128,7 @@ static bool word_names_program(const struct word *word)
 {
     static const char *const indirect[] = {"eval", "!", "coproc", "trap", NULL};
     const char *text = buffer_string(&word->text);
-    return (!word->expands || string_equal(text, "[")) && text[0] != '-' && !is_one_of(text, indirect);
+    return (!word->expands || string_equal(text, "[")) && text[0] != '-' && names_find(indirect, text) < 0;
 }
 
 /* Whether `script` is one simple command. `ret_program` stays NULL when it only assigns or redirects. */
@@ -66,11 +139,12 @@ static bool script_find_program(const char *script, char **ret_program)
     for (; *at && *at != '#' && !strchr("\n;", *at); at = word_skip(at, " \t")) {
         size_t redirection = redirection_length(at);
         const char *start = word_skip(at + redirection, " \t");
-        cleanup_word struct word word = {0};
+        CLEANUP(word_free) struct word word = {0};
         at = word_read(start, WORD_BLANKS OPERATORS, &word);
         if (!at || at == start || word.runs_code)
             return false;
-        if (*ret_program || redirection > 0 || is_assignment(start) || is_one_of(buffer_string(&word.text), prefixes))
+        if (*ret_program || redirection > 0 || is_assignment(start) ||
+            names_find(prefixes, buffer_string(&word.text)) >= 0)
             continue;
         if (!word_names_program(&word))
             return false;
@@ -80,19 +154,13 @@ static bool script_find_program(const char *script, char **ret_program)
     return !*word_skip(at, WORD_BLANKS);
 }
 
-static const char *program_name(const char *program)
-{
-    const char *slash = strrchr(program, '/');
-    return slash ? slash + 1 : program;
-}
-
 /* "/usr/bin/git" is git; "./git" is whatever the source put there. */
 static bool is_installed_path(const char *program)
 {
     static const char *const directories[] = {"",           "/bin/",           "/sbin/", "/usr/bin/",
                                               "/usr/sbin/", "/usr/local/bin/", NULL};
-    cleanup_free char *directory = xmemdup(program, (size_t)(program_name(program) - program));
-    return is_one_of(directory, directories);
+    cleanup_free char *directory = xmemdup(program, (size_t)(path_name(program) - program));
+    return names_find(directories, directory) >= 0;
 }
 
 static bool list_has(const struct strv *list, const char *text)
@@ -105,7 +173,7 @@ static bool list_has(const struct strv *list, const char *text)
 
 static bool program_is_allowed(const struct policy *policy, const char *program, struct command_denial *ret)
 {
-    const char *name = program_name(program);
+    const char *name = path_name(program);
     bool denied = list_has(&policy->commands_deny, program) || list_has(&policy->commands_deny, name);
     bool listed = policy->commands_allow.count == 0 || list_has(&policy->commands_allow, program) ||
                   (is_installed_path(program) && list_has(&policy->commands_allow, name));

@@ -12,19 +12,12 @@
 #define NODE_FLAG "--experimental-permission"
 
 /* The sandbox has its own idea of these. */
-static bool is_set_by_sandbox(const char *name)
-{
-    static const char *const names[] = {"HOME", "PWD", "OLDPWD", "TMPDIR", "TMP", "TEMP"};
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        if (string_equal(name, names[i]))
-            return true;
-    return false;
-}
+static const char *const set_by_sandbox[] = {"HOME", "PWD", "OLDPWD", "TMPDIR", "TMP", "TEMP", NULL};
 
 static bool variable_passes(const struct policy *policy, const char *name, const char *value)
 {
     bool is_proxy = variable_is_proxy_setting(name);
-    if (is_set_by_sandbox(name) || (is_proxy && policy->network != NETWORK_HOST))
+    if (names_find(set_by_sandbox, name) >= 0 || (is_proxy && policy->network != NETWORK_HOST))
         return false;
     STRV_EACH (pattern, &policy->env_allow)
         if (fnmatch(pattern, name, 0) == 0)
@@ -120,20 +113,13 @@ void environment_build(const struct policy *policy, const char *source, const st
         add_node_permissions(policy, source, out);
 }
 
-const char *node_permissions_prelude(const struct policy *policy)
-{
-    if (!policy->node_permissions)
-        return NULL;
-    /* A persistent shell may run it more than once. */
-    return "case ${NODE_OPTIONS-} in " NODE_FLAG "*) "
-           "case $(NODE_OPTIONS=--permission node --version 2>/dev/null </dev/null) in "
-           "v*) NODE_OPTIONS=\"--permission${NODE_OPTIONS#" NODE_FLAG "}\";; esac;; esac; ";
-}
-
 void node_permissions_wrap(const struct policy *policy, struct strv *argv, bool is_script)
 {
-    const char *prelude = node_permissions_prelude(policy);
-    if (!prelude || argv->count == 0)
+    /* A persistent shell may run it more than once. */
+    static const char prelude[] = "case ${NODE_OPTIONS-} in " NODE_FLAG "*) "
+                                  "case $(NODE_OPTIONS=--permission node --version 2>/dev/null </dev/null) in "
+                                  "v*) NODE_OPTIONS=\"--permission${NODE_OPTIONS#" NODE_FLAG "}\";; esac;; esac; ";
+    if (!policy->node_permissions || argv->count == 0)
         return;
 
     struct strv wrapped = {0};

@@ -140,10 +140,8 @@ int glob_list_new(const struct strv *patterns, struct glob_list **ret, struct er
         struct pattern *pattern = &list->patterns[list->count++];
         const char *fault = pattern_compile(pattern, patterns->items[i]);
         if (fault) {
-            int r =
-                error_raise(err, ERROR_INVALID_PARAMS, "\"%.200s\" is not a valid glob: %s", patterns->items[i], fault);
-            error_hint(err, "globs follow gitignore's rules; a backslash makes the next character literal");
-            return r;
+            error_raise(err, ERROR_INVALID_PARAMS, "\"%.200s\" is not a valid glob: %s", patterns->items[i], fault);
+            return error_hint(err, "globs follow gitignore's rules; a backslash makes the next character literal");
         }
         const struct segment *name = &pattern->segments[pattern->count - 1];
         unsigned char bucket = name->tail > 0 ? (unsigned char)name->text[name->size - 1] : ANY_BYTE;

@@ -9,7 +9,6 @@ policy_lib = static_library(
     'policy.c',
     'proxy_env.c',
     'variables.c',
-    'words.c',
   ),
   dependencies: policy_deps,
   implicit_include_directories: false,

@@ -1,5 +1,5 @@
 /* A resolved policy: a preset, the caller's object and the administrator's ceiling, folded into plain data.
- * daemon/policy/ turns JSON into this and back. */
+ * protocol/policy/json turns JSON into this and back. */
 #pragma once
 
 #include <stdint.h>

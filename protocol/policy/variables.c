@@ -56,10 +56,9 @@ static bool name_is_listed(const char *name, const char *const *list, size_t cou
 
 bool variable_is_standard(enum policy_preset preset, const char *name)
 {
-    if (name_is_listed(name, basic_names, ARRAY_SIZE(basic_names)))
-        return !variable_name_is_secret(name);
-    return preset != PRESET_STRICT && name_is_listed(name, toolchain_names, ARRAY_SIZE(toolchain_names)) &&
-           !variable_name_is_secret(name);
+    bool is_listed = name_is_listed(name, basic_names, ARRAY_SIZE(basic_names)) ||
+                     (preset != PRESET_STRICT && name_is_listed(name, toolchain_names, ARRAY_SIZE(toolchain_names)));
+    return is_listed && !variable_name_is_secret(name);
 }
 
 bool variable_is_proxy_setting(const char *name)

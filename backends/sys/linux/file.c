@@ -79,7 +79,7 @@ pid_t file_lock_holder(struct buffer *table, const struct stat *status)
         (void)read_file_at(AT_FDCWD, "/proc/locks", LIMIT_LOCK_TABLE_BYTES, table);
     cleanup_free char *file =
         xasprintf(" %02x:%02x:%" PRIu64 " ", major(status->st_dev), minor(status->st_dev), (uint64_t)status->st_ino);
-    const char *text = table->size > 0 ? table->data : "";
+    const char *text = buffer_string(table);
     const char *found = strstr(text, file);
     const char *before_pid = found ? memrchr(text, ' ', (size_t)(found - text)) : NULL;
     return before_pid ? MAX((pid_t)strtol(before_pid, NULL, 10), 0) : -1;

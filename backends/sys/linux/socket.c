@@ -1,18 +1,14 @@
 #include "backends/sys/socket.h"
 
 #include <fcntl.h>
-#include <string.h>
-
-#include "protocol/base/io.h"
-
-#define LIMIT_SOCKET_TABLE_BYTES (64 << 20)
-
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+
+#define LIMIT_SOCKET_TABLE_BYTES (64 << 20)
 
 int credentials_of_peer(int socket_fd, struct credentials *ret, pid_t *ret_pid, struct error *err)
 {

@@ -24,8 +24,7 @@ static enum change_op op_from_name(const char *name)
 
 void change_table_add(struct change_table *list, struct json_object *changes)
 {
-    for (size_t i = 0; i < json_length(changes); i++) {
-        struct json_object *item = json_object_array_get_idx(changes, i);
+    JSON_EACH (item, changes) {
         enum change_op op = op_from_name(json_get_string(item, "op"));
         *change_table_grow(list) = (struct change){
             .path = change_path_from_json(item, "path"),

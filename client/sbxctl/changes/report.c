@@ -2,7 +2,6 @@
 
 #include "client/sbxctl/format.h"
 #include "client/sbxctl/print.h"
-#include "protocol/base/text.h"
 
 void report_apply(const struct cli *cli, struct json_object *result)
 {
@@ -28,13 +27,10 @@ void report_other_workspaces(struct cli *cli)
     if (cli_try_paged(cli, "workspace.list", params, "workspaces", 0, &result) < 0)
         return;
 
-    struct json_object *workspaces = json_get(result, "workspaces");
     int64_t others = 0;
-    for (size_t i = 0; i < json_length(workspaces); i++) {
-        struct json_object *workspace = json_object_array_get_idx(workspaces, i);
+    JSON_EACH (workspace, json_get(result, "workspaces"))
         others += json_get_bool(workspace, "pending") &&
                   !json_string_is(workspace, "workspace", json_get_string(cli->target.info, "workspace"));
-    }
     if (others > 0)
         print_hint("%s of this source %s changes: 'sbxctl ls' lists them, -w picks one",
                    format_counted(others, "other workspace").text, others == 1 ? "holds" : "hold");

@@ -133,12 +133,9 @@ void run_changes_print(FILE *out, struct json_object *run)
     /* A run lists only its first changes; past those, it has totals for directories and the changes that stand out. */
     if (total > (int64_t)json_length(changes)) {
         change_table_add(&list, json_get(run, "notable"));
-        struct json_object *groups = json_get(run, "groups");
-        for (size_t i = 0; i < json_length(groups); i++) {
-            struct json_object *group = json_object_array_get_idx(groups, i);
+        JSON_EACH (group, json_get(run, "groups"))
             if (json_get_int(json_get(group, "summary"), "total", 0) > GROUP_LIMIT)
                 change_table_add_group(&list, group);
-        }
     }
     change_table_sort(&list);
 

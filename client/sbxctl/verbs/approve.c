@@ -78,11 +78,9 @@ static int settle(struct cli *cli, struct json_object *approval, bool must_ask)
 
 static int settle_one(struct cli *cli, struct json_object *approvals, const char *id, bool must_ask)
 {
-    for (size_t i = 0; i < json_length(approvals); i++) {
-        struct json_object *approval = json_object_array_get_idx(approvals, i);
+    JSON_EACH (approval, approvals)
         if (json_string_is(approval, "approval", id))
             return settle(cli, approval, must_ask);
-    }
     cli_refuse(cli, ERROR_NOT_FOUND, "it may have expired; 'sbxctl approve' shows those that wait",
                "no request %s is waiting", id);
 }
@@ -104,10 +102,10 @@ static int approve_main(struct cli *cli, char **argv)
         return EXIT_SUCCESS;
 
     int exit_code = EXIT_SUCCESS;
-    for (size_t i = 0; i < json_length(approvals); i++) {
+    JSON_EACH (approval, approvals) {
         if (!can_ask)
-            print_request(stdout, json_object_array_get_idx(approvals, i));
-        else if (settle(cli, json_object_array_get_idx(approvals, i), true) != EXIT_SUCCESS)
+            print_request(stdout, approval);
+        else if (settle(cli, approval, true) != EXIT_SUCCESS)
             exit_code = EXIT_FAILURE;
     }
     if (json_length(approvals) == 0)

@@ -120,8 +120,7 @@ static void examine(const struct doctor *doctor, const char *heading, struct jso
         print_newline(stdout);
         print_line(stdout, BOLD, "%s", heading);
     }
-    for (size_t i = 0; i < json_length(entries); i++) {
-        struct json_object *entry = json_object_array_get_idx(entries, i);
+    JSON_EACH (entry, entries) {
         const char *name = json_get_string(entry, "name");
         if (string_equal(name, "auto") || string_equal(name, "macos") || string_equal(name, "windows"))
             continue;

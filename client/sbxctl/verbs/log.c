@@ -27,8 +27,7 @@ static void print_runs(struct json_object *runs)
 {
     struct table table = {.fit_terminal = true};
     table_begin(&table, "RUN", "STARTED", "RESULT", "TIME", "CHANGES", "COMMAND", NULL);
-    for (size_t i = 0; i < json_length(runs); i++) {
-        struct json_object *run = json_object_array_get_idx(runs, i);
+    JSON_EACH (run, runs) {
         cleanup_free char *command = format_command(run);
         table_add(&table, PLAIN, format_member(run, "run", ""));
         table_add(&table, PLAIN, format_age(json_get_int(run, "started_at", 0)).text);

@@ -18,8 +18,7 @@ static void print_workspaces(struct json_object *workspaces)
 {
     struct table table = {0};
     table_begin(&table, "ID", "NAME", "STATE", "BACKEND", "MODE", "USED", "SOURCE", NULL);
-    for (size_t i = 0; i < json_length(workspaces); i++) {
-        struct json_object *workspace = json_object_array_get_idx(workspaces, i);
+    JSON_EACH (workspace, workspaces) {
         cleanup_free char *source = json_get_path(workspace, "source");
         table_add(&table, PLAIN, format_member(workspace, "workspace", ""));
         table_add(&table, BOLD, format_member(workspace, "name", "-"));

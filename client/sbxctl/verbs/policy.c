@@ -78,8 +78,7 @@ static int policy_masks(struct cli *cli, bool dockerignore)
         return EXIT_SUCCESS;
 
     struct json_object *masks = json_get(result, "masks");
-    for (size_t i = 0; i < json_length(masks); i++) {
-        struct json_object *mask = json_object_array_get_idx(masks, i);
+    JSON_EACH (mask, masks) {
         cleanup_free char *path = json_get_path(mask, "path");
         const char *mode = format_member(mask, "mode", "");
         if (path && !dockerignore)
@@ -112,9 +111,8 @@ static int policy_set(struct cli *cli, const char *argument)
         return EXIT_SUCCESS;
     print_line(stdout, PLAIN, "Workspace %s has policy %.12s.", target_label(cli),
                format_member(result, "policy_hash", ""));
-    struct json_object *ended = json_get(result, "ended");
-    for (size_t i = 0; i < json_length(ended); i++)
-        print_ended(json_object_array_get_idx(ended, i));
+    JSON_EACH (ended, json_get(result, "ended"))
+        print_ended(ended);
     return EXIT_SUCCESS;
 }
 

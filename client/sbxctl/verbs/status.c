@@ -28,8 +28,7 @@ static void add_unlisted_conflicts(struct change_table *list, struct json_object
 {
     change_table_sort(list);
     cleanup_json struct json_object *unlisted = json_new_array();
-    for (size_t i = 0; i < json_length(conflicts); i++) {
-        struct json_object *conflict = json_object_array_get_idx(conflicts, i);
+    JSON_EACH (conflict, conflicts) {
         cleanup_free char *path = change_path_from_json(conflict, "path");
         if (!is_listed(list, path))
             json_append(unlisted, json_object_get(conflict));
@@ -43,8 +42,7 @@ static void fetch_the_rest(struct cli *cli, struct json_object *first_page, bool
 {
     cleanup_strv struct strv counted = {0};
     struct json_object *groups = all ? NULL : json_get(first_page, "groups");
-    for (size_t i = 0; i < json_length(groups); i++) {
-        struct json_object *group = json_object_array_get_idx(groups, i);
+    JSON_EACH (group, groups) {
         cleanup_free char *path = json_get_path(group, "path");
         if (path && json_get_int(json_get(group, "summary"), "total", 0) > UNFETCHED_LIMIT) {
             strv_take(&counted, glob_of_path(path, strlen(path)));

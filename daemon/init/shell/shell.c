@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <limits.h>
-#include <stdio.h>
 #include <sys/wait.h>
 
 #include "backends/confine/memory_files.h"
@@ -191,38 +190,28 @@ static void set_status(struct outcome *outcome, int status)
     outcome->signal = signalled ? signal : 0;
 }
 
-/* The shell's own name for its directory keeps symbolic links, but a command can unset or overwrite it. */
-static char *choose_cwd(pid_t pid, char *reported)
+/* The shell's own name for its directory keeps symbolic links, but a command can unset or overwrite it. A shell whose
+ * directory is gone runs its commands beside the FIFOs. That place is not kept as its directory. */
+static void note_cwd(pid_t pid, const char *cwd)
 {
-    if (reported[0] == '/')
-        return reported;
-    free(reported);
-    char link[64];
     char target[PATH_MAX] = "";
-    snprintf(link, sizeof(link), "/proc/%d/cwd", (int)pid);
-    return xstrdup(readlink(link, target, sizeof(target) - 1) > 0 ? target : "/");
-}
-
-/* A shell whose directory is gone runs its commands beside the FIFOs. That place is not kept as its directory. */
-static void note_cwd(pid_t pid, char *reported)
-{
-    cleanup_free char *cwd = choose_cwd(pid, reported);
+    if (cwd[0] != '/') {
+        cleanup_free char *link = xasprintf("/proc/%d/cwd", (int)pid);
+        cwd = readlink(link, target, sizeof(target) - 1) > 0 ? target : "/";
+    }
     if (shell.cwd && path_is_within(cwd, shell.fifos.directory))
         return;
     free(shell.cwd);
-    shell.cwd = TAKE_PTR(cwd);
+    shell.cwd = xstrdup(cwd);
 }
 
 static void take_report(struct sandbox *sandbox)
 {
     int number = 0;
-    char *cwd = NULL;
-    if (!fifos_take_report(&shell.fifos, &number, &cwd))
+    cleanup_free char *cwd = NULL;
+    if (!fifos_take_report(&shell.fifos, &number, &cwd) ||
+        (shell.state != SHELL_STARTING && shell.state != SHELL_RUNNING))
         return;
-    if (shell.state != SHELL_STARTING && shell.state != SHELL_RUNNING) {
-        free(cwd);
-        return;
-    }
 
     note_cwd(sandbox->command_pid, cwd);
     shell.turn.done.cwd = xstrdup(shell.cwd);

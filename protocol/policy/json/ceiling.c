@@ -14,10 +14,9 @@ typedef bool item_is_within(const char *item, const struct policy *ceiling);
 
 static int refuse(const char *key, const char *value, struct error *err)
 {
-    int r = error_raise(err, ERROR_POLICY_DENIED, "policy.%s: the administrator's ceiling does not allow \"%.200s\"",
-                        key, value);
-    error_hint(err, "leave it out, or ask the administrator to raise the ceiling in sandboxd.conf");
-    return r;
+    error_raise(err, ERROR_POLICY_DENIED, "policy.%s: the administrator's ceiling does not allow \"%.200s\"", key,
+                value);
+    return error_hint(err, "leave it out, or ask the administrator to raise the ceiling in sandboxd.conf");
 }
 
 static int check_list(const char *key, const struct strv *list, item_is_within *is_within, const struct policy *ceiling,

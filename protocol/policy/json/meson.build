@@ -5,7 +5,6 @@ policy_json_lib = static_library(
     'canonical.c',
     'ceiling.c',
     'draft.c',
-    'policy_cache.c',
     'policy_json.c',
   ),
   dependencies: policy_json_deps,

@@ -1,9 +1,52 @@
 #include "protocol/policy/json/policy_json.h"
 
-#include <string.h>
+#include <pthread.h>
 
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
 #include "protocol/policy/json/draft.h"
-#include "protocol/policy/json/policy_cache.h"
+
+#define LIMIT_CACHED_POLICIES 8
+#define LIMIT_CACHED_TEXT_BYTES 32768
+
+/* The policies that were resolved last. Every run and every job names its policy, and it is nearly always the same.
+ * Safe from several threads, as long as they give no ceiling. */
+struct entry {
+    char *request;               /* JSON text */
+    struct json_object *ceiling; /* held, so that no other can get its address */
+    struct policy policy;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct entry entries[LIMIT_CACHED_POLICIES];
+static size_t oldest;
+
+static bool cache_get(const char *request, struct json_object *ceiling, struct policy *ret)
+{
+    bool found = false;
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; !found && i < ARRAY_SIZE(entries); i++) {
+        found = entries[i].ceiling == ceiling && string_equal(entries[i].request, request);
+        if (found)
+            *ret = policy_copy(&entries[i].policy);
+    }
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
+static void cache_put(const char *request, struct json_object *ceiling, const struct policy *policy)
+{
+    if (strlen(request) + strlen(policy->text) > LIMIT_CACHED_TEXT_BYTES)
+        return;
+    pthread_mutex_lock(&lock);
+    struct entry *entry = &entries[oldest];
+    oldest = (oldest + 1) % ARRAY_SIZE(entries);
+    free(entry->request);
+    json_object_put(entry->ceiling);
+    policy_free(&entry->policy);
+    *entry = (struct entry){xstrdup(request), json_object_get(ceiling), policy_copy(policy)};
+    pthread_mutex_unlock(&lock);
+}
 
 /* Laid over the preset that bounds nothing, a ceiling bounds just what it says. */
 static int ceiling_decode(struct json_object *json, struct draft *out, struct error *err)
@@ -30,7 +73,7 @@ static int resolve_anew(struct json_object *request, const char *text, struct js
     policy_canonicalize(&draft.policy);
     cleanup_json struct json_object *full = policy_to_json(&draft.policy);
     draft.policy.text = json_to_text(full);
-    policy_cache_put(text, ceiling, &draft.policy);
+    cache_put(text, ceiling, &draft.policy);
     *ret = draft.policy;
     draft.policy = (struct policy){0};
     return 0;
@@ -39,12 +82,12 @@ static int resolve_anew(struct json_object *request, const char *text, struct js
 int policy_resolve(struct json_object *request, struct json_object *ceiling, struct policy *ret, struct error *err)
 {
     cleanup_free char *text = json_to_text(request);
-    return policy_cache_get(text, ceiling, ret) ? 0 : resolve_anew(request, text, ceiling, ret, err);
+    return cache_get(text, ceiling, ret) ? 0 : resolve_anew(request, text, ceiling, ret, err);
 }
 
 int policy_resolve_text(const char *request, struct json_object *ceiling, struct policy *ret, struct error *err)
 {
-    if (policy_cache_get(request, ceiling, ret))
+    if (cache_get(request, ceiling, ret))
         return 0;
     cleanup_json struct json_object *parsed = NULL;
     int r = json_parse_reply(request, strlen(request), &parsed, err);

@@ -5,7 +5,8 @@
 #include "protocol/policy/policy.h"
 
 /* `request` is an object, a preset's name, or NULL for the default. `ceiling` may be NULL. A request for more than
- * the ceiling allows is ERROR_POLICY_DENIED; what the request leaves unsaid is tightened to the ceiling. */
+ * the ceiling allows is ERROR_POLICY_DENIED; what the request leaves unsaid is tightened to the ceiling. A ceiling
+ * is known by its address, and so must not change. */
 int policy_resolve(struct json_object *request, struct json_object *ceiling, struct policy *ret, struct error *err);
 /* The same for a request that is JSON text. */
 int policy_resolve_text(const char *request, struct json_object *ceiling, struct policy *ret, struct error *err);
