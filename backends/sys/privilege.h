@@ -17,6 +17,8 @@ uint64_t capabilities_read_bounding_set(void);
 bool capability_is_effective(int capability);
 /* Switches all permitted capabilities on or off. */
 int capabilities_switch(bool on);
+/* Gives up all but these for good, and switches them off. */
+int capabilities_keep(uint64_t kept);
 
 /* Takes the caller's groups, gid and uid, but keeps the permitted capabilities, switched off unless the caller is
  * root. A process that may not change its ids must have the caller's uid already, and keeps its own groups. */

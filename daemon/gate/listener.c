@@ -9,9 +9,13 @@
 #include <sys/un.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/gate/gate.h"
+#include "backends/sys/socket.h"
 #include "daemon/gate/state_directory.h"
+#include "daemon/gate/tenant.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/log.h"
+
+#define ACCEPTS_PER_TURN 256
 
 /* The socket's file, unless that is systemd's. */
 static struct {
@@ -104,6 +108,26 @@ int listener_open(const char *path, mode_t mode, struct error *err)
     listener.name = xstrdup(basename(for_name));
     gate.socket_path = xasprintf("%s/%s", directory[1] ? directory : "", listener.name);
     return bind_socket(mode, err);
+}
+
+bool listener_accept(int fd)
+{
+    for (int turn = 0; turn < ACCEPTS_PER_TURN; turn++) {
+        int client_fd = accept4(fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (client_fd < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED))
+            break;
+        if (client_fd < 0) {
+            /* Out of descriptors, most likely. Clients wait in the backlog meanwhile. */
+            log_warning("cannot accept a client: %s", strerror(errno));
+            return false;
+        }
+        uid_t uid = geteuid() == 0 ? uid_of_peer(client_fd) : geteuid();
+        if (uid == (uid_t)-1)
+            close(client_fd);
+        else
+            tenant_add_client(tenant_get(uid), client_fd);
+    }
+    return true;
 }
 
 void listener_close(int *fd)

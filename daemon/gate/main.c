@@ -10,7 +10,6 @@
 #include <sysexits.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/gate/clients.h"
 #include "daemon/gate/delegation.h"
 #include "daemon/gate/listener.h"
 #include "daemon/gate/options.h"
@@ -243,7 +242,7 @@ static void serve(void)
         int64_t watchdog_ms = feed_watchdog();
         bool is_paused = gate.now_ms < accept_ms;
         due_ms = MIN(MIN(due_ms, watchdog_ms), is_paused ? accept_ms : NEVER);
-        if (sleep_until(due_ms, ready_ms != NEVER && !is_paused) && !clients_accept(listener_fd))
+        if (sleep_until(due_ms, ready_ms != NEVER && !is_paused) && !listener_accept(listener_fd))
             accept_ms = gate.now_ms + ACCEPT_PAUSE_MS;
     }
 }

@@ -1,6 +1,6 @@
 sandboxd_program = declare_dependency(
   sources: files(
-    'clients.c',
+    'admittance.c',
     'delegation.c',
     'listener.c',
     'main.c',

@@ -17,7 +17,8 @@ uint64_t places_held(const struct tenant *tenant)
 
 bool places_take_report(struct tenant *tenant, const struct server_report *report)
 {
-    if (report->places_returned > tenant->places_granted || report->places_asked < tenant->places_granted)
+    if (report->places_returned < tenant->report.places_returned || report->places_returned > tenant->places_granted ||
+        report->places_asked < tenant->places_granted)
         return false;
     if (report->tallies[TALLY_RUNS] != tenant->report.tallies[TALLY_RUNS])
         latencies[latency_count++ % LATENCY_SAMPLES] = MIN(report->latency_us, LARGEST_TALLY);

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "backends/sys/disk_space.h"
+#include "daemon/gate/admittance.h"
 #include "daemon/gate/places.h"
 #include "daemon/gate/programs.h"
 #include "daemon/gate/state_directory.h"
@@ -25,6 +26,9 @@
 #define HEALTHY_LIFE_MS 60000
 #define SILENCE_LIMIT_MS 30000
 #define SUSPENSION_LIMIT_MS 5000
+/* Longer than a server allows itself after the runs have drained, and than a launcher allows itself. */
+#define STOPPING_LIMIT_MS 70000
+#define CLEARING_LIMIT_MS 15000
 #define DISK_CHECK_MS 20
 /* With no more than these unacknowledged, a server's socket cannot fill. */
 #define CLIENTS_IN_FLIGHT 64
@@ -43,6 +47,8 @@ struct tenant *tenant_get(uid_t uid)
 static void set_state(struct tenant *tenant, enum tenant_state state)
 {
     assert(state == TENANT_ABSENT ? !tenant->server_pid && !tenant->launcher_pid : state >= tenant->state);
+    if (state != tenant->state)
+        tenant->state_ms = gate.now_ms;
     tenant->state = state;
 }
 
@@ -60,10 +66,10 @@ static void turn_away(int fd)
 static void turn_all_away(struct tenant *tenant)
 {
     while (tenant->waiting_count > 0)
-        turn_away(tenant->waiting[--tenant->waiting_count].fd);
+        turn_away(tenant->waiting[--tenant->waiting_count]);
 }
 
-void tenant_add_client(struct tenant *tenant, int fd, enum admittance admittance)
+void tenant_add_client(struct tenant *tenant, int fd)
 {
     if (tenant->waiting_count == LIMIT_WAITING_CLIENTS) {
         turn_away(fd);
@@ -71,7 +77,7 @@ void tenant_add_client(struct tenant *tenant, int fd, enum admittance admittance
     }
     tenant->waiting =
         array_reserve(tenant->waiting, &tenant->waiting_capacity, tenant->waiting_count + 1, sizeof(*tenant->waiting));
-    tenant->waiting[tenant->waiting_count++] = (struct waiting_client){fd, admittance};
+    tenant->waiting[tenant->waiting_count++] = fd;
     if (tenant->waiting_count == LIMIT_WAITING_CLIENTS)
         log_warning("%d connections of uid %u are waiting, and more are refused", LIMIT_WAITING_CLIENTS, tenant->uid);
 }
@@ -270,16 +276,17 @@ static int64_t start_if_due(struct tenant *tenant)
     return gate.now_ms;
 }
 
-static void hand_over_clients(struct tenant *tenant)
+/* One in each turn: judging a client can be made slow, and users take turns at it. */
+static int64_t hand_over_client(struct tenant *tenant)
 {
-    while (tenant->state == TENANT_SERVING && tenant->waiting_count > 0 &&
-           tenant->clients_given - tenant->report.clients_taken < CLIENTS_IN_FLIGHT) {
-        struct waiting_client client = tenant->waiting[0];
-        memmove(tenant->waiting, tenant->waiting + 1, --tenant->waiting_count * sizeof(client));
-        tenant->clients_given++;
-        send_number(tenant, GATE_CLIENT, (int)client.admittance, client.fd);
-        close(client.fd);
-    }
+    if (tenant->state != TENANT_SERVING || tenant->waiting_count == 0 ||
+        tenant->clients_given - tenant->report.clients_taken >= CLIENTS_IN_FLIGHT)
+        return NEVER;
+    cleanup_fd int fd = tenant->waiting[0];
+    memmove(tenant->waiting, tenant->waiting + 1, --tenant->waiting_count * sizeof(fd));
+    tenant->clients_given++;
+    send_number(tenant, GATE_CLIENT, (int)admittance_of(fd), fd);
+    return tenant->waiting_count > 0 ? gate.now_ms : NEVER;
 }
 
 /* A server that does not run enforces nothing: no timeout, no quota, and not the disk's reserve. */
@@ -321,6 +328,14 @@ static int64_t replace_dead_launcher(struct tenant *tenant)
     return gate.now_ms;
 }
 
+static int64_t end_if_slow_to_stop(struct tenant *tenant)
+{
+    int64_t deadline = tenant->state_ms + gate.limits.stop_drain_ms + STOPPING_LIMIT_MS;
+    if (tenant->state == TENANT_STOPPING && gate.now_ms >= deadline)
+        kill_server(tenant, "does not stop");
+    return tenant->state == TENANT_STOPPING ? deadline : NEVER;
+}
+
 int64_t tenant_tend(struct tenant *tenant)
 {
     /* Its places stay taken until its runs have really ended. */
@@ -333,12 +348,17 @@ int64_t tenant_tend(struct tenant *tenant)
     if (tenant->state == TENANT_ABSENT)
         return start_if_due(tenant);
 
-    hand_over_clients(tenant);
-    int64_t (*const duties[])(struct tenant *) = {replace_dead_launcher, retire_if_idle, end_if_silent};
+    int64_t (*const duties[])(struct tenant *) = {hand_over_client, replace_dead_launcher, retire_if_idle,
+                                                  end_if_silent, end_if_slow_to_stop};
     int64_t due_ms = NEVER;
     for (size_t i = 0; i < ARRAY_SIZE(duties) && tenant->state != TENANT_CLEARING; i++) {
         int64_t next_ms = duties[i](tenant);
         due_ms = MIN(due_ms, next_ms);
     }
-    return due_ms;
+    if (tenant->state != TENANT_CLEARING || !tenant->launcher_pid)
+        return due_ms;
+    if (gate.now_ms < tenant->state_ms + CLEARING_LIMIT_MS)
+        return tenant->state_ms + CLEARING_LIMIT_MS;
+    kill(tenant->launcher_pid, SIGKILL);
+    return NEVER;
 }

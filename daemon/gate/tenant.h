@@ -17,11 +17,6 @@ enum tenant_state {
     TENANT_CLEARING, /* its server is gone, and its launcher is ending the runs */
 };
 
-struct waiting_client {
-    int fd;
-    enum admittance admittance;
-};
-
 struct tenant {
     uid_t uid;
     enum tenant_state state;
@@ -32,7 +27,7 @@ struct tenant {
     bool is_suspended; /* its server has been stopped by a signal */
 
     struct server_report report; /* the latest; its tallies outlast the server */
-    struct waiting_client *waiting;
+    int *waiting;                /* connections, the oldest first */
     size_t waiting_count;
     size_t waiting_capacity;
     uint64_t clients_given;
@@ -42,6 +37,7 @@ struct tenant {
     uint64_t last_grant;
     bool is_owed_standing;
 
+    int64_t state_ms;   /* when its state last changed */
     int64_t started_ms; /* its server */
     int64_t launcher_started_ms;
     int64_t used_ms;  /* when it was last in use */
@@ -53,7 +49,7 @@ struct tenant {
 
 struct tenant *tenant_get(uid_t uid);
 /* Takes `fd`. */
-void tenant_add_client(struct tenant *tenant, int fd, enum admittance admittance);
+void tenant_add_client(struct tenant *tenant, int fd);
 bool tenant_is_in_use(const struct tenant *tenant);
 
 /* Does nothing without a server. One that has stopped reading is killed. */

@@ -100,9 +100,12 @@ bool children_are_unsettled(const struct children *children)
     return children->has_strays || children->dying_cgroups.count > 0;
 }
 
-void children_kill_all(struct children *children)
+bool children_end(struct children *children, bool by_force)
 {
-    for (size_t i = 0; i < children->count; i++)
+    for (size_t i = 0; by_force && i < children->count; i++)
         kill(children->items[i].pid, SIGKILL);
+    /* Such as an init whose zygote was killed. */
     children->has_strays = true;
+    children_reap(children);
+    return children->count == 0 && !children_are_unsettled(children);
 }

@@ -26,8 +26,8 @@ struct children {
 void children_add(struct children *children, pid_t pid, uint64_t serial);
 /* Reaps all that have ended, and cleans up after them. */
 void children_reap(struct children *children);
-/* children_reap() then kills their descendants too. */
-void children_kill_all(struct children *children);
+/* For when the launcher ends: kills every stray, and `by_force` the others too. Returns whether nothing is left. */
+bool children_end(struct children *children, bool by_force);
 /* Whether children_reap() should be called again soon, with no signal to ask for it. */
 bool children_are_unsettled(const struct children *children);
 

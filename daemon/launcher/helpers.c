@@ -67,7 +67,11 @@ static int refresh(const struct launcher *launcher, struct message *request, str
     if (record_end(&record) < 0 || request->fds.count != 2)
         return malformed(err);
     int socket_fd = request->fds.fds[0];
-    int r = namespaces_become_caller_in(request->fds.fds[1], &caller, err);
+    int r = namespaces_enter_owner(request->fds.fds[1], err);
+    if (r == 0)
+        r = namespaces_become_caller(&caller, err);
+    if (r == 0 && namespaces_hold_root_rights(&caller))
+        r = privilege_drop_capabilities(err);
     fd_close(&request->fds.fds[1]);
     while (r == 0 && message_send(socket_fd, LAUNCH_DONE, NULL, NULL) == 0) {
         cleanup_message struct message next = {0};

@@ -24,6 +24,7 @@
 #define REAP_RETRY_MS 20
 /* How long inits get to end their runs by themselves, and how long killed processes then get to go. */
 #define ENDING_PATIENCE_MS (KILL_GRACE_MS + 1000)
+#define ENDING_CHECK_MS 5
 #define KILLED_PATIENCE_MS 10000
 
 static const struct request_type {
@@ -73,7 +74,8 @@ static bool take_request(struct launcher *launcher)
         return r == -EAGAIN || r == -EMFILE;
 
     struct error err = {0};
-    if (dispatch(launcher, &request, &err) < 0 && request.fds.count > 0)
+    if (dispatch(launcher, &request, &err) < 0 && request.fds.count > 0 &&
+        fcntl(request.fds.fds[0], F_SETFL, O_NONBLOCK) == 0)
         failure_send(request.fds.fds[0], &err);
     return true;
 }
@@ -109,18 +111,11 @@ static int plan_wait(struct launcher *launcher, struct pollfd *blank_fds, bool u
 }
 
 /* Their user can stop them, so being asked is not always enough. */
-static void end_children(struct children *children, int signal_fd)
+static void end_children(struct children *children)
 {
     int64_t kill_ms = monotonic_ms() + ENDING_PATIENCE_MS;
-    while ((children->count > 0 || children_are_unsettled(children)) && monotonic_ms() < kill_ms + KILLED_PATIENCE_MS) {
-        struct signalfd_siginfo signal;
-        if (poll(&(struct pollfd){signal_fd, POLLIN}, 1, REAP_RETRY_MS) > 0 &&
-            read(signal_fd, &signal, sizeof(signal)) < 0)
-            return;
-        if (monotonic_ms() >= kill_ms)
-            children_kill_all(children);
-        children_reap(children);
-    }
+    while (!children_end(children, monotonic_ms() >= kill_ms) && monotonic_ms() < kill_ms + KILLED_PATIENCE_MS)
+        (void)poll(NULL, 0, ENDING_CHECK_MS);
 }
 
 static int serve(struct launcher *launcher)
@@ -163,7 +158,7 @@ static int serve(struct launcher *launcher)
     }
     close(lifeline[1]);
     blanks_discard(&launcher->blanks);
-    end_children(&launcher->children, fds[CHILDREN].fd);
+    end_children(&launcher->children);
     return 0;
 }
 

@@ -75,7 +75,9 @@ static pid_t fork_beside_anchor(const struct plan *plan, struct fd_list *fds, st
     fds->count -= ANCHOR_HANDLES;
     cleanup_fd int pid_namespace_fd = fds->fds[fds->count + ANCHOR_PID_NAMESPACE];
     cleanup_fd int network_fd = fds->fds[fds->count + ANCHOR_NETWORK_NAMESPACE];
-    return anchor_fork(pid_namespace_fd, plan->network == NETWORK_HOST ? -1 : network_fd, err);
+    /* A store in memory belongs to the launcher's own user namespace, so entering its owner has changed nothing. */
+    int r = namespaces_enter_owner(pid_namespace_fd, err);
+    return r < 0 ? r : anchor_fork(pid_namespace_fd, plan->network == NETWORK_HOST ? -1 : network_fd, err);
 }
 
 /* A process cannot change its own pid namespace, and the launcher must not enter a workspace's user namespace. So a

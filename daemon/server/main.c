@@ -114,10 +114,11 @@ static uint32_t hear_gate(void)
 {
     cleanup_message struct message message = {0};
     struct error err = {0};
+    bool is_client = message_is_next(GATE_SOCKET_FD, GATE_CLIENT);
     int r = message_receive(GATE_SOCKET_FD, &message);
-    /* Out of descriptors: a client was dropped. */
-    service.clients_taken += r == -EMFILE || message.type == GATE_CLIENT;
-    if (r == -EAGAIN || r == -EMFILE)
+    /* Out of descriptors, a client is dropped. */
+    service.clients_taken += is_client || message.type == GATE_CLIENT;
+    if (r == -EAGAIN || (r == -EMFILE && is_client))
         return 0;
     if (r <= 0 || take_from_gate(&message, &err) < 0)
         _exit(r > 0 ? log_failure(&err) : EXIT_FAILURE);
@@ -275,7 +276,7 @@ static int check_config(const char *path, struct error *err)
     if (config_parse(&text, &config, err) < 0)
         return error_prefix(err, "%s", path);
 
-    struct gate_limits limits = {config.total_runs, config.quota.runs, config.disk_reserve_bytes};
+    struct gate_limits limits = {config.total_runs, config.quota.runs, config.stop_drain_ms, config.disk_reserve_bytes};
     cleanup_buffer struct buffer payload = {0};
     buffer_append(&payload, &limits, sizeof(limits));
     buffer_append(&payload, text.data, text.size);

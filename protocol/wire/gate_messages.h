@@ -42,13 +42,14 @@ enum user_directory {
 struct gate_limits {
     int64_t total_runs;
     int64_t user_runs;
+    int64_t stop_drain_ms;
     int64_t disk_reserve_bytes; /* -1: chosen by the size of the disk */
 };
 
 enum admittance {
     CLIENT_OUTSIDE,   /* it descends from no launcher */
     CLIENT_CONFINED,  /* it was started by a run */
-    CLIENT_UNTRACED,  /* the process that connected is gone */
+    CLIENT_UNTRACED,  /* the process that connected is gone, or has too many ancestors */
     CLIENT_FOREIGN,   /* the daemon is unprivileged, and another user's */
     CLIENT_UNVOUCHED, /* its credentials could not be recorded (vouchers.h) */
 };

@@ -283,6 +283,22 @@ def test_roots_daemon_confines_a_caller_without_user_namespaces(own_box):
         assert "user-namespace" not in run["audit"]["process"]["mechanisms"]
 
 
+@pytest.mark.parametrize("shared_processes", [False, True])
+def test_without_user_namespaces_init_needs_no_capability_over_files(own_box, shared_processes):
+    box = own_box("user", env={"SANDBOXD_TEST_NO_CALLER_USERNS": "1"})
+    for path in (box.scratch / "lib/.env", box.home / ".config/gh/hosts.yml", ".env"):
+        box.write(path, "TOKEN=secret\n")
+    box.write(box.scratch / "lib/code", "shown\n")
+    box.write(box.home / ".config/settings", "shown\n")
+    policy = {"filesystem": {"read": [str(box.scratch / "lib")]}, "network": {"allow": ["example.invalid"]}}
+    settings = {"mode": "copy", "policy": policy, "shared_processes": shared_processes}
+    workspace = box.run("true", **settings)["workspace"]
+    shell = box.call("shell.open", workspace=workspace, inherit_env=box.env)["shell"]
+    script = f"cat .env ~/.config/gh/* ~/.config/settings {box.scratch}/lib/.env {box.scratch}/lib/code"
+    for run in (box.run(script), box.call("shell.exec", shell=shell, command=script)):
+        assert (run["stdout"].count("shown"), "secret" in run["stdout"], run["audit"]["full"]) == (2, False, True)
+
+
 @pytest.mark.parametrize("setting", ["root", "user"])
 def test_root_without_the_right_to_mount_uses_user_namespaces(own_box, monkeypatch, setting):
     if os.geteuid() != 0:

@@ -107,6 +107,27 @@ def test_the_runs_of_a_stopped_server_are_ended_and_their_places_go_to_others(ow
     assert box.connect().call("run.get", run=run)["status"] == "lost"
 
 
+def test_a_run_whose_init_is_stopped_and_orphaned_still_ends_with_its_server(own_box):
+    box = own_box()
+    box.run("true", name="first")
+    launcher = box.daemon.launcher_pid(box.caller)
+    wait_for(lambda: sum(command_line(pid)[0] == b"sandboxd-launcher" for pid in descendants(launcher)) >= 4)
+    _, pid = sleeper(box)
+    init = int(process_status(pid)["PPid"])
+    zygote = int(process_status(init)["PPid"])
+    assert zygote != launcher
+    box.host(f"kill -STOP {init}; kill -KILL {zygote} {box.daemon.server_pid(box.caller)}")
+    wait_for(lambda: not is_running(pid))
+
+
+@pytest.mark.parametrize("shared_processes", [False, True])
+@pytest.mark.parametrize("mode", ["overlay", "tmpfs", "copy"])
+def test_a_users_mounts_are_made_in_a_namespace_that_maps_that_user_alone(box, mode, shared_processes):
+    for _ in range(2):
+        run = box.run("cat /proc/self/uid_map", mode=mode, shared_processes=shared_processes)
+        assert run["stdout"].split() == [str(box.uid), str(box.uid), "1"]
+
+
 def test_a_stopped_server_is_not_waited_for_once_the_disk_is_down_to_its_reserve(own_box):
     box = own_box()
     _, pid = sleeper(box)

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "backends/confine/mount_calls.h"
+#include "backends/confine/native/namespaces.h"
 #include "backends/confine/native/template.h"
 #include "backends/confine/pid_range.h"
 #include "backends/sys/privilege.h"
@@ -42,9 +43,7 @@ static int leave_host(const struct credentials *caller, int64_t pid_range, struc
         (void)unshare(CLONE_NEWNET);
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
         return error_set(err, -errno, "cannot make a mount namespace");
-    int r = privilege_drop_bounding_set(err);
-    if (r == 0)
-        r = privilege_assume(caller, err);
+    int r = namespaces_become_caller(caller, err);
     if (r < 0)
         return r;
     r = capabilities_switch(true);

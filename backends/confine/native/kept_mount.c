@@ -45,14 +45,14 @@ int kept_mount_take(struct shared_mounts *shared, int memory_store_fd, const str
         r = memory_store_enter(memory_store_fd, err);
     if (r == 0)
         r = namespaces_enter_owner(shared->fds[SHARED_MOUNT_NAMESPACE], err);
+    if (r == 0 && namespaces_hold_root_rights(caller))
+        r = error_raise(err, ERROR_PERMISSION_DENIED, "a mount cannot be kept outside a user namespace");
     if (r == 0 && (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0))
         r = error_set(err, -errno, "cannot make a mount namespace");
     if (r == 0)
         r = shared_mounts_clone(shared, err);
     if (r == 0)
-        r = privilege_drop_bounding_set(err);
-    if (r == 0)
-        r = privilege_assume(caller, err);
+        r = namespaces_become_caller(caller, err);
     if (r < 0)
         return r;
     r = capabilities_switch(true);

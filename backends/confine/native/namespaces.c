@@ -167,20 +167,31 @@ int namespaces_enter_owner(int namespace_fd, struct error *err)
         return error_set(err, -errno, "cannot find the workspace's user namespace");
     if (owner.st_ino == own.st_ino)
         return 0;
+    uid_t maker = 0;
+    if (ioctl(user_fd, NS_GET_OWNER_UID, &maker) < 0 || maker != geteuid())
+        return error_raise(err, ERROR_PERMISSION_DENIED, "the workspace's user namespace is not the daemon's");
     if (setns(user_fd, CLONE_NEWUSER) < 0)
         return error_set(err, -errno, "cannot enter the workspace's user namespace");
     in_user_namespace = true;
     return 0;
 }
 
-int namespaces_become_caller_in(int namespace_fd, const struct credentials *caller, struct error *err)
+bool namespaces_hold_root_rights(const struct credentials *caller)
 {
-    int r = namespaces_enter_owner(namespace_fd, err);
-    if (r == 0)
-        r = privilege_drop_bounding_set(err);
+    return caller->uid != 0 && !in_user_namespace;
+}
+
+int namespaces_become_caller(const struct credentials *caller, struct error *err)
+{
+    if (namespaces_hold_root_rights(caller) && !lacks_user_namespaces)
+        return error_raise(err, ERROR_PERMISSION_DENIED, "the workspace of uid %u has no user namespace", caller->uid);
+    int r = privilege_drop_bounding_set(err);
     if (r == 0)
         r = privilege_assume(caller, err);
-    return r < 0 || in_user_namespace || caller->uid == 0 ? r : privilege_drop_capabilities(err);
+    if (r < 0 || !namespaces_hold_root_rights(caller))
+        return r;
+    r = capabilities_keep(1ULL << CAP_SYS_ADMIN | 1ULL << CAP_SYS_CHROOT | 1ULL << CAP_NET_ADMIN);
+    return r < 0 ? error_set(err, r, "cannot drop capabilities") : 0;
 }
 
 int namespaces_gain_mount_right(const struct credentials *caller, struct error *err)

@@ -13,10 +13,14 @@ void namespaces_probe(void);
 pid_t namespaces_clone(const struct credentials *caller, struct error *err);
 /* The same without the pid namespace. */
 pid_t namespaces_fork(const struct credentials *caller, struct error *err);
-/* Enters the user namespace that owns the namespace `namespace_fd`, unless the process is in it already. */
+/* Enters the user namespace that owns the namespace `namespace_fd`, unless the process is in it already. The descriptor
+ * comes from a server, so one that the daemon did not make is refused. */
 int namespaces_enter_owner(int namespace_fd, struct error *err);
-/* That, and privilege_assume(). Only a root caller keeps capabilities in the launcher's own user namespace. */
-int namespaces_become_caller_in(int namespace_fd, const struct credentials *caller, struct error *err);
+/* Whether this process's capabilities would give an ordinary caller more than their own rights. */
+bool namespaces_hold_root_rights(const struct credentials *caller);
+/* privilege_assume(), with an empty bounding set. Holding root's rights is refused, unless the host has no user
+ * namespaces. There it keeps what makes namespaces and mounts, and nothing that overrides a file's permissions. */
+int namespaces_become_caller(const struct credentials *caller, struct error *err);
 /* Without CAP_SYS_ADMIN, returns in a child that has a user namespace of its own; the parent waits and exits. */
 int namespaces_gain_mount_right(const struct credentials *caller, struct error *err);
 /* Why an overlay cannot be mounted for this caller without reaching other users' files, or NULL. */

@@ -10,6 +10,7 @@
 #include "backends/confine/native/build.h"
 #include "backends/confine/native/home_masks.h"
 #include "backends/confine/native/memory_store.h"
+#include "backends/confine/native/namespaces.h"
 #include "backends/confine/pid_range.h"
 #include "backends/confine/root_ruleset.h"
 #include "backends/confine/seccomp_filter.h"
@@ -63,12 +64,16 @@ static int clone_shared_mounts(struct native_build *build, struct error *err)
     return r < 0 ? r : shared_mounts_clone(&build->shared, err);
 }
 
-/* The one path that is followed as the daemon's user, because the store's parent admits nobody else. Unlike a
- * descriptor, the working directory goes along into a new mount namespace. */
+/* The one path that is followed as the daemon's user, because the store's parent admits nobody else. The server
+ * may have chosen the mount namespace, so no link is followed. Unlike a descriptor, the working directory goes along
+ * into a new mount namespace. */
 static int enter_store(const struct native_build *build, const struct plan *plan, struct error *err)
 {
     cleanup_free char *path = plan->store ? xstrdup(plan->store) : memory_store_path(build->sandbox->state_dir);
-    return chdir(path) < 0 ? error_set(err, -errno, "cannot enter the store %s", path) : 0;
+    cleanup_fd int root_fd = open("/", O_PATH | O_CLOEXEC);
+    cleanup_fd int fd = root_fd < 0 ? -errno : open_beneath(root_fd, path + 1, O_PATH | O_DIRECTORY, 0);
+    int r = fd < 0 ? fd : or_errno(fchdir(fd));
+    return r < 0 ? error_set(err, r, "cannot enter the store %s", path) : 0;
 }
 
 /* Leaves capabilities on. */
@@ -85,9 +90,7 @@ static int prepare_for_caller(struct sandbox *sandbox, const struct plan *plan, 
     if (r == 0 && !plan->joins)
         r = enter_store(build, plan, err);
     if (r == 0)
-        r = privilege_drop_bounding_set(err);
-    if (r == 0)
-        r = privilege_assume(&plan->credentials, err);
+        r = namespaces_become_caller(&plan->credentials, err);
     if (r == 0)
         r = build_raise(err);
     return r < 0 ? r : template_build(&build->rootfs.base, err);

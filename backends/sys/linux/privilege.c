@@ -50,6 +50,13 @@ int capabilities_switch(bool on)
     return r < 0 ? r : capabilities_write(sets);
 }
 
+int capabilities_keep(uint64_t kept)
+{
+    struct capabilities sets = {0};
+    int r = capabilities_read(&sets);
+    return r < 0 ? r : capabilities_write((struct capabilities){.permitted = sets.permitted & kept});
+}
+
 uint64_t capabilities_read_bounding_set(void)
 {
     uint64_t set = 0;

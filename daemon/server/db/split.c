@@ -1,7 +1,9 @@
 #include "daemon/server/db/split.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "daemon/server/db/database.h"
@@ -123,6 +125,10 @@ int db_split(const char *state_dir, struct error *err)
 {
     if (chdir(state_dir) < 0)
         return error_set(err, -errno, "cannot enter %s", state_dir);
+    /* The split of a gate that was killed may still be at work. */
+    cleanup_fd int lock_fd = open(DB_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (lock_fd < 0 || flock(lock_fd, LOCK_EX) < 0)
+        return error_set(err, -errno, "cannot lock %s/" DB_FILE, state_dir);
     cleanup_strv struct strv uids = {0};
     int r = sql_open(state_dir, DB_FILE, err);
     if (r == 0)
