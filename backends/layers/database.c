@@ -43,9 +43,8 @@ static bool is_database(const struct tree *tree, const char *path)
     struct item item = tree_find(tree, 0, path);
     if (item.entry && has_header(layer_files(item.layer), path, &item.entry->staged, true))
         return true;
-    struct node node;
-    cleanup_cursor struct cursor host = CURSOR_AT(tree->host_fd);
-    if (cursor_stat(&host, path, &node) == 0 && has_header(tree->host_fd, path, &node, false))
+    struct node node = node_at(tree->host_fd, path);
+    if (has_header(tree->host_fd, path, &node, false))
         return true;
     return tree->is_snapshot && owned_stat(tree->origin_fd, path, &node) == 0 &&
            has_header(tree->origin_fd, path, &node, true);

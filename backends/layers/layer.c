@@ -224,7 +224,7 @@ const struct entry *layer_pass_peek(struct layer_pass *pass)
         if (order < 0)
             return own;
         pass->at += order == 0;
-        if (!(amended->flags & ENTRY_REMOVED))
+        if (pass->shows_removals || !(amended->flags & ENTRY_REMOVED))
             return amended;
     }
 }
@@ -396,35 +396,19 @@ bool layer_adopt(struct layer *layer, struct index_draft *draft)
     return changes;
 }
 
-/* Compares the next paths of two indexes. One that has run out of entries sorts last. */
-static int compare_next(const struct layer *older, size_t old_at, const struct layer *newer, size_t new_at)
+/* Both are indexes; their own amendments do not count. */
+static void merge_indexes(struct layer older, struct layer *newer, bool keeps_removals, struct index_draft *out)
 {
-    if (new_at >= newer->count)
-        return -1;
-    if (old_at >= older->count)
-        return 1;
-    return strcmp(layer_path(older, &older->entries[old_at]), layer_path(newer, &newer->entries[new_at]));
+    older.recent = newer;
+    struct layer_pass pass = {&older, .shows_removals = keeps_removals};
+    for (const struct entry *entry; (entry = layer_pass_next(&pass));)
+        index_draft_add(out, layer_path(&older, entry), entry);
 }
 
-/* Both are indexes; their amendments do not count. */
-static void merge_indexes(const struct layer *older, const struct layer *newer, bool keeps_removals,
-                          struct index_draft *out)
-{
-    for (size_t old_at = 0, new_at = 0; old_at < older->count || new_at < newer->count;) {
-        int order = compare_next(older, old_at, newer, new_at);
-        const struct layer *from = order < 0 ? older : newer;
-        const struct entry *entry = &from->entries[order < 0 ? old_at : new_at];
-        if (keeps_removals || !(entry->flags & ENTRY_REMOVED))
-            index_draft_add(out, layer_path(from, entry), entry);
-        old_at += order <= 0;
-        new_at += order >= 0;
-    }
-}
-
-static void fold_in(struct layer *layer, const struct layer *amendments)
+static void fold_in(struct layer *layer, struct layer *amendments)
 {
     cleanup_index_draft struct index_draft whole = {0};
-    merge_indexes(layer, amendments, false, &whole);
+    merge_indexes(*layer, amendments, false, &whole);
     take_draft(layer, &whole, new_serial());
 }
 
@@ -452,7 +436,7 @@ bool layer_amend(struct layer *layer, const struct index_draft *draft)
         return false;
 
     cleanup_index_draft struct index_draft all = {0};
-    merge_indexes(layer->recent ?: &(struct layer){0}, &amendments, true, &all);
+    merge_indexes(layer->recent ? *layer->recent : (struct layer){0}, &amendments, true, &all);
     amendments = draft_as_index(&all);
     /* An index of format 1 has no serial for amendments to name. */
     if (layer->count <= LIMIT_RECENT_ENTRIES || amendments.count > LIMIT_RECENT_ENTRIES || layer->serial == 0) {

@@ -94,6 +94,7 @@ struct layer_pass {
     const struct layer *layer;
     size_t at;
     size_t recent_at;
+    bool shows_removals;
 };
 
 /* Begins at the first entry whose path is not less than `path`. */

@@ -30,18 +30,9 @@ bool tree_keeps(const struct tree *tree, const struct item *item, const struct d
     return entry_is_change(item->entry) || completes_database(tree, item, dropped);
 }
 
-bool tree_is_empty_without(const struct tree *tree, const struct dropped *dropped)
+bool tree_keeps_any(const struct tree *tree, const char *directory, const struct dropped *dropped)
 {
-    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
-    for (struct item item; tree_pass_next(&pass, &item);)
-        if (tree_keeps(tree, &item, dropped))
-            return false;
-    return true;
-}
-
-static bool leads_to_survivor(const struct tree *tree, const char *path, const struct dropped *dropped)
-{
-    cleanup_free char *prefix = xasprintf("%s/", path);
+    cleanup_free char *prefix = xasprintf("%s%s", directory, directory[0] ? "/" : "");
     struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, prefix);
     for (struct item item; tree_pass_next(&pass, &item) && string_starts_with(item.path, prefix);)
         if (tree_keeps(tree, &item, dropped))
@@ -123,8 +114,7 @@ int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct
     for (struct item item; tree_pass_next(&pass, &item);) {
         struct entry entry = *item.entry;
         if (whole && !tree_keeps(tree, &item, dropped)) {
-            if (!(S_ISDIR(entry.staged.mode) || S_ISDIR(entry.base.mode)) ||
-                !leads_to_survivor(tree, item.path, dropped))
+            if (!(S_ISDIR(entry.staged.mode) || S_ISDIR(entry.base.mode)) || !tree_keeps_any(tree, item.path, dropped))
                 continue;
             keep_as_parent(&entry, dropped->applied);
         }

@@ -16,8 +16,8 @@ int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct
                  struct error *err);
 /* Whether the workspace needs the entry for its own sake. `dropped` may be NULL. */
 bool tree_keeps(const struct tree *tree, const struct item *item, const struct dropped *dropped);
-/* Whether tree_rewrite() of all layers would keep nothing. */
-bool tree_is_empty_without(const struct tree *tree, const struct dropped *dropped);
+/* The same for any entry strictly beneath `directory` ("" is the top). */
+bool tree_keeps_any(const struct tree *tree, const char *directory, const struct dropped *dropped);
 
 enum idle_scope {
     IDLE_STALE,      /* those that hide something new of the host's, or mirror it */

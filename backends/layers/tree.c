@@ -105,10 +105,28 @@ uint32_t tree_node_flags(const struct tree *tree, const char *path, const struct
     return S_ISREG(node->mode) && git_is_index(tree_git_path(tree, path)) ? NODE_GIT_INDEX : 0;
 }
 
+void tree_close_layers(struct tree *tree)
+{
+    while (tree->layer_count > 0)
+        layer_free(tree->layers[--tree->layer_count]);
+}
+
+int tree_add_layers(struct tree *tree, struct layer_dirs layer_dirs, const struct strv *names, struct error *err)
+{
+    STRV_EACH (name, names) {
+        if (tree->layer_count == LIMIT_TREE_LAYERS)
+            return error_raise(err, ERROR_LIMIT_EXCEEDED, "the workspace has over %d layers", LIMIT_TREE_LAYERS);
+        int r = layer_open(layer_dirs, name, &tree->layers[tree->layer_count], err);
+        if (r < 0)
+            return r;
+        tree->layer_count++;
+    }
+    return 0;
+}
+
 void tree_close(struct tree *tree)
 {
-    for (size_t i = 0; i < tree->layer_count; i++)
-        layer_free(tree->layers[i]);
+    tree_close_layers(tree);
     if (tree->is_snapshot)
         fd_close(&tree->origin_fd);
     fd_close(&tree->host_fd);

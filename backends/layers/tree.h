@@ -63,4 +63,8 @@ const char *tree_git_path(const struct tree *tree, const char *path);
 char *tree_shown_path(const struct tree *tree, const char *path);
 /* NODE_GIT_INDEX or 0. */
 uint32_t tree_node_flags(const struct tree *tree, const char *path, const struct node *node);
+
+/* Opens the named layers beneath those that the tree has. */
+int tree_add_layers(struct tree *tree, struct layer_dirs layer_dirs, const struct strv *names, struct error *err);
+void tree_close_layers(struct tree *tree);
 void tree_close(struct tree *tree);

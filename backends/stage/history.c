@@ -37,7 +37,7 @@ static int merge_layers(struct stage *stage, size_t index, size_t first, size_t 
 int history_drop(struct stage *stage, size_t index, const struct dropped *dropped, struct error *err)
 {
     const struct tree *tree = &stage->trees[index];
-    if (tree_is_empty_without(tree, dropped))
+    if (!tree_keeps_any(tree, "", dropped))
         return stage_set_layers(stage, index, &(struct strv){0}, err);
     return merge_layers(stage, index, 0, tree->layer_count, dropped, err);
 }
@@ -90,14 +90,6 @@ static int freeze(struct stage *stage, size_t index, struct error *err)
     return r < 0 ? r : limit_depth(stage, index, err);
 }
 
-static int freeze_all(struct stage *stage, struct error *err)
-{
-    int r = 0;
-    for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
-        r = freeze(stage, i, err);
-    return r;
-}
-
 /* For a file without a digest, telling a later edit from a touch takes its old content, which a frozen layer keeps. */
 static bool wants_freezing(const struct layer *top)
 {
@@ -147,19 +139,19 @@ static char *invent_name(const struct state *state)
 }
 
 /* Names frozen layers that hold what the trees hold now. They last only if the stage is saved with a use for them. */
-static int capture_present(struct stage *stage, bool live, struct checkpoint *out, struct error *err)
+static int capture_present(struct stage *stage, struct checkpoint *out, struct error *err)
 {
-    int r = live ? 0 : freeze_all(stage, err);
+    int r = 0;
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
-        if (live)
+        if (stage->spec.is_live)
             r = loose_save(stage, i, &out->layers[i], err);
-        else
+        else if ((r = freeze(stage, i, err)) == 0)
             list_layers(&stage->trees[i], 1, &out->layers[i]);
     }
     return r;
 }
 
-int history_checkpoint(struct stage *stage, const char *name, bool live, const char **ret_name, struct error *err)
+int history_checkpoint(struct stage *stage, const char *name, const char **ret_name, struct error *err)
 {
     struct state *state = &stage->state;
     struct checkpoint *checkpoint = name ? state_find_checkpoint(state, name) : NULL;
@@ -171,7 +163,7 @@ int history_checkpoint(struct stage *stage, const char *name, bool live, const c
     struct checkpoint taken = {.name = name ? xstrdup(name) : invent_name(state), .created_at = realtime_ms()};
     int r = stage_require_layers(stage, "take a checkpoint", err);
     if (r == 0)
-        r = capture_present(stage, live, &taken, err);
+        r = capture_present(stage, &taken, err);
     if (r < 0) {
         checkpoint_free(&taken);
         return r;
@@ -277,23 +269,23 @@ static int make_child(struct stage *stage, const char *id, const struct checkpoi
     return r < 0 ? r : stage_save(&child, err);
 }
 
-int history_fork(struct stage *stage, const char *id, const char *name, bool live, struct error *err)
+int history_fork(struct stage *stage, const char *id, const char *name, struct error *err)
 {
     CLEANUP(checkpoint_free) struct checkpoint present = {0};
     const struct checkpoint *checkpoint = &present;
     int r = stage_require_layers(stage, "fork", err);
     if (r == 0 && name)
         r = history_find_checkpoint(stage, name, &checkpoint, err);
-    else if (r == 0 && !live)
-        r = capture_present(stage, false, &present, err);
+    else if (r == 0 && !stage->spec.is_live)
+        r = capture_present(stage, &present, err);
     stage->state.shared = true;
     if (r == 0)
         r = stage_save(stage, err);
-    if (r < 0 || name || !live)
+    if (r < 0 || name || !stage->spec.is_live)
         return r < 0 ? r : make_child(stage, id, checkpoint, err);
 
     /* The child rewrites the loose layers, and saving the parent again removes them. */
-    r = capture_present(stage, true, &present, err);
+    r = capture_present(stage, &present, err);
     if (r == 0)
         r = make_child(stage, id, &present, err);
     (void)stage_save(stage, NULL);

@@ -1,5 +1,5 @@
-/* Everything that rearranges a workspace's layers: freezing, merging, checkpoints, rollbacks and forks. Only what is
- * told that it is `live` may run while they are mounted. Runs as the caller. */
+/* Everything that rearranges a workspace's layers: freezing, merging, checkpoints, rollbacks and forks. Only
+ * checkpoints and forks may be made while they are mounted. Runs as the caller. */
 #pragma once
 
 #include "backends/layers/rewrite.h"
@@ -13,9 +13,9 @@ int history_prepare_mount(struct stage *stage, struct error *err);
 int history_drop(struct stage *stage, size_t index, const struct dropped *dropped, struct error *err);
 
 /* Moves a checkpoint of the same name. With a NULL name, makes one up. `ret_name` belongs to the stage. */
-int history_checkpoint(struct stage *stage, const char *name, bool live, const char **ret_name, struct error *err);
+int history_checkpoint(struct stage *stage, const char *name, const char **ret_name, struct error *err);
 int history_find_checkpoint(const struct stage *stage, const char *name, const struct checkpoint **ret,
                             struct error *err);
 int history_rollback(struct stage *stage, const char *name, struct error *err);
 /* Makes the workspace `id` from the checkpoint `name`, or with NULL from the present. */
-int history_fork(struct stage *stage, const char *id, const char *name, bool live, struct error *err);
+int history_fork(struct stage *stage, const char *id, const char *name, struct error *err);

@@ -18,13 +18,7 @@ int loose_open_tree(const struct stage *stage, size_t index, const struct strv *
     *out = (struct tree){.host_fd = -1, .origin_fd = -1, .is_snapshot = model->is_snapshot, .role = model->role};
     if (model->host_fd >= 0)
         out->origin_fd = out->host_fd = fcntl(model->host_fd, F_DUPFD_CLOEXEC, 0);
-    for (size_t i = 0; i < MIN(layers->count, LIMIT_TREE_LAYERS); i++) {
-        int r = layer_open(stage->layer_dirs, layers->items[i], &out->layers[i], err);
-        if (r < 0)
-            return r;
-        out->layer_count++;
-    }
-    return 0;
+    return tree_add_layers(out, stage->layer_dirs, layers, err);
 }
 
 bool entry_same_work(const struct entry *a, const struct entry *b)
@@ -101,19 +95,12 @@ static bool is_worth_saving(const struct tree *tree, const struct item *item)
     return item->entry && (S_ISDIR(item->entry->staged.mode) || tree_keeps(tree, item, NULL));
 }
 
-static void list_paths(const struct tree *tree, struct strv *out)
-{
-    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
-    for (struct item item; tree_pass_next(&pass, &item);)
-        strv_add(out, item.path);
-}
-
 static int fill(struct stage *stage, const struct tree *tree, const struct tree *earlier, struct layer *into,
                 struct error *err)
 {
     cleanup_strv struct strv paths = {0};
-    list_paths(tree, &paths);
-    list_paths(earlier, &paths);
+    tree_list_beneath(tree, tree->layer_count, "", &paths);
+    tree_list_beneath(earlier, earlier->layer_count, "", &paths);
     strv_sort_unique(&paths);
 
     cleanup_index_draft struct index_draft draft = {0};

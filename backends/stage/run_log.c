@@ -12,8 +12,6 @@
 #include "backends/sys/beneath.h"
 #include "backends/sys/file.h"
 #include "backends/sys/process.h"
-#include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
 

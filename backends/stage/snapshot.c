@@ -6,7 +6,6 @@
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
-#include "protocol/base/text.h"
 
 #define NOTES_DIR "stale"
 #define LIMIT_NOTE_BYTES (1024L * 1024 * 1024)

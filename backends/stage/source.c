@@ -5,10 +5,10 @@
 #include <stdio.h>
 
 #include "backends/git/linked.h"
-#include "backends/layers/fs/files.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 static char *find_obstacle(const char *path, int fd)

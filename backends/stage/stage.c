@@ -71,31 +71,12 @@ static int open_trees(struct stage *stage, struct error *err)
     return r == 0 && stage->state.git_dir ? open_tree(stage, stage->state.git_dir, err) : r;
 }
 
-static void close_layers(struct tree *tree)
-{
-    while (tree->layer_count > 0)
-        layer_free(tree->layers[--tree->layer_count]);
-}
-
-static int add_layers(struct stage *stage, struct tree *tree, const struct strv *names, struct error *err)
-{
-    STRV_EACH (name, names) {
-        if (tree->layer_count == LIMIT_TREE_LAYERS)
-            return error_raise(err, ERROR_LIMIT_EXCEEDED, "the workspace has over %d layers", LIMIT_TREE_LAYERS);
-        int r = layer_open(stage->layer_dirs, name, &tree->layers[tree->layer_count], err);
-        if (r < 0)
-            return r;
-        tree->layer_count++;
-    }
-    return 0;
-}
-
 static int open_layers(struct stage *stage, struct error *err)
 {
     int r = 0;
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
-        close_layers(&stage->trees[i]);
-        r = add_layers(stage, &stage->trees[i], &stage->state.layers[i], err);
+        tree_close_layers(&stage->trees[i]);
+        r = tree_add_layers(&stage->trees[i], stage->layer_dirs, &stage->state.layers[i], err);
     }
     return r;
 }
@@ -130,9 +111,9 @@ int stage_set_layers(struct stage *stage, size_t index, const struct strv *froze
     if (r < 0)
         return r;
     struct tree *tree = &stage->trees[index];
-    close_layers(tree);
+    tree_close_layers(tree);
     tree->layers[tree->layer_count++] = top;
-    return add_layers(stage, tree, frozen, err);
+    return tree_add_layers(tree, stage->layer_dirs, frozen, err);
 }
 
 static void name_layers(struct stage *stage)

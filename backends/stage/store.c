@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <sys/file.h>
 
-#include "backends/layers/rewrite.h"
 #include "backends/stage/leftovers.h"
 #include "backends/stage/snapshot.h"
 #include "backends/sys/beneath.h"

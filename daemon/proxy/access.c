@@ -2,18 +2,6 @@
 
 #include <sys/socket.h>
 
-void access_init(struct access *access)
-{
-    *access = (struct access){0};
-    pthread_mutex_init(&access->lock, NULL);
-}
-
-void access_free(struct access *access)
-{
-    strv_free(&access->allow);
-    pthread_mutex_destroy(&access->lock);
-}
-
 static bool is_allowed(const struct access *access, const struct passage *passage)
 {
     if (passage->published_port != 0) {

@@ -17,6 +17,7 @@ struct passage {
     struct address_list addresses; /* that the target may have led to */
 };
 
+/* With only its lock initialised, it allows nothing. */
 struct access {
     pthread_mutex_t lock;
     struct strv allow;
@@ -25,9 +26,6 @@ struct access {
     struct passage *passages;
 };
 
-/* It allows nothing at first. */
-void access_init(struct access *access);
-void access_free(struct access *access);
 /* When this returns, no byte moves any more on a connection that `policy` does not allow. */
 void access_change(struct access *access, const struct policy *policy);
 

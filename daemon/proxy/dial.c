@@ -88,7 +88,6 @@ struct race {
     int failure;
 };
 
-/* `channel_fd` is -1 for the host's network. */
 static void race_start(struct race *race, const union address *address, int channel_fd)
 {
     int family = address->any.sa_family;
@@ -121,7 +120,7 @@ static int race_wait(struct race *race, int timeout_ms)
     return -1;
 }
 
-static int race_run(const struct address_list *addresses, int channel_fd)
+int dial_any(const struct address_list *addresses, int channel_fd)
 {
     struct race race = {.failure = -ENETUNREACH};
     int64_t deadline = monotonic_ms() + CONNECT_TIMEOUT_MS;
@@ -138,15 +137,10 @@ static int race_run(const struct address_list *addresses, int channel_fd)
     return fd < 0 ? -ETIMEDOUT : fd;
 }
 
-int dial_any(const struct address_list *addresses)
-{
-    return race_run(addresses, -1);
-}
-
 int dial_inside(int channel_fd, const struct endpoint *target)
 {
     struct address_list addresses = {0};
     if (channel_fd < 0 || !endpoint_is_loopback(target) || !resolve_by_spelling(target, &addresses))
         return -ENETUNREACH;
-    return race_run(&addresses, channel_fd);
+    return dial_any(&addresses, channel_fd);
 }

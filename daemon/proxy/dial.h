@@ -13,8 +13,8 @@ struct address_list {
 };
 
 int dial_resolve(const struct endpoint *target, struct address_list *ret, struct error *err);
-/* A non-blocking connection to whichever of the addresses answers first. */
-int dial_any(const struct address_list *addresses);
+/* A non-blocking connection to whichever of the addresses answers first. `channel_fd` is -1 for the host's network. */
+int dial_any(const struct address_list *addresses, int channel_fd);
 
 /* Whether the target is a loopback address or a name for one, by its spelling alone. */
 bool endpoint_is_loopback(const struct endpoint *target);

@@ -25,15 +25,10 @@ struct listener {
 
 struct gateway {
     atomic_int references; /* the opener has one, and each connection */
-    struct access access;
     struct proxy proxy;
     int stopper_fd; /* the other end of proxy.stop_fd */
     struct listener listeners[MAX_LISTENERS];
     size_t listener_count;
-
-    pthread_mutex_t report_lock;
-    void (*report)(void *context, const struct net_denial *denial); /* NULL once closed */
-    void *context;
 };
 
 struct connection {
@@ -46,21 +41,11 @@ static void gateway_release(struct gateway *gateway)
 {
     if (atomic_fetch_sub(&gateway->references, 1) > 1)
         return;
-    access_free(&gateway->access);
+    strv_free(&gateway->proxy.access.allow);
     strv_free(&gateway->proxy.upstream);
     fd_close(&gateway->proxy.dial_fd);
     fd_close(&gateway->proxy.stop_fd);
-    pthread_mutex_destroy(&gateway->report_lock);
     free(gateway);
-}
-
-static void report_while_open(void *context, const struct net_denial *denial)
-{
-    struct gateway *gateway = context;
-    pthread_mutex_lock(&gateway->report_lock);
-    if (gateway->report)
-        gateway->report(gateway->context, denial);
-    pthread_mutex_unlock(&gateway->report_lock);
 }
 
 static int listen_on(struct gateway *gateway, const char *host, uint16_t port)
@@ -154,7 +139,7 @@ int gateway_change(struct gateway *gateway, const struct policy *policy, struct 
         return r;
     }
     drop_listeners(gateway, policy);
-    access_change(&gateway->access, policy);
+    access_change(&gateway->proxy.access, policy);
     return 0;
 }
 
@@ -183,15 +168,16 @@ static int adopt_descriptors(struct gateway *gateway, const struct gateway_optio
 
 int gateway_open(const struct gateway_options *options, struct gateway **ret, struct error *err)
 {
-    struct gateway *gateway = xcalloc(1, sizeof(*gateway));
-    atomic_init(&gateway->references, 1);
-    pthread_mutex_init(&gateway->report_lock, NULL);
-    gateway->report = options->report;
-    gateway->context = options->context;
-    gateway->stopper_fd = -1;
-    gateway->proxy = (struct proxy){.dial_fd = -1, .stop_fd = -1, .report = report_while_open, .context = gateway};
-    access_init(&gateway->access);
-    gateway->proxy.access = &gateway->access;
+    struct gateway *gateway = xmalloc(sizeof(*gateway));
+    *gateway = (struct gateway){.references = 1, .stopper_fd = -1};
+    gateway->proxy = (struct proxy){
+        .access.lock = PTHREAD_MUTEX_INITIALIZER,
+        .dial_fd = -1,
+        .stop_fd = -1,
+        .report_lock = PTHREAD_MUTEX_INITIALIZER,
+        .report = options->report,
+        .context = options->context,
+    };
     strv_extend(&gateway->proxy.upstream, options->upstream);
 
     int r = adopt_descriptors(gateway, options);
@@ -207,16 +193,16 @@ int gateway_open(const struct gateway_options *options, struct gateway **ret, st
     return 0;
 }
 
-static void forward_inside(const struct proxy *proxy, int client_fd, uint16_t port)
+static void forward_inside(struct proxy *proxy, int client_fd, uint16_t port)
 {
     struct relay relay = {.client_fd = client_fd, .server_fd = -1, .stop_fd = proxy->stop_fd};
     /* The proxy is the sandbox's, and the caller's credentials are behind it: it is not for the host's other users. */
     if (port != proxy->own_port)
         relay.server_fd = dial_inside(proxy->dial_fd, &(struct endpoint){.host = "localhost", .port = port});
     struct passage passage = {.client_fd = client_fd, .server_fd = relay.server_fd, .published_port = port};
-    if (relay.server_fd >= 0 && access_enter(proxy->access, &passage))
+    if (relay.server_fd >= 0 && access_enter(&proxy->access, &passage))
         relay_run(&relay);
-    access_leave(proxy->access, &passage);
+    access_leave(&proxy->access, &passage);
     relay_free(&relay);
 }
 
@@ -292,9 +278,9 @@ void gateway_close(struct gateway *gateway)
 {
     for (size_t i = 0; i < gateway->listener_count; i++)
         fd_close(&gateway->listeners[i].fd);
-    pthread_mutex_lock(&gateway->report_lock);
-    gateway->report = NULL;
-    pthread_mutex_unlock(&gateway->report_lock);
+    pthread_mutex_lock(&gateway->proxy.report_lock);
+    gateway->proxy.report = NULL;
+    pthread_mutex_unlock(&gateway->proxy.report_lock);
     (void)!write(gateway->stopper_fd, "", 1);
     fd_close(&gateway->stopper_fd);
     gateway_release(gateway);

@@ -19,7 +19,7 @@ enum phase {
 };
 
 struct exchange {
-    const struct proxy *proxy;
+    struct proxy *proxy;
     struct relay relay;
     struct passage passage;
     struct http_request request;
@@ -37,7 +37,11 @@ static int deny(struct exchange *exchange, struct endpoint missing, const char *
     cleanup_free char *rule = endpoint_format(&missing);
     cleanup_free char *allow = xasprintf("--allow-net %s", rule);
     cleanup_free char *target = endpoint_format(&exchange->request.target);
-    exchange->proxy->report(exchange->proxy->context, &(struct net_denial){target, reason, allow});
+    struct proxy *proxy = exchange->proxy;
+    pthread_mutex_lock(&proxy->report_lock);
+    if (proxy->report)
+        proxy->report(proxy->context, &(struct net_denial){target, reason, allow});
+    pthread_mutex_unlock(&proxy->report_lock);
     return error_raise(&exchange->err, ERROR_POLICY_DENIED, "%s is refused: %s; %s would allow it", target, reason,
                        allow);
 }
@@ -49,7 +53,7 @@ static int check_addresses(struct exchange *exchange, struct address_list *addre
     struct address_list allowed = {0};
     const union address *refused = NULL;
     for (size_t i = 0; i < addresses->count; i++) {
-        if (access_allows_address(exchange->proxy->access, &addresses->items[i]))
+        if (access_allows_address(&exchange->proxy->access, &addresses->items[i]))
             allowed.items[allowed.count++] = addresses->items[i];
         else if (!refused)
             refused = &addresses->items[i];
@@ -67,7 +71,7 @@ static int check_addresses(struct exchange *exchange, struct address_list *addre
 
 static int connect_to(struct exchange *exchange, const struct address_list *addresses, const struct endpoint *endpoint)
 {
-    int fd = dial_any(addresses);
+    int fd = dial_any(addresses, -1);
     if (fd < 0)
         return error_set(&exchange->err, fd, "cannot connect to port %u of %s", endpoint->port, endpoint->host);
     exchange->relay.server_fd = fd;
@@ -90,7 +94,7 @@ static int connect_upstream(struct exchange *exchange, const char *url)
 
 static int connect_server(struct exchange *exchange)
 {
-    const struct proxy *proxy = exchange->proxy;
+    struct proxy *proxy = exchange->proxy;
     const struct endpoint *target = &exchange->request.target;
     /* To a command, loopback is first of all the sandbox's own, and that needs no permission. */
     int inside_fd = target->port == proxy->own_port ? -1 : dial_inside(proxy->dial_fd, target);
@@ -99,7 +103,7 @@ static int connect_server(struct exchange *exchange)
         return 0;
     }
     /* Before any lookup, for a query would carry the name out. */
-    if (!access_allows_host(proxy->access, target))
+    if (!access_allows_host(&proxy->access, target))
         return deny(exchange, *target,
                     endpoint_is_loopback(target)
                         ? "nothing listens there in the sandbox, and the host's port is not in network.allow"
@@ -125,7 +129,7 @@ static int connect_server(struct exchange *exchange)
                                          .server_fd = exchange->relay.server_fd,
                                          .target = *target,
                                          .addresses = addresses};
-    if (!access_enter(proxy->access, &exchange->passage))
+    if (!access_enter(&proxy->access, &exchange->passage))
         return deny(exchange, *target, "the host is no longer in network.allow");
     return 0;
 }
@@ -242,7 +246,7 @@ static void prepare_error(struct exchange *exchange)
 {
     struct relay *relay = &exchange->relay;
     cleanup_free char *body = xasprintf("sandboxd: %s\n", exchange->err.message);
-    access_leave(exchange->proxy->access, &exchange->passage);
+    access_leave(&exchange->proxy->access, &exchange->passage);
     fd_close(&relay->server_fd);
     buffer_free(&relay->from_server.received);
     buffer_printf(&relay->from_server.to_send,
@@ -252,7 +256,7 @@ static void prepare_error(struct exchange *exchange)
     relay->from_client.closed = true;
 }
 
-void proxy_serve(const struct proxy *proxy, int client_fd)
+void proxy_serve(struct proxy *proxy, int client_fd)
 {
     struct exchange exchange = {.proxy = proxy,
                                 .relay = {.client_fd = client_fd, .server_fd = -1, .stop_fd = proxy->stop_fd}};
@@ -267,7 +271,7 @@ void proxy_serve(const struct proxy *proxy, int client_fd)
         prepare_error(&exchange);
     relay_run(&exchange.relay);
 
-    access_leave(proxy->access, &exchange.passage);
+    access_leave(&proxy->access, &exchange.passage);
     relay_free(&exchange.relay);
     http_request_free(&exchange.request);
     upstream_free(&exchange.upstream);

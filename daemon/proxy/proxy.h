@@ -13,15 +13,17 @@ struct net_denial {
 };
 
 struct proxy {
-    struct access *access;
+    struct access access;
     struct strv upstream;      /* the caller's proxy variables, as NAME=VALUE */
     int dial_fd;               /* see forward.h; -1 when the sandbox's loopback is out of reach */
     _Atomic uint16_t own_port; /* on that loopback */
     int stop_fd;
-    /* Called before the client hears of the refusal. */
+
+    pthread_mutex_t report_lock;
+    /* Called before the client hears of the refusal. NULL once nobody listens. */
     void (*report)(void *context, const struct net_denial *denial);
     void *context;
 };
 
 /* Takes the non-blocking `client_fd`, and returns when the connection is over. */
-void proxy_serve(const struct proxy *proxy, int client_fd);
+void proxy_serve(struct proxy *proxy, int client_fd);

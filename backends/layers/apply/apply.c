@@ -7,7 +7,6 @@
 #include "backends/layers/apply/fault.h"
 #include "backends/layers/apply/hardlinks.h"
 #include "backends/layers/apply/undo.h"
-#include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -15,7 +14,6 @@
 struct builder {
     const struct apply *apply;
     const struct plan_of_tree *plan;
-    char **places;      /* for each action that writes, the temporary path */
     struct layer *undo; /* NULL in an undo */
     struct index_draft reverse;
     struct cursor host;
@@ -113,28 +111,24 @@ static void add_mode_steps(const struct apply *apply, size_t root, struct journa
     }
 }
 
-/* Returns where each action's new file is built. */
-static char **add_steps(const struct plan_of_tree *plan, size_t root, struct journal *journal)
+/* Also says where each action's new file is built. */
+static void add_steps(struct plan_of_tree *plan, size_t root, struct journal *journal)
 {
-    char **places = (char **)xcalloc(plan->count + 1, sizeof(*places));
-    for (size_t i = 0; i < plan->count; i++) {
-        const struct action *action = &plan->actions[i];
+    for (struct action *action = plan->actions; action < plan->actions + plan->count; action++) {
         const char *path = action->item.path;
         bool writes = node_exists(&action->wanted);
         if (action->skipped || only_changes_mode(action) || (action->inside && !writes))
             continue;
         if (action->inside) {
-            places[i] =
-                path_join(places[plan_find(plan, path, path_parent_length(path)) - plan->actions], path_name(path));
+            action->place = path_join(plan_find(plan, path, path_parent_length(path))->place, path_name(path));
             continue;
         }
         cleanup_free char *directory = xmemdup(path, path_parent_length(path));
         if (writes)
-            places[i] = path_join(directory, journal_temporary(journal, journal->count).name);
+            action->place = path_join(directory, journal_temporary(journal, journal->count).name);
         enum step_kind kind = !writes ? STEP_REMOVE : node_exists(&action->host) ? STEP_REPLACE : STEP_CREATE;
         journal_add(journal, (struct step){kind, root, xstrdup(path), action->host, action->fingerprint});
     }
-    return places;
 }
 
 /* The very file that an apply replaced goes back, with its owner and its attributes. */
@@ -152,10 +146,9 @@ static bool may_be_merged_by_undo(const struct builder *builder, const struct ac
            !tree_git_path(builder->plan->tree, action->item.path);
 }
 
-static int copy_staged(struct builder *builder, const struct action *action, const char *place, int dir_fd,
-                       struct node *written)
+static int copy_staged(struct builder *builder, const struct action *action, int dir_fd, struct node *written)
 {
-    const char *name = path_name(place);
+    const char *name = path_name(action->place);
     const struct node *staged = &action->item.entry->staged;
     struct hardlink *hardlink = hardlinks_find(&builder->hardlinks, staged);
     if (hardlink_link(hardlink, builder->host.root_fd, action->wanted.mode, dir_fd, name, written) ||
@@ -169,7 +162,7 @@ static int copy_staged(struct builder *builder, const struct action *action, con
         builder->has_text =
             node_read(fd, staged, LIMIT_MERGE_BYTES, &builder->text) == 0 && content_is_text(&builder->text);
     if (r == 0 && hardlink)
-        hardlink_set(hardlink, place, written);
+        hardlink_set(hardlink, action->place, written);
     if (r == 0 && staged->flags & NODE_GIT_INDEX)
         r = git_quiet_unmark(builder->host.root_fd, action->item.path, dir_fd, name, NULL);
     return r;
@@ -184,18 +177,18 @@ static void keep_group(const struct action *action, int dir_fd, const char *name
         (void)!fchownat(dir_fd, name, (uid_t)-1, old.st_gid, AT_SYMLINK_NOFOLLOW);
 }
 
-static int build(struct builder *builder, const struct action *action, const char *place, struct node *written)
+static int build(struct builder *builder, const struct action *action, struct node *written)
 {
-    int dir_fd = cursor_parent(&builder->host, place);
+    int dir_fd = cursor_parent(&builder->host, action->place);
     if (dir_fd < 0)
         return dir_fd;
-    flush_add_parent(&builder->host_flush, place);
+    flush_add_parent(&builder->host_flush, action->place);
     if (S_ISREG(action->wanted.mode) || S_ISDIR(action->wanted.mode))
-        flush_add(&builder->host_flush, place);
+        flush_add(&builder->host_flush, action->place);
 
-    const char *name = path_name(place);
-    int r = action->content                     ? node_write(action->content, &action->wanted, dir_fd, name, written)
-            : node_has_content(&action->wanted) ? copy_staged(builder, action, place, dir_fd, written)
+    const char *name = path_name(action->place);
+    int r = action->merged                      ? node_write(&action->content, &action->wanted, dir_fd, name, written)
+            : node_has_content(&action->wanted) ? copy_staged(builder, action, dir_fd, written)
                                                 : node_copy(-1, &action->wanted, dir_fd, name, NULL);
     if (r == 0)
         keep_group(action, dir_fd, name);
@@ -212,7 +205,7 @@ static bool was_built_whole(const struct builder *builder, const struct action *
     const struct node *staged = &item->entry->staged;
     struct node now;
     bool can_compare =
-        !action->content && staged->flags & written->flags & NODE_DIGEST && !(staged->flags & NODE_GIT_INDEX);
+        !action->merged && staged->flags & written->flags & NODE_DIGEST && !(staged->flags & NODE_GIT_INDEX);
     return owned_stat(layer_files(item->layer), item->path, &now) == 0 && node_same_file(staged, &now) &&
            (!can_compare || node_same_digest(staged, written));
 }
@@ -236,8 +229,8 @@ static int keep_for_undo(struct builder *builder, const struct action *action, c
         .saved_at = NOT_SAVED,
     };
     entry.staged.flags |= tree_node_flags(builder->plan->tree, action->item.path, &entry.staged);
-    if (action->content || builder->has_text)
-        entry.saved_at = layer_save_base(builder->undo, action->content ? action->content : &builder->text);
+    if (action->merged || builder->has_text)
+        entry.saved_at = layer_save_base(builder->undo, action->merged ? &action->content : &builder->text);
     index_draft_add(&builder->reverse, action->item.path, &entry);
     return undo_keep(&builder->host, action, &builder->kept, &builder->kept_flush);
 }
@@ -257,9 +250,9 @@ static int build_all(struct builder *builder, struct error *err)
         builder->has_text = false;
         buffer_truncate(&builder->text, 0);
         r = fault_step();
-        if (r == 0 && builder->places[i])
-            r = build(builder, action, builder->places[i], &written);
-        if (builder->places[i] && !was_built_whole(builder, action, &written))
+        if (r == 0 && action->place)
+            r = build(builder, action, &written);
+        if (action->place && !was_built_whole(builder, action, &written))
             return apply_refuse_restless(action->item.path, err);
         if (r < 0)
             return error_set(err, r, "cannot write %s", action->item.path);
@@ -278,9 +271,9 @@ static int finish_directories(struct builder *builder, struct error *err)
             continue;
         struct node node = action->wanted;
         struct node made = {0};
-        int r = cursor_stat(&builder->host, builder->places[i], &made);
+        int r = cursor_stat(&builder->host, action->place, &made);
         node.mode |= made.mode & S_ISGID;
-        if (r < 0 || (r = node_finish_directory(builder->host.root_fd, builder->places[i], &node)) < 0)
+        if (r < 0 || (r = node_finish_directory(builder->host.root_fd, action->place, &node)) < 0)
             return error_set(err, r, "cannot write %s", action->item.path);
     }
     return 0;
@@ -308,7 +301,7 @@ static int build_tree(struct builder *builder, struct error *err)
     return r;
 }
 
-static int build_trees(const struct apply *apply, const struct journal *journal, char ***places, struct error *err)
+static int build_trees(const struct apply *apply, const struct journal *journal, struct error *err)
 {
     cleanup_undo struct undo undo = UNDO_NONE;
     undo.name = xstrdup(apply->name);
@@ -322,7 +315,6 @@ static int build_trees(const struct apply *apply, const struct journal *journal,
         struct builder builder = {
             .apply = apply,
             .plan = &apply->plans[i],
-            .places = places[i],
             .undo = layer,
             .host = CURSOR_AT(journal->root_fds[i]),
             .staged = CURSOR_AT(-1),
@@ -343,27 +335,20 @@ int apply_run(struct apply *apply, struct error *err)
         .name = xstrdup(apply->name),
         .reverts = xstrdup_or_null(apply->reverts),
     };
-    char **places[TREE_ROLE_COUNT] = {0};
     for (size_t i = 0; i < apply->plan_count; i++) {
         strv_add(&journal.roots, apply->plans[i].tree->path);
         journal.root_fds[i] = apply->plans[i].tree->host_fd;
         add_mode_steps(apply, i, &journal);
-        places[i] = add_steps(&apply->plans[i], i, &journal);
+        add_steps(&apply->plans[i], i, &journal);
     }
 
     fault_arm();
     int r = journal_begin(&journal, err);
     if (r == 0)
-        r = build_trees(apply, &journal, places, err);
+        r = build_trees(apply, &journal, err);
     r = journal_conclude(&journal, r, err);
     fault_disarm();
     apply->raced = xstrdup_or_null(journal.raced);
-
-    for (size_t i = 0; i < apply->plan_count; i++) {
-        for (size_t n = 0; n < apply->plans[i].count; n++)
-            free(places[i][n]);
-        free((void *)places[i]);
-    }
     return r;
 }
 

@@ -6,7 +6,6 @@
 
 #include "backends/layers/apply/plan.h"
 #include "backends/layers/database.h"
-#include "backends/layers/rewrite.h"
 #include "protocol/base/alloc.h"
 
 static bool may_be_member(const struct action *action)
@@ -134,8 +133,7 @@ static bool host_is_as_seen(const struct tree *tree, struct action *action, enum
 static bool was_written_since_logs(const struct tree *tree, char *const *members)
 {
     struct node now;
-    cleanup_cursor struct cursor host = CURSOR_AT(tree->host_fd);
-    if (cursor_stat(&host, members[DATABASE_MAIN], &now) < 0)
+    if (stat_beneath(tree->host_fd, members[DATABASE_MAIN], &now) < 0)
         return true;
     for (size_t i = DATABASE_WAL; i < DATABASE_SHM; i++) {
         const struct entry *log = tree_find(tree, 0, members[i]).entry;

@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 
-#include "backends/layers/fs/files.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 
 #define FEW_PATHS 48
 

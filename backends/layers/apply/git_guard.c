@@ -3,7 +3,6 @@
 
 #include "backends/layers/apply/plan.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
 #define LIMIT_PACKED_REFS_BYTES (256L * 1024 * 1024)

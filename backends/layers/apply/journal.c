@@ -15,7 +15,6 @@
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
 #include "protocol/base/record.h"
-#include "protocol/base/text.h"
 
 #define JOURNAL_DIR "journal"
 #define LIMIT_JOURNAL_BYTES (2048L * 1024 * 1024)

@@ -6,7 +6,6 @@
 #include "backends/layers/merge.h"
 #include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/text.h"
 
 #define SET_ID_BITS (S_ISUID | S_ISGID)
 
@@ -140,8 +139,7 @@ static bool action_merge(const struct tree *tree, struct action *action)
     action->merged = true;
     action->wanted =
         (struct node){.mode = action->wanted.mode, .size = (int64_t)merged.size, .mtime_ns = realtime_ns()};
-    action->content = xmalloc(sizeof(*action->content));
-    *action->content = merged;
+    action->content = merged;
     merged = (struct buffer){0};
     return true;
 }
@@ -312,9 +310,8 @@ int plan_make(const struct tree *tree, const struct strv *paths, const struct pr
 void plan_of_tree_free(struct plan_of_tree *plan)
 {
     for (size_t i = 0; i < plan->count; i++) {
-        if (plan->actions[i].content)
-            buffer_free(plan->actions[i].content);
-        free(plan->actions[i].content);
+        buffer_free(&plan->actions[i].content);
+        free(plan->actions[i].place);
     }
     free(plan->actions);
     strv_free(&plan->texts);

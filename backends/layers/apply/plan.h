@@ -6,8 +6,9 @@
 #include "backends/layers/tree.h"
 
 struct action {
-    struct item
-        item; /* `entry` is NULL for a path that only comes with another: a lost parent, a newcomer, a stray log */
+    /* Comes first, for path_table_find(). Its `entry` is NULL for a path that only comes with another: a lost parent, a
+     * newcomer, a stray log. */
+    struct item item;
     struct node host;
     struct node wanted;
     const char *conflict; /* with `force`, the action is carried out all the same */
@@ -16,8 +17,9 @@ struct action {
     bool locked;          /* the conflict is that a host program has locked the file */
     bool in_database;     /* a member of a unit: see database.h */
     bool merged;
-    struct buffer *content; /* of a merge */
-    uint64_t fingerprint;   /* of a directory that is removed */
+    struct buffer content; /* of that merge */
+    char *place;           /* during an apply, where the new file is built; NULL if none is */
+    uint64_t fingerprint;  /* of a directory that is removed */
 };
 
 /* Sorted by path. */

@@ -5,7 +5,6 @@
 
 #include "backends/layers/database.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/text.h"
 
 #define REVISION_BYTES 16
 

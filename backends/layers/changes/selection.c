@@ -1,7 +1,6 @@
 #include "backends/layers/changes/selection.h"
 
 #include "backends/layers/database.h"
-#include "backends/layers/rewrite.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 

@@ -9,7 +9,6 @@
 #include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
-#include "protocol/base/text.h"
 
 int pread_exact(int fd, void *data, size_t size, int64_t offset)
 {
@@ -128,12 +127,30 @@ int open_owned(int root_fd, const char *path, int flags)
     return fd;
 }
 
+bool means_absent(int code)
+{
+    return code == -ENOENT || code == -ENOTDIR || code == -ELOOP;
+}
+
+int stat_beneath(int root_fd, const char *path, struct node *ret)
+{
+    cleanup_cursor struct cursor cursor = CURSOR_AT(root_fd);
+    return cursor_stat(&cursor, path, ret);
+}
+
+struct node node_at(int root_fd, const char *path)
+{
+    struct node node = {0};
+    (void)stat_beneath(root_fd, path, &node);
+    return node;
+}
+
 int owned_stat(int root_fd, const char *path, struct node *ret)
 {
     cleanup_fd int fd = open_owned(root_fd, path, O_HANDLE | O_NOFOLLOW);
     if (fd >= 0)
         return node_stat(fd, "", ret);
-    if (fd != -ENOENT && fd != -ENOTDIR && fd != -ELOOP)
+    if (!means_absent(fd))
         return fd;
     *ret = (struct node){0};
     return 0;
@@ -142,9 +159,7 @@ int owned_stat(int root_fd, const char *path, struct node *ret)
 bool file_has_writers(int root_fd, const char *path)
 {
     cleanup_fd int fd = open_owned(root_fd, path, O_RDONLY | O_NOFOLLOW);
-    if (fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP)
-        return false;
-    return fd < 0 || fd_has_writers(fd);
+    return fd < 0 ? !means_absent(fd) : fd_has_writers(fd);
 }
 
 int cursor_parent(struct cursor *cursor, const char *path)
@@ -166,7 +181,7 @@ int cursor_stat(struct cursor *cursor, const char *path, struct node *ret)
     int parent = cursor_parent(cursor, path);
     if (parent >= 0)
         return node_stat(parent, path_name(path), ret);
-    if (parent != -ENOENT && parent != -ENOTDIR && parent != -ELOOP)
+    if (!means_absent(parent))
         return parent;
     *ret = (struct node){0};
     return 0;

@@ -33,6 +33,12 @@ int fd_link(int fd, int dir_fd, const char *name);
 int open_owned(int root_fd, const char *path, int flags);
 /* A path whose directory is missing, or is no directory, is absent. */
 int owned_stat(int root_fd, const char *path, struct node *ret);
+/* The same for any tree, whose modes stay as they are. */
+int stat_beneath(int root_fd, const char *path, struct node *ret);
+/* What stat_beneath() finds; zero if that fails. */
+struct node node_at(int root_fd, const char *path);
+/* Whether this error of opening a path means that nothing is there. */
+bool means_absent(int code);
 
 /* Whether any process has this file of our own open for writing, or mapped so. True if that cannot be told. */
 bool file_has_writers(int root_fd, const char *path);

@@ -10,7 +10,6 @@
 #include "backends/layers/fs/files.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/file.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 
 #define BLOCK_BYTES (64L * 1024)
@@ -79,6 +78,11 @@ int node_stat(int dir_fd, const char *name, struct node *ret)
 bool node_same_file(const struct node *a, const struct node *b)
 {
     return a->mode == b->mode && a->inode == b->inode && a->size == b->size && a->mtime_ns == b->mtime_ns;
+}
+
+bool node_same_version(const struct node *a, const struct node *b)
+{
+    return node_exists(a) && node_same_file(a, b) && a->ctime_ns == b->ctime_ns;
 }
 
 bool node_untouched(const struct node *earlier, const struct node *now)
@@ -214,27 +218,20 @@ int node_digest_at(int root_fd, const char *path, struct node *node, bool owned)
 {
     if (node->flags & NODE_DIGEST || !node_has_content(node))
         return 0;
-    if (node->size == 0) {
-        node_digest_bytes(node, &(struct buffer){0});
+    if (node->size == 0 && S_ISREG(node->mode)) {
+        node_digest_content(node, &(struct buffer){0});
         return 0;
     }
     cleanup_fd int fd = node_open(root_fd, path, node, owned);
     return fd < 0 ? fd : node_digest(fd, node);
 }
 
-void node_digest_bytes(struct node *node, const struct buffer *content)
-{
-    node->digest = (struct digest){0};
-    for (size_t at = 0; at < content->size; at += BLOCK_BYTES)
-        digest_add_block(&node->digest, content->data + at, MIN((size_t)BLOCK_BYTES, content->size - at), (int64_t)at);
-    node->flags |= NODE_DIGEST;
-}
-
 void node_digest_content(struct node *node, const struct buffer *content)
 {
-    node_digest_bytes(node, content);
-    if (S_ISLNK(node->mode))
-        node->digest = digest_of(buffer_string(content), content->size);
+    node->flags |= NODE_DIGEST;
+    node->digest = S_ISLNK(node->mode) ? digest_of(buffer_string(content), content->size) : (struct digest){0};
+    for (size_t at = 0; !S_ISLNK(node->mode) && at < content->size; at += BLOCK_BYTES)
+        digest_add_block(&node->digest, content->data + at, MIN((size_t)BLOCK_BYTES, content->size - at), (int64_t)at);
 }
 
 int node_read(int fd, const struct node *node, size_t limit, struct buffer *out)
@@ -266,8 +263,7 @@ static struct times times_of(const struct node *node)
 
 static int create_file(int dir_fd, const char *name)
 {
-    int fd = openat(dir_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return fd < 0 ? -errno : fd;
+    return or_errno(openat(dir_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
 }
 
 static int finish_file(int fd, const struct node *node, struct digest digest, struct node *ret)
@@ -322,7 +318,7 @@ int node_write(const struct buffer *content, const struct node *node, int dir_fd
     if (fd < 0)
         return fd;
     struct node written = {0};
-    node_digest_bytes(&written, content);
+    node_digest_content(&written, content);
     int r = write_all(fd, buffer_string(content), content->size);
     return r < 0 ? r : finish_file(fd, node, written.digest, ret);
 }

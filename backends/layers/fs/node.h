@@ -64,6 +64,8 @@ struct node node_from_stat(const struct stat *status);
 int node_stat(int dir_fd, const char *name, struct node *ret);
 /* The same inode, size, mode and modification time: what a rename or a new hard link leaves alone. */
 bool node_same_file(const struct node *a, const struct node *b);
+/* A file that exists, with the same change time too. */
+bool node_same_version(const struct node *a, const struct node *b);
 /* Whether the times alone prove that nothing was written since `earlier` was seen. */
 bool node_untouched(const struct node *earlier, const struct node *now);
 /* Whether the types and sizes leave it open that the contents are equal. */
@@ -77,9 +79,7 @@ int node_open(int root_fd, const char *path, const struct node *node, bool owned
 int node_digest(int fd, struct node *node);
 /* Opens and digests, unless the node has a digest already or has no content. */
 int node_digest_at(int root_fd, const char *path, struct node *node, bool owned);
-/* Sets the digest of a file from its whole content. */
-void node_digest_bytes(struct node *node, const struct buffer *content);
-/* The same for a file or a link. */
+/* Sets the digest of a file or a link from its whole content. */
 void node_digest_content(struct node *node, const struct buffer *content);
 /* Appends the bytes of a file or the target of a link; -EFBIG beyond `limit`. */
 int node_read(int fd, const struct node *node, size_t limit, struct buffer *out);

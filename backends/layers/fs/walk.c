@@ -7,7 +7,6 @@
 #include "backends/layers/fs/files.h"
 #include "backends/layers/fs/parallel.h"
 #include "backends/sys/beneath.h"
-#include "protocol/base/alloc.h"
 
 #define REMOVE_DEPTH 16
 /* Threads are started only after this many directories: most walks are over sooner. */
@@ -42,7 +41,7 @@ static int walk_directory(const struct walk *walk, const char *path, struct strv
     const mode_t needed = S_IRUSR | S_IXUSR;
     cleanup_fd int fd =
         walk->owned ? open_owned(walk->root_fd, path, flags) : open_beneath(walk->root_fd, path, flags, 0);
-    if (fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP)
+    if (means_absent(fd))
         return 0;
     struct stat status;
     if (fd >= 0 && fstat(fd, &status) < 0)

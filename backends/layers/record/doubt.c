@@ -23,7 +23,7 @@ static bool is_same_version(const struct node *a, const struct node *b)
 {
     if (a->flags & b->flags & NODE_DIGEST)
         return node_same_digest(a, b);
-    return node_exists(a) && node_same_file(a, b) && a->ctime_ns == b->ctime_ns;
+    return node_same_version(a, b);
 }
 
 static const struct host_version *latest_earlier_version(const struct exposure *exposure)

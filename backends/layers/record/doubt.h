@@ -40,7 +40,6 @@ struct exposures {
 /* `exposures` may be NULL. */
 struct exposure *exposures_find(const struct exposures *exposures, const char *path);
 void exposures_free(struct exposures *exposures);
-#define cleanup_exposures CLEANUP(exposures_free)
 
 /* For a path's first entry, whose base is the host's present version. Returns true after putting an earlier version in
  * its place, from which the staged file was certainly made. */

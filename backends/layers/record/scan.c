@@ -7,7 +7,6 @@
 #include "backends/sys/fd.h"
 #include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
 struct overlay_walk {
@@ -180,7 +179,7 @@ static int add_deletions(const struct tree *tree, const struct strv *recorded, s
     }
 
     size_t sighted = scan->count;
-    add_absent(scan, sighted, &deleted, (struct sighting){.implied = true});
+    add_absent(scan, sighted, &deleted, (struct sighting){0});
     add_absent(scan, sighted, &vanished, (struct sighting){.vanished = true});
     scan->has_deletions |= deleted.count > 0;
     if (scan->count > sighted)
@@ -204,7 +203,7 @@ static int sight_one(struct overlay_walk *walk, int files_fd, const char *path)
     cleanup_fd int fd = open_owned(files_fd, path, O_HANDLE | O_NOFOLLOW);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
-        return fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP ? 0 : error_negative(fd < 0 ? fd : -errno);
+        return means_absent(fd) ? 0 : error_negative(fd < 0 ? fd : -errno);
 
     /* Only tools that write layers offline make whiteouts of empty files, and a command cannot. */
     walk->marked_whiteouts = false;

@@ -8,7 +8,6 @@ struct sighting {
     char *path;
     struct node node; /* zero when it was deleted */
     bool covers;      /* see ENTRY_COVERS */
-    bool implied;     /* deleted by something above it, with no mark of its own */
     bool vanished;    /* the top layer has an entry, but nothing for it any more */
     bool distrusted;  /* its times may be as they were although it was written: through a mapping, say */
 };

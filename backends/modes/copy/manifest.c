@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "backends/layers/fs/files.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/record.h"
 

@@ -71,7 +71,7 @@ static int replace(int root_fd, const char *path, int from_fd, const struct mask
 {
     cleanup_free char *directory = xmemdup(path, path_parent_length(path));
     cleanup_fd int parent = open_owned(root_fd, directory, O_HANDLE | O_DIRECTORY);
-    if (parent == -ENOENT || parent == -ENOTDIR || parent == -ELOOP)
+    if (means_absent(parent))
         return 0;
     struct node before = {0};
     int r = parent < 0 ? parent : node_stat(parent, "", &before);

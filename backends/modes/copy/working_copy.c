@@ -7,7 +7,6 @@
 #include "backends/layers/fs/files.h"
 #include "backends/modes/copy/manifest.h"
 #include "backends/modes/copy/remask.h"
-#include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 

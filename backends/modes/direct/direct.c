@@ -83,7 +83,7 @@ static bool is_unchanged(const struct manifest_pair *pair)
         return true;
     if (before->flags & after->flags & NODE_DIGEST)
         return before->mode == after->mode && node_same_digest(before, after);
-    return node_same_file(before, after) && before->ctime_ns == after->ctime_ns;
+    return node_same_version(before, after);
 }
 
 static int report(const struct mode_tree *tree, const struct mode_run *run, struct index_draft *out, struct error *err)

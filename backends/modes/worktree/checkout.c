@@ -30,9 +30,8 @@ int git_failure(struct error *err, const char *what)
 /* Git records one bit of the mode. The rest follows the host's file, so that an edit is not also a change of mode. */
 static mode_t permissions(const struct checkout *checkout, const char *path, mode_t recorded)
 {
-    struct node host = {0};
-    cleanup_fd int fd = open_beneath(checkout->clock->tree->host_fd, path, O_HANDLE | O_NOFOLLOW, 0);
-    if (fd < 0 || node_stat(fd, "", &host) < 0 || (host.mode & (S_IFMT | S_IXUSR)) != (recorded & (S_IFMT | S_IXUSR)))
+    struct node host = node_at(checkout->clock->tree->host_fd, path);
+    if ((host.mode & (S_IFMT | S_IXUSR)) != (recorded & (S_IFMT | S_IXUSR)))
         return recorded & 0777;
     return (host.mode & 0777) | (S_ISDIR(recorded) ? S_IRWXU : S_IRUSR);
 }

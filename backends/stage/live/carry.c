@@ -5,12 +5,10 @@
 #include <stdio.h>
 #include <sys/sendfile.h>
 
-#include "backends/layers/rewrite.h"
 #include "backends/stage/intents.h"
 #include "backends/stage/run_log.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 
 /* stage_tidy() removes every directory whose name begins with "work.". */
 #define SCRATCH_DIR "work.carry"
@@ -40,10 +38,7 @@ static void place_close(struct place *place)
 }
 
 #define cleanup_place CLEANUP(place_close)
-#define PLACE_CLOSED \
-    { \
-        .view_fd = -1, .upper_fd = -1 \
-    }
+#define PLACE_CLOSED ((struct place){.view_fd = -1, .upper_fd = -1})
 
 struct carrier carrier_start(struct stage *stage, size_t index, int view_fd, const struct strv *mount_points)
 {
@@ -51,8 +46,9 @@ struct carrier carrier_start(struct stage *stage, size_t index, int view_fd, con
                             .intents_fd = -1};
 }
 
-int carrier_finish(struct carrier *carrier, struct error *err)
+int carrier_finish(struct carrier *carrier, int result, struct error *err)
 {
+    err = result < 0 ? NULL : err;
     int r = carrier->has_amended ? layer_write(carrier->tree->layers[0], false, err) : 0;
     if (r == 0 && carrier->intents_fd >= 0)
         intents_clear(carrier->stage);
@@ -60,7 +56,7 @@ int carrier_finish(struct carrier *carrier, struct error *err)
         r = run_log_note_write(carrier->stage, err);
     fd_close(&carrier->intents_fd);
     fd_close(&carrier->scratch_fd);
-    return r;
+    return result < 0 ? result : r;
 }
 
 void carry_entry(struct carrier *carrier, const char *path, const struct entry *entry)
@@ -164,11 +160,10 @@ static int check_recorded(const struct carrier *carrier, const struct place *pla
 /* A copy-up keeps the modification time of the host's file, which the host may have advanced again since. */
 static bool is_fresh_copy(const struct carrier *carrier, const struct place *place, const struct node *displaced)
 {
-    cleanup_cursor struct cursor host = CURSOR_AT(carrier->tree->host_fd);
     struct node now;
     if (displaced->size == place->shown.size && displaced->mtime_ns == place->shown.mtime_ns)
         return true;
-    return cursor_stat(&host, place->path, &now) == 0 && now.inode == place->shown.inode &&
+    return stat_beneath(carrier->tree->host_fd, place->path, &now) == 0 && now.inode == place->shown.inode &&
            now.mtime_ns != place->shown.mtime_ns && displaced->mtime_ns <= now.mtime_ns;
 }
 
@@ -325,9 +320,7 @@ static int make_copy(struct carrier *carrier, const struct cargo *cargo, struct 
     struct node now = cargo->node;
     if (r == 0 && cargo->entry.flags & ENTRY_MIRROR && cargo->fd >= 0)
         r = node_stat(cargo->fd, "", &now);
-    return r == -ESTALE || (r == 0 && (!node_same_file(&cargo->node, &now) || now.ctime_ns != cargo->node.ctime_ns))
-               ? -EAGAIN
-               : r;
+    return r == -ESTALE || (r == 0 && !node_same_version(&cargo->node, &now)) ? -EAGAIN : r;
 }
 
 /* A command may write the file again before its times are taken, so they prove nothing yet. */

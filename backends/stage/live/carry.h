@@ -21,8 +21,8 @@ struct carrier {
 };
 
 struct carrier carrier_start(struct stage *stage, size_t index, int view_fd, const struct strv *mount_points);
-/* Stores the index. */
-int carrier_finish(struct carrier *carrier, struct error *err);
+/* Stores the index, whatever the `result` of the work. Returns the first failure. */
+int carrier_finish(struct carrier *carrier, int result, struct error *err);
 
 /* A file or link to put into the workspace. */
 struct cargo {

@@ -3,8 +3,6 @@
 #include <assert.h>
 
 #include "backends/stage/live/keeper_parts.h"
-#include "backends/stage/run_log.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 #define FORGET_INTERVAL_US 2000000
@@ -41,9 +39,7 @@ int keeper_forget_names(struct keeper *keeper)
 
 static void take_deferred(struct kept_tree *kept, struct host_changes *out)
 {
-    for (size_t i = 0; i < kept->deferred.count; i++)
-        host_changes_add(out, kept->deferred.items[i].path, kept->deferred.items[i].flags);
-    host_changes_free(&kept->deferred);
+    host_changes_move(out, &kept->deferred);
     kept->retries_soon = kept->is_behind = false;
     strv_free(&kept->unlistable);
     strv_free(&kept->warnings);
@@ -83,9 +79,7 @@ static int record_and_refresh(struct keeper *keeper, struct stage *stage, bool w
     for (size_t i = 0; i < keeper->tree_count; i++) {
         if (r == 0 && has_news)
             r = refresh_tree(keeper, stage, i, &changes[i], &census, false, err);
-        for (size_t n = 0; n < changes[i].count; n++)
-            host_changes_add(&keeper->trees[i].deferred, changes[i].items[n].path, changes[i].items[n].flags);
-        host_changes_free(&changes[i]);
+        host_changes_move(&keeper->trees[i].deferred, &changes[i]);
     }
     return r < 0 ? r : has_news;
 }
@@ -145,9 +139,7 @@ static void name_holders_of(const struct census *census, const char *absolute, s
 static void name_watchers_of(const struct census *census, size_t tree, int view_fd, const char *path,
                              struct buffer *names)
 {
-    cleanup_cursor struct cursor view = CURSOR_AT(view_fd);
-    struct node shown = {0};
-    (void)cursor_stat(&view, path, &shown);
+    struct node shown = node_at(view_fd, path);
     for (size_t i = 0, named = 0; i < census->count && named < HOLDERS_NAMED; i++) {
         if (!watches_inode(census, &census->residents[i], tree, shown.inode))
             continue;
@@ -217,15 +209,6 @@ static void set_vacant(struct keeper *keeper, bool vacant)
         keeper_wake(keeper);
 }
 
-static int begin_run(struct keeper *keeper, struct stage *stage, struct error *err)
-{
-    int r = check_view(keeper, stage, err);
-    if (r < 0)
-        return r;
-    set_vacant(keeper, false);
-    return 0;
-}
-
 static bool has_unlistable(const struct keeper *keeper)
 {
     return keeper->trees[TREE_SOURCE].unlistable.count + keeper->trees[TREE_GIT_DIR].unlistable.count > 0;
@@ -261,7 +244,9 @@ int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occa
     bool may_forget = occasion == KEEPER_BY_ITSELF && boottime_us() - keeper->forgot_us >= FORGET_INTERVAL_US;
     if (keeper->is_vacant || (order_matters && (begins || shown)) || may_forget)
         r = restart_suspects(keeper, stage, begins, err);
-    return r == 0 && begins ? begin_run(keeper, stage, err) : r;
+    if (r == 0 && begins && (r = check_view(keeper, stage, err)) == 0)
+        set_vacant(keeper, false);
+    return r;
 }
 
 void keeper_note_runs(struct stage *stage)

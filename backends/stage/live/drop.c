@@ -1,7 +1,6 @@
 /* Takes applied and discarded changes out of a live workspace. Runs as the caller. */
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/live/versions.h"
-#include "backends/stage/run_log.h"
 #include "protocol/base/alloc.h"
 
 /* The rest are looked at along with later events. */
@@ -70,10 +69,8 @@ int keeper_note_applied(struct keeper *keeper, struct stage *stage, const struct
 void keeper_note_replaced(struct keeper *keeper, const struct tree *tree, const struct item *item)
 {
     const struct entry *entry = item->entry;
-    cleanup_cursor struct cursor cursor = CURSOR_AT(tree->host_fd);
     cleanup_buffer struct buffer text = {0};
-    struct node host = {0};
-    (void)cursor_stat(&cursor, item->path, &host);
+    struct node host = node_at(tree->host_fd, item->path);
     bool is_current =
         !(entry->flags & ENTRY_BASE_UNKNOWN) && content_is_same(&entry->base, tree->host_fd, item->path, &host, false);
     bool has_text = !is_current && layer_read_base(item->layer, entry, &text) == 0;

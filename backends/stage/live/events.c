@@ -8,7 +8,6 @@
 #include "backends/stage/live/versions.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
-#include "protocol/base/text.h"
 
 #define NAME_EVENTS (IN_CREATE | IN_DELETE | IN_MOVE)
 /* Opened files are looked at in bursts of this many, and after that at this rate. */
@@ -71,9 +70,8 @@ void events_take(struct keeper *keeper)
 
 void *events_read(void *argument)
 {
-    const struct event_reader *reader = argument;
-    struct keeper *keeper = reader->keeper;
-    struct pollfd fds[] = {{keeper->watches.fd, POLLIN}, {reader->stop_fd, POLLIN}};
+    struct keeper *keeper = argument;
+    struct pollfd fds[] = {{keeper->watches.fd, POLLIN}, {keeper->reader_stop_fd, POLLIN}};
     size_t allowance = LOOKS_AT_ONCE;
     bool has_backlog = false;
     for (int64_t last_ms = monotonic_ms(); !fds[1].revents;) {
@@ -124,13 +122,6 @@ static int enter_host(void *rescan, int fd, const char *path)
     return 0;
 }
 
-static bool add_all_watches(struct keeper *keeper, struct kept_tree *kept, struct strv *out_touched)
-{
-    int64_t since_ns = keeper->host_scanned_ns - LONGEST_TICK_NS;
-    bool watches_host = watches_add(&keeper->watches, &kept->host, "", since_ns, out_touched);
-    return watches_add(&keeper->watches, &kept->view, "", 0, NULL) && watches_host;
-}
-
 /* At the start only directories are looked at: a file that the host has written in place shows through anyway. */
 void events_rescan(struct keeper *keeper, bool is_first)
 {
@@ -138,12 +129,12 @@ void events_rescan(struct keeper *keeper, bool is_first)
     keeper->lacks_watches = false;
     for (struct kept_tree *kept = keeper->trees; kept < keeper->trees + keeper->tree_count; kept++) {
         cleanup_strv struct strv touched = {0};
-        bool is_whole = add_all_watches(keeper, kept, is_first ? &touched : NULL);
+        struct rescan rescan = {kept, keeper->host_scanned_ns - LONGEST_TICK_NS};
+        bool is_whole = watches_add(&keeper->watches, &kept->host, "", rescan.since_ns, is_first ? &touched : NULL);
+        is_whole &= watches_add(&keeper->watches, &kept->view, "", 0, NULL);
         keeper->lacks_watches |= !is_whole;
         STRV_EACH (path, &touched)
             host_changes_add(&kept->deferred, path, NOTE_CHANGED_BENEATH);
-
-        struct rescan rescan = {kept, keeper->host_scanned_ns - LONGEST_TICK_NS};
         if (!is_first || !is_whole)
             (void)walk_tree(&(struct walk){kept->host.fd, false, visit_host, enter_host, &rescan}, "");
     }

@@ -6,7 +6,6 @@
 
 #include "backends/layers/database.h"
 #include "backends/stage/live/keeper_parts.h"
-#include "backends/stage/run_log.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
@@ -299,6 +298,7 @@ static void keeper_free(struct keeper *keeper)
     census_free(&keeper->suspects.last);
     policy_free(&keeper->policy);
     fd_close(&keeper->wake_fd);
+    fd_close(&keeper->reader_stop_fd);
 
     /* Closing an inotify instance blocks for milliseconds, so a thread of its own does it. */
     struct watches *watches = xmalloc(sizeof(*watches));
@@ -316,6 +316,7 @@ int keeper_serve(const struct keeper_setup *setup, struct error *err)
     struct keeper keeper = {
         .id = setup->spec->id,
         .helper_fd = setup->helper_fd,
+        .reader_stop_fd = eventfd(0, EFD_CLOEXEC),
         .events_lock = PTHREAD_MUTEX_INITIALIZER,
         .acting_lock = PTHREAD_MUTEX_INITIALIZER,
         .wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
@@ -325,19 +326,18 @@ int keeper_serve(const struct keeper_setup *setup, struct error *err)
         .carry_budget = find_carry_budget(setup->spec),
     };
     watches_open(&keeper.watches, &keeper.events_lock);
-    cleanup_fd int stop_fd = eventfd(0, EFD_CLOEXEC);
-    int r = stop_fd < 0 || keeper.wake_fd < 0 ? error_set(err, -errno, "cannot keep the workspace's mount")
-                                              : learn_trees(&keeper, setup, err);
+    int r = keeper.reader_stop_fd < 0 || keeper.wake_fd < 0
+                ? error_set(err, -errno, "cannot keep the workspace's mount")
+                : learn_trees(&keeper, setup, err);
     if (r < 0)
         return r;
 
     pthread_t thread;
-    struct event_reader reader = {&keeper, stop_fd};
-    r = -pthread_create(&thread, NULL, events_read, &reader);
+    r = -pthread_create(&thread, NULL, events_read, &keeper);
     if (r < 0)
         return error_set(err, r, "cannot start a thread to keep the workspace's mount");
     r = keep(&keeper, setup, err);
-    (void)eventfd_write(stop_fd, 1);
+    (void)eventfd_write(keeper.reader_stop_fd, 1);
     pthread_join(thread, NULL);
     return r;
 }

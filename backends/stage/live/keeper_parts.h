@@ -45,6 +45,7 @@ struct keeper {
     struct keeper *next;
     const char *id;
     int helper_fd;
+    int reader_stop_fd; /* readable when the reading thread is to end */
     struct kept_tree trees[TREE_ROLE_COUNT];
     size_t tree_count;
 
@@ -94,11 +95,7 @@ void keeper_note_replaced(struct keeper *keeper, const struct tree *tree, const 
 /* events.c */
 /* Notes the events that are waiting. With `events_lock` held. */
 void events_take(struct keeper *keeper);
-/* The reading thread. It ends when `stop_fd` is readable. */
-struct event_reader {
-    struct keeper *keeper;
-    int stop_fd;
-};
+/* The reading thread of a keeper. */
 void *events_read(void *argument);
 /* Notes what the host has changed since `host_scanned_ns` by walking it, and makes up for missing watches. */
 void events_rescan(struct keeper *keeper, bool is_first);

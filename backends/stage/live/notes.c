@@ -19,6 +19,13 @@ void host_changes_add(struct host_changes *changes, const char *path, unsigned f
     changes->items[changes->count++] = (struct host_change){xstrdup(path), flags};
 }
 
+void host_changes_move(struct host_changes *changes, struct host_changes *from)
+{
+    for (size_t i = 0; i < from->count; i++)
+        host_changes_add(changes, from->items[i].path, from->items[i].flags);
+    host_changes_free(from);
+}
+
 void host_changes_sort(struct host_changes *changes)
 {
     path_table_sort(changes->items, changes->count, sizeof(*changes->items));

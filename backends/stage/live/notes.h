@@ -83,6 +83,8 @@ struct host_changes {
 };
 
 void host_changes_add(struct host_changes *changes, const char *path, unsigned flags);
+/* Appends all of `from`, and leaves that empty. */
+void host_changes_move(struct host_changes *changes, struct host_changes *from);
 /* Sorts by path, and joins the flags of repeats. */
 void host_changes_sort(struct host_changes *changes);
 void host_changes_free(struct host_changes *changes);

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <sys/resource.h>
 
-#include "backends/layers/rewrite.h"
+#include "backends/layers/fs/files.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 

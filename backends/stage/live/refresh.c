@@ -5,7 +5,6 @@
 #include <fcntl.h>
 
 #include "backends/layers/database.h"
-#include "backends/layers/rewrite.h"
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/live/screen.h"
 #include "backends/stage/live/versions.h"
@@ -27,14 +26,6 @@ static void refresh_free(struct refresh *refresh)
 {
     strv_free(&refresh->directories);
     strv_free(&refresh->replaced);
-}
-
-static struct node stat_at(int root_fd, const char *path)
-{
-    cleanup_cursor struct cursor cursor = CURSOR_AT(root_fd);
-    struct node node = {0};
-    (void)cursor_stat(&cursor, path, &node);
-    return node;
 }
 
 /* Unlike readdir(3), this tells a directory that has been removed from an empty one. */
@@ -62,7 +53,7 @@ static bool is_workspaces_own(const struct refresh *refresh, const char *path)
 {
     const struct entry *entry = tree_find(refresh->tree, 0, path).entry;
     cleanup_strv struct strv names = {0};
-    return entry && S_ISDIR(entry->staged.mode) && S_ISDIR(stat_at(refresh->tree->host_fd, path).mode) &&
+    return entry && S_ISDIR(entry->staged.mode) && S_ISDIR(node_at(refresh->tree->host_fd, path).mode) &&
            (!S_ISDIR(entry->base.mode) || entry->base.inode == entry->staged.inode) &&
            list_names(refresh->kept->view.fd, path, &names) != -ENOENT;
 }
@@ -185,7 +176,7 @@ static bool needs_forgetting(const struct refresh *refresh, const struct host_ch
     if (refresh->directories.count > 0)
         return true;
     for (const struct host_change *change = changes->items; change < changes->items + changes->count; change++) {
-        struct node host = stat_at(refresh->tree->host_fd, change->path);
+        struct node host = node_at(refresh->tree->host_fd, change->path);
         /* The overlay checks permissions against a mode of its own, which stat does not show. */
         if (change->flags & NOTE_MODE || show_is_stale(&refresh->showing, change->path, &host))
             return true;
@@ -225,8 +216,8 @@ static void add_beneath(struct refresh *refresh, const char *directory, struct h
     strv_sort_unique(&paths);
     for (size_t i = 0; i < paths.count; i++) {
         cleanup_strv struct strv inner = {0};
-        if (S_ISDIR(stat_at(refresh->tree->host_fd, paths.items[i]).mode) ||
-            S_ISDIR(stat_at(refresh->kept->view.fd, paths.items[i]).mode))
+        if (S_ISDIR(node_at(refresh->tree->host_fd, paths.items[i]).mode) ||
+            S_ISDIR(node_at(refresh->kept->view.fd, paths.items[i]).mode))
             list_both_sides(refresh, paths.items[i], &inner);
         strv_sort_unique(&inner);
         strv_extend(&paths, &inner);
@@ -289,7 +280,7 @@ static bool is_unmerged(const struct refresh *refresh, const char *path)
     cleanup_fd int fd = open_beneath(refresh->kept->view.fd, path, O_PATH | O_DIRECTORY, 0);
     struct stat shown;
     return entry && !(entry->flags & ENTRY_COVERS) && !tree_covers(refresh->tree, 0, path) && fd >= 0 &&
-           fstat(fd, &shown) == 0 && shown.st_nlink > 1 && S_ISDIR(stat_at(refresh->tree->host_fd, path).mode);
+           fstat(fd, &shown) == 0 && shown.st_nlink > 1 && S_ISDIR(node_at(refresh->tree->host_fd, path).mode);
 }
 
 /* A held directory that the host has moved away goes on showing the moved one, which nobody watches. One that is
@@ -353,9 +344,8 @@ int refresh_tree(struct keeper *keeper, struct stage *stage, size_t index, struc
     host_changes_sort(changes);
 
     int r = refresh_in_order(&refresh, changes, err);
-    for (size_t i = 0; r < 0 && i < changes->count; i++)
-        host_changes_add(&kept->deferred, changes->items[i].path, changes->items[i].flags);
+    if (r < 0)
+        host_changes_move(&kept->deferred, changes);
     host_changes_free(changes);
-    int finished = carrier_finish(&refresh.showing.carrier, r < 0 ? NULL : err);
-    return r < 0 ? r : finished;
+    return carrier_finish(&refresh.showing.carrier, r, err);
 }

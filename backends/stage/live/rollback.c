@@ -2,7 +2,6 @@
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/loose.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/text.h"
 
 struct rollback {
     struct keeper *keeper;
@@ -10,14 +9,6 @@ struct rollback {
     struct carrier carrier;
     const struct tree *target;
 };
-
-static struct node stat_shown(const struct rollback *rollback, const char *path)
-{
-    cleanup_cursor struct cursor view = CURSOR_AT(rollback->kept->view.fd);
-    struct node shown = {0};
-    (void)cursor_stat(&view, path, &shown);
-    return shown;
-}
 
 /* The changes of `tree` for which `other` has nothing; with `or_different`, also those that it has in another form. */
 static void list_lacking(const struct tree *tree, const struct tree *other, bool or_different, struct strv *out)
@@ -49,7 +40,7 @@ static int remove_present(struct rollback *rollback, const char *path)
         keeper_note_replaced(rollback->keeper, rollback->carrier.tree, &present);
 
     struct item wanted = tree_find(rollback->target, 0, path);
-    struct node shown = stat_shown(rollback, path);
+    struct node shown = node_at(rollback->kept->view.fd, path);
     if (node_exists(&wanted.entry->staged)) {
         bool changes_kind = node_exists(&shown) && S_ISDIR(shown.mode) != S_ISDIR(wanted.entry->staged.mode);
         return changes_kind ? carry_removal(&rollback->carrier, path, NULL) : 0;
@@ -67,7 +58,7 @@ static int make_parents(struct rollback *rollback, const char *path)
 {
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         cleanup_free char *parent = xmemdup(path, (size_t)(slash - path));
-        struct node shown = stat_shown(rollback, parent);
+        struct node shown = node_at(rollback->kept->view.fd, parent);
         if (S_ISDIR(shown.mode))
             continue;
         const struct entry *saved = tree_find(rollback->target, 0, parent).entry;
@@ -134,9 +125,7 @@ static int roll_back_tree(struct keeper *keeper, struct stage *stage, size_t ind
     struct kept_tree *kept = &keeper->trees[index];
     struct rollback rollback = {keeper, kept, carrier_start(stage, index, kept->view.fd, &census.mount_points), target};
     rollback.carrier.overrules = true;
-    r = restore(&rollback, &different, err);
-    int finished = carrier_finish(&rollback.carrier, r < 0 ? NULL : err);
-    return r < 0 ? r : finished;
+    return carrier_finish(&rollback.carrier, restore(&rollback, &different, err), err);
 }
 
 int keeper_roll_back(struct keeper *keeper, struct stage *stage, const struct checkpoint *checkpoint, struct error *err)

@@ -22,11 +22,9 @@ static int spend(void *context, int dir_fd, const char *path, const struct stat 
 static bool is_news(const struct showing *showing, const char *path)
 {
     const struct tree *tree = showing->carrier.tree;
-    cleanup_cursor struct cursor host = CURSOR_AT(tree->host_fd);
-    struct node node;
     return path[0] && pins_concern(&showing->kept->pins, path) && !pins_have(&showing->kept->pins, path) &&
            !tree_find(tree, 0, path).entry && !tree_git_path(tree, path) && !mask_set_find(&tree->masks, path) &&
-           !mask_set_find_beneath(&tree->masks, path) && cursor_stat(&host, path, &node) == 0 && S_ISDIR(node.mode) &&
+           !mask_set_find_beneath(&tree->masks, path) && S_ISDIR(node_at(tree->host_fd, path).mode) &&
            !git_ignores_directory(tree->host_fd, path);
 }
 

@@ -3,11 +3,9 @@
 #include "backends/git/index_quiet.h"
 #include "backends/layers/database.h"
 #include "backends/layers/merge.h"
-#include "backends/layers/rewrite.h"
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/live/screen.h"
 #include "backends/stage/live/versions.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 /* The facts about the path. */
@@ -25,13 +23,7 @@ static bool shows_same_file(const struct node *shown, const struct node *host)
 {
     if (S_ISDIR(host->mode) || !node_exists(host))
         return shown->mode == host->mode;
-    return node_same_file(shown, host) && shown->ctime_ns == host->ctime_ns;
-}
-
-static int stat_shown(const struct showing *showing, const char *path, struct node *ret)
-{
-    cleanup_cursor struct cursor view = CURSOR_AT(showing->kept->view.fd);
-    return cursor_stat(&view, path, ret);
+    return node_same_version(shown, host);
 }
 
 bool show_is_stale(const struct showing *showing, const char *path, const struct node *host)
@@ -39,7 +31,7 @@ bool show_is_stale(const struct showing *showing, const char *path, const struct
     const struct tree *tree = showing->carrier.tree;
     struct node shown;
     return !tree_find(tree, 0, path).entry && !mask_set_conceals(&tree->masks, path) &&
-           (stat_shown(showing, path, &shown) < 0 || !shows_same_file(&shown, host));
+           (stat_beneath(showing->kept->view.fd, path, &shown) < 0 || !shows_same_file(&shown, host));
 }
 
 static void note_rebased(const struct showing *showing, const struct subject *subject, const struct buffer *text)
@@ -72,8 +64,7 @@ static int show_merge(struct showing *showing, struct subject *subject)
     struct node after;
     if (!merge_read_text(tree->host_fd, subject->path, &subject->host, false, &theirs))
         return 0;
-    cleanup_cursor struct cursor host = CURSOR_AT(tree->host_fd);
-    if (cursor_stat(&host, subject->path, &after) < 0 || !shows_same_file(&after, &subject->host))
+    if (stat_beneath(tree->host_fd, subject->path, &after) < 0 || !shows_same_file(&after, &subject->host))
         return -EAGAIN;
     bool only_mode = subject->entry.stamp == 0;
     if (!only_mode && !merge_item(&item, &theirs, &merged))
@@ -87,7 +78,7 @@ static int show_merge(struct showing *showing, struct subject *subject)
                                .size = (int64_t)content->size, .mtime_ns = realtime_ns()};
     cargo.entry.base = subject->host;
     cargo.entry.base.mode = takes_hosts_mode ? subject->host.mode : subject->entry.base.mode;
-    node_digest_bytes(&cargo.entry.base, &theirs);
+    node_digest_content(&cargo.entry.base, &theirs);
     cargo.entry.saved_at = layer_save_base(tree->layers[0], &theirs);
     cargo.entry.flags |= ENTRY_MERGED;
     /* The host has made the same edit. */
@@ -98,17 +89,6 @@ static int show_merge(struct showing *showing, struct subject *subject)
         return r;
     note_rebased(showing, subject, has_old_base ? &old_base : NULL);
     return 1;
-}
-
-static bool is_marked_index(const struct tree *tree, const char *path)
-{
-    return strv_contains(&tree->masks.git_indexes, path);
-}
-
-/* Returns true with the index as commands are to see it, if that differs from the host's. */
-static bool read_marked_index(const struct tree *tree, const char *path, struct buffer *out)
-{
-    return is_marked_index(tree, path) && git_quiet_read_marked(&tree->masks, tree->host_fd, path, out);
 }
 
 static bool is_bound(const struct showing *showing, const char *path, bool or_beneath)
@@ -143,7 +123,7 @@ static int carry_hosts_file(struct showing *showing, const struct subject *subje
     cargo.entry.flags |= mask ? ENTRY_MASKED : 0;
 
     cleanup_buffer struct buffer marked = {0};
-    if (read_marked_index(tree, subject->path, &marked)) {
+    if (git_quiet_read_marked(&tree->masks, tree->host_fd, subject->path, &marked)) {
         cargo.content = &marked;
         cargo.node.size = (int64_t)marked.size;
     }
@@ -250,7 +230,7 @@ static int show_hosts_version(struct showing *showing, struct subject *subject)
     bool is_current =
         subject->has_entry ? copy_is_current(showing, subject) : shows_same_file(&subject->shown, &subject->host);
     /* Which entries of git's index need a mark depends on the masks too. */
-    if (is_current && is_marked_index(tree, subject->path))
+    if (is_current && strv_contains(&tree->masks.git_indexes, subject->path))
         is_current = !(subject->flags & NOTE_MODE) && subject->has_entry;
     if (!is_current) {
         /* A directory that holds the workspace's work stays. */
@@ -313,8 +293,7 @@ static bool is_out_of_reach(const struct showing *showing, const struct subject 
 static bool parent_is_shown(const struct showing *showing, const char *path)
 {
     cleanup_cursor struct cursor view = CURSOR_AT(showing->kept->view.fd);
-    int parent = cursor_parent(&view, path);
-    return parent != -ENOENT && parent != -ENOTDIR && parent != -ELOOP;
+    return !means_absent(cursor_parent(&view, path));
 }
 
 int show_path(struct showing *showing, const struct host_change *change, const struct node *host)
@@ -333,7 +312,7 @@ int show_path(struct showing *showing, const struct host_change *change, const s
         return 0;
     if (!parent_is_shown(showing, change->path))
         return !entry && change->flags & NOTE_CHANGED;
-    int r = stat_shown(showing, change->path, &subject.shown);
+    int r = stat_beneath(showing->kept->view.fd, change->path, &subject.shown);
     /* The overlay shows no directory of the host's under two names, and the old name is held. */
     if (r == -ESTALE && S_ISDIR(host->mode))
         r = !entry && screen_directory(showing, change->path) ? 0 : -EREMOTE;

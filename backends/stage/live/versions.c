@@ -6,11 +6,6 @@
 #define FLOOD_FILES 256
 #define FLOOD_FILE_BYTES (256L * 1024)
 
-static bool is_same_file(const struct node *a, const struct node *b)
-{
-    return node_exists(a) && node_same_file(a, b) && a->ctime_ns == b->ctime_ns;
-}
-
 static struct noted_version *latest(const struct note *note)
 {
     return note->version_count > 0 ? &note->versions[note->version_count - 1] : NULL;
@@ -70,10 +65,10 @@ static void read_version(struct notes *notes, struct cursor *host, const char *p
     cleanup_fd int fd = cursor_open(host, path, &node, false);
     struct node after;
     if (fd < 0 || (is_index ? node_digest(fd, &node) : node_read(fd, &node, LIMIT_MERGE_BYTES, &content)) < 0 ||
-        node_stat(fd, "", &after) < 0 || !is_same_file(&node, &after))
+        node_stat(fd, "", &after) < 0 || !node_same_version(&node, &after))
         return;
     if (!is_index)
-        node_digest_bytes(&node, &content);
+        node_digest_content(&node, &content);
     version->node = node;
     if (!is_index && content_is_text(&content))
         keep_text(notes, version, &content);
@@ -82,7 +77,7 @@ static void read_version(struct notes *notes, struct cursor *host, const char *p
 static struct noted_version *find_version(const struct note *note, const struct node *node)
 {
     for (size_t i = note->version_count; i-- > 0;)
-        if (is_same_file(&note->versions[i].version.node, node))
+        if (node_same_version(&note->versions[i].version.node, node))
             return &note->versions[i];
     return NULL;
 }
@@ -132,9 +127,8 @@ static bool view_is_older(const struct notes *notes, const struct note *note, co
     int64_t shown_us;
     if (!is_behind(notes, note->path, &shown_us))
         return false;
-    cleanup_cursor struct cursor view = CURSOR_AT(notes->view_fd);
-    struct node shown;
-    return cursor_stat(&view, note->path, &shown) == 0 && S_ISREG(shown.mode) && !is_same_file(&shown, present);
+    struct node shown = node_at(notes->view_fd, note->path);
+    return S_ISREG(shown.mode) && !node_same_version(&shown, present);
 }
 
 static void look_at(struct notes *notes, struct cursor *host, struct note *note)
@@ -188,10 +182,9 @@ void versions_note_host_change(struct notes *notes, struct note *note)
 
     /* The open came before this change, so if the keeper found the host's present file, it looked too late. */
     struct noted_version *last = latest(note);
-    cleanup_cursor struct cursor host = CURSOR_AT(notes->host_fd);
     struct node present;
     if (!last || last->retired_us != 0 || !(last->version.node.flags & NODE_RACY) ||
-        cursor_stat(&host, note->path, &present) < 0 || !is_same_file(&last->version.node, &present))
+        stat_beneath(notes->host_fd, note->path, &present) < 0 || !node_same_version(&last->version.node, &present))
         return;
     remove_version(notes, note, note->version_count - 1);
     (void)open_earlier(notes, note);
@@ -204,7 +197,7 @@ void versions_note_shown(struct notes *notes, const char *path, const struct nod
         return;
     note->shown_us = boottime_us();
     for (size_t i = 0; i < note->version_count; i++)
-        if (note->versions[i].retired_us == 0 && !is_same_file(&note->versions[i].version.node, present))
+        if (note->versions[i].retired_us == 0 && !node_same_version(&note->versions[i].version.node, present))
             note->versions[i].retired_us = note->shown_us;
 }
 
@@ -253,7 +246,7 @@ static void describe_version(struct exposure *exposure, const struct host_versio
     *copy = *version;
     copy->text = (struct buffer){0};
     buffer_append(&copy->text, buffer_string(&version->text), version->text.size);
-    copy->is_present = is_same_file(&version->node, present);
+    copy->is_present = node_same_version(&version->node, present);
 }
 
 void versions_describe(struct notes *notes, const char *path, const struct writers *writers, struct exposure *ret)
@@ -283,7 +276,7 @@ void versions_describe(struct notes *notes, const char *path, const struct write
     if (writers->may_be_unnoticed && ret->changed_under_writer)
         describe_version(ret, &(struct host_version){0}, &present);
     for (const struct noted_version *noted = note->versions; noted < note->versions + note->version_count; noted++) {
-        bool is_shown = noted->retired_us == 0 && (ret->is_behind || is_same_file(&noted->version.node, &present));
+        bool is_shown = noted->retired_us == 0 && (ret->is_behind || node_same_version(&noted->version.node, &present));
         if (!is_shown && (noted->opened_us <= began_us || (noted->retired_us ?: shown_us) <= began_us))
             continue;
         describe_version(ret, &noted->version, &present);

@@ -5,12 +5,11 @@
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
 
-#include "backends/layers/rewrite.h"
+#include "backends/layers/fs/files.h"
 #include "backends/stage/live/search_tree.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/watcher.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
 
 #define WRITE_EVENTS (IN_CREATE | IN_DELETE | IN_MOVE | IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE)
@@ -114,8 +113,7 @@ bool watches_add(struct watches *watches, const struct watch_root *root, const c
         const char *directory = waiting.items[i];
         cleanup_fd int fd = open_beneath(root->fd, directory, O_RDONLY | O_DIRECTORY, 0);
         /* What cannot be listed on the host is hidden from commands, but a command may write into its own. */
-        is_whole &=
-            fd >= 0 || fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP || (fd == -EACCES && root->side == SIDE_HOST);
+        is_whole &= fd >= 0 || means_absent(fd) || (fd == -EACCES && root->side == SIDE_HOST);
         if (fd < 0)
             continue;
 

@@ -3,7 +3,6 @@
 #include <sys/xattr.h>
 #include <time.h>
 
-#include "backends/layers/rewrite.h"
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/live/versions.h"
 #include "backends/stage/run_log.h"
@@ -28,9 +27,8 @@ static void round_free(struct round *round)
 
 static bool is_missing(int root_fd, const char *path)
 {
-    cleanup_cursor struct cursor cursor = CURSOR_AT(root_fd);
     struct node node;
-    return cursor_stat(&cursor, path, &node) == 0 && !node_exists(&node);
+    return stat_beneath(root_fd, path, &node) == 0 && !node_exists(&node);
 }
 
 /* Makes the directory opaque, since the overlay would list a whiteout in it as a file. The entry is marked first, so

@@ -8,7 +8,6 @@
 #include "backends/sys/beneath.h"
 #include "daemon/worker/stage/change_json.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/text.h"
 #include "protocol/limits.h"
 
 #define LISTING_FILE "listing"

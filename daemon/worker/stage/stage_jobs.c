@@ -108,7 +108,7 @@ int stage_fork_job(struct job *job, struct error *err)
     int r = stage_open_current(&job->stage, &stage, err);
     if (r < 0)
         return r;
-    return history_fork(&stage, job->arguments->fork.into, job->arguments->fork.checkpoint, job->stage.is_live, err);
+    return history_fork(&stage, job->arguments->fork.into, job->arguments->fork.checkpoint, err);
 }
 
 int checkpoint_job(struct job *job, struct error *err)
@@ -121,7 +121,7 @@ int checkpoint_job(struct job *job, struct error *err)
     if (r == 0)
         r = stage_open_current(&job->stage, &stage, err);
     if (r == 0)
-        r = history_checkpoint(&stage, name, job->stage.is_live, &name, err);
+        r = history_checkpoint(&stage, name, &name, err);
     if (r < 0)
         return r;
     json_set_string(job->result, "checkpoint", name);
