@@ -9,7 +9,7 @@
 
 enum db_wait {
     DB_LATER,     /* do not wait: committed with the next write that does, or within milliseconds; failure is logged */
-    DB_COMMITTED, /* survives the daemon */
+    DB_COMMITTED, /* survives the server */
     DB_DURABLE,   /* survives a power cut */
 };
 

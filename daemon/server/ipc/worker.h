@@ -1,4 +1,4 @@
-/* The daemon's end of the workers (protocol/wire/jobs.h): one for each set of credentials, started on demand.
+/* The server's end of the workers (protocol/wire/jobs.h): one for each set of credentials, started on demand.
  * A worker reads hostile files, so its answers are checked like a client's requests. */
 #pragma once
 

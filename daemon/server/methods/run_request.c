@@ -35,7 +35,7 @@ int run_request_check(struct request *request, struct run_request *asked, struct
         return error_raise(err, ERROR_INVALID_PARAMS, "params.raw_output needs params.stream");
     if ((int64_t)user.runs.count >= service.config.quota.runs + LIMIT_WAITING_RUNS)
         return error_raise(err, ERROR_BUSY, "%d of your commands are waiting for their turn", LIMIT_WAITING_RUNS);
-    /* The result says when output was cut, so a wish for more than can be kept need not fail. */
+    /* The result says when output was cut, so a request for more than can be kept need not fail. */
     asked->spec.max_output_bytes = MIN(asked->spec.max_output_bytes, LIMIT_OUTPUT_BYTES);
     request->outlives_client = asked->detach;
 
@@ -107,7 +107,7 @@ static void await_reply(const struct run_request *asked, struct run *run)
     while (run->state == RUN_STARTING && !task_is_interrupted())
         condition_wait(&run->changed, NEVER);
     int64_t patience = asked->yield_ms >= 0 ? asked->yield_ms : asked->detach ? 0 : -1;
-    /* A client that is told the id early must find the run again even if the daemon dies. */
+    /* A client that is told the id early must find the run again even if the server dies. */
     if (!run_await_end(run, patience < 0 ? NEVER : monotonic_ms() + patience))
         (void)db_commit(NULL);
 }

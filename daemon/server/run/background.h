@@ -9,5 +9,5 @@
 bool background_adopt(struct run *run, struct json_object **ret_scan);
 /* Ends what the run has left, if anything, and waits for that. */
 void background_end(const struct run *run);
-/* For the daemon's end. Does not wait. */
+/* For the server's end. Does not wait. */
 void background_end_all(void);

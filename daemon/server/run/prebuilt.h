@@ -9,7 +9,7 @@
 struct prebuilt {
     struct link link;
     struct sandbox *sandbox;
-    int streams[3]; /* the daemon's ends of its pipes */
+    int streams[3]; /* the server's ends of its pipes */
     int64_t epoch;
     pid_t launcher;
 };

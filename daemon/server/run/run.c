@@ -18,7 +18,7 @@
 #define STOP_PATIENCE_MS (KILL_GRACE_MS + 8000)
 /* Most runs are over before their disk use could matter. */
 #define UNWATCHED_MS 20
-/* Output is saved as it comes, for the case that the daemon dies; the more there is, the less often. */
+/* Output is saved as it comes, for the case that the server dies; the more there is, the less often. */
 #define SAVE_INTERVAL_MS 20
 #define SAVED_BYTES_PER_MS 1024
 
@@ -123,7 +123,7 @@ static void begin(struct run *run, const char *audit)
     run_set_state(run, RUN_ANNOUNCED);
 }
 
-/* A client that is told the id early must find the run again even if the daemon dies. */
+/* A client that is told the id early must find the run again even if the server dies. */
 static void tell_of_start(struct run *run)
 {
     if (run->observer.started)

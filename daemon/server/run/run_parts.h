@@ -13,7 +13,7 @@ bool run_set_status(struct run *run, enum run_status status);
 /* run_command.c. All but the command, the id and the streams. */
 struct sandbox_spec run_sandbox_spec(const struct run_spec *spec, const struct policy *policy);
 
-/* run_streams.c. `ours` gets the daemon's ends, also after a failure, and `out_stdio` the command's. */
+/* run_streams.c. `ours` gets the server's ends, also after a failure, and `out_stdio` the command's. */
 int run_pipes_open(int ours[3], struct fd_list *out_stdio, struct error *err);
 /* Makes the pipes, or takes over those of the run's prebuilt sandbox, which leaves `out_stdio` empty. */
 int run_streams_open(struct run *run, struct fd_list *out_stdio, struct error *err);

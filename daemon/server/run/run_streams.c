@@ -1,5 +1,5 @@
 /* A run's standard streams. Output is read only as fast as an observer takes it, so a slow client slows the command
- * and costs the daemon no memory. */
+ * and costs the server no memory. */
 
 #include <fcntl.h>
 

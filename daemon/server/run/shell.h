@@ -1,4 +1,4 @@
-/* A persistent shell as the daemon knows it: an id, an environment, a last directory and a saved state, which outlive
+/* A persistent shell as the server knows it: an id, an environment, a last directory and a saved state, which outlive
  * the sandboxes that come and go beneath them (protocol/wire/shell_messages.h). It holds one place (admission.h)
  * while it is open.
  *

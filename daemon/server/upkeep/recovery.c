@@ -13,7 +13,7 @@
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
 
-/* By then the sandboxes of a dead daemon have ended themselves. */
+/* By then the sandboxes of a dead server have ended themselves. */
 #define ORPHAN_PATIENCE_MS (KILL_GRACE_MS + 500)
 
 struct repair {

@@ -37,7 +37,7 @@ void mount_give_up(struct workspace *workspace);
 /* Has every mount of the user's that no sandbox is using given up soon. */
 void mounts_expire_vacant(void);
 
-/* Whether its layers can be settled and rolled back under live processes. */
+/* Whether its layers can be applied, discarded and rolled back under live processes. */
 bool mount_can_be_kept(const struct workspace *workspace);
 void mount_note_run(struct kept_mount *mount, const struct policy *policy, const char *masks_hash);
 /* When its last sandbox has gone. */

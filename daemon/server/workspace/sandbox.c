@@ -219,7 +219,7 @@ static void join_session(struct sandbox *sandbox)
         session->handle = sandbox->ready.session;
         sandbox->ready.session = (struct fd_list){0};
     }
-    /* After a crash, the next daemon waits for this process before it reads the layer. */
+    /* After a crash, the next server waits for this process before it reads the layer. */
     workspace->session_pid = session->members.count == 1 ? pid_handle_pid(sandbox->pid_fd) : -1;
 }
 

@@ -1,4 +1,4 @@
-/* One init and the processes beneath it, as the daemon sees them (protocol/wire/control.h). A sandbox holds one
+/* One init and the processes beneath it, as the server sees them (protocol/wire/control.h). A sandbox holds one
  * command, one persistent shell or one file call. Only one task at a time may read its events. */
 #pragma once
 

@@ -43,7 +43,7 @@ void session_remove(struct sandbox *sandbox, struct fd_list *ret_handle)
     if (session->members.count > 0)
         return;
 
-    session_end_relays(workspace);
+    session_end_network(workspace);
     policy_free(&session->policy);
     fd_close(&session->refresher_fd);
     *ret_handle = session->handle;

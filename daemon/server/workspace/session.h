@@ -7,9 +7,9 @@
 
 struct session {
     struct list members;
-    struct fd_list handle; /* for the launcher, to join or refresh it */
-    struct policy policy;  /* that holds for what its members share */
-    struct list relays;    /* its proxy and forwarded ports */
+    struct fd_list handle;    /* for the launcher, to join or refresh it */
+    struct policy policy;     /* that holds for what its members share */
+    struct list network_jobs; /* its proxy and forwarded ports */
     bool was_shared;
     /* What the sandbox that mounted the trees was built for; see mount.h. */
     struct {
@@ -43,6 +43,6 @@ bool session_can_add_doors(const struct workspace *workspace);
 /* With the lock held: puts the session's proxy and ports under `policy`, and waits until that holds. */
 int session_change_network(struct workspace *workspace, const struct policy *policy, struct error *err);
 /* Lets go of the relays, which count as `draining` until they have ended. Does not wait. */
-void session_end_relays(struct workspace *workspace);
+void session_end_network(struct workspace *workspace);
 /* When that was the last member, `ret_handle` gets what still holds the session's mounts. */
 void session_remove(struct sandbox *sandbox, struct fd_list *ret_handle);

@@ -20,8 +20,8 @@ struct network_job {
     const struct policy *first_policy; /* the starter's */
     struct socket_pair changes;        /* carries JOB_CHANGE_POLICY */
     struct task *task;                 /* NULL until it is started */
-    struct task *starter;              /* waits for `settled` */
-    bool settled;
+    struct task *starter;              /* waits for `has_answered` */
+    bool has_answered;
     int result;
     struct error error;
 };
@@ -39,76 +39,76 @@ static void record_denial(struct session *session, struct json_object *denial)
     }
 }
 
-static void settle(struct network_job *relay)
+static void note_answer(struct network_job *job)
 {
-    relay->settled = true;
-    task_wake(TAKE_PTR(relay->starter));
-    fd_list_close(&relay->fds);
-    fd_close(&relay->changes.theirs);
+    job->has_answered = true;
+    task_wake(TAKE_PTR(job->starter));
+    fd_list_close(&job->fds);
+    fd_close(&job->changes.theirs);
 }
 
-static void relay_free(struct network_job *relay)
+static void network_job_free(struct network_job *job)
 {
-    fd_list_close(&relay->fds);
-    socket_pair_close(&relay->changes);
-    strv_free(&relay->arguments.net.upstream);
-    free(relay);
+    fd_list_close(&job->fds);
+    socket_pair_close(&job->changes);
+    strv_free(&job->arguments.net.upstream);
+    free(job);
 }
 
-static void on_relay_event(void *context, enum job_message type, struct json_object *denial)
+static void on_job_event(void *context, enum job_message type, struct json_object *denial)
 {
-    struct network_job *relay = context;
+    struct network_job *job = context;
     if (type == JOB_EVENT_READY)
-        settle(relay);
-    else if (type == JOB_EVENT_DENIAL && relay->session && json_object_is_type(denial, json_type_object))
-        record_denial(relay->session, denial);
+        note_answer(job);
+    else if (type == JOB_EVENT_DENIAL && job->session && json_object_is_type(denial, json_type_object))
+        record_denial(job->session, denial);
 }
 
-static void run_relay(void *argument)
+static void attend_job(void *argument)
 {
-    struct network_job *relay = argument;
-    cleanup_workspace struct workspace *workspace = relay->workspace;
+    struct network_job *job = argument;
+    cleanup_workspace struct workspace *workspace = job->workspace;
     struct job_order order = {
         .kind = JOB_NET_SERVE,
-        .arguments = relay->arguments,
-        .hooks = {.interruptible = true, .on_event = on_relay_event, .context = relay},
-        .extra_fds = &relay->changes.passed,
-        .policy = relay->first_policy,
+        .arguments = job->arguments,
+        .hooks = {.interruptible = true, .on_event = on_job_event, .context = job},
+        .extra_fds = &job->changes.passed,
+        .policy = job->first_policy,
     };
-    relay->result = workspace_job(workspace, &order, NULL, &relay->error);
-    if (relay->result < 0 && relay->settled && relay->session) {
-        log_warning("the network of %s is cut off: %s", workspace->id, relay->error.message);
-        LIST_EACH (struct sandbox, member, &relay->session->members, link)
+    job->result = workspace_job(workspace, &order, NULL, &job->error);
+    if (job->result < 0 && job->has_answered && job->session) {
+        log_warning("the network of %s is cut off: %s", workspace->id, job->error.message);
+        LIST_EACH (struct sandbox, member, &job->session->members, link)
             json_append(member->warnings, json_new_text("the proxy died, which left the run without a network"));
     }
-    settle(relay);
+    note_answer(job);
 
-    while (relay->session)
+    while (job->session)
         task_park(NEVER);
-    relay_free(relay);
+    network_job_free(job);
     workspace->draining--;
     condition_broadcast(&workspace->changed);
 }
 
 /* Waits until its ports are bound. */
-static int start_relay(struct network_job *relay, const struct policy *policy, struct error *err)
+static int start_job(struct network_job *job, const struct policy *policy, struct error *err)
 {
-    int r = socket_pair_open(&relay->changes, &relay->fds, err);
+    int r = socket_pair_open(&job->changes, &job->fds, err);
     if (r < 0)
         return r;
-    workspace_ref(relay->workspace);
-    relay->first_policy = policy;
-    relay->starter = task_current();
-    relay->task = service_start_task(run_relay, relay);
+    workspace_ref(job->workspace);
+    job->first_policy = policy;
+    job->starter = task_current();
+    job->task = service_start_task(attend_job, job);
 
-    while (!relay->settled)
+    while (!job->has_answered)
         task_park(NEVER);
-    if (relay->result < 0)
-        *err = relay->error;
-    return relay->result;
+    if (job->result < 0)
+        *err = job->error;
+    return job->result;
 }
 
-static bool needs_relay(const struct policy *policy)
+static bool needs_job(const struct policy *policy)
 {
     return policy->network == NETWORK_ALLOWLIST || policy->publish_count > 0;
 }
@@ -136,42 +136,42 @@ int session_serve_network(struct sandbox *sandbox, const struct policy *policy, 
     if (upstream.count == 0)
         add_proxy_variables(&upstream, NULL);
 
-    struct network_job *relay = xmalloc(sizeof(*relay));
-    *relay = (struct network_job){
+    struct network_job *job = xmalloc(sizeof(*job));
+    *job = (struct network_job){
         .workspace = sandbox->workspace,
         .session = sandbox->workspace->session,
         .arguments.net = {ready->proxy_fd >= 0, ready->dial_fd >= 0, upstream},
         .changes = SOCKET_PAIR_CLOSED,
     };
     if (ready->proxy_fd >= 0)
-        fd_list_add(&relay->fds, TAKE_FD(ready->proxy_fd));
+        fd_list_add(&job->fds, TAKE_FD(ready->proxy_fd));
     if (ready->dial_fd >= 0)
-        fd_list_add(&relay->fds, TAKE_FD(ready->dial_fd));
-    list_append(&relay->session->relays, &relay->link);
-    return needs_relay(policy) ? start_relay(relay, policy, err) : 0;
+        fd_list_add(&job->fds, TAKE_FD(ready->dial_fd));
+    list_append(&job->session->network_jobs, &job->link);
+    return needs_job(policy) ? start_job(job, policy, err) : 0;
 }
 
 bool session_can_add_doors(const struct workspace *workspace)
 {
-    const struct network_job *first = LINK_OWNER(workspace->session->relays.first, struct network_job, link);
+    const struct network_job *first = LINK_OWNER(workspace->session->network_jobs.first, struct network_job, link);
     return backend_traits[workspace->backend].init_mounts && first && first->result == 0;
 }
 
-static int change_relay(struct network_job *relay, const struct policy *policy, struct error *err)
+static int change_job_policy(struct network_job *job, const struct policy *policy, struct error *err)
 {
     cleanup_buffer struct buffer text = {0};
     buffer_append_string(&text, policy->text);
     int64_t deadline = monotonic_ms() + CHANGE_TIMEOUT_MS;
     cleanup_message struct message answer = {0};
-    int r = task_send(&relay->changes.ours, deadline, JOB_CHANGE_POLICY, &text, NULL) < 0 ? -EPIPE : -EAGAIN;
+    int r = task_send(&job->changes.ours, deadline, JOB_CHANGE_POLICY, &text, NULL) < 0 ? -EPIPE : -EAGAIN;
     while (r == -EAGAIN && monotonic_ms() < deadline)
-        r = task_receive(relay->changes.ours, deadline, &answer);
+        r = task_receive(job->changes.ours, deadline, &answer);
     if (r <= 0) {
         /* Nobody knows which policy it is under, so it must not go on. */
-        fd_close(&relay->changes.ours);
-        relay->result = error_raise(err, ERROR_IO, "the workspace's proxy did not take the new policy");
-        error_hint(err, "end the workspace's processes with 'sbxctl stop -w %s', and try again", relay->workspace->id);
-        return relay->result;
+        fd_close(&job->changes.ours);
+        job->result = error_raise(err, ERROR_IO, "the workspace's proxy did not take the new policy");
+        error_hint(err, "end the workspace's processes with 'sbxctl stop -w %s', and try again", job->workspace->id);
+        return job->result;
     }
     if (answer.payload.size == 0)
         return 0;
@@ -184,26 +184,26 @@ int session_change_network(struct workspace *workspace, const struct policy *pol
 {
     struct session *session = workspace->session;
     /* The lock keeps the list still. */
-    LIST_EACH (struct network_job, relay, &session->relays, link) {
+    LIST_EACH (struct network_job, job, &session->network_jobs, link) {
         /* It starts under the old policy, so that a port which is in use does not end it. */
-        int r = !relay->task && needs_relay(policy) ? start_relay(relay, &session->policy, err) : 0;
-        if (r == 0 && relay->task && relay->result == 0)
-            r = change_relay(relay, policy, err);
+        int r = !job->task && needs_job(policy) ? start_job(job, &session->policy, err) : 0;
+        if (r == 0 && job->task && job->result == 0)
+            r = change_job_policy(job, policy, err);
         if (r < 0)
             return r;
     }
     return 0;
 }
 
-void session_end_relays(struct workspace *workspace)
+void session_end_network(struct workspace *workspace)
 {
-    LIST_EACH (struct network_job, relay, &workspace->session->relays, link) {
-        if (!relay->task) {
-            relay_free(relay);
+    LIST_EACH (struct network_job, job, &workspace->session->network_jobs, link) {
+        if (!job->task) {
+            network_job_free(job);
             continue;
         }
-        relay->session = NULL;
+        job->session = NULL;
         workspace->draining++;
-        task_interrupt(relay->task);
+        task_interrupt(job->task);
     }
 }

@@ -1,4 +1,4 @@
-/* A workspace as the daemon knows it: whose it is, where, under which policy, and what is live in it. Its layers are
+/* A workspace as the server knows it: whose it is, where, under which policy, and what is live in it. Its layers are
  * the worker's business. Every workspace that is ready or lost stays in memory, on its user's list; the database
  * follows. The lock orders all work on its layers. */
 #pragma once
@@ -9,7 +9,7 @@
 enum workspace_state {
     WORKSPACE_CREATING,
     WORKSPACE_READY,
-    WORKSPACE_LOST,     /* its layer was in the memory of an earlier daemon */
+    WORKSPACE_LOST,     /* its layer was in the memory of an earlier server */
     WORKSPACE_REMOVING, /* from here on nobody can name it, but for undo */
     WORKSPACE_GONE,
     WORKSPACE_PREBUILT, /* nobody can name it yet, and the database does not know it */

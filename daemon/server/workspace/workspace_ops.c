@@ -77,7 +77,7 @@ int workspace_recover_apply(struct workspace *workspace, struct error *err)
     return workspace_save(workspace, DB_COMMITTED, err);
 }
 
-/* The intent is durable before the worker touches the source, so that any later daemon knows to recover. */
+/* The intent is durable before the worker touches the source, so that any later server knows to recover. */
 static int change_source(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
                          struct json_object *params, struct json_object *out, struct error *err)
 {
