@@ -132,35 +132,37 @@ static int decode_json(const struct member *member, enum json_type type, const c
     return 0;
 }
 
-static int decode_member(const struct member *member)
+static int decode_key(const struct field *field, const char *where, struct json_object *value, bool base64,
+                      struct error *err)
 {
-    const struct field *field = member->field;
+    struct member member = {.field = field, .value = value, .base64 = base64, .err = err};
+    snprintf(member.label, sizeof(member.label), "%s.%s%s", where, field->name, base64 ? BASE64_SUFFIX : "");
     switch (field->type) {
     case FIELD_TYPE_BOOL:
-        if (!json_object_is_type(member->value, json_type_boolean))
-            return must_be(member, "true or false");
-        *field->target.boolean = json_object_get_boolean(member->value);
+        if (!json_object_is_type(value, json_type_boolean))
+            return must_be(&member, "true or false");
+        *field->target.boolean = json_object_get_boolean(value);
         return 0;
     case FIELD_TYPE_INT:
-        return decode_int(member);
+        return decode_int(&member);
     case FIELD_TYPE_STRING:
-        return decode_string(member);
+        return decode_string(&member);
     case FIELD_TYPE_CHOICE:
-        return decode_choice(member);
+        return decode_choice(&member);
     case FIELD_TYPE_PATH:
-        return read_text(member, member->value, "a string", field->target.path);
+        return read_text(&member, value, "a string", field->target.path);
     case FIELD_TYPE_BYTES:
-        return read_bytes(member, member->value, "a string", field->target.bytes);
+        return read_bytes(&member, value, "a string", field->target.bytes);
     case FIELD_TYPE_STRV:
-        return decode_strv(member);
+        return decode_strv(&member);
     case FIELD_TYPE_ENV:
-        return decode_env(member);
+        return decode_env(&member);
     case FIELD_TYPE_OBJECT:
-        return decode_json(member, json_type_object, "an object");
+        return decode_json(&member, json_type_object, "an object");
     case FIELD_TYPE_ARRAY:
-        return decode_json(member, json_type_array, "an array");
+        return decode_json(&member, json_type_array, "an array");
     case FIELD_TYPE_ANY:
-        *field->target.json = member->value;
+        *field->target.json = value;
         return 0;
     }
     return -EINVAL;
@@ -186,14 +188,6 @@ static int check_key_is_known(const char *key, const char *where, const struct f
         buffer_printf(&known, "%s%s", i > 0 ? ", " : "", fields[i].name);
     error_raise(err, ERROR_INVALID_PARAMS, "unknown key \"%.100s\" in %s", key, where);
     return error_hint(err, "%s takes %s", where, count > 0 ? buffer_string(&known) : "no keys");
-}
-
-static int decode_key(const struct field *field, const char *where, struct json_object *value, bool base64,
-                      struct error *err)
-{
-    struct member member = {.field = field, .value = value, .base64 = base64, .err = err};
-    snprintf(member.label, sizeof(member.label), "%s.%s%s", where, field->name, base64 ? BASE64_SUFFIX : "");
-    return decode_member(&member);
 }
 
 static int decode_field(struct json_object *object, const char *where, const struct field *field, struct error *err)

@@ -11,7 +11,6 @@ struct process {
     pid_t pid;
     pid_t parent;
     pid_t group;
-    pid_t session;
     bool zombie;
     bool running; /* or waiting for a CPU */
     int64_t threads;

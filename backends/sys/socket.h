@@ -26,8 +26,6 @@ uid_t uid_of_peer(int socket_fd);
 /* Two connected sockets, blocking and close-on-exec, for protocol/wire/message.h. One send of at most
  * SOCKET_ATOMIC_BYTES is made whole or not at all, so any number of threads and processes may write to an end. */
 int socket_pair_new(int *ret_one_fd, int *ret_other_fd);
-/* The address of `name` in a directory whose own path may be too long for one. */
-int socket_address_at(int dir_fd, const char *name, struct sockaddr_un *ret);
 /* A blocking, close-on-exec socket. The path may be longer than an address. */
 int socket_connect(const char *path);
 

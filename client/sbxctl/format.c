@@ -132,11 +132,7 @@ char *format_word(const char *word)
 
     /* In $'...' the escapes mean what they stand for, so a real backslash must be told apart from them. */
     cleanup_buffer struct buffer quoted = {0};
-    for (const char *next = word; *next; next++) {
-        if (*next == '\\' || *next == '\'')
-            buffer_append_byte(&quoted, '\\');
-        buffer_append_byte(&quoted, *next);
-    }
+    text_backslash(&quoted, word, strlen(word), "\\'");
     cleanup_free char *inner = text_escaped(buffer_string(&quoted));
     return xasprintf("$'%s'", inner);
 }

@@ -66,21 +66,19 @@ static int write_repository(const char *path)
     return r;
 }
 
-int scratch_source_make(char **ret, struct error *err)
+char *scratch_source_make(struct cli *cli)
 {
     const char *parent = getenv("TMPDIR");
     if (!parent || parent[0] != '/')
         parent = "/tmp";
     char *path = xasprintf("%s/sbxctl-doctor-XXXXXX", parent);
     int r = mkdtemp(path) ? write_repository(path) : -errno;
-    if (r < 0) {
-        scratch_source_remove(&path);
-        r = error_set(err, r, "cannot make a scratch source in %s", parent);
-        error_hint(err, "set TMPDIR to a directory that you can write");
-        return r;
-    }
-    *ret = path;
-    return 0;
+    if (r == 0)
+        return path;
+    scratch_source_remove(path);
+    error_set(&cli->err, r, "cannot make a scratch source in %s", parent);
+    error_hint(&cli->err, "set TMPDIR to a directory that you can write");
+    cli_fail(cli);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
@@ -92,9 +90,8 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return 0;
 }
 
-void scratch_source_remove(char **path)
+void scratch_source_remove(char *path)
 {
-    if (*path)
-        nftw(*path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
-    free(TAKE_PTR(*path));
+    nftw(path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
+    free(path);
 }

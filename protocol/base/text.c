@@ -200,3 +200,12 @@ char *text_escaped(const char *text)
     text_escape(&escaped, text, strlen(text), false);
     return buffer_take(&escaped);
 }
+
+void text_backslash(struct buffer *out, const char *data, size_t size, const char *special)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (strchr(special, data[i]))
+            buffer_append_byte(out, '\\');
+        buffer_append_byte(out, data[i]);
+    }
+}

@@ -42,3 +42,5 @@ int base64_decode(struct buffer *out, const char *text, size_t size);
 void text_escape(struct buffer *out, const char *data, size_t size, bool keep_layout);
 /* The same for one line, as a new string. */
 char *text_escaped(const char *text);
+/* Appends `data` with a backslash before each of the `special` characters. */
+void text_backslash(struct buffer *out, const char *data, size_t size, const char *special);

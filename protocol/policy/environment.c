@@ -46,18 +46,6 @@ static void pin_messages(struct strv *env)
     strv_setenv(env, "LC_MESSAGES", "C");
 }
 
-/* NODE_OPTIONS has double quotes and backslashes, like a shell. */
-static void append_node_path(struct buffer *options, const char *access, const char *path)
-{
-    buffer_printf(options, " \"--allow-fs-%s=", access);
-    for (const char *at = path; *at; at++) {
-        if (*at == '"' || *at == '\\')
-            buffer_append_byte(options, '\\');
-        buffer_append_byte(options, *at);
-    }
-    buffer_append_byte(options, '"');
-}
-
 /* Node 20 aborts on a path that it has been given twice, and mismatches those that nest. */
 static void append_node_paths(struct buffer *options, const char *access, struct strv *paths)
 {
@@ -66,8 +54,12 @@ static void append_node_paths(struct buffer *options, const char *access, struct
         bool covered = path[0] != '/';
         STRV_EACH (other, paths)
             covered |= other != path && path_is_within(path, other);
-        if (!covered)
-            append_node_path(options, access, path);
+        if (covered)
+            continue;
+        /* NODE_OPTIONS has double quotes and backslashes, like a shell. */
+        buffer_printf(options, " \"--allow-fs-%s=", access);
+        text_backslash(options, path, strlen(path), "\"\\");
+        buffer_append_byte(options, '"');
     }
 }
 

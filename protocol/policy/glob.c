@@ -265,10 +265,6 @@ char *glob_for_path(const char *path)
 {
     struct buffer pattern = {0};
     buffer_append_byte(&pattern, '/');
-    for (const char *at = path; *at; at++) {
-        if (strchr(WILDCARDS " ", *at))
-            buffer_append_byte(&pattern, '\\');
-        buffer_append_byte(&pattern, *at);
-    }
+    text_backslash(&pattern, path, strlen(path), WILDCARDS " ");
     return buffer_take(&pattern);
 }

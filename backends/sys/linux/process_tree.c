@@ -19,7 +19,6 @@
 enum stat_field {
     STAT_PARENT = 4,
     STAT_GROUP = 5,
-    STAT_SESSION = 6,
     STAT_CHILD_FAULTS = 11,
     STAT_USER_TIME = 14,
     STAT_SYSTEM_TIME = 15,
@@ -56,7 +55,6 @@ int process_read(pid_t pid, struct process *ret)
         .pid = pid,
         .parent = (pid_t)fields[STAT_PARENT],
         .group = (pid_t)fields[STAT_GROUP],
-        .session = (pid_t)fields[STAT_SESSION],
         .zombie = state == 'Z' && fields[STAT_THREADS] <= 1,
         .running = state == 'R',
         .threads = fields[STAT_THREADS],

@@ -50,13 +50,6 @@ int socket_pair_new(int *ret_one_fd, int *ret_other_fd)
     return 0;
 }
 
-int socket_address_at(int dir_fd, const char *name, struct sockaddr_un *ret)
-{
-    *ret = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length = snprintf(ret->sun_path, sizeof(ret->sun_path), "%s/%s", fd_path(dir_fd).text, name);
-    return (size_t)length < sizeof(ret->sun_path) ? 0 : -ENAMETOOLONG;
-}
-
 int socket_connect(const char *path)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};

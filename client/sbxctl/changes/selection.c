@@ -6,20 +6,11 @@
 
 #define GLOB_CHARACTERS "*?[\\"
 
-static void append_literal(struct buffer *out, const char *text, size_t length)
-{
-    for (size_t i = 0; i < length; i++) {
-        if (strchr(GLOB_CHARACTERS " ", text[i]))
-            buffer_append_byte(out, '\\');
-        buffer_append_byte(out, text[i]);
-    }
-}
-
 char *glob_of_path(const char *path, size_t length)
 {
     struct buffer glob = {0};
     buffer_append_byte(&glob, '/');
-    append_literal(&glob, path, length);
+    text_backslash(&glob, path, length, GLOB_CHARACTERS " ");
     return buffer_take(&glob);
 }
 
@@ -34,10 +25,7 @@ static int append_components(struct buffer *glob, const char *pattern, bool lite
             buffer_truncate(glob, (size_t)(strrchr(glob->data, '/') - glob->data));
         } else if (length > 1 || (length == 1 && part[0] != '.')) {
             buffer_append_byte(glob, '/');
-            if (literal)
-                append_literal(glob, part, length);
-            else
-                buffer_append(glob, part, length);
+            text_backslash(glob, part, length, literal ? GLOB_CHARACTERS " " : "");
         }
         part += length + (part[length] == '/');
     }

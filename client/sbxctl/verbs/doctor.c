@@ -155,8 +155,7 @@ static int doctor_main(struct cli *cli, char **argv)
     OPTIONS_PARSE(cli, argv, NO_OPERANDS,
                   OPTION_TEXT(0, "image", "IMAGE", &doctor.image, "Try backend container on this image"));
     cleanup_json struct json_object *info = cli_call(cli, "daemon.info", NULL);
-    if (scratch_source_make(&doctor.source, &cli->err) < 0)
-        cli_fail(cli);
+    doctor.source = scratch_source_make(cli);
 
     if (!cli->json)
         print_line(stdout, PLAIN, "sandboxd %s, %s, at %s", format_member(info, "version", ""),
@@ -166,7 +165,7 @@ static int doctor_main(struct cli *cli, char **argv)
     examine(&doctor, "Modes", json_get(info, "modes"), "mode");
     struct json_object *defaults = json_set_object(info, "defaults");
     try_out(&doctor, NULL, defaults);
-    scratch_source_remove(&doctor.source);
+    scratch_source_remove(doctor.source);
 
     if (!cli_print_json(cli, info))
         print_verdict(defaults);

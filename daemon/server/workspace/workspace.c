@@ -26,19 +26,11 @@ struct workspace *workspace_new(const struct credentials *credentials)
     return workspace;
 }
 
-static int index_of(const char *const *names, const char *name)
-{
-    for (int i = 0; names[i]; i++)
-        if (string_equal(names[i], name))
-            return i;
-    return -1;
-}
-
 int workspace_from_row(const struct workspace_row *row, struct workspace **ret, struct error *err)
 {
-    int state = index_of(workspace_state_names, row->state);
-    int mode = index_of(stage_mode_names, row->mode);
-    int backend = index_of(backend_names, row->backend);
+    int state = names_find(workspace_state_names, row->state);
+    int mode = names_find(stage_mode_names, row->mode);
+    int backend = names_find(backend_names, row->backend);
     if (state <= WORKSPACE_CREATING || mode <= MODE_AUTO || backend <= BACKEND_AUTO)
         return error_raise(err, ERROR_IO, "the database is damaged: workspace %s has an unknown state, mode or backend",
                            row->id);
