@@ -143,22 +143,18 @@ static void index_free(struct buffer *index)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): amendments have none of their own */
-void layer_free(struct layer *layer)
+void layer_release(struct layer **pointer)
 {
+    struct layer *layer = TAKE_PTR(*pointer);
     if (!layer)
         return;
-    layer_free(layer->recent);
+    layer_release(&layer->recent);
     index_free(&layer->index);
     fd_close(&layer->files_fd);
     fd_close(&layer->bases_fd);
     buffer_free(&layer->unwritten_bases);
     free(layer->name);
     free(layer);
-}
-
-void layer_release(struct layer **layer)
-{
-    layer_free(TAKE_PTR(*layer));
 }
 
 int layer_remove(struct layer_dirs layer_dirs, const char *name)

@@ -81,8 +81,7 @@ struct layer {
 
 /* A layer without an index is empty. */
 int layer_open(struct layer_dirs layer_dirs, const char *name, struct layer **ret, struct error *err);
-void layer_free(struct layer *layer);
-void layer_release(struct layer **layer);
+void layer_release(struct layer **pointer);
 #define cleanup_layer CLEANUP(layer_release)
 int layer_remove(struct layer_dirs layer_dirs, const char *name);
 

@@ -108,7 +108,7 @@ uint32_t tree_node_flags(const struct tree *tree, const char *path, const struct
 void tree_close_layers(struct tree *tree)
 {
     while (tree->layer_count > 0)
-        layer_free(tree->layers[--tree->layer_count]);
+        layer_release(&tree->layers[--tree->layer_count]);
 }
 
 int tree_add_layers(struct tree *tree, struct layer_dirs layer_dirs, const struct strv *names, struct error *err)

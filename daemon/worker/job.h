@@ -9,22 +9,17 @@
 
 struct job {
     int socket_fd;
-    int store_fd;
-    int durable_fd;
     struct fd_list extra_fds;
 
     /* The request. */
-    struct job_workspace workspace;
+    struct stage_spec stage; /* the stores, the home and the workspace, if there is one */
     const union job_arguments *arguments;
     struct json_object *params;
     struct policy policy;
-    const char *home; /* may be NULL */
     const char *state_dir;
 
     struct progress progress; /* tells the client, and fails once the server has asked the job to stop */
     int64_t reported_ms;      /* when the job began, or last told of its progress */
-
-    struct stage_spec stage; /* the workspace, as the libraries want it */
 
     struct job_reply reply;
     struct json_object *result;  /* an empty object for the handler to fill, which becomes the reply's `result` */

@@ -56,13 +56,11 @@ static int run_job(struct job *job, const struct message *message, struct error 
     CLEANUP(job_request_free) struct job_request request = {0};
     if (job_request_decode(message, &request) < 0)
         return error_raise(err, ERROR_INTERNAL, "the worker's job is malformed");
-    job->workspace = request.workspace;
     job->arguments = &request.arguments;
-    job->home = request.home;
     job->state_dir = request.state_dir;
     job->stage = (struct stage_spec){
-        .store_fd = job->store_fd,
-        .durable_fd = job->durable_fd,
+        .store_fd = message->fds.fds[JOB_FD_STORE],
+        .durable_fd = message->fds.fds[JOB_FD_DURABLE],
         .store_path = request.workspace.store_path,
         .id = request.workspace.id,
         .source = request.workspace.source,
@@ -78,7 +76,7 @@ static int run_job(struct job *job, const struct message *message, struct error 
         r = policy_resolve_text(request.policy, NULL, &job->policy, err);
     if (r < 0)
         return r;
-    policy_expand_home(&job->policy, job->home);
+    policy_expand_home(&job->policy, job->stage.home);
 
     assert(handlers[request.kind]);
     return handlers[request.kind](job, err);
@@ -108,8 +106,6 @@ static void handle_job(struct message *message)
     int64_t started_ms = monotonic_ms();
     struct job job = {
         .socket_fd = message->fds.fds[JOB_FD_SOCKET],
-        .store_fd = message->fds.fds[JOB_FD_STORE],
-        .durable_fd = message->fds.fds[JOB_FD_DURABLE],
         .progress = {job_report_progress, &job},
         .reported_ms = started_ms,
         .result = json_new_object(),

@@ -62,7 +62,7 @@ void census_encode(const struct census *census, struct buffer *out)
     record_put_bytes(out, buffer_string(&census->watches), census->watches.size);
 }
 
-int census_decode(struct record *record, struct census *out)
+static int census_decode(struct record *record, struct census *out)
 {
     for (int64_t left = record_get_range(record, 0, LIMIT_CENSUS_PROCESSES); left > 0; left--) {
         struct resident *one = census_add(out);

@@ -54,7 +54,6 @@ const struct resident *census_find(const struct census *census, int64_t pid);
 const struct resident *census_find_holder(const struct census *census, const char *path, const struct resident *last);
 bool census_has_mount_within(const struct census *census, const char *path);
 void census_encode(const struct census *census, struct buffer *out);
-int census_decode(struct record *record, struct census *out);
 void census_free(struct census *census);
 #define cleanup_census CLEANUP(census_free)
 

@@ -316,6 +316,6 @@ void plan_of_tree_free(struct plan_of_tree *plan)
     free(plan->actions);
     strv_free(&plan->texts);
     strv_free(&plan->databases);
-    layer_free(plan->origin);
+    layer_release(&plan->origin);
     *plan = (struct plan_of_tree){0};
 }

@@ -112,7 +112,7 @@ static int give_up(struct copier *copier, const char *path, int code)
 {
     if (code == -EACCES || code == -EPERM)
         return skip(copier->copy, path);
-    return code == -ENOENT ? 0 : error_set(&copier->error, code, "cannot read %s", path);
+    return means_absent(code) ? 0 : error_set(&copier->error, code, "cannot read %s", path);
 }
 
 /* The copy belongs to the caller, so set-id bits on a file would lend out the caller's rights. */

@@ -54,7 +54,7 @@ int setup_copy(struct setup_clock *clock, int from_fd, int to_fd, struct tree_co
     return r;
 }
 
-static int make_directory(const struct mode_tree *tree, const char *name, struct error *err)
+int working_copy_make(const struct mode_tree *tree, const char *name, struct error *err)
 {
     int fd = directory_ensure(tree->dir_fd, name);
     return fd < 0 ? error_set(err, fd, "cannot make the workspace's %s", name) : fd;
@@ -64,11 +64,6 @@ int working_copy_open(const struct mode_tree *tree, const char *name, struct err
 {
     int fd = open_owned(tree->dir_fd, name, O_RDONLY | O_DIRECTORY);
     return fd < 0 ? error_set(err, fd, "cannot open the workspace's %s", name) : fd;
-}
-
-int working_copy_make_origin(const struct mode_tree *tree, struct error *err)
-{
-    return make_directory(tree, MODE_ORIGIN, err);
 }
 
 /* For entries that we have just written, with no command running. Waits until the file system's clock has moved on, so
@@ -97,7 +92,7 @@ static int make_tree(struct setup_clock *clock, int origin_fd, struct error *err
 {
     clock->phase = "preparing";
     clock->total = clock->done;
-    cleanup_fd int tree_fd = make_directory(clock->tree, MODE_TREE, err);
+    cleanup_fd int tree_fd = working_copy_make(clock->tree, MODE_TREE, err);
     int r = tree_fd < 0 ? tree_fd : setup_copy(clock, origin_fd, tree_fd, (struct tree_copy_options){0}, err);
     cleanup_scan struct scan manifest = {0};
     if (r >= 0)
@@ -119,7 +114,7 @@ int working_copy_fork(const struct mode_tree *from, const struct mode_tree *to, 
     struct setup_clock clock = setup_clock_start(to, 0);
     cleanup_mask_set struct mask_set masks = {0};
     cleanup_fd int from_fd = working_copy_open(from, MODE_ORIGIN, err);
-    cleanup_fd int to_fd = from_fd < 0 ? from_fd : working_copy_make_origin(to, err);
+    cleanup_fd int to_fd = from_fd < 0 ? from_fd : working_copy_make(to, MODE_ORIGIN, err);
     int r = to_fd < 0 ? to_fd : setup_copy(&clock, from_fd, to_fd, (struct tree_copy_options){0}, err);
     if (r >= 0)
         r = make_tree(&clock, to_fd, err);

@@ -23,11 +23,10 @@ int setup_clock_tick(struct setup_clock *clock, int64_t done, struct error *err)
 /* tree_copy() with the clock, and a warning for what was left out. */
 int setup_copy(struct setup_clock *clock, int from_fd, int to_fd, struct tree_copy_options options, struct error *err);
 
-/* Opens MODE_ORIGIN or MODE_TREE. */
+/* Both return the descriptor of MODE_ORIGIN or MODE_TREE. */
+int working_copy_make(const struct mode_tree *tree, const char *name, struct error *err);
 int working_copy_open(const struct mode_tree *tree, const char *name, struct error *err);
-/* Makes the empty MODE_ORIGIN and returns its descriptor. */
-int working_copy_make_origin(const struct mode_tree *tree, struct error *err);
-/* Makes the rest. tree->masks are those that MODE_ORIGIN was filled under. */
+/* Makes the rest, once MODE_ORIGIN has been filled under tree->masks. */
 int working_copy_complete(struct setup_clock *clock, int origin_fd, struct error *err);
 
 int working_copy_scan(const struct mode_tree *tree, struct strv *paths, struct error *err);

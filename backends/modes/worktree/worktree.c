@@ -111,7 +111,7 @@ static int create(const struct mode_tree *tree, const struct mode_setup *setup, 
     int r = open_repository(tree, &start, err);
     if (r >= 0)
         r = find_start(setup->branch, &start, err);
-    cleanup_fd int origin_fd = r < 0 ? r : working_copy_make_origin(tree, err);
+    cleanup_fd int origin_fd = r < 0 ? r : working_copy_make(tree, MODE_ORIGIN, err);
     if (origin_fd < 0)
         return origin_fd;
 

@@ -124,3 +124,12 @@ struct showing {
 int show_path(struct showing *showing, const struct host_change *change, const struct node *host);
 /* Whether the mount, for want of an entry, should show the host's file, but shows another. */
 bool show_is_stale(const struct showing *showing, const char *path, const struct node *host);
+
+/* screen.c */
+/* Hides those of the host's new `directories` that a watcher should hear of and that are worth carrying: small, and not
+ * ignored by git. The overlay must forget its names afterwards. */
+void screen_new_directories(struct showing *showing, const struct strv *directories, struct strv *out_hidden);
+/* Hides a directory if it is small enough to be carried. */
+bool screen_directory(struct showing *showing, const char *path);
+/* After screen_new_directories(): uncovers those that a process had found and holds already. */
+void screen_lift_held(struct showing *showing, const struct strv *hidden);

@@ -6,7 +6,6 @@
 
 #include "backends/layers/database.h"
 #include "backends/stage/live/keeper_parts.h"
-#include "backends/stage/live/screen.h"
 #include "backends/stage/live/versions.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"

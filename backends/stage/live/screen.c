@@ -1,6 +1,8 @@
-#include "backends/stage/live/screen.h"
-
+/* A watcher learns of a new directory only from its being made, and the overlay lets nobody make what the host has
+ * already. So such a directory is hidden for a moment, and then carried in with all that it holds. Runs as the caller.
+ */
 #include "backends/git/ignore.h"
+#include "backends/stage/live/keeper_parts.h"
 
 #define LIMIT_SCREENED_ENTRIES 2000
 /* Of what is left of the budget. */

@@ -4,7 +4,6 @@
 #include "backends/layers/database.h"
 #include "backends/layers/merge.h"
 #include "backends/stage/live/keeper_parts.h"
-#include "backends/stage/live/screen.h"
 #include "backends/stage/live/versions.h"
 #include "protocol/base/text.h"
 

@@ -66,12 +66,12 @@ static int mask_of_missing(const struct question *question, const char *relative
 static int mask_on_the_way(const struct question *question)
 {
     STRV_EACH (step, &question->steps) {
-        const char *relative = path_beneath(step, question->job->workspace.source);
+        const char *relative = path_beneath(step, question->job->stage.source);
         const struct mask *mask = relative ? mask_set_find(&question->staging.trees[0].masks, relative) : NULL;
         if (mask && mask->mode != MASK_READONLY)
             return (int)mask->mode;
     }
-    const char *relative = path_beneath(question->path, question->job->workspace.source);
+    const char *relative = path_beneath(question->path, question->job->stage.source);
     if (!relative)
         return NO_MASK;
     int mask = access(question->path, F_OK) < 0 ? mask_of_missing(question, relative) : NO_MASK;
@@ -96,8 +96,8 @@ static struct answer judge(const struct question *question)
 
 static int question_resolve(struct question *question, const char *path, struct error *err)
 {
-    const char *source = question->job->workspace.source;
-    const char *home = question->job->home;
+    const char *source = question->job->stage.source;
+    const char *home = question->job->stage.home;
     cleanup_free char *absolute = NULL;
     if (home && path_is_within(path, "~"))
         absolute = xasprintf("%s%s", home, path + 1);
@@ -112,7 +112,7 @@ static int question_resolve(struct question *question, const char *path, struct 
 
 static int question_load_view(struct question *question, struct error *err)
 {
-    const char *source = question->job->workspace.source;
+    const char *source = question->job->stage.source;
     cleanup_fd int fd = open(source, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return error_set(err, -errno, "cannot open %s", source);
@@ -122,7 +122,7 @@ static int question_load_view(struct question *question, struct error *err)
     int r = mask_index_get(source, fd, &job->policy, &tree->masks, NULL, err);
     if (r < 0)
         return r;
-    struct view_spec spec = {&job->policy, job->home, &question->staging, &job->arguments->check_path.view,
+    struct view_spec spec = {&job->policy, job->stage.home, &question->staging, &job->arguments->check_path.view,
                              .lists_missing = true};
     return view_build(&spec, &question->view, err);
 }

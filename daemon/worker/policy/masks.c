@@ -43,12 +43,12 @@ int masks_job(struct job *job, struct error *err)
     if (base64_decode(&after, cursor, strlen(cursor)) < 0)
         return error_raise(err, ERROR_INVALID_PARAMS, "params.cursor must be a next_cursor of policy.masks");
 
-    cleanup_fd int source_fd = open(job->workspace.source, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    cleanup_fd int source_fd = open(job->stage.source, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (source_fd < 0)
-        return error_set(err, -errno, "cannot open %s", job->workspace.source);
+        return error_set(err, -errno, "cannot open %s", job->stage.source);
     cleanup_mask_set struct mask_set set = {0};
     cleanup_strv struct strv warnings = {0};
-    r = mask_index_get(job->workspace.source, source_fd, &job->policy, &set, &warnings, err);
+    r = mask_index_get(job->stage.source, source_fd, &job->policy, &set, &warnings, err);
     if (r < 0)
         return r;
 

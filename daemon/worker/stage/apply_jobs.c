@@ -8,7 +8,7 @@
 static int encode_report(struct job *job, const struct transaction_report *report, int result)
 {
     if (result >= 0) {
-        json_set_summary(job->result, &report->summary);
+        json_set_summary(job->result, report->summary);
         return result;
     }
     if (report->revision)
@@ -74,8 +74,7 @@ int export_job(struct job *job, struct error *err)
     if (r < 0)
         return r;
 
-    struct summary summary = change_list_summary(&review.changes);
     json_set_string(job->result, "directory", directory);
-    json_set_summary(job->result, &summary);
+    json_set_summary(job->result, change_list_summary(&review.changes));
     return 0;
 }

@@ -11,13 +11,13 @@
 
 static const char *const op_names[CHANGE_OP_COUNT] = {"added", "modified", "deleted", "renamed"};
 
-void json_set_summary(struct json_object *object, const struct summary *summary)
+void json_set_summary(struct json_object *object, struct summary summary)
 {
     struct json_object *counts = json_set_object(object, "summary");
     int64_t total = 0;
     for (int op = 0; op < CHANGE_OP_COUNT; op++) {
-        json_set_int(counts, op_names[op], summary->ops[op]);
-        total += summary->ops[op];
+        json_set_int(counts, op_names[op], summary.ops[op]);
+        total += summary.ops[op];
     }
     json_set_int(counts, "total", total);
 }
@@ -79,7 +79,7 @@ static struct json_object *group_to_json(const struct change_list *list, size_t 
 
     struct json_object *group = json_new_object();
     json_set_string(group, "path", name);
-    json_set_summary(group, &summary);
+    json_set_summary(group, summary);
     json_set_int(group, "files", summary.files);
     if (head->tree->role == TREE_GIT_DIR)
         json_set_string(group, "root", head->tree->path);
@@ -88,8 +88,7 @@ static struct json_object *group_to_json(const struct change_list *list, size_t 
 
 void json_set_overview(struct json_object *object, const struct change_list *list)
 {
-    struct summary summary = change_list_summary(list);
-    json_set_summary(object, &summary);
+    json_set_summary(object, change_list_summary(list));
 
     struct json_object *groups = json_set_array(object, "groups");
     for (size_t i = 0, end; i < list->count && json_length(groups) < LIMIT_GROUPS_LISTED; i = MAX(end, i + 1)) {

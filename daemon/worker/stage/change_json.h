@@ -9,7 +9,7 @@
 
 struct json_object *change_to_json(const struct change *change);
 /* Each of the next three sets the member of its name. */
-void json_set_summary(struct json_object *object, const struct summary *summary);
+void json_set_summary(struct json_object *object, struct summary summary);
 void json_set_conflicts(struct json_object *object, const struct conflict_list *conflicts);
 /* Of the changes from position `first` on, those that a summary should not lose in a large directory. */
 void json_set_notable(struct json_object *object, const struct change_list *list, size_t first);

@@ -29,7 +29,7 @@ static int begin(struct job *job, struct stage *stage, enum run_start start, con
     int r = stage_begin_run(stage, start, &staging, &reply->run.cursor, err);
     if (r < 0)
         return r;
-    r = view_build(&(struct view_spec){&job->policy, job->home, &staging, request}, &reply->run.view, err);
+    r = view_build(&(struct view_spec){&job->policy, job->stage.home, &staging, request}, &reply->run.view, err);
     if (r < 0) {
         stage_abandon_run(stage, reply->run.cursor);
         return r;
@@ -64,10 +64,10 @@ int run_confirm_job(struct job *job, struct error *err)
 {
     cleanup_free char *canonical = NULL;
     cleanup_free char *obstacle = NULL;
-    int r = source_inspect(job->arguments->confirm.source, job->home, job->state_dir, &canonical, &obstacle, err);
+    int r = source_inspect(job->arguments->confirm.source, job->stage.home, job->state_dir, &canonical, &obstacle, err);
     if (r < 0)
         return r;
-    if (obstacle || !string_equal(canonical, job->workspace.source))
+    if (obstacle || !string_equal(canonical, job->stage.source))
         return error_raise(err, ERROR_CONFLICT, "the host has changed since the sandbox was built");
 
     cleanup_stage struct stage stage = {0};

@@ -14,7 +14,7 @@
 int source_inspect_job(struct job *job, struct error *err)
 {
     char **obstacle = &job->reply.source.overlay_obstacle;
-    int r = source_inspect(job->workspace.source, job->home, job->state_dir, &job->reply.source.path, obstacle, err);
+    int r = source_inspect(job->stage.source, job->stage.home, job->state_dir, &job->reply.source.path, obstacle, err);
     /* The launcher sets the variable when it knows that no overlay can be mounted for this caller. */
     if (!*obstacle)
         *obstacle = xstrdup_or_null(getenv("SANDBOXD_OVERLAY_OBSTACLE"));
@@ -87,8 +87,7 @@ int stage_status_job(struct job *job, struct error *err)
     if (r < 0)
         return r;
     const struct stage *stage = &review.stage;
-    struct summary summary = change_list_summary(&review.changes);
-    json_set_summary(job->result, &summary);
+    json_set_summary(job->result, change_list_summary(&review.changes));
     job->reply.is_empty = review.changes.count == 0 && stage->state.checkpoint_count == 0;
     json_set_bool(job->result, "unsynced", stage->run_log.unsynced);
 
