@@ -7,9 +7,6 @@
 #include "protocol/base/alloc.h"
 
 #define MEMORY_SHARE 4
-/* Inodes take memory that `size` does not count. */
-#define BYTES_PER_INODE 2048
-#define BASE_INODES 4096
 
 int64_t memory_files_limit(const struct resource_limits *limits)
 {
@@ -26,7 +23,7 @@ int64_t memory_files_limit(const struct resource_limits *limits)
 int tmpfs_limit(int dir_fd, const char *path, int64_t bytes)
 {
     cleanup_free char *size = xasprintf("%" PRId64, bytes);
-    cleanup_free char *inodes = xasprintf("%" PRId64, BASE_INODES + bytes / BYTES_PER_INODE);
+    cleanup_free char *inodes = xasprintf("%" PRId64, tmpfs_inodes_for(bytes));
     cleanup_fd int context = fspick(dir_fd, path, FSPICK_CLOEXEC | FSPICK_SYMLINK_NOFOLLOW | FSPICK_EMPTY_PATH);
     if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "size", size, 0) < 0 ||
         fsconfig(context, FSCONFIG_SET_STRING, "nr_inodes", inodes, 0) < 0 ||

@@ -10,6 +10,12 @@
 #define SHELL_CHANNEL_DIRECTORY "/dev/.shell"
 #define SHELL_CHANNEL_BYTES (4L * 1024 * 1024)
 
+/* Inodes take memory that a tmpfs's `size` does not count. */
+static inline int64_t tmpfs_inodes_for(int64_t bytes)
+{
+    return 4096 + bytes / 2048;
+}
+
 /* The smallest of layer_bytes, memory_bytes and a quarter of the machine's memory, in whole pages. */
 int64_t memory_files_limit(const struct resource_limits *limits);
 /* Bounds the bytes and the inodes of the tmpfs whose root is `path` from `dir_fd`. Takes the right to mount. */

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
+#include <sched.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
@@ -11,6 +11,13 @@
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
+
+int mount_namespace_new(struct error *err)
+{
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+        return error_set(err, -errno, "cannot make a mount namespace");
+    return 0;
+}
 
 int mount_new(const char *type, const char *const *options, unsigned attributes)
 {
@@ -52,6 +59,13 @@ int mount_seal(int mount_fd)
 {
     struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
     return mount_setattr(mount_fd, "", AT_EMPTY_PATH, &change, sizeof(change)) < 0 ? -errno : 0;
+}
+
+int mount_tmpfs(int dir_fd, const char *path)
+{
+    cleanup_fd int fd = mount_new("tmpfs", (const char *const[]){"mode", "0700", NULL}, MOUNT_WRITABLE);
+    int r = fd < 0 ? fd : mount_attach(fd, dir_fd, path);
+    return r < 0 ? r : TAKE_FD(fd);
 }
 
 /* By mount(2), because before Linux 6.8 fsconfig(2) has room for only a few layers. `userxattr` gives one layer format

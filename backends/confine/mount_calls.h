@@ -6,9 +6,14 @@
 #include <stddef.h>
 #include <sys/mount.h>
 
+#include "protocol/base/error.h"
+
 #define MOUNT_WRITABLE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 #define MOUNT_READ_ONLY (MOUNT_WRITABLE | MOUNT_ATTR_RDONLY)
 
+/* Moves the process into a copy of its mount namespace. That is a slave, so that nothing leaks out but a directory that
+ * is mounted on demand still arrives. */
+int mount_namespace_new(struct error *err);
 /* A new file system, not yet attached. `options` is pairs of name and value that end with NULL, or NULL. */
 int mount_new(const char *type, const char *const *options, unsigned attributes);
 /* A private bind of `path` ("" is `dir_fd` itself; a link is not followed), not yet attached. */
@@ -18,6 +23,8 @@ int mount_attach(int mount_fd, int dir_fd, const char *path);
 /* Both of the above. */
 int mount_bind(int from_fd, const char *from, int to_fd, const char *to, bool recursive, unsigned attributes);
 int mount_seal(int mount_fd);
+/* Attaches a new tmpfs of mode 0700 on `path`, and returns its root. */
+int mount_tmpfs(int dir_fd, const char *path);
 
 /* Mounts an overlay on the directory `name` of `dir_fd`, and returns its root. `lowers` has the highest first. */
 int mount_overlay(int dir_fd, const char *name, const int *lowers, size_t lower_count, int upper_fd, int work_fd);

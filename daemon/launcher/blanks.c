@@ -1,7 +1,6 @@
 #include "daemon/launcher/blanks.h"
 
 #include <string.h>
-#include <sys/socket.h>
 
 #include "backends/confine/native/native.h"
 #include "daemon/launcher/zygote.h"
@@ -15,131 +14,106 @@
 #define EVICTION_IDLE_MS 1000
 #define NEVER INT64_MAX
 
-static int pool_take(struct blank_pool *pool)
+static int take_oldest(struct blanks *blanks)
 {
-    int fd = pool->sockets[0];
-    memmove(pool->sockets, pool->sockets + 1, --pool->count * sizeof(int));
+    int fd = blanks->sockets[0];
+    memmove(blanks->sockets, blanks->sockets + 1, --blanks->count * sizeof(int));
     return fd;
 }
 
-static void pool_release(struct blank_pool *pool)
+void blanks_discard(struct blanks *blanks)
 {
-    if (!pool->model.store)
+    if (!blanks->model.store)
         return;
-    while (pool->count > 0)
-        close(pool_take(pool));
-    fd_close(&pool->zygote_fd);
-    fd_close(&pool->running_fd);
-    plan_free(&pool->model);
-    *pool = (struct blank_pool){0};
+    while (blanks->count > 0)
+        close(take_oldest(blanks));
+    fd_close(&blanks->zygote_fd);
+    fd_close(&blanks->running_fd);
+    plan_free(&blanks->model);
+    *blanks = (struct blanks){0};
 }
 
-/* NULL when every pool is another caller's, and in use: evicting one for each run would only cost. */
-static struct blank_pool *pool_for(struct blanks *blanks, const struct plan *plan)
+/* False while the blanks are in use for other groups: replacing them for each run would only cost. */
+static bool claim_for(struct blanks *blanks, const struct plan *plan)
 {
-    struct blank_pool *oldest = blanks->pools;
-    for (struct blank_pool *pool = blanks->pools; pool < blanks->pools + LIMIT_BLANK_CALLERS; pool++) {
-        if (native_blank_fits(&pool->model, plan))
-            return pool;
-        if (pool->used_ms < oldest->used_ms)
-            oldest = pool;
-    }
-    if (oldest->model.store && monotonic_ms() < oldest->used_ms + EVICTION_IDLE_MS)
-        return NULL;
-    pool_release(oldest);
-    *oldest = (struct blank_pool){.zygote_fd = -1, .running_fd = -1, .refill_at_ms = NEVER};
-    oldest->model.credentials = credentials_copy(&plan->credentials);
-    oldest->model.store = xstrdup(plan->store);
-    return oldest;
-}
-
-static bool pool_add(struct blank_pool *pool)
-{
-    int pair[2];
-    if (!pool->zygote_ready || socket_pair_new(&pair[0], &pair[1]) < 0)
+    if (native_blank_fits(&blanks->model, plan))
+        return true;
+    if (blanks->model.store && monotonic_ms() < blanks->used_ms + EVICTION_IDLE_MS)
         return false;
-    cleanup_fd int own_fd = pair[0];
-    cleanup_fd int blank_fd = pair[1];
-    int r = message_send(pool->zygote_fd, LAUNCH_RUN, NULL, &(struct fd_list){{blank_fd}, 1});
+    blanks_discard(blanks);
+    *blanks = (struct blanks){.zygote_fd = -1, .running_fd = -1, .refill_at_ms = NEVER};
+    blanks->model.credentials = credentials_copy(&plan->credentials);
+    blanks->model.store = xstrdup(plan->store);
+    return true;
+}
+
+static bool order_blank(struct blanks *blanks)
+{
+    cleanup_fd int own_fd = -1;
+    cleanup_fd int blank_fd = -1;
+    if (!blanks->zygote_ready || socket_pair_new(&own_fd, &blank_fd) < 0)
+        return false;
+    int r = message_send(blanks->zygote_fd, LAUNCH_RUN, NULL, &(struct fd_list){{blank_fd}, 1});
     if (r == -EPIPE || r == -ECONNRESET) {
-        fd_close(&pool->zygote_fd);
-        pool->zygote_ready = false;
+        fd_close(&blanks->zygote_fd);
+        blanks->zygote_ready = false;
     }
     if (r == 0)
-        pool->sockets[pool->count++] = TAKE_FD(own_fd);
+        blanks->sockets[blanks->count++] = TAKE_FD(own_fd);
     return r == 0;
 }
 
 bool blanks_serve(struct blanks *blanks, const struct plan *plan, const struct message *request)
 {
-    struct blank_pool *pool = native_blank_fits(plan, plan) && !test_hook("NO_BLANKS") ? pool_for(blanks, plan) : NULL;
-    if (!pool)
+    if (!native_blank_fits(plan, plan) || test_hook("NO_BLANKS") || !claim_for(blanks, plan))
         return false;
-    pool->used_ms = monotonic_ms();
-    pool->refill_at_ms = MIN(pool->refill_at_ms, pool->used_ms + (plan->is_prebuilt ? 0 : REFILL_DELAY_MS));
+    blanks->used_ms = monotonic_ms();
+    blanks->refill_at_ms = MIN(blanks->refill_at_ms, blanks->used_ms + (plan->is_prebuilt ? 0 : REFILL_DELAY_MS));
     /* One that is made now is still quicker than starting from nothing. */
-    for (size_t tries = 0; tries <= BLANKS_PER_CALLER && (pool->count > 0 || pool_add(pool)); tries++) {
-        fd_close(&pool->running_fd);
-        pool->running_fd = pool_take(pool);
-        if (message_send(pool->running_fd, request->type, &request->payload, &request->fds) == 0)
+    for (size_t tries = 0; tries <= LIMIT_BLANKS && (blanks->count > 0 || order_blank(blanks)); tries++) {
+        fd_close(&blanks->running_fd);
+        blanks->running_fd = take_oldest(blanks);
+        if (message_send(blanks->running_fd, request->type, &request->payload, &request->fds) == 0)
             return true;
     }
     return false;
 }
 
-int64_t blanks_watch(const struct blanks *blanks, struct pollfd *fds)
+int64_t blanks_watch(const struct blanks *blanks, int *ret_fd)
 {
-    int64_t due_ms = NEVER;
-    for (size_t i = 0; i < LIMIT_BLANK_CALLERS; i++) {
-        const struct blank_pool *pool = &blanks->pools[i];
-        fds[i] = (struct pollfd){.fd = -1, .events = POLLIN};
-        if (!pool->model.store)
-            continue;
-        fds[i].fd = pool->zygote_ready ? pool->running_fd : pool->zygote_fd;
-        due_ms = MIN(due_ms, MIN(pool->refill_at_ms, pool->used_ms + BLANK_IDLE_MS));
-    }
-    return due_ms;
+    *ret_fd = -1;
+    if (!blanks->model.store)
+        return NEVER;
+    *ret_fd = blanks->zygote_ready ? blanks->running_fd : blanks->zygote_fd;
+    return MIN(blanks->refill_at_ms, blanks->used_ms + BLANK_IDLE_MS);
 }
 
 /* Returns whether it is a good time to build. */
-static bool pool_take_news(struct blank_pool *pool)
+static bool take_news(struct blanks *blanks)
 {
-    if (pool->zygote_ready) {
-        fd_close(&pool->running_fd);
+    if (blanks->zygote_ready) {
+        fd_close(&blanks->running_fd);
         return true;
     }
     cleanup_message struct message message = {0};
-    pool->zygote_ready = message_receive(pool->zygote_fd, &message) > 0;
-    if (!pool->zygote_ready)
-        fd_close(&pool->zygote_fd);
-    return pool->zygote_ready;
+    blanks->zygote_ready = message_receive(blanks->zygote_fd, &message) > 0;
+    if (!blanks->zygote_ready)
+        fd_close(&blanks->zygote_fd);
+    return blanks->zygote_ready;
 }
 
-static void pool_refill(struct launcher *launcher, struct blank_pool *pool)
+void blanks_tend(struct launcher *launcher, bool has_news)
 {
-    pool->refill_at_ms = NEVER;
-    if (pool->zygote_fd < 0) {
-        int fd = zygote_start(launcher, &pool->model);
-        pool->zygote_fd = MAX(fd, -1);
-    }
-    while (pool->count < BLANKS_PER_CALLER && pool_add(pool))
-        continue;
-}
-
-void blanks_tend(struct launcher *launcher, const struct pollfd *fds)
-{
+    struct blanks *blanks = &launcher->blanks;
     int64_t now_ms = monotonic_ms();
-    for (size_t i = 0; i < LIMIT_BLANK_CALLERS; i++) {
-        struct blank_pool *pool = &launcher->blanks.pools[i];
-        if (now_ms >= pool->used_ms + BLANK_IDLE_MS)
-            pool_release(pool);
-        if (pool->model.store && ((fds[i].revents && pool_take_news(pool)) || now_ms >= pool->refill_at_ms))
-            pool_refill(launcher, pool);
-    }
-}
-
-void blanks_discard(struct blanks *blanks)
-{
-    for (size_t i = 0; i < LIMIT_BLANK_CALLERS; i++)
-        pool_release(&blanks->pools[i]);
+    if (now_ms >= blanks->used_ms + BLANK_IDLE_MS)
+        blanks_discard(blanks);
+    bool is_due = blanks->model.store && ((has_news && take_news(blanks)) || now_ms >= blanks->refill_at_ms);
+    if (!is_due)
+        return;
+    blanks->refill_at_ms = NEVER;
+    if (blanks->zygote_fd < 0)
+        blanks->zygote_fd = MAX(zygote_start(launcher, &blanks->model), -1);
+    while (blanks->count < LIMIT_BLANKS && order_blank(blanks))
+        continue;
 }

@@ -16,16 +16,28 @@ struct launcher {
     struct blanks blanks;
 };
 
-/* Each answers on the request's first descriptor, or returns an error for the launcher to send there. */
-int launch_worker(struct launcher *launcher, struct message *request, struct error *err);
+/* A request of protocol/wire/launch_requests.h that the launcher has checked against its table. */
+struct helper_request {
+    const struct launcher *launcher;
+    struct credentials caller;
+    int64_t number; /* for the types that have one */
+    int socket_fd;  /* the first of `fds` */
+    struct fd_list fds;
+};
+
+/* Each runs in a new child, and answers on the request's socket or returns an error to be sent there. */
+typedef int helper_function(struct helper_request *request, struct error *err);
+helper_function become_worker, become_refresher, make_memory_store, become_anchor, become_mount_helper;
+/* For a helper that stays: waits for a message on its socket. False once that has ended, or the launcher is gone. */
+bool helper_receive(const struct helper_request *request, struct message *ret);
+
+/* Init answers on the request's first descriptor; an error is for the launcher to send there. */
 int launch_run(struct launcher *launcher, struct message *request, struct error *err);
-int launch_refresh(struct launcher *launcher, struct message *request, struct error *err);
-int launch_memory_store(struct launcher *launcher, struct message *request, struct error *err);
-int launch_mount_helper(struct launcher *launcher, struct message *request, struct error *err);
-int launch_anchor(struct launcher *launcher, struct message *request, struct error *err);
 
 /* In a new child: closes every descriptor but the standard three and `keep`, and unblocks signals. */
 void launcher_leave(const struct fd_list *keep);
+/* In a go-between that has started `child`: holds nothing, and exits when that has. */
+_Noreturn void launcher_stay_as_parent(pid_t child);
 /* In a new child that is to be an init. `serial` names its cgroup; with 0 it has none. */
 void launcher_begin_init(const struct launcher *launcher, uint64_t serial, const struct fd_list *keep,
                          struct sandbox *sandbox);

@@ -28,39 +28,73 @@
 #define KILLED_PATIENCE_MS 10000
 
 static const struct request_type {
-    int (*launch)(struct launcher *launcher, struct message *request, struct error *err);
     size_t least_fds;
     size_t most_fds;
+    helper_function *helper;
+    int64_t least_number;
+    int64_t most_number; /* 0 where no number follows the credentials */
 } request_types[] = {
-    [LAUNCH_WORKER] = {launch_worker, 1, 1},
-    [LAUNCH_RUN] = {launch_run, 1 + SANDBOX_STREAMS, MESSAGE_MAX_FDS - 1},
-    [LAUNCH_REFRESH] = {launch_refresh, 1, MESSAGE_MAX_FDS},
-    [LAUNCH_MEMORY_STORE] = {launch_memory_store, 1, 1},
-    [LAUNCH_ANCHOR] = {launch_anchor, 1, 2},
-    [LAUNCH_MOUNT_HELPER] = {launch_mount_helper, 3, MESSAGE_MAX_FDS - 1},
+    [LAUNCH_WORKER] = {1, 1, become_worker},
+    [LAUNCH_RUN] = {1 + SANDBOX_STREAMS, MESSAGE_MAX_FDS - 1},
+    [LAUNCH_REFRESH] = {2, 2, become_refresher},
+    [LAUNCH_MEMORY_STORE] = {1, 1, make_memory_store, 1, INT64_MAX},
+    [LAUNCH_ANCHOR] = {1, 2, become_anchor, 0, PID_RANGES},
+    [LAUNCH_MOUNT_HELPER] = {3, MESSAGE_MAX_FDS - 1, become_mount_helper, 0, 1},
 };
 
 /* The server is not trusted. An unprivileged launcher cannot change its groups, and so need not check them. */
-static int check_caller(const struct launcher *launcher, const struct message *request, struct error *err)
+static int read_caller(const struct launcher *launcher, struct record *record, struct credentials *out,
+                       struct error *err)
 {
-    struct record record = message_record(request);
-    CLEANUP(credentials_free) struct credentials caller = {0};
-    credentials_decode(&record, &caller);
-    if (!record.failed && caller.uid == launcher->uid &&
-        (geteuid() != 0 || voucher_exists(launcher->state_dir, &caller)))
+    credentials_decode(record, out);
+    if (!record->failed && out->uid == launcher->uid && (geteuid() != 0 || voucher_exists(launcher->state_dir, out)))
         return 0;
     error_raise(err, ERROR_PERMISSION_DENIED, "no client of uid %u has had the groups that were asked for",
                 launcher->uid);
     return error_hint(err, "connect again, and run a command in the workspace");
 }
 
+static int start_helper(struct launcher *launcher, helper_function *helper, struct helper_request *request,
+                        struct error *err)
+{
+    pid_t pid = fork();
+    if (pid < 0)
+        return error_set(err, -errno, "cannot start a helper process");
+    if (pid > 0) {
+        children_add(&launcher->children, pid, 0);
+        return 0;
+    }
+    struct fd_list keep = request->fds;
+    fd_list_add(&keep, helper == become_worker ? LAUNCHER_WORKER_FD : launcher->lifeline_fd);
+    launcher_leave(&keep);
+    if (helper(request, err) < 0)
+        failure_send(request->socket_fd, err);
+    _exit(EXIT_SUCCESS);
+}
+
+static int malformed(const struct message *request, struct error *err)
+{
+    return error_raise(err, ERROR_INTERNAL, "the launcher got a malformed request of type %u", request->type);
+}
+
 static int dispatch(struct launcher *launcher, struct message *request, struct error *err)
 {
     const struct request_type *type = request->type < ARRAY_SIZE(request_types) ? &request_types[request->type] : NULL;
-    if (!type || !type->launch || request->fds.count < type->least_fds || request->fds.count > type->most_fds)
-        return error_raise(err, ERROR_INTERNAL, "the launcher got a malformed request of type %u", request->type);
-    int r = check_caller(launcher, request, err);
-    return r < 0 ? r : type->launch(launcher, request, err);
+    if (!type || type->least_fds == 0 || request->fds.count < type->least_fds || request->fds.count > type->most_fds)
+        return malformed(request, err);
+    struct record record = message_record(request);
+    CLEANUP(credentials_free) struct credentials caller = {0};
+    int r = read_caller(launcher, &record, &caller, err);
+    if (r < 0)
+        return r;
+    if (request->type == LAUNCH_RUN)
+        return launch_run(launcher, request, err);
+
+    int64_t number = type->most_number ? record_get_range(&record, type->least_number, type->most_number) : 0;
+    if (record_end(&record) < 0)
+        return malformed(request, err);
+    struct helper_request checked = {launcher, caller, number, request->fds.fds[0], request->fds};
+    return start_helper(launcher, type->helper, &checked, err);
 }
 
 /* Returns false at the end of the socket. */
@@ -102,10 +136,10 @@ static int set_up(struct error *err)
 }
 
 /* Returns the timeout of the next poll. */
-static int plan_wait(struct launcher *launcher, struct pollfd *blank_fds, bool unsettled)
+static int plan_wait(const struct launcher *launcher, int *ret_blanks_fd, bool unsettled)
 {
     int64_t now_ms = monotonic_ms();
-    int64_t blanks_ms = blanks_watch(&launcher->blanks, blank_fds);
+    int64_t blanks_ms = blanks_watch(&launcher->blanks, ret_blanks_fd);
     int64_t due_ms = MIN(blanks_ms, unsettled ? now_ms + REAP_RETRY_MS : INT64_MAX);
     return due_ms == INT64_MAX ? -1 : (int)MAX(due_ms - now_ms, 0);
 }
@@ -126,10 +160,11 @@ static int serve(struct launcher *launcher)
         REQUESTS,
         BLANKS
     };
-    struct pollfd fds[BLANKS + LIMIT_BLANK_CALLERS] = {
+    struct pollfd fds[] = {
         [MOUNTS] = {open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), POLLPRI},
         [CHILDREN] = {take_signals(), POLLIN},
         [REQUESTS] = {LAUNCHER_SOCKET_FD, POLLIN},
+        [BLANKS] = {-1, POLLIN},
     };
     int lifeline[2];
     host_facts_read(&launcher->host);
@@ -142,13 +177,13 @@ static int serve(struct launcher *launcher)
 
     for (;;) {
         bool unsettled = children_are_unsettled(&launcher->children);
-        int wait_ms = plan_wait(launcher, fds + BLANKS, unsettled);
+        int wait_ms = plan_wait(launcher, &fds[BLANKS].fd, unsettled);
         if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), wait_ms)) < 0)
             return -errno;
 
         if (fds[MOUNTS].revents)
             blanks_discard(&launcher->blanks);
-        blanks_tend(launcher, fds + BLANKS);
+        blanks_tend(launcher, fds[BLANKS].revents);
         if (fds[REQUESTS].revents && !take_request(launcher))
             break;
         struct signalfd_siginfo signal;

@@ -1,20 +1,76 @@
-/* LAUNCH_MOUNT_HELPER: starts the process that holds a workspace's mounts, and does for their keeper the two things
- * that take a capability in their user namespace (protocol/wire/mount_requests.h). It opens no file in them. */
+/* The process that holds a workspace's overlays in a mount namespace of their own, where they outlast every sandbox. It
+ * does for their keeper the two things that take a capability in their user namespace (protocol/wire/mount_requests.h),
+ * and opens no file in them. It begins with the launcher's credentials, and serves as the caller. */
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "backends/confine/mount_calls.h"
 #include "backends/confine/native/census.h"
-#include "backends/confine/native/kept_mount.h"
+#include "backends/confine/native/memory_store.h"
+#include "backends/confine/native/namespaces.h"
+#include "backends/confine/native/shared_mounts.h"
+#include "backends/confine/native/template.h"
+#include "backends/sys/privilege.h"
 #include "daemon/launcher/launcher.h"
 
 struct helper {
     struct shared_mounts shared;
     struct census_district district;
 };
+
+static void close_all_but_trees(struct shared_mounts *shared)
+{
+    for (size_t i = SHARED_MOUNT_NAMESPACE + 1; i < SHARED_PART_COUNT; i++) {
+        bool is_mount = i >= SHARED_TREES && i < SHARED_HOME_CONTEXT;
+        bool is_context = i >= SHARED_TREE_CONTEXTS && i < SHARED_HOME_LOWER;
+        if (!is_mount && !is_context && i != SHARED_SOURCE_MASKS)
+            fd_close(&shared->fds[i]);
+    }
+}
+
+/* Only a mount that is attached can be cloned. */
+static int park_trees(struct shared_mounts *shared)
+{
+    cleanup_fd int place_fd = mount_tmpfs(AT_FDCWD, TEMPLATE_PATH);
+    int r = MIN(place_fd, 0);
+    for (size_t i = 0; r == 0 && i < LIMIT_STAGED_TREES && shared->fds[SHARED_TREES + i] >= 0; i++) {
+        const char name[] = {(char)('0' + i), '\0'};
+        r = mkdirat(place_fd, name, 0700) < 0 ? -errno : mount_attach(shared->fds[SHARED_TREES + i], place_fd, name);
+    }
+    fd_close(&shared->fds[SHARED_MOUNT_NAMESPACE]);
+    shared->fds[SHARED_MOUNT_NAMESPACE] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    return r == 0 && shared->fds[SHARED_MOUNT_NAMESPACE] < 0 ? -errno : r;
+}
+
+/* `shared` is a live session's, or an earlier helper's. `memory_store_fd` may be -1. */
+static int take_mounts(struct shared_mounts *shared, int memory_store_fd, const struct credentials *caller,
+                       struct error *err)
+{
+    close_all_but_trees(shared);
+    /* The next sandbox finds a store in memory through this namespace. */
+    int r = memory_store_fd < 0 ? 0 : namespaces_enter_owner(memory_store_fd, err);
+    if (r == 0 && memory_store_fd >= 0)
+        r = memory_store_enter(memory_store_fd, err);
+    if (r == 0)
+        r = namespaces_enter_owner(shared->fds[SHARED_MOUNT_NAMESPACE], err);
+    if (r == 0 && namespaces_hold_root_rights(caller))
+        r = error_raise(err, ERROR_PERMISSION_DENIED, "a mount cannot be kept outside a user namespace");
+    if (r == 0)
+        r = mount_namespace_new(err);
+    if (r == 0)
+        r = shared_mounts_clone(shared, err);
+    if (r == 0)
+        r = namespaces_become_caller(caller, err);
+    if (r < 0)
+        return r;
+    r = capabilities_switch(true);
+    if (r == 0)
+        r = park_trees(shared);
+    return r < 0 ? error_set(err, r, "cannot keep the workspace's mount") : 0;
+}
 
 /* The answer only borrows the descriptors. */
 static int open_trees(struct helper *helper, struct record *record, struct fd_list *out)
@@ -68,75 +124,40 @@ static int answer(struct helper *helper, int socket_fd, const struct message *re
     return message_send(socket_fd, MOUNT_FAILED, &payload, NULL);
 }
 
-static void serve(struct helper *helper, int socket_fd, int lifeline_fd)
+/* Packs a copy of `shared`, so the helper keeps its descriptors. Only the first and the last are new. */
+static int announce(struct shared_mounts shared, int socket_fd)
 {
-    struct pollfd fds[] = {{socket_fd, POLLIN}, {lifeline_fd, POLLIN}};
-    while (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) > 0 && !fds[1].revents) {
-        cleanup_message struct message request = {0};
-        if (message_receive(socket_fd, &request) <= 0 || answer(helper, socket_fd, &request) < 0)
-            return;
-    }
+    cleanup_fd int pidfd = pidfd_open(getpid(), 0);
+    struct fd_list fds = {{pidfd}, 1};
+    int r = pidfd < 0 ? -errno : shared_mounts_pack(&shared, &fds);
+    if (r < 0)
+        return r;
+    r = message_send(socket_fd, LAUNCH_DONE, NULL, &fds);
+    close(fds.fds[fds.count - 1]);
+    return r;
 }
 
-static int announce(const struct helper *helper, int socket_fd)
+int become_mount_helper(struct helper_request *request, struct error *err)
 {
-    CLEANUP(shared_mounts_close) struct shared_mounts copy;
-    CLEANUP(fd_list_close) struct fd_list fds = {{pidfd_open(getpid(), 0)}, 1};
-    int r = fds.fds[0] < 0 ? -errno : 0;
-    for (size_t i = 0; i < SHARED_PART_COUNT; i++) {
-        copy.fds[i] = helper->shared.fds[i] < 0 ? -1 : fcntl(helper->shared.fds[i], F_DUPFD_CLOEXEC, 0);
-        r = helper->shared.fds[i] >= 0 && copy.fds[i] < 0 ? -errno : r;
-    }
-    if (r == 0)
-        r = shared_mounts_pack(&copy, &fds);
-    return r < 0 ? r : message_send(socket_fd, LAUNCH_DONE, NULL, &fds);
-}
-
-static _Noreturn void become_helper(const struct launcher *launcher, struct message *request,
-                                    const struct credentials *caller, bool has_memory_store)
-{
-    struct fd_list keep = request->fds;
-    fd_list_add(&keep, launcher->lifeline_fd);
-    launcher_leave(&keep);
     (void)prctl(PR_SET_NAME, "sandboxd-mount");
-
-    int socket_fd = request->fds.fds[0];
+    bool has_memory_store = request->number;
     int memory_store_fd = has_memory_store ? request->fds.fds[1] : -1;
     struct fd_list packed = {0};
     for (size_t i = 1 + has_memory_store; i < request->fds.count; i++)
         fd_list_add(&packed, request->fds.fds[i]);
 
-    struct helper helper = {.district.ancestor = getppid()};
-    struct error err = {0};
-    shared_mounts_init(&helper.shared);
-    int r = shared_mounts_unpack(&packed, &helper.shared, &err);
+    struct helper helper = {.shared = SHARED_MOUNTS_NONE, .district.ancestor = getppid()};
+    int r = shared_mounts_unpack(&packed, &helper.shared, err);
     fd_list_close(&packed);
     if (r == 0)
-        r = kept_mount_take(&helper.shared, memory_store_fd, caller, &err);
+        r = take_mounts(&helper.shared, memory_store_fd, &request->caller, err);
     fd_close(&memory_store_fd);
-    if (r == 0 && (r = announce(&helper, socket_fd)) < 0)
-        error_set(&err, r, "cannot hand over the workspace's mount");
     if (r < 0)
-        failure_send(socket_fd, &err);
-    else
-        serve(&helper, socket_fd, launcher->lifeline_fd);
-    _exit(EXIT_SUCCESS);
-}
-
-int launch_mount_helper(struct launcher *launcher, struct message *request, struct error *err)
-{
-    struct record record = message_record(request);
-    CLEANUP(credentials_free) struct credentials caller = {0};
-    credentials_decode(&record, &caller);
-    bool has_memory_store = record_get_range(&record, 0, 1);
-    if (record_end(&record) < 0)
-        return error_raise(err, ERROR_INTERNAL, "the launcher got a malformed request");
-
-    pid_t pid = fork();
-    if (pid < 0)
-        return error_set(err, -errno, "cannot start the process that holds the workspace's mount");
-    if (pid == 0)
-        become_helper(launcher, request, &caller, has_memory_store);
-    children_add(&launcher->children, pid, 0);
+        return r;
+    r = announce(helper.shared, request->socket_fd);
+    if (r < 0)
+        return error_set(err, r, "cannot hand over the workspace's mount");
+    for (struct message message = {0}; r >= 0 && helper_receive(request, &message); message_free(&message))
+        r = answer(&helper, request->socket_fd, &message);
     return 0;
 }

@@ -1,11 +1,11 @@
 /* LAUNCH_RUN: finds or starts the init of one sandbox. */
 
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
-#include "backends/confine/native/anchor.h"
 #include "backends/confine/native/memory_store.h"
 #include "backends/confine/native/namespaces.h"
 #include "daemon/launcher/launcher.h"
@@ -34,6 +34,12 @@ void launcher_leave(const struct fd_list *keep)
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+void launcher_stay_as_parent(pid_t child)
+{
+    launcher_leave(&(struct fd_list){0});
+    _exit(waitpid(child, NULL, 0) < 0);
 }
 
 void launcher_begin_init(const struct launcher *launcher, uint64_t serial, const struct fd_list *keep,
@@ -77,7 +83,17 @@ static pid_t fork_beside_anchor(const struct plan *plan, struct fd_list *fds, st
     cleanup_fd int network_fd = fds->fds[fds->count + ANCHOR_NETWORK_NAMESPACE];
     /* A store in memory belongs to the launcher's own user namespace, so entering its owner has changed nothing. */
     int r = namespaces_enter_owner(pid_namespace_fd, err);
-    return r < 0 ? r : anchor_fork(pid_namespace_fd, plan->network == NETWORK_HOST ? -1 : network_fd, err);
+    if (r < 0)
+        return r;
+
+    /* Other runs see the child from its first moment: they must not end it, nor read the host's sockets through it. */
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    if (plan->network != NETWORK_HOST)
+        (void)setns(network_fd, CLONE_NEWNET);
+    pid_t pid = setns(pid_namespace_fd, CLONE_NEWPID) < 0 ? -1 : fork();
+    return pid < 0 ? error_set(err, -errno, "cannot join the workspace's other processes") : pid;
 }
 
 /* A process cannot change its own pid namespace, and the launcher must not enter a workspace's user namespace. So a
@@ -95,10 +111,10 @@ static void start_through_go_between(const struct plan *plan, struct message *re
                                      : namespaces_clone(&plan->credentials, &err);
     if (pid == 0)
         return;
-    if (pid < 0)
-        failure_send(request->fds.fds[0], &err);
-    launcher_leave(&(struct fd_list){0});
-    _exit(pid > 0 && waitpid(pid, NULL, 0) < 0);
+    if (pid > 0)
+        launcher_stay_as_parent(pid);
+    failure_send(request->fds.fds[0], &err);
+    _exit(EXIT_SUCCESS);
 }
 
 static int start_init(struct launcher *launcher, const struct plan *plan, struct message *request, struct error *err)

@@ -60,12 +60,9 @@ static _Noreturn void zygote_main(const struct launcher *launcher, const struct 
 
 int zygote_start(struct launcher *launcher, const struct plan *model)
 {
-    int pair[2];
-    if (socket_pair_new(&pair[0], &pair[1]) < 0)
-        return -errno;
-    cleanup_fd int own_fd = pair[0];
-    cleanup_fd int zygote_fd = pair[1];
-    if (fcntl(own_fd, F_SETFL, O_NONBLOCK) < 0)
+    cleanup_fd int own_fd = -1;
+    cleanup_fd int zygote_fd = -1;
+    if (socket_pair_new(&own_fd, &zygote_fd) < 0 || fcntl(own_fd, F_SETFL, O_NONBLOCK) < 0)
         return -errno;
     pid_t pid = namespaces_fork(&model->credentials, NULL);
     if (pid == 0)

@@ -32,7 +32,7 @@ enum control_type {
     CONTROL_END_ORPHANS, /* to an anchor. fds: a pipe, which it closes once the processes of killed inits are gone */
 };
 
-/* What an anchor (native/anchor.h) hands the daemon. */
+/* What an anchor (daemon/launcher/anchor.c) hands the daemon. */
 enum anchor_fd {
     ANCHOR_PID_NAMESPACE,
     ANCHOR_NETWORK_NAMESPACE, /* an empty one, in which inits begin */

@@ -32,7 +32,7 @@ enum launch_type {
      * descriptors. Answers LAUNCH_DONE with fds: the root directory, then a handle that is opaque to the daemon. */
     LAUNCH_MEMORY_STORE,
     /* Credentials, then int: a range of pids. fds: the socket, then the first descriptor of the workspace's session or
-     * memory store, if it has either. Starts an anchor (backends/confine/native/anchor.h), which answers LAUNCH_DONE
+     * memory store, if it has either. Starts an anchor (daemon/launcher/anchor.c), which answers LAUNCH_DONE
      * with the fds of enum anchor_fd, and lives until the socket ends. */
     LAUNCH_ANCHOR,
     /* Credentials, then int: whether the store is in memory. fds: the socket, that store's handle if so, and then the

@@ -4,39 +4,29 @@
 #include <inttypes.h>
 #include <sched.h>
 
+#include "backends/confine/memory_files.h"
 #include "backends/confine/mount_calls.h"
 #include "backends/confine/native/namespaces.h"
 #include "protocol/base/alloc.h"
-
-/* Inodes take memory that `size` does not count. */
-#define BYTES_PER_INODE 2048
-#define BASE_INODES 4096
 
 char *memory_store_path(const char *state_dir)
 {
     return xasprintf("%s/layers", state_dir);
 }
 
-static int mount_store(const char *path, const struct credentials *owner, int64_t bytes)
-{
-    cleanup_free char *options = xasprintf("mode=0700,uid=%u,size=%" PRId64 ",nr_inodes=%" PRId64, owner->uid, bytes,
-                                           BASE_INODES + bytes / BYTES_PER_INODE);
-    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
-        mount("tmpfs", path, "tmpfs", MS_NOSUID | MS_NODEV, options) < 0)
-        return -errno;
-    return 0;
-}
-
 int memory_store_create(const char *state_dir, const struct credentials *owner, int64_t bytes, struct fd_list *out,
                         struct error *err)
 {
     int r = namespaces_gain_mount_right(owner, err);
+    if (r == 0)
+        r = mount_namespace_new(err);
     if (r < 0)
         return r;
     cleanup_free char *path = memory_store_path(state_dir);
-    r = mount_store(path, owner, bytes);
-    if (r < 0)
-        return error_set(err, r, "cannot make a store in memory");
+    cleanup_free char *options =
+        xasprintf("mode=0700,uid=%u,size=%" PRId64 ",nr_inodes=%" PRId64, owner->uid, bytes, tmpfs_inodes_for(bytes));
+    if (mount("tmpfs", path, "tmpfs", MS_NOSUID | MS_NODEV, options) < 0)
+        return error_set(err, -errno, "cannot make a store in memory");
 
     cleanup_fd int root_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     cleanup_fd int namespace_fd = root_fd < 0 ? -1 : open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);

@@ -50,14 +50,6 @@ static int enter_network(struct native_build *build, const struct plan *plan, st
     return loopback_bring_up(err);
 }
 
-/* A slave, so that nothing leaks out but a directory that is mounted on demand still arrives. */
-static int leave_host_mounts(struct error *err)
-{
-    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
-        return error_set(err, -errno, "cannot make a mount namespace");
-    return 0;
-}
-
 static int clone_shared_mounts(struct native_build *build, struct error *err)
 {
     int r = shared_mounts_unpack(&build->sandbox->handles, &build->shared, err);
@@ -81,10 +73,10 @@ static int prepare_for_caller(struct sandbox *sandbox, const struct plan *plan, 
 {
     struct native_build *build = sandbox->backend_data = xmalloc(sizeof(*build));
     *build = (struct native_build){.sandbox = sandbox, .store_fd = -1, .home_masks_fd = -1, .landlock.fd = -1};
-    shared_mounts_init(&build->shared);
+    build->shared = SHARED_MOUNTS_NONE;
     umask(0);
 
-    int r = leave_host_mounts(err);
+    int r = mount_namespace_new(err);
     if (r == 0 && (plan->joins || plan->reuses_trees))
         r = clone_shared_mounts(build, err);
     if (r == 0 && !plan->joins)

@@ -59,20 +59,12 @@ static int attach_at(const struct rootfs *rootfs, int mount_fd, const char *path
     return mount_attach(owned, rootfs->root_fd, path + 1);
 }
 
-static int new_tmpfs(void)
-{
-    return mount_new("tmpfs", (const char *const[]){"mode", "0700", NULL}, MOUNT_WRITABLE);
-}
-
 static int make_skeleton(struct rootfs *rootfs)
 {
-    rootfs->scratch_fd = new_tmpfs();
+    rootfs->scratch_fd = mount_tmpfs(AT_FDCWD, TEMPLATE_PATH "/" TEMPLATE_SCRATCH);
     if (rootfs->scratch_fd < 0)
         return rootfs->scratch_fd;
-    int r = mount_attach(rootfs->scratch_fd, AT_FDCWD, TEMPLATE_PATH "/" TEMPLATE_SCRATCH);
-    if (r < 0)
-        return r;
-    if (mkdirat(rootfs->scratch_fd, "root", 0755) < 0)
+    if (mkdirat(rootfs->scratch_fd, "root", 0755) < 0 || mkdirat(rootfs->scratch_fd, "private", 0700) < 0)
         return -errno;
     rootfs->root_fd = mount_clone(rootfs->scratch_fd, "root", false, MOUNT_WRITABLE);
     return rootfs->root_fd < 0 ? rootfs->root_fd : mount_attach(rootfs->root_fd, rootfs->scratch_fd, "root");
@@ -93,8 +85,8 @@ static int take_template(const struct rootfs *rootfs)
 
 static int add_private_directories(struct rootfs *rootfs)
 {
-    rootfs->private_fd = new_tmpfs();
-    int r = rootfs->private_fd < 0 ? rootfs->private_fd : rootfs_park(rootfs, rootfs->private_fd);
+    rootfs->private_fd = mount_tmpfs(rootfs->scratch_fd, "private");
+    int r = MIN(rootfs->private_fd, 0);
     for (const char *const *path = rootfs_private_directories; r == 0 && *path; path++) {
         char name[16];
         r = make_directory(rootfs, rootfs->private_fd, S_ISVTX | 0777, name, sizeof(name));
@@ -163,10 +155,8 @@ int rootfs_build(struct rootfs *rootfs, struct error *err)
 
 bool rootfs_has(const struct rootfs *rootfs, const char *path)
 {
-    for (const char *const *own = rootfs_private_directories; *own; own++)
-        if (string_equal(path, *own))
-            return true;
-    return string_equal(path, "/proc") || strv_contains(&rootfs->base.mounts, path);
+    return names_find(rootfs_private_directories, path) >= 0 || string_equal(path, "/proc") ||
+           strv_contains(&rootfs->base.mounts, path);
 }
 
 int rootfs_apply_plan(struct rootfs *rootfs, const struct plan *plan, struct error *err)
@@ -176,9 +166,8 @@ int rootfs_apply_plan(struct rootfs *rootfs, const struct plan *plan, struct err
         return error_set(err, r, "cannot bound the sandbox's /dev/shm and /run");
     if (plan->kind != PLAN_SHELL)
         return 0;
-    r = attach_at(rootfs, new_tmpfs(), SHELL_CHANNEL_DIRECTORY);
-    if (r == 0)
-        r = tmpfs_limit(rootfs->root_fd, &SHELL_CHANNEL_DIRECTORY[1], SHELL_CHANNEL_BYTES);
+    cleanup_fd int channel_fd = mount_tmpfs(rootfs->root_fd, &SHELL_CHANNEL_DIRECTORY[1]);
+    r = channel_fd < 0 ? channel_fd : tmpfs_limit(channel_fd, "", SHELL_CHANNEL_BYTES);
     return r < 0 ? error_set(err, r, "cannot make %s", SHELL_CHANNEL_DIRECTORY) : 0;
 }
 

@@ -10,12 +10,6 @@
 #include "backends/sys/privilege.h"
 #include "protocol/base/io.h"
 
-void shared_mounts_init(struct shared_mounts *shared)
-{
-    for (size_t i = 0; i < SHARED_PART_COUNT; i++)
-        shared->fds[i] = -1;
-}
-
 /* The parts that exist, in order, and then a file with a bit for each of them. */
 int shared_mounts_pack(struct shared_mounts *shared, struct fd_list *out)
 {

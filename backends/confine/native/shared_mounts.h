@@ -30,7 +30,8 @@ struct shared_mounts {
     int fds[SHARED_PART_COUNT]; /* -1 for a part that it lacks */
 };
 
-void shared_mounts_init(struct shared_mounts *shared);
+#define SHARED_MOUNTS_NONE ((struct shared_mounts){{[0 ... SHARED_PART_COUNT - 1] = -1}})
+
 /* Both move the descriptors. */
 int shared_mounts_pack(struct shared_mounts *shared, struct fd_list *out);
 int shared_mounts_unpack(struct fd_list *packed, struct shared_mounts *shared, struct error *err);

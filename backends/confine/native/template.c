@@ -15,18 +15,14 @@
 
 static int make_tmpfs(struct root_template *base)
 {
-    static const char *const directories[] = {TEMPLATE_SYSTEM, TEMPLATE_SCRATCH};
-    cleanup_fd int fd = mount_new("tmpfs", (const char *const[]){"mode", "0700", NULL}, MOUNT_WRITABLE);
-    int r = fd < 0 ? fd : mount_attach(fd, AT_FDCWD, TEMPLATE_PATH);
-    if (r < 0)
-        return r;
+    cleanup_fd int fd = mount_tmpfs(AT_FDCWD, TEMPLATE_PATH);
+    if (fd < 0)
+        return fd;
     struct stat status;
-    if (fstat(fd, &status) < 0 || mkdirat(fd, NO_DIRECTORY, 0) < 0 || mknodat(fd, NO_FILE, S_IFREG, 0) < 0)
+    if (fstat(fd, &status) < 0 || mkdirat(fd, NO_DIRECTORY, 0) < 0 || mknodat(fd, NO_FILE, S_IFREG, 0) < 0 ||
+        mkdirat(fd, TEMPLATE_SYSTEM, 0755) < 0 || mkdirat(fd, TEMPLATE_SCRATCH, 0755) < 0)
         return -errno;
     base->device = status.st_dev;
-    for (size_t i = 0; i < ARRAY_SIZE(directories); i++)
-        if (mkdirat(fd, directories[i], 0755) < 0)
-            return -errno;
     return open_beneath(fd, TEMPLATE_SYSTEM, O_PATH | O_DIRECTORY, 0);
 }
 
