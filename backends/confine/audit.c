@@ -5,12 +5,9 @@
 
 #include <linux/seccomp.h>
 
+#include "backends/sys/linux/landlock.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
-
-#define LANDLOCK_ABI_TRUNCATE 3
-#define LANDLOCK_ABI_SCOPES 6
-#define LANDLOCK_ABI_UNIX_SOCKETS 9
 
 const char *const audit_state_names[] = {"none", "partial", "enforced", NULL};
 
@@ -40,14 +37,14 @@ static bool has_own_namespace(const struct evidence *evidence, enum dimension di
     return own != 0 && host != 0 && own != host;
 }
 
-static int64_t landlock_abi(const struct evidence *evidence)
+static int64_t proven_abi(const struct evidence *evidence)
 {
     return number(evidence, DIMENSION_FILESYSTEM, "landlock_abi", 0);
 }
 
 bool audit_closes_host_sockets(const struct evidence *evidence)
 {
-    return landlock_abi(evidence) >= LANDLOCK_ABI_UNIX_SOCKETS;
+    return proven_abi(evidence) >= LANDLOCK_ABI_UNIX_SOCKETS;
 }
 
 static bool has_seccomp(const struct evidence *evidence)
@@ -88,7 +85,7 @@ static void judge_filesystem(const struct evidence *evidence, struct verdict *ve
 {
     const enum dimension self = DIMENSION_FILESYSTEM;
     bool own_root = has_own_namespace(evidence, self, "mount") && !number(evidence, self, "host_root", true);
-    int64_t abi = landlock_abi(evidence);
+    int64_t abi = proven_abi(evidence);
     mechanism_if(verdict, own_root, "mount-namespace");
     mechanism_if(verdict, abi > 0, "landlock");
     if (verdict->mechanisms.count == 0)
@@ -115,7 +112,7 @@ static void judge_process(const struct evidence *evidence, struct verdict *verdi
     const enum dimension self = DIMENSION_PROCESS;
     bool own_pids = has_own_namespace(evidence, self, "pid");
     bool own_ipc = has_own_namespace(evidence, self, "ipc");
-    bool scoped = landlock_abi(evidence) >= LANDLOCK_ABI_SCOPES && !number(evidence, self, "shared_processes", false);
+    bool scoped = proven_abi(evidence) >= LANDLOCK_ABI_SCOPES && !number(evidence, self, "shared_processes", false);
     mechanism_if(verdict, own_pids, "pid-namespace");
     mechanism_if(verdict, has_seccomp(evidence), "seccomp");
     mechanism_if(verdict, scoped, "landlock");
@@ -152,7 +149,7 @@ static void judge_network(const struct evidence *evidence, struct verdict *verdi
     strv_add(&verdict->mechanisms, "seccomp");
     mechanism_if(verdict, texts(evidence, self, "proxy"), "proxy");
     gap_if(verdict,
-           landlock_abi(evidence) < LANDLOCK_ABI_SCOPES && number(evidence, self, "can_connect_abstract", true) &&
+           proven_abi(evidence) < LANDLOCK_ABI_SCOPES && number(evidence, self, "can_connect_abstract", true) &&
                may_hold(families, "unix"),
            "the host's abstract Unix sockets can be reached");
 }
@@ -161,7 +158,7 @@ static void judge_network(const struct evidence *evidence, struct verdict *verdi
 static void judge_environment(const struct evidence *evidence, struct verdict *verdict)
 {
     const enum dimension self = DIMENSION_ENVIRONMENT;
-    bool shielded = has_own_namespace(evidence, DIMENSION_PROCESS, "pid") || landlock_abi(evidence) > 0;
+    bool shielded = has_own_namespace(evidence, DIMENSION_PROCESS, "pid") || proven_abi(evidence) > 0;
     if (!shielded || !texts(evidence, self, "variables"))
         return;
     strv_add(&verdict->mechanisms, "allow-list");

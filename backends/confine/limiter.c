@@ -25,11 +25,6 @@ struct usage {
     int64_t rss_bytes;
 };
 
-bool limiter_is_active(const struct limiter *limiter)
-{
-    return limiter->limits.memory_bytes || limiter->limits.processes || limiter->limits.cpu_ms;
-}
-
 static int configure_cgroup(int cgroup_fd, const struct resource_limits *limits)
 {
     if (limits->memory_bytes) {
@@ -73,7 +68,7 @@ static int64_t count_tasks_of(uid_t uid)
 void limiter_prepare(struct limiter *limiter, const struct resource_limits *limits, const char *cgroup, uid_t uid)
 {
     *limiter = (struct limiter){.limits = *limits, .cgroup_fd = -1, .procs_fd = -1};
-    if (cgroup && limiter_is_active(limiter) && !test_hook("NO_CGROUP"))
+    if (cgroup && limits_bound_processes(&limiter->limits) && !test_hook("NO_CGROUP"))
         make_cgroup(limiter, cgroup);
     if (limiter->cgroup_fd < 0 && limits->processes)
         limiter->other_tasks = count_tasks_of(uid);
@@ -228,7 +223,7 @@ static enum limit_hit check_sample(struct limiter *limiter)
 
 enum limit_hit limiter_check(struct limiter *limiter)
 {
-    if (!limiter_is_active(limiter))
+    if (!limits_bound_processes(&limiter->limits))
         return LIMIT_HIT_NONE;
     return limiter->cgroup_fd >= 0 ? check_cgroup(limiter) : check_sample(limiter);
 }

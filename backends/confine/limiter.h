@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "protocol/wire/control.h"
+#include "protocol/wire/plan.h"
 
 #define LIMITER_TASK_SLACK 16 /* for init, and for what the caller starts elsewhere meanwhile */
 
@@ -27,8 +28,6 @@ struct limiter {
 void limiter_prepare(struct limiter *limiter, const struct resource_limits *limits, const char *cgroup, uid_t uid);
 /* In the command's process: puts it under the limits, and reads them back. */
 int limiter_enter(struct limiter *limiter, struct evidence *evidence, struct error *err);
-/* Whether limiter_check() has anything to look at. */
-bool limiter_is_active(const struct limiter *limiter);
 /* The limit that the run has hit, if any. Sets `sample_at_ms` to when it should be asked again. */
 enum limit_hit limiter_check(struct limiter *limiter);
 /* Forgets the CPU time and the hits so far: a shell's next command starts afresh. */

@@ -6,9 +6,6 @@
 #include "backends/sys/beneath.h"
 #include "protocol/base/text.h"
 
-/* The first ABI forbids every rename across directories, which would break more than it is worth here. */
-#define FIRST_USABLE_ABI 2
-
 static bool opens_host_sockets(const struct sandbox *sandbox, const struct view_entry *entry, bool home_is_bound)
 {
     return (entry->access == VIEW_READ && S_ISDIR(entry->type)) || (entry->access == VIEW_BORROWED && home_is_bound) ||
@@ -53,7 +50,8 @@ int root_ruleset_write(const struct sandbox *sandbox, bool home_is_bound, struct
     /* Runs that share a pid namespace are meant to signal each other, and it holds nothing else. */
     if (!sandbox->plan.shares_processes)
         scopes |= LANDLOCK_SCOPED_SIGNALS;
-    if (landlock_abi() < FIRST_USABLE_ABI || landlock_open(ret, 0, scopes) < 0)
+    /* The first ABI forbids every rename across directories, which would break more than it is worth here. */
+    if (landlock_abi() < LANDLOCK_ABI_REFER || landlock_open(ret, 0, scopes) < 0)
         return 0;
 
     int r = allow_writable(sandbox, home_is_bound, ret);

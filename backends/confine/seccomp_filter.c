@@ -3,7 +3,6 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
-#include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -65,108 +64,88 @@ static const char naming_calls[] = "rename renameat renameat2 link linkat";
 static const char forbidden_calls[] = "chroot setns sethostname setdomainname settimeofday clock_settime reboot swapon "
                                       "swapoff syslog bpf perf_event_open userfaultfd";
 
-enum filter {
-    FILTER_ALLOW_LIST,
-    FILTER_SEAL,
-    FILTER_SEAL_NOTIFYING,
-    FILTER_COUNT,
-};
-
-static struct buffer programs[FILTER_COUNT];
+static struct buffer allow_list;
+static struct buffer seal;
+static struct buffer notifying_seal;
 static bool allow_list_is_loaded;
 
-static int add_calls(scmp_filter_ctx filter, uint32_t action, const char *names)
+struct filter filter_begin(uint32_t default_action)
 {
-    while (*names) {
-        size_t length = strcspn(names, " ");
-        cleanup_free char *name = xmemdup(names, length);
-        int number = seccomp_syscall_resolve_name(name);
-        int r = number < 0 ? 0 : seccomp_rule_add(filter, action, number, 0);
-        if (r < 0)
-            return r;
-        names += length + (names[length] == ' ');
-    }
-    return 0;
+    scmp_filter_ctx context = seccomp_init(default_action);
+    int r = context ? seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) : -EINVAL;
+    return (struct filter){context, r};
 }
 
-static int deny_masked(scmp_filter_ctx filter, int call, unsigned argument, uint64_t mask, uint64_t value)
+void filter_rule_array(struct filter *filter, uint32_t action, int call, const struct scmp_arg_cmp *conditions,
+                       size_t count)
 {
-    return seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), call, 1,
-                            SCMP_CMP64(argument, SCMP_CMP_MASKED_EQ, mask, value));
+    /* A negative number is a call that this architecture does not have. */
+    if (filter->result >= 0 && call >= 0)
+        filter->result = seccomp_rule_add_array(filter->context, action, call, (unsigned)count, conditions);
 }
 
-/* AF_VSOCK, for one, ignores network namespaces. */
-static int add_sockets(scmp_filter_ctx filter)
+int filter_finish(struct filter *filter, struct buffer *out)
 {
-    static const int families[] = {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK};
-    int r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socket), 1,
-                             SCMP_A0_64(SCMP_CMP_GT, AF_NETLINK));
-    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(families); i++)
-        r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, SCMP_A0_64(SCMP_CMP_EQ, families[i]));
-    return r;
-}
-
-static int add_allow_list(scmp_filter_ctx filter)
-{
-    static const char *const lists[] = {allowed_calls, judged_calls, building_calls, naming_calls};
-    int r = seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary tree */
-    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(lists); i++)
-        r = add_calls(filter, SCMP_ACT_ALLOW, lists[i]);
-    if (r == 0)
-        r = add_calls(filter, SCMP_ACT_ERRNO(EPERM), forbidden_calls);
-    return r < 0 ? r : add_sockets(filter);
-}
-
-static int add_seal(scmp_filter_ctx filter, bool notifying)
-{
-    int r = add_calls(filter, SCMP_ACT_ERRNO(EPERM), building_calls);
-    /* Every other namespace takes a capability, which only a new user namespace could give. */
-    if (r == 0)
-        r = deny_masked(filter, SCMP_SYS(clone), 0, CLONE_NEWUSER, CLONE_NEWUSER);
-    if (r == 0)
-        r = deny_masked(filter, SCMP_SYS(unshare), 0, CLONE_NEWUSER, CLONE_NEWUSER);
-    /* The two requests that type into a terminal. The kernel reads only 32 bits of the number. */
-    if (r == 0)
-        r = deny_masked(filter, SCMP_SYS(ioctl), 1, UINT32_MAX, TIOCSTI);
-    if (r == 0)
-        r = deny_masked(filter, SCMP_SYS(ioctl), 1, UINT32_MAX, TIOCLINUX);
-    return r < 0 || !notifying ? r : add_calls(filter, SCMP_ACT_NOTIFY, naming_calls);
-}
-
-int seccomp_filter_export(void *context, struct buffer *out)
-{
-    cleanup_fd int fd = memory_file_new("seccomp");
-    int r = fd < 0 ? fd : seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-    if (r == 0)
-        r = seccomp_export_bpf(context, fd);
+    cleanup_fd int fd = filter->result < 0 ? filter->result : memory_file_new("seccomp");
+    int r = fd < 0 ? fd : seccomp_export_bpf(filter->context, fd);
+    seccomp_release(filter->context);
     if (r < 0)
         return r;
     return lseek(fd, 0, SEEK_SET) < 0 ? -errno : read_all(fd, BPF_MAXINSNS * sizeof(struct sock_filter), out);
 }
 
-static int compile(enum filter which)
+static void add_calls(struct filter *filter, uint32_t action, const char *names)
 {
-    scmp_filter_ctx filter = seccomp_init(which == FILTER_ALLOW_LIST ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW);
-    if (!filter)
-        return -EINVAL;
-    int r = which == FILTER_ALLOW_LIST ? add_allow_list(filter) : add_seal(filter, which == FILTER_SEAL_NOTIFYING);
-    if (r == 0)
-        r = seccomp_filter_export(filter, &programs[which]);
-    seccomp_release(filter);
-    return r;
+    cleanup_free char *list = xstrdup(names);
+    for (char *rest = list; rest;)
+        filter_rule(filter, action, seccomp_syscall_resolve_name(strsep(&rest, " ")));
+}
+
+static int compile_allow_list(void)
+{
+    struct filter filter = filter_begin(SCMP_ACT_ERRNO(ENOSYS));
+    if (filter.result == 0)
+        filter.result = seccomp_attr_set(filter.context, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary tree */
+    static const char *const lists[] = {allowed_calls, judged_calls, building_calls, naming_calls};
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+        add_calls(&filter, SCMP_ACT_ALLOW, lists[i]);
+    add_calls(&filter, SCMP_ACT_ERRNO(EPERM), forbidden_calls);
+
+    /* AF_VSOCK, for one, ignores network namespaces. */
+    static const int families[] = {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK};
+    filter_rule(&filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socket), SCMP_A0_64(SCMP_CMP_GT, AF_NETLINK));
+    for (size_t i = 0; i < ARRAY_SIZE(families); i++)
+        filter_rule(&filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), SCMP_A0_64(SCMP_CMP_EQ, families[i]));
+    return filter_finish(&filter, &allow_list);
+}
+
+static int compile_seal(bool notifying)
+{
+    const uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
+    struct filter filter = filter_begin(SCMP_ACT_ALLOW);
+    add_calls(&filter, refuse, building_calls);
+    /* Every other namespace takes a capability, which only a new user namespace could give. */
+    filter_rule(&filter, refuse, SCMP_SYS(clone), ARG_HAS(0, CLONE_NEWUSER, CLONE_NEWUSER));
+    filter_rule(&filter, refuse, SCMP_SYS(unshare), ARG_HAS(0, CLONE_NEWUSER, CLONE_NEWUSER));
+    /* The two requests that type into a terminal. */
+    filter_rule(&filter, refuse, SCMP_SYS(ioctl), ARG_IS(1, TIOCSTI));
+    filter_rule(&filter, refuse, SCMP_SYS(ioctl), ARG_IS(1, TIOCLINUX));
+    if (notifying)
+        add_calls(&filter, SCMP_ACT_NOTIFY, naming_calls);
+    return filter_finish(&filter, notifying ? &notifying_seal : &seal);
 }
 
 int seccomp_filter_compile(struct error *err)
 {
-    if (programs[FILTER_SEAL].size)
+    if (seal.size)
         return 0;
-    int r = compile(FILTER_ALLOW_LIST);
+    int r = compile_allow_list();
     if (r == 0)
-        r = compile(FILTER_SEAL);
+        r = compile_seal(false);
     if (r < 0)
         return error_set(err, r, "cannot compile the seccomp filter");
     /* libseccomp refuses this one where the kernel has no notifications, and then the plain one serves. */
-    (void)compile(FILTER_SEAL_NOTIFYING);
+    (void)compile_seal(true);
     return 0;
 }
 
@@ -187,7 +166,7 @@ int seccomp_filter_preload(struct error *err)
     int r = seccomp_filter_compile(err);
     if (r < 0)
         return r;
-    r = load(&programs[FILTER_ALLOW_LIST], 0);
+    r = load(&allow_list, 0);
     allow_list_is_loaded = r == 0;
     bool absent = r == -ENOSYS || r == -EINVAL || r == -EPERM;
     return r < 0 && !absent ? error_set(err, r, "cannot install the seccomp filter") : 0;
@@ -206,9 +185,9 @@ int seccomp_filter_install(const struct sandbox *sandbox, bool holds_renames, st
     if (r < 0 || !allow_list_is_loaded)
         return r;
 
-    cleanup_fd int listener = holds_renames ? seccomp_filter_listen(&programs[FILTER_SEAL_NOTIFYING]) : -1;
+    cleanup_fd int listener = holds_renames ? seccomp_filter_listen(&notifying_seal) : -1;
     if (listener >= 0)
         return sandbox_send_listener(sandbox, listener, err);
-    r = load(&programs[FILTER_SEAL], 0);
+    r = load(&seal, 0);
     return r < 0 ? error_set(err, r, "cannot install the seccomp filter") : 0;
 }

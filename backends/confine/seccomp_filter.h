@@ -3,6 +3,8 @@
  * takes milliseconds, so the launcher does it once. A backend that needs more installs a filter of its own. */
 #pragma once
 
+#include <seccomp.h>
+
 #include "backends/confine/sandbox.h"
 
 /* Does nothing the second time. seccomp_filter_install() calls it. */
@@ -14,7 +16,25 @@ int seccomp_filter_preload(struct error *err);
  * evidence tells. */
 int seccomp_filter_install(const struct sandbox *sandbox, bool holds_renames, struct error *err);
 
-/* Compiles a context of libseccomp into a program that kills the calls of other architectures. */
-int seccomp_filter_export(void *context, struct buffer *out);
+/* A filter that is being written. It remembers its first failure, for filter_finish() to return. */
+struct filter {
+    scmp_filter_ctx context;
+    int result;
+};
+
+struct filter filter_begin(uint32_t default_action);
+/* With any number of SCMP_A0(...) conditions, all of which must hold. */
+#define filter_rule(filter, action, call, ...) \
+    filter_rule_array(filter, action, call, (const struct scmp_arg_cmp[]){{0}, ##__VA_ARGS__} + 1, \
+                      ARRAY_SIZE(((const struct scmp_arg_cmp[]){{0}, ##__VA_ARGS__})) - 1)
+void filter_rule_array(struct filter *filter, uint32_t action, int call, const struct scmp_arg_cmp *conditions,
+                       size_t count);
+/* Frees the filter, and gives a program that also kills the calls of other architectures. */
+int filter_finish(struct filter *filter, struct buffer *out);
+
+/* The kernel reads only the low half of an int argument, so a refusal must ignore the high half too. */
+#define ARG_IS(index, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint32_t)(value))
+#define ARG_HAS(index, mask, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, mask, value)
+
 /* Installs a program, and returns the listener for the calls that it holds. A process can have only one. */
 int seccomp_filter_listen(const struct buffer *program);

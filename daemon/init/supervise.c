@@ -209,7 +209,7 @@ static void take_control_message(struct supervisor *supervisor)
 static int64_t next_sample_ms(const struct supervisor *supervisor)
 {
     const struct limiter *limiter = &supervisor->sandbox->limiter;
-    return limiter_is_active(limiter) && !supervisor->outcome.limit ? limiter->sample_at_ms : NEVER;
+    return limits_bound_processes(&limiter->limits) && !supervisor->outcome.limit ? limiter->sample_at_ms : NEVER;
 }
 
 static void run_timers(struct supervisor *supervisor)

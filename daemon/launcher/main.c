@@ -9,7 +9,7 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
-#include "backends/confine/choice/choice.h"
+#include "backends/confine/choice/pairs.h"
 #include "backends/confine/inner/inner.h"
 #include "backends/confine/native/namespaces.h"
 #include "backends/confine/seccomp_filter.h"

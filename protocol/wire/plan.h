@@ -54,6 +54,12 @@ struct plan {
     char *container_image;
 };
 
+/* Whether any limit is set that takes a cgroup, or rlimits and sampling. */
+static inline bool limits_bound_processes(const struct resource_limits *limits)
+{
+    return limits->memory_bytes || limits->processes || limits->cpu_ms;
+}
+
 void plan_encode(const struct plan *plan, struct buffer *out);
 int plan_decode(struct record *record, struct plan *out, struct error *err);
 void plan_free(struct plan *plan);

@@ -1,7 +1,7 @@
 /* Picks the pair of backend and mode for a request, or explains why there is none. Pure. */
-#include "backends/confine/choice/pairs.h"
+#include "backends/confine/choice/choice.h"
+
 #include "protocol/base/alloc.h"
-#include "protocol/base/text.h"
 
 static const struct feature forbidden = {
     .reason = "the administrator has switched this backend off",
@@ -25,12 +25,6 @@ static enum backend_id backend_of_rank(int rank)
     return BACKEND_AUTO;
 }
 
-static bool has_resource_limits(const struct policy *policy)
-{
-    return policy->limits.memory_bytes != NO_LIMIT || policy->limits.processes != NO_LIMIT ||
-           policy->limits.cpu_ms != NO_LIMIT;
-}
-
 /* Why a run of this backend would not be audited as enforced in `dimension`, or NULL. */
 static const char *expected_gap(const struct host_features *features, const struct policy *policy,
                                 enum backend_id backend, enum dimension dimension)
@@ -39,14 +33,12 @@ static const char *expected_gap(const struct host_features *features, const stru
         return "it confines nothing";
     if (dimension == DIMENSION_NETWORK && policy->network == NETWORK_HOST)
         return "network.mode is \"host\"";
-    if (dimension == DIMENSION_RESOURCES && has_resource_limits(policy) &&
-        !features->mechanisms[MECHANISM_CGROUP].available)
+    if (dimension == DIMENSION_RESOURCES && limits_bound_processes(&policy->limits) &&
+        features->mechanisms[MECHANISM_CGROUP].reason)
         return "with no delegated cgroup, limits hold for each process and their sum is only sampled";
     if (dimension == DIMENSION_PROCESS && backend_traits[backend].works_in_place)
         return "with no pid namespace, other processes and their command lines are visible";
-    if (dimension == DIMENSION_PROCESS && !features->mechanisms[MECHANISM_SECCOMP].available)
-        return features->mechanisms[MECHANISM_SECCOMP].reason;
-    return NULL;
+    return dimension == DIMENSION_PROCESS ? features->mechanisms[MECHANISM_SECCOMP].reason : NULL;
 }
 
 static const char *unmet(const struct host_features *features, const struct policy *policy, enum backend_id backend,
@@ -87,7 +79,7 @@ static struct feature request_obstacle(const struct host_features *features, con
         policy->network != NETWORK_HOST)
         return cannot_publish;
     if (mode == MODE_OVERLAY || mode == MODE_TMPFS)
-        return (struct feature){.reason = (char *)request->overlay_obstacle};
+        return (struct feature){.reason = request->overlay_obstacle};
     return (struct feature){0};
 }
 

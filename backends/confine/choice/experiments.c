@@ -7,13 +7,14 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
-#include <stdbool.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
+#include "backends/confine/choice/programs.h"
 #include "backends/sys/linux/kernel_file.h"
 #include "backends/sys/linux/landlock.h"
 #include "backends/sys/privilege.h"
@@ -73,30 +74,31 @@ static int mount_proc(struct error *err)
     return status == 0 ? 0 : error_set(err, -WEXITSTATUS(status), "cannot mount /proc in a new pid namespace");
 }
 
-int experiment_namespaces(const char *unused, struct error *err)
+static int try_namespaces(const char *scratch, struct error *err)
 {
-    (void)unused;
+    (void)scratch;
     int r = enter_namespaces(!capability_is_effective(CAP_SYS_ADMIN),
                              CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS, err);
     return r < 0 ? r : mount_proc(err);
 }
 
-int experiment_user_namespaces(const char *unused, struct error *err)
+static int try_user_namespaces(const char *scratch, struct error *err)
 {
-    (void)unused;
+    (void)scratch;
     become_ordinary();
     return enter_namespaces(true, 0, err);
 }
 
-int experiment_overlay(const char *scratch, struct error *err)
+static int try_overlay(const char *scratch, struct error *err)
 {
     int r = enter_namespaces(!capability_is_effective(CAP_SYS_ADMIN), 0, err);
     if (r < 0)
         return r;
     if (test_hook("NO_OVERLAY"))
         return error_set(err, -ENODEV, "cannot mount overlayfs");
-    if (chdir(scratch) < 0)
-        return error_set(err, -errno, "cannot enter %s", scratch);
+    if (chdir(scratch) < 0 || mkdir("lower", 0700) < 0 || mkdir("upper", 0700) < 0 || mkdir("work", 0700) < 0 ||
+        mkdir("merged", 0700) < 0)
+        return error_set(err, -errno, "cannot write in %s", scratch);
     /* overlayfs mounts without these attributes too, and then cannot replace a directory. */
     if (setxattr("upper", "user.sandboxd", "", 0, 0) < 0)
         return error_set(err, -errno, "the state directory cannot hold user attributes");
@@ -105,23 +107,23 @@ int experiment_overlay(const char *scratch, struct error *err)
     return 0;
 }
 
-int experiment_tmpfs_xattrs(const char *mount_point, struct error *err)
+static int try_tmpfs_xattrs(const char *scratch, struct error *err)
 {
     int r = enter_namespaces(!capability_is_effective(CAP_SYS_ADMIN), 0, err);
     if (r < 0)
         return r;
-    if (mount("tmpfs", mount_point, "tmpfs", 0, NULL) < 0)
+    if (mount("tmpfs", scratch, "tmpfs", 0, NULL) < 0)
         return error_set(err, -errno, "cannot mount a tmpfs");
     if (test_hook("NO_TMPFS_XATTRS"))
         return error_set(err, -EOPNOTSUPP, "tmpfs cannot hold the user attributes that a layer needs");
-    if (setxattr(mount_point, "user.sandboxd", "", 0, 0) < 0)
+    if (setxattr(scratch, "user.sandboxd", "", 0, 0) < 0)
         return error_set(err, -errno, "tmpfs cannot hold the user attributes that a layer needs");
     return 0;
 }
 
-int experiment_seccomp(const char *unused, struct error *err)
+static int try_seccomp(const char *scratch, struct error *err)
 {
-    (void)unused;
+    (void)scratch;
     struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
     struct sock_fprog program = {.len = 1, .filter = &allow};
     if (test_hook("NO_SECCOMP"))
@@ -131,9 +133,9 @@ int experiment_seccomp(const char *unused, struct error *err)
     return 0;
 }
 
-int experiment_landlock(const char *unused, struct error *err)
+static int try_landlock(const char *scratch, struct error *err)
 {
-    (void)unused;
+    (void)scratch;
     struct landlock ruleset;
     int r = landlock_open(&ruleset, 0, 0);
     if (r < 0)
@@ -142,8 +144,14 @@ int experiment_landlock(const char *unused, struct error *err)
     return r < 0 ? error_set(err, r, "cannot enforce a Landlock ruleset") : 0;
 }
 
-static int exec_bwrap(const char *const *argv, struct error *err)
+#define BWRAP_BASICS "--unshare-all", "--die-with-parent", "--chdir", "/", "--ro-bind", "/", "/", "--proc", "/proc"
+
+/* Fills in argv[0]. */
+static int exec_bwrap(const char **argv, struct error *err)
 {
+    argv[0] = program_find("bwrap");
+    if (!argv[0])
+        return error_raise(err, ERROR_UNAVAILABLE, "bubblewrap is not installed");
     if (test_hook("NO_USERNS"))
         return error_set(err, -EPERM, "cannot make a user namespace");
     become_ordinary();
@@ -152,18 +160,24 @@ static int exec_bwrap(const char *const *argv, struct error *err)
     return error_set(err, -errno, "cannot run %s", argv[0]);
 }
 
-#define BWRAP_BASICS "--unshare-all", "--die-with-parent", "--chdir", "/", "--ro-bind", "/", "/", "--proc", "/proc"
-
-int experiment_bwrap(const char *program, struct error *err)
+static int try_bwrap(const char *scratch, struct error *err)
 {
-    return exec_bwrap((const char *[]){program, BWRAP_BASICS, "true", NULL}, err);
+    (void)scratch;
+    return exec_bwrap((const char *[]){"", BWRAP_BASICS, "true", NULL}, err);
 }
 
-int experiment_bwrap_overlay(const char *program, struct error *err)
+static int try_bwrap_overlay(const char *scratch, struct error *err)
 {
+    (void)scratch;
     if (test_hook("NO_OVERLAY") || test_hook("NO_BWRAP_OVERLAY"))
         return error_set(err, -ENODEV, "cannot mount overlayfs");
-    return exec_bwrap((const char *[]){program, BWRAP_BASICS, "--overlay-src", "/usr/share", "--tmp-overlay",
-                                       "/usr/share", "true", NULL},
-                      err);
+    const char *argv[] = {"", BWRAP_BASICS, "--overlay-src", "/usr/share", "--tmp-overlay", "/usr/share", "true", NULL};
+    return exec_bwrap(argv, err);
 }
+
+experiment_function *const experiments[MECHANISM_COUNT] = {
+    [MECHANISM_NAMESPACES] = try_namespaces, [MECHANISM_USER_NAMESPACES] = try_user_namespaces,
+    [MECHANISM_OVERLAY] = try_overlay,       [MECHANISM_TMPFS_XATTRS] = try_tmpfs_xattrs,
+    [MECHANISM_SECCOMP] = try_seccomp,       [MECHANISM_LANDLOCK] = try_landlock,
+    [MECHANISM_BWRAP] = try_bwrap,           [MECHANISM_BWRAP_OVERLAY] = try_bwrap_overlay,
+};

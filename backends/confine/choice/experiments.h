@@ -1,19 +1,11 @@
-/* What the probe tries. Each changes the process for good, so each runs in a trial of its own. */
+/* What the probe tries. Each changes the process for good, and may exec, so each runs in a child of its own. */
 #pragma once
 
 #include "protocol/base/error.h"
+#include "protocol/wire/backend.h"
 
-/* Subdirectories that the caller makes in the scratch directory of experiment_overlay(). */
-#define OVERLAY_PARTS \
-    { \
-        "lower", "upper", "work", "merged" \
-    }
+/* `scratch` is a directory in the state directory. */
+typedef int experiment_function(const char *scratch, struct error *err);
 
-int experiment_namespaces(const char *unused, struct error *err);
-int experiment_user_namespaces(const char *unused, struct error *err);
-int experiment_overlay(const char *scratch, struct error *err);
-int experiment_tmpfs_xattrs(const char *mount_point, struct error *err);
-int experiment_seccomp(const char *unused, struct error *err);
-int experiment_landlock(const char *unused, struct error *err);
-int experiment_bwrap(const char *program, struct error *err);
-int experiment_bwrap_overlay(const char *program, struct error *err);
+/* NULL for a mechanism that is only looked for. */
+extern experiment_function *const experiments[MECHANISM_COUNT];

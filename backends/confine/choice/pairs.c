@@ -1,9 +1,7 @@
 /* The table of pairs: which backends and modes follow from the mechanisms that a host has. Pure. */
 #include "backends/confine/choice/pairs.h"
 
-#include "protocol/base/alloc.h"
-
-static const char *const mechanism_names[MECHANISM_COUNT] = {
+const char *const mechanism_names[MECHANISM_COUNT] = {
     [MECHANISM_NAMESPACES] = "namespaces",
     [MECHANISM_USER_NAMESPACES] = "user-namespaces",
     [MECHANISM_OVERLAY] = "overlayfs",
@@ -24,7 +22,7 @@ static const struct feature needs_copy = {.reason = "a container is only ever gi
 static const struct feature *first_missing(const struct host_features *features, unsigned needs)
 {
     for (int mechanism = 0; mechanism < MECHANISM_COUNT; mechanism++)
-        if (needs & MECHANISM_BIT(mechanism) && !features->mechanisms[mechanism].available)
+        if (needs & MECHANISM_BIT(mechanism) && features->mechanisms[mechanism].reason)
             return &features->mechanisms[mechanism];
     return NULL;
 }
@@ -55,81 +53,21 @@ const struct feature *pair_obstacle(const struct host_features *features, enum b
 }
 
 /* A mode is available when any backend has it. Otherwise the backend that has every mode explains why not. */
-static const struct feature *mode_obstacle(const struct host_features *features, enum stage_mode mode)
+const struct feature *mode_obstacle(const struct host_features *features, enum stage_mode mode)
 {
-    if (mode == MODE_AUTO)
-        return NULL;
     for (int backend = BACKEND_NATIVE; backend < BACKEND_COUNT; backend++)
         if (!pair_obstacle(features, backend, mode))
             return NULL;
     return pair_obstacle(features, BACKEND_NATIVE, mode);
 }
 
-static struct feature derive(const char *name, const struct feature *obstacle)
+int host_features_decode(struct record *record, struct host_features *out, struct error *err)
 {
-    if (!obstacle)
-        return (struct feature){.name = name, .available = true};
-    return (struct feature){.name = name, .reason = xstrdup(obstacle->reason), .hint = xstrdup_or_null(obstacle->hint)};
-}
-
-int host_features_decode(struct record *record, struct host_features **ret, struct error *err)
-{
-    struct host_features *features = xcalloc(1, sizeof(*features));
     for (int mechanism = 0; mechanism < MECHANISM_COUNT; mechanism++) {
-        struct feature *feature = &features->mechanisms[mechanism];
-        feature->name = mechanism_names[mechanism];
-        feature->reason = record_get_string(record);
-        feature->hint = record_get_string(record);
-        feature->available = !feature->reason;
+        out->mechanisms[mechanism].reason = record_get_string(record);
+        out->mechanisms[mechanism].hint = record_get_string(record);
     }
-    if (record_end(record) < 0) {
-        host_features_free(features);
+    if (record_end(record) < 0)
         return error_raise(err, ERROR_INTERNAL, "the launcher's report on this host is malformed");
-    }
-
-    for (int backend = 0; backend < BACKEND_COUNT; backend++)
-        features->backends[backend] = derive(backend_names[backend], backend_obstacle(features, backend));
-    for (int mode = 0; mode < MODE_COUNT; mode++)
-        features->modes[mode] = derive(stage_mode_names[mode], mode_obstacle(features, mode));
-    *ret = features;
     return 0;
-}
-
-static void list_free(struct feature *list, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        free(list[i].reason);
-        free(list[i].hint);
-    }
-}
-
-void host_features_free(struct host_features *features)
-{
-    if (!features)
-        return;
-    list_free(features->mechanisms, MECHANISM_COUNT);
-    list_free(features->backends, BACKEND_COUNT);
-    list_free(features->modes, MODE_COUNT);
-    free(features);
-}
-
-const struct feature *host_features_list(const struct host_features *features, size_t *ret_count)
-{
-    *ret_count = MECHANISM_COUNT;
-    return features->mechanisms;
-}
-
-const struct feature *host_features_backend(const struct host_features *features, enum backend_id backend)
-{
-    return &features->backends[backend];
-}
-
-const struct feature *host_features_mode(const struct host_features *features, enum stage_mode mode)
-{
-    return &features->modes[mode];
-}
-
-bool backend_needs_open_store(enum backend_id backend)
-{
-    return !backend_traits[backend].init_mounts;
 }

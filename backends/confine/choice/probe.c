@@ -3,20 +3,32 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <linux/capability.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "backends/confine/choice/experiments.h"
 #include "backends/confine/choice/pairs.h"
 #include "backends/confine/choice/programs.h"
-#include "backends/confine/choice/trial.h"
+#include "backends/sys/fd.h"
 #include "backends/sys/privilege.h"
+#include "backends/sys/process.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
 #define SETTING_BYTES 4096
 #define SCRATCH_DEPTH 8
+#define TRIAL_TIMEOUT_MS 20000
+#define REPORT_BYTES 4096
+
+/* One experiment in a throwaway child, so that whatever it mounts or drops dies with it. */
+struct trial {
+    pid_t pid;     /* or a negative errno */
+    int report_fd; /* its stdout and stderr */
+};
 
 struct finding {
     char *reason;
@@ -108,47 +120,60 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
-static void scratch_remove(const char *scratch)
+static struct trial trial_start(experiment_function *experiment, const char *scratch)
 {
-    nftw(scratch, remove_entry, SCRATCH_DEPTH, FTW_DEPTH | FTW_PHYS);
+    int report_fd = memory_file_new_capped("report", REPORT_BYTES);
+    pid_t pid = report_fd < 0 ? report_fd : or_errno(fork());
+    if (pid != 0)
+        return (struct trial){pid, report_fd};
+
+    struct error err = {0};
+    if (dup2(report_fd, STDOUT_FILENO) >= 0 && dup2(report_fd, STDERR_FILENO) >= 0 && experiment(scratch, &err) >= 0)
+        _exit(EXIT_SUCCESS);
+    write_all(report_fd, err.message, strlen(err.message));
+    _exit(EXIT_FAILURE);
 }
 
-/* A failure here shows as the failure of the experiment that needs the directory. */
-static char *scratch_make(const char *state_dir)
+/* NULL when the experiment succeeded, else the first line of its report. One that hangs is killed. */
+static char *trial_finish(struct trial trial)
 {
-    char *scratch = xasprintf("%s/probe", state_dir);
-    scratch_remove(scratch);
-    mkdir(scratch, 0700);
-    static const char *const parts[] = OVERLAY_PARTS;
-    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-        cleanup_free char *part = xasprintf("%s/%s", scratch, parts[i]);
-        mkdir(part, 0700);
-    }
-    return scratch;
+    cleanup_fd int report_fd = trial.report_fd;
+    if (trial.pid < 0)
+        return xasprintf("cannot start a process: %s", strerror(-trial.pid));
+    cleanup_fd int pid_fd = pid_handle_open(trial.pid);
+    bool hangs = pid_fd >= 0 && TEMP_FAILURE_RETRY(poll(&(struct pollfd){pid_fd, POLLIN}, 1, TRIAL_TIMEOUT_MS)) == 0;
+    if (hangs)
+        kill(trial.pid, SIGKILL);
+    int status = 0;
+    if (TEMP_FAILURE_RETRY(waitpid(trial.pid, &status, 0)) < 0)
+        return xasprintf("the trial was lost: %s", strerror(errno));
+
+    if (hangs)
+        return xstrdup("the trial did not end");
+    if (WIFSIGNALED(status))
+        return xasprintf("the trial was killed by signal %d", WTERMSIG(status));
+    if (WEXITSTATUS(status) == EXIT_SUCCESS)
+        return NULL;
+    char text[REPORT_BYTES + 1] = "";
+    if (pread(report_fd, text, REPORT_BYTES, 0) < 0 || !text[0])
+        return xasprintf("exit status %d", WEXITSTATUS(status));
+    return xmemdup(text, strcspn(text, "\n"));
 }
 
+/* A failure to make the directory shows as the failure of the experiments that need it. */
 static void run_trials(const char *state_dir, struct finding *findings)
 {
-    cleanup_free char *scratch = scratch_make(state_dir);
-    cleanup_free char *bwrap = program_find("bwrap");
+    cleanup_free char *scratch = xasprintf("%s/probe", state_dir);
+    nftw(scratch, remove_entry, SCRATCH_DEPTH, FTW_DEPTH | FTW_PHYS);
+    mkdir(scratch, 0700);
     struct trial trials[MECHANISM_COUNT] = {0};
-    if (bwrap) {
-        trials[MECHANISM_BWRAP] = trial_start(experiment_bwrap, bwrap);
-        trials[MECHANISM_BWRAP_OVERLAY] = trial_start(experiment_bwrap_overlay, bwrap);
-    } else {
-        findings[MECHANISM_BWRAP].reason = xstrdup("bubblewrap is not installed");
-    }
-    trials[MECHANISM_NAMESPACES] = trial_start(experiment_namespaces, NULL);
-    trials[MECHANISM_USER_NAMESPACES] = trial_start(experiment_user_namespaces, NULL);
-    trials[MECHANISM_OVERLAY] = trial_start(experiment_overlay, scratch);
-    trials[MECHANISM_TMPFS_XATTRS] = trial_start(experiment_tmpfs_xattrs, scratch);
-    trials[MECHANISM_SECCOMP] = trial_start(experiment_seccomp, NULL);
-    trials[MECHANISM_LANDLOCK] = trial_start(experiment_landlock, NULL);
-
     for (int mechanism = 0; mechanism < MECHANISM_COUNT; mechanism++)
-        if (trials[mechanism].pid != 0)
-            findings[mechanism].reason = trial_finish(&trials[mechanism]);
-    scratch_remove(scratch);
+        if (experiments[mechanism])
+            trials[mechanism] = trial_start(experiments[mechanism], scratch);
+    for (int mechanism = 0; mechanism < MECHANISM_COUNT; mechanism++)
+        if (experiments[mechanism])
+            findings[mechanism].reason = trial_finish(trials[mechanism]);
+    nftw(scratch, remove_entry, SCRATCH_DEPTH, FTW_DEPTH | FTW_PHYS);
 }
 
 /* What cannot be tried without a missing mechanism is missing for the same reason. */

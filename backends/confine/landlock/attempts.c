@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "backends/confine/landlock/calls.h"
+#include "backends/sys/linux/landlock.h"
 
 static bool was_refused(int result)
 {

@@ -20,3 +20,22 @@ int broker_open_writable(const struct held_call *held, int dir_fd, const char *p
     bool nameless = where[0] != '/' || (S_ISREG(status.st_mode) && status.st_nlink == 0);
     return nameless || grants_allow_write(&broker_of(held)->grants, where) ? TAKE_FD(fd) : -EACCES;
 }
+
+int broker_install_filter(const struct plan *plan, int abi, struct error *err)
+{
+    struct filter filter = filter_begin(SCMP_ACT_ALLOW);
+    metadata_calls_add_rules(&filter, plan, abi);
+    process_calls_add_rules(&filter, abi);
+    shm_calls_add_rules(&filter);
+    socket_calls_add_rules(&filter, plan->network, abi);
+    cleanup_buffer struct buffer program = {0};
+    int r = filter_finish(&filter, &program);
+    if (r < 0)
+        return error_set(err, r, "cannot compile the filter that completes Landlock");
+
+    int listener = seccomp_filter_listen(&program);
+    if (listener == -EBUSY)
+        return error_raise(err, ERROR_UNAVAILABLE,
+                           "backend landlock needs seccomp notifications, and a sandbox around the daemon has them");
+    return listener < 0 ? error_set(err, listener, "cannot install the filter that completes Landlock") : listener;
+}

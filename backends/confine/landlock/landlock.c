@@ -5,7 +5,7 @@
 
 #include "backends/confine/host/in_place.h"
 #include "backends/confine/landlock/attempts.h"
-#include "backends/confine/landlock/calls.h"
+#include "backends/confine/landlock/broker.h"
 #include "backends/confine/landlock/home.h"
 #include "backends/confine/seccomp_filter.h"
 #include "backends/sys/linux/landlock.h"
@@ -77,7 +77,7 @@ static int confine(struct sandbox *sandbox, struct error *err)
     int r = grants_enforce(&broker->grants, &sandbox->plan, err);
     if (r < 0)
         return r;
-    cleanup_fd int listener = calls_install_filter(&sandbox->plan, abi, err);
+    cleanup_fd int listener = broker_install_filter(&sandbox->plan, abi, err);
     r = listener < 0 ? listener : sandbox_send_listener(sandbox, listener, err);
     if (r >= 0)
         r = seccomp_filter_install(sandbox, false, err);

@@ -8,7 +8,7 @@
 #include <sys/xattr.h>
 #include <utime.h>
 
-#include "backends/confine/landlock/calls.h"
+#include "backends/confine/landlock/broker.h"
 #include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -169,7 +169,7 @@ bool metadata_calls_answer(const struct held_call *held, long *ret)
 }
 
 /* Opening with O_TRUNC empties a file even when it is not opened for writing. */
-static void refuse_truncating_opens(struct filter *filter)
+static void refuse_truncating_opens(struct filter *filter, const struct plan *plan)
 {
     static const int without_write[] = {O_RDONLY, O_ACCMODE};
     for (size_t i = 0; i < ARRAY_SIZE(without_write); i++) {
@@ -179,21 +179,21 @@ static void refuse_truncating_opens(struct filter *filter)
                     ARG_HAS(2, O_ACCMODE | O_TRUNC, without_write[i] | O_TRUNC));
     }
     /* Its flags are in memory, out of the filter's sight. */
-    if (filter->plan->kind != PLAN_FILE_CALL)
+    if (plan->kind != PLAN_FILE_CALL)
         filter_rule(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(openat2));
 }
 
-void metadata_calls_add_rules(struct filter *filter)
+void metadata_calls_add_rules(struct filter *filter, const struct plan *plan, int abi)
 {
     for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
         /* A file call is our own code, on files it has opened for writing, in a process that the broker cannot read. */
-        bool trusted = filter->plan->kind == PLAN_FILE_CALL && calls[i].naming == BY_FD;
-        bool covered = calls[i].change == change_size && filter->abi >= LANDLOCK_ABI_TRUNCATE;
+        bool trusted = plan->kind == PLAN_FILE_CALL && calls[i].naming == BY_FD;
+        bool covered = calls[i].change == change_size && abi >= LANDLOCK_ABI_TRUNCATE;
         if (!trusted && !covered)
             filter_rule(filter, SCMP_ACT_NOTIFY, calls[i].number);
     }
-    if (filter->abi < LANDLOCK_ABI_TRUNCATE)
-        refuse_truncating_opens(filter);
+    if (abi < LANDLOCK_ABI_TRUNCATE)
+        refuse_truncating_opens(filter, plan);
 
     static const int unbrokered[] = {NR_SETXATTRAT, NR_REMOVEXATTRAT, NR_FILE_SETATTR};
     for (size_t i = 0; i < ARRAY_SIZE(unbrokered); i++)

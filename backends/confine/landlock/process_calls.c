@@ -5,7 +5,7 @@
 #include <linux/sockios.h>
 #include <sys/resource.h>
 
-#include "backends/confine/landlock/calls.h"
+#include "backends/confine/landlock/broker.h"
 #include "backends/sys/process.h"
 #include "backends/sys/process_tree.h"
 
@@ -75,7 +75,7 @@ bool process_calls_answer(const struct held_call *held, long *ret)
     return true;
 }
 
-void process_calls_add_rules(struct filter *filter)
+void process_calls_add_rules(struct filter *filter, int abi)
 {
     for (size_t i = 0; i < ARRAY_SIZE(ipc_calls); i++)
         filter_rule(filter, SCMP_ACT_ERRNO(ENOSYS), ipc_calls[i]);
@@ -83,7 +83,7 @@ void process_calls_add_rules(struct filter *filter)
         filter_rule(filter, SCMP_ACT_NOTIFY, tuning_calls[i], SCMP_A0(SCMP_CMP_NE, 0));
     filter_rule(filter, SCMP_ACT_NOTIFY, SCMP_SYS(setpriority));
     filter_rule(filter, SCMP_ACT_NOTIFY, SCMP_SYS(ioprio_set));
-    if (filter->abi >= LANDLOCK_ABI_SCOPES)
+    if (abi >= LANDLOCK_ABI_SCOPES)
         return;
 
     for (size_t i = 0; i < ARRAY_SIZE(signal_calls); i++)

@@ -50,7 +50,7 @@ bool grants_allow_write(const struct grants *grants, const char *path)
     return entry && rights_of(grants, entry) == LANDLOCK_GRANT_WRITE;
 }
 
-/* Whether a rule that gives `rights` above `entry` would give too much there. No rule opens a socket (calls.h), and
+/* Whether a rule that gives `rights` above `entry` would give too much there. No rule opens a socket (broker.h), and
  * what is missing gets none. */
 static bool is_exception(const struct grants *grants, const struct view_entry *entry, uint64_t rights)
 {

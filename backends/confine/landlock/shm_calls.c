@@ -3,7 +3,7 @@
  * passes on meets Landlock. */
 #include <fcntl.h>
 
-#include "backends/confine/landlock/calls.h"
+#include "backends/confine/landlock/broker.h"
 #include "protocol/base/text.h"
 
 #define SHM_PREFIX "/dev/shm/"

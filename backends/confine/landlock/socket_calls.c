@@ -11,7 +11,7 @@
 #include <sys/un.h>
 #include <sys/xattr.h>
 
-#include "backends/confine/landlock/calls.h"
+#include "backends/confine/landlock/broker.h"
 #include "backends/sys/fd.h"
 #include "backends/sys/linux/kernel_file.h"
 #include "protocol/base/alloc.h"
@@ -190,10 +190,9 @@ bool socket_calls_answer(const struct held_call *held, long *ret)
     return true;
 }
 
-static void limit_families(struct filter *filter)
+static void limit_families(struct filter *filter, enum network_mode network)
 {
     const uint32_t refuse = SCMP_ACT_ERRNO(EAFNOSUPPORT);
-    enum network_mode network = filter->plan->network;
     filter_rule(filter, refuse, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
     for (int family = 0; family < AF_NETLINK; family++)
         if (family != AF_UNIX && !(family == AF_INET && network != NETWORK_NONE) &&
@@ -228,11 +227,11 @@ static void refuse_unix_datagrams(struct filter *filter)
                         ARG_HAS(1, SOCKET_TYPE_MASK, types[type]));
 }
 
-void socket_calls_add_rules(struct filter *filter)
+void socket_calls_add_rules(struct filter *filter, enum network_mode network, int abi)
 {
-    bool proxied = filter->plan->network == NETWORK_ALLOWLIST;
-    bool judges_unix = filter->abi >= LANDLOCK_ABI_UNIX_SOCKETS;
-    limit_families(filter);
+    bool proxied = network == NETWORK_ALLOWLIST;
+    bool judges_unix = abi >= LANDLOCK_ABI_UNIX_SOCKETS;
+    limit_families(filter, network);
     filter_rule(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socketpair), SCMP_A0(SCMP_CMP_GT, AF_UNIX));
     if (proxied)
         limit_to_proxy(filter);

@@ -31,10 +31,9 @@ static bool mounts_in_dev(const struct view *view)
 /* A blank has a pid and a network namespace, shares its /dev, and can no longer make a cgroup. */
 bool native_blank_fits(const struct plan *model, const struct plan *plan)
 {
-    const struct resource_limits *limits = &plan->limits;
     return backend_traits[plan->backend].init_mounts && plan->kind != PLAN_ESCALATED && !plan->joins &&
            !plan->reuses_trees && plan->store && !plan->shares_processes && plan->network != NETWORK_HOST &&
-           !limits->memory_bytes && !limits->processes && !limits->cpu_ms && !mounts_in_dev(&plan->view) &&
+           !limits_bound_processes(&plan->limits) && !mounts_in_dev(&plan->view) &&
            string_equal(model->store, plan->store) && credentials_equal(&model->credentials, &plan->credentials);
 }
 

@@ -4,6 +4,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define LANDLOCK_ABI_REFER 2
+#define LANDLOCK_ABI_TRUNCATE 3
+#define LANDLOCK_ABI_SCOPES 6
+#define LANDLOCK_ABI_UNIX_SOCKETS 9
+
 #define LANDLOCK_FS_EXECUTE (1ULL << 0)
 #define LANDLOCK_FS_WRITE_FILE (1ULL << 1)
 #define LANDLOCK_FS_READ_FILE (1ULL << 2)

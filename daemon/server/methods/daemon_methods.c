@@ -11,33 +11,34 @@
 #include "daemon/server/workspace/mount.h"
 #include "schema/embedded.h"
 
-static void add_feature(struct json_object *list, const struct feature *feature, bool allowed)
+/* `feature` may be NULL for one that is available. */
+static void add_feature(struct json_object *list, const char *name, const struct feature *feature)
 {
     struct json_object *entry = json_new_object();
-    json_set_string(entry, "name", feature->name);
-    json_set_bool(entry, "available", allowed && feature->available);
-    json_set(entry, "reason", json_new_text(allowed ? feature->reason : "the administrator has switched it off"));
-    json_set(entry, "hint", json_new_text(allowed ? feature->hint : "see 'backends' in sandboxd.conf"));
+    json_set_string(entry, "name", name);
+    json_set_bool(entry, "available", !feature || !feature->reason);
+    json_set(entry, "reason", json_new_text(feature ? feature->reason : NULL));
+    json_set(entry, "hint", json_new_text(feature ? feature->hint : NULL));
     json_append(list, entry);
 }
 
 static void describe_host(struct json_object *out)
 {
+    static const struct feature off = {"the administrator has switched it off", "see 'backends' in sandboxd.conf"};
     struct json_object *backends = json_set_array(out, "backends");
     for (int backend = BACKEND_AUTO + 1; backend < BACKEND_COUNT; backend++) {
-        const struct feature *feature = host_features_backend(service.features, backend);
-        add_feature(backends, feature, !feature->available || service.config.allowed_backends & 1U << backend);
+        const struct feature *obstacle = backend_obstacle(&service.features, backend);
+        bool is_allowed = service.config.allowed_backends & 1U << backend;
+        add_feature(backends, backend_names[backend], obstacle || is_allowed ? obstacle : &off);
     }
 
     struct json_object *modes = json_set_array(out, "modes");
     for (int mode = MODE_AUTO + 1; mode < MODE_COUNT; mode++)
-        add_feature(modes, host_features_mode(service.features, mode), true);
+        add_feature(modes, stage_mode_names[mode], mode_obstacle(&service.features, mode));
 
-    size_t count = 0;
-    const struct feature *list = host_features_list(service.features, &count);
     struct json_object *features = json_set_array(out, "features");
-    for (size_t i = 0; i < count; i++)
-        add_feature(features, &list[i], true);
+    for (int mechanism = 0; mechanism < MECHANISM_COUNT; mechanism++)
+        add_feature(features, mechanism_names[mechanism], &service.features.mechanisms[mechanism]);
 }
 
 static void describe_limits(struct json_object *out)

@@ -36,20 +36,16 @@ static void write_key(struct prebuilt_key *key, const struct workspace_spec *wan
     record_put_strv(&key->bytes, &key->view_variables);
 }
 
-/* Limits count from the moment when their sandbox is built. */
-static bool has_limits(const struct policy *policy)
-{
-    return policy->limits.memory_bytes || policy->limits.processes || policy->limits.cpu_ms;
-}
-
 struct prebuilt_key *prebuilt_key_of_run(const struct caller *caller, const struct workspace_spec *wanted,
                                          const struct run_spec *run)
 {
     CLEANUP(prebuilt_key_release) struct prebuilt_key *key = xcalloc(1, sizeof(*key));
     struct error ignored;
+    /* Limits count from the moment when their sandbox is built. */
     if (wanted->name || wanted->branch || wanted->shared_processes ||
         policy_resolve_for_run(wanted->policy, &(struct strv){0}, &key->workspace_policy, &ignored) < 0 ||
-        policy_resolve_for_run(wanted->policy, &run->allow_net, &key->policy, &ignored) < 0 || has_limits(&key->policy))
+        policy_resolve_for_run(wanted->policy, &run->allow_net, &key->policy, &ignored) < 0 ||
+        limits_bound_processes(&key->policy.limits))
         return NULL;
 
     struct sandbox_spec *spec = &key->spec;

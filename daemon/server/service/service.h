@@ -16,7 +16,7 @@ struct service {
     char *socket_path;
     pid_t daemon_pid; /* the gate's */
     uid_t daemon_uid;
-    struct host_features *features;
+    struct host_features features;
     const struct error *failure; /* why it could not start; every client is told that */
     bool stopping;
     bool is_collecting; /* a round of retention that nobody asked for is under way */

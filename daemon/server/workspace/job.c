@@ -22,7 +22,7 @@ struct job_hooks job_hooks_for(const struct caller *caller, bool interruptible)
 
 enum store_kind workspace_store_kind(const struct workspace *workspace)
 {
-    return backend_needs_open_store(workspace->backend) ? STORE_OPEN : STORE_PRIVATE;
+    return backend_traits[workspace->backend].init_mounts ? STORE_PRIVATE : STORE_OPEN;
 }
 
 static struct job_request make_request(const struct workspace *workspace, const struct job_order *order)

@@ -39,7 +39,7 @@ static int choose(enum backend_id backend, enum stage_mode mode, const struct po
         .allowed_backends = service.config.allowed_backends,
         .overlay_obstacle = overlay_obstacle,
     };
-    return choice_make(service.features, &request, ret, err);
+    return choice_make(&service.features, &request, ret, err);
 }
 
 int workspace_check_policy(const struct workspace *workspace, struct json_object *request, struct policy *ret,

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "backends/confine/choice/pairs.h"
+#include "backends/confine/choice/choice.h"
 
 #define WITHOUT(mechanism) (1U << MECHANISM_##mechanism)
 #define NO_NAMESPACES (WITHOUT(NAMESPACES) | WITHOUT(USER_NAMESPACES) | WITHOUT(OVERLAY) | WITHOUT(TMPFS_XATTRS))
@@ -18,18 +18,11 @@ static const struct policy agent = {
 
 static int choose(unsigned missing, struct choice_request request, struct choice *ret, struct error *err)
 {
-    cleanup_buffer struct buffer report = {0};
-    for (int mechanism = 0; mechanism < MECHANISM_COUNT; mechanism++) {
-        record_put_string(&report, missing & 1U << mechanism ? "it is missing" : NULL);
-        record_put_string(&report, NULL);
-    }
-    struct host_features *features = NULL;
-    assert_int_equal(host_features_decode(&(struct record){.data = report.data, .size = report.size}, &features, err),
-                     0);
+    struct host_features features = {0};
+    for (int mechanism = 0; mechanism < MECHANISM_COUNT; mechanism++)
+        features.mechanisms[mechanism].reason = missing & 1U << mechanism ? "it is missing" : NULL;
     request.allowed_backends = UINT32_MAX;
-    int r = choice_make(features, &request, ret, err);
-    host_features_free(features);
-    return r;
+    return choice_make(&features, &request, ret, err);
 }
 
 static void assert_chosen(unsigned missing, struct choice_request request, enum backend_id backend,
