@@ -7,7 +7,6 @@
 
 #include "backends/sys/linux/landlock.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/text.h"
 
 const char *const audit_state_names[] = {"none", "partial", "enforced", NULL};
 

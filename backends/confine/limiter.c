@@ -2,12 +2,10 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "backends/sys/linux/kernel_file.h"
 #include "backends/sys/process_tree.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
 

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <mntent.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
@@ -129,4 +131,15 @@ int mount_point_open(int root_fd, const char *path, bool is_directory, bool crea
         fd = open_or_create(parent_fd, name, is_directory || *rest);
     }
     return TAKE_FD(fd);
+}
+
+void mount_points_list(const char *proc_directory, struct strv *out)
+{
+    cleanup_free char *path = xasprintf("%s/mounts", proc_directory);
+    cleanup_free char *line = xmalloc(MOUNT_LINE_BYTES);
+    FILE *table = setmntent(path, "re");
+    for (struct mntent entry; table && getmntent_r(table, &entry, line, MOUNT_LINE_BYTES);)
+        strv_add(out, entry.mnt_dir);
+    if (table)
+        endmntent(table);
 }

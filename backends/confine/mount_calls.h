@@ -7,9 +7,12 @@
 #include <sys/mount.h>
 
 #include "protocol/base/error.h"
+#include "protocol/base/strv.h"
 
 #define MOUNT_WRITABLE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 #define MOUNT_READ_ONLY (MOUNT_WRITABLE | MOUNT_ATTR_RDONLY)
+/* A mount point may be PATH_MAX long, and four times that once it is escaped. */
+#define MOUNT_LINE_BYTES (64 * 1024)
 
 /* Moves the process into a copy of its mount namespace. That is a slave, so that nothing leaks out but a directory that
  * is mounted on demand still arrives. */
@@ -32,3 +35,6 @@ int mount_overlay(int dir_fd, const char *name, const int *lowers, size_t lower_
 /* Opens the place for a mount at the absolute `path` under `root_fd`, following no link. With `create`, makes what is
  * missing and moves aside what is in the way. */
 int mount_point_open(int root_fd, const char *path, bool is_directory, bool create);
+
+/* Appends the mount points of a process, each as that process sees it. One whose table cannot be read has none. */
+void mount_points_list(const char *proc_directory, struct strv *out);

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 #define LIMIT_ORIGINALS 8 /* for one name, which may be a copy of a copy */
@@ -64,8 +65,7 @@ static void add_original(struct strv *out, const char *path, const char *name, c
 
 static void add_without_one_mark(const char *path, struct strv *out)
 {
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
+    const char *name = path_name(path);
     size_t size = strlen(name);
     if (size < 2)
         return;

@@ -13,6 +13,7 @@
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 #include "protocol/wire/mask_set.h"
 
@@ -73,8 +74,7 @@ int mask_stand_in_create(const struct mask *mask, int source_fd, int dir_fd, con
 /* Makes the directory of `path` the layer's current one, creating what is missing. */
 static int layer_enter(struct layer *layer, const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    size_t size = slash ? (size_t)(slash - path) : 0;
+    size_t size = path_parent_length(path);
     if (layer->parent && strlen(layer->parent) == size && memcmp(layer->parent, path, size) == 0)
         return 0;
     free(layer->parent);
@@ -99,15 +99,12 @@ static int layer_enter(struct layer *layer, const char *path)
 static int make_opaque(int dir_fd, const char *name)
 {
     cleanup_fd int fd = open_beneath(dir_fd, name, O_RDONLY | O_DIRECTORY, 0);
-    if (fd < 0)
-        return fd;
-    return attribute_set(fd, "user.overlay.opaque", "y");
+    return fd < 0 ? fd : attribute_set(fd, "user.overlay.opaque", "y");
 }
 
 static int layer_add(struct layer *layer, const struct mask *mask)
 {
-    const char *slash = strrchr(mask->path, '/');
-    const char *name = slash ? slash + 1 : mask->path;
+    const char *name = path_name(mask->path);
     int r = layer_enter(layer, mask->path);
     if (r < 0)
         return r;

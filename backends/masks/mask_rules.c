@@ -3,26 +3,36 @@
 #include "backends/masks/backup_names.h"
 #include "backends/masks/preset_masks.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/record.h"
 #include "protocol/base/text.h"
 #include "protocol/policy/glob.h"
 
 #define GIT_DEEP 3
 
+struct effect {
+    enum mask_mode mode;
+    enum content_test test;
+};
+
 struct rule_list {
     struct strv patterns;
-    enum mask_mode *modes;
+    struct effect *effects; /* one for each pattern; UNMASK has none */
     struct glob_list *globs;
 };
 
+enum list {
+    LOCKED,
+    EXPLICIT,
+    PROTECT,
+    UNMASK,
+    PRESET_FILES,
+    PRESET_DIRECTORIES,
+    LIST_COUNT,
+};
+
 struct mask_rules {
-    struct rule_list locked;
-    struct rule_list explicit;
-    struct rule_list protect;
-    struct glob_list *unmask;
-    struct preset_masks preset;
-    struct glob_list *preset_files;
-    struct glob_list *preset_directories;
+    struct rule_list lists[LIST_COUNT];
 };
 
 void mask_rules_key(const struct policy *policy, struct buffer *out)
@@ -37,11 +47,11 @@ void mask_rules_key(const struct policy *policy, struct buffer *out)
     }
 }
 
-static void rule_list_add(struct rule_list *list, const char *pattern, enum mask_mode mode)
+static void rule_list_add(struct rule_list *list, const char *pattern, enum mask_mode mode, enum content_test test)
 {
     strv_add(&list->patterns, pattern);
-    list->modes = xreallocarray(list->modes, list->patterns.count, sizeof(mode));
-    list->modes[list->patterns.count - 1] = mode;
+    list->effects = xreallocarray(list->effects, list->patterns.count, sizeof(struct effect));
+    list->effects[list->patterns.count - 1] = (struct effect){mode, test};
 }
 
 /* With no exception to make, "all that is in a directory" becomes the directory, which also keeps new files out. */
@@ -53,7 +63,7 @@ static void rule_list_widen(struct rule_list *list)
     for (size_t i = 0; i < list->patterns.count; i++) {
         char *pattern = list->patterns.items[i];
         const char *slash = strrchr(pattern, '/');
-        if (list->modes[i] != MASK_READONLY || !slash || !slash[1] || slash[1 + strspn(slash + 1, "*")] ||
+        if (list->effects[i].mode != MASK_READONLY || !slash || !slash[1] || slash[1 + strspn(slash + 1, "*")] ||
             pattern + strspn(pattern, "./*") >= slash)
             continue;
         list->patterns.items[i] = xasprintf("/%.*s/", (int)(slash - pattern), pattern);
@@ -61,42 +71,40 @@ static void rule_list_widen(struct rule_list *list)
     }
 }
 
-static void rule_list_free(struct rule_list *list)
+static void add_preset(struct rule_list *lists, enum policy_preset preset)
 {
-    strv_free(&list->patterns);
-    free(list->modes);
-    glob_list_free(list->globs);
+    for (const struct preset_group *group = preset_groups; preset != PRESET_NONE && group->patterns; group++) {
+        if (group->is_strict && preset == PRESET_AGENT)
+            continue;
+        struct rule_list *list = &lists[group->names_directories ? PRESET_DIRECTORIES : PRESET_FILES];
+        for (const char *const *pattern = group->patterns; *pattern; pattern++)
+            rule_list_add(list, *pattern, MASK_HIDE, group->test);
+    }
 }
 
 int mask_rules_new(const struct policy *policy, const struct strv *hidden, struct mask_rules **ret, struct error *err)
 {
     struct mask_rules *rules = xcalloc(1, sizeof(*rules));
+    struct rule_list *lists = rules->lists;
     for (size_t i = 0; i < policy->mask_count; i++) {
         const struct mask_rule *rule = &policy->masks[i];
-        rule_list_add(rule->locked ? &rules->locked : &rules->explicit, rule->pattern, rule->mode);
+        rule_list_add(&lists[rule->locked ? LOCKED : EXPLICIT], rule->pattern, rule->mode, CONTENT_ANY);
     }
     STRV_EACH (path, hidden) {
         cleanup_free char *pattern = glob_for_path(path);
-        rule_list_add(&rules->locked, pattern, MASK_HIDE);
+        rule_list_add(&lists[LOCKED], pattern, MASK_HIDE, CONTENT_ANY);
     }
     STRV_EACH (pattern, &policy->protect)
-        rule_list_add(&rules->protect, pattern, MASK_READONLY);
-    rule_list_widen(&rules->locked);
-    rule_list_widen(&rules->protect);
+        rule_list_add(&lists[PROTECT], pattern, MASK_READONLY, CONTENT_ANY);
+    strv_extend(&lists[UNMASK].patterns, &policy->unmask);
+    add_preset(lists, policy->preset);
+    rule_list_widen(&lists[LOCKED]);
+    rule_list_widen(&lists[PROTECT]);
     if (policy->unmask.count == 0)
-        rule_list_widen(&rules->explicit);
-    preset_masks_get(policy->preset, &rules->preset);
+        rule_list_widen(&lists[EXPLICIT]);
 
-    const struct {
-        const struct strv *patterns;
-        struct glob_list **globs;
-    } lists[] = {
-        {&rules->locked.patterns, &rules->locked.globs},   {&rules->explicit.patterns, &rules->explicit.globs},
-        {&rules->protect.patterns, &rules->protect.globs}, {&policy->unmask, &rules->unmask},
-        {&rules->preset.files, &rules->preset_files},      {&rules->preset.directories, &rules->preset_directories},
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-        int r = glob_list_new(lists[i].patterns, lists[i].globs, err);
+    for (size_t i = 0; i < LIST_COUNT; i++) {
+        int r = glob_list_new(&lists[i].patterns, &lists[i].globs, err);
         if (r < 0) {
             mask_rules_free(rules);
             return r;
@@ -104,12 +112,6 @@ int mask_rules_new(const struct policy *policy, const struct strv *hidden, struc
     }
     *ret = rules;
     return 0;
-}
-
-static const char *last_component(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
 }
 
 /* Applies the masks of one origin. Returns the pattern that selects the entry, or NULL. */
@@ -123,11 +125,11 @@ static const char *judge_by_list(const struct rule_list *list, enum mask_origin 
     ssize_t index = glob_list_select(list->globs, path, is_directory);
     if (index < 0)
         return NULL;
-    if (list->modes[index] == MASK_READONLY) {
+    if (list->effects[index].mode == MASK_READONLY) {
         ruling->readonly = true;
     } else {
         ruling->origin = origin;
-        ruling->mode = list->modes[index];
+        ruling->mode = list->effects[index].mode;
     }
     return list->patterns.items[index];
 }
@@ -142,11 +144,11 @@ static void judge_by_preset(const struct mask_rules *rules, const struct ruling 
     /* A branch may have any name. */
     if (ruling->git_depth == GIT_DEEP)
         return;
-    ssize_t index =
-        glob_list_select(is_directory ? rules->preset_directories : rules->preset_files, path, is_directory);
+    const struct rule_list *list = &rules->lists[is_directory ? PRESET_DIRECTORIES : PRESET_FILES];
+    ssize_t index = glob_list_select(list->globs, path, is_directory);
     if (index >= 0) {
         ruling->origin = ORIGIN_PRESET;
-        ruling->test = is_directory ? CONTENT_ANY : rules->preset.tests[index];
+        ruling->test = list->effects[index].test;
     }
 }
 
@@ -155,21 +157,21 @@ static struct ruling judge_name(const struct mask_rules *rules, const struct rul
 {
     struct ruling ruling = {
         .mode = MASK_HIDE,
-        .readonly = parent->readonly || glob_list_select(rules->protect.globs, path, is_directory) >= 0,
-        .unmasked = parent->unmasked || glob_list_select(rules->unmask, path, is_directory) >= 0,
+        .readonly = parent->readonly || glob_list_select(rules->lists[PROTECT].globs, path, is_directory) >= 0,
+        .unmasked = parent->unmasked || glob_list_select(rules->lists[UNMASK].globs, path, is_directory) >= 0,
     };
     if (parent->git_depth > 0)
         ruling.git_depth = MIN(parent->git_depth + 1, GIT_DEEP);
     else if (is_directory)
-        ruling.git_depth = string_equal(last_component(path), ".git");
+        ruling.git_depth = string_equal(path_name(path), ".git");
 
-    judge_by_list(&rules->locked, ORIGIN_LOCKED, parent, path, is_directory, &ruling);
+    judge_by_list(&rules->lists[LOCKED], ORIGIN_LOCKED, parent, path, is_directory, &ruling);
     if (ruling.origin != ORIGIN_NONE || ruling.unmasked)
         return ruling;
 
     /* A read-only mask shows a preset's secret only by naming it: "config/" must not reveal config/.env. */
-    const char *pattern = judge_by_list(&rules->explicit, ORIGIN_EXPLICIT, parent, path, is_directory, &ruling);
-    if (ruling.origin == ORIGIN_NONE && !(pattern && string_equal(last_component(pattern), last_component(path))))
+    const char *pattern = judge_by_list(&rules->lists[EXPLICIT], ORIGIN_EXPLICIT, parent, path, is_directory, &ruling);
+    if (ruling.origin == ORIGIN_NONE && !(pattern && string_equal(path_name(pattern), path_name(path))))
         judge_by_preset(rules, parent, path, is_directory, &ruling);
     return ruling;
 }
@@ -212,26 +214,24 @@ struct ruling mask_rules_judge_path(const struct mask_rules *rules, const char *
 
 bool mask_rules_descend(const struct mask_rules *rules, const struct ruling *ruling, const char *path)
 {
-    if (ruling->origin != ORIGIN_NONE || (rules->preset.files.count > 0 && ruling->git_depth <= 1))
+    if (ruling->origin != ORIGIN_NONE || (rules->lists[PRESET_FILES].patterns.count > 0 && ruling->git_depth <= 1))
         return true;
     /* Wherever something is concealed, a hard link to it may lie in any other directory. */
-    if (ruling->git_depth == 0 && rules->locked.patterns.count + rules->explicit.patterns.count > 0)
+    if (ruling->git_depth == 0 && rules->lists[LOCKED].patterns.count + rules->lists[EXPLICIT].patterns.count > 0)
         return true;
-    return glob_list_reaches_beneath(rules->locked.globs, path) ||
-           glob_list_reaches_beneath(rules->explicit.globs, path) ||
-           glob_list_reaches_beneath(rules->protect.globs, path);
+    return glob_list_reaches_beneath(rules->lists[LOCKED].globs, path) ||
+           glob_list_reaches_beneath(rules->lists[EXPLICIT].globs, path) ||
+           glob_list_reaches_beneath(rules->lists[PROTECT].globs, path);
 }
 
 void mask_rules_free(struct mask_rules *rules)
 {
     if (!rules)
         return;
-    rule_list_free(&rules->locked);
-    rule_list_free(&rules->explicit);
-    rule_list_free(&rules->protect);
-    glob_list_free(rules->unmask);
-    preset_masks_free(&rules->preset);
-    glob_list_free(rules->preset_files);
-    glob_list_free(rules->preset_directories);
+    for (struct rule_list *list = rules->lists; list < rules->lists + LIST_COUNT; list++) {
+        strv_free(&list->patterns);
+        free(list->effects);
+        glob_list_free(list->globs);
+    }
     free(rules);
 }

@@ -4,8 +4,6 @@
 
 #include "backends/masks/preset_masks.h"
 
-#include "protocol/base/alloc.h"
-
 /* clang-format off */
 static const char *const maybe_keys[] = {
     "*.pem", "*.crt", "*.cer", "*.asc", "*.p8", "*.priv", "*.ovpn", "*_rsa", "*_dsa", "*_ecdsa", "*_ed25519", "*_key",
@@ -50,39 +48,13 @@ static const char *const settings_directories[] = {
 };
 /* clang-format on */
 
-static void add_all(struct strv *list, const char *const *patterns)
-{
-    for (; *patterns; patterns++)
-        strv_add(list, *patterns);
-}
-
-static void add_files(struct preset_masks *masks, const char *const *patterns, enum content_test test)
-{
-    size_t first = masks->files.count;
-    add_all(&masks->files, patterns);
-    masks->tests = xreallocarray(masks->tests, masks->files.count, sizeof(test));
-    for (size_t i = first; i < masks->files.count; i++)
-        masks->tests[i] = test;
-}
-
-void preset_masks_get(enum policy_preset preset, struct preset_masks *out)
-{
-    if (preset == PRESET_NONE)
-        return;
-    add_files(out, (const char *const[]){"**/.git/config", NULL}, CONTENT_GIT_LOGIN);
-    add_files(out, maybe_keys, CONTENT_PRIVATE_KEY);
-    add_files(out, maybe_credentials, CONTENT_CREDENTIAL);
-    add_files(out, secrets, CONTENT_ANY);
-    add_all(&out->directories, secret_directories);
-    if (preset == PRESET_AGENT)
-        return;
-    add_files(out, settings, CONTENT_ANY);
-    add_all(&out->directories, settings_directories);
-}
-
-void preset_masks_free(struct preset_masks *masks)
-{
-    strv_free(&masks->files);
-    free(masks->tests);
-    strv_free(&masks->directories);
-}
+const struct preset_group preset_groups[] = {
+    {(const char *const[]){"**/.git/config", NULL}, CONTENT_GIT_LOGIN},
+    {maybe_keys, CONTENT_PRIVATE_KEY},
+    {maybe_credentials, CONTENT_CREDENTIAL},
+    {secrets},
+    {secret_directories, .names_directories = true},
+    {settings, .is_strict = true},
+    {settings_directories, .names_directories = true, .is_strict = true},
+    {NULL},
+};

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "backends/masks/secret_content.h"
-#include "protocol/policy/policy.h"
 
-struct preset_masks {
-    struct strv files;        /* never applied to a directory: a virtual environment may be called .env */
-    enum content_test *tests; /* one for each of `files` */
-    struct strv directories;
+struct preset_group {
+    const char *const *patterns; /* ends with NULL */
+    enum content_test test;
+    bool names_directories; /* or else never one: a virtual environment may be called .env */
+    bool is_strict;         /* preset `agent` leaves these alone */
 };
 
-void preset_masks_get(enum policy_preset preset, struct preset_masks *out);
-void preset_masks_free(struct preset_masks *masks);
+/* Ends with a group that has no patterns. */
+extern const struct preset_group preset_groups[];

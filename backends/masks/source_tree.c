@@ -5,6 +5,7 @@
 #include "backends/sys/beneath.h"
 #include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 struct walk {
@@ -63,8 +64,8 @@ bool inode_set_has(const struct inode_set *set, uint64_t inode)
 
 bool tree_directory_has_any(const struct tree_directory *directory, const struct inode_set *set)
 {
-    for (size_t i = 0; set->count > 0 && i < directory->plain_count; i++)
-        if (inode_set_has(set, directory->plain_inodes[i]))
+    for (size_t i = 0; set->count > 0 && i < directory->plain.count; i++)
+        if (inode_set_has(set, directory->plain.items[i]))
             return true;
     return false;
 }
@@ -87,7 +88,7 @@ static void directory_clear(struct source_tree *tree, struct tree_directory *dir
 {
     lease_drop(tree->watcher, &directory->lease);
     entries_free(tree, directory->entries, directory->entry_count);
-    free(directory->plain_inodes);
+    free(directory->plain.items);
     *directory = (struct tree_directory){0};
 }
 
@@ -132,23 +133,14 @@ static int reading_add(void *context, const struct listed_entry *item)
     return 0;
 }
 
-static int compare_entries(const void *a, const void *b)
-{
-    return strcmp(((const struct tree_entry *)a)->name, ((const struct tree_entry *)b)->name);
-}
-
 /* Replaces what `directory` knew with `reading`, keeping the subtrees that are still the same directories. */
 static void directory_adopt(struct walk *walk, struct tree_directory *directory, struct reading *reading)
 {
-    if (reading->count > 1)
-        qsort(reading->entries, reading->count, sizeof(struct tree_entry), compare_entries);
+    path_table_sort(reading->entries, reading->count, sizeof(struct tree_entry));
     walk->changed |= reading->count != directory->entry_count || reading->has_git != directory->has_git;
     for (size_t i = 0; i < reading->count; i++) {
         struct tree_entry *entry = &reading->entries[i];
-        struct tree_entry *old =
-            directory->entry_count == 0
-                ? NULL
-                : bsearch(entry, directory->entries, directory->entry_count, sizeof(*entry), compare_entries);
+        struct tree_entry *old = path_table_find(directory->entries, directory->entry_count, sizeof(*old), entry->name);
         if (old && old->inode == entry->inode && old->type == entry->type)
             entry->directory = TAKE_PTR(old->directory);
         else
@@ -157,11 +149,10 @@ static void directory_adopt(struct walk *walk, struct tree_directory *directory,
 
     walk->changed |= tree_directory_has_any(directory, &walk->tree->secrets);
     entries_free(walk->tree, directory->entries, directory->entry_count);
-    free(directory->plain_inodes);
+    free(directory->plain.items);
     directory->entries = reading->entries;
     directory->entry_count = reading->count;
-    directory->plain_inodes = reading->plain.items;
-    directory->plain_count = reading->plain.count;
+    directory->plain = reading->plain;
     directory->has_git = reading->has_git;
     walk->changed |= tree_directory_has_any(directory, &walk->tree->secrets);
 }

@@ -14,7 +14,12 @@ enum finding {
     FINDING_CONCEALED,
 };
 
-struct tree_directory;
+/* Inode numbers; inode_set_has() needs them sorted. */
+struct inode_set {
+    uint64_t *items;
+    size_t count;
+    size_t capacity;
+};
 
 struct tree_entry {
     char *name;
@@ -33,15 +38,7 @@ struct tree_directory {
     bool has_git;
     struct tree_entry *entries; /* sorted by name */
     size_t entry_count;
-    uint64_t *plain_inodes; /* of the regular files that are not among the entries, for finding hard links */
-    size_t plain_count;
-};
-
-/* Sorted inode numbers. */
-struct inode_set {
-    uint64_t *items;
-    size_t count;
-    size_t capacity;
+    struct inode_set plain; /* the regular files that are not among the entries, for finding hard links */
 };
 
 struct source_tree {

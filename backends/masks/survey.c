@@ -6,6 +6,7 @@
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 #define NAMES_IN_A_WARNING 5
@@ -205,11 +206,6 @@ static void masks_truncate(struct mask_set *set, size_t count)
         free(set->items[--set->count].path);
 }
 
-static int compare_name_with_entry(const void *name, const void *entry)
-{
-    return strcmp(name, ((const struct tree_entry *)entry)->name);
-}
-
 /* The tree keeps no names of plain files, so a directory that has a link to a secret is listed again. */
 static int collect_hard_links(struct surveyor *surveyor, const struct tree_directory *directory,
                               const struct parent *parent)
@@ -223,8 +219,7 @@ static int collect_hard_links(struct surveyor *surveyor, const struct tree_direc
 
     for (const struct dirent *item; errno = 0, item = readdir(listing);) {
         if (!inode_set_has(&tree->secrets, inode_key(directory->device, item->d_ino)) ||
-            (directory->entry_count > 0 && bsearch(item->d_name, directory->entries, directory->entry_count,
-                                                   sizeof(struct tree_entry), compare_name_with_entry)))
+            path_table_find(directory->entries, directory->entry_count, sizeof(struct tree_entry), item->d_name))
             continue;
         size_t before = path_push(&surveyor->path, item->d_name);
         if (!mask_rules_judge(tree->rules, parent->ruling, surveyor->path.data, false).unmasked &&

@@ -23,8 +23,6 @@ void draft_add(struct view_draft *draft, const char *path, enum view_access acce
 char *draft_follow(struct view_draft *draft, const char *path);
 /* The staged tree that is or holds `path`, or NULL. */
 const struct staged_tree *draft_tree_of(const struct view_draft *draft, const char *path);
-/* Whether `path` is one of `directories`, or lies beneath one. */
-bool path_is_within_any(const char *path, const struct strv *directories);
 
 /* system.c */
 void system_add(struct view_draft *draft);

@@ -8,6 +8,7 @@
 #include "backends/view/draft.h"
 #include "backends/view/host_path.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 static void forbid(struct view_draft *draft, const char *path, enum view_reason reason)

@@ -8,6 +8,7 @@
 #include "backends/view/draft.h"
 #include "backends/view/host_path.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 /* For a caller with no home, or with one where the sandbox needs something else. */
@@ -36,20 +37,12 @@ static const char *const installation_marks[] = {"conda-meta", "pkg/tool", "jmod
 
 static bool is_listed(const char *name, const char *const *list)
 {
-    for (; *list; list++)
-        if (string_equal(name, *list))
-            return true;
-    return false;
-}
-
-static const char *last_name(const char *path)
-{
-    return strrchr(path, '/') + 1;
+    return names_find(list, name) >= 0;
 }
 
 static char *parent_of(const char *path)
 {
-    return xmemdup(path, (size_t)(last_name(path) - 1 - path));
+    return xmemdup(path, path_parent_length(path));
 }
 
 static bool holds_any(const char *directory, const char *const *names)
@@ -169,9 +162,9 @@ static void borrow_installation(struct view_draft *draft, const char *prefix, bo
 static void borrow_tool(struct view_draft *draft, const char *directory)
 {
     cleanup_free char *parent = parent_of(directory);
-    if (string_equal(last_name(directory), ".bin") && string_equal(last_name(parent), "node_modules")) {
+    if (string_equal(path_name(directory), ".bin") && string_equal(path_name(parent), "node_modules")) {
         borrow_tool_part(draft, parent);
-    } else if (is_listed(last_name(directory), program_directories)) {
+    } else if (is_listed(path_name(directory), program_directories)) {
         borrow_installation(draft, parent, false);
         borrow_tool_part(draft, directory);
     } else {
@@ -203,7 +196,7 @@ static int note_link(void *names, const struct listed_entry *entry)
 static void borrow_linked_programs(struct view_draft *draft, const char *directory)
 {
     cleanup_free char *prefix = parent_of(directory);
-    if (!is_listed(last_name(directory), program_directories) || !is_undecided(draft, prefix))
+    if (!is_listed(path_name(directory), program_directories) || !is_undecided(draft, prefix))
         return;
     cleanup_strv struct strv names = {0};
     cleanup_fd int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -215,7 +208,7 @@ static void borrow_linked_programs(struct view_draft *draft, const char *directo
         if (!program || !path_is_within(program, prefix) || !S_ISREG(host_path_type(program)))
             continue;
         cleanup_free char *holder = parent_of(program);
-        if (is_listed(last_name(holder), program_directories))
+        if (is_listed(path_name(holder), program_directories))
             borrow_tool(draft, holder);
         borrow_tool_part(draft, program);
     }

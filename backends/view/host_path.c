@@ -4,13 +4,8 @@
 #include <sys/stat.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
-
-static void drop_last_component(struct buffer *path)
-{
-    const char *slash = strrchr(buffer_string(path), '/');
-    buffer_truncate(path, slash ? (size_t)(slash - path->data) : 0);
-}
 
 /* Returns 1 and the target for a link, and 0 for anything else, be it missing. */
 static int read_link(const char *path, char target[static PATH_MAX])
@@ -35,7 +30,7 @@ static int resolve(const char *start, const char *path, struct strv *steps, stru
         if (!name[0] || string_equal(name, "."))
             continue;
         if (string_equal(name, "..")) {
-            drop_last_component(&done);
+            buffer_truncate(&done, path_parent_length(buffer_string(&done)));
             continue;
         }
         buffer_printf(&done, "/%s", name);
@@ -50,9 +45,7 @@ static int resolve(const char *start, const char *path, struct strv *steps, stru
             continue;
         if (links)
             strv_add(links, done.data);
-        drop_last_component(&done);
-        if (target[0] == '/')
-            buffer_truncate(&done, 0);
+        buffer_truncate(&done, target[0] == '/' ? 0 : path_parent_length(done.data));
         char *spliced = xasprintf("%s/%s", target, rest ? rest : "");
         free(pending);
         rest = pending = spliced;

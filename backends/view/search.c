@@ -12,6 +12,7 @@
 #include "backends/view/search_rules.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 #define SEARCH_CACHES 6
@@ -116,11 +117,6 @@ static struct item *directory_append(struct directory *directory, const struct i
     return added;
 }
 
-static int compare_items(const void *a, const void *b)
-{
-    return strcmp(((const struct item *)a)->path, ((const struct item *)b)->path);
-}
-
 static void examine_file(const struct reading *reading, const char *name, const struct item *old, struct item *item)
 {
     struct stat status;
@@ -152,7 +148,7 @@ static int reading_add(void *context, const struct listed_entry *listed)
         return 0;
 
     const struct directory *known = reading->item->directory;
-    struct item *old = known->count ? bsearch(&item, known->items, known->count, sizeof(item), compare_items) : NULL;
+    struct item *old = path_table_find(known->items, known->count, sizeof(item), item.path);
     if (item.verdict == SEARCH_ENTER && old)
         item.directory = TAKE_PTR(old->directory);
     if (item.verdict == SEARCH_READ) {
@@ -182,8 +178,7 @@ static int directory_reread(const struct walk *walk, const struct item *item)
     buffer_printf(&reading.path, "%s/", item->path);
     r = directory_each(fd, reading_add, &reading);
     buffer_free(&reading.path);
-    if (reading.fresh.count > 1)
-        qsort(reading.fresh.items, reading.fresh.count, sizeof(struct item), compare_items);
+    path_table_sort(reading.fresh.items, reading.fresh.count, sizeof(struct item));
     directory_clear(cache, directory);
     *directory = reading.fresh;
     if (r < 0)

@@ -7,7 +7,6 @@
 #include "backends/masks/backup_names.h"
 #include "backends/sys/beneath.h"
 #include "backends/view/draft.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 #include "protocol/policy/glob.h"
@@ -86,10 +85,7 @@ bool path_is_in_settings(const char *path, const char *home)
 static bool looks_like_settings(const char *path)
 {
     const char *dot = strrchr(strrchr(path, '/') + 2, '.');
-    for (const char *const *extension = settings_extensions; dot && *extension; extension++)
-        if (string_equal(dot + 1, *extension))
-            return true;
-    return !dot;
+    return !dot || names_find(settings_extensions, dot + 1) >= 0;
 }
 
 static bool is_program(const char *path)

@@ -8,6 +8,7 @@
 #include "backends/view/search.h"
 #include "backends/view/system_directories.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 static void hide_finding(struct view_draft *draft, const struct view_entry *found)
@@ -49,10 +50,7 @@ static void search_and_hide(struct view_draft *draft, enum search_scope scope, c
 
 static bool is_system_directory(const char *path)
 {
-    for (const char *const *directory = system_directories; *directory; directory++)
-        if (string_equal(path, *directory))
-            return true;
-    return path_is_within(path, "/sys") || path_is_within(path, "/dev");
+    return names_find(system_directories, path) >= 0 || path_is_within(path, "/sys") || path_is_within(path, "/dev");
 }
 
 /* The search leaves out package trees and the source, and has limits. The kernel knows every bound socket. */

@@ -111,10 +111,7 @@ static bool is_history(const char *name)
 
 bool home_path_is_store(const char *relative)
 {
-    for (const char *const *store = home_stores; *store; store++)
-        if (string_equal(*store, relative))
-            return true;
-    return is_history(relative);
+    return names_find(home_stores, relative) >= 0 || is_history(relative);
 }
 
 /* A variable or a link may name anything, and a history is often a link to /dev/null. */

@@ -7,11 +7,9 @@
 
 #include "backends/sys/listing.h"
 #include "backends/view/draft.h"
-#include "backends/view/host_path.h"
 #include "backends/view/system_directories.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
-#include "protocol/base/text.h"
 
 #define LIMIT_ETC_DEPTH 6
 #define SNAPSHOT_LIFETIME_MS 60000

@@ -6,6 +6,7 @@
 #include "backends/view/draft.h"
 #include "backends/view/host_path.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 #define RESOLVER_FILE "/etc/resolv.conf"
@@ -43,14 +44,6 @@ const struct staged_tree *draft_tree_of(const struct view_draft *draft, const ch
         if (path_is_within(path, staging->trees[i].path))
             return &staging->trees[i];
     return NULL;
-}
-
-bool path_is_within_any(const char *path, const struct strv *directories)
-{
-    STRV_EACH (directory, directories)
-        if (path_is_within(path, directory))
-            return true;
-    return false;
 }
 
 static void draft_free(struct view_draft *draft)

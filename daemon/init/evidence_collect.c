@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "backends/confine/mount_calls.h"
 #include "backends/sys/linux/landlock.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
@@ -19,8 +20,6 @@
 
 #define LIMIT_INTERFACE_TABLE_BYTES (1 << 20)
 #define LIMIT_LISTED_MOUNTS 64
-/* A mount point may be PATH_MAX long, and four times that once it is escaped. */
-#define MOUNT_LINE_BYTES (64 * 1024)
 
 static void note_namespace(struct evidence *facts, const struct host_facts *host, const struct host_facts *own,
                            enum namespace_kind kind)

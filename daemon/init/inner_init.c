@@ -1,13 +1,13 @@
 /* The init inside a sandbox that bubblewrap or a container engine built. Runs as the caller, without capabilities. */
 
 #include <fcntl.h>
-#include <mntent.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "backends/confine/bwrap/session.h"
 #include "backends/confine/inner/inner.h"
 #include "backends/confine/loopback.h"
+#include "backends/confine/mount_calls.h"
 #include "backends/confine/root_ruleset.h"
 #include "backends/confine/seccomp_filter.h"
 #include "backends/sys/privilege.h"
@@ -45,12 +45,11 @@ static void adopt_image_environment(struct strv *env)
 /* Every tool makes these. */
 static void expect_kernel_mounts(struct sandbox *sandbox)
 {
-    FILE *table = setmntent("/proc/self/mounts", "re");
-    for (const struct mntent *entry; table && (entry = getmntent(table));)
-        if (path_is_within(entry->mnt_dir, "/dev") || path_is_within(entry->mnt_dir, "/proc"))
-            strv_add(&sandbox->writable, entry->mnt_dir);
-    if (table)
-        endmntent(table);
+    cleanup_strv struct strv points = {0};
+    mount_points_list("/proc/self", &points);
+    STRV_EACH (point, &points)
+        if (path_is_within(point, "/dev") || path_is_within(point, "/proc"))
+            strv_add(&sandbox->writable, point);
 }
 
 static int prepare(struct sandbox *sandbox, struct error *err)

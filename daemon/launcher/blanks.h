@@ -2,8 +2,6 @@
  * groups, from its first run on. Each serves one run, and ends when its socket closes. */
 #pragma once
 
-#include <poll.h>
-
 #include "protocol/wire/message.h"
 #include "protocol/wire/plan.h"
 

@@ -9,7 +9,6 @@
 #include "backends/sys/listing.h"
 #include "backends/sys/process_tree.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
 void children_add(struct children *children, pid_t pid, uint64_t serial)

@@ -2,6 +2,7 @@
  * with the launcher's credentials. */
 
 #include <fcntl.h>
+#include <poll.h>
 
 #include "backends/confine/native/memory_store.h"
 #include "backends/confine/native/namespaces.h"

@@ -14,7 +14,6 @@
 #include "backends/confine/native/namespaces.h"
 #include "backends/confine/seccomp_filter.h"
 #include "daemon/launcher/launcher.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
 #include "protocol/base/text.h"

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
 
 size_t path_parent_length(const char *path)
 {
@@ -32,6 +33,14 @@ bool path_is_within_any_case(const char *path, const char *place)
 {
     size_t length = strlen(place);
     return strncasecmp(path, place, length) == 0 && (path[length] == '\0' || path[length] == '/');
+}
+
+bool path_is_within_any(const char *path, const struct strv *directories)
+{
+    STRV_EACH (directory, directories)
+        if (path_is_within(path, directory))
+            return true;
+    return false;
 }
 
 int path_table_compare(const void *a, const void *b)

@@ -11,6 +11,8 @@ char *path_join(const char *directory, const char *name);
 const char *path_after_first(const char *path);
 /* Whether `path` is `place` or lies beneath it, on a file system that ignores case too. */
 bool path_is_within_any_case(const char *path, const char *place);
+/* Whether `path` is one of `directories`, or lies beneath one. */
+bool path_is_within_any(const char *path, const struct strv *directories);
 
 /* For arrays of structures that begin with a pointer to their path. An empty array may be NULL. */
 int path_table_compare(const void *a, const void *b);

@@ -5,7 +5,7 @@
 
 #define LIMIT_FACTS 256
 
-static struct fact *find(const struct evidence *evidence, enum dimension dimension, const char *name)
+struct fact *evidence_find(const struct evidence *evidence, enum dimension dimension, const char *name)
 {
     for (size_t i = 0; i < evidence->count; i++)
         if (evidence->facts[i].dimension == dimension && string_equal(evidence->facts[i].name, name))
@@ -13,15 +13,10 @@ static struct fact *find(const struct evidence *evidence, enum dimension dimensi
     return NULL;
 }
 
-const struct fact *evidence_find(const struct evidence *evidence, enum dimension dimension, const char *name)
-{
-    return find(evidence, dimension, name);
-}
-
 /* An empty fact of that name, in place of any that was there. */
 static struct fact *reset(struct evidence *evidence, enum dimension dimension, const char *name, enum fact_type type)
 {
-    struct fact *fact = find(evidence, dimension, name);
+    struct fact *fact = evidence_find(evidence, dimension, name);
     if (!fact) {
         evidence->facts = array_reserve(evidence->facts, &evidence->capacity, evidence->count + 1, sizeof(*fact));
         fact = &evidence->facts[evidence->count++];
@@ -55,7 +50,7 @@ void evidence_set_list(struct evidence *evidence, enum dimension dimension, cons
 
 void evidence_append(struct evidence *evidence, enum dimension dimension, const char *name, const char *item)
 {
-    struct fact *fact = find(evidence, dimension, name);
+    struct fact *fact = evidence_find(evidence, dimension, name);
     if (!fact || fact->type != FACT_LIST)
         fact = reset(evidence, dimension, name, FACT_LIST);
     strv_add(&fact->texts, item);
@@ -65,7 +60,7 @@ void evidence_absorb(struct evidence *evidence, struct evidence *more)
 {
     for (size_t i = 0; i < more->count; i++) {
         struct fact *from = &more->facts[i];
-        if (find(evidence, from->dimension, from->name))
+        if (evidence_find(evidence, from->dimension, from->name))
             continue;
         struct fact *fact = reset(evidence, from->dimension, from->name, from->type);
         fact->number = from->number;

@@ -39,7 +39,7 @@ void evidence_append(struct evidence *evidence, enum dimension dimension, const 
 void evidence_absorb(struct evidence *evidence, struct evidence *more);
 
 /* NULL when nothing of that name was read back. */
-const struct fact *evidence_find(const struct evidence *evidence, enum dimension dimension, const char *name);
+struct fact *evidence_find(const struct evidence *evidence, enum dimension dimension, const char *name);
 
 void evidence_encode(const struct evidence *evidence, struct buffer *out);
 /* Adds to what `out` holds. */

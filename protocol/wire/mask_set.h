@@ -48,5 +48,6 @@ void mask_set_free(struct mask_set *set);
 /* Fills the empty directory `layer_fd` with an overlay layer that, laid over the source, gives every mask but
  * MASK_READONLY: whiteouts, stand-ins, marked git indexes, and parents that mirror the source's. */
 int mask_layer_build(const struct mask_set *set, int source_fd, int layer_fd, struct error *err);
-/* Creates what stands in for a MASK_EMPTY or MASK_PLACEHOLDER entry as `name` in `dir_fd`. */
+/* Creates what stands in for the entry as `name` in `dir_fd`. A mount cannot make a name vanish, so MASK_HIDE reads as
+ * MASK_EMPTY here. */
 int mask_stand_in_create(const struct mask *mask, int source_fd, int dir_fd, const char *name, struct error *err);

@@ -5,7 +5,6 @@ void plan_encode(const struct plan *plan, struct buffer *out)
     credentials_encode(&plan->credentials, out);
     record_put_int(out, plan->kind);
     record_put_int(out, plan->backend);
-    record_put_int(out, plan->mode);
     record_put_string(out, plan->run_id);
     record_put_int(out, plan->is_prebuilt);
 
@@ -58,7 +57,6 @@ int plan_decode(struct record *record, struct plan *out, struct error *err)
     credentials_decode(record, &out->credentials);
     out->kind = (enum plan_kind)record_get_range(record, PLAN_COMMAND, PLAN_ESCALATED);
     out->backend = (enum backend_id)record_get_range(record, 0, BACKEND_COUNT - 1);
-    out->mode = (enum stage_mode)record_get_range(record, 0, MODE_COUNT - 1);
     out->run_id = record_get_string(record);
     out->is_prebuilt = record_get_range(record, 0, 1);
 

@@ -24,7 +24,6 @@ enum plan_kind {
 struct plan {
     enum plan_kind kind;
     enum backend_id backend;
-    enum stage_mode mode;
     struct credentials credentials;
     char *run_id;
     bool is_prebuilt; /* built before its run is known: CONTROL_GO brings `kind`, `argv` and the withheld values */

@@ -2,8 +2,6 @@
 #include "backends/confine/bwrap/bwrap.h"
 
 #include <linux/capability.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
 
 #include "backends/confine/bwrap/home.h"
 #include "backends/confine/bwrap/session.h"
@@ -14,7 +12,6 @@
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/test_hook.h"
-#include "protocol/base/text.h"
 
 #define TRIAL_TIMEOUT_MS 20000
 
@@ -52,38 +49,23 @@ static int list_mounts(struct mounts *mounts, struct sandbox *sandbox, const cha
 
 static void add_mount(struct strv *argv, const struct mount *mount)
 {
+    static const char *const options[] = {
+        [MOUNT_READ] = "--ro-bind",
+        [MOUNT_WRITE] = "--bind",
+        [MOUNT_PRIVATE] = "--bind",
+        [MOUNT_TMPFS] = "--tmpfs",
+        [MOUNT_SYMLINK] = "--symlink",
+        [MOUNT_OVERLAY] = "--overlay",
+        [MOUNT_READ_OVERLAY] = "--ro-overlay",
+    };
     STRV_EACH (lower, &mount->lowers)
         ADD_ARGUMENTS(argv, "--overlay-src", lower);
-    switch (mount->kind) {
-    case MOUNT_READ:
-        ADD_ARGUMENTS(argv, "--ro-bind", mount->source);
-        break;
-    case MOUNT_WRITE:
-    case MOUNT_PRIVATE:
-        ADD_ARGUMENTS(argv, "--bind", mount->source);
-        break;
-    case MOUNT_TMPFS:
-        ADD_ARGUMENTS(argv, "--tmpfs");
-        break;
-    case MOUNT_SYMLINK:
-        ADD_ARGUMENTS(argv, "--symlink", mount->source);
-        break;
-    case MOUNT_OVERLAY:
-        ADD_ARGUMENTS(argv, "--overlay", mount->upper, mount->work);
-        break;
-    case MOUNT_READ_OVERLAY:
-        ADD_ARGUMENTS(argv, "--ro-overlay");
-        break;
-    }
+    strv_add(argv, options[mount->kind]);
+    if (mount->source)
+        strv_add(argv, mount->source);
+    if (mount->kind == MOUNT_OVERLAY)
+        ADD_ARGUMENTS(argv, mount->upper, mount->work);
     strv_add(argv, mount->target);
-}
-
-static void add_filesystem(struct strv *argv, const struct mounts *mounts)
-{
-    ADD_ARGUMENTS(argv, "--proc", "/proc", "--dev", "/dev");
-    for (size_t i = 0; i < mounts->count; i++)
-        add_mount(argv, &mounts->items[i]);
-    ADD_ARGUMENTS(argv, "--remount-ro", "/dev", "--remount-ro", "/");
 }
 
 static int describe_sandbox(struct sandbox *sandbox, struct tool *tool, struct mounts *mounts, struct error *err)
@@ -105,8 +87,10 @@ static int describe_sandbox(struct sandbox *sandbox, struct tool *tool, struct m
         ADD_ARGUMENTS(&tool->argv, "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP");
     if (sandbox->plan.network != NETWORK_HOST)
         strv_add(&tool->argv, "--unshare-net");
-    add_filesystem(&tool->argv, mounts);
-    strv_add(&tool->argv, "--");
+    ADD_ARGUMENTS(&tool->argv, "--proc", "/proc", "--dev", "/dev");
+    for (size_t i = 0; i < mounts->count; i++)
+        add_mount(&tool->argv, &mounts->items[i]);
+    ADD_ARGUMENTS(&tool->argv, "--remount-ro", "/dev", "--remount-ro", "/", "--");
     return 0;
 }
 

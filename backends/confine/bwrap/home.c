@@ -1,10 +1,9 @@
 #include "backends/confine/bwrap/home.h"
 
 #include <fcntl.h>
-#include <mntent.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
+#include "backends/confine/mount_calls.h"
 #include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -22,17 +21,6 @@ static void home_free(struct home *home)
     free(home->uppers);
     free(home->whiteouts);
     strv_free(&home->obstacles);
-}
-
-/* Without privilege, a directory with a mount beneath it cannot be a lower layer. */
-static void add_mount_points(const char *directory, struct strv *out)
-{
-    FILE *table = setmntent("/proc/self/mounts", "re");
-    for (const struct mntent *entry; table && (entry = getmntent(table));)
-        if (path_is_within(entry->mnt_dir, directory))
-            strv_add(out, entry->mnt_dir);
-    if (table)
-        endmntent(table);
 }
 
 static int build_whiteouts(struct home *home, struct mounts *mounts, struct error *err)
@@ -130,7 +118,8 @@ int bwrap_render_with_home(struct mounts *mounts, const struct sandbox *sandbox,
         /* One layer may not lie beneath another. */
         cleanup_free char *scratch = realpath(mounts->scratch, NULL);
         strv_add(&home.obstacles, scratch ?: mounts->scratch);
-        add_mount_points(home.path, &home.obstacles);
+        /* Without privilege, a directory with a mount beneath it cannot be a lower layer. */
+        mount_points_list("/proc/self", &home.obstacles);
     }
     int r = overlays ? build_whiteouts(&home, mounts, err) : 0;
     mounts->borrow = borrow;

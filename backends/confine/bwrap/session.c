@@ -17,6 +17,7 @@
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 #define LIMIT_NOTES_BYTES (64L * 1024 * 1024)
@@ -155,11 +156,6 @@ static int cover(const char *root, const struct mask *mask, bool is_known)
     return 0;
 }
 
-static int compare_texts(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* Since the session began, the host may have added a secret, or replaced a file and so detached the mount on it. A copy
  * has been brought up to date already. */
 static int cover_new_masks(const struct staged_tree *tree, const struct strv *known)
@@ -168,7 +164,7 @@ static int cover_new_masks(const struct staged_tree *tree, const struct strv *kn
     for (size_t i = 0; r >= 0 && i < tree->masks.count; i++) {
         const struct mask *mask = &tree->masks.items[i];
         cleanup_free char *key = mask_key(tree, mask);
-        bool is_known = known->count > 0 && bsearch(&key, known->items, known->count, sizeof(key), compare_texts);
+        bool is_known = paths_contain(known, key);
         if (tree->kind == STAGED_DIRECT || mask->mode == MASK_READONLY || (tree->kind == STAGED_OVERLAY && !is_known))
             r = cover(tree->path, mask, is_known);
     }

@@ -95,12 +95,10 @@ static void pin_parents(struct tree_mounts *work, const char *path)
     }
 }
 
-/* A mount cannot make a name vanish, so MASK_HIDE reads as MASK_EMPTY here. */
 static int add_stand_in(const struct tree_mounts *work, const struct mask *mask, mode_t file_mode, const char *target,
                         struct error *err)
 {
-    struct mask actual = {
-        .path = mask->path, .mode = mask->mode == MASK_HIDE ? MASK_EMPTY : mask->mode, .file_mode = file_mode};
+    struct mask actual = {mask->path, mask->mode, file_mode};
     cleanup_free char *directory = mounts_make_directory(work->mounts, "stand-in");
     cleanup_free char *source = xasprintf("%s/entry", directory);
     cleanup_fd int dir_fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);

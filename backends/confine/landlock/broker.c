@@ -1,6 +1,5 @@
 #include "backends/confine/landlock/broker.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "backends/sys/fd.h"

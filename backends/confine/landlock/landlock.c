@@ -8,7 +8,6 @@
 #include "backends/confine/landlock/broker.h"
 #include "backends/confine/landlock/home.h"
 #include "backends/confine/seccomp_filter.h"
-#include "backends/sys/linux/landlock.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
 

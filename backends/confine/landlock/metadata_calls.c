@@ -11,7 +11,6 @@
 #include "backends/confine/landlock/broker.h"
 #include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 
 /* Newer than libseccomp 2.5, and the same on every architecture. */
 #define NR_FCHMODAT2 452

@@ -7,6 +7,7 @@
 #include "backends/sys/linux/landlock.h"
 #include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 static const char *const kernel_paths[] = {"/proc", "/sys/devices/system", "/sys/fs/cgroup", "/sys/kernel/mm", NULL};
@@ -43,9 +44,8 @@ static uint64_t rights_of(const struct grants *grants, const struct view_entry *
 
 bool grants_allow_write(const struct grants *grants, const char *path)
 {
-    STRV_EACH (directory, &grants->own)
-        if (path_is_within(path, directory))
-            return true;
+    if (path_is_within_any(path, &grants->own))
+        return true;
     const struct view_entry *entry = view_find(&grants->sandbox->plan.view, path);
     return entry && rights_of(grants, entry) == LANDLOCK_GRANT_WRITE;
 }

@@ -15,7 +15,6 @@
 #include "backends/sys/fd.h"
 #include "backends/sys/linux/kernel_file.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
 

@@ -2,17 +2,20 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "backends/confine/mount_calls.h"
 #include "backends/sys/beneath.h"
+#include "backends/sys/fd.h"
 #include "backends/sys/linux/command_mark.h"
 #include "backends/sys/process_tree.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
-#include <signal.h>
 
 #define LIMIT_TABLE_BYTES (128L * 1024 * 1024)
 #define LIMIT_SMALL_FILE_BYTES 4096
@@ -26,14 +29,6 @@ struct visit {
     int proc_fd;
     struct strv namespaces; /* of mounts, whose tables have been read */
 };
-
-static bool lies_in_trees(const struct census_district *district, const char *path)
-{
-    STRV_EACH (tree, &district->paths)
-        if (path_is_within(path, tree))
-            return true;
-    return false;
-}
 
 /* A process that is not dumpable shows only its table of mounts. */
 static bool has_mount(const struct visit *visit)
@@ -67,7 +62,7 @@ static void add_held(const struct visit *visit, int dir_fd, const char *name, st
     size_t kept = (size_t)MAX(size - (ssize_t)strlen(DELETED_SUFFIX), 0);
     if (string_equal(path + kept, DELETED_SUFFIX))
         path[kept] = '\0';
-    if (!lies_in_trees(visit->district, path))
+    if (!path_is_within_any(path, &visit->district->paths))
         return;
     if (resident->held.count < LIMIT_CENSUS_PATHS)
         strv_add(&resident->held, path);
@@ -94,18 +89,6 @@ static void add_watches(const struct visit *visit, const char *descriptor, int64
     }
 }
 
-/* The table writes a space, a tab, a line end and a backslash in octal. */
-static char *unescape_mount_point(const char *field)
-{
-    struct buffer path = {0};
-    for (const char *at = field; *at && *at != ' '; at++) {
-        bool is_escape = at[0] == '\\' && strspn(at + 1, "01234567") >= 3;
-        buffer_append_byte(&path, is_escape ? (char)((at[1] - '0') << 6 | (at[2] - '0') << 3 | (at[3] - '0')) : *at);
-        at += is_escape ? 3 : 0;
-    }
-    return buffer_take(&path);
-}
-
 static void add_mount_points(struct visit *visit)
 {
     char namespace[64] = {0};
@@ -113,18 +96,12 @@ static void add_mount_points(struct visit *visit)
         strv_contains(&visit->namespaces, namespace))
         return;
     strv_add(&visit->namespaces, namespace);
-    cleanup_buffer struct buffer table = {0};
-    (void)read_file_at(visit->proc_fd, "mountinfo", LIMIT_TABLE_BYTES, &table);
-    struct strv *points = &visit->census->mount_points;
-    for (char *rest = table.data, *line; (line = strsep(&rest, "\n"));) {
-        /* The fifth field. */
-        for (int skipped = 0; line && skipped < 4; skipped++)
-            (void)strsep(&line, " ");
-        cleanup_free char *point = line ? unescape_mount_point(line) : NULL;
-        if (point && lies_in_trees(visit->district, point) && !strv_contains(&visit->district->paths, point))
-            strv_take(points, TAKE_PTR(point));
-    }
-    strv_sort_unique(points);
+    cleanup_strv struct strv points = {0};
+    mount_points_list(fd_path(visit->proc_fd).text, &points);
+    STRV_EACH (point, &points)
+        if (path_is_within_any(point, &visit->district->paths) && !strv_contains(&visit->district->paths, point))
+            strv_add(&visit->census->mount_points, point);
+    strv_sort_unique(&visit->census->mount_points);
 }
 
 static void add_details(struct visit *visit, struct resident *resident)

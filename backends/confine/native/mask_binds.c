@@ -37,7 +37,6 @@ static int bind_read_only(const struct binder *binder, const struct mask *mask, 
     return mount_bind(from < 0 ? target_fd : from, "", target_fd, "", true, MOUNT_READ_ONLY);
 }
 
-/* A mount cannot make a name vanish, so MASK_HIDE reads as MASK_EMPTY here. */
 static int bind_stand_in(struct binder *binder, const struct mask *mask, int target_fd, struct error *err)
 {
     struct stat target;
@@ -48,7 +47,7 @@ static int bind_stand_in(struct binder *binder, const struct mask *mask, int tar
     if (binder->stand_ins_fd < 0)
         return binder->stand_ins_fd;
 
-    struct mask actual = {mask->path, mask->mode == MASK_HIDE ? MASK_EMPTY : mask->mode, target.st_mode};
+    struct mask actual = {mask->path, mask->mode, target.st_mode};
     char name[16];
     snprintf(name, sizeof(name), "%u", binder->rootfs->serial++);
     int r = mask_stand_in_create(&actual, binder->mount->source_fd, binder->stand_ins_fd, name, err);

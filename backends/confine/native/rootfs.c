@@ -1,7 +1,6 @@
 #include "backends/confine/native/rootfs.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>

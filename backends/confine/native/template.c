@@ -7,8 +7,6 @@
 #include "backends/confine/mount_calls.h"
 #include "backends/sys/beneath.h"
 #include "backends/view/system_directories.h"
-#include "protocol/base/alloc.h"
-#include "protocol/base/text.h"
 
 #define NO_DIRECTORY "no-directory"
 #define NO_FILE "no-file"

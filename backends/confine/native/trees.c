@@ -1,7 +1,6 @@
 /* The staged trees of a view, each at its own path. */
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "backends/confine/native/build.h"

@@ -144,8 +144,7 @@ static struct series *series_use(const struct prebuilt_key *key)
     } else {
         if (all.series.count == LIMIT_SERIES)
             series_end(oldest_series());
-        series = xmalloc(sizeof(*series));
-        *series = (struct series){0};
+        series = xcalloc(1, sizeof(*series));
         buffer_append(&series->key, key->bytes.data, key->bytes.size);
     }
     list_append(&all.series, &series->link);

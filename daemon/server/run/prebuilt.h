@@ -26,5 +26,5 @@ void prebuilt_release(struct prebuilt **pointer);
 bool prebuilt_is_in_demand(const struct prebuilt_key *key);
 /* At the end of a run; takes its key. Does not wait. */
 void prebuilt_replenish(struct run *run);
-/* Ends those of a user, or with NULL all. Does not wait. */
+/* Ends them all. Does not wait. */
 void prebuilts_dismiss(void);

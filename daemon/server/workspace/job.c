@@ -20,6 +20,7 @@ struct job_hooks job_hooks_for(const struct caller *caller, bool interruptible)
     };
 }
 
+/* A backend without privilege needs the store that the caller can reach by path. */
 enum store_kind workspace_store_kind(const struct workspace *workspace)
 {
     return backend_traits[workspace->backend].init_mounts ? STORE_PRIVATE : STORE_OPEN;

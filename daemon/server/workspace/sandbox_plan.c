@@ -68,7 +68,6 @@ static int fill_plan(const struct caller *caller, const struct workspace *worksp
     *plan = (struct plan){
         .kind = spec->kind,
         .backend = staging ? workspace->backend : BACKEND_HOST,
-        .mode = staging ? workspace->mode : MODE_DIRECT,
         .credentials = credentials_copy(caller->credentials),
         .run_id = xstrdup(spec->id),
         .is_prebuilt = spec->prebuilt_env != NULL,
