@@ -41,7 +41,6 @@ confine_lib = static_library(
     'native/home.c',
     'native/home_masks.c',
     'native/mask_binds.c',
-    'native/memory_store.c',
     'native/mount_list.c',
     'native/namespaces.c',
     'native/native.c',

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "backends/confine/native/native.h"
-#include "daemon/launcher/zygote.h"
+#include "daemon/launcher/launcher.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"

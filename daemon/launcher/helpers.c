@@ -1,10 +1,9 @@
-/* The small helpers: the refresher, the maker of a store in memory, and the child that becomes the worker. Each begins
- * with the launcher's credentials. */
+/* The small helpers: the refresher, and the child that becomes the worker. Each begins with the launcher's credentials.
+ */
 
 #include <fcntl.h>
 #include <poll.h>
 
-#include "backends/confine/native/memory_store.h"
 #include "backends/confine/native/namespaces.h"
 #include "backends/confine/native/shared_mounts.h"
 #include "backends/sys/privilege.h"
@@ -45,15 +44,6 @@ int become_refresher(struct helper_request *request, struct error *err)
             break;
         r = refresh_once(&next, err);
     }
-    return r;
-}
-
-int make_memory_store(struct helper_request *request, struct error *err)
-{
-    struct fd_list answer = {0};
-    int r = memory_store_create(request->launcher->state_dir, &request->caller, request->number, &answer, err);
-    if (r == 0)
-        (void)message_send(request->socket_fd, LAUNCH_DONE, NULL, &answer);
     return r;
 }
 

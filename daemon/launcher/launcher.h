@@ -33,6 +33,10 @@ bool helper_receive(const struct helper_request *request, struct message *ret);
 
 /* Init answers on the request's first descriptor; an error is for the launcher to send there. */
 int launch_run(struct launcher *launcher, struct message *request, struct error *err);
+/* Returns the launcher's end of the zygote's socket, which does not block, or a negative errno. */
+int zygote_start(struct launcher *launcher, const struct plan *model);
+/* Enters the mount namespace that holds a store in memory. */
+int memory_store_enter(int namespace_fd, struct error *err);
 
 /* In a new child: closes every descriptor but the standard three and `keep`, and unblocks signals. */
 void launcher_leave(const struct fd_list *keep);

@@ -5,6 +5,7 @@ launcher_program = declare_dependency(
     'children.c',
     'helpers.c',
     'main.c',
+    'memory_store.c',
     'mount_helper.c',
     'run.c',
     'zygote.c',

@@ -9,7 +9,6 @@
 
 #include "backends/confine/mount_calls.h"
 #include "backends/confine/native/census.h"
-#include "backends/confine/native/memory_store.h"
 #include "backends/confine/native/namespaces.h"
 #include "backends/confine/native/shared_mounts.h"
 #include "backends/confine/native/template.h"

@@ -6,7 +6,6 @@
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
-#include "backends/confine/native/memory_store.h"
 #include "backends/confine/native/namespaces.h"
 #include "daemon/launcher/launcher.h"
 #include "protocol/base/alloc.h"

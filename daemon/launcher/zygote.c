@@ -1,4 +1,6 @@
-#include "daemon/launcher/zygote.h"
+/* The process that blanks are forked from. It has become one caller and holds that caller's template; for each socket
+ * that it is sent, it starts an init that waits there for a LAUNCH_RUN. It says LAUNCH_DONE once it is ready, and ends
+ * after its own socket and its last child. */
 
 #include <fcntl.h>
 #include <signal.h>
@@ -7,6 +9,7 @@
 
 #include "backends/confine/native/namespaces.h"
 #include "backends/confine/native/native.h"
+#include "daemon/launcher/launcher.h"
 
 /* The socket stays open to the end, which tells the launcher when that is. */
 static _Noreturn void blank_main(struct sandbox *sandbox, const struct plan *model, int socket_fd)

@@ -42,9 +42,9 @@ static int list_mounts(struct mounts *mounts, struct sandbox *sandbox, const cha
     mounts_add(mounts, MOUNT_TMPFS, "/dev/shm", NULL);
     /* Whatever this sandbox is for: a shell may join it. */
     mounts_add(mounts, MOUNT_TMPFS, SHELL_CHANNEL_DIRECTORY, NULL);
-    if (view_home(&plan->view)->reason != REASON_HOME)
-        return mounts_render(mounts, sandbox, err);
-    return bwrap_render_with_home(mounts, sandbox, has_overlays(program, sandbox), err);
+    if (view_home(&plan->view)->reason == REASON_HOME)
+        r = bwrap_borrow_home(mounts, sandbox, has_overlays(program, sandbox), err);
+    return r < 0 ? r : mounts_render(mounts, sandbox, err);
 }
 
 static void add_mount(struct strv *argv, const struct mount *mount)

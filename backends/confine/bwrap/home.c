@@ -42,9 +42,8 @@ static int build_whiteouts(struct home *home, struct mounts *mounts, struct erro
 }
 
 /* Returns false if the overlay would have no upper directory. */
-static bool add_overlay(struct mounts *mounts, const char *path)
+static bool add_overlay(const struct home *home, struct mounts *mounts, const char *path)
 {
-    const struct home *home = mounts->context;
     const char *relative = path + strlen(home->path) + 1;
     cleanup_buffer struct buffer upper = {0};
     buffer_printf(&upper, "%s/", home->uppers);
@@ -71,9 +70,8 @@ static bool holds_obstacle(const struct home *home, const char *directory)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the deepest obstacle */
-static void add_path(struct mounts *mounts, const char *path)
+static void add_path(const struct home *home, struct mounts *mounts, const char *path)
 {
-    const struct home *home = mounts->context;
     struct stat status;
     if (view_find(home->view, path)->access != VIEW_BORROWED || lstat(path, &status) < 0)
         return;
@@ -86,23 +84,15 @@ static void add_path(struct mounts *mounts, const char *path)
         (void)directory_names(AT_FDCWD, path, &names);
         STRV_EACH (name, &names) {
             cleanup_free char *child = xasprintf("%s/%s", path, name);
-            add_path(mounts, child);
+            add_path(home, mounts, child);
         }
     } else if (S_ISREG(status.st_mode) ||
-               (S_ISDIR(status.st_mode) && !(home->whiteouts && add_overlay(mounts, path)))) {
+               (S_ISDIR(status.st_mode) && !(home->whiteouts && add_overlay(home, mounts, path)))) {
         mounts_add(mounts, MOUNT_READ, path, path);
     }
 }
 
-static void borrow(struct mounts *mounts, const struct view_entry *entry)
-{
-    const struct home *home = mounts->context;
-    if ((home->whiteouts || entry->reason != REASON_CACHE) &&
-        view_find_under(home->view, entry)->access != VIEW_BORROWED)
-        add_path(mounts, entry->path);
-}
-
-int bwrap_render_with_home(struct mounts *mounts, const struct sandbox *sandbox, bool overlays, struct error *err)
+int bwrap_borrow_home(struct mounts *mounts, const struct sandbox *sandbox, bool overlays, struct error *err)
 {
     const struct view *view = &sandbox->plan.view;
     CLEANUP(home_free) struct home home = {.view = view, .path = view_home(view)->path};
@@ -122,10 +112,11 @@ int bwrap_render_with_home(struct mounts *mounts, const struct sandbox *sandbox,
         mount_points_list("/proc/self", &home.obstacles);
     }
     int r = overlays ? build_whiteouts(&home, mounts, err) : 0;
-    mounts->borrow = borrow;
-    mounts->context = &home;
-    if (r == 0)
-        r = mounts_render(mounts, sandbox, err);
-    mounts->context = NULL;
-    return r;
+    if (r < 0)
+        return r;
+    VIEW_EACH_BENEATH (entry, view, home.path)
+        if (entry->access == VIEW_BORROWED && (overlays || entry->reason != REASON_CACHE) &&
+            view_find_under(view, entry)->access != VIEW_BORROWED)
+            add_path(&home, mounts, entry->path);
+    return 0;
 }

@@ -4,6 +4,5 @@
 
 #include "backends/confine/inner/mounts.h"
 
-/* mounts_render() for a view that borrows. With no `overlays`, directories are read-only too, and caches are left out.
- */
-int bwrap_render_with_home(struct mounts *mounts, const struct sandbox *sandbox, bool overlays, struct error *err);
+/* Adds the borrowed entries. With no `overlays`, directories are read-only too, and caches are left out. */
+int bwrap_borrow_home(struct mounts *mounts, const struct sandbox *sandbox, bool overlays, struct error *err);

@@ -16,11 +16,11 @@ static const struct feature cannot_publish = {
     .hint = "drop network.publish, or set network.mode to \"host\"",
 };
 
-/* BACKEND_AUTO past the weakest. */
-static enum backend_id backend_of_rank(int rank)
+/* BACKEND_AUTO comes before the strongest, and after the weakest. */
+static enum backend_id next_weaker(enum backend_id stronger)
 {
     for (enum backend_id backend = 0; backend < BACKEND_COUNT; backend++)
-        if (backend_traits[backend].rank == rank)
+        if (backend_traits[backend].rank == backend_traits[stronger].rank + 1)
             return backend;
     return BACKEND_AUTO;
 }
@@ -103,17 +103,17 @@ static bool append_pairs(struct buffer *out, const struct host_features *feature
                          bool meeting_policy)
 {
     bool any = false;
-    for (int rank = 1; backend_of_rank(rank) != BACKEND_AUTO; rank++) {
-        if (meeting_policy && !meets_policy(features, request->policy, backend_of_rank(rank)))
+    for (enum backend_id backend = BACKEND_AUTO; (backend = next_weaker(backend)) != BACKEND_AUTO;) {
+        if (meeting_policy && !meets_policy(features, request->policy, backend))
             continue;
         cleanup_strv struct strv modes = {0};
         for (int mode = MODE_OVERLAY; mode < MODE_COUNT; mode++)
-            if (!request_obstacle(features, request, backend_of_rank(rank), mode).reason)
+            if (!request_obstacle(features, request, backend, mode).reason)
                 strv_add(&modes, stage_mode_names[mode]);
         if (modes.count == 0)
             continue;
         cleanup_free char *joined = strv_join(&modes, ", ");
-        buffer_printf(out, "%s%s (%s)", any ? ", " : "", backend_names[backend_of_rank(rank)], joined);
+        buffer_printf(out, "%s%s (%s)", any ? ", " : "", backend_names[backend], joined);
         any = true;
     }
     return any;
@@ -124,11 +124,11 @@ static char *best_options(const struct host_features *features, const struct cho
 {
     struct choice_request open = *request;
     open.mode = MODE_AUTO;
-    for (int rank = 1; backend_of_rank(rank) != BACKEND_AUTO; rank++)
-        if (backend_traits[backend_of_rank(rank)].confines && can_serve(features, &open, backend_of_rank(rank)) &&
-            meets_policy(features, request->policy, backend_of_rank(rank)))
-            return xasprintf("--backend %s --mode %s", backend_names[backend_of_rank(rank)],
-                             stage_mode_names[mode_for(features, &open, backend_of_rank(rank))]);
+    for (enum backend_id backend = BACKEND_AUTO; (backend = next_weaker(backend)) != BACKEND_AUTO;)
+        if (backend_traits[backend].confines && can_serve(features, &open, backend) &&
+            meets_policy(features, request->policy, backend))
+            return xasprintf("--backend %s --mode %s", backend_names[backend],
+                             stage_mode_names[mode_for(features, &open, backend)]);
     return NULL;
 }
 
@@ -229,8 +229,7 @@ static int pick_backend(const struct host_features *features, const struct choic
                         enum backend_id *ret, struct error *err)
 {
     enum backend_id strongest = BACKEND_AUTO;
-    for (int rank = 1; backend_of_rank(rank) != BACKEND_AUTO; rank++) {
-        enum backend_id backend = backend_of_rank(rank);
+    for (enum backend_id backend = BACKEND_AUTO; (backend = next_weaker(backend)) != BACKEND_AUTO;) {
         if (!can_serve(features, request, backend))
             continue;
         if (strongest == BACKEND_AUTO)

@@ -158,10 +158,6 @@ static int add_entry(struct mounts *mounts, const struct sandbox *sandbox, const
     case VIEW_LINK:
         mounts_add(mounts, MOUNT_SYMLINK, entry->path, entry->target);
         break;
-    case VIEW_BORROWED:
-        if (mounts->borrow)
-            mounts->borrow(mounts, entry);
-        break;
     case VIEW_SYSTEM:
     case VIEW_READ:
     case VIEW_WRITE:
@@ -171,6 +167,7 @@ static int add_entry(struct mounts *mounts, const struct sandbox *sandbox, const
     case VIEW_STAGED:
         return mounts_add_tree(mounts, &sandbox->plan, sandbox_tree_at(sandbox, entry->path), err);
     case VIEW_ABSENT:
+    case VIEW_BORROWED:
     case VIEW_HIDDEN:
         break;
     }

@@ -34,9 +34,6 @@ struct mounts {
     size_t count;
     size_t capacity;
     char *scratch; /* this sandbox's own directory in the store, which the command never sees */
-    /* Adds the mounts of a VIEW_BORROWED entry. NULL for a backend whose views have none. */
-    void (*borrow)(struct mounts *mounts, const struct view_entry *entry);
-    void *context; /* for that */
 };
 
 /* Makes `scratch`. */
@@ -45,7 +42,7 @@ int mounts_open(struct mounts *mounts, const struct sandbox *sandbox, struct err
 struct mount *mounts_add(struct mounts *mounts, enum mount_kind kind, const char *target, const char *source);
 /* A new directory in `scratch`. */
 char *mounts_make_directory(const struct mounts *mounts, const char *name);
-/* Adds the plan's view, and puts parents before what lies beneath them. */
+/* Adds the plan's view but for its VIEW_BORROWED entries, and puts parents before what lies beneath them. */
 int mounts_render(struct mounts *mounts, const struct sandbox *sandbox, struct error *err);
 
 /* For mounts.c. */

@@ -11,7 +11,6 @@
 
 struct broker {
     struct grants grants;
-    enum network_mode network;
     struct proxy_door proxy;
     int shm_fd; /* the directory that stands in for /dev/shm */
     atomic_int connecting;

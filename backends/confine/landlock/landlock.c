@@ -62,7 +62,6 @@ static int prepare(struct sandbox *sandbox, struct error *err)
         return r;
 
     struct broker *broker = sandbox->backend_data = xcalloc(1, sizeof(*broker));
-    broker->network = sandbox->plan.network;
     broker->shm_fd = open_shm(sandbox->paths.tmp);
     grants_collect(sandbox, &broker->grants);
     state_gaps(sandbox);

@@ -109,7 +109,7 @@ static int check_address(struct connection *connection)
         return check_unix_address(connection);
     bool is_proxy = broker->proxy.port != 0 && in->sin_family == AF_INET &&
                     in->sin_addr.s_addr == htonl(INADDR_LOOPBACK) && in->sin_port == htons(broker->proxy.port);
-    return is_proxy || broker->network == NETWORK_HOST ? 0 : -EACCES;
+    return is_proxy || connection->held.sandbox->plan.network == NETWORK_HOST ? 0 : -EACCES;
 }
 
 static int connection_prepare(struct connection *connection)

@@ -16,7 +16,7 @@ int build_raise(struct error *err)
     return r < 0 ? error_set(err, r, "cannot switch capabilities on") : 0;
 }
 
-int build_lower(struct error *err)
+static int build_lower(struct error *err)
 {
     int r = geteuid() == 0 ? 0 : capabilities_switch(false);
     return r < 0 ? error_set(err, r, "cannot switch capabilities off") : 0;

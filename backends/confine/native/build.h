@@ -19,9 +19,8 @@ struct native_build {
     struct landlock landlock;
 };
 
-/* Capabilities, for the mount calls between the two. */
+/* Switches capabilities on, for mount calls. */
 int build_raise(struct error *err);
-int build_lower(struct error *err);
 
 /* An overlay of the store's `upper` and `work` over `lowers`. Puts its context among the shared mounts at `context`. */
 int build_mount_overlay(struct native_build *build, const int *lowers, size_t lower_count, const char *upper,

@@ -9,7 +9,6 @@
 #include "backends/confine/mount_calls.h"
 #include "backends/confine/native/build.h"
 #include "backends/confine/native/home_masks.h"
-#include "backends/confine/native/memory_store.h"
 #include "backends/confine/native/namespaces.h"
 #include "backends/confine/pid_range.h"
 #include "backends/confine/root_ruleset.h"
@@ -60,7 +59,8 @@ static int clone_shared_mounts(struct native_build *build, struct error *err)
  * into a new mount namespace. */
 static int enter_store(const struct native_build *build, const struct plan *plan, struct error *err)
 {
-    cleanup_free char *path = plan->store ? xstrdup(plan->store) : memory_store_path(build->sandbox->state_dir);
+    cleanup_free char *path =
+        plan->store ? xstrdup(plan->store) : xasprintf("%s/" MEMORY_STORE_NAME, build->sandbox->state_dir);
     cleanup_fd int root_fd = open("/", O_PATH | O_CLOEXEC);
     cleanup_fd int fd = root_fd < 0 ? -errno : open_beneath(root_fd, path + 1, O_PATH | O_DIRECTORY, 0);
     int r = fd < 0 ? fd : or_errno(fchdir(fd));
@@ -99,11 +99,14 @@ static int begin_shared_mounts(struct native_build *build, struct error *err)
     return build->home_masks_fd < 0 ? error_set(err, build->home_masks_fd, "cannot begin the home's mask layer") : 0;
 }
 
-/* Takes over whichever mounts have come with the plan. */
+/* Attaches whichever mounts have come with the plan inside the scratch, from where they can be cloned. */
 static int adopt_shared_mounts(struct native_build *build, struct error *err)
 {
     for (size_t i = SHARED_TMP; i < SHARED_HOME_CONTEXT; i++) {
-        int r = build->shared.fds[i] < 0 ? 0 : rootfs_park(&build->rootfs, build->shared.fds[i]);
+        if (build->shared.fds[i] < 0)
+            continue;
+        cleanup_fd int place_fd = rootfs_scratch_directory(&build->rootfs, 0700);
+        int r = place_fd < 0 ? place_fd : mount_attach(build->shared.fds[i], place_fd, "");
         if (r < 0)
             return error_set(err, r, "cannot take over the mounts of the workspace's live session");
     }

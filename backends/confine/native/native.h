@@ -7,6 +7,9 @@
 
 #include "backends/confine/sandbox.h"
 
+/* Where a store in memory is mounted, in the state directory. */
+#define MEMORY_STORE_NAME "layers"
+
 extern const struct backend backend_native;
 
 /* Whether a blank that was made for `model` can serve `plan`. */

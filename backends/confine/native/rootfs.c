@@ -15,17 +15,11 @@
 
 const char *const rootfs_private_directories[] = {"/dev/shm", "/run", NULL};
 
-static int make_directory(struct rootfs *rootfs, int parent_fd, mode_t mode, char *name, size_t size)
-{
-    snprintf(name, size, "%u", rootfs->serial++);
-    return mkdirat(parent_fd, name, mode) < 0 ? -errno : 0;
-}
-
 static int open_new_directory(struct rootfs *rootfs, int parent_fd, mode_t mode)
 {
     char name[16];
-    int r = make_directory(rootfs, parent_fd, mode, name, sizeof(name));
-    return r < 0 ? r : open_beneath(parent_fd, name, O_PATH | O_DIRECTORY, 0);
+    snprintf(name, sizeof(name), "%u", rootfs->serial++);
+    return mkdirat(parent_fd, name, mode) < 0 ? -errno : open_beneath(parent_fd, name, O_PATH | O_DIRECTORY, 0);
 }
 
 int rootfs_scratch_directory(struct rootfs *rootfs, mode_t mode)
@@ -36,13 +30,6 @@ int rootfs_scratch_directory(struct rootfs *rootfs, mode_t mode)
 int rootfs_private_directory(struct rootfs *rootfs, mode_t mode)
 {
     return open_new_directory(rootfs, rootfs->private_fd, mode);
-}
-
-int rootfs_park(struct rootfs *rootfs, int mount_fd)
-{
-    char name[16];
-    int r = make_directory(rootfs, rootfs->scratch_fd, 0700, name, sizeof(name));
-    return r < 0 ? r : mount_attach(mount_fd, rootfs->scratch_fd, name);
 }
 
 /* Takes `mount_fd`, which may be an error. No path of the plan is in the root yet, so links need no care. */
@@ -87,10 +74,8 @@ static int add_private_directories(struct rootfs *rootfs)
     rootfs->private_fd = mount_tmpfs(rootfs->scratch_fd, "private");
     int r = MIN(rootfs->private_fd, 0);
     for (const char *const *path = rootfs_private_directories; r == 0 && *path; path++) {
-        char name[16];
-        r = make_directory(rootfs, rootfs->private_fd, S_ISVTX | 0777, name, sizeof(name));
-        if (r == 0)
-            r = attach_at(rootfs, mount_clone(rootfs->private_fd, name, false, MOUNT_WRITABLE), *path);
+        cleanup_fd int fd = rootfs_private_directory(rootfs, S_ISVTX | 0777);
+        r = fd < 0 ? fd : attach_at(rootfs, mount_clone(fd, "", false, MOUNT_WRITABLE), *path);
     }
     if (r < 0)
         return r;

@@ -30,7 +30,5 @@ int rootfs_scratch_directory(struct rootfs *rootfs, mode_t mode);
 int rootfs_private_directory(struct rootfs *rootfs, mode_t mode);
 /* Once the plan is known: sets that bound, and gives a shell the place for its channel. */
 int rootfs_apply_plan(struct rootfs *rootfs, const struct plan *plan, struct error *err);
-/* Attaches a mount inside the scratch, from where it can be cloned. */
-int rootfs_park(struct rootfs *rootfs, int mount_fd);
 /* Makes the new root read-only and the process's own, and lets go of the host's. */
 int rootfs_enter(struct rootfs *rootfs, struct error *err);

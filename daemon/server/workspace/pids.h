@@ -1,6 +1,6 @@
 /* Which pids a sandbox's processes get. Ordinarily a sandbox has a pid namespace of its own, and in it a range of pids
  * that no other live sandbox of the workspace has. With `shared_processes`, the runs and shells of backend native are
- * all in the namespace of one anchor (backends/confine/native/anchor.h), which lives as long as any of them. */
+ * all in the namespace of one anchor (daemon/launcher/anchor.c), which lives as long as any of them. */
 #pragma once
 
 #include "daemon/server/workspace/sandbox.h"
