@@ -155,7 +155,7 @@ const struct tool tool_checkpoint = {
     .name = "checkpoint",
     .title = "Save a checkpoint",
     .description = "Saves the present state of the project's files in the sandbox under a name, for rollback. It is "
-                   "cheap, and it restarts the shell.",
+                   "cheap.",
     .arguments = {{"name", "string", "The checkpoint's name. One is made up if it is absent."}},
     .call = call_checkpoint,
 };
@@ -171,7 +171,7 @@ static int call_rollback(struct tool_context *context, struct json_object *argum
 const struct tool tool_rollback = {
     .name = "rollback",
     .title = "Roll back to a checkpoint",
-    .description = "Drops every change made in the sandbox since a checkpoint. It restarts the shell.",
+    .description = "Drops every change made in the sandbox since a checkpoint.",
     .arguments = {{"name", "string", "The checkpoint's name.", .required = true}},
     .destructive = true,
     .idempotent = true,

@@ -94,7 +94,7 @@ static void load_workspace(const struct workspace_row *row, struct run_rows *unf
         workspace_set_state(workspace, WORKSPACE_LOST);
 
     /* What such a sandbox has queued at the socket must not pass for a client's. */
-    if (row->session_pid != 0 && workspace->backend != BACKEND_NATIVE)
+    if (row->session_pid != 0 && !backend_traits[workspace->backend].init_mounts)
         user.exposed_until = monotonic_ms() + ORPHAN_PATIENCE_MS + EXPOSURE_AFTERMATH_MS;
 
     struct strv lost_runs = {0};
