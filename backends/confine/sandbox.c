@@ -38,7 +38,7 @@ int sandbox_load(struct sandbox *sandbox, struct message *request, struct error 
         sandbox->streams[i] = TAKE_FD(fds->fds[RUN_FD_STREAMS + i]);
     for (size_t i = RUN_FD_HANDLES; i < fds->count; i++)
         fd_list_add(&sandbox->handles, TAKE_FD(fds->fds[i]));
-    /* The daemon may have made both ends of the pair non-blocking. */
+    /* The server may have made both ends of the pair non-blocking. */
     (void)fcntl(sandbox->control_fd, F_SETFL, 0);
     if (sandbox->host.root_inode == 0)
         host_facts_read(&sandbox->host);

@@ -12,7 +12,6 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
-#include "protocol/base/text.h"
 
 /* Every other call fails with ENOSYS, which programs take as "fall back": clone3, whose flags a filter cannot read,
  * io_uring, the key rings, and whatever the kernel gains next. Names that this architecture lacks are skipped. */

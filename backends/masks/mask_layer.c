@@ -14,7 +14,6 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/path.h"
-#include "protocol/base/text.h"
 #include "protocol/wire/mask_set.h"
 
 struct layer {

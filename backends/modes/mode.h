@@ -59,5 +59,5 @@ struct stage_mode_ops {
 
 extern const struct stage_mode_ops copy_mode, worktree_mode, direct_mode;
 
-/* NULL for MODE_AUTO, which the daemon resolves. */
+/* NULL for MODE_AUTO, which the server resolves. */
 const struct stage_mode_ops *stage_mode_find(enum stage_mode mode);

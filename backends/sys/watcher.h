@@ -9,11 +9,11 @@
 #include <sys/stat.h>
 
 struct watcher;
-struct watch;
+struct inode_watch;
 
 /* A claim to know one inode. Zero-initialised knows nothing. */
 struct lease {
-    struct watch *watch;
+    struct inode_watch *watch;
     uint64_t taken_at;
 };
 

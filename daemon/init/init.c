@@ -66,7 +66,7 @@ static int set_up(struct sandbox *sandbox, struct error *err)
     return plan->has_no_input ? open_no_input(sandbox, err) : 0;
 }
 
-/* Exiting unmounts, which the reply must not wait behind: the daemon says when, by closing the socket. */
+/* Exiting unmounts, which the reply must not wait behind: the server says when, by closing the socket. */
 static void await_dismissal(const struct sandbox *sandbox)
 {
     for (;;) {

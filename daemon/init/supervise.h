@@ -1,5 +1,5 @@
 /* Init's event loop: it passes on signals, reaps, watches the limits, and ends the whole tree when the command exits,
- * on CONTROL_STOP, and when the daemon or the launcher is gone. With `shares_processes`, what a command leaves
+ * on CONTROL_STOP, and when the server or the launcher is gone. With `shares_processes`, what a command leaves
  * behind lives on instead. Runs as the caller. */
 #pragma once
 

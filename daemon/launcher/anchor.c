@@ -90,7 +90,7 @@ static void end_orphans(void)
     }
 }
 
-/* If the daemon has died, the inits are ending their trees, which get the usual time to clean up. */
+/* If the server has died, the inits are ending their trees, which get the usual time to clean up. */
 static void await_empty_namespace(void)
 {
     for (int64_t deadline = monotonic_ms() + KILL_GRACE_MS; kill(-1, 0) == 0 && monotonic_ms() < deadline;)

@@ -22,7 +22,6 @@
 #include "daemon/server/service/standing.h"
 #include "daemon/server/upkeep/gc.h"
 #include "daemon/server/upkeep/recovery.h"
-#include "daemon/server/workspace/session.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"

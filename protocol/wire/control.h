@@ -1,6 +1,6 @@
-/* The conversation between the daemon and one init, in messages of protocol/wire/message.h:
+/* The conversation between the server and one init, in messages of protocol/wire/message.h:
  *
- *     daemon                              init
+ *     server                              init
  *     (through the launcher) LAUNCH_RUN
  *                                         EVENT_SPAWNED
  *                                         EVENT_READY     or EVENT_FAILED
@@ -25,14 +25,14 @@ enum control_type {
     CONTROL_SHELL_EXEC, /* this and the next two: see shell/protocol.h */
     CONTROL_SHELL_INTERRUPT,
     CONTROL_SHELL_QUERY,
-    CONTROL_DRAIN, /* fds: the daemon's ends of the output streams; see daemon/init/background/drain.h */
+    CONTROL_DRAIN, /* fds: the server's ends of the output streams; see daemon/init/background/drain.h */
     /* fds: a pipe. Init writes to it how many processes it has, then the pid and the command line of each, up to
      * LIMIT_LISTED_PROCESSES, and closes it. */
     CONTROL_LIST_PROCESSES,
     CONTROL_END_ORPHANS, /* to an anchor. fds: a pipe, which it closes once the processes of killed inits are gone */
 };
 
-/* What an anchor (daemon/launcher/anchor.c) hands the daemon. */
+/* What an anchor (daemon/launcher/anchor.c) hands the server. */
 enum anchor_fd {
     ANCHOR_PID_NAMESPACE,
     ANCHOR_NETWORK_NAMESPACE, /* an empty one, in which inits begin */
@@ -58,7 +58,7 @@ struct ready {
     bool is_sealed;       /* it shares neither a directory nor a network with the host, so no descriptor can leave */
     int terminal_fd;      /* the master side, or -1 */
     /* Set by the first sandbox of a session; empty or -1 in those that join. */
-    struct fd_list session; /* opaque to the daemon, which hands it back to join or refresh the session */
+    struct fd_list session; /* opaque to the server, which hands it back to join or refresh the session */
     int proxy_fd;           /* with NETWORK_ALLOWLIST: listens where the proxy variables point */
     int dial_fd;            /* with `publishes`: see protocol/wire/forward.h */
 };

@@ -1,4 +1,4 @@
-/* The encodings that the daemon and the confined child of a file call share. */
+/* The encodings that the server and the confined child of a file call share. */
 #include <inttypes.h>
 
 #include "protocol/base/alloc.h"

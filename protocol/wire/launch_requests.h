@@ -29,7 +29,7 @@ enum launch_type {
      * overlay forget its cached names, and answers LAUNCH_DONE. */
     LAUNCH_REFRESH,
     /* Credentials, then int: a size in bytes. Makes a tmpfs that belongs to the user and lives as long as its
-     * descriptors. Answers LAUNCH_DONE with fds: the root directory, then a handle that is opaque to the daemon. */
+     * descriptors. Answers LAUNCH_DONE with fds: the root directory, then a handle that is opaque to the server. */
     LAUNCH_MEMORY_STORE,
     /* Credentials, then int: a range of pids. fds: the socket, then the first descriptor of the workspace's session or
      * memory store, if it has either. Starts an anchor (daemon/launcher/anchor.c), which answers LAUNCH_DONE

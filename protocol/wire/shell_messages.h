@@ -1,6 +1,6 @@
-/* What the daemon and the init of a persistent shell add to the conversation of control.h:
+/* What the server and the init of a persistent shell add to the conversation of control.h:
  *
- *     daemon                              init
+ *     server                              init
  *     CONTROL_GO
  *                                         EVENT_SHELL_DONE    the shell is waiting for its first command
  *     CONTROL_SHELL_EXEC

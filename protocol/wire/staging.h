@@ -1,4 +1,4 @@
-/* What a sandbox needs in order to show a workspace. The worker makes it when a run begins; the daemon carries the
+/* What a sandbox needs in order to show a workspace. The worker makes it when a run begins; the server carries the
  * encoded bytes, unread, to init. */
 #pragma once
 

@@ -10,7 +10,6 @@
 
 #include "backends/confine/inner/inner.h"
 #include "backends/confine/inner/outer.h"
-#include "protocol/base/text.h"
 
 #define INIT_NAME "init"
 #define LOADER_NAME "loader"

@@ -1,7 +1,7 @@
 /* For backends whose sandbox another program builds. The launcher's executable is started once more inside it, as
  * pid 1, and does there all that a native init does: evidence, terminals, shells, supervision.
  *
- *     daemon <-> outer init (outer.h) <-> inner init <-> command
+ *     server <-> outer init (outer.h) <-> inner init <-> command
  *
  * The outer init starts the tool, sends INNER_CONTEXT and INNER_RUN, and then passes messages on in both directions.
  * The caller can tamper with the inner init, so it is never given a descriptor that carries the launcher's rights. */

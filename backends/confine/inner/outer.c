@@ -33,7 +33,7 @@ struct outer {
     struct tool *tool;
     const struct mounts *mounts;
     struct terminal_relay terminal;
-    bool answered; /* the daemon has had EVENT_READY or EVENT_FAILED */
+    bool answered; /* the server has had EVENT_READY or EVENT_FAILED */
 };
 
 static bool is_writable(enum mount_kind kind)
@@ -119,7 +119,7 @@ static bool has_option(int fd, int option, int expected)
     return getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){sizeof(value)}) == 0 && value == expected;
 }
 
-/* The daemon may be root's, and the inner init's descriptors are whatever the caller made them. These kinds can be
+/* The inner init's descriptors are whatever the caller's other processes made them. These kinds can be
  * closed without waiting for anybody. */
 static bool descriptors_are_harmless(const struct ready *ready)
 {

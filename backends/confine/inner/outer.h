@@ -52,5 +52,5 @@ void tool_read_output(struct tool *tool);
 /* Waits for it to end, and kills it if it does not. Returns whether it succeeded. */
 bool tool_finish(struct tool *tool, int64_t timeout_ms);
 
-/* Starts the tool and stands between the daemon and the inner init until either is done. Returns only on a failure. */
+/* Starts the tool and stands between the server and the inner init until either is done. Returns only on a failure. */
 int outer_run(struct sandbox *sandbox, struct tool *tool, const struct mounts *mounts, struct error *err);

@@ -1,5 +1,5 @@
-/* Carries a terminal's bytes between the inner init's master and a socket for the daemon. The daemon must not have the
- * master itself: the caller can reach that open file, make it block, and so stop the daemon's loop. */
+/* Carries a terminal's bytes between the inner init's master and a socket for the server. The server must not have the
+ * master itself: the caller can reach that open file, make it block, and so stop the server's loop. */
 #pragma once
 
 #include <limits.h>
@@ -21,9 +21,9 @@ struct terminal_relay {
 
 #define TERMINAL_RELAY_NONE ((struct terminal_relay){.flows = {{.from_fd = -1}, {.from_fd = -1}}})
 
-/* Takes `master_fd`. Returns the daemon's end. */
+/* Takes `master_fd`. Returns the server's end. */
 int terminal_relay_open(struct terminal_relay *relay, int master_fd);
 void terminal_relay_watch(const struct terminal_relay *relay, struct pollfd fds[TERMINAL_RELAY_FDS]);
 void terminal_relay_step(struct terminal_relay *relay, const struct pollfd fds[TERMINAL_RELAY_FDS]);
-/* Once the command has ended: passes on the output that is left, without waiting for the daemon to read. */
+/* Once the command has ended: passes on the output that is left, without waiting for the server to read. */
 void terminal_relay_flush(struct terminal_relay *relay);

@@ -5,7 +5,6 @@
 #include "backends/confine/inner/mounts.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/text.h"
 
 struct tree_mounts {
     struct mounts *mounts;

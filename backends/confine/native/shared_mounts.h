@@ -1,4 +1,4 @@
-/* What the live sandboxes of one workspace share. The first mounts it and hands it to the daemon as descriptors, which
+/* What the live sandboxes of one workspace share. The first mounts it and hands it to the server as descriptors, which
  * keep it alive; each later one builds a root of its own, from its own plan, around clones of these mounts. */
 #pragma once
 

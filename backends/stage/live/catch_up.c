@@ -183,7 +183,7 @@ static int refuse_replaced_root(const struct kept_tree *kept, const struct tree 
     return r;
 }
 
-/* With no process alive, the daemon answers ERROR_BUSY by mounting anew. */
+/* With no process alive, the server answers ERROR_BUSY by mounting anew. */
 static int check_view(struct keeper *keeper, struct stage *stage, struct error *err)
 {
     for (size_t i = 0; i < keeper->tree_count; i++) {

@@ -28,7 +28,7 @@
 #define ZFS_MAGIC 0x2fc12fc1
 #define BCACHEFS_MAGIC 0xca451a4e
 
-struct watch {
+struct inode_watch {
     int descriptor;
     size_t leases;
     uint64_t fired_at;
@@ -108,12 +108,13 @@ struct watcher *watcher_new(const char *source, enum watch_depth depth)
 
 static int compare_watches(const void *a, const void *b)
 {
-    return ((const struct watch *)a)->descriptor - ((const struct watch *)b)->descriptor;
+    return ((const struct inode_watch *)a)->descriptor - ((const struct inode_watch *)b)->descriptor;
 }
 
-static struct watch *watch_find(const struct watcher *watcher, int descriptor)
+static struct inode_watch *watch_find(const struct watcher *watcher, int descriptor)
 {
-    struct watch **found = tfind(&(struct watch){.descriptor = descriptor}, &watcher->watches, compare_watches);
+    struct inode_watch **found =
+        tfind(&(struct inode_watch){.descriptor = descriptor}, &watcher->watches, compare_watches);
     return found ? *found : NULL;
 }
 
@@ -124,7 +125,7 @@ static void take_event(struct watcher *watcher, const struct inotify_event *even
     /* A file's attributes do not change its directory; a file that matters has a watch of its own. */
     if (event->len > 0 && event->mask == IN_ATTRIB)
         return;
-    struct watch *watch = watch_find(watcher, event->wd);
+    struct inode_watch *watch = watch_find(watcher, event->wd);
     if (watch)
         watch->fired_at = ++watcher->now;
 }
@@ -188,7 +189,7 @@ static bool device_is_local(struct watcher *watcher, int fd, dev_t device)
     return watcher->last_device_is_local;
 }
 
-static struct watch *watch_acquire(struct watcher *watcher, int fd, const struct stat *status, bool is_renewal)
+static struct inode_watch *watch_acquire(struct watcher *watcher, int fd, const struct stat *status, bool is_renewal)
 {
     if (watcher->inotify_fd < 0 || !device_is_local(watcher, fd, status->st_dev) ||
         (!is_renewal && !watch_budget_has_room()))
@@ -198,7 +199,7 @@ static struct watch *watch_acquire(struct watcher *watcher, int fd, const struct
     if (descriptor < 0)
         return NULL;
 
-    struct watch *watch = watch_find(watcher, descriptor);
+    struct inode_watch *watch = watch_find(watcher, descriptor);
     if (!watch) {
         watch = xcalloc(1, sizeof(*watch));
         watch->descriptor = descriptor;
@@ -212,7 +213,7 @@ static struct watch *watch_acquire(struct watcher *watcher, int fd, const struct
 
 void lease_take(struct watcher *watcher, struct lease *lease, int fd, const struct stat *status)
 {
-    struct watch *watch = watch_acquire(watcher, fd, status, lease->watch != NULL);
+    struct inode_watch *watch = watch_acquire(watcher, fd, status, lease->watch != NULL);
     lease_drop(watcher, lease);
     *lease = (struct lease){.watch = watch, .taken_at = watcher->now};
 }
@@ -224,7 +225,7 @@ bool lease_is_valid(const struct watcher *watcher, const struct lease *lease)
 
 void lease_drop(struct watcher *watcher, struct lease *lease)
 {
-    struct watch *watch = TAKE_PTR(lease->watch);
+    struct inode_watch *watch = TAKE_PTR(lease->watch);
     if (!watch || --watch->leases > 0)
         return;
     (void)inotify_rm_watch(watcher->inotify_fd, watch->descriptor);

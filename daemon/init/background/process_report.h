@@ -1,5 +1,5 @@
 /* Init's answer to CONTROL_LIST_PROCESSES. A process can make a read of its command line wait, so its own init does
- * that and not the daemon; init also knows each pid as the commands do. Runs as the caller, in init. */
+ * that and not the server; init also knows each pid as the commands do. Runs as the caller, in init. */
 #pragma once
 
 #include "protocol/wire/message.h"

@@ -2,7 +2,7 @@
  *
  *     STARTING --report--> IDLE --CONTROL_SHELL_EXEC--> RUNNING --report--> ENDING --EVENT_SHELL_DONE--> IDLE
  *
- * A shell that exits, or is killed because it is stuck, takes the sandbox with it; the daemon starts another. */
+ * A shell that exits, or is killed because it is stuck, takes the sandbox with it; the server starts another. */
 #pragma once
 
 #include <poll.h>

@@ -1,4 +1,4 @@
-/* Connects a command's FIFOs to the daemon's pipes. Runs as the caller, in init. */
+/* Connects a command's FIFOs to the server's pipes. Runs as the caller, in init. */
 #include "daemon/init/shell/streams.h"
 
 #include <fcntl.h>
@@ -63,7 +63,7 @@ static bool make_room(const struct pump *pump, int abort_fd)
     return poll(fds, ARRAY_SIZE(fds), -1) > 0 && (fds[1].revents == 0 || process_report_serve_next(abort_fd));
 }
 
-/* Delivers what the FIFO holds now, closes the daemon's side, and leaves the rest to the drain. */
+/* Delivers what the FIFO holds now, closes the server's side, and leaves the rest to the drain. */
 static void pump_finish(struct pump *pump, int abort_fd)
 {
     if (pump->from < 0) {

@@ -1,4 +1,4 @@
-/* The three streams of a shell's command. A pump moves each between its FIFO and the daemon's pipe, without copying.
+/* The three streams of a shell's command. A pump moves each between its FIFO and the server's pipe, without copying.
  * Standing between the two lets init end the stream with the command, while background jobs still hold the FIFO. */
 #pragma once
 
@@ -28,7 +28,7 @@ struct pollfd pump_interest(const struct pump *pump);
 /* Moves what it can without blocking. At the end of the stream it closes both sides. */
 void pump_move(struct pump *pump);
 
-/* Makes fresh FIFOs. If that succeeds, it takes the daemon's three pipes out of `pipes`. */
+/* Makes fresh FIFOs. If that succeeds, it takes the server's three pipes out of `pipes`. */
 int streams_open(struct streams *streams, const struct fifos *fifos, struct fd_list *pipes, bool has_input);
 /* Call now and then while the command runs: opening a FIFO for reading waits until somebody opens it for writing. */
 void streams_offer_input(struct streams *streams, const struct fifos *fifos);
@@ -37,6 +37,6 @@ bool streams_await_reader(const struct streams *streams);
 bool streams_have_output_open(const struct streams *streams);
 /* Whether a FIFO has lost all its writers and still holds output, because the client reads slowly. */
 bool streams_are_emptying(const struct streams *streams);
-/* Delivers the output that is left. It waits only if the daemon's pipe is full and cannot grow, and no longer than
+/* Delivers the output that is left. It waits only if the server's pipe is full and cannot grow, and no longer than
  * until the control socket `abort_fd` brings anything but a request to list the processes. */
 void streams_finish(struct streams *streams, int abort_fd);

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "daemon/server/db/database.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 #define SLICE_RUNS 256

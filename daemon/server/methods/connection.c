@@ -8,7 +8,6 @@
 #include "daemon/server/methods/peer.h"
 #include "daemon/server/run/run.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 #include "protocol/limits.h"
 
 #define READ_BYTES (64 * KIB_BYTES)

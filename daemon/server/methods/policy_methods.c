@@ -3,7 +3,6 @@
 #include "daemon/server/methods/request.h"
 #include "daemon/server/workspace/job.h"
 #include "daemon/server/workspace/sandbox_parts.h"
-#include "protocol/base/alloc.h"
 #include "protocol/policy/json/policy_json.h"
 
 /* The policy that was given, else the workspace's, else the default. */

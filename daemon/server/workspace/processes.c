@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "daemon/server/loop/watch.h"
-#include "daemon/server/workspace/session.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
