@@ -55,7 +55,7 @@ def measure(box: Box, installed: Path, groups: list[str]) -> None:
     os.environ.update(box.env)
     os.chdir(box.scratch)
     furnish(box.home)
-    subject = Subject(box.scratch, installed, box.daemon.server_pid(box.caller))
+    subject = Subject(box.scratch, installed, lambda: box.daemon.resident_kib(box.caller, "VmHWM"))
     for group in groups:
         for row in GROUPS[group](subject):
             print(row, flush=True)

@@ -9,11 +9,9 @@ import os
 import socket
 import tarfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
-
-from harness.observe import process_status
 
 from .measure import Action
 
@@ -51,10 +49,10 @@ class Client:
 class Subject:
     """Made in the process that measures, whose environment is that of a test box."""
 
-    def __init__(self, scratch: Path, peers: Path, server_pid: int) -> None:
+    def __init__(self, scratch: Path, peers: Path, peak_kib: Callable[[], int]) -> None:
         self.scratch = scratch
         self.peers = peers
-        self.server_pid = server_pid
+        self._peak_kib = peak_kib
         self.env = dict(os.environ)
         self.client = self.connect()
         self._numbers = itertools.count()
@@ -80,7 +78,7 @@ class Subject:
         return str(self.client.call("workspace.create", source=source, inherit_env=self.env)["workspace"])
 
     def peak_memory_mib(self) -> float:
-        return int(process_status(self.server_pid)["VmHWM"].split()[0]) / 1024
+        return self._peak_kib() / 1024
 
 
 def furnish(home: Path) -> None:
