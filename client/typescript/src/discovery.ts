@@ -15,7 +15,7 @@ import { DaemonConnectionError } from "./errors.js";
 export const system = { socket: "/run/sandboxd/sandboxd.sock" };
 
 const SUN_PATH_BYTES = 107;
-const O_HANDLE = 0o10000000;
+const O_PATH = 0o10000000;
 const EX_TEMPFAIL = 75;
 const START_MS = 60_000; // The recovery of a large apply comes before the socket.
 const HANDOVER_MS = 10_000;
@@ -31,7 +31,7 @@ function attempt<T>(action: () => T): T | undefined {
 }
 
 async function connect(path: string): Promise<Socket> {
-  const detour = Buffer.byteLength(path) > SUN_PATH_BYTES ? fs.openSync(path, O_HANDLE) : undefined;
+  const detour = Buffer.byteLength(path) > SUN_PATH_BYTES ? fs.openSync(path, O_PATH) : undefined;
   try {
     for (const deadline = Date.now() + START_MS; ; ) {
       const socket = connectTo({ path: detour === undefined ? path : `/proc/self/fd/${detour}` });

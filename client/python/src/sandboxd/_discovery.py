@@ -44,7 +44,7 @@ def dial(named: str | None) -> socket.socket:
 
 def _connect(path: str | Path) -> socket.socket:
     if len(os.fsencode(path)) > _SUN_PATH_BYTES:
-        detour = os.open(path, os.O_HANDLE)
+        detour = os.open(path, os.O_PATH)
         try:
             return _connect(f"/proc/self/fd/{detour}")
         finally:
