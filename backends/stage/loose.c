@@ -150,7 +150,7 @@ int loose_save(struct stage *stage, size_t index, struct strv *out, struct error
         r = stage_new_layer(stage, &layer, err);
     if (r == 0)
         r = fill(stage, &stage->trees[index], &earlier, layer, err);
-    if (r < 0)
+    if (r != 0)
         return r;
     if (layer->count > 0)
         strv_add(out, layer->name);

@@ -155,7 +155,7 @@ static int64_t announce_if_ready(int64_t deadline)
         return NEVER;
 
     /* One user's trouble is no reason to fail the others, but an unprivileged daemon has no others. */
-    const struct tenant *owner = geteuid() == 0 ? NULL : gate.tenants[0];
+    const struct tenant *owner = geteuid() == 0 ? NULL : tenant_get(geteuid());
     if (owner && has_recovered && owner->report.phase != SERVER_READY) {
         exit_status = EXIT_FAILURE;
         stop();

@@ -25,7 +25,7 @@ struct resident {
     int64_t command_began; /* in microseconds since boot: see command_mark.h */
     int64_t disk_bytes;    /* written to files on a disk; -1 if it does not let anybody see */
     int64_t any_bytes;     /* written to anything */
-    int64_t child_faults;  /* rises whenever it has waited for a child */
+    int64_t child_faults;  /* changes whenever a child of its has ended */
     char *name;
     struct strv held; /* a detail: the absolute paths in the trees that it has open, runs, or stands in */
 };

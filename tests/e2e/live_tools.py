@@ -56,7 +56,7 @@ def stored_bytes(box):
     """What the state directory takes on the disk, the database aside."""
     sizes = {}
     for directory, _, names in os.walk(box.daemon.state_dir):
-        for name in names if directory != str(box.daemon.state_dir) else ():
+        for name in (name for name in names if not name.startswith("sandboxd.db")):
             try:
                 status = os.lstat(f"{directory}/{name}")
             except FileNotFoundError:

@@ -42,6 +42,27 @@ def test_a_run_that_writes_an_old_copy_back_does_not_revert_the_host(live, save,
     live.merges_or_conflicts("a", BOTH)
 
 
+def test_an_old_copy_whose_writer_has_ended_but_is_not_yet_reaped_does_not_revert_the_host(live):
+    script = """import os
+copy = open("a").read()
+print("ready", flush=True)
+input()
+child = os.fork()
+if child == 0:
+    os.write(os.open("a", os.O_WRONLY | os.O_TRUNC), copy.replace("8", "agent").encode())
+    os._exit(0)
+os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+print("written", flush=True)
+input()
+"""
+    job = Job(live, argv=["/usr/bin/python3", "-c", script])
+    live.box.host(edit("a", 2, "host"))
+    assert live.out("cat a") == nine_lines(host=2)
+    live.box.call("run.input", run=job.id, data="\n")
+    soon(lambda: "written" in job.state()["stdout"])
+    live.merges_or_conflicts("a", BOTH)
+
+
 def test_an_old_copy_saved_by_rename_does_not_revert_the_host(live):
     job = Resident(live)
     job.out("cp a /tmp/copy")

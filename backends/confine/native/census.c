@@ -137,6 +137,9 @@ static void visit_process(struct visit *visit, const struct process *process, bo
     if (is_supervisor)
         return;
 
+    /* Read again, since it may have reaped a child between being listed and having its children listed. */
+    struct process now = *process;
+    (void)process_read(process->pid, &now);
     cleanup_buffer struct buffer counters = {0};
     (void)read_file_at(visit->proc_fd, "io", LIMIT_SMALL_FILE_BYTES, &counters);
     struct resident *resident = census_add(visit->census);
@@ -146,11 +149,21 @@ static void visit_process(struct visit *visit, const struct process *process, bo
         .command_began = MAX(began_us, 0),
         .disk_bytes = number_after(buffer_string(&counters), "\nwrite_bytes:"),
         .any_bytes = number_after(buffer_string(&counters), "\nwchar:"),
-        .child_faults = process->child_faults,
+        .child_faults = now.child_faults,
         .name = xstrdup(buffer_string(&name)),
     };
     if (with_details)
         add_details(visit, resident);
+}
+
+/* A child that is ending is no resident any more, and has not yet added to its parent's counters either. */
+static void count_ending_children(const struct process_list *processes, struct census *census)
+{
+    for (const struct process *child = processes->items; child < processes->items + processes->count; child++) {
+        const struct resident *parent = census_find(census, child->pid) ? NULL : census_find(census, child->parent);
+        if (parent)
+            census->residents[parent - census->residents].child_faults += child->pid;
+    }
 }
 
 void census_take(const struct census_district *district, bool with_details, struct census *out)
@@ -169,4 +182,5 @@ void census_take(const struct census_district *district, bool with_details, stru
             visit_process(&visit, process, with_details);
     }
     strv_free(&visit.namespaces);
+    count_ending_children(&processes, out);
 }

@@ -1,5 +1,7 @@
 #include "backends/stage/live/versions.h"
 
+#include <assert.h>
+
 #include "protocol/base/alloc.h"
 
 /* A search opens every file of a project. It gets half the room, for small files, so that it crowds nothing out. */
@@ -20,6 +22,7 @@ static void drop_text(struct notes *notes, struct host_version *version)
 
 static void remove_version(struct notes *notes, struct note *note, size_t index)
 {
+    assert(note->versions && index < note->version_count);
     drop_text(notes, &note->versions[index].version);
     note->version_count--;
     memmove(note->versions + index, note->versions + index + 1,

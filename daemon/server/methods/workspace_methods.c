@@ -190,7 +190,7 @@ static int fork_workspace(struct request *request, struct error *err)
         r = workspace_find(&request->caller, id, &parent, err);
     if (r == 0)
         r = workspace_fork(&request->caller, parent, checkpoint, name, &child, err);
-    return r < 0 ? r : save_and_describe(request, child, err);
+    return r != 0 ? r : save_and_describe(request, child, err);
 }
 
 static int stop(struct request *request, struct error *err)
