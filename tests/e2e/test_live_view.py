@@ -353,3 +353,21 @@ def test_a_watcher_still_hears_a_new_directory_after_it_is_applied(each):
     watcher.hears("d/e/f", "3")
     watcher.hears("d/e/g", "4")
     assert live.pending() == {}
+
+
+@pytest.mark.parametrize("alive", [False, True])
+@pytest.mark.parametrize("history", ["plain", "directory made anew", "checkpoints"])
+def test_removing_ones_own_new_file_shows_the_one_that_the_host_added_meanwhile(box, history, alive):
+    box.write("d/old")
+    live = Live(box)
+    job = Resident(live) if alive else None
+    if history == "directory made anew":
+        live.out("rm -r d; mkdir d")
+    for script in ("echo agent >d/a", "rm d/a"):
+        live.out(script)
+        box.host("test -e d/a || echo host >d/a")
+        if history == "checkpoints":
+            live.call("checkpoint", checkpoint=script[:2])
+    assert live.out("cat d/a") == "host\n"
+    assert "d/a" not in live.pending()
+    assert not job or job.alive

@@ -180,8 +180,14 @@ static void check_against_host(struct kept_tree *kept, const struct tree *tree, 
     for (const struct sighting *item = round->scan.items; item < round->scan.items + round->scan.count; item++) {
         const struct entry *entry = layer_find(tree->layers[0], item->path);
         struct node host;
-        if (!entry || cursor_stat(&cursor, item->path, &host) < 0)
+        if (cursor_stat(&cursor, item->path, &host) < 0)
             continue;
+        /* In an opaque directory a removal leaves no whiteout, and the host's file of that name stays hidden. */
+        if (!entry) {
+            if (node_exists(&host))
+                host_changes_add(&kept->deferred, item->path, S_ISDIR(host.mode) ? NOTE_CHANGED_BENEATH : 0);
+            continue;
+        }
         bool hides_directory = S_ISDIR(entry->staged.mode) && S_ISDIR(host.mode) && entry->flags & ENTRY_COVERS;
         bool has_moved_on = S_ISDIR(host.mode) ? host.mode != entry->base.mode
                                                : host.mode != entry->base.mode || host.size != entry->base.size ||
