@@ -79,7 +79,9 @@ def test_duration_cpu_and_memory_are_measured(each):
     run = each.run(script)
     assert run["duration_ms"] >= 200
     assert run["resources"]["cpu_ms"] >= 10
-    assert run["resources"]["max_rss_bytes"] >= 30_000_000 > each.run("true")["resources"]["max_rss_bytes"]
+    assert run["resources"]["max_rss_bytes"] >= 30_000_000
+    # The peak includes the copy of init that the command was before its exec, which a sanitizer makes large.
+    assert each.daemon.site.sanitized or each.run("true")["resources"]["max_rss_bytes"] < 30_000_000
 
 
 def test_past_the_cap_head_and_tail_are_kept_and_the_command_goes_on(box):

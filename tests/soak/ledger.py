@@ -61,6 +61,7 @@ class OldCopy:
     lines: list[str]
     may_add: Placed  # its lines, less those that the person has deleted
     may_remove: Placed  # what the agent had deleted from it by then
+    since: int  # of the work that it was read from, which may rest on an older version than the host had then
 
 
 class Ledger:
@@ -94,7 +95,7 @@ class Ledger:
 
     def job_read(self, path: str, lines: list[str], host: Tree) -> OldCopy:
         may_add = placed({path: lines}) & (placed(host) | self.work.added)
-        old = OldCopy(path, lines, may_add, {entry for entry in self.work.removed if entry[0] == path})
+        old = OldCopy(path, lines, may_add, {entry for entry in self.work.removed if entry[0] == path}, self.work.since)
         self.old_copies.append(old)
         return old
 
@@ -104,6 +105,7 @@ class Ledger:
         work = self.work
         work.owed = {owed: path for owed, path in work.owed.items() if path != old.path or owed in old.lines}
         work.owed[line] = old.path
+        work.since = min(work.since, old.since)
         work.paths.add(old.path)
         work.added |= old.may_add | {(old.path, line)}
         work.removed |= old.may_remove | {(p, own) for p, own in self._ever_by_agent if p == old.path}

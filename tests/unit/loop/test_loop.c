@@ -102,8 +102,8 @@ static void test_a_sleep_ignores_a_wake_up_but_not_an_interrupt(void **state)
     expect_trace("cut slept ");
 
     /* The interrupted task's stack is used again. */
-    for (int i = 0; i < 2; i++)
-        task_start(sleep_for, &(int){1});
+    task_start(sleep_for, &(int){1});
+    task_start(sleep_for, &(int){1});
     expect_trace("slept slept ");
 }
 
