@@ -36,9 +36,13 @@ PR_SET_DUMPABLE = 4
 TITLES = {"user": "Root's daemon", "rootless": "An unprivileged daemon"}
 
 
+def not_source(directory: str, names: list[str]) -> set[str]:
+    builds = ["build*"] if Path(directory) == REPO else []
+    return shutil.ignore_patterns(".git", "node_modules", ".venv", "__pycache__", *builds)(directory, names)
+
+
 def copy_project(box: Box) -> None:
-    ignored = shutil.ignore_patterns(".git", "build*", "node_modules", ".venv", "__pycache__")
-    project = shutil.copytree(REPO, box.scratch / "project", symlinks=True, ignore=ignored)
+    project = shutil.copytree(REPO, box.scratch / "project", symlinks=True, ignore=not_source)
     for path in [project, *project.rglob("*")]:
         box.caller.own(path)
 
