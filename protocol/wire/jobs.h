@@ -70,6 +70,7 @@ enum job_kind {
 struct job_traits {
     bool can_be_repeated;   /* after its worker has died */
     bool lasts;             /* as long as a session or a mount */
+    bool reviews;           /* which may rewrite the index of a workspace that is live */
     bool reports_full_disk; /* so no room is made for it in a memory store */
 };
 

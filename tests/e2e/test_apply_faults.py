@@ -3,6 +3,7 @@
 import os
 import select
 import signal
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -145,6 +146,29 @@ def test_a_layer_left_unsynced_by_a_reboot_is_flagged_until_it_is_accepted(own_b
     assert "--accept-unsynced" in refusal.value.data["hint"]
     box.sbxctl("apply", option)
     assert (box.source / "f").read_text() == "x\n"
+
+
+@pytest.mark.parametrize("method", ["workspace.get", "workspace.changes", "workspace.diff"])
+def test_what_a_review_of_a_kept_mount_records_is_synced(own_box, method):
+    box = own_box(env={"SANDBOXD_TEST_BOOT_ID": "first"})
+    box.host("for i in 0 1 2 3 4 5 6 7 8 9; do echo old >$i; done")
+    box.run("sleep 0.3")  # long enough for the mount to be kept
+    box.run("sleep 0.3; for i in 0 1 2 3 4 5 6 7 8 9; do echo new >$i; done")
+    time.sleep(0.6)  # the run's own sync comes first
+    box.call(method, workspace=box.workspace)
+
+    def synced_everything():
+        """Compares the run log's count of writes with the count that has reached the disk."""
+        (log,) = box.daemon.state_dir.rglob("session")
+        synced = log.with_name("synced")
+        return synced.exists() and synced.read_bytes() == log.read_bytes()[64:72]
+
+    wait_for(synced_everything)
+    box.daemon.kill()
+    box.daemon.env["SANDBOXD_TEST_BOOT_ID"] = "second"
+    box.daemon.start()
+
+    assert not box.call("workspace.get", workspace=box.workspace)["unsynced"]
 
 
 def test_accepting_an_unsynced_layer_overrides_no_conflict(own_box):
