@@ -53,9 +53,7 @@ def await_sync(connection: Connection, workspace: str) -> None:
 def freeze() -> None:
     """Stops the daemon's helpers where they are, then commits the file system's journal without the data that still
     waits in the cache: the worst that a power cut can leave."""
-    for procs in Path("/sys/fs/cgroup/system.slice/sandboxd.service").rglob("cgroup.procs"):
-        for member in map(int, procs.read_text().split()):
-            os.kill(member, signal.SIGSTOP)
+    Path("/sys/fs/cgroup/system.slice/sandboxd.service/cgroup.freeze").write_text("1")
     with open(PROJECTS / f"journal-commit-{os.getpid()}", "w") as file:
         os.fsync(file.fileno())
 
