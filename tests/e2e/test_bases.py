@@ -32,7 +32,8 @@ def run_around(box, before, on_host, after):
     wait_for(lambda: "ready" in box.call("run.wait", run=run, timeout_ms=0)["stdout"])
     box.host(on_host)
     box.call("run.input", run=run, data="\n", eof=True)
-    assert box.call("run.wait", run=run)["exit_code"] == 0
+    ended = box.call("run.wait", run=run)
+    assert ended["exit_code"] == 0, ended["stderr"]
 
 
 @staged_modes

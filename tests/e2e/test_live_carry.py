@@ -240,9 +240,21 @@ def test_gits_locks_are_not_carried(each):
     watcher = Watcher(live, ".", ".git")
     each.host("touch .git/index.lock .git/refs/heads/main.lock; printf new >a")
     watcher.hears("a", "new")
+    each.host("rm .git/index.lock .git/refs/heads/main.lock; printf newer >a")
+    watcher.hears("a", "newer")
     assert [path for path in watcher.latest() if path.endswith(".lock")] == []
-    each.host("rm .git/index.lock .git/refs/heads/main.lock")
     live.out("git commit -qam inside")
+
+
+def test_a_lock_of_gits_is_gone_inside_as_soon_as_the_host_lets_it_go(each):
+    each.host(f"touch a; {REPOSITORY}")
+    job = Resident(Live(each))
+    for turn in range(5):
+        each.host(f"touch .git/index.lock; echo {turn} >t; mv t a")
+        job.comes_to_see("cat a", f"{turn}\n")
+        (each.source / ".git/index.lock").unlink()
+        assert job.attempt("test -e .git/index.lock")[1] == 1
+        job.out("git commit -qam inside")
 
 
 def test_a_lock_file_outside_git_is_carried_like_any_other(each):

@@ -122,6 +122,9 @@ struct showing {
  * 0 if it had nothing to learn or keeps its own version, and else why it cannot be shown now: -EREMOTE for a
  * directory that cannot even be looked up. */
 int show_path(struct showing *showing, const struct host_change *change, const struct node *host);
+/* Whether the host holds one of git's locks at the path. Looking it up would make the overlay cache it, and git in the
+ * workspace would find it taken after the host has let it go. */
+bool show_must_not_look(const struct tree *tree, const char *path);
 /* Whether the mount, for want of an entry, should show the host's file, but shows another. */
 bool show_is_stale(const struct showing *showing, const char *path, const struct node *host);
 

@@ -215,6 +215,8 @@ static void add_beneath(struct refresh *refresh, const char *directory, struct h
     strv_sort_unique(&paths);
     for (size_t i = 0; i < paths.count; i++) {
         cleanup_strv struct strv inner = {0};
+        if (show_must_not_look(refresh->tree, paths.items[i]))
+            continue;
         if (S_ISDIR(node_at(refresh->tree->host_fd, paths.items[i]).mode) ||
             S_ISDIR(node_at(refresh->kept->view.fd, paths.items[i]).mode))
             list_both_sides(refresh, paths.items[i], &inner);

@@ -25,11 +25,17 @@ static bool shows_same_file(const struct node *shown, const struct node *host)
     return node_same_version(shown, host);
 }
 
+bool show_must_not_look(const struct tree *tree, const char *path)
+{
+    return git_is_lock(tree_git_path(tree, path)) && S_ISREG(node_at(tree->host_fd, path).mode);
+}
+
 bool show_is_stale(const struct showing *showing, const char *path, const struct node *host)
 {
     const struct tree *tree = showing->carrier.tree;
     struct node shown;
     return !tree_find(tree, 0, path).entry && !mask_set_conceals(&tree->masks, path) &&
+           !show_must_not_look(tree, path) &&
            (stat_beneath(showing->kept->view.fd, path, &shown) < 0 || !shows_same_file(&shown, host));
 }
 
@@ -218,9 +224,10 @@ static int tell_watchers(struct showing *showing, struct subject *subject)
     return may_be_carried(carrier->tree, subject) ? carry_hosts_file(showing, subject) : 0;
 }
 
-static bool is_apply_temporary(const char *path)
+/* Telling of a removal makes the name for an instant, which git would take for a lock that is held. */
+static bool is_worth_telling(const struct tree *tree, const char *path)
 {
-    return string_starts_with(path_name(path), ".sandboxd-");
+    return !string_starts_with(path_name(path), ".sandboxd-") && !git_is_lock(tree_git_path(tree, path));
 }
 
 static int show_hosts_version(struct showing *showing, struct subject *subject)
@@ -239,7 +246,7 @@ static int show_hosts_version(struct showing *showing, struct subject *subject)
 
     bool is_news = subject->flags & NOTE_CHANGED && (!subject->has_entry || S_ISDIR(subject->host.mode));
     bool is_known_directory = subject->has_entry && subject->entry.base.inode == subject->entry.staged.inode;
-    int r = is_news && subject->is_watched && !is_known_directory && !is_apply_temporary(subject->path)
+    int r = is_news && subject->is_watched && !is_known_directory && is_worth_telling(tree, subject->path)
                 ? tell_watchers(showing, subject)
                 : 0;
     return r == -EAGAIN || r == -ESTALE ? r : is_news;
@@ -307,7 +314,7 @@ int show_path(struct showing *showing, const struct host_change *change, const s
         .entry = entry ? *entry : (struct entry){.saved_at = NOT_SAVED},
         .is_watched = pins_concern(&showing->kept->pins, change->path),
     };
-    if (!change->path[0] || is_out_of_reach(showing, &subject))
+    if (!change->path[0] || is_out_of_reach(showing, &subject) || show_must_not_look(tree, change->path))
         return 0;
     if (!parent_is_shown(showing, change->path))
         return !entry && change->flags & NOTE_CHANGED;
