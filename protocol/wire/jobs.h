@@ -23,6 +23,7 @@ enum job_message {
     JOB_EVENT_PROGRESS, /* the params of the public notification */
     JOB_EVENT_DENIAL,   /* an item of a run's `denials` */
     JOB_EVENT_READY,    /* a job that lasts has started to serve */
+    JOB_EVENT_WRITTEN,  /* a keeper has changed the layers, which are yet to be synced */
     JOB_EVENT_RELEASED, /* the job needs the workspace no longer */
     /* To JOB_NET_SERVE, on its first extra descriptor: a policy's text. The answer is empty, or holds an error. */
     JOB_CHANGE_POLICY,
@@ -70,7 +71,6 @@ enum job_kind {
 struct job_traits {
     bool can_be_repeated;   /* after its worker has died */
     bool lasts;             /* as long as a session or a mount */
-    bool reviews;           /* which may rewrite the index of a workspace that is live */
     bool reports_full_disk; /* so no room is made for it in a memory store */
 };
 

@@ -1,5 +1,6 @@
 """Apply and undo are all or nothing: each step in turn is made to fail, or to kill the worker or the daemon too."""
 
+import operator
 import os
 import select
 import signal
@@ -148,6 +149,20 @@ def test_a_layer_left_unsynced_by_a_reboot_is_flagged_until_it_is_accepted(own_b
     assert (box.source / "f").read_text() == "x\n"
 
 
+def count_writes(box):
+    """The run log's count of writes, and the count that has reached the disk."""
+    (log,) = box.daemon.state_dir.rglob("session")
+    synced = log.with_name("synced")
+    return log.read_bytes()[64:72], synced.exists() and synced.read_bytes()
+
+
+def reboot_once_synced(box):
+    wait_for(lambda: operator.eq(*count_writes(box)))
+    box.daemon.kill()
+    box.daemon.env["SANDBOXD_TEST_BOOT_ID"] = "second"
+    box.daemon.start()
+
+
 @pytest.mark.parametrize("method", ["workspace.get", "workspace.changes", "workspace.diff"])
 def test_what_a_review_of_a_kept_mount_records_is_synced(own_box, method):
     box = own_box(env={"SANDBOXD_TEST_BOOT_ID": "first"})
@@ -157,18 +172,20 @@ def test_what_a_review_of_a_kept_mount_records_is_synced(own_box, method):
     time.sleep(0.6)  # the run's own sync comes first
     box.call(method, workspace=box.workspace)
 
-    def synced_everything():
-        """Compares the run log's count of writes with the count that has reached the disk."""
-        (log,) = box.daemon.state_dir.rglob("session")
-        synced = log.with_name("synced")
-        return synced.exists() and synced.read_bytes() == log.read_bytes()[64:72]
-
-    wait_for(synced_everything)
-    box.daemon.kill()
-    box.daemon.env["SANDBOXD_TEST_BOOT_ID"] = "second"
-    box.daemon.start()
-
+    reboot_once_synced(box)
     assert not box.call("workspace.get", workspace=box.workspace)["unsynced"]
+
+
+def test_what_a_live_process_writes_is_synced_though_no_call_follows(own_box):
+    box = own_box(env={"SANDBOXD_TEST_BOOT_ID": "first"})
+    run = box.run("read -r _; echo agent >f; exec sleep 60", open_stdin=True, detach=True)["run"]
+    before, _ = count_writes(box)
+    box.call("run.input", run=run, data="\n")
+    wait_for(lambda: count_writes(box)[0] != before)
+
+    reboot_once_synced(box)
+    workspace = box.call("workspace.get", workspace=box.workspace)
+    assert (workspace["unsynced"], workspace["summary"]["total"]) == (False, 1)
 
 
 def test_accepting_an_unsynced_layer_overrides_no_conflict(own_box):

@@ -24,7 +24,7 @@ void keeper_take_events(struct keeper *keeper)
 
 void keeper_survey(struct keeper *keeper, struct census *out)
 {
-    if (!keeper->is_vacant && mount_helper_take_census(keeper->helper_fd, true, out) < 0)
+    if (!keeper->is_vacant && mount_helper_take_census(keeper->setup->helper_fd, true, out) < 0)
         census_free(out);
     for (size_t i = 0; i < keeper->tree_count; i++)
         pins_update(&keeper->trees[i].pins, keeper->trees[i].view.fd, out, i);
@@ -34,7 +34,7 @@ int keeper_forget_names(struct keeper *keeper)
 {
     cleanup_census struct census census = {0};
     keeper_survey(keeper, &census);
-    return mount_helper_forget_names(keeper->helper_fd);
+    return mount_helper_forget_names(keeper->setup->helper_fd);
 }
 
 static void take_deferred(struct kept_tree *kept, struct host_changes *out)
@@ -100,7 +100,7 @@ static int restart_suspects(struct keeper *keeper, struct stage *stage, bool run
 {
     int64_t taken_us = boottime_us();
     cleanup_census struct census census = {0};
-    if (!keeper->is_vacant && mount_helper_take_census(keeper->helper_fd, false, &census) < 0)
+    if (!keeper->is_vacant && mount_helper_take_census(keeper->setup->helper_fd, false, &census) < 0)
         census.is_partial = true;
     int r = keeper->is_vacant ? 0 : writes_record(keeper, stage, false, NULL, err);
     if (r < 0)
@@ -154,7 +154,7 @@ static int refuse_unlistable(struct keeper *keeper, const struct stage *stage, s
     cleanup_free char *absolute = path_join(stage->trees[index].path, path);
     cleanup_census struct census census = {0};
     cleanup_buffer struct buffer holders = {0};
-    (void)mount_helper_take_census(keeper->helper_fd, true, &census);
+    (void)mount_helper_take_census(keeper->setup->helper_fd, true, &census);
     name_holders_of(&census, absolute, &holders);
     if (holders.size == 0)
         name_watchers_of(&census, index, keeper->trees[index].view.fd, path, &holders);
@@ -214,10 +214,15 @@ static bool has_unlistable(const struct keeper *keeper)
     return keeper->trees[TREE_SOURCE].unlistable.count + keeper->trees[TREE_GIT_DIR].unlistable.count > 0;
 }
 
-int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occasion occasion, struct error *err)
+static bool is_end_of_run(enum keeper_occasion occasion)
+{
+    return occasion == KEEPER_RUN_ENDS || occasion == KEEPER_LAST_RUN_ENDS;
+}
+
+static int catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occasion occasion, struct error *err)
 {
     assert(keeper->tree_count == stage->tree_count);
-    bool ends = occasion == KEEPER_RUN_ENDS || occasion == KEEPER_LAST_RUN_ENDS;
+    bool ends = is_end_of_run(occasion);
     bool begins = occasion == KEEPER_RUN_BEGINS;
     int r = 0;
     for (size_t i = 0; r == 0 && !ends && i < keeper->tree_count; i++)
@@ -246,6 +251,16 @@ int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occa
         r = restart_suspects(keeper, stage, begins, err);
     if (r == 0 && begins && (r = check_view(keeper, stage, err)) == 0)
         set_vacant(keeper, false);
+    return r;
+}
+
+int keeper_catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occasion occasion, struct error *err)
+{
+    int64_t writes = stage->run_log.writes;
+    int r = catch_up(keeper, stage, occasion, err);
+    /* The end of a run brings a sync of its own, and an earlier one. */
+    if (stage->run_log.writes != writes && !is_end_of_run(occasion))
+        keeper->setup->report(keeper->setup->context, JOB_EVENT_WRITTEN);
     return r;
 }
 

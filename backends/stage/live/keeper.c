@@ -31,7 +31,7 @@ static struct keeper *find_and_lock(const char *id)
 {
     pthread_mutex_lock(&registry_lock);
     struct keeper *keeper = registry;
-    while (keeper && !string_equal(keeper->id, id))
+    while (keeper && !string_equal(keeper->setup->spec->id, id))
         keeper = keeper->next;
     if (keeper)
         pthread_mutex_lock(&keeper->acting_lock);
@@ -157,12 +157,13 @@ static int open_views(const struct keeper *keeper, const struct stage *stage, st
     cleanup_strv struct strv paths = {0};
     for (size_t i = 0; i < stage->tree_count; i++)
         strv_add(&paths, stage->trees[i].path);
-    int r = mount_helper_open_trees(keeper->helper_fd, &paths, out);
-    return r < 0 ? error_set(err, r, "cannot reach the mounts of workspace %s", keeper->id) : 0;
+    int r = mount_helper_open_trees(keeper->setup->helper_fd, &paths, out);
+    return r < 0 ? error_set(err, r, "cannot reach the mounts of workspace %s", keeper->setup->spec->id) : 0;
 }
 
-static int learn_trees(struct keeper *keeper, const struct keeper_setup *setup, struct error *err)
+static int learn_trees(struct keeper *keeper, struct error *err)
 {
+    const struct keeper_setup *setup = keeper->setup;
     cleanup_stage struct stage stage = {0};
     int r = stage_open(setup->spec, &stage, err);
     if (r == 0)
@@ -187,10 +188,10 @@ static int learn_trees(struct keeper *keeper, const struct keeper_setup *setup, 
     return r;
 }
 
-static int take_turn(struct keeper *keeper, const struct stage_spec *spec, bool is_first, struct error *err)
+static int take_turn(struct keeper *keeper, bool is_first, struct error *err)
 {
     cleanup_stage struct stage stage = {0};
-    struct stage_spec own = *spec;
+    struct stage_spec own = *keeper->setup->spec;
     own.policy = &keeper->policy;
     int r = stage_open(&own, &stage, err);
     if (r < 0)
@@ -201,9 +202,12 @@ static int take_turn(struct keeper *keeper, const struct stage_spec *spec, bool 
     if (r == 0 && (is_first || !keeper->is_vacant))
         r = keeper_catch_up(keeper, &stage, KEEPER_BY_ITSELF, err);
     pthread_mutex_unlock(&keeper->acting_lock);
-    if (r == 0 && is_first)
-        enlist(keeper);
-    return r;
+    if (r < 0 || !is_first)
+        return r;
+    /* Nobody can borrow the keeper, and so report, before the stage is closed. */
+    enlist(keeper);
+    keeper->setup->report(keeper->setup->context, JOB_EVENT_READY);
+    return 0;
 }
 
 static int64_t delay_of_events(struct keeper *keeper)
@@ -231,9 +235,10 @@ static int64_t plan_next_turn(struct keeper *keeper, int *retries)
     return delay_ms == NEVER ? NEVER : monotonic_ms() + delay_ms;
 }
 
-static int act_until_stopped(struct keeper *keeper, const struct keeper_setup *setup, struct error *err)
+static int act_until_stopped(struct keeper *keeper, struct error *err)
 {
-    struct pollfd fds[] = {{setup->stop_fd, POLLRDHUP}, {keeper->helper_fd, POLLRDHUP}, {keeper->wake_fd, POLLIN}};
+    const struct keeper_setup *setup = keeper->setup;
+    struct pollfd fds[] = {{setup->stop_fd, POLLRDHUP}, {setup->helper_fd, POLLRDHUP}, {keeper->wake_fd, POLLIN}};
     int retries = 0;
     bool has_complained = false;
     for (int64_t due_ms = plan_next_turn(keeper, &retries), rested_ms = 0;;) {
@@ -251,9 +256,9 @@ static int act_until_stopped(struct keeper *keeper, const struct keeper_setup *s
         /* A failure is only logged. The next job meets the same one, and reports it to its client. */
         int64_t began_ms = monotonic_ms();
         struct error failure = {0};
-        bool failed = take_turn(keeper, setup->spec, false, &failure) < 0;
+        bool failed = take_turn(keeper, false, &failure) < 0;
         if (failed && !has_complained)
-            log_warning("cannot keep %s up to date: %s", keeper->id, failure.message);
+            log_warning("cannot keep %s up to date: %s", keeper->setup->spec->id, failure.message);
         has_complained = failed;
 
         int64_t rest_ms = (monotonic_ms() - began_ms) * REST_PER_WORK;
@@ -262,15 +267,14 @@ static int act_until_stopped(struct keeper *keeper, const struct keeper_setup *s
     }
 }
 
-static int keep(struct keeper *keeper, const struct keeper_setup *setup, struct error *err)
+static int keep(struct keeper *keeper, struct error *err)
 {
     events_rescan(keeper, true);
-    keeper->unnoticed_us = setup->is_late ? boottime_us() : 0;
-    int r = take_turn(keeper, setup->spec, true, err);
+    keeper->unnoticed_us = keeper->setup->is_late ? boottime_us() : 0;
+    int r = take_turn(keeper, true, err);
     if (r < 0)
         return r;
-    setup->on_ready(setup->context);
-    r = act_until_stopped(keeper, setup, err);
+    r = act_until_stopped(keeper, err);
     withdraw(keeper);
     return r;
 }
@@ -314,8 +318,7 @@ int keeper_serve(const struct keeper_setup *setup, struct error *err)
 {
     CLEANUP(keeper_free)
     struct keeper keeper = {
-        .id = setup->spec->id,
-        .helper_fd = setup->helper_fd,
+        .setup = setup,
         .reader_stop_fd = eventfd(0, EFD_CLOEXEC),
         .events_lock = PTHREAD_MUTEX_INITIALIZER,
         .acting_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -328,7 +331,7 @@ int keeper_serve(const struct keeper_setup *setup, struct error *err)
     watches_open(&keeper.watches, &keeper.events_lock);
     int r = keeper.reader_stop_fd < 0 || keeper.wake_fd < 0
                 ? error_set(err, -errno, "cannot keep the workspace's mount")
-                : learn_trees(&keeper, setup, err);
+                : learn_trees(&keeper, err);
     if (r < 0)
         return r;
 
@@ -336,7 +339,7 @@ int keeper_serve(const struct keeper_setup *setup, struct error *err)
     r = -pthread_create(&thread, NULL, events_read, &keeper);
     if (r < 0)
         return error_set(err, r, "cannot start a thread to keep the workspace's mount");
-    r = keep(&keeper, setup, err);
+    r = keep(&keeper, err);
     (void)eventfd_write(keeper.reader_stop_fd, 1);
     pthread_join(thread, NULL);
     return r;

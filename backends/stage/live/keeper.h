@@ -8,6 +8,7 @@
 #include "backends/layers/changes/change_list.h"
 #include "backends/layers/rewrite.h"
 #include "backends/stage/stage.h"
+#include "protocol/wire/jobs.h"
 
 struct keeper;
 
@@ -16,8 +17,9 @@ struct keeper_setup {
     int helper_fd; /* see protocol/wire/mount_requests.h */
     bool is_late;  /* commands have run in the mount already */
     int stop_fd;   /* a socket, whose hang-up ends the keeper */
-    /* Called once the workspace shows what it should, and other jobs can find the keeper. */
-    void (*on_ready)(void *context);
+    /* Gets JOB_EVENT_READY once the workspace shows what it should and other jobs can find the keeper, and
+     * JOB_EVENT_WRITTEN. It is called from any thread, one at a time. */
+    void (*report)(void *context, enum job_message event);
     void *context;
 };
 

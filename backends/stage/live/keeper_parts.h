@@ -43,8 +43,7 @@ struct loan {
 
 struct keeper {
     struct keeper *next;
-    const char *id;
-    int helper_fd;
+    const struct keeper_setup *setup;
     int reader_stop_fd; /* readable when the reading thread is to end */
     struct kept_tree trees[TREE_ROLE_COUNT];
     size_t tree_count;

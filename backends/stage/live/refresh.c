@@ -314,7 +314,7 @@ static int refresh_in_order(struct refresh *refresh, struct host_changes *change
     watches_remove(&keeper->watches, &kept->view, &refresh->directories);
     cleanup_strv struct strv hidden = {0};
     screen_new_directories(&refresh->showing, &refresh->replaced, &hidden);
-    if (needs_forgetting(refresh, changes) && (r = mount_helper_forget_names(keeper->helper_fd)) < 0)
+    if (needs_forgetting(refresh, changes) && (r = mount_helper_forget_names(keeper->setup->helper_fd)) < 0)
         return error_set(err, r, "cannot refresh the workspace's view of %s", refresh->tree->path);
     screen_lift_held(&refresh->showing, &hidden);
     watch_directories(refresh, &kept->view);

@@ -166,7 +166,7 @@ static int show_through(struct showing *showing, const struct subject *subject)
     if (r == 0 && subject->entry.flags & ENTRY_MIRROR)
         showing->keeper->carried_bytes = MAX(showing->keeper->carried_bytes - subject->entry.staged.size, 0);
     if (r == 0)
-        r = mount_helper_forget_names(showing->keeper->helper_fd);
+        r = mount_helper_forget_names(showing->keeper->setup->helper_fd);
     return r == 0 && show_is_stale(showing, subject->path, &subject->host) ? -EDQUOT : r;
 }
 

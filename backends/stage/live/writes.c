@@ -136,7 +136,7 @@ static struct writers find_writers(struct keeper *keeper)
 {
     cleanup_census struct census census = {0};
     struct writers writers = {0};
-    if (keeper->suspects.taken_us > 0 && mount_helper_take_census(keeper->helper_fd, false, &census) == 0)
+    if (keeper->suspects.taken_us > 0 && mount_helper_take_census(keeper->setup->helper_fd, false, &census) == 0)
         writers.began_us = suspects_oldest_writer(&keeper->suspects, &census);
     writers.may_be_unnoticed = keeper->lacks_watches || writers.began_us < keeper->unnoticed_us;
     return writers;

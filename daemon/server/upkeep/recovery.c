@@ -41,7 +41,7 @@ static struct json_object *scan_old_session(struct workspace *workspace)
     if (r < 0)
         log_warning("cannot read the changes of the interrupted runs in %s: %s", workspace->id, err.message);
     workspace->pending = !reply.is_empty;
-    layer_sync_schedule(workspace, false);
+    layer_sync_schedule(workspace, SYNC_AFTER_CALL);
     return job_reply_parse(&reply);
 }
 

@@ -1,7 +1,6 @@
 #include "daemon/server/workspace/job.h"
 
 #include "daemon/server/workspace/disk.h"
-#include "daemon/server/workspace/layer_sync.h"
 #include "daemon/server/workspace/mount.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -84,10 +83,7 @@ static int call(const struct credentials *credentials, const struct workspace *w
 
 int workspace_job(struct workspace *workspace, const struct job_order *order, struct job_reply *ret, struct error *err)
 {
-    int r = call(&workspace->credentials, workspace, order, ret, err);
-    if (job_traits[order->kind].reviews && (workspace->session || workspace->mount))
-        layer_sync_schedule(workspace, false);
-    return r;
+    return call(&workspace->credentials, workspace, order, ret, err);
 }
 
 int user_job(const struct caller *caller, const struct job_order *order, struct job_reply *ret, struct error *err)

@@ -5,8 +5,15 @@
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
 
-#define QUIET_MS 200
-#define LONGEST_DELAY_MS 2000
+/* A round begins once its cause has not come again for `quiet_ms`, and after `longest_ms` in any case. */
+static const struct {
+    int64_t quiet_ms;
+    int64_t longest_ms;
+} delays[] = {
+    [SYNC_AT_ONCE] = {0, 0},
+    [SYNC_AFTER_CALL] = {200, 2000},
+    [SYNC_AFTER_KEEPER] = {1000, 30000},
+};
 
 static int tidy(struct workspace *workspace, struct error *err)
 {
@@ -30,19 +37,17 @@ static int make_durable(struct workspace *workspace, struct error *err)
     return workspace_job(workspace, &(struct job_order){JOB_STAGE_SYNC}, NULL, err);
 }
 
-static void await_quiet(struct workspace *workspace)
+static void await_due(struct workspace *workspace)
 {
-    int64_t latest = monotonic_ms() + LONGEST_DELAY_MS;
-    while (!service.stopping && workspace->state == WORKSPACE_READY &&
-           monotonic_ms() < MIN(workspace->layer_sync_due, latest))
-        condition_wait(&workspace->changed, MIN(workspace->layer_sync_due, latest));
+    while (!service.stopping && workspace->state == WORKSPACE_READY && monotonic_ms() < workspace->layer_sync_due)
+        condition_wait(&workspace->changed, workspace->layer_sync_due);
 }
 
 static void sync_when_quiet(void *argument)
 {
     cleanup_workspace struct workspace *workspace = argument;
     while (workspace->layer_sync_due != NEVER && workspace->state == WORKSPACE_READY) {
-        await_quiet(workspace);
+        await_due(workspace);
         workspace->layer_sync_due = NEVER;
 
         struct error err;
@@ -52,11 +57,15 @@ static void sync_when_quiet(void *argument)
     workspace->layer_syncer = NULL;
 }
 
-void layer_sync_schedule(struct workspace *workspace, bool soon)
+void layer_sync_schedule(struct workspace *workspace, enum sync_cause cause)
 {
-    workspace->layer_sync_due = monotonic_ms() + (soon ? 0 : QUIET_MS);
+    int64_t now = monotonic_ms();
+    bool is_waiting = workspace->layer_syncer && workspace->layer_sync_due != NEVER;
+    int64_t latest = is_waiting ? workspace->layer_sync_latest : NEVER;
+    workspace->layer_sync_latest = MIN(latest, now + delays[cause].longest_ms);
+    workspace->layer_sync_due = MIN(workspace->layer_sync_latest, now + delays[cause].quiet_ms);
     if (!workspace->layer_syncer)
         workspace->layer_syncer = service_start_task(sync_when_quiet, workspace_ref(workspace));
-    else if (soon)
+    else if (is_waiting)
         task_wake(workspace->layer_syncer);
 }

@@ -4,5 +4,11 @@
 
 #include "daemon/server/workspace/workspace.h"
 
-/* `soon` is for a layer that has grown enough to slow the next run. Does not wait. */
-void layer_sync_schedule(struct workspace *workspace, bool soon);
+enum sync_cause {
+    SYNC_AT_ONCE, /* a layer has grown enough to slow the next run */
+    SYNC_AFTER_CALL,
+    SYNC_AFTER_KEEPER, /* it has recorded or carried something; a build may be under way, which a sync would slow */
+};
+
+/* Does not wait. */
+void layer_sync_schedule(struct workspace *workspace, enum sync_cause cause);

@@ -337,9 +337,9 @@ static int fork_locked(const struct caller *caller, struct workspace *parent, co
     r = conclude(child, r, ret);
 
     /* A fork writes to both, and neither may ever run again. */
-    layer_sync_schedule(parent, false);
+    layer_sync_schedule(parent, SYNC_AFTER_CALL);
     if (r == 0)
-        layer_sync_schedule(child, false);
+        layer_sync_schedule(child, SYNC_AFTER_CALL);
     return r;
 }
 

@@ -72,8 +72,12 @@ static void on_keeper_event(void *context, enum job_message type, struct json_ob
 {
     (void)content;
     struct kept_mount *mount = context;
-    mount->is_ready |= type == JOB_EVENT_READY;
-    condition_broadcast(&mount->workspace->changed);
+    if (type == JOB_EVENT_WRITTEN) {
+        layer_sync_schedule(mount->workspace, SYNC_AFTER_KEEPER);
+    } else if (type == JOB_EVENT_READY) {
+        mount->is_ready = true;
+        condition_broadcast(&mount->workspace->changed);
+    }
 }
 
 static void run_keeper(void *argument)
@@ -138,7 +142,7 @@ void mount_give_up(struct workspace *workspace)
     policy_free(&mount->policy);
     free(mount->masks_hash);
     free(mount);
-    layer_sync_schedule(workspace, false);
+    layer_sync_schedule(workspace, SYNC_AFTER_CALL);
 }
 
 /* When the mount needs attention. */

@@ -25,7 +25,7 @@ static struct json_object *run_end(struct sandbox *sandbox, bool last)
 
     /* What cannot be read is never taken for nothing. */
     workspace->pending = !reply.is_empty;
-    layer_sync_schedule(workspace, last && monotonic_ms() - started > SLOW_SCAN_MS);
+    layer_sync_schedule(workspace, last && monotonic_ms() - started > SLOW_SCAN_MS ? SYNC_AT_ONCE : SYNC_AFTER_CALL);
     if (r < 0) {
         error_prefix(&err, "the run's changes are kept in the workspace, but could not be listed");
         json_append(sandbox->warnings, json_new_text(err.message));

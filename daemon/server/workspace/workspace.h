@@ -80,6 +80,7 @@ struct workspace {
     struct condition changed; /* its state, its session or `draining` */
     struct task *layer_syncer;
     int64_t layer_sync_due;
+    int64_t layer_sync_latest;
 };
 
 /* With one reference for the caller, and another for the user's list while it is on it. */

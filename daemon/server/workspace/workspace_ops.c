@@ -30,7 +30,7 @@ static int rewrite(const struct caller *caller, struct workspace *workspace, enu
     /* An undo changes only the source. */
     if (kind != JOB_UNDO) {
         workspace->pending = !reply.is_empty;
-        layer_sync_schedule(workspace, false);
+        layer_sync_schedule(workspace, SYNC_AFTER_CALL);
     }
     return 0;
 }

@@ -45,9 +45,9 @@ int stage_tidy_job(struct job *job, struct error *err)
     return r < 0 ? r : stage_tidy(&stage, err);
 }
 
-static void report_ready(void *job)
+static void report(void *job, enum job_message event)
 {
-    job_send_event(job, JOB_EVENT_READY, NULL);
+    job_send_event(job, event, NULL);
 }
 
 int stage_keep_job(struct job *job, struct error *err)
@@ -62,7 +62,7 @@ int stage_keep_job(struct job *job, struct error *err)
         .helper_fd = job->extra_fds.fds[0],
         .is_late = job->arguments->keep.is_late,
         .stop_fd = job->socket_fd,
-        .on_ready = report_ready,
+        .report = report,
         .context = job,
     };
     return keeper_serve(&setup, err);
