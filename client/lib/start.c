@@ -59,22 +59,15 @@ static int connect_own(const char *path)
 
 static int open_state(struct start *start, struct error *err)
 {
-    cleanup_free char *path = xasprintf("%s/", start->paths.state_dir);
-    int failure = 0;
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (mkdir(path, 0700) < 0 && errno != EEXIST && failure == 0)
-            failure = -errno;
-        *slash = '/';
-    }
-    start->state_fd = open(path, O_HANDLE | O_DIRECTORY | O_CLOEXEC);
-    if (start->state_fd >= 0) {
-        failure = 0;
+    const char *path = start->paths.state_dir;
+    int r = make_directories(path, strlen(path), 0700, NULL);
+    if (r == 0)
+        start->state_fd = open(path, O_HANDLE | O_DIRECTORY | O_CLOEXEC);
+    if (start->state_fd >= 0)
         start->lock_fd = openat(start->state_fd, "start.lock", O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-    }
     if (start->lock_fd >= 0)
         return 0;
-    error_set(err, failure ? failure : -errno, "cannot write the state directory %s", start->paths.state_dir);
+    error_set(err, r < 0 ? r : -errno, "cannot write the state directory %s", path);
     return error_hint(err, "set XDG_STATE_HOME to a directory that you can write");
 }
 

@@ -4,11 +4,10 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
+#include "protocol/base/path.h"
 
 #define OPEN_DIRECTORIES 16
 #define ADLER_MODULUS 65521
@@ -20,18 +19,16 @@ static const char tree_text[] = "tree 0\0";
 static const char commit_text[] = "commit 107\0"
                                   "tree " TREE_ID "\nauthor sbxctl <> 0 +0000\ncommitter sbxctl <> 0 +0000\n\ndoctor\n";
 
-static int write_file(int root_fd, const char *path, const char *data, size_t size)
+static int write_file(const char *root, const char *name, const char *data, size_t size)
 {
-    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
-        cleanup_free char *parent = xmemdup(path, (size_t)(slash - path));
-        mkdirat(root_fd, parent, 0700);
-    }
-    cleanup_fd int fd = openat(root_fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    cleanup_free char *path = path_join(root, name);
+    make_directories(path, path_parent_length(path), 0700, NULL);
+    cleanup_fd int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return fd < 0 ? -errno : write_all(fd, data, size);
 }
 
 /* A loose object is a zlib stream. One block that is stored as it is, under 256 bytes, needs no compressor. */
-static int write_object(int root_fd, const char *id, const char *text, uint8_t size)
+static int write_object(const char *root, const char *id, const char *text, uint8_t size)
 {
     uint32_t low = 1;
     uint32_t high = 0;
@@ -47,22 +44,21 @@ static int write_object(int root_fd, const char *id, const char *text, uint8_t s
     buffer_append(&stream, checksum, sizeof(checksum));
 
     cleanup_free char *path = xasprintf(".git/objects/%.2s/%s", id, id + 2);
-    return write_file(root_fd, path, stream.data, stream.size);
+    return write_file(root, path, stream.data, stream.size);
 }
 
-static int write_repository(const char *path)
+static int write_repository(const char *root)
 {
     static const char *const files[][2] = {
         {".git/HEAD", "ref: refs/heads/main\n"},
         {".git/config", "[core]\n\trepositoryformatversion = 0\n\tbare = false\n"},
         {".git/refs/heads/main", COMMIT_ID "\n"},
     };
-    cleanup_fd int fd = open(path, O_HANDLE | O_DIRECTORY | O_CLOEXEC);
-    int r = fd < 0 ? -errno : write_object(fd, TREE_ID, tree_text, sizeof(tree_text) - 1);
+    int r = write_object(root, TREE_ID, tree_text, sizeof(tree_text) - 1);
     if (r == 0)
-        r = write_object(fd, COMMIT_ID, commit_text, sizeof(commit_text) - 1);
+        r = write_object(root, COMMIT_ID, commit_text, sizeof(commit_text) - 1);
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(files); i++)
-        r = write_file(fd, files[i][0], files[i][1], strlen(files[i][1]));
+        r = write_file(root, files[i][0], files[i][1], strlen(files[i][1]));
     return r;
 }
 

@@ -9,6 +9,7 @@
 #include "backends/sys/listing.h"
 #include "daemon/gate/tenant.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 #include "protocol/wire/vouchers.h"
 
 /* Others may pass through root's state to reach their own open store, but may list nothing. */
@@ -17,22 +18,10 @@ static mode_t passage_mode(void)
     return geteuid() == 0 ? 0711 : 0700;
 }
 
-static int make_all(const char *path, mode_t mode, struct error *err)
-{
-    for (size_t end = 1; end <= strlen(path); end++) {
-        if (path[end] != '/' && path[end] != '\0')
-            continue;
-        cleanup_free char *step = xmemdup(path, end);
-        if (mkdir(step, mode) < 0 && errno != EEXIST)
-            return error_set(err, -errno, "cannot make the directory %s", step);
-    }
-    return 0;
-}
-
 int directory_open_or_make(const char *path, mode_t mode, char **ret_canonical, struct error *err)
 {
     mode_t saved = umask(0);
-    int r = make_all(path, mode, err);
+    int r = make_directories(path, strlen(path), mode, err);
     umask(saved);
     if (r < 0)
         return r;

@@ -1,7 +1,10 @@
 #include "protocol/base/io.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <time.h>
+
+#include "protocol/base/alloc.h"
 
 int write_all(int fd, const void *data, size_t size)
 {
@@ -44,6 +47,18 @@ int sync_path(const char *path)
 {
     cleanup_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
     return fd < 0 || fsync(fd) < 0 ? -errno : 0;
+}
+
+int make_directories(const char *path, size_t length, mode_t mode, struct error *err)
+{
+    for (size_t end = 1; end <= length; end++) {
+        if (end < length && path[end] != '/')
+            continue;
+        cleanup_free char *step = xmemdup(path, end);
+        if (access(step, F_OK) < 0 && mkdir(step, mode) < 0 && errno != EEXIST)
+            return error_set(err, -errno, "cannot make the directory %s", step);
+    }
+    return 0;
 }
 
 int64_t monotonic_us(void)

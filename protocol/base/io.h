@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "protocol/base/buffer.h"
+#include "protocol/base/error.h"
 
 int write_all(int fd, const void *data, size_t size);
 /* Appends everything up to the end of the file; -EFBIG when that is more than `limit` bytes. */
@@ -12,6 +13,8 @@ int read_all(int fd, size_t limit, struct buffer *out);
 int read_file_at(int dir_fd, const char *path, size_t limit, struct buffer *out);
 /* Makes a file durable, or the entries of a directory. */
 int sync_path(const char *path);
+/* Makes the directory that the first `length` bytes of `path` name, and those above it, where they are missing. */
+int make_directories(const char *path, size_t length, mode_t mode, struct error *err);
 
 int64_t monotonic_us(void);
 int64_t realtime_ms(void);

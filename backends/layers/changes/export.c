@@ -5,6 +5,7 @@
 
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
 #define PARENT_MODE 0755
@@ -19,23 +20,13 @@ static bool would_lie_in(const char *directory, const char *forbidden)
     return canonical && path_is_within(canonical, forbidden);
 }
 
-static int make_directories(const char *directory)
-{
-    for (size_t end = 1; end <= strlen(directory); end++) {
-        cleanup_free char *step = directory[end] == '/' || !directory[end] ? xmemdup(directory, end) : NULL;
-        if (step && mkdir(step, PARENT_MODE) < 0 && errno != EEXIST)
-            return -errno;
-    }
-    return 0;
-}
-
 static int open_target(const char *directory, const char *forbidden, struct error *err)
 {
     if (directory[0] != '/')
         return error_raise(err, ERROR_INVALID_PATH, "the directory to export to must be absolute, not %s", directory);
     if (would_lie_in(directory, forbidden))
         return error_raise(err, ERROR_INVALID_PATH, "%s lies in the daemon's state directory", directory);
-    int r = make_directories(directory);
+    int r = make_directories(directory, strlen(directory), PARENT_MODE, NULL);
     if (r < 0)
         return error_set(err, r, "cannot make %s", directory);
 

@@ -10,6 +10,7 @@
 #include "daemon/init/file_call/operations.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
 
@@ -84,18 +85,6 @@ int file_read(const struct file_request *request, struct buffer *out, struct err
     return 0;
 }
 
-static int make_parents(const char *path, struct error *err)
-{
-    cleanup_free char *parent = xstrdup(path);
-    for (char *slash = strchr(parent + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (access(parent, F_OK) < 0 && mkdir(parent, 0777) < 0 && errno != EEXIST)
-            return error_set(err, -errno, "cannot make the directory %s", parent);
-        *slash = '/';
-    }
-    return 0;
-}
-
 static int open_for_writing(const char *path, int flags, struct error *err)
 {
     size_t length = strlen(path);
@@ -105,7 +94,7 @@ static int open_for_writing(const char *path, int flags, struct error *err)
     int fd = open_regular(path, flags, err);
     if (fd != -ENOENT || length == 0)
         return fd;
-    int r = make_parents(path, err);
+    int r = make_directories(path, path_parent_length(path), 0777, err);
     return r < 0 ? r : open_regular(path, flags, err);
 }
 
