@@ -46,10 +46,15 @@ enum frame_status frame_next(struct frame_reader *reader, const char **ret_line,
     return FRAME_NEED_MORE;
 }
 
-size_t frame_take_raw(struct frame_reader *reader, size_t wanted, const char **ret_data)
+size_t frame_peek_raw(const struct frame_reader *reader, const char **ret_data)
+{
+    *ret_data = buffer_string(&reader->pending) + reader->start;
+    return reader->pending.size - reader->start;
+}
+
+size_t frame_skip_raw(struct frame_reader *reader, size_t wanted)
 {
     size_t size = MIN(wanted, reader->pending.size - reader->start);
-    *ret_data = buffer_string(&reader->pending) + reader->start;
     reader->start += size;
     reader->scanned = MAX(reader->scanned, reader->start);
     return size;

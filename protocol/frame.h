@@ -24,6 +24,7 @@ char *frame_reserve(struct frame_reader *reader, size_t size);
 void frame_commit(struct frame_reader *reader, size_t size);
 /* The line stays valid until the next call on the reader. */
 enum frame_status frame_next(struct frame_reader *reader, const char **ret_line, size_t *ret_size);
-/* Takes up to `wanted` bytes that were read past the last line, and returns how many. */
-size_t frame_take_raw(struct frame_reader *reader, size_t wanted, const char **ret_data);
+/* Both count the bytes that were read past the last line: all of them, and those dropped, at most `wanted`. */
+size_t frame_peek_raw(const struct frame_reader *reader, const char **ret_data);
+size_t frame_skip_raw(struct frame_reader *reader, size_t wanted);
 void frame_reader_free(struct frame_reader *reader);

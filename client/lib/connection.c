@@ -36,11 +36,8 @@ struct sbx {
     struct frame_reader reader;
     struct json_object *message; /* the last one */
 
-    /* Raw output: bytes taken from the reader but not yet by the caller, and how many follow those. */
-    const char *held;
-    size_t held_size;
-    size_t output_left;
-    bool splicing; /* the last large output was spliced, so reading far ahead would only cost copies */
+    size_t output_left; /* raw bytes that the caller has not taken, in the reader or still to come */
+    bool splicing;      /* the last large output was spliced, so reading far ahead would only cost copies */
 
     void (*handler)(struct sbx *, const struct sbx_message *, void *);
     void *handler_context;
@@ -247,8 +244,7 @@ static int decode(struct sbx *sbx, const char *line, size_t size, struct sbx_mes
 
 static int take_buffered(struct sbx *sbx, struct sbx_message *ret, struct error *err)
 {
-    sbx->held_size = 0;
-    sbx->output_left -= frame_take_raw(&sbx->reader, sbx->output_left, &sbx->held);
+    sbx->output_left -= frame_skip_raw(&sbx->reader, sbx->output_left);
     const char *line = NULL;
     size_t size = 0;
     enum frame_status status = sbx->output_left > 0 ? FRAME_NEED_MORE : frame_next(&sbx->reader, &line, &size);
@@ -324,46 +320,38 @@ struct json_object *sbx_error_data(const struct sbx *sbx)
     return json_get(json_get(sbx->message, "error"), "data");
 }
 
-/* Makes `held` point at the next bytes, waiting for them if need be. */
-static int hold(struct sbx *sbx)
+/* Points at the next bytes of output, waiting for them if need be, and returns how many there are. */
+static ssize_t output_peek(struct sbx *sbx, const char **ret_data)
 {
-    while (sbx->held_size == 0 && sbx->output_left > 0) {
-        sbx->held_size = frame_take_raw(&sbx->reader, sbx->output_left, &sbx->held);
-        sbx->output_left -= sbx->held_size;
-        if (sbx->held_size > 0)
-            break;
+    if (sbx->output_left > 0 && frame_peek_raw(&sbx->reader, ret_data) == 0) {
         ssize_t got = connection_fill(sbx, 0);
         if (got <= 0)
-            return got < 0 ? (int)got : -ECONNRESET;
+            return got < 0 ? got : -ECONNRESET;
     }
-    return 0;
+    return (ssize_t)MIN(frame_peek_raw(&sbx->reader, ret_data), sbx->output_left);
 }
 
-static ssize_t release(struct sbx *sbx, size_t size)
+static ssize_t output_skip(struct sbx *sbx, size_t size)
 {
-    sbx->held += size;
-    sbx->held_size -= size;
+    sbx->output_left -= frame_skip_raw(&sbx->reader, size);
     return (ssize_t)size;
 }
 
 ssize_t sbx_output_read(struct sbx *sbx, void *data, size_t size)
 {
-    int r = hold(sbx);
-    if (r < 0 || sbx->held_size == 0)
-        return r;
-    size = MIN(size, sbx->held_size);
-    memcpy(data, sbx->held, size);
-    return release(sbx, size);
-}
-
-static bool is_worth_splicing(const struct sbx *sbx)
-{
-    return sbx->held_size == 0 && sbx->reader.start == sbx->reader.pending.size && sbx->output_left >= SPLICE_MIN_BYTES;
+    const char *next = NULL;
+    ssize_t ready = output_peek(sbx, &next);
+    if (ready <= 0)
+        return ready;
+    size = MIN(size, (size_t)ready);
+    memcpy(data, next, size);
+    return output_skip(sbx, size);
 }
 
 ssize_t sbx_output_write(struct sbx *sbx, int fd)
 {
-    if (is_worth_splicing(sbx)) {
+    const char *next = NULL;
+    if (sbx->output_left >= SPLICE_MIN_BYTES && frame_peek_raw(&sbx->reader, &next) == 0) {
         ssize_t moved = pipe_fill_from(fd, sbx->fd, sbx->output_left);
         if (moved > 0) {
             sbx->output_left -= (size_t)moved;
@@ -375,9 +363,9 @@ ssize_t sbx_output_write(struct sbx *sbx, int fd)
         /* Not a pipe, or either end may be at fault: plain calls tell which. */
     }
 
-    int r = hold(sbx);
-    if (r < 0 || sbx->held_size == 0)
-        return r;
-    ssize_t written = write(fd, sbx->held, sbx->held_size);
-    return written < 0 ? -errno : release(sbx, (size_t)written);
+    ssize_t ready = output_peek(sbx, &next);
+    if (ready <= 0)
+        return ready;
+    ssize_t written = write(fd, next, (size_t)ready);
+    return written < 0 ? -errno : output_skip(sbx, (size_t)written);
 }
