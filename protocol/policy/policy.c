@@ -40,8 +40,6 @@ struct policy policy_copy(const struct policy *policy)
     copy.mask_count = 0;
     for (size_t i = 0; i < policy->mask_count; i++)
         policy_add_mask(&copy, &policy->masks[i]);
-    if (policy->publish)
-        copy.publish = (void *)xmemdup(policy->publish, policy->publish_count * sizeof(*policy->publish));
     copy.container_image = xstrdup_or_null(policy->container_image);
     copy.text = xstrdup_or_null(policy->text);
     return copy;
@@ -55,7 +53,6 @@ void policy_free(struct policy *policy)
     for (size_t i = 0; i < policy->mask_count; i++)
         free(policy->masks[i].pattern);
     free(policy->masks);
-    free(policy->publish);
     free(policy->container_image);
     free(policy->text);
     *policy = (struct policy){0};

@@ -96,7 +96,7 @@ struct policy {
 
     enum network_mode network;
     struct strv network_allow;
-    uint16_t *publish;
+    uint16_t publish[LIMIT_POLICY_PORTS];
     size_t publish_count;
 
     struct strv env_allow;

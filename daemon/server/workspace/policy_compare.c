@@ -37,17 +37,13 @@ struct policy policy_with_live_parts(const struct policy *built, const struct po
 
     if (can_add_doors && built->network != NETWORK_HOST && wanted->network != NETWORK_HOST) {
         policy.network = wanted->network;
-        policy.publish = xreallocarray(policy.publish, wanted->publish_count + 1, sizeof(*policy.publish));
-        for (policy.publish_count = 0; policy.publish_count < wanted->publish_count; policy.publish_count++)
-            policy.publish[policy.publish_count] = wanted->publish[policy.publish_count];
+        memcpy(policy.publish, wanted->publish, sizeof(policy.publish));
+        policy.publish_count = wanted->publish_count;
     }
     if (policy.network == wanted->network)
         replace_list(&policy.network_allow, &wanted->network_allow);
 
     policy_canonicalize(&policy);
-    cleanup_json struct json_object *full = policy_to_json(&policy);
-    free(policy.text);
-    policy.text = json_to_text(full);
     return policy;
 }
 

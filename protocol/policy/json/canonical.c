@@ -2,43 +2,38 @@
  * only ever grow in ways that leave the hash of an existing policy as it is. */
 
 #include <sha2.h>
+#include <string.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/record.h"
-#include "protocol/base/text.h"
 #include "protocol/policy/json/draft.h"
+#include "protocol/policy/json/policy_json.h"
 
 #define HASH_DOMAIN "sandboxd policy 1"
 
 /* One entry of a list in which the last match wins. Neighbours with the same effect may change places. */
 struct ordered {
-    char *pattern;
-    int effect;
-    size_t place;
+    struct mask_rule rule; /* a plain glob has only its pattern */
+    int place;
 };
 
-enum {
-    EFFECT_MODE = 0x0f,
-    EFFECT_LOCKED = 0x10,
-    EFFECT_NEGATED = 0x20,
-};
-
-static int compare_sizes(size_t a, size_t b)
+/* A number that is the same for entries with the same effect. */
+static int effect_of(const struct ordered *item)
 {
-    return (a > b) - (a < b);
+    return (int)item->rule.mode * 4 + item->rule.locked * 2 + (item->rule.pattern[0] == '!');
+}
+
+static int compare_by_place(const void *left, const void *right)
+{
+    return ((const struct ordered *)left)->place - ((const struct ordered *)right)->place;
 }
 
 static int compare_by_content(const void *left, const void *right)
 {
     const struct ordered *a = left;
     const struct ordered *b = right;
-    int order = a->effect != b->effect ? a->effect - b->effect : strcmp(a->pattern, b->pattern);
-    return order != 0 ? order : compare_sizes(a->place, b->place);
-}
-
-static int compare_by_place(const void *left, const void *right)
-{
-    return compare_sizes(((const struct ordered *)left)->place, ((const struct ordered *)right)->place);
+    int order = effect_of(a) != effect_of(b) ? effect_of(a) - effect_of(b) : strcmp(a->rule.pattern, b->rule.pattern);
+    return order != 0 ? order : a->place - b->place;
 }
 
 /* Keeps the last of equal entries, then sorts each run of one effect. Returns how many are left. */
@@ -47,25 +42,20 @@ static size_t ordered_canonicalise(struct ordered *items, size_t count)
     qsort(items, count, sizeof(*items), compare_by_content);
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        if (i + 1 < count && items[i].effect == items[i + 1].effect &&
-            string_equal(items[i].pattern, items[i + 1].pattern))
-            free(items[i].pattern);
+        if (i + 1 < count && effect_of(&items[i]) == effect_of(&items[i + 1]) &&
+            strcmp(items[i].rule.pattern, items[i + 1].rule.pattern) == 0)
+            free(items[i].rule.pattern);
         else
             items[kept++] = items[i];
     }
     qsort(items, kept, sizeof(*items), compare_by_place);
 
     for (size_t start = 0, end = 0; start < kept; start = end) {
-        while (end < kept && items[end].effect == items[start].effect)
+        while (end < kept && effect_of(&items[end]) == effect_of(&items[start]))
             end++;
         qsort(items + start, end - start, sizeof(*items), compare_by_content);
     }
     return kept;
-}
-
-static struct ordered ordered_of(char *pattern, int effect, size_t place)
-{
-    return (struct ordered){pattern, effect | (pattern[0] == '!' ? EFFECT_NEGATED : 0), place};
 }
 
 static void globs_canonicalise(struct strv *globs)
@@ -74,10 +64,10 @@ static void globs_canonicalise(struct strv *globs)
         return;
     cleanup_free struct ordered *items = xcalloc(globs->count, sizeof(*items));
     for (size_t i = 0; i < globs->count; i++)
-        items[i] = ordered_of(globs->items[i], 0, i);
+        items[i] = (struct ordered){{.pattern = globs->items[i]}, (int)i};
     globs->count = ordered_canonicalise(items, globs->count);
     for (size_t i = 0; i < globs->count; i++)
-        globs->items[i] = items[i].pattern;
+        globs->items[i] = items[i].rule.pattern;
     globs->items[globs->count] = NULL;
 }
 
@@ -86,14 +76,11 @@ static void masks_canonicalise(struct policy *policy)
     if (policy->mask_count < 2)
         return;
     cleanup_free struct ordered *items = xcalloc(policy->mask_count, sizeof(*items));
-    for (size_t i = 0; i < policy->mask_count; i++) {
-        const struct mask_rule *rule = &policy->masks[i];
-        items[i] = ordered_of(rule->pattern, (int)rule->mode | (rule->locked ? EFFECT_LOCKED : 0), i);
-    }
+    for (size_t i = 0; i < policy->mask_count; i++)
+        items[i] = (struct ordered){policy->masks[i], (int)i};
     policy->mask_count = ordered_canonicalise(items, policy->mask_count);
     for (size_t i = 0; i < policy->mask_count; i++)
-        policy->masks[i] = (struct mask_rule){items[i].pattern, (enum mask_mode)(items[i].effect & EFFECT_MODE),
-                                              (items[i].effect & EFFECT_LOCKED) != 0};
+        policy->masks[i] = items[i].rule;
 }
 
 static int compare_ports(const void *a, const void *b)
@@ -157,4 +144,8 @@ void policy_canonicalize(struct policy *policy)
     ports_canonicalise(policy);
     encode_settings(policy, &encoded);
     SHA256Data((const uint8_t *)encoded.data, encoded.size, policy->hash);
+
+    cleanup_json struct json_object *full = policy_to_json(policy);
+    free(policy->text);
+    policy->text = json_to_text(full);
 }

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 #include "protocol/policy/host_rule.h"
 #include "protocol/policy/json/draft.h"
@@ -26,14 +27,6 @@ static int check_list(const char *key, const struct strv *list, item_is_within *
         if (!is_within(item, ceiling))
             return refuse(key, item, err);
     return 0;
-}
-
-static bool path_is_within_any(const char *path, const struct strv *directories)
-{
-    STRV_EACH (directory, directories)
-        if (path_is_within(path, directory))
-            return true;
-    return false;
 }
 
 static bool write_is_within(const char *path, const struct policy *ceiling)

@@ -186,12 +186,8 @@ static int decode_masks(struct decoder *decoder, struct json_object *array)
 
 static int decode_ports(struct decoder *decoder, struct json_object *array)
 {
-    size_t count = json_length(array);
-    int r = check_count(decoder, "publish", count, LIMIT_POLICY_PORTS);
-    if (r < 0 || count == 0)
-        return r;
-    decoder->policy->publish = xcalloc(count, sizeof(uint16_t));
-    for (size_t i = 0; i < count; i++) {
+    int r = check_count(decoder, "publish", json_length(array), LIMIT_POLICY_PORTS);
+    for (size_t i = 0; r == 0 && i < json_length(array); i++) {
         struct json_object *value = json_object_array_get_idx(array, i);
         bool is_number = json_object_is_type(value, json_type_int) || json_object_is_type(value, json_type_double);
         double port = is_number ? json_object_get_double(value) : 0;
@@ -200,7 +196,7 @@ static int decode_ports(struct decoder *decoder, struct json_object *array)
                                decoder->label, i);
         decoder->policy->publish[decoder->policy->publish_count++] = (uint16_t)port;
     }
-    return 0;
+    return r;
 }
 
 static int decode_network(struct decoder *decoder, struct json_object *object)

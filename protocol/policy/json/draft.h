@@ -30,7 +30,7 @@ void draft_free(struct draft *draft);
 /* Refuses what `request` said beyond `ceiling`, and tightens the rest. */
 int draft_apply_ceiling(struct draft *request, const struct draft *ceiling, struct error *err);
 
-/* Sorts the lists as far as their order has no meaning, drops repeats, and sets the hash. */
+/* Sorts the lists as far as their order has no meaning, drops repeats, and sets the hash and the text. */
 void policy_canonicalize(struct policy *policy);
 
 #define cleanup_draft CLEANUP(draft_free)

@@ -71,8 +71,6 @@ static int resolve_anew(struct json_object *request, const char *text, struct js
         return r;
 
     policy_canonicalize(&draft.policy);
-    cleanup_json struct json_object *full = policy_to_json(&draft.policy);
-    draft.policy.text = json_to_text(full);
     cache_put(text, ceiling, &draft.policy);
     *ret = draft.policy;
     draft.policy = (struct policy){0};
