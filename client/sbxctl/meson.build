@@ -55,7 +55,7 @@ sbxctl_program = declare_dependency(
       'verbs/undo.c',
     ),
   ],
-  dependencies: sbx_dep,
+  dependencies: [sbx_dep, policy_dep],
 )
 
 custom_target(

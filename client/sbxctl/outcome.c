@@ -49,8 +49,8 @@ void outcome_print_denials(FILE *out, struct json_object *run)
     struct json_object *denials = json_get(run, "denials");
     for (size_t i = 0; i < MIN(json_length(denials), DENIALS_SHOWN); i++) {
         struct json_object *denial = json_object_array_get_idx(denials, i);
-        print(out, RED, "denied:");
-        print_line(out, PLAIN, " %s: %s", format_member(denial, "target", ""), format_member(denial, "reason", ""));
+        print_tagged(out, RED, "denied:", "%s: %s", format_member(denial, "target", ""),
+                     format_member(denial, "reason", ""));
         if (*format_member(denial, "allow", ""))
             print_line(out, PLAIN, "  to allow it: %s", format_member(denial, "allow", ""));
     }

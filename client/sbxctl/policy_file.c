@@ -6,6 +6,7 @@
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
+#include "protocol/policy/policy.h"
 
 #define LIMIT_POLICY_FILE_BYTES (4 * MIB_BYTES)
 #define UTF8_BOM "\xef\xbb\xbf"
@@ -60,8 +61,7 @@ static int parse_policy(struct buffer *text, struct json_object **ret, struct er
 struct json_object *policy_file_load(struct cli *cli, const char *argument)
 {
     /* A preset wins over a file of the same name, which the project could have planted. */
-    static const char *const presets[] = {"agent", "supply-chain", "strict", "none", NULL};
-    if (names_find(presets, argument) >= 0)
+    if (names_find(preset_names, argument) >= 0)
         return json_new_object_with("preset", argument);
 
     cleanup_buffer struct buffer text = {0};

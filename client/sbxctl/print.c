@@ -85,6 +85,16 @@ void print_line(FILE *out, enum style style, const char *format, ...)
     print_newline(out);
 }
 
+void print_tagged(FILE *out, enum style style, const char *tag, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    cleanup_free char *text = xvasprintf(format, args);
+    va_end(args);
+    print(out, style, "%s", tag);
+    print_line(out, PLAIN, " %s", text);
+}
+
 void print_newline(FILE *out)
 {
     fputc('\n', out);
@@ -170,27 +180,14 @@ static void print_error_paths(const struct error *err, struct json_object *data)
 
 void print_error(const struct error *err, struct json_object *data)
 {
-    print(stderr, RED, "sbxctl:");
-    print_line(stderr, PLAIN, " %s", err->message);
+    print_tagged(stderr, RED, "sbxctl:", "%s", err->message);
     print_error_paths(err, data);
     print_hint("%s", error_advice(err));
-}
-
-void print_hint(const char *format, ...)
-{
-    print(stderr, CYAN, "hint: ");
-    va_list args;
-    va_start(args, format);
-    print_formatted(stderr, PLAIN, format, args);
-    va_end(args);
-    print_newline(stderr);
 }
 
 void print_warnings(FILE *out, struct json_object *result)
 {
     struct json_object *warnings = json_get(result, "warnings");
-    for (size_t i = 0; i < json_length(warnings); i++) {
-        print(out, YELLOW, "warning:");
-        print_line(out, PLAIN, " %s", format_item(warnings, i));
-    }
+    for (size_t i = 0; i < json_length(warnings); i++)
+        print_tagged(out, YELLOW, "warning:", "%s", format_item(warnings, i));
 }

@@ -16,6 +16,11 @@ enum style {
     CYAN,
 };
 
+struct styled_text {
+    char *text; /* escaped */
+    enum style style;
+};
+
 enum colour_choice {
     COLOUR_AUTO, /* on a terminal, unless NO_COLOR is set or TERM is dumb */
     COLOUR_ALWAYS,
@@ -32,6 +37,8 @@ const char *print_style_code(FILE *out, enum style style);
 void print(FILE *out, enum style style, const char *format, ...) PRINTF_LIKE(3, 4);
 /* The same, and a newline. */
 void print_line(FILE *out, enum style style, const char *format, ...) PRINTF_LIKE(3, 4);
+/* A plain line behind a styled tag, such as "warning:". */
+void print_tagged(FILE *out, enum style style, const char *tag, const char *format, ...) PRINTF_LIKE(4, 5);
 void print_newline(FILE *out);
 /* Has the next text on stderr, if any comes, begin with a newline. */
 void print_start_fresh_line(void);
@@ -45,6 +52,6 @@ void print_json_indented(struct json_object *value);
 
 /* On stderr. `data`, which may be NULL, is that of an error reply. */
 void print_error(const struct error *err, struct json_object *data);
-void print_hint(const char *format, ...) PRINTF_LIKE(1, 2);
+#define print_hint(...) print_tagged(stderr, CYAN, "hint:", __VA_ARGS__)
 /* The `warnings` of a result. */
 void print_warnings(FILE *out, struct json_object *result);

@@ -57,8 +57,8 @@ void table_add(struct table *table, enum style style, const char *text)
 {
     size_t column = table->count % table->columns;
     table->cells = array_reserve(table->cells, &table->capacity, table->count + 1, sizeof(*table->cells));
-    struct cell *cell = &table->cells[table->count++];
-    *cell = (struct cell){text_escaped(text), style};
+    struct styled_text *cell = &table->cells[table->count++];
+    *cell = (struct styled_text){text_escaped(text), style};
     size_t width = 0;
     text_fit(cell->text, SIZE_MAX, &width);
     table->widths[column] = MAX(table->widths[column], width);
@@ -78,7 +78,7 @@ void table_finish(struct table *table)
 {
     size_t room = room_for_last_column(table);
     for (size_t i = 0; i < table->count; i++) {
-        const struct cell *cell = &table->cells[i];
+        const struct styled_text *cell = &table->cells[i];
         size_t column = i % table->columns;
         size_t width = 0;
         text_fit(cell->text, SIZE_MAX, &width);

@@ -5,16 +5,11 @@
 
 #define TABLE_MAX_COLUMNS 8
 
-struct cell {
-    char *text; /* escaped */
-    enum style style;
-};
-
 struct table {
     bool fit_terminal; /* the only member to set: cut the last column at the window's edge */
     size_t columns;
     size_t widths[TABLE_MAX_COLUMNS];
-    struct cell *cells;
+    struct styled_text *cells;
     size_t count;
     size_t capacity;
 };

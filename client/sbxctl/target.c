@@ -76,7 +76,6 @@ void target_open_or_default(struct cli *cli)
     struct json_object *params = target_describe(cli, false);
     environment_inherit(params);
     json_set_bool(params, "progress", true);
-    json_release(&cli->target.info);
     cli->target.info = cli_call(cli, "workspace.create", params);
 }
 

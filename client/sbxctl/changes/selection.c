@@ -6,14 +6,6 @@
 
 #define GLOB_CHARACTERS "*?[\\"
 
-char *glob_of_path(const char *path, size_t length)
-{
-    struct buffer glob = {0};
-    buffer_append_byte(&glob, '/');
-    text_backslash(&glob, path, length, GLOB_CHARACTERS " ");
-    return buffer_take(&glob);
-}
-
 /* Appends the components of `pattern` to `glob`, following "." and "..". Fails if that leaves the source. */
 static int append_components(struct buffer *glob, const char *pattern, bool literal)
 {
@@ -97,8 +89,7 @@ static void set_globs(struct cli *cli, const struct strv *words, bool anchored, 
         if (add_word(&globs, &cli->target, word, anchored) < 0)
             cli_refuse(cli, ERROR_INVALID_PATH, NULL, "%s is outside the source %s", word, cli->target.source);
     }
-    if (globs.count > 0)
-        json_set_strv(params, key, &globs);
+    json_set_strv(params, key, &globs);
 }
 
 struct json_object *selection_params(struct cli *cli, const struct strv *words, bool anchored)

@@ -14,6 +14,3 @@
 struct json_object *selection_params(struct cli *cli, const struct strv *words, bool anchored);
 /* Fails if there are operands, and the `summary` of `result` shows that they selected nothing. */
 void selection_check(struct cli *cli, struct json_object *result);
-
-/* A new glob that matches the first `length` bytes of a path in the source, all beneath it, and nothing else. */
-char *glob_of_path(const char *path, size_t length);

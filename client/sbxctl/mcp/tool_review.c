@@ -16,8 +16,7 @@
 static struct json_object *paths_params(const struct tool_context *context, const struct strv *paths)
 {
     struct json_object *params = context_params(context);
-    if (paths->count > 0)
-        json_set_strv(params, "include", paths);
+    json_set_strv(params, "include", paths);
     return params;
 }
 

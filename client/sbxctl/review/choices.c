@@ -1,9 +1,9 @@
 #include "client/sbxctl/review/choices.h"
 
-#include "client/sbxctl/changes/selection.h"
 #include "client/sbxctl/changes/show.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
+#include "protocol/policy/glob.h"
 
 static int compare_paths(const void *a, const void *b)
 {
@@ -184,7 +184,8 @@ static void collect_globs(const struct choices *choices, size_t first, size_t en
         size_t length = offset + strcspn(path + offset, "/");
         struct span span = span_within(choices, first, length);
         if (span.selected == span.end - first) {
-            strv_take(globs, glob_of_path(path, length));
+            cleanup_free char *name = xmemdup(path, length);
+            strv_take(globs, glob_for_path(name));
         } else if (span.selected > 0) {
             while (first < span.end && !choices->by_path[first]->path[length])
                 first++;
@@ -208,7 +209,6 @@ void choices_set_globs(const struct choices *choices, struct json_object *params
     cleanup_strv struct strv exclude = {0};
     for (const struct change *change = list->items; change < list->items + list->count; change++)
         if (change->old_path && !change->selected)
-            strv_take(&exclude, glob_of_path(change->path, strlen(change->path)));
-    if (exclude.count > 0)
-        json_set_strv(params, "exclude", &exclude);
+            strv_take(&exclude, glob_for_path(change->path));
+    json_set_strv(params, "exclude", &exclude);
 }

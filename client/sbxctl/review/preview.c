@@ -1,11 +1,11 @@
 #include "client/sbxctl/review/preview.h"
 
 #include "client/sbxctl/changes/patch.h"
-#include "client/sbxctl/changes/selection.h"
 #include "client/sbxctl/format.h"
 #include "client/sbxctl/table.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
+#include "protocol/policy/glob.h"
 
 #define PREVIEW_LINES 2000
 #define PREVIEW_WRAPPED_LINES 20000
@@ -27,7 +27,7 @@ static void add_line(struct preview *preview, enum style style, const char *data
         size_t width = 0;
         size_t length = text_fit(rest, preview->width, &width);
         preview->lines = array_reserve(preview->lines, &preview->capacity, preview->count + 1, sizeof(*preview->lines));
-        preview->lines[preview->count++] = (struct preview_line){xmemdup(rest, length), style};
+        preview->lines[preview->count++] = (struct styled_text){xmemdup(rest, length), style};
         rest += length;
     } while (*rest && preview->count < PREVIEW_WRAPPED_LINES);
 }
@@ -58,7 +58,7 @@ static void add_patch(struct preview *preview, struct json_object *result)
 static bool add_diff(struct preview *preview, struct cli *cli, const struct change *change, const char *revision)
 {
     cleanup_strv struct strv include = {0};
-    strv_take(&include, glob_of_path(change->path, strlen(change->path)));
+    strv_take(&include, glob_for_path(change->path));
     struct json_object *params = target_params(cli);
     json_set_strv(params, "include", &include);
     json_set_int(params, "max_lines", PREVIEW_LINES);

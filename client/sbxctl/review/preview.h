@@ -5,13 +5,8 @@
 #include "client/sbxctl/review/choices.h"
 #include "client/sbxctl/target.h"
 
-struct preview_line {
-    char *text; /* escaped */
-    enum style style;
-};
-
 struct preview {
-    struct preview_line *lines;
+    struct styled_text *lines;
     size_t count;
     size_t capacity;
     size_t top; /* the first line shown */

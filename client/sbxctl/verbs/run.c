@@ -108,9 +108,8 @@ static void report_ending(struct json_object *run)
     int64_t number = json_get_int(run, "signal", 0);
     if (string_equal(status, "exited") || (string_equal(status, "signaled") && (number == SIGPIPE || number == SIGINT)))
         return;
-    print(stderr, RED, "sbxctl:");
-    print_line(stderr, PLAIN, " %s after %s", outcome_phrase(run).text,
-               format_duration(json_get_int(run, "duration_ms", 0)).text);
+    print_tagged(stderr, RED, "sbxctl:", "%s after %s", outcome_phrase(run).text,
+                 format_duration(json_get_int(run, "duration_ms", 0)).text);
     if (string_equal(status, "timed_out"))
         print_hint("--timeout sets the limit, and --timeout 0 removes it");
 }
@@ -153,16 +152,14 @@ static void report_changes(const struct invocation *invocation, struct json_obje
 static void report_policy(const struct invocation *invocation, struct json_object *audit, const char *flags)
 {
     struct json_object *wide = json_get(audit, "wide_grants");
-    for (size_t i = 0; i < json_length(wide); i++) {
-        print(stderr, YELLOW, "wide grant:");
-        print_line(stderr, PLAIN, " %s", format_item(wide, i));
-    }
+    for (size_t i = 0; i < json_length(wide); i++)
+        print_tagged(stderr, YELLOW, "wide grant:", "%s", format_item(wide, i));
     if (invocation->cli->target.policy || invocation->escalate || is_one_shot(invocation) ||
         !json_get(audit, "relaxed"))
         return;
     cleanup_free char *relaxed = format_list(json_get(audit, "relaxed"));
-    print(stderr, YELLOW, "sbxctl:");
-    print_line(stderr, PLAIN, " the workspace keeps a policy that is weaker than the default: %s", relaxed);
+    print_tagged(stderr, YELLOW, "sbxctl:", "the workspace keeps a policy that is weaker than the default: %s",
+                 relaxed);
     if (invocation->cli->target.require.count == 0)
         print_hint("'sbxctl policy set%s agent' goes back to the default", flags);
 }

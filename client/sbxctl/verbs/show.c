@@ -3,6 +3,7 @@
 #include "client/sbxctl/outcome.h"
 #include "client/sbxctl/verbs.h"
 #include "protocol/base/text.h"
+#include "protocol/policy/policy.h"
 
 #define TAIL_LINES 20
 
@@ -66,13 +67,12 @@ static void print_dimension(struct json_object *audit, const char *name, bool wi
 
 static void print_audit(struct json_object *audit, bool with_evidence)
 {
-    static const char *const dimensions[] = {"filesystem", "process", "network", "environment", "resources"};
     print_newline(stdout);
     print_line(stdout, BOLD, "Audit: %s, by backend %s in mode %s",
                json_get_bool(audit, "full") ? "fully confined" : "NOT fully confined",
                format_member(audit, "backend", "unknown"), format_member(audit, "mode", "unknown"));
-    for (size_t i = 0; i < ARRAY_SIZE(dimensions); i++)
-        print_dimension(audit, dimensions[i], with_evidence);
+    for (int i = 0; i < DIMENSION_COUNT; i++)
+        print_dimension(audit, dimension_names[i], with_evidence);
     print_line(stdout, PLAIN, "  %-13s%s", "policy", format_member(audit, "policy_hash", "unknown"));
     for (size_t i = 0; i < json_length(json_get(audit, "relaxed")); i++)
         print_line(stdout, YELLOW, "    relaxed: %s", format_item(json_get(audit, "relaxed"), i));

@@ -1,10 +1,10 @@
 /* sbxctl status: what is pending, with what needs attention first. */
 #include "client/sbxctl/changes/report.h"
-#include "client/sbxctl/changes/selection.h"
 #include "client/sbxctl/changes/show.h"
 #include "client/sbxctl/processes.h"
 #include "client/sbxctl/verbs.h"
 #include "protocol/base/text.h"
+#include "protocol/policy/glob.h"
 
 #define UNFETCHED_LIMIT 1000 /* a directory with more changes than this is only counted */
 #define PROCESS_LIMIT 20     /* without --all */
@@ -45,14 +45,13 @@ static void fetch_the_rest(struct cli *cli, struct json_object *first_page, bool
     JSON_EACH (group, groups) {
         cleanup_free char *path = json_get_path(group, "path");
         if (path && json_get_int(json_get(group, "summary"), "total", 0) > UNFETCHED_LIMIT) {
-            strv_take(&counted, glob_of_path(path, strlen(path)));
+            strv_take(&counted, glob_for_path(path));
             change_table_add_group(list, group);
         }
     }
 
     struct json_object *params = target_params(cli);
-    if (counted.count > 0)
-        json_set_strv(params, "exclude", &counted);
+    json_set_strv(params, "exclude", &counted);
     fetch_into(cli, params, list);
     if (counted.count == 0 || json_get_int(first_page, "sensitive", 0) == 0)
         return;
