@@ -178,6 +178,7 @@ int cli_finish(struct cli *cli, int exit_code)
     free(cli->target.source);
     free(cli->target.subdirectory);
     json_object_put(cli->target.info);
+    json_object_put(cli->result);
 
     /* A patch cut short by a full disk must not pass for a whole one. */
     if ((fflush(stdout) != 0 || ferror(stdout)) && exit_code == EXIT_SUCCESS) {
@@ -187,9 +188,12 @@ int cli_finish(struct cli *cli, int exit_code)
     return exit_code;
 }
 
-bool cli_print_json(const struct cli *cli, struct json_object *result)
+struct json_object *cli_conclude(struct cli *cli, struct json_object *result)
 {
-    if (cli->json)
-        print_json(result);
-    return cli->json;
+    json_object_put(cli->result);
+    cli->result = result;
+    if (!cli->json)
+        return result;
+    print_json(result);
+    _exit(cli_finish(cli, cli->exit_code));
 }

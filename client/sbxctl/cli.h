@@ -25,8 +25,8 @@ struct verb {
     const char *summary; /* one line */
     const char *details; /* for --help; may be NULL */
     bool runs_command;   /* options end at the first operand, and failures exit with 125 or 126 */
-    /* argv[0] is the verb's name. Returns the exit code. */
-    int (*main)(struct cli *cli, char **argv);
+    /* argv[0] is the verb's name. */
+    void (*main)(struct cli *cli, char **argv);
 };
 
 /* What a verb acts on: see target.h. */
@@ -58,8 +58,10 @@ struct cli {
     struct strv env;
     struct strv allow_net;
     struct target target;
-    struct sbx *sbx;  /* NULL until the first request */
-    struct error err; /* the latest failure */
+    struct sbx *sbx;            /* NULL until the first request */
+    struct error err;           /* the latest failure */
+    struct json_object *result; /* from cli_conclude() */
+    int exit_code;              /* for when the verb returns */
 };
 
 /* A request connects if need be, and takes ownership of `params`, which may be NULL. These two give the result. */
@@ -87,5 +89,6 @@ _Noreturn void cli_usage(struct cli *cli, const char *format, ...) PRINTF_LIKE(2
 /* Flushes the output and frees `cli`. Returns the code to exit with. */
 int cli_finish(struct cli *cli, int exit_code);
 
-/* Under --json, prints the result and returns true. */
-bool cli_print_json(const struct cli *cli, struct json_object *result);
+/* Takes ownership of the verb's result. Under --json, prints it and exits with cli->exit_code. Otherwise returns it,
+ * for the verb to put into words. */
+struct json_object *cli_conclude(struct cli *cli, struct json_object *result);

@@ -30,7 +30,7 @@ static void open_standard_descriptors(void)
             exit(EXIT_SANDBOX);
 }
 
-static int dispatch(struct cli *cli, char **argv)
+static void dispatch(struct cli *cli, char **argv)
 {
     /* As with git, the place may be named before the verb. */
     OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), TARGET_OPTIONS(cli));
@@ -42,12 +42,13 @@ static int dispatch(struct cli *cli, char **argv)
     bool wants_help = string_equal(words.items[0], "help");
     const char *name = words.items[wants_help];
     char *help_argv[] = {"sbxctl", "--help", NULL};
-    if (!name)
-        return dispatch(cli, help_argv);
     cli->verb = verb_find(name);
-    if (!cli->verb)
+    if (cli->verb)
+        cli->verb->main(cli, wants_help ? help_argv : words.items);
+    else if (name)
         cli_usage(cli, "unknown verb '%s'", name);
-    return cli->verb->main(cli, wants_help ? help_argv : words.items);
+    else
+        dispatch(cli, help_argv);
 }
 
 int main(int argc, char **argv)
@@ -59,5 +60,6 @@ int main(int argc, char **argv)
     setvbuf(stderr, stderr_buffer, _IOLBF, sizeof(stderr_buffer));
 
     struct cli cli = {0};
-    return cli_finish(&cli, dispatch(&cli, argv));
+    dispatch(&cli, argv);
+    return cli_finish(&cli, cli.exit_code);
 }

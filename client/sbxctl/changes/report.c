@@ -36,9 +36,9 @@ void report_other_workspaces(struct cli *cli)
                    format_counted(others, "other workspace").text, others == 1 ? "holds" : "hold");
 }
 
-int report_nothing(struct cli *cli, const char *text, const char *key)
+void report_nothing(struct cli *cli, const char *text, const char *key)
 {
-    cleanup_json struct json_object *result = json_new_object_with("workspace", NULL);
+    struct json_object *result = json_new_object_with("workspace", NULL);
     if (key)
         json_set_array(result, key);
     struct json_object *summary = json_set_object(result, "summary");
@@ -46,9 +46,8 @@ int report_nothing(struct cli *cli, const char *text, const char *key)
         json_set_int(summary, change_op_names[i], 0);
     json_set_int(summary, "total", 0);
 
-    if (!cli_print_json(cli, result)) {
-        print_line(stdout, PLAIN, "%s", text);
-        report_other_workspaces(cli);
-    }
-    return EXIT_SUCCESS;
+    cli_conclude(cli, result);
+    print_line(stdout, PLAIN, "%s", text);
+    report_other_workspaces(cli);
+    _exit(cli_finish(cli, EXIT_SUCCESS));
 }

@@ -124,7 +124,7 @@ static void serve_call(struct tool_context *context, const struct tool_call *cal
 }
 
 /* Serves stdin until the host leaves. */
-static int mcp_main(struct cli *cli, char **argv)
+static void mcp_main(struct cli *cli, char **argv)
 {
     OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(cli), SETUP_OPTIONS(cli),
                   OPTION_LIST(0, "allow-net", "HOST", &cli->allow_net, "Let commands reach HOST, *.HOST or HOST:PORT"),
@@ -139,7 +139,6 @@ static int mcp_main(struct cli *cli, char **argv)
         serve_call(&context, call);
     peer_close(&peer);
     context_close(&context);
-    return EXIT_SUCCESS;
 }
 
 const struct verb verb_mcp = {

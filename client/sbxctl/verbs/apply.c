@@ -14,7 +14,7 @@ static void list_selected(struct cli *cli)
     change_table_print(stdout, &list, FOLD_LIMIT, SIZE_MAX);
 }
 
-static int apply_main(struct cli *cli, char **argv)
+static void apply_main(struct cli *cli, char **argv)
 {
     bool dry_run = false;
     bool allow_sensitive = false;
@@ -30,7 +30,7 @@ static int apply_main(struct cli *cli, char **argv)
     if (revision || cli->operands.count > 0)
         target_open(cli);
     else if (!target_open_optional(cli))
-        return report_nothing(cli, "Nothing to apply.", "merged");
+        report_nothing(cli, "Nothing to apply.", "merged");
 
     struct json_object *params = selection_params(cli, &cli->operands, false);
     json_set_bool(params, "dry_run", dry_run);
@@ -40,17 +40,15 @@ static int apply_main(struct cli *cli, char **argv)
     json_set_bool(params, "force", force);
     json_set_bool(params, "progress", true);
     json_set_optional(params, "revision", revision);
-    cleanup_json struct json_object *result = cli_call(cli, "workspace.apply", params);
+    struct json_object *result = cli_call(cli, "workspace.apply", params);
     selection_check(cli, result);
-    if (cli_print_json(cli, result))
-        return EXIT_SUCCESS;
+    cli_conclude(cli, result);
 
     if (dry_run)
         list_selected(cli);
     report_apply(cli, result);
     if (json_get_int(json_get(result, "summary"), "total", 0) == 0)
         report_other_workspaces(cli);
-    return EXIT_SUCCESS;
 }
 
 const struct verb verb_apply = {

@@ -55,37 +55,55 @@ static char ask(void)
     return strcasecmp(answer, "n") == 0 || strcasecmp(answer, "no") == 0 ? 'n' : '\0';
 }
 
-/* Returns the exit code, so that a failure does not hide the requests that follow. */
-static int decide(struct cli *cli, const char *id, bool allow)
+/* A failure does not exit, which would hide the requests that follow. */
+static void decide(struct cli *cli, const char *id, bool allow)
 {
     struct json_object *params = json_new_object_with("approval", id);
     json_set_bool(params, "allow", allow);
-    cleanup_json struct json_object *result = NULL;
-    if (cli_try(cli, "approval.decide", params, &result) < 0)
-        return cli_report(cli);
-    if (!cli_print_json(cli, result))
-        print_line(stdout, PLAIN, "%s %s.", allow ? "Approved" : "Denied", id);
-    return EXIT_SUCCESS;
+    struct json_object *result = NULL;
+    if (cli_try(cli, "approval.decide", params, &result) < 0) {
+        cli->exit_code = cli_report(cli);
+        return;
+    }
+    cli_conclude(cli, result);
+    print_line(stdout, PLAIN, "%s %s.", allow ? "Approved" : "Denied", id);
 }
 
-static int settle(struct cli *cli, struct json_object *approval, bool must_ask)
+static void settle(struct cli *cli, struct json_object *approval, bool must_ask)
 {
     if (must_ask || !cli->json)
         print_request(must_ask ? stderr : stdout, approval);
     char answer = must_ask ? ask() : 'y';
-    return answer ? decide(cli, format_member(approval, "approval", ""), answer == 'y') : EXIT_SUCCESS;
+    if (answer)
+        decide(cli, format_member(approval, "approval", ""), answer == 'y');
 }
 
-static int settle_one(struct cli *cli, struct json_object *approvals, const char *id, bool must_ask)
+static struct json_object *find_request(struct cli *cli, struct json_object *approvals, const char *id)
 {
     JSON_EACH (approval, approvals)
         if (json_string_is(approval, "approval", id))
-            return settle(cli, approval, must_ask);
+            return approval;
     cli_refuse(cli, ERROR_NOT_FOUND, "it may have expired; 'sbxctl approve' shows those that wait",
                "no request %s is waiting", id);
 }
 
-static int approve_main(struct cli *cli, char **argv)
+static void settle_all(struct cli *cli, struct json_object *approvals, bool can_ask)
+{
+    JSON_EACH (approval, approvals) {
+        if (can_ask)
+            settle(cli, approval, true);
+        else
+            print_request(stdout, approval);
+    }
+    if (cli->exit_code != EXIT_SUCCESS)
+        cli->exit_code = EXIT_FAILURE;
+    if (json_length(approvals) == 0)
+        print_line(stdout, PLAIN, "No request is waiting.");
+    else if (!can_ask)
+        print_hint("decide with 'sbxctl approve ID' or 'sbxctl deny ID'");
+}
+
+static void approve_main(struct cli *cli, char **argv)
 {
     bool yes = false;
     OPTIONS_PARSE(cli, argv, OPERANDS(0, 1), OPTION_FLAG('y', "yes", &yes, "Approve ID without asking"));
@@ -97,22 +115,11 @@ static int approve_main(struct cli *cli, char **argv)
     struct json_object *approvals = json_get(result, "approvals");
     bool can_ask = isatty(STDIN_FILENO) && !cli->json;
     if (id)
-        return settle_one(cli, approvals, id, can_ask && !yes);
-    if (cli_print_json(cli, result))
-        return EXIT_SUCCESS;
-
-    int exit_code = EXIT_SUCCESS;
-    JSON_EACH (approval, approvals) {
-        if (!can_ask)
-            print_request(stdout, approval);
-        else if (settle(cli, approval, true) != EXIT_SUCCESS)
-            exit_code = EXIT_FAILURE;
-    }
-    if (json_length(approvals) == 0)
-        print_line(stdout, PLAIN, "No request is waiting.");
-    else if (!can_ask)
-        print_hint("decide with 'sbxctl approve ID' or 'sbxctl deny ID'");
-    return exit_code;
+        settle(cli, find_request(cli, approvals, id), can_ask && !yes);
+    else if (cli->json)
+        print_json(result);
+    else
+        settle_all(cli, approvals, can_ask);
 }
 
 const struct verb verb_approve = {
@@ -124,10 +131,10 @@ const struct verb verb_approve = {
     .main = approve_main,
 };
 
-static int deny_main(struct cli *cli, char **argv)
+static void deny_main(struct cli *cli, char **argv)
 {
     options_parse(cli, argv, OPERANDS(1, 1), NULL, 0);
-    return decide(cli, cli_operand(cli), false);
+    decide(cli, cli_operand(cli), false);
 }
 
 const struct verb verb_deny = {

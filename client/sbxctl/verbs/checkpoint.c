@@ -1,19 +1,16 @@
 /* sbxctl checkpoint: names the workspace's present state. */
 #include "client/sbxctl/verbs.h"
 
-static int checkpoint_main(struct cli *cli, char **argv)
+static void checkpoint_main(struct cli *cli, char **argv)
 {
     OPTIONS_PARSE(cli, argv, OPERANDS(0, 1), TARGET_OPTIONS(cli));
     target_open_or_default(cli);
 
     struct json_object *params = target_params(cli);
     json_set_optional(params, "checkpoint", cli_operand(cli));
-    cleanup_json struct json_object *result = cli_call(cli, "workspace.checkpoint", params);
-    if (cli_print_json(cli, result))
-        return EXIT_SUCCESS;
+    struct json_object *result = cli_conclude(cli, cli_call(cli, "workspace.checkpoint", params));
     print_warnings(stderr, result);
     print_line(stdout, PLAIN, "%s", format_member(result, "checkpoint", ""));
-    return EXIT_SUCCESS;
 }
 
 const struct verb verb_checkpoint = {

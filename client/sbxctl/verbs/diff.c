@@ -47,27 +47,26 @@ static struct json_object *fetch_pages(struct cli *cli, struct json_object *para
     }
 }
 
-static int diff_main(struct cli *cli, char **argv)
+static void diff_main(struct cli *cli, char **argv)
 {
     int64_t max_lines = 0;
     OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), TARGET_OPTIONS(cli), EXCLUDE_OPTION(cli),
                   OPTION_COUNT(0, "max-lines", &max_lines, "Stop after N lines"));
     if (!target_open_optional(cli)) {
-        cleanup_json struct json_object *nothing = json_new_object_with("patch", "");
-        cli_print_json(cli, nothing);
-        return EXIT_SUCCESS;
+        cli_conclude(cli, json_new_object_with("patch", ""));
+        return;
     }
 
     cleanup_json struct json_object *params = selection_params(cli, &cli->operands, true);
     if (max_lines > 0)
         json_set_int(params, "max_lines", max_lines);
     struct diff diff = {.for_people = print_is_terminal(stdout) || print_has_colour(stdout)};
-    cleanup_json struct json_object *result = fetch_pages(cli, params, &diff);
+    struct json_object *result = fetch_pages(cli, params, &diff);
     json_set_bytes(result, "patch", buffer_string(&diff.patch), diff.patch.size);
     buffer_free(&diff.patch);
-    if (!cli_print_json(cli, result) && json_get_bool(result, "truncated"))
+    cli_conclude(cli, result);
+    if (json_get_bool(result, "truncated"))
         print_line(stderr, YELLOW, "sbxctl: the patch was cut short");
-    return EXIT_SUCCESS;
 }
 
 const struct verb verb_diff = {

@@ -3,7 +3,7 @@
 #include "client/sbxctl/changes/selection.h"
 #include "client/sbxctl/verbs.h"
 
-static int discard_main(struct cli *cli, char **argv)
+static void discard_main(struct cli *cli, char **argv)
 {
     bool force = false;
     OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), TARGET_OPTIONS(cli), EXCLUDE_OPTION(cli),
@@ -11,22 +11,20 @@ static int discard_main(struct cli *cli, char **argv)
     if (cli->operands.count > 0)
         target_open(cli);
     else if (!target_open_optional(cli))
-        return report_nothing(cli, "Nothing to discard.", NULL);
+        report_nothing(cli, "Nothing to discard.", NULL);
 
     struct json_object *params = selection_params(cli, &cli->operands, false);
     if (force)
         json_set_bool(params, "force", true);
-    cleanup_json struct json_object *result = cli_call(cli, "workspace.discard", params);
+    struct json_object *result = cli_call(cli, "workspace.discard", params);
     selection_check(cli, result);
-    if (cli_print_json(cli, result))
-        return EXIT_SUCCESS;
+    cli_conclude(cli, result);
 
     struct phrase summary = format_summary(json_get(result, "summary"));
     if (json_get_bool(result, "removed"))
         print_line(stdout, PLAIN, "Discarded workspace %s, with %s.", target_label(cli), summary.text);
     else
         print_line(stdout, PLAIN, "Discarded %s.", summary.text);
-    return EXIT_SUCCESS;
 }
 
 const struct verb verb_discard = {

@@ -149,12 +149,12 @@ static void print_verdict(struct json_object *defaults)
     print_newline(stdout);
 }
 
-static int doctor_main(struct cli *cli, char **argv)
+static void doctor_main(struct cli *cli, char **argv)
 {
     struct doctor doctor = {.cli = cli};
     OPTIONS_PARSE(cli, argv, NO_OPERANDS,
                   OPTION_TEXT(0, "image", "IMAGE", &doctor.image, "Try backend container on this image"));
-    cleanup_json struct json_object *info = cli_call(cli, "daemon.info", NULL);
+    struct json_object *info = cli_call(cli, "daemon.info", NULL);
     doctor.source = scratch_source_make(cli);
 
     if (!cli->json)
@@ -167,9 +167,9 @@ static int doctor_main(struct cli *cli, char **argv)
     try_out(&doctor, NULL, defaults);
     scratch_source_remove(doctor.source);
 
-    if (!cli_print_json(cli, info))
-        print_verdict(defaults);
-    return json_get_bool(defaults, "works") ? EXIT_SUCCESS : EXIT_FAILURE;
+    cli->exit_code = json_get_bool(defaults, "works") ? EXIT_SUCCESS : EXIT_FAILURE;
+    cli_conclude(cli, info);
+    print_verdict(defaults);
 }
 
 const struct verb verb_doctor = {

@@ -3,7 +3,7 @@
 #include "client/sbxctl/source.h"
 #include "client/sbxctl/verbs.h"
 
-static int export_main(struct cli *cli, char **argv)
+static void export_main(struct cli *cli, char **argv)
 {
     OPTIONS_PARSE(cli, argv, OPERANDS(1, SIZE_MAX), TARGET_OPTIONS(cli), EXCLUDE_OPTION(cli));
     const char *name = cli->operands.items[0];
@@ -16,10 +16,8 @@ static int export_main(struct cli *cli, char **argv)
     struct json_object *params = selection_params(cli, &globs, false);
     json_set_string(params, "directory", directory);
     json_set_bool(params, "progress", true);
-    cleanup_json struct json_object *result = cli_call(cli, "workspace.export", params);
-    if (!cli_print_json(cli, result))
-        print_line(stdout, PLAIN, "Exported %s to %s.", format_summary(json_get(result, "summary")).text, name);
-    return EXIT_SUCCESS;
+    struct json_object *result = cli_conclude(cli, cli_call(cli, "workspace.export", params));
+    print_line(stdout, PLAIN, "Exported %s to %s.", format_summary(json_get(result, "summary")).text, name);
 }
 
 const struct verb verb_export = {

@@ -1,7 +1,7 @@
 /* sbxctl fork: a second workspace that starts from this one's changes. */
 #include "client/sbxctl/verbs.h"
 
-static int fork_main(struct cli *cli, char **argv)
+static void fork_main(struct cli *cli, char **argv)
 {
     const char *checkpoint = NULL;
     OPTIONS_PARSE(cli, argv, OPERANDS(0, 1), TARGET_OPTIONS(cli),
@@ -11,10 +11,7 @@ static int fork_main(struct cli *cli, char **argv)
     struct json_object *params = target_params(cli);
     json_set_optional(params, "name", cli_operand(cli));
     json_set_optional(params, "checkpoint", checkpoint);
-    cleanup_json struct json_object *result = cli_call(cli, "workspace.fork", params);
-    if (!cli_print_json(cli, result))
-        target_announce(cli, result);
-    return EXIT_SUCCESS;
+    target_announce(cli, cli_conclude(cli, cli_call(cli, "workspace.fork", params)));
 }
 
 const struct verb verb_fork = {

@@ -4,7 +4,7 @@
 #include "client/sbxctl/outcome.h"
 #include "client/sbxctl/verbs.h"
 
-static int kill_main(struct cli *cli, char **argv)
+static void kill_main(struct cli *cli, char **argv)
 {
     const char *signal_name = NULL;
     OPTIONS_PARSE(cli, argv, OPERANDS(1, 1),
@@ -15,10 +15,8 @@ static int kill_main(struct cli *cli, char **argv)
         json_set_int(params, "signal", strtol(signal_name, NULL, 10));
     else
         json_set_optional(params, "signal", signal_name);
-    cleanup_json struct json_object *run = cli_call(cli, signal_name ? "run.signal" : "run.cancel", params);
-    if (!cli_print_json(cli, run))
-        print_line(stdout, PLAIN, "%s: %s", cli_operand(cli), outcome_phrase(run).text);
-    return EXIT_SUCCESS;
+    struct json_object *run = cli_conclude(cli, cli_call(cli, signal_name ? "run.signal" : "run.cancel", params));
+    print_line(stdout, PLAIN, "%s: %s", cli_operand(cli), outcome_phrase(run).text);
 }
 
 const struct verb verb_kill = {

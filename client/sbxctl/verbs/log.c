@@ -5,12 +5,12 @@
 
 #define DEFAULT_RUNS 20
 
-static int verify(struct cli *cli)
+static void verify(struct cli *cli)
 {
-    cleanup_json struct json_object *result = cli_call(cli, "audit.verify", NULL);
+    struct json_object *result = cli_call(cli, "audit.verify", NULL);
     bool valid = json_get_bool(result, "valid");
-    if (cli_print_json(cli, result))
-        return valid ? EXIT_SUCCESS : EXIT_FAILURE;
+    cli->exit_code = valid ? EXIT_SUCCESS : EXIT_FAILURE;
+    cli_conclude(cli, result);
 
     if (!valid)
         cli_refuse(cli, ERROR_IO, "the database was edited or damaged: trust no audit from there on",
@@ -20,7 +20,6 @@ static int verify(struct cli *cli)
                format_counted(json_get_int(result, "checked", 0), "run").text);
     if (json_get_string(result, "head"))
         print_line(stdout, PLAIN, "Head: %s", json_get_string(result, "head"));
-    return EXIT_SUCCESS;
 }
 
 static void print_runs(struct json_object *runs)
@@ -39,7 +38,7 @@ static void print_runs(struct json_object *runs)
     table_finish(&table);
 }
 
-static int log_main(struct cli *cli, char **argv)
+static void log_main(struct cli *cli, char **argv)
 {
     int64_t limit = -1;
     const char *status = NULL;
@@ -50,15 +49,15 @@ static int log_main(struct cli *cli, char **argv)
                   OPTION_TEXT(0, "status", "STATUS", &status, "Only those that are running, exited, timed_out, ..."),
                   OPTION_COUNT('n', "limit", &limit, "How many (default: 20; 0: all)"),
                   OPTION_FLAG(0, "verify", &wants_verify, "Check the hash chain of your audits"));
-    if (wants_verify)
-        return verify(cli);
+    if (wants_verify) {
+        verify(cli);
+        return;
+    }
 
     struct json_object *params = cli->target.workspace || cli->target.directory ? target_refer(cli) : json_new_object();
     json_set_optional(params, "status", status);
-    cleanup_json struct json_object *result =
-        cli_call_paged(cli, "run.list", params, "runs", limit < 0 ? DEFAULT_RUNS : (size_t)limit);
-    if (cli_print_json(cli, result))
-        return EXIT_SUCCESS;
+    struct json_object *result =
+        cli_conclude(cli, cli_call_paged(cli, "run.list", params, "runs", limit < 0 ? DEFAULT_RUNS : (size_t)limit));
 
     if (json_length(json_get(result, "runs")) > 0)
         print_runs(json_get(result, "runs"));
@@ -66,7 +65,6 @@ static int log_main(struct cli *cli, char **argv)
         print_line(stderr, PLAIN, "No runs.");
     if (limit < 0 && json_get(result, "next_cursor"))
         print_hint("there are older runs: -n 0 lists them all");
-    return EXIT_SUCCESS;
 }
 
 const struct verb verb_log = {

@@ -31,7 +31,7 @@ static void print_workspaces(struct json_object *workspaces)
     table_finish(&table);
 }
 
-static int ls_main(struct cli *cli, char **argv)
+static void ls_main(struct cli *cli, char **argv)
 {
     OPTIONS_PARSE(cli, argv, NO_OPERANDS,
                   OPTION_TEXT('C', "directory", "DIR", &cli->target.directory, "Only the workspaces of this source"));
@@ -40,14 +40,11 @@ static int ls_main(struct cli *cli, char **argv)
 
     struct json_object *params = json_new_object();
     json_set_optional(params, "source", cli->target.source);
-    cleanup_json struct json_object *result = cli_call_paged(cli, "workspace.list", params, "workspaces", 0);
-    if (cli_print_json(cli, result))
-        return EXIT_SUCCESS;
+    struct json_object *result = cli_conclude(cli, cli_call_paged(cli, "workspace.list", params, "workspaces", 0));
     if (json_length(json_get(result, "workspaces")) > 0)
         print_workspaces(json_get(result, "workspaces"));
     else
         print_line(stderr, PLAIN, "No workspaces.");
-    return EXIT_SUCCESS;
 }
 
 const struct verb verb_ls = {

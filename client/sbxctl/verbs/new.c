@@ -2,7 +2,7 @@
 #include "client/sbxctl/environment.h"
 #include "client/sbxctl/verbs.h"
 
-static int new_main(struct cli *cli, char **argv)
+static void new_main(struct cli *cli, char **argv)
 {
     struct target *target = &cli->target;
     const char *before_verb = TAKE_PTR(target->workspace);
@@ -21,10 +21,7 @@ static int new_main(struct cli *cli, char **argv)
     json_set_bool(params, "progress", true);
     if (timeout_ms >= 0)
         json_set_int(params, "timeout_ms", timeout_ms);
-    cleanup_json struct json_object *result = cli_call(cli, "workspace.create", params);
-    if (!cli_print_json(cli, result))
-        target_announce(cli, result);
-    return EXIT_SUCCESS;
+    target_announce(cli, cli_conclude(cli, cli_call(cli, "workspace.create", params)));
 }
 
 const struct verb verb_new = {

@@ -24,17 +24,14 @@ static struct json_object *name_the_policy(struct cli *cli, bool with_source)
     return params;
 }
 
-static int policy_show(struct cli *cli)
+static void policy_show(struct cli *cli)
 {
-    cleanup_json struct json_object *result = cli_call(cli, "policy.resolve", name_the_policy(cli, false));
-    if (cli_print_json(cli, result))
-        return EXIT_SUCCESS;
+    struct json_object *result = cli_conclude(cli, cli_call(cli, "policy.resolve", name_the_policy(cli, false)));
     print_json_indented(json_get(result, "policy"));
     print_line(stderr, DIM, "hash: %s", format_member(result, "hash", ""));
-    return EXIT_SUCCESS;
 }
 
-static int policy_check(struct cli *cli, const char *path, const char *access)
+static void policy_check(struct cli *cli, const char *path, const char *access)
 {
     struct json_object *params = name_the_policy(cli, true);
     cleanup_free char *absolute = cli->target.directory && path[0] != '/' ? xasprintf("%s/%s", cli->target.source, path)
@@ -42,15 +39,14 @@ static int policy_check(struct cli *cli, const char *path, const char *access)
     json_set_string(params, "path", absolute);
     json_set_string(params, "access", access);
     environment_inherit(params);
-    cleanup_json struct json_object *result = cli_call(cli, "policy.check_path", params);
+    struct json_object *result = cli_call(cli, "policy.check_path", params);
 
     bool allowed = json_get_bool(result, "allowed");
-    if (!cli_print_json(cli, result)) {
-        cleanup_free char *resolved = json_get_path(result, "path");
-        print(stdout, allowed ? GREEN : RED, "%s %s", access, allowed ? "allowed" : "denied");
-        print_line(stdout, PLAIN, ": %s: %s", resolved ? resolved : absolute, format_member(result, "reason", ""));
-    }
-    return allowed ? EXIT_SUCCESS : EXIT_FAILURE;
+    cli->exit_code = allowed ? EXIT_SUCCESS : EXIT_FAILURE;
+    cli_conclude(cli, result);
+    cleanup_free char *resolved = json_get_path(result, "path");
+    print(stdout, allowed ? GREEN : RED, "%s %s", access, allowed ? "allowed" : "denied");
+    print_line(stdout, PLAIN, ": %s: %s", resolved ? resolved : absolute, format_member(result, "reason", ""));
 }
 
 /* Docker reads a line as a Go pattern after trimming its spaces. `?` stands in for what a line cannot hold. */
@@ -70,12 +66,10 @@ static void print_ignore_line(const char *path)
     print_newline(stdout);
 }
 
-static int policy_masks(struct cli *cli, bool dockerignore)
+static void policy_masks(struct cli *cli, bool dockerignore)
 {
-    cleanup_json struct json_object *result =
-        cli_call_paged(cli, "policy.masks", name_the_policy(cli, true), "masks", 0);
-    if (cli_print_json(cli, result))
-        return EXIT_SUCCESS;
+    struct json_object *result =
+        cli_conclude(cli, cli_call_paged(cli, "policy.masks", name_the_policy(cli, true), "masks", 0));
 
     struct json_object *masks = json_get(result, "masks");
     JSON_EACH (mask, masks) {
@@ -89,7 +83,6 @@ static int policy_masks(struct cli *cli, bool dockerignore)
     if (json_length(masks) == 0)
         print_line(stderr, PLAIN, "Nothing in %s is masked.", cli->target.source);
     print_warnings(stderr, result);
-    return EXIT_SUCCESS;
 }
 
 static void print_ended(struct json_object *ended)
@@ -100,23 +93,20 @@ static void print_ended(struct json_object *ended)
     processes_print(ended, SHOWN_PROCESSES);
 }
 
-static int policy_set(struct cli *cli, const char *argument)
+static void policy_set(struct cli *cli, const char *argument)
 {
     struct json_object *policy = policy_file_load(cli, argument);
     target_open_or_default(cli);
     struct json_object *params = target_params(cli);
     json_set(params, "policy", policy);
-    cleanup_json struct json_object *result = cli_call(cli, "workspace.set_policy", params);
-    if (cli_print_json(cli, result))
-        return EXIT_SUCCESS;
+    struct json_object *result = cli_conclude(cli, cli_call(cli, "workspace.set_policy", params));
     print_line(stdout, PLAIN, "Workspace %s has policy %.12s.", target_label(cli),
                format_member(result, "policy_hash", ""));
     JSON_EACH (ended, json_get(result, "ended"))
         print_ended(ended);
-    return EXIT_SUCCESS;
 }
 
-static int policy_main(struct cli *cli, char **argv)
+static void policy_main(struct cli *cli, char **argv)
 {
     bool for_writing = false;
     bool dockerignore = false;
@@ -129,18 +119,20 @@ static int policy_main(struct cli *cli, char **argv)
     if (string_equal(action, "check")) {
         if (!argument)
             cli_usage(cli, "policy check needs a path");
-        return policy_check(cli, argument, for_writing ? "write" : "read");
-    }
-    if (string_equal(action, "set")) {
+        policy_check(cli, argument, for_writing ? "write" : "read");
+    } else if (string_equal(action, "set")) {
         if (!argument || cli->target.policy)
             cli_usage(cli, "policy set takes a preset or a file as its argument, and no --policy");
-        return policy_set(cli, argument);
-    }
-    if (!string_equal(action, "show") && !string_equal(action, "masks"))
+        policy_set(cli, argument);
+    } else if (!string_equal(action, "show") && !string_equal(action, "masks")) {
         cli_usage(cli, "policy takes show, check, masks or set, not '%s'", action);
-    if (argument)
+    } else if (argument) {
         cli_usage(cli, "unexpected argument '%s'", argument);
-    return string_equal(action, "show") ? policy_show(cli) : policy_masks(cli, dockerignore);
+    } else if (string_equal(action, "show")) {
+        policy_show(cli);
+    } else {
+        policy_masks(cli, dockerignore);
+    }
 }
 
 const struct verb verb_policy = {

@@ -33,13 +33,13 @@ static void discard(struct cli *cli, const struct choices *choices)
                format_summary(json_get(current, "summary")).text);
 }
 
-static int review_main(struct cli *cli, char **argv)
+static void review_main(struct cli *cli, char **argv)
 {
     OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(cli));
     if (cli->json || !isatty(STDIN_FILENO) || !print_is_terminal(stdout))
         cli_usage(cli, "review needs a terminal: in a script, use status, diff and apply");
     if (!target_open_optional(cli))
-        return report_nothing(cli, "No pending changes.", NULL);
+        report_nothing(cli, "No pending changes.", NULL);
 
     CLEANUP(choices_free) struct choices choices = {0};
     enum decision decision = DECISION_RELOAD;
@@ -48,7 +48,7 @@ static int review_main(struct cli *cli, char **argv)
         choices_load(&choices, result);
         json_object_put(result);
         if (choices.list.count == 0)
-            return report_nothing(cli, "No pending changes.", NULL);
+            report_nothing(cli, "No pending changes.", NULL);
         decision = chooser_run(cli, &choices);
     }
 
@@ -58,7 +58,6 @@ static int review_main(struct cli *cli, char **argv)
         apply(cli, &choices, decision == DECISION_APPLY_SELECTION);
     else
         print_line(stdout, PLAIN, "Kept %s pending.", format_counted((int64_t)choices.list.count, "change").text);
-    return EXIT_SUCCESS;
 }
 
 const struct verb verb_review = {

@@ -85,20 +85,19 @@ static void describe_command(const struct cli *cli, const struct invocation *inv
         json_set_bool(params, "progress", true);
 }
 
-static int run_detached(struct cli *cli, const struct invocation *invocation, struct json_object *params)
+static void run_detached(struct cli *cli, const struct invocation *invocation, struct json_object *params)
 {
     json_set_bool(params, "detach", true);
-    cleanup_json struct json_object *run = cli_call(cli, "execute", params);
+    struct json_object *run = cli_call(cli, "execute", params);
 
     const char *id = format_member(run, "run", "");
     bool running = json_string_is(run, "status", "running");
-    if (!cli_print_json(cli, run)) {
-        print_line(stdout, PLAIN, "%s", id);
-        outcome_print_denials(stderr, run);
-        if (!invocation->quiet)
-            print_hint("'sbxctl show --follow %s' shows its output%s", id, running ? "; 'sbxctl kill' ends it" : "");
-    }
-    return running ? EXIT_SUCCESS : outcome_exit_code(run);
+    cli->exit_code = running ? EXIT_SUCCESS : outcome_exit_code(run);
+    cli_conclude(cli, run);
+    print_line(stdout, PLAIN, "%s", id);
+    outcome_print_denials(stderr, run);
+    if (!invocation->quiet)
+        print_hint("'sbxctl show --follow %s' shows its output%s", id, running ? "; 'sbxctl kill' ends it" : "");
 }
 
 /* An end that the command did not choose is reported even under -q. */
@@ -192,7 +191,7 @@ static void report(const struct invocation *invocation, struct json_object *run,
         report_apply_error(json_get(run, "apply_error"), flags);
 }
 
-static int invocation_run(struct cli *cli, const struct invocation *invocation)
+static void invocation_run(struct cli *cli, const struct invocation *invocation)
 {
     const char *contradiction = find_contradiction(cli, invocation);
     if (contradiction)
@@ -200,20 +199,21 @@ static int invocation_run(struct cli *cli, const struct invocation *invocation)
 
     struct json_object *params = describe_workspace(cli, invocation);
     describe_command(cli, invocation, params);
-    if (invocation->detach)
-        return run_detached(cli, invocation, params);
+    if (invocation->detach) {
+        run_detached(cli, invocation, params);
+        return;
+    }
 
     bool broken_pipe = false;
-    cleanup_json struct json_object *run = foreground_execute(cli, params, &invocation->foreground, &broken_pipe);
-    if (!cli_print_json(cli, run))
-        report(invocation, run, broken_pipe);
-
+    struct json_object *run = foreground_execute(cli, params, &invocation->foreground, &broken_pipe);
     if (json_get(run, "apply_error"))
-        return EXIT_SANDBOX;
-    return broken_pipe ? EXIT_SIGNAL_BASE + SIGPIPE : outcome_exit_code(run);
+        cli->exit_code = EXIT_SANDBOX;
+    else
+        cli->exit_code = broken_pipe ? EXIT_SIGNAL_BASE + SIGPIPE : outcome_exit_code(run);
+    report(invocation, cli_conclude(cli, run), broken_pipe);
 }
 
-static int run_main(struct cli *cli, char **argv)
+static void run_main(struct cli *cli, char **argv)
 {
     struct invocation invocation = {.cli = cli, .timeout_ms = -1};
     OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX),
@@ -229,7 +229,7 @@ static int run_main(struct cli *cli, char **argv)
         cli_usage(cli, "no command was given: try 'sbxctl run -- make'");
     if (invocation.foreground.tty && invocation.timeout_ms < 0)
         invocation.timeout_ms = 0;
-    return invocation_run(cli, &invocation);
+    invocation_run(cli, &invocation);
 }
 
 const struct verb verb_run = {
@@ -244,7 +244,7 @@ const struct verb verb_run = {
     .main = run_main,
 };
 
-static int shell_main(struct cli *cli, char **argv)
+static void shell_main(struct cli *cli, char **argv)
 {
     struct invocation invocation = {.cli = cli, .timeout_ms = 0};
     OPTIONS_PARSE(cli, argv, NO_OPERANDS, INVOCATION_OPTIONS(cli, &invocation));
@@ -261,7 +261,7 @@ static int shell_main(struct cli *cli, char **argv)
     invocation.foreground.tty = isatty(STDIN_FILENO);
     if (invocation.foreground.tty && !invocation.quiet && !cli->json)
         print_line(stderr, DIM, "sbxctl: this shell runs in the sandbox; leave it with 'exit' or Ctrl-D");
-    return invocation_run(cli, &invocation);
+    invocation_run(cli, &invocation);
 }
 
 const struct verb verb_shell = {

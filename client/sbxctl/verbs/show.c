@@ -148,14 +148,12 @@ static void write_output(struct json_object *run)
     write_stream(run, "stderr", stderr);
 }
 
-static int follow(struct cli *cli, struct json_object *params)
+static void follow(struct cli *cli, struct json_object *params)
 {
     /* Under --json there is one result, at the end. */
     json_set_string(params, "until", cli->json ? "exit" : "output");
     for (;;) {
-        cleanup_json struct json_object *run = cli_call(cli, "run.wait", json_object_get(params));
-        if (cli_print_json(cli, run))
-            return EXIT_SUCCESS;
+        struct json_object *run = cli_conclude(cli, cli_call(cli, "run.wait", json_object_get(params)));
         write_output(run);
         if (!json_string_is(run, "status", "running")) {
             outcome_print_denials(stderr, run);
@@ -163,13 +161,13 @@ static int follow(struct cli *cli, struct json_object *params)
                        format_duration(json_get_int(run, "duration_ms", 0)).text,
                        format_summary(json_get(run, "summary")).text);
             run_changes_print(stderr, run);
-            return EXIT_SUCCESS;
+            return;
         }
         json_set(params, "cursor", json_object_get(json_get(run, "next_cursor")));
     }
 }
 
-static int show_main(struct cli *cli, char **argv)
+static void show_main(struct cli *cli, char **argv)
 {
     bool wants_follow = false;
     bool only_output = false;
@@ -180,17 +178,16 @@ static int show_main(struct cli *cli, char **argv)
                   OPTION_FLAG(0, "evidence", &with_evidence, "Add the facts behind the audit"));
 
     cleanup_json struct json_object *params = json_new_object_with("run", cli_operand(cli));
-    if (wants_follow)
-        return follow(cli, params);
+    if (wants_follow) {
+        follow(cli, params);
+        return;
+    }
 
-    cleanup_json struct json_object *run = cli_call(cli, "run.get", json_object_get(params));
-    if (cli_print_json(cli, run))
-        return EXIT_SUCCESS;
+    struct json_object *run = cli_conclude(cli, cli_call(cli, "run.get", json_object_get(params)));
     if (only_output)
         write_output(run);
     else
         print_run(run, with_evidence);
-    return EXIT_SUCCESS;
 }
 
 const struct verb verb_show = {

@@ -97,7 +97,7 @@ static void print_advice(const struct cli *cli, struct json_object *result)
         print_hint("'sbxctl diff%s' shows them; settle them with review, apply or discard", flags);
 }
 
-static int print_status(struct cli *cli, bool all)
+static void print_status(struct cli *cli, bool all)
 {
     cleanup_json struct json_object *result = cli_call(cli, "workspace.changes", target_params(cli));
     CLEANUP(change_table_free) struct change_table list = {0};
@@ -111,30 +111,30 @@ static int print_status(struct cli *cli, bool all)
     if (list.count == 0) {
         print_line(stdout, PLAIN, "No pending changes.");
         report_other_workspaces(cli);
-        return EXIT_SUCCESS;
+        return;
     }
     change_table_print(stdout, &list, all ? SIZE_MAX : FOLD_LIMIT, SIZE_MAX);
     print_line(stdout, BOLD, "%s", format_summary(json_get(result, "summary")).text);
     print_advice(cli, result);
-    return EXIT_SUCCESS;
 }
 
-static int status_main(struct cli *cli, char **argv)
+static void status_main(struct cli *cli, char **argv)
 {
     bool all = false;
     OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(cli),
                   OPTION_FLAG('a', "all", &all, "List every path and process, folding nothing"));
     if (!target_open_optional(cli))
-        return report_nothing(cli, "No pending changes.", "changes");
-    if (!cli->json)
-        return print_status(cli, all);
+        report_nothing(cli, "No pending changes.", "changes");
+    if (!cli->json) {
+        print_status(cli, all);
+        return;
+    }
 
     cleanup_json struct json_object *result =
         cli_call_paged(cli, "workspace.changes", target_params(cli), "changes", 0);
     json_set(result, "processes", json_object_get(json_get(cli->target.info, "processes")));
     json_set_int(result, "processes_omitted", json_get_int(cli->target.info, "processes_omitted", 0));
     print_json(result);
-    return EXIT_SUCCESS;
 }
 
 const struct verb verb_status = {

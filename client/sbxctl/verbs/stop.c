@@ -11,13 +11,11 @@ static struct json_object *result_of_nothing(void)
     return result;
 }
 
-static int stop_main(struct cli *cli, char **argv)
+static void stop_main(struct cli *cli, char **argv)
 {
     OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(cli));
-    cleanup_json struct json_object *result =
-        target_open_optional(cli) ? cli_call(cli, "workspace.stop", target_params(cli)) : result_of_nothing();
-    if (cli_print_json(cli, result))
-        return EXIT_SUCCESS;
+    struct json_object *result = cli_conclude(
+        cli, target_open_optional(cli) ? cli_call(cli, "workspace.stop", target_params(cli)) : result_of_nothing());
 
     int64_t count = processes_count(result);
     if (count == 0)
@@ -25,7 +23,6 @@ static int stop_main(struct cli *cli, char **argv)
     else
         print_line(stdout, PLAIN, "Stopped %s %s in workspace %s.", format_count(count).text,
                    count == 1 ? "process" : "processes", target_label(cli));
-    return EXIT_SUCCESS;
 }
 
 const struct verb verb_stop = {

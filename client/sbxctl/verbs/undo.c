@@ -1,7 +1,7 @@
 /* sbxctl undo: reverts the last apply. */
 #include "client/sbxctl/verbs.h"
 
-static int undo_main(struct cli *cli, char **argv)
+static void undo_main(struct cli *cli, char **argv)
 {
     bool force = false;
     OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(cli),
@@ -10,12 +10,9 @@ static int undo_main(struct cli *cli, char **argv)
     struct json_object *params = target_refer(cli);
     json_set_bool(params, "force", force);
     json_set_bool(params, "progress", true);
-    cleanup_json struct json_object *result = cli_call(cli, "workspace.undo", params);
-    if (!cli_print_json(cli, result)) {
-        print_warnings(stderr, result);
-        print_line(stdout, PLAIN, "Undid the last apply: %s.", format_summary(json_get(result, "summary")).text);
-    }
-    return EXIT_SUCCESS;
+    struct json_object *result = cli_conclude(cli, cli_call(cli, "workspace.undo", params));
+    print_warnings(stderr, result);
+    print_line(stdout, PLAIN, "Undid the last apply: %s.", format_summary(json_get(result, "summary")).text);
 }
 
 const struct verb verb_undo = {
