@@ -76,3 +76,11 @@ def test_a_bad_policy_stops_the_server_before_it_serves(box):
     result = box.sbxctl("mcp", "--policy", policy, input=line(1, "ping"), check=False)
     assert (result.returncode, result.stdout) == (1, "")
     assert "netwrok" in result.stderr
+
+
+@pytest.mark.parametrize("more", [[], ["--allow-net", "example.invalid"]])
+def test_require_and_image_amend_the_servers_policy(box, more):
+    box.sbxctl("mcp", "--require", "resources=off", "--image", "some/image", *more, input=line(1, "ping"))
+    policy = json.loads(box.sbxctl("policy", "show").stdout)
+    assert (policy["require"]["resources"], policy["container"]["image"]) == ("off", "some/image")
+    assert policy["network"]["allow"] == more[1:]

@@ -1,7 +1,6 @@
 #include "client/sbxctl/mcp/context.h"
 
 #include "client/sbxctl/environment.h"
-#include "client/sbxctl/policy_file.h"
 #include "client/sbxctl/print.h"
 #include "protocol/limits.h"
 
@@ -71,15 +70,11 @@ int context_refresh(struct tool_context *context)
     return 0;
 }
 
-/* With hosts, the daemon fills the policy in first, so that they join whatever its preset and its file allow. */
-static struct json_object *resolve_policy(struct cli *cli, const char *argument)
+/* The daemon fills the policy in first, so that the hosts join whatever its preset and its file allow. */
+static void allow_hosts(struct cli *cli, struct json_object *setup)
 {
-    struct json_object *policy = policy_file_load(cli, argument ? argument : "agent");
-    if (cli->allow_net.count == 0)
-        return policy;
-
     struct json_object *params = json_new_object();
-    json_set(params, "policy", policy);
+    json_set(params, "policy", json_object_get(json_get(setup, "policy")));
     cleanup_json struct json_object *resolved = cli_call(cli, "policy.resolve", params);
     struct json_object *network = json_get(json_get(resolved, "policy"), "network");
     if (!json_string_is(network, "mode", "host")) {
@@ -87,18 +82,20 @@ static struct json_object *resolve_policy(struct cli *cli, const char *argument)
         STRV_EACH (host, &cli->allow_net)
             json_append(json_get(network, "allow"), json_new_text(host));
     }
-    return json_object_get(json_get(resolved, "policy"));
+    json_set(setup, "policy", json_object_get(json_get(resolved, "policy")));
 }
 
 void context_open(struct tool_context *context)
 {
     struct cli *cli = context->cli;
     struct target *target = &cli->target;
-    struct json_object *policy = resolve_policy(cli, TAKE_PTR(target->policy));
+    /* Set even without a flag, so that the model does not inherit a looser policy from an earlier run. */
+    if (!target->policy)
+        target->policy = "agent";
     context->jobs = json_new_object();
     context->setup = target_describe(cli, false);
-    /* Set even without a flag, so that the model does not inherit a looser policy from an earlier run. */
-    json_set(context->setup, "policy", policy);
+    if (cli->allow_net.count > 0)
+        allow_hosts(cli, context->setup);
     bool by_id = target_is_id(target->workspace);
     context->setup_method = by_id ? "workspace.set_policy" : "workspace.create";
     if (by_id && json_get(context->setup, "shared_processes"))
