@@ -2,11 +2,9 @@
 
 #include <fnmatch.h>
 
-#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 #include "protocol/policy/host_rule.h"
 #include "protocol/policy/json/draft.h"
-#include "protocol/policy/json/policy_json.h"
 
 struct finding {
     const char *key;
