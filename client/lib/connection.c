@@ -7,7 +7,6 @@
 
 #include "backends/sys/fd.h"
 #include "backends/sys/socket.h"
-#include "client/lib/locate.h"
 #include "client/lib/start.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -17,6 +16,7 @@
 #include "protocol/limits.h"
 #include "protocol/rpc.h"
 
+#define SYSTEM_SOCKET "/run/sandboxd/sandboxd.sock"
 #define LIMIT_REPLY_BYTES (512 * MIB_BYTES)
 #define LIMIT_REPLAYS 8
 #define READ_BYTES (120 * KIB_BYTES) /* below the size at which malloc turns to mmap */

@@ -1,6 +1,6 @@
 sbx_static = static_library(
   'sbx_static',
-  files('bytes.c', 'connection.c', 'locate.c', 'spawn.c', 'start.c'),
+  files('bytes.c', 'connection.c', 'spawn.c', 'start.c'),
   c_args: '-DSANDBOXD_BINDIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
   dependencies: [protocol_dep, sys_dep],
   implicit_include_directories: false,

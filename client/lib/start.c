@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -13,8 +14,8 @@
 #include <sysexits.h>
 
 #include "backends/sys/fd.h"
+#include "backends/sys/process.h"
 #include "backends/sys/socket.h"
-#include "client/lib/locate.h"
 #include "client/lib/spawn.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -32,7 +33,8 @@
 #define LAST_WORDS_BYTES 700
 
 struct start {
-    struct user_paths paths;
+    char *socket;
+    char *state_dir;
     int64_t deadline_ms;
     int state_fd;
     int lock_fd;
@@ -42,10 +44,65 @@ struct start {
 
 static void start_free(struct start *start)
 {
-    user_paths_free(&start->paths);
+    free(start->socket);
+    free(start->state_dir);
     fd_close(&start->state_fd);
     fd_close(&start->lock_fd);
     fd_close(&start->log_fd);
+}
+
+/* The XDG specification has relative paths ignored. */
+static const char *absolute_variable(const char *name)
+{
+    const char *value = secure_getenv(name);
+    return value && value[0] == '/' ? value : NULL;
+}
+
+static char *home_find(void)
+{
+    const char *home = absolute_variable("HOME");
+    if (home)
+        return xstrdup(home);
+
+    char scratch[4096];
+    struct passwd entry;
+    struct passwd *found = NULL;
+    getpwuid_r(geteuid(), &entry, scratch, sizeof(scratch), &found);
+    return found && found->pw_dir[0] == '/' ? xstrdup(found->pw_dir) : NULL;
+}
+
+static char *xdg_path(const char *variable, const char *under_home, const char *name)
+{
+    const char *base = absolute_variable(variable);
+    if (base)
+        return xasprintf("%s/%s", base, name);
+    cleanup_free char *home = home_find();
+    return home ? xasprintf("%s/%s/%s", home, under_home, name) : NULL;
+}
+
+/* After su, and in containers, the variable often names another user's directory or one that cannot exist. */
+static const char *runtime_dir_find(void)
+{
+    const char *path = absolute_variable("XDG_RUNTIME_DIR");
+    struct stat status;
+    if (!path)
+        return NULL;
+    if (stat(path, &status) == 0)
+        return status.st_uid == geteuid() ? path : NULL;
+    return mkdir(path, 0700) == 0 || errno == EEXIST ? path : NULL;
+}
+
+static int find_paths(struct start *start, struct error *err)
+{
+    start->state_dir = xdg_path("XDG_STATE_HOME", ".local/state", "sandboxd");
+    if (!start->state_dir) {
+        error_raise(err, ERROR_UNAVAILABLE, "there is no home directory to keep the daemon's state in");
+        return error_hint(err, "set HOME or XDG_STATE_HOME, or name a running daemon's socket in SANDBOXD_SOCKET");
+    }
+    const char *runtime = runtime_dir_find();
+    start->socket =
+        runtime ? xasprintf("%s/sandboxd/sandboxd.sock", runtime) : xasprintf("%s/sandboxd.sock", start->state_dir);
+    return 0;
 }
 
 /* A request carries the whole environment, so it goes to nobody else's socket. */
@@ -59,7 +116,7 @@ static int connect_own(const char *path)
 
 static int open_state(struct start *start, struct error *err)
 {
-    const char *path = start->paths.state_dir;
+    const char *path = start->state_dir;
     int r = make_directories(path, strlen(path), 0700, NULL);
     if (r == 0)
         start->state_fd = open(path, O_HANDLE | O_DIRECTORY | O_CLOEXEC);
@@ -76,7 +133,7 @@ static int connect_or_take_turn(const struct start *start)
 {
     for (;;) {
         bool may_go = flock(start->lock_fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
-        int fd = connect_own(start->paths.socket);
+        int fd = connect_own(start->socket);
         if (fd >= 0 || may_go || monotonic_ms() > start->deadline_ms - START_TIMEOUT_MS / 2)
             return fd;
         poll(NULL, 0, 5 * CONNECT_INTERVAL_MS);
@@ -90,8 +147,8 @@ static int connect_recorded(struct start *start)
         return -ENOENT;
     int fd = connect_own(path);
     if (fd >= 0) {
-        free(start->paths.socket);
-        start->paths.socket = xstrdup(path);
+        free(start->socket);
+        start->socket = xstrdup(path);
     }
     return fd;
 }
@@ -102,19 +159,44 @@ static int open_log(struct start *start, struct error *err)
     if (fstatat(start->state_fd, LOG_NAME, &status, 0) == 0 && status.st_size > LOG_ROTATE_BYTES)
         renameat(start->state_fd, LOG_NAME, start->state_fd, LOG_NAME ".1");
     start->log_fd = openat(start->state_fd, LOG_NAME, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-    return start->log_fd < 0 ? error_set(err, -errno, "cannot open %s/" LOG_NAME, start->paths.state_dir) : 0;
+    return start->log_fd < 0 ? error_set(err, -errno, "cannot open %s/" LOG_NAME, start->state_dir) : 0;
+}
+
+/* A relative directory would find a program of the project that is about to be confined. */
+static char *daemon_program_in(const char *directory, size_t length)
+{
+    if (length == 0 || directory[0] != '/')
+        return NULL;
+    cleanup_free char *path = xasprintf("%.*s/sandboxd", (int)length, directory);
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0 ? TAKE_PTR(path) : NULL;
+}
+
+/* Beside this program, at the prefix that the library was built for, or on PATH; NULL if there is none. */
+static char *daemon_program_find(void)
+{
+    cleanup_free char *self = program_path();
+    char *program = self ? daemon_program_in(self, (size_t)(strrchr(self, '/') - self)) : NULL;
+    if (!program)
+        program = daemon_program_in(SANDBOXD_BINDIR, strlen(SANDBOXD_BINDIR));
+    for (const char *rest = secure_getenv("PATH"); !program && rest && *rest;) {
+        size_t length = strcspn(rest, ":");
+        program = daemon_program_in(rest, length);
+        rest += length + (rest[length] == ':');
+    }
+    return program;
 }
 
 static int spawn_daemon(const struct start *start, const char *program)
 {
     const char *idle_exit = secure_getenv("SANDBOXD_IDLE_EXIT");
-    const char *config = start->paths.config;
+    cleanup_free char *config = xdg_path("XDG_CONFIG_HOME", ".config", "sandboxd/sandboxd.conf");
     const char *argv[] = {
         program,
         "--socket",
-        start->paths.socket,
+        start->socket,
         "--state-dir",
-        start->paths.state_dir,
+        start->state_dir,
         "--idle-exit",
         idle_exit && *idle_exit ? idle_exit : DEFAULT_IDLE_EXIT,
         config && access(config, F_OK) == 0 ? "--config" : NULL,
@@ -136,7 +218,7 @@ static int await_daemon(const struct start *start, int watch_fd, int *ret_status
 {
     while (monotonic_ms() < start->deadline_ms) {
         bool ended = poll(&(struct pollfd){.fd = watch_fd, .events = POLLIN}, 1, CONNECT_INTERVAL_MS) > 0;
-        int fd = connect_own(start->paths.socket);
+        int fd = connect_own(start->socket);
         if (fd >= 0)
             return fd;
         if (ended) {
@@ -172,7 +254,7 @@ static int explain_failure(const struct start *start, const char *program, int c
         buffer_printf(&why, "exited with status %d", WEXITSTATUS(status));
     append_last_words(start, &why);
     error_raise(err, ERROR_UNAVAILABLE, "cannot start the daemon: %s %s", program, buffer_string(&why));
-    return error_hint(err, "its log is %s/" LOG_NAME, start->paths.state_dir);
+    return error_hint(err, "its log is %s/" LOG_NAME, start->state_dir);
 }
 
 /* Either the last daemon is still on its way out, or the new one was idle before we reached it. */
@@ -223,25 +305,25 @@ static int connect_or_start(struct start *start, struct error *err)
         return r;
     fd = start_daemon(start, err);
     if (fd >= 0 && ftruncate(start->lock_fd, 0) == 0)
-        write_all(start->lock_fd, start->paths.socket, strlen(start->paths.socket));
+        write_all(start->lock_fd, start->socket, strlen(start->socket));
     return fd;
 }
 
 int user_daemon_connect(bool may_start, char **ret_path, struct error *err)
 {
     CLEANUP(start_free) struct start start = {.state_fd = -1, .lock_fd = -1, .log_fd = -1};
-    int r = user_paths_find(&start.paths, err);
+    int r = find_paths(&start, err);
     if (r < 0)
         return r;
 
-    int fd = connect_own(start.paths.socket);
+    int fd = connect_own(start.socket);
     if (fd < 0 && may_start) {
         fd = connect_or_start(&start, err);
     } else if (fd < 0) {
-        fd = error_raise(err, ERROR_UNAVAILABLE, "no daemon answers at %s: %s", start.paths.socket, strerror(-fd));
+        fd = error_raise(err, ERROR_UNAVAILABLE, "no daemon answers at %s: %s", start.socket, strerror(-fd));
         error_hint(err, "start sandboxd first");
     }
     if (fd >= 0)
-        *ret_path = TAKE_PTR(start.paths.socket);
+        *ret_path = TAKE_PTR(start.socket);
     return fd;
 }

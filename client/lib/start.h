@@ -1,4 +1,4 @@
-/* Reaches the user's own daemon, starting it if need be. */
+/* Reaches the user's own daemon where the XDG variables and the home directory put it, starting it if need be. */
 #pragma once
 
 #include <stdbool.h>
