@@ -92,6 +92,7 @@ static int take_from_gate(struct message *message, struct error *err)
         return take_config(message, err);
     case GATE_LAUNCHER:
         launcher_attach(TAKE_FD(message->fds.fds[0]));
+        prebuilts_dismiss();
         return 0;
     case GATE_CLIENT:
         connection_accept(TAKE_FD(message->fds.fds[0]), (enum admittance)record_get_int(&record));
@@ -116,7 +117,7 @@ static uint32_t hear_gate(void)
     bool is_client = message_is_next(GATE_SOCKET_FD, GATE_CLIENT);
     int r = message_receive(GATE_SOCKET_FD, &message);
     /* Out of descriptors, a client is dropped. */
-    service.clients_taken += is_client || message.type == GATE_CLIENT;
+    service.report.clients_taken += is_client || message.type == GATE_CLIENT;
     if (r == -EAGAIN || (r == -EMFILE && is_client))
         return 0;
     if (r <= 0 || take_from_gate(&message, &err) < 0)
@@ -158,27 +159,22 @@ static void describe_use(struct server_report *report)
     }
 }
 
-static bool cancel_runs(bool really)
-{
-    LIST_EACH (struct run, run, &user.runs, link)
-        if (really)
-            run_stop(run, STATUS_CANCELLED);
-    return user.runs.count > 0;
-}
-
 /* Runs get a while to end by themselves; a second signal cuts that short. */
 static void end_runs(void)
 {
     int64_t deadline = monotonic_ms() + service.config.stop_drain_ms;
-    while (cancel_runs(false) && program.stop_level < 2 && condition_wait(&service.activity, deadline)) {
+    while (user.runs.count > 0 && program.stop_level < 2 && condition_wait(&service.activity, deadline)) {
     }
     deadline = monotonic_ms() + LAST_WORK_MS;
-    while (cancel_runs(true) && condition_wait(&service.activity, deadline)) {
-    }
+    do {
+        LIST_EACH (struct run, run, &user.runs, link)
+            run_stop(run, STATUS_CANCELLED);
+    } while (user.runs.count > 0 && condition_wait(&service.activity, deadline));
 }
 
 static void wind_down(void)
 {
+    task_observe_ends();
     prebuilts_dismiss();
     admission_review();
     end_runs();
@@ -194,9 +190,9 @@ static void wind_down(void)
     LIST_EACH (struct workspace, workspace, &user.workspaces, link)
         condition_broadcast(&workspace->changed);
     deadline = monotonic_ms() + LAST_WORK_MS;
-    while (service.background_tasks > 0 && condition_wait(&service.activity, deadline)) {
+    while (tasks_alive() > 1 && condition_wait(&service.activity, deadline)) {
     }
-    if (service.background_tasks > 0) {
+    if (tasks_alive() > 1) {
         log_warning("exiting with work unfinished; the next start recovers it");
         if (!service.failure)
             (void)db_commit(NULL);

@@ -8,7 +8,6 @@
 
 static struct {
     int socket_fd;
-    int64_t generation;
     struct condition replaced;
 } launcher = {.socket_fd = -1};
 
@@ -16,13 +15,7 @@ void launcher_attach(int socket_fd)
 {
     fd_close(&launcher.socket_fd);
     launcher.socket_fd = socket_fd;
-    launcher.generation++;
     condition_broadcast(&launcher.replaced);
-}
-
-int64_t launcher_generation(void)
-{
-    return launcher.generation;
 }
 
 static int send_request(enum launch_type type, const struct buffer *payload, const struct fd_list *fds,
@@ -52,12 +45,9 @@ int launcher_call(enum launch_type type, const struct buffer *payload, const str
     if (fd < 0)
         return fd;
 
-    int64_t deadline = monotonic_ms() + ANSWER_TIMEOUT_MS;
-    int r = -EAGAIN;
-    while (r == -EAGAIN && monotonic_ms() < deadline)
-        r = task_receive(fd, deadline, ret);
+    int r = task_receive(fd, monotonic_ms() + ANSWER_TIMEOUT_MS, ret);
     if (r <= 0)
-        return error_set(err, r == -EAGAIN ? -ETIMEDOUT : r == 0 ? -EPIPE : r, "the launcher gave no answer");
+        return error_set(err, r ?: -EPIPE, "the launcher gave no answer");
     return ret->type == LAUNCH_DONE ? 0 : launcher_failure(ret, err);
 }
 

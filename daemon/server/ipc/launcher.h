@@ -5,8 +5,6 @@
 
 /* Takes the socket, which does not block. */
 void launcher_attach(int socket_fd);
-/* Grows with each new launcher. */
-int64_t launcher_generation(void);
 
 /* Sends a request with a new socket in front of `fds`, and returns our end of that socket. Waits. */
 int launcher_request(enum launch_type type, const struct buffer *payload, const struct fd_list *fds, struct error *err);

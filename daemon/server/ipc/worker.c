@@ -133,6 +133,7 @@ static int report_death(struct worker *worker, struct error *err)
 static int await_answer(struct worker *worker, int fd, const struct job_hooks *hooks, struct job_reply *ret,
                         struct error *err)
 {
+    const struct caller *caller = hooks->caller ?: &(struct caller){0};
     for (;;) {
         if (hooks->interruptible && task_is_interrupted())
             shutdown(fd, SHUT_WR);
@@ -152,11 +153,12 @@ static int await_answer(struct worker *worker, int fd, const struct job_hooks *h
         if (json_parse_reply(buffer_string(&message.payload), message.payload.size, &value, NULL) < 0)
             return error_raise(err, ERROR_INTERNAL, "the worker's answer is malformed");
         if (message.type == JOB_ERROR)
-            return take_error(value, hooks->details, err);
+            return take_error(value, caller->details, err);
         if (message.type != JOB_EVENT_PROGRESS && hooks->on_event)
             hooks->on_event(hooks->context, (enum job_message)message.type, value);
-        if (message.type == JOB_EVENT_PROGRESS && hooks->on_progress && json_object_is_type(value, json_type_object))
-            hooks->on_progress(hooks->caller, value);
+        if (message.type == JOB_EVENT_PROGRESS && caller->report_progress &&
+            json_object_is_type(value, json_type_object))
+            caller->report_progress(caller->context, value);
     }
 }
 

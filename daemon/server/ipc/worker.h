@@ -9,16 +9,21 @@
 /* What worker_call() returns when the worker died before it answered. */
 #define WORKER_DIED (-EOWNERDEAD)
 
+/* On whose behalf something is done. */
+struct caller {
+    const struct credentials *credentials;
+    struct json_object *details; /* members for the `data` of an error; may be NULL */
+    /* May be NULL. */
+    void (*report_progress)(void *context, struct json_object *event);
+    void *context;
+};
+
 struct job_hooks {
-    bool interruptible; /* task_interrupt() asks the job to stop */
-    void (*on_progress)(void *caller, struct json_object *progress);
-    void *caller;
-    /* For every other event. `content` may be NULL. */
+    const struct caller *caller; /* who asked, and hears of its progress and its error's details; may be NULL */
+    bool interruptible;          /* task_interrupt() asks the job to stop */
+    /* For every event but progress. `content` may be NULL. */
     void (*on_event)(void *context, enum job_message type, struct json_object *content);
     void *context;
-    struct json_object *details; /* receives the members of an error's `data` */
-    /* Of the client who asked, who may be in other groups than the workspace's latest caller; may be NULL. */
-    const struct credentials *credentials;
 };
 
 /* Sends the encoded `request` with `fds` (from JOB_FD_STORE on) and waits. After a failure `ret` is left alone. */

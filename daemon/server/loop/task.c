@@ -50,6 +50,7 @@ struct task {
 static struct {
     struct context context;
     struct task *current;
+    struct task *observer; /* see task_observe_ends() */
     struct list ready;
     struct list spare;
     int64_t alive;
@@ -135,6 +136,9 @@ static void retire(struct task *task)
         list_remove(&scheduler.ready, &task->link);
     task->is_ready = false;
     scheduler.alive--;
+    if (task == scheduler.observer)
+        scheduler.observer = NULL;
+    task_wake(scheduler.observer);
     if (scheduler.spare.count < SPARE_TASKS)
         list_append(&scheduler.spare, &task->link);
     else
@@ -190,6 +194,11 @@ void tasks_free(void)
 int64_t tasks_alive(void)
 {
     return scheduler.alive;
+}
+
+void task_observe_ends(void)
+{
+    scheduler.observer = scheduler.current;
 }
 
 struct task *task_start(void (*function)(void *), void *argument)

@@ -17,6 +17,8 @@ void tasks_free(void);
 void tasks_trim(size_t kept);
 /* How many have started and not yet returned. */
 int64_t tasks_alive(void);
+/* From now on the calling task is woken whenever another returns. */
+void task_observe_ends(void);
 
 /* The task begins after those that are ready now. The pointer is valid until `function` returns. */
 struct task *task_start(void (*function)(void *), void *argument);

@@ -90,13 +90,20 @@ bool task_wait_readable(int fd, int64_t deadline)
     return readiness.ready;
 }
 
+bool task_await_readable(int fd, int64_t patience_ms)
+{
+    for (int64_t deadline = monotonic_ms() + patience_ms; fd >= 0 && monotonic_ms() < deadline;)
+        if (task_wait_readable(fd, deadline))
+            return true;
+    return false;
+}
+
 int task_receive(int fd, int64_t deadline, struct message *ret)
 {
-    int r = message_receive(fd, ret);
-    if (r != -EAGAIN)
-        return r;
-    task_wait_readable(fd, deadline);
-    return message_receive(fd, ret);
+    int r = 0;
+    while ((r = message_receive(fd, ret)) == -EAGAIN && monotonic_ms() < deadline)
+        task_wait_readable(fd, deadline);
+    return r == -EAGAIN ? -ETIMEDOUT : r;
 }
 
 int task_send(const int *fd, int64_t deadline, uint32_t type, const struct buffer *payload, const struct fd_list *fds)

@@ -22,7 +22,9 @@ void watch_free(struct watch **watch);
 
 /* Waits until `fd` is readable (true), or for the deadline or any wake-up (false). */
 bool task_wait_readable(int fd, int64_t deadline);
-/* message_receive() that waits once, if it must: -EAGAIN after the deadline or another wake-up. */
+/* The same through any wake-up, for this long. False at once for a negative `fd`. */
+bool task_await_readable(int fd, int64_t patience_ms);
+/* message_receive() that waits for a message, up to the deadline (-ETIMEDOUT). */
 int task_receive(int fd, int64_t deadline, struct message *ret);
 /* message_send() that waits while the socket is full, up to the deadline (-ETIMEDOUT). *fd is read anew after each
  * wait, since another task may have closed it (-EPIPE). */

@@ -60,9 +60,8 @@ static int check_switch(struct error *err)
 {
     if (service.config.escalation)
         return 0;
-    int r = error_raise(err, ERROR_POLICY_DENIED, "the administrator has switched escalation off");
-    error_hint(err, "run the command without escalate, or by hand; 'escalation' in sandboxd.conf is the switch");
-    return r;
+    error_raise(err, ERROR_POLICY_DENIED, "the administrator has switched escalation off");
+    return error_hint(err, "run the command without escalate, or by hand; 'escalation' in sandboxd.conf is the switch");
 }
 
 static int check_request(const char *reason, struct error *err)
@@ -164,9 +163,8 @@ static int refuse(struct request *request, struct workspace *workspace, struct r
 
     json_set_string(request->caller.details, "approval", approval->id);
     json_set_string(request->caller.details, "decision", decisions[approval->decision].name);
-    int r = error_raise(err, ERROR_POLICY_DENIED, "the request to run unconfined %s", why);
-    error_hint(err, "%s", decisions[approval->decision].hint);
-    return r;
+    error_raise(err, ERROR_POLICY_DENIED, "the request to run unconfined %s", why);
+    return error_hint(err, "%s", decisions[approval->decision].hint);
 }
 
 int approval_obtain(struct request *request, struct workspace *workspace, struct run_request *asked, const char *reason,
@@ -226,9 +224,9 @@ static int method_approval_decide(struct request *request, struct error *err)
             return 0;
         }
     }
-    r = error_raise(err, ERROR_NOT_FOUND, "no request %.64s is waiting", id);
-    error_hint(err, "it may have been decided, withdrawn or left too long; 'sbxctl approve' lists those that wait");
-    return r;
+    error_raise(err, ERROR_NOT_FOUND, "no request %.64s is waiting", id);
+    return error_hint(err,
+                      "it may have been decided, withdrawn or left too long; 'sbxctl approve' lists those that wait");
 }
 
 const struct method approval_methods[] = {

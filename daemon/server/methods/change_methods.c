@@ -40,7 +40,7 @@ static int read_changes(struct request *request, enum job_kind kind, struct erro
         r = workspace_lock(workspace, err);
     if (r < 0)
         return r;
-    struct job_order order = {kind, .params = request->params, job_hooks_for(&request->caller, true)};
+    struct job_order order = {kind, .params = request->params, .hooks = {&request->caller, .interruptible = true}};
     struct workspace *locked = workspace;
     order.hooks.on_event = on_reading_event;
     order.hooks.context = (void *)&locked;
@@ -129,9 +129,8 @@ static int find_for_undo(const struct caller *caller, const char *id, const char
     if (r < 0)
         return r;
     if (rows.count == 0 || rows.items[0].applied_at == 0) {
-        r = error_raise(err, ERROR_NOT_FOUND, "there is no apply to undo for %.900s", id ? id : filed);
-        error_hint(err, "an apply can be undone until retention ends");
-        return r;
+        error_raise(err, ERROR_NOT_FOUND, "there is no apply to undo for %.900s", id ? id : filed);
+        return error_hint(err, "an apply can be undone until retention ends");
     }
     if (workspace_find(caller, rows.items[0].id, ret, NULL) == 0)
         return 0;

@@ -193,7 +193,7 @@ static void start_call(struct exchange *exchange, const struct rpc_request *deco
     exchange->open++;
     user.requests++;
     list_append(&connection->requests, &call->request.link);
-    call->request.task = service_start_task(run_call, call);
+    call->request.task = task_start(run_call, call);
 }
 
 static void dispatch_request(struct exchange *exchange, struct json_object *message)

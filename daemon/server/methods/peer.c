@@ -74,5 +74,5 @@ void peer_turn_away(int fd, const struct error *err)
     int *owned = xmalloc(sizeof(*owned));
     *owned = fd;
     lingering++;
-    service_start_task(linger, owned);
+    task_start(linger, owned);
 }

@@ -61,8 +61,8 @@ static int ask_worker(struct request *request, enum job_kind kind, struct error 
     if (workspace && env.count == 0)
         strv_extend(&env, &workspace->inherit_env);
     const char *home = home_choose(&env, workspace ? workspace->home : NULL);
-    CLEANUP(source_free) struct source source = {0};
-    if (path && (r = source_examine(&request->caller, path, home, &source, err)) < 0)
+    cleanup_job_reply struct job_reply found = {0};
+    if (path && (r = source_examine(&request->caller, path, home, &found, err)) < 0)
         return r;
 
     /* The answers are those of the backend that can render any view. */
@@ -73,9 +73,9 @@ static int ask_worker(struct request *request, enum job_kind kind, struct error 
         .kind = kind,
         .arguments.check_path = {view},
         .params = request->params,
-        .hooks = job_hooks_for(&request->caller, true),
+        .hooks = {&request->caller, .interruptible = true},
         .policy = &policy,
-        .source = workspace ? workspace->source : source.path,
+        .source = workspace ? workspace->source : found.source.path,
         .home = home,
     };
     cleanup_job_reply struct job_reply reply = {0};

@@ -51,7 +51,7 @@ bool background_adopt(struct run *run, struct json_object **ret_scan)
     *background = (struct background){.sandbox = sandbox};
     memcpy(background->run_id, run->id, ID_BYTES);
     list_append(&backgrounds, &background->link);
-    background->task = service_start_task(attend, background);
+    background->task = task_start(attend, background);
     if (service.stopping)
         task_interrupt(background->task);
     return true;

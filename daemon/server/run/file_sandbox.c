@@ -27,12 +27,8 @@ static int await_exit(struct sandbox *sandbox, struct error *err)
     int r = sandbox_send(sandbox, CONTROL_GO, NULL, NULL, err);
     if (r < 0)
         return r;
-    for (int64_t deadline = monotonic_ms() + DEFAULT_TIMEOUT_MS; !sandbox->exited;) {
-        if (monotonic_ms() >= deadline)
-            return error_raise(err, ERROR_IO, "the file system did not answer in %d s", DEFAULT_TIMEOUT_MS / 1000);
-        cleanup_message struct message ignored = {0};
-        sandbox_next_event(sandbox, deadline, &ignored);
-    }
+    if (!sandbox_await_exit(sandbox, DEFAULT_TIMEOUT_MS))
+        return error_raise(err, ERROR_IO, "the file system did not answer in %d s", DEFAULT_TIMEOUT_MS / 1000);
 
     const struct outcome *outcome = &sandbox->outcome;
     if (!sandbox->has_outcome) {

@@ -5,7 +5,6 @@
 #include <uv.h>
 
 #include "backends/sys/file.h"
-#include "daemon/server/ipc/launcher.h"
 #include "daemon/server/loop/watch.h"
 #include "daemon/server/run/run_parts.h"
 #include "protocol/base/alloc.h"
@@ -151,15 +150,14 @@ static struct series *series_use(const struct prebuilt_key *key)
     series->used_ms = monotonic_ms();
     series->runs++;
     if (!all.expiry_task)
-        all.expiry_task = service_start_task(expire_series, NULL);
+        all.expiry_task = task_start(expire_series, NULL);
     return series;
 }
 
 /* An idle sandbox sends no messages, so a readable socket means that it has died. */
 static bool is_current(const struct prebuilt *prebuilt)
 {
-    return prebuilt->epoch == all.epoch && prebuilt->launcher == launcher_generation() &&
-           poll(&(struct pollfd){prebuilt->sandbox->control_fd, POLLIN}, 1, 0) == 0;
+    return prebuilt->epoch == all.epoch && poll(&(struct pollfd){prebuilt->sandbox->control_fd, POLLIN}, 1, 0) == 0;
 }
 
 struct workspace *prebuilt_take(const struct caller *caller, const struct workspace_spec *wanted, struct run_spec *spec)
@@ -216,7 +214,7 @@ static void fill_order(void *argument)
     cleanup_free struct order *order = argument;
     task_sleep(AFTER_REPLY_MS);
     struct prebuilt *prebuilt = xmalloc(sizeof(*prebuilt));
-    *prebuilt = (struct prebuilt){.streams = {-1, -1, -1}, .epoch = all.epoch, .launcher = launcher_generation()};
+    *prebuilt = (struct prebuilt){.streams = {-1, -1, -1}, .epoch = all.epoch};
     bool is_built = series_find(order->key) && build(order, prebuilt);
 
     /* It may have ended meanwhile, and even begun again. */
@@ -263,6 +261,6 @@ void prebuilt_replenish(struct run *run)
         *order = (struct order){TAKE_PTR(run->spec.prebuilt_key), workspace_ref(run->workspace)};
         series->building++;
         trace("ordered", order->model);
-        service_start_task(fill_order, order);
+        task_start(fill_order, order);
     }
 }

@@ -11,7 +11,6 @@ struct prebuilt {
     struct sandbox *sandbox;
     int streams[3]; /* the server's ends of its pipes */
     int64_t epoch;
-    pid_t launcher;
 };
 
 /* Notes the request's key in `spec`, if a prebuilt sandbox could serve it. With one that can now, sets spec->prebuilt

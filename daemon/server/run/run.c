@@ -118,8 +118,8 @@ static void begin(struct run *run, const char *audit)
     run->started_ms = monotonic_ms();
     run_record_save_live(run);
 
-    service.runs++;
-    service.latency_us = monotonic_us() - run->spec.requested_us;
+    service.report.tallies[TALLY_RUNS]++;
+    service.report.latency_us = (uint64_t)(monotonic_us() - run->spec.requested_us);
     run_set_state(run, RUN_ANNOUNCED);
 }
 
@@ -338,7 +338,7 @@ static void supervise(void *argument)
     else if (run->spec.owns_workspace && run->workspace->state == WORKSPACE_READY && !run->workspace->session)
         workspace_remove_later(run->workspace);
 
-    service.failures += r < 0 || run->status == STATUS_LOST;
+    service.report.tallies[TALLY_FAILURES] += r < 0 || run->status == STATUS_LOST;
     run_set_state(run, RUN_ENDED);
     prebuilt_replenish(run);
     if (run->spec.holds_place)
@@ -363,6 +363,6 @@ struct run *run_start(const struct caller *caller, struct workspace *workspace, 
     /* It may wait for its turn in a shell long after its request, and the charge for that, has gone. */
     user_charge(&run->charged_spec_bytes, run->spec.input.size + (run->spec.command ? strlen(run->spec.command) : 0));
     list_append(&user.runs, &run->link);
-    run->task = service_start_task(supervise, run_ref(run));
+    run->task = task_start(supervise, run_ref(run));
     return run;
 }

@@ -168,7 +168,7 @@ void run_limits_watch(struct run *run)
     if (workspace->disk.is_watched || !is_live(workspace))
         return;
     workspace->disk.is_watched = true;
-    service_start_task(watch_disk, workspace_ref(workspace));
+    task_start(watch_disk, workspace_ref(workspace));
 }
 
 /* Returns the store's size if it is in memory and full, else 0. */

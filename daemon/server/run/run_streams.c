@@ -236,9 +236,8 @@ int run_write_input(struct run *run, const struct buffer *data, bool eof, struct
     if (run->state != RUN_RUNNING)
         return 0;
     if (!run->spec.open_stdin && run->spec.tty_rows == 0) {
-        int r = error_raise(err, ERROR_CONFLICT, "run %s takes no input", run->id);
-        error_hint(err, "start it with open_stdin or tty");
-        return r;
+        error_raise(err, ERROR_CONFLICT, "run %s takes no input", run->id);
+        return error_hint(err, "start it with open_stdin or tty");
     }
     if (run->input.ends_after_queue && data->size > 0)
         return error_raise(err, ERROR_CONFLICT, "the input of run %s has been closed", run->id);

@@ -452,7 +452,7 @@ int shell_open(const struct caller *caller, struct workspace *workspace, struct 
 
     shell->used_ms = monotonic_ms();
     list_append(&shells, &shell->link);
-    shell->keeper = service_start_task(keep, shell);
+    shell->keeper = task_start(keep, shell);
     *ret = shell;
     return 0;
 }
@@ -465,7 +465,7 @@ int shell_find(const char *id, struct shell **ret, struct error *err)
             return 0;
         }
     }
-    int r = error_raise(err, ERROR_NOT_FOUND, "there is no shell %.64s", id);
-    error_hint(err, "a shell ends when it is closed or long idle, and with its workspace or the daemon; open another");
-    return r;
+    error_raise(err, ERROR_NOT_FOUND, "there is no shell %.64s", id);
+    return error_hint(
+        err, "a shell ends when it is closed or long idle, and with its workspace or the daemon; open another");
 }

@@ -21,7 +21,7 @@ void admission_review(void)
     for (; places_dealt < standing.places_granted; places_dealt++) {
         struct ticket *ticket = service.stopping ? NULL : LINK_OWNER(queue->first, struct ticket, link);
         if (!ticket) {
-            service.places_returned++;
+            service.report.places_returned++;
             continue;
         }
         list_remove(queue, &ticket->link);
@@ -47,7 +47,7 @@ int admission_enter(struct error *err)
     struct ticket ticket = {.task = task_current()};
     list_append(&user.queue, &ticket.link);
     /* A ticket that gave up has left its request for a place behind. */
-    service.places_asked = MAX(service.places_asked, places_dealt + user.queue.count);
+    service.report.places_asked = MAX(service.report.places_asked, places_dealt + user.queue.count);
     standing_refresh(NULL);
 
     bool may_wait = !ticket.admitted && is_within_queue_quota(&ticket);
@@ -60,19 +60,18 @@ int admission_enter(struct error *err)
     list_remove(&user.queue, &ticket.link);
     if (service.stopping)
         return error_raise(err, ERROR_BUSY, "the daemon is stopping and starts no more runs");
-    int r = error_raise(err, ERROR_BUSY,
-                        "too many live runs: you have %" PRId64 " of %" PRId64 ", the daemon %" PRIu64 " of %" PRId64
-                        ", and %s",
-                        service.live_runs, service.config.quota.runs, standing.totals[TALLY_LIVE_RUNS],
-                        service.config.total_runs, may_wait ? "none ended in time" : "your queue is full");
-    error_hint(err, "try again later, or end a run ('sbxctl log', 'sbxctl kill RUN') or close a shell");
-    return r;
+    error_raise(err, ERROR_BUSY,
+                "too many live runs: you have %" PRId64 " of %" PRId64 ", the daemon %" PRIu64 " of %" PRId64
+                ", and %s",
+                service.live_runs, service.config.quota.runs, standing.totals[TALLY_LIVE_RUNS],
+                service.config.total_runs, may_wait ? "none ended in time" : "your queue is full");
+    return error_hint(err, "try again later, or end a run ('sbxctl log', 'sbxctl kill RUN') or close a shell");
 }
 
 void admission_leave(void)
 {
     assert(service.live_runs > 0);
     service.live_runs--;
-    service.places_returned++;
+    service.report.places_returned++;
     condition_broadcast(&service.activity);
 }

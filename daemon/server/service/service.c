@@ -16,27 +16,6 @@ void id_generate(char prefix, char ret[static ID_BYTES])
     snprintf(ret, ID_BYTES, "%c_%016" PRIx64, prefix, random);
 }
 
-struct background {
-    void (*function)(void *);
-    void *argument;
-};
-
-static void run_in_background(void *argument)
-{
-    cleanup_free struct background *background = argument;
-    background->function(background->argument);
-    service.background_tasks--;
-    condition_broadcast(&service.activity);
-}
-
-struct task *service_start_task(void (*function)(void *), void *argument)
-{
-    struct background *background = xmalloc(sizeof(*background));
-    *background = (struct background){function, argument};
-    service.background_tasks++;
-    return task_start(run_in_background, background);
-}
-
 int service_check_source(const char *source, struct error *err)
 {
     const struct strv *roots = &service.config.source_roots;
@@ -47,10 +26,8 @@ int service_check_source(const char *source, struct error *err)
         return 0;
 
     cleanup_free char *allowed = strv_join(roots, ", ");
-    int r =
-        error_raise(err, ERROR_POLICY_DENIED, "%s is outside the source roots that the administrator allows", source);
-    error_hint(err, "use a directory beneath %s", allowed);
-    return r;
+    error_raise(err, ERROR_POLICY_DENIED, "%s is outside the source roots that the administrator allows", source);
+    return error_hint(err, "use a directory beneath %s", allowed);
 }
 
 struct disk_space service_disk_space(void)

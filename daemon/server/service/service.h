@@ -6,6 +6,7 @@
 #include "daemon/server/config/config.h"
 #include "daemon/server/db/db.h"
 #include "daemon/server/loop/wait.h"
+#include "protocol/wire/gate_messages.h"
 
 /* What follows a run holds back this long, to leave the processors to the reply and to the client that reads it. */
 #define AFTER_REPLY_MS 1
@@ -24,25 +25,14 @@ struct service {
     int64_t connections;
     int64_t live_runs; /* places taken; see admission.h */
     int64_t sandboxes_in_making;
-    int64_t background_tasks;
-    struct condition activity; /* broadcast when one of the counts above falls */
-
-    /* For the gate; see struct server_report. */
-    uint64_t clients_taken;
-    uint64_t places_asked;
-    uint64_t places_returned;
-    int64_t runs;
-    int64_t failures; /* runs that could not be set up, or were lost */
-    int64_t latency_us;
+    struct condition activity;   /* broadcast when one of the counts above falls */
+    struct server_report report; /* for the gate; standing.c fills in what can be derived */
 };
 
 extern struct service service;
 
 /* A random id such as r_0123456789abcdef. */
 void id_generate(char prefix, char ret[static ID_BYTES]);
-
-/* A task that the server lets finish before it exits. */
-struct task *service_start_task(void (*function)(void *), void *argument);
 
 /* Whether the administrator allows `source`, which is canonical. */
 int service_check_source(const char *source, struct error *err);

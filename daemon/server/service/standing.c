@@ -20,33 +20,22 @@ static struct {
     void (*describe_use)(struct server_report *report);
     struct server_report sent;
     int64_t sent_ms;
-    uint64_t question;
     int64_t latency_askers;
     struct buffer latencies;
-    uint64_t database_bytes;
     struct condition answered;
 } reporter = {.sent.phase = UINT64_MAX};
 
 static struct server_report describe_server(void)
 {
-    struct server_report report = {
-        .phase = service.stopping      ? SERVER_STOPPING
-                 : service.failure     ? SERVER_BROKEN
-                 : user.recoveries > 0 ? SERVER_RECOVERING
-                                       : SERVER_READY,
-        .question = reporter.question,
-        .places_asked = service.places_asked,
-        .places_returned = service.places_returned,
-        .wants_latencies = reporter.latency_askers > 0,
-        .clients_taken = service.clients_taken,
-        .latency_us = (uint64_t)service.latency_us,
-        .tallies[TALLY_RUNS] = (uint64_t)service.runs,
-        .tallies[TALLY_FAILURES] = (uint64_t)service.failures,
-        .tallies[TALLY_QUEUED_RUNS] = user.queue.count,
-        .tallies[TALLY_CONNECTIONS] = (uint64_t)service.connections,
-        .tallies[TALLY_WORKSPACES] = user.workspaces.count,
-        .tallies[TALLY_DATABASE_BYTES] = reporter.database_bytes,
-    };
+    struct server_report report = service.report;
+    report.phase = service.stopping      ? SERVER_STOPPING
+                   : service.failure     ? SERVER_BROKEN
+                   : user.recoveries > 0 ? SERVER_RECOVERING
+                                         : SERVER_READY;
+    report.wants_latencies = reporter.latency_askers > 0;
+    report.tallies[TALLY_QUEUED_RUNS] = user.queue.count;
+    report.tallies[TALLY_CONNECTIONS] = (uint64_t)service.connections;
+    report.tallies[TALLY_WORKSPACES] = user.workspaces.count;
     reporter.describe_use(&report);
     return report;
 }
@@ -55,7 +44,7 @@ static int64_t report_due_ms(const struct server_report *report)
 {
     if (memcmp(report, &reporter.sent, sizeof(*report)) != 0)
         return reporter.sent_ms + REPORT_INTERVAL_MS;
-    return service.stopping || service.places_asked != service.places_returned ? reporter.sent_ms + HEARTBEAT_MS
+    return service.stopping || report->places_asked != report->places_returned ? reporter.sent_ms + HEARTBEAT_MS
                                                                                : NEVER;
 }
 
@@ -72,7 +61,8 @@ static void report_if_due(uv_prepare_t *handle)
     int64_t now = monotonic_ms();
     if (is_urgent || now >= report_due_ms(&report)) {
         if (!is_urgent || report.wants_latencies || report.phase != reporter.sent.phase)
-            report.tallies[TALLY_DATABASE_BYTES] = reporter.database_bytes = (uint64_t)db_size_bytes();
+            report.tallies[TALLY_DATABASE_BYTES] = service.report.tallies[TALLY_DATABASE_BYTES] =
+                (uint64_t)db_size_bytes();
         if (send(GATE_SOCKET_FD, &report, sizeof(report), MSG_NOSIGNAL) == sizeof(report))
             reporter.sent = report;
         reporter.sent_ms = now;
@@ -109,7 +99,7 @@ void standing_take(const struct buffer *payload)
 
 void standing_refresh(struct buffer *out_latencies)
 {
-    uint64_t question = ++reporter.question;
+    uint64_t question = ++service.report.question;
     reporter.latency_askers += out_latencies != NULL;
     while (standing.question < question)
         condition_wait(&reporter.answered, NEVER);

@@ -2,8 +2,7 @@
  * put together from the server's counters whenever the loop is about to sleep, so no code has to announce a change. */
 #pragma once
 
-#include "protocol/base/buffer.h"
-#include "protocol/wire/gate_messages.h"
+#include "daemon/server/service/service.h"
 
 /* The gate's latest. */
 extern struct standing standing;

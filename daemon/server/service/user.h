@@ -1,6 +1,7 @@
 /* The one user whom this server serves: all that they own, and all that counts against their quotas. */
 #pragma once
 
+#include "daemon/server/ipc/worker.h"
 #include "daemon/server/service/service.h"
 
 /* A connection may still wait to be accepted when the sandbox that made it has gone. */
@@ -38,15 +39,6 @@ struct user {
 
     int64_t recoveries; /* start-up work that its requests wait for */
     struct condition recovered;
-};
-
-/* On whose behalf something is done. */
-struct caller {
-    const struct credentials *credentials;
-    struct json_object *details; /* members for the `data` of an error; may be NULL */
-    /* May be NULL. */
-    void (*report_progress)(void *context, struct json_object *event);
-    void *context;
 };
 
 extern struct user user;

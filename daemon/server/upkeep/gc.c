@@ -137,8 +137,7 @@ int gc_collect(const struct caller *caller, bool all, struct collected *out, str
 static void collect_unasked(bool with_layers)
 {
     user_await_recovery();
-    CLEANUP(credentials_free) struct credentials credentials = credentials_copy(&user.credentials);
-    struct caller caller = {.credentials = with_layers && user.has_credentials ? &credentials : NULL};
+    struct caller caller = {.credentials = with_layers && user.has_credentials ? &user.credentials : NULL};
     struct error err;
     if (!service.stopping && gc_collect(&caller, false, &(struct collected){0}, &err) < 0)
         log_warning("housekeeping for uid %u failed: %s", geteuid(), err.message);
@@ -154,7 +153,7 @@ static void collect_everything(void *unused)
 static void start_round(void)
 {
     service.is_collecting = true;
-    service_start_task(collect_everything, NULL);
+    task_start(collect_everything, NULL);
 }
 
 static bool has_stored_much(void)
@@ -166,9 +165,8 @@ static bool has_stored_much(void)
 static void remove_leftovers(void *unused)
 {
     (void)unused;
-    CLEANUP(credentials_free) struct credentials credentials = credentials_copy(&user.credentials);
     struct error err;
-    if (user_job(&(struct caller){&credentials}, &(struct job_order){JOB_STORE_TRIM}, NULL, &err) < 0)
+    if (user_job(&(struct caller){&user.credentials}, &(struct job_order){JOB_STORE_TRIM}, NULL, &err) < 0)
         log_warning("housekeeping for uid %u failed: %s", geteuid(), err.message);
 }
 
@@ -178,7 +176,7 @@ static void give_back_reserves(void)
     tasks_trim(IDLE_STACKS);
     memory_trim();
     if (user.has_leftovers)
-        service_start_task(remove_leftovers, NULL);
+        task_start(remove_leftovers, NULL);
     user.has_leftovers = false;
 }
 
@@ -186,16 +184,16 @@ static void collect_regularly(void *unused)
 {
     (void)unused;
     int64_t next_round = monotonic_ms() + ROUND_INTERVAL_MS;
-    int64_t runs_at_last_tick = 0;
+    uint64_t runs_at_last_tick = 0;
     while (!task_is_interrupted()) {
         if (monotonic_ms() >= next_round && !service.is_collecting) {
             next_round = monotonic_ms() + ROUND_INTERVAL_MS;
             start_round();
         }
         workers_retire(WORKER_IDLE_MS);
-        if (service.runs == runs_at_last_tick)
+        if (service.report.tallies[TALLY_RUNS] == runs_at_last_tick)
             give_back_reserves();
-        runs_at_last_tick = service.runs;
+        runs_at_last_tick = service.report.tallies[TALLY_RUNS];
         for (int64_t tick = monotonic_ms() + TICK_MS; !task_is_interrupted() && condition_wait(&user.stored, tick);)
             if (has_stored_much() && !user.collecting.held)
                 collect_unasked(false);
@@ -206,5 +204,5 @@ static void collect_regularly(void *unused)
 struct task *gc_start(void)
 {
     start_round();
-    return service_start_task(collect_regularly, NULL);
+    return task_start(collect_regularly, NULL);
 }

@@ -27,9 +27,7 @@ static void await_old_session(int64_t pid)
     cleanup_fd int pid_fd = pid > 0 ? pid_handle_open((pid_t)pid) : -1;
     if (pid < 0)
         task_sleep(ORPHAN_PATIENCE_MS);
-    int64_t deadline = monotonic_ms() + ORPHAN_PATIENCE_MS;
-    while (pid_fd >= 0 && !task_wait_readable(pid_fd, deadline) && monotonic_ms() < deadline) {
-    }
+    task_await_readable(pid_fd, ORPHAN_PATIENCE_MS);
 }
 
 static struct json_object *scan_old_session(struct workspace *workspace)
@@ -108,7 +106,7 @@ static void load_workspace(const struct workspace_row *row, struct run_rows *unf
         user.recoveries++;
         struct repair *repair = xmalloc(sizeof(*repair));
         *repair = (struct repair){TAKE_PTR(workspace), lost_runs};
-        service_start_task(repair_workspace, repair);
+        task_start(repair_workspace, repair);
     }
 }
 

@@ -122,15 +122,14 @@ static int check_requirements(enum backend_id backend, const struct policy *poli
         if (policy->require[dimension] != REQUIRE_REQUIRED || verdict->state == AUDIT_ENFORCED)
             continue;
         cleanup_free char *gaps = strv_join(&verdict->gaps, "; ");
-        int r = error_raise(err, ERROR_UNAVAILABLE,
-                            "the command was not started: the policy requires %s isolation, but in the sandbox of "
-                            "backend %s it measured as '%s'%s%s",
-                            dimension_names[dimension], backend_names[backend], audit_state_names[verdict->state],
-                            gaps[0] ? ": " : "", gaps);
-        error_hint(err,
-                   "'sbxctl doctor' shows what is missing; to accept less, set {\"require\": {\"%s\": \"preferred\"}}",
-                   dimension_names[dimension]);
-        return r;
+        error_raise(err, ERROR_UNAVAILABLE,
+                    "the command was not started: the policy requires %s isolation, but in the sandbox of "
+                    "backend %s it measured as '%s'%s%s",
+                    dimension_names[dimension], backend_names[backend], audit_state_names[verdict->state],
+                    gaps[0] ? ": " : "", gaps);
+        return error_hint(
+            err, "'sbxctl doctor' shows what is missing; to accept less, set {\"require\": {\"%s\": \"preferred\"}}",
+            dimension_names[dimension]);
     }
     return 0;
 }

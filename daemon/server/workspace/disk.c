@@ -41,13 +41,12 @@ bool disk_was_over_quota(void)
 
 static void measure_user(const struct workspace *workspace)
 {
-    CLEANUP(credentials_free) struct credentials credentials = credentials_copy(&workspace->credentials);
     int64_t total = 0;
     for (int store = 0; store < STORE_KIND_COUNT; store++) {
         cleanup_job_reply struct job_reply reply = {0};
         struct error ignored;
         struct job_order order = {JOB_STORE_USAGE, .store = store};
-        if (user_job(&(struct caller){&credentials}, &order, &reply, &ignored) < 0)
+        if (user_job(&(struct caller){&workspace->credentials}, &order, &reply, &ignored) < 0)
             return;
         total += reply.bytes;
     }
@@ -162,21 +161,17 @@ void disk_provide_inodes(struct memory_store *store)
 
 static int refuse_for_reserve(struct disk_space disk, struct error *err)
 {
-    int r = error_raise(err, ERROR_LIMIT_EXCEEDED,
-                        "the disk of the state directory is too full: %" PRId64
-                        " bytes are free, and the reserve is %" PRId64,
-                        disk.free_bytes, disk.reserve_bytes);
-    error_hint(err, "apply or discard workspaces ('sbxctl ls'), or run 'sbxctl gc'; nothing pending is lost");
-    return r;
+    error_raise(err, ERROR_LIMIT_EXCEEDED,
+                "the disk of the state directory is too full: %" PRId64 " bytes are free, and the reserve is %" PRId64,
+                disk.free_bytes, disk.reserve_bytes);
+    return error_hint(err, "apply or discard workspaces ('sbxctl ls'), or run 'sbxctl gc'; nothing pending is lost");
 }
 
 static int refuse_for_quota(struct error *err)
 {
-    int r = error_raise(err, ERROR_LIMIT_EXCEEDED,
-                        "your workspaces take %" PRId64 " bytes of disk, and the quota is %" PRId64, user.disk_bytes,
-                        service.config.quota.disk_bytes);
-    error_hint(err, HINT_FREE_SPACE);
-    return r;
+    error_raise(err, ERROR_LIMIT_EXCEEDED, "your workspaces take %" PRId64 " bytes of disk, and the quota is %" PRId64,
+                user.disk_bytes, service.config.quota.disk_bytes);
+    return error_hint(err, HINT_FREE_SPACE);
 }
 
 int disk_check_run(const struct workspace *workspace, struct error *err)
@@ -192,9 +187,8 @@ int disk_check_run(const struct workspace *workspace, struct error *err)
         return refuse_for_quota(err);
     if (user.disk_bytes - user.disk_overrun_from <= QUOTA_GRACE_BYTES)
         return 0;
-    int r = refuse_for_quota(err);
-    error_hint(err, "your runs have kept growing past it; apply or discard workspaces ('sbxctl ls')");
-    return r;
+    refuse_for_quota(err);
+    return error_hint(err, "your runs have kept growing past it; apply or discard workspaces ('sbxctl ls')");
 }
 
 int disk_check_write(struct workspace *workspace, const struct policy *policy, int64_t more_bytes, struct error *err)
@@ -204,13 +198,12 @@ int disk_check_write(struct workspace *workspace, const struct policy *policy, i
         return 0;
     int64_t limit = policy->limits.layer_bytes;
     if (limit != NO_LIMIT && measure_workspace(workspace, false) + more_bytes > limit) {
-        int r = error_raise(err, ERROR_LIMIT_EXCEEDED, "the workspace would pass its limit layer_bytes (%" PRId64 ")",
-                            limit);
-        error_hint(err,
-                   "delete files, also in its /tmp and home (file.remove, or 'sbxctl run -w %s -- rm -rf PATH'), "
-                   "apply or discard changes, or raise limits.layer_bytes in the policy",
-                   workspace->id);
-        return r;
+        error_raise(err, ERROR_LIMIT_EXCEEDED, "the workspace would pass its limit layer_bytes (%" PRId64 ")", limit);
+        return error_hint(
+            err,
+            "delete files, also in its /tmp and home (file.remove, or 'sbxctl run -w %s -- rm -rf PATH'), "
+            "apply or discard changes, or raise limits.layer_bytes in the policy",
+            workspace->id);
     }
     struct disk_space disk = service_disk_space();
     if (disk.reserve_bytes > 0 && disk.free_bytes - more_bytes < disk.reserve_bytes)

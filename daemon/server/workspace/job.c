@@ -9,17 +9,6 @@
 #define ATTEMPTS 4
 #define RETRY_PAUSE_MS 50
 
-struct job_hooks job_hooks_for(const struct caller *caller, bool interruptible)
-{
-    return (struct job_hooks){
-        .interruptible = interruptible,
-        .on_progress = caller->report_progress,
-        .caller = caller->context,
-        .details = caller->details,
-        .credentials = caller->credentials,
-    };
-}
-
 /* A backend without privilege needs the store that the caller can reach by path. */
 enum store_kind workspace_store_kind(const struct workspace *workspace)
 {
@@ -72,9 +61,8 @@ static int call(const struct credentials *credentials, const struct workspace *w
 
     cleanup_job_reply struct job_reply unwanted = {0};
     for (int attempt = 1;; attempt++) {
-        const struct credentials *chosen =
-            workspace && workspace->mount ? &workspace->mount->credentials : order->hooks.credentials;
-        int r = worker_call(chosen ?: credentials, order->kind, &payload, &fds, &order->hooks, ret ?: &unwanted, err);
+        const struct credentials *chosen = workspace && workspace->mount ? &workspace->mount->credentials : credentials;
+        int r = worker_call(chosen, order->kind, &payload, &fds, &order->hooks, ret ?: &unwanted, err);
         if (r != WORKER_DIED || attempt == ATTEMPTS || !job_traits[order->kind].can_be_repeated)
             return r;
         task_sleep(RETRY_PAUSE_MS);
@@ -83,7 +71,9 @@ static int call(const struct credentials *credentials, const struct workspace *w
 
 int workspace_job(struct workspace *workspace, const struct job_order *order, struct job_reply *ret, struct error *err)
 {
-    return call(&workspace->credentials, workspace, order, ret, err);
+    /* The client who asked may be in other groups than the workspace's latest caller. */
+    const struct caller *caller = order->hooks.caller;
+    return call(caller ? caller->credentials : &workspace->credentials, workspace, order, ret, err);
 }
 
 int user_job(const struct caller *caller, const struct job_order *order, struct job_reply *ret, struct error *err)
@@ -115,24 +105,20 @@ const char *home_choose(const struct strv *inherit_env, const char *fallback)
     return home && home[0] == '/' ? home : user_home();
 }
 
-int source_examine(const struct caller *caller, const char *path, const char *home, struct source *out,
+int source_examine(const struct caller *caller, const char *path, const char *home, struct job_reply *out,
                    struct error *err)
 {
     if (path[0] != '/')
         return error_raise(err, ERROR_INVALID_PATH, "the source must be an absolute path, not \"%s\"", path);
 
-    cleanup_job_reply struct job_reply reply = {0};
-    int r = user_job(caller, &(struct job_order){JOB_SOURCE_INSPECT, .source = path, .home = home}, &reply, err);
+    int r = user_job(caller, &(struct job_order){JOB_SOURCE_INSPECT, .source = path, .home = home}, out, err);
     if (r < 0)
         return r;
-
-    out->path = TAKE_PTR(reply.source.path);
-    out->overlay_obstacle = TAKE_PTR(reply.source.overlay_obstacle);
-    if (!out->path || out->path[0] != '/')
+    if (!out->source.path || out->source.path[0] != '/')
         return error_raise(err, ERROR_INTERNAL, "the worker gave no path for the source");
     /* The worker knows only the home that the client named. */
-    if (string_equal(out->path, user_home())) {
-        r = error_raise(err, ERROR_INVALID_PATH, "the home directory %s cannot be a source", out->path);
+    if (string_equal(out->source.path, user_home())) {
+        r = error_raise(err, ERROR_INVALID_PATH, "the home directory %s cannot be a source", out->source.path);
         error_hint(err, "name a project's directory");
     }
     return r;
@@ -140,13 +126,7 @@ int source_examine(const struct caller *caller, const char *path, const char *ho
 
 char *source_filed_name(const struct caller *caller, const char *path)
 {
-    CLEANUP(source_free) struct source source = {0};
+    cleanup_job_reply struct job_reply found = {0};
     struct error ignored;
-    return source_examine(caller, path, NULL, &source, &ignored) < 0 ? xstrdup(path) : TAKE_PTR(source.path);
-}
-
-void source_free(struct source *source)
-{
-    free(TAKE_PTR(source->path));
-    free(TAKE_PTR(source->overlay_obstacle));
+    return source_examine(caller, path, NULL, &found, &ignored) < 0 ? xstrdup(path) : TAKE_PTR(found.source.path);
 }

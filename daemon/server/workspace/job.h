@@ -17,9 +17,6 @@ struct job_order {
     enum store_kind store; /* counts only without a workspace */
 };
 
-/* Hooks that pass the job's progress and the details of its error to `caller`. */
-struct job_hooks job_hooks_for(const struct caller *caller, bool interruptible);
-
 /* As whoever keeps the workspace's mount, else as the caller of the hooks, else as the workspace's latest. Takes no
  * lock. `ret` may be NULL. */
 int workspace_job(struct workspace *workspace, const struct job_order *order, struct job_reply *ret, struct error *err);
@@ -35,14 +32,8 @@ enum store_kind workspace_store_kind(const struct workspace *workspace);
 /* HOME in `inherit_env` if it is absolute, else `fallback` if there is one, else the user's own. May be NULL. */
 const char *home_choose(const struct strv *inherit_env, const char *fallback);
 
-struct source {
-    char *path; /* canonical */
-    char *overlay_obstacle;
-};
-
-/* Finds out, as the caller, whether `path` can be a source. */
-int source_examine(const struct caller *caller, const char *path, const char *home, struct source *out,
+/* Finds out, as the caller, whether `path` can be a source, and fills `out->source`. */
+int source_examine(const struct caller *caller, const char *path, const char *home, struct job_reply *out,
                    struct error *err);
 /* The name under which workspaces and runs of `path` are filed: canonical if it still exists, else as it is. */
 char *source_filed_name(const struct caller *caller, const char *path);
-void source_free(struct source *source);

@@ -65,7 +65,7 @@ void layer_sync_schedule(struct workspace *workspace, enum sync_cause cause)
     workspace->layer_sync_latest = MIN(latest, now + delays[cause].longest_ms);
     workspace->layer_sync_due = MIN(workspace->layer_sync_latest, now + delays[cause].quiet_ms);
     if (!workspace->layer_syncer)
-        workspace->layer_syncer = service_start_task(sync_when_quiet, workspace_ref(workspace));
+        workspace->layer_syncer = task_start(sync_when_quiet, workspace_ref(workspace));
     else if (is_waiting)
         task_wake(workspace->layer_syncer);
 }

@@ -75,10 +75,9 @@ static int check_room(struct error *err)
 {
     if ((int64_t)user.workspaces.count < service.config.quota.workspaces)
         return 0;
-    int r = error_raise(err, ERROR_LIMIT_EXCEEDED, "you have %" PRId64 " workspaces, which is the quota",
-                        service.config.quota.workspaces);
-    error_hint(err, "apply or discard some ('sbxctl ls'), or run 'sbxctl gc'");
-    return r;
+    error_raise(err, ERROR_LIMIT_EXCEEDED, "you have %" PRId64 " workspaces, which is the quota",
+                service.config.quota.workspaces);
+    return error_hint(err, "apply or discard some ('sbxctl ls'), or run 'sbxctl gc'");
 }
 
 static int make_memory_store(struct workspace *workspace, const struct policy *policy, struct error *err)
@@ -115,7 +114,7 @@ static int stage(const struct caller *caller, struct workspace *workspace, const
 
     struct job_order order = {JOB_STAGE_CREATE,
                               {.create = {wanted->branch, MAX(wanted->timeout_ms, 0)}},
-                              .hooks = job_hooks_for(caller, true)};
+                              .hooks = {caller, .interruptible = true}};
     cleanup_job_reply struct job_reply reply = {0};
     r = workspace_job(workspace, &order, &reply, err);
     strv_extend(&workspace->warnings, &reply.warnings);
@@ -176,7 +175,7 @@ bool workspace_enlist(struct workspace *workspace)
     return true;
 }
 
-static int create(const struct caller *caller, const struct workspace_spec *wanted, const struct source *source,
+static int create(const struct caller *caller, const struct workspace_spec *wanted, const struct job_reply *found,
                   const char *home, struct workspace **ret, struct error *err)
 {
     cleanup_policy struct policy policy = {0};
@@ -185,7 +184,7 @@ static int create(const struct caller *caller, const struct workspace_spec *want
     if (r == 0)
         r = policy_resolve(wanted->policy, service.config.ceiling, &policy, err);
     if (r == 0)
-        r = choose(wanted->backend, wanted->mode, &policy, source->overlay_obstacle, &choice, err);
+        r = choose(wanted->backend, wanted->mode, &policy, found->source.overlay_obstacle, &choice, err);
     if (r == 0 && wanted->branch && choice.mode != MODE_WORKTREE)
         r = error_raise(err, ERROR_INVALID_PARAMS, "params.branch needs mode worktree");
     if (r == 0 && wanted->shared_processes)
@@ -193,7 +192,7 @@ static int create(const struct caller *caller, const struct workspace_spec *want
     if (r < 0)
         return r;
 
-    cleanup_workspace struct workspace *workspace = new_in(caller, source->path, home, &choice, policy.text);
+    cleanup_workspace struct workspace *workspace = new_in(caller, found->source.path, home, &choice, policy.text);
     workspace->name = xstrdup_or_null(wanted->name);
     workspace->shares_processes = wanted->shared_processes;
     workspace_set_state(workspace, WORKSPACE_CREATING);
@@ -218,11 +217,10 @@ static int refuse_unsuitable(const struct workspace *workspace, struct error *er
     int r = workspace_check_ready(workspace, err);
     if (r < 0)
         return r;
-    r = error_raise(err, ERROR_CONFLICT, "workspace '%s' of %s has mode %s and backend %s, and holds %s",
-                    workspace->name, workspace->source, stage_mode_names[workspace->mode],
-                    backend_names[workspace->backend], workspace->pending ? "pending changes" : "live runs");
-    error_hint(err, "apply or discard it first, or use another workspace (--new, -w NAME)");
-    return r;
+    error_raise(err, ERROR_CONFLICT, "workspace '%s' of %s has mode %s and backend %s, and holds %s", workspace->name,
+                workspace->source, stage_mode_names[workspace->mode], backend_names[workspace->backend],
+                workspace->pending ? "pending changes" : "live runs");
+    return error_hint(err, "apply or discard it first, or use another workspace (--new, -w NAME)");
 }
 
 static int reuse(const struct caller *caller, struct workspace *workspace, const struct workspace_spec *wanted,
@@ -245,7 +243,7 @@ static bool is_empty_and_unused(const struct workspace *workspace)
 
 /* Makes the new workspace before it lets go of the old, so that a refusal changes nothing. */
 static int replace(const struct caller *caller, struct workspace *workspace, const struct workspace_spec *wanted,
-                   const struct source *source, const char *home, struct workspace **ret, struct error *err)
+                   const struct job_reply *found, const char *home, struct workspace **ret, struct error *err)
 {
     cleanup_workspace struct workspace *old = workspace_ref(workspace);
     lock_acquire(&old->lock);
@@ -259,7 +257,7 @@ static int replace(const struct caller *caller, struct workspace *workspace, con
         if (!wanted->policy && json_parse_reply(old->policy_text, strlen(old->policy_text), &policy, NULL) == 0)
             full_spec.policy = policy;
         old->is_being_replaced = true;
-        r = create(caller, &full_spec, source, home, ret, err);
+        r = create(caller, &full_spec, found, home, ret, err);
         old->is_being_replaced = false;
         condition_broadcast(&old->changed);
         /* So does the sharing of processes, where the new backend has it. */
@@ -286,24 +284,24 @@ static struct workspace *await_named(const char *source, const char *name)
 int workspace_obtain(const struct caller *caller, const struct workspace_spec *wanted, struct workspace **ret,
                      struct error *err)
 {
-    CLEANUP(source_free) struct source source = {0};
+    cleanup_job_reply struct job_reply found = {0};
     const char *home = home_choose(wanted->inherit_env, NULL);
     int r = wanted->name ? name_check("params.name", wanted->name, err) : 0;
     if (r == 0)
-        r = source_examine(caller, wanted->source, home, &source, err);
+        r = source_examine(caller, wanted->source, home, &found, err);
     if (r == 0)
-        r = service_check_source(source.path, err);
+        r = service_check_source(found.source.path, err);
     if (r < 0)
         return r;
 
     for (;;) {
-        struct workspace *existing = await_named(source.path, wanted->name);
+        struct workspace *existing = await_named(found.source.path, wanted->name);
         if (!existing)
-            return create(caller, wanted, &source, home, ret, err);
+            return create(caller, wanted, &found, home, ret, err);
         if (!is_unsuitable(existing, wanted))
             return reuse(caller, existing, wanted, ret, err);
         if (existing->pending || existing->session || is_empty_and_unused(existing))
-            return replace(caller, existing, wanted, &source, home, ret, err);
+            return replace(caller, existing, wanted, &found, home, ret, err);
 
         /* Somebody is at work in it: see what they leave. */
         cleanup_workspace struct workspace *held = workspace_ref(existing);
@@ -330,7 +328,7 @@ static int fork_locked(const struct caller *caller, struct workspace *parent, co
         child->memory->references++;
     workspace_set_state(child, WORKSPACE_CREATING);
 
-    struct job_order order = {JOB_STAGE_FORK, {.fork = {child->id, checkpoint}}, .hooks = job_hooks_for(caller, false)};
+    struct job_order order = {JOB_STAGE_FORK, {.fork = {child->id, checkpoint}}, .hooks.caller = caller};
     r = workspace_set_environment(child, &parent->inherit_env, err);
     if (r == 0)
         r = workspace_job(parent, &order, NULL, err);
@@ -410,5 +408,5 @@ void workspace_remove_later(struct workspace *workspace)
 {
     workspace_set_state(workspace, WORKSPACE_REMOVING);
     (void)workspace_save(workspace, DB_LATER, NULL);
-    service_start_task(remove_in_background, workspace_ref(workspace));
+    task_start(remove_in_background, workspace_ref(workspace));
 }

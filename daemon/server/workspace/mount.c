@@ -31,13 +31,6 @@ bool mount_suits(const struct kept_mount *mount, const struct credentials *crede
     return mount->keeper && mount->masks_hash && credentials_equal(&mount->credentials, credentials);
 }
 
-static void await_readable(int fd)
-{
-    int64_t deadline = monotonic_ms() + HELPER_PATIENCE_MS;
-    while (fd >= 0 && !task_wait_readable(fd, deadline) && monotonic_ms() < deadline) {
-    }
-}
-
 /* The new helper takes the mounts from `from`, which may be the mount's own handle. */
 static int start_helper(struct kept_mount *mount, const struct fd_list *from, struct error *err)
 {
@@ -53,8 +46,7 @@ static int start_helper(struct kept_mount *mount, const struct fd_list *from, st
         return fd;
 
     cleanup_message struct message answer = {0};
-    await_readable(fd);
-    if (message_receive(fd, &answer) <= 0)
+    if (task_receive(fd, monotonic_ms() + HELPER_PATIENCE_MS, &answer) <= 0)
         return error_raise(err, ERROR_IO, "the process that is to hold the workspace's mount did not start");
     if (answer.type != LAUNCH_DONE || answer.fds.count < 2)
         return launcher_failure(&answer, err);
@@ -106,7 +98,7 @@ static int start_keeper(struct kept_mount *mount, const struct fd_list *from, bo
         return r;
     mount->is_late = is_late;
     mount->is_ready = false;
-    mount->keeper = service_start_task(run_keeper, mount);
+    mount->keeper = task_start(run_keeper, mount);
     while (mount->keeper && !mount->is_ready)
         condition_wait(&mount->workspace->changed, NEVER);
     if (mount->is_ready)
@@ -135,7 +127,7 @@ void mount_give_up(struct workspace *workspace)
 
     /* The last to let go unmounts, which takes too long for the loop. */
     (void)pid_handle_signal(mount->helper_pid_fd, SIGKILL);
-    await_readable(mount->helper_pid_fd);
+    task_await_readable(mount->helper_pid_fd, HELPER_PATIENCE_MS);
     task_offload(close_handle, &mount->handle);
     fd_close(&mount->helper_pid_fd);
     credentials_free(&mount->credentials);
@@ -198,7 +190,7 @@ static int keep(struct workspace *workspace, bool is_late, struct error *err)
         };
     }
     if (!workspace->mount_is_tended)
-        service_start_task(tend, workspace_ref(workspace));
+        task_start(tend, workspace_ref(workspace));
     workspace->mount_is_tended = true;
     return start_keeper(mount, mount->handle.count > 0 ? &mount->handle : &session->handle, is_late, err);
 }
@@ -230,7 +222,7 @@ int mount_adopt(struct sandbox *sandbox, struct error *err)
     if (!may_be_only_run)
         return keep(workspace, false, err);
     if (mount_can_be_kept(workspace))
-        service_start_task(keep_if_run_lasts, workspace_ref(workspace));
+        task_start(keep_if_run_lasts, workspace_ref(workspace));
     return 0;
 }
 

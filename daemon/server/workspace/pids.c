@@ -22,12 +22,12 @@ int pids_check_sharing(enum backend_id backend, struct error *err)
 {
     if (backend_traits[backend].can_share_processes)
         return 0;
-    int r = error_raise(err, ERROR_UNAVAILABLE,
-                        "backend %s cannot give shared_processes: it keeps each run from signalling any other",
-                        backend_names[backend]);
-    error_hint(err, "use backend native ('sbxctl doctor' tells whether this host has it), or start and end background "
-                    "jobs in one persistent shell");
-    return r;
+    error_raise(err, ERROR_UNAVAILABLE,
+                "backend %s cannot give shared_processes: it keeps each run from signalling any other",
+                backend_names[backend]);
+    return error_hint(
+        err, "use backend native ('sbxctl doctor' tells whether this host has it), or start and end background "
+             "jobs in one persistent shell");
 }
 
 static bool range_is_in_use(const struct session *session, int64_t range)
@@ -49,14 +49,6 @@ static int64_t next_range(struct workspace *workspace)
             break;
     }
     return workspace->last_pid_range = range;
-}
-
-static bool await_readable(int fd, int64_t patience_ms)
-{
-    for (int64_t deadline = monotonic_ms() + patience_ms; monotonic_ms() < deadline;)
-        if (task_wait_readable(fd, deadline))
-            return true;
-    return false;
 }
 
 /* The pid namespace must belong to the user namespace that holds the workspace's mounts, if there is one already. */
@@ -81,7 +73,7 @@ static int start_anchor(const struct caller *caller, struct workspace *workspace
         return control_fd;
 
     cleanup_message struct message answer = {0};
-    if (!await_readable(control_fd, ANCHOR_START_MS) || message_receive(control_fd, &answer) <= 0)
+    if (task_receive(control_fd, monotonic_ms() + ANCHOR_START_MS, &answer) <= 0)
         return error_raise(err, ERROR_IO, "the workspace's first process did not start");
     if (answer.type != LAUNCH_DONE || answer.fds.count != ANCHOR_FD_COUNT)
         return launcher_failure(&answer, err);
@@ -133,7 +125,7 @@ static bool ask_to_end_orphans(const struct anchor *anchor)
     cleanup_fd int answer_fd = ends[0];
     int r = message_send(anchor->control_fd, CONTROL_END_ORPHANS, NULL, &(struct fd_list){{ends[1]}, 1});
     close(ends[1]);
-    return r == 0 && await_readable(answer_fd, ANCHOR_PATIENCE_MS);
+    return r == 0 && task_await_readable(answer_fd, ANCHOR_PATIENCE_MS);
 }
 
 void pids_end_orphans(struct sandbox *sandbox)
@@ -144,8 +136,7 @@ void pids_end_orphans(struct sandbox *sandbox)
     /* The last resort ends the workspace's other processes too. Each waiter needs a descriptor of its own. */
     kill_anchor(anchor);
     cleanup_fd int pid_fd = fcntl(anchor->fds.fds[ANCHOR_PROCESS], F_DUPFD_CLOEXEC, 0);
-    if (pid_fd >= 0)
-        (void)await_readable(pid_fd, ANCHOR_PATIENCE_MS);
+    task_await_readable(pid_fd, ANCHOR_PATIENCE_MS);
 }
 
 void pids_release(struct sandbox *sandbox)
@@ -156,7 +147,7 @@ void pids_release(struct sandbox *sandbox)
     if (sandbox->workspace->anchor == anchor)
         sandbox->workspace->anchor = NULL;
     kill_anchor(anchor);
-    (void)await_readable(anchor->fds.fds[ANCHOR_PROCESS], ANCHOR_PATIENCE_MS);
+    task_await_readable(anchor->fds.fds[ANCHOR_PROCESS], ANCHOR_PATIENCE_MS);
     fd_close(&anchor->control_fd);
     fd_list_close(&anchor->fds);
     free(anchor);

@@ -130,8 +130,8 @@ int workspace_refuse_busy(struct workspace *workspace, const struct strv *ids, c
                           "changes their hosts, ports and layer_bytes while they run",
                           workspace->id);
     }
-    int r = error_raise(err, ERROR_BUSY, "workspace %s has live processes: %s", workspace->id, names.data);
-    error_hint(err, "wait for them to end, or end them all with 'sbxctl stop -w %s' (workspace.stop); files stay",
-               workspace->id);
-    return r;
+    error_raise(err, ERROR_BUSY, "workspace %s has live processes: %s", workspace->id, names.data);
+    return error_hint(err,
+                      "wait for them to end, or end them all with 'sbxctl stop -w %s' (workspace.stop); files stay",
+                      workspace->id);
 }

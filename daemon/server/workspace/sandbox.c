@@ -59,7 +59,11 @@ static void note_exit(struct sandbox *sandbox, const struct message *message)
 bool sandbox_next_event(struct sandbox *sandbox, int64_t deadline, struct message *ret)
 {
     cleanup_message struct message message = {0};
-    int r = sandbox->exited ? -EAGAIN : task_receive(sandbox->control_fd, deadline, &message);
+    int r = sandbox->exited ? -EAGAIN : message_receive(sandbox->control_fd, &message);
+    if (r == -EAGAIN && !sandbox->exited) {
+        task_wait_readable(sandbox->control_fd, deadline);
+        r = message_receive(sandbox->control_fd, &message);
+    }
     if (r == -EAGAIN)
         return false;
     if (r <= 0 || message.type == EVENT_EXITED || message.type == EVENT_FAILED) {
@@ -74,6 +78,15 @@ bool sandbox_next_event(struct sandbox *sandbox, int64_t deadline, struct messag
     *ret = message;
     message = (struct message){0};
     return true;
+}
+
+bool sandbox_await_exit(struct sandbox *sandbox, int64_t patience_ms)
+{
+    for (int64_t deadline = monotonic_ms() + patience_ms; !sandbox->exited && monotonic_ms() < deadline;) {
+        cleanup_message struct message ignored = {0};
+        sandbox_next_event(sandbox, deadline, &ignored);
+    }
+    return sandbox->exited;
 }
 
 void mask_hashes_free(struct mask_hashes *hashes)

@@ -94,6 +94,8 @@ int sandbox_send(struct sandbox *sandbox, uint32_t type, const struct buffer *pa
                  struct error *err);
 /* Waits once. Returns true with a message that is for the owner; the end of the sandbox sets `exited` instead. */
 bool sandbox_next_event(struct sandbox *sandbox, int64_t deadline, struct message *ret);
+/* Drops its events until it has ended (true), for this long. */
+bool sandbox_await_exit(struct sandbox *sandbox, int64_t patience_ms);
 /* The last resort, for an init that does not answer CONTROL_STOP. */
 void sandbox_kill(struct sandbox *sandbox);
 

@@ -64,13 +64,8 @@ struct json_object *sandbox_end_command(struct sandbox *sandbox)
 
 static void await_process(struct sandbox *sandbox)
 {
-    int64_t deadline = monotonic_ms() + STOP_PATIENCE_MS;
-    while (sandbox->pid_fd >= 0 && !task_wait_readable(sandbox->pid_fd, deadline)) {
-        if (monotonic_ms() >= deadline) {
-            sandbox_kill(sandbox);
-            deadline = NEVER;
-        }
-    }
+    while (sandbox->pid_fd >= 0 && !task_await_readable(sandbox->pid_fd, STOP_PATIENCE_MS))
+        sandbox_kill(sandbox);
 }
 
 /* Returns once no process of the sandbox can write any more. */
@@ -80,14 +75,8 @@ static void stop(struct sandbox *sandbox)
     if (!sandbox->audit || sandbox->has_outcome)
         return;
     (void)sandbox_send(sandbox, CONTROL_STOP, NULL, NULL, NULL);
-    for (int64_t deadline = monotonic_ms() + STOP_PATIENCE_MS; !sandbox->exited;) {
-        cleanup_message struct message ignored = {0};
-        sandbox_next_event(sandbox, deadline, &ignored);
-        if (monotonic_ms() >= deadline) {
-            sandbox_kill(sandbox);
-            deadline = NEVER;
-        }
-    }
+    while (!sandbox_await_exit(sandbox, STOP_PATIENCE_MS))
+        sandbox_kill(sandbox);
     if (!sandbox->has_outcome) {
         fd_close(&sandbox->control_fd);
         await_process(sandbox);
@@ -160,7 +149,7 @@ static void let_go(struct sandbox *sandbox)
     }
     list_remove(&workspace->live_sandboxes, &sandbox->workspace_link);
     workspace->draining++;
-    service_start_task(tear_down, teardown);
+    task_start(tear_down, teardown);
 }
 
 void sandbox_abandon(struct sandbox *sandbox)

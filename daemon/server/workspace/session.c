@@ -71,16 +71,13 @@ void session_begin_refresh(struct session *session)
 static int await_refresher(struct session *session, struct error *err)
 {
     cleanup_message struct message answer = {0};
-    int r = -EAGAIN;
-    for (int64_t deadline = monotonic_ms() + REFRESH_TIMEOUT_MS; r == -EAGAIN && monotonic_ms() < deadline;)
-        r = task_receive(session->refresher_fd, deadline, &answer);
+    int r = task_receive(session->refresher_fd, monotonic_ms() + REFRESH_TIMEOUT_MS, &answer);
     if (r > 0 && answer.type == LAUNCH_DONE)
         return 0;
     fd_close(&session->refresher_fd);
     if (r > 0)
         return launcher_failure(&answer, err);
-    return error_set(err, r == -EAGAIN ? -ETIMEDOUT : -EPIPE,
-                     "cannot refresh the workspace's view of the home directory");
+    return error_set(err, r == -ETIMEDOUT ? r : -EPIPE, "cannot refresh the workspace's view of the home directory");
 }
 
 static int start_refresher(struct workspace *workspace, struct error *err)

@@ -99,7 +99,7 @@ static int start_job(struct network_job *job, const struct policy *policy, struc
     workspace_ref(job->workspace);
     job->first_policy = policy;
     job->starter = task_current();
-    job->task = service_start_task(attend_job, job);
+    job->task = task_start(attend_job, job);
 
     while (!job->has_answered)
         task_park(NEVER);
@@ -163,10 +163,8 @@ static int change_job_policy(struct network_job *job, const struct policy *polic
     buffer_append_string(&text, policy->text);
     int64_t deadline = monotonic_ms() + CHANGE_TIMEOUT_MS;
     cleanup_message struct message answer = {0};
-    int r = task_send(&job->changes.ours, deadline, JOB_CHANGE_POLICY, &text, NULL) < 0 ? -EPIPE : -EAGAIN;
-    while (r == -EAGAIN && monotonic_ms() < deadline)
-        r = task_receive(job->changes.ours, deadline, &answer);
-    if (r <= 0) {
+    if (task_send(&job->changes.ours, deadline, JOB_CHANGE_POLICY, &text, NULL) < 0 ||
+        task_receive(job->changes.ours, deadline, &answer) <= 0) {
         /* Nobody knows which policy it is under, so it must not go on. */
         fd_close(&job->changes.ours);
         job->result = error_raise(err, ERROR_IO, "the workspace's proxy did not take the new policy");

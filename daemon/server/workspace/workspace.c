@@ -201,11 +201,10 @@ int workspace_check_ready(const struct workspace *workspace, struct error *err)
     if (workspace->state != WORKSPACE_LOST)
         return error_raise(err, ERROR_NOT_FOUND, "workspace %s has been removed", workspace->id);
 
-    int r = error_raise(err, ERROR_UNAVAILABLE,
-                        "workspace %s was lost: mode tmpfs kept its layer in memory, and the daemon has restarted",
-                        workspace->id);
-    error_hint(err, "discard it ('sbxctl discard'); mode overlay outlives the daemon");
-    return r;
+    error_raise(err, ERROR_UNAVAILABLE,
+                "workspace %s was lost: mode tmpfs kept its layer in memory, and the daemon has restarted",
+                workspace->id);
+    return error_hint(err, "discard it ('sbxctl discard'); mode overlay outlives the daemon");
 }
 
 int workspace_lock(struct workspace *workspace, struct error *err)

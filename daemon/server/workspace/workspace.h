@@ -3,7 +3,6 @@
  * follows. The lock orders all work on its layers. */
 #pragma once
 
-#include "daemon/server/ipc/worker.h"
 #include "daemon/server/service/user.h"
 
 enum workspace_state {

@@ -22,7 +22,7 @@ static int rewrite(const struct caller *caller, struct workspace *workspace, enu
                    struct json_object *params, struct json_object *out, struct error *err)
 {
     cleanup_job_reply struct job_reply reply = {0};
-    struct job_order order = {kind, .params = params, job_hooks_for(caller, false)};
+    struct job_order order = {kind, .params = params, .hooks.caller = caller};
     int r = workspace_job(workspace, &order, &reply, err);
     if (r < 0)
         return r;
@@ -117,7 +117,7 @@ int workspace_apply(const struct caller *caller, struct workspace *workspace, st
 
     if (dry_run) {
         cleanup_job_reply struct job_reply reply = {0};
-        struct job_order order = {JOB_APPLY, .params = params, job_hooks_for(caller, true)};
+        struct job_order order = {JOB_APPLY, .params = params, .hooks = {caller, .interruptible = true}};
         r = workspace_job(workspace, &order, &reply, err);
         job_reply_merge(&reply, out);
     } else {
