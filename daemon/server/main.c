@@ -195,7 +195,7 @@ static void wind_down(void)
     if (tasks_alive() > 1) {
         log_warning("exiting with work unfinished; the next start recovers it");
         if (!service.failure)
-            (void)db_commit(NULL);
+            db_commit();
         _exit(EXIT_SUCCESS);
     }
 }

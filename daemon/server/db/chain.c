@@ -20,8 +20,7 @@ static int read_ends(struct chain_end *base, struct chain_end *head, struct erro
 {
     *base = *head = (struct chain_end){.hash = FIRST_HASH};
     cleanup_query struct query query =
-        query_begin("SELECT base_sequence, base_hash, head_sequence, head_hash FROM chains WHERE uid = ?");
-    query_bind_int(&query, geteuid());
+        query_begin("SELECT base_sequence, base_hash, head_sequence, head_hash FROM chains WHERE uid = :uid");
     int r = query_next(&query, err);
     if (r <= 0)
         return r;
@@ -34,8 +33,7 @@ static int read_ends(struct chain_end *base, struct chain_end *head, struct erro
 
 static int write_ends(const struct chain_end *base, const struct chain_end *head, struct error *err)
 {
-    cleanup_query struct query query = query_begin("REPLACE INTO chains VALUES (?, ?, ?, ?, ?)");
-    query_bind_int(&query, geteuid());
+    cleanup_query struct query query = query_begin("REPLACE INTO chains VALUES (:uid, ?, ?, ?, ?)");
     query_bind_int(&query, base->sequence);
     query_bind_text(&query, base->hash);
     query_bind_int(&query, head->sequence);
@@ -81,12 +79,7 @@ struct verification {
 static void verify_row(struct query *query, struct verification *verification)
 {
     CLEANUP(run_row_free) struct run_row row = {0};
-    row.chain.sequence = query_int(query);
-    query_copy_string(query, row.chain.previous, sizeof(row.chain.previous));
-    query_copy_string(query, row.chain.hash, sizeof(row.chain.hash));
-    query_copy_string(query, row.id, sizeof(row.id));
-    row.record = query_string(query);
-    row.audit = query_string(query);
+    run_row_read(query, &row);
     row.changes = query_string(query);
 
     struct chain_end *reached = &verification->reached;
@@ -114,10 +107,8 @@ static int verify_slice(void *argument, struct error *err)
     if (verification->reached.sequence <= base.sequence)
         verification->reached = base;
 
-    cleanup_query struct query query =
-        query_begin("SELECT chain_sequence, chain_previous, chain_hash, id, record, audit, changes FROM runs "
-                    "WHERE uid = ? AND chain_sequence > ? ORDER BY chain_sequence");
-    query_bind_int(&query, geteuid());
+    cleanup_query struct query query = query_begin("SELECT " RUN_COLUMNS ", changes FROM runs "
+                                                   "WHERE uid = :uid AND chain_sequence > ? ORDER BY chain_sequence");
     query_bind_int(&query, verification->reached.sequence);
     struct chain_report *report = &verification->report;
     for (int count = 0; count < SLICE_RUNS && !report->problem && (r = query_next(&query, err)) > 0; count++)
@@ -150,9 +141,9 @@ struct expiry {
 static int find_cut(void *argument, struct error *err)
 {
     struct expiry *expiry = argument;
-    cleanup_query struct query query = query_begin("SELECT chain_sequence, saved_at, stored_bytes FROM runs "
-                                                   "WHERE uid = ? AND chain_sequence > 0 ORDER BY chain_sequence DESC");
-    query_bind_int(&query, geteuid());
+    cleanup_query struct query query =
+        query_begin("SELECT chain_sequence, saved_at, stored_bytes FROM runs "
+                    "WHERE uid = :uid AND chain_sequence > 0 ORDER BY chain_sequence DESC");
     int64_t count = 0;
     int64_t bytes = 0;
     int r = 0;
@@ -179,8 +170,7 @@ static int remove_slice(void *argument, struct error *err)
     expiry->done = last == expiry->cut;
 
     cleanup_query struct query query =
-        query_begin("DELETE FROM runs WHERE uid = ? AND chain_sequence <= ? RETURNING chain_sequence, chain_hash");
-    query_bind_int(&query, geteuid());
+        query_begin("DELETE FROM runs WHERE uid = :uid AND chain_sequence <= ? RETURNING chain_sequence, chain_hash");
     query_bind_int(&query, last);
     while ((r = query_next(&query, err)) > 0) {
         expiry->removed++;

@@ -221,26 +221,20 @@ void db_close(void)
     database.is_open = false;
 }
 
-static int commit_now(void *unused, struct error *err)
+static int run_script(void *script, struct error *err)
 {
-    (void)unused;
-    return commit(err);
+    return sql_script(script, err);
 }
 
-int db_commit(struct error *err)
+/* Every read begins with a commit. */
+void db_commit(void)
 {
-    return database_read(commit_now, NULL, err);
-}
-
-static int checkpoint(void *unused, struct error *err)
-{
-    (void)unused;
-    return sql_script("PRAGMA wal_checkpoint(PASSIVE)", err);
+    (void)database_read(run_script, (char *)"", NULL);
 }
 
 int db_sync(struct error *err)
 {
-    return database_read(checkpoint, NULL, err);
+    return database_read(run_script, (char *)"PRAGMA wal_checkpoint(PASSIVE)", err);
 }
 
 int64_t db_size_bytes(void)

@@ -1,4 +1,4 @@
-/* Inside db/: the thread that owns the connection, and thin helpers for statements. */
+/* For the files that hold a table's SQL: the thread that owns the connection, and thin helpers for statements. */
 #pragma once
 
 #include <sqlite3.h>
@@ -33,7 +33,7 @@ struct query {
     int columns;
 };
 
-/* Statements are prepared once and found again by the address of `text`. */
+/* Statements are prepared once and found again by the address of `text`. A first parameter :uid is bound here. */
 struct query query_begin(const char *text);
 void query_end(struct query *query);
 #define cleanup_query CLEANUP(query_end)
@@ -53,6 +53,14 @@ int64_t query_int(struct query *query);
 char *query_string(struct query *query);
 void query_copy_string(struct query *query, char *out, size_t size);
 void query_blob(struct query *query, struct buffer *out);
+/* False if they are malformed; `out` must be freed even then. */
+bool query_credentials(struct query *query, struct credentials *out);
+
+/* runs.c: these columns of a run, which leave out its source, its output and its changes. */
+#define RUN_COLUMNS \
+    "number, id, workspace, status, chain_sequence, chain_previous, chain_hash, " \
+    "stdout_total, stdout_head, stderr_total, stderr_head, record, audit"
+void run_row_read(struct query *query, struct run_row *row);
 
 /* chain.c: gives an ended run the next link of its user's chain. */
 int chain_extend(struct run_row *row, struct error *err);

@@ -1,4 +1,4 @@
-/* The user's database: the only SQL in the project. One connection on one thread executes calls in the order in which
+/* The user's database. One connection on one thread executes calls in the order in which
  * they were made. Unless it says otherwise, a call waits for its result and so belongs in a task. */
 #pragma once
 
@@ -19,47 +19,11 @@ enum db_wait {
  * a later release. */
 int db_open(const char *directory, struct error *err);
 void db_close(void);
-/* Commits everything written so far. */
-int db_commit(struct error *err);
+/* Commits everything written so far. A failure is logged. */
+void db_commit(void);
 /* Makes everything written so far durable. */
 int db_sync(struct error *err);
 int64_t db_size_bytes(void);
-
-struct workspace_row {
-    char id[ID_BYTES];
-    struct credentials credentials;
-    char *source;
-    char *home;
-    char *name;
-    char *mode;
-    char *backend;
-    char *policy;
-    char *state;
-    bool shared_processes;
-    bool pending;
-    bool applying;
-    int64_t session_pid;
-    int64_t created_at;
-    int64_t used_at;
-    int64_t applied_at;
-};
-
-struct workspace_rows {
-    struct workspace_row *items;
-    size_t count;
-    size_t capacity;
-};
-
-void workspace_rows_free(struct workspace_rows *rows);
-
-int db_save_workspace(const struct workspace_row *row, enum db_wait wait, struct error *err);
-/* Does not wait. */
-void db_delete_workspace(const char *id);
-/* Every row but those that are gone and at rest, the oldest first; and one more, for its credentials. */
-int db_load_workspaces(struct workspace_rows *out, struct error *err);
-/* The user's workspace `id`, or else the one that last applied to `source`; `out` stays empty if there is none. */
-int db_find_workspace(const char *id, const char *source, struct workspace_rows *out, struct error *err);
-int db_expire_gone_workspaces(int64_t applied_before, struct error *err);
 
 struct stored_stream {
     struct buffer kept;

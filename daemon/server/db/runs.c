@@ -6,10 +6,6 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 
-#define SMALL_COLUMNS \
-    "number, id, workspace, source, status, chain_sequence, chain_previous, chain_hash, " \
-    "stdout_total, stdout_head, stderr_total, stderr_head, record, audit"
-
 #define LIST_BYTES (4UL * 1024 * 1024)
 
 void run_row_free(struct run_row *row)
@@ -98,12 +94,11 @@ static char *query_required_string(struct query *query)
     return text ? text : xstrdup("");
 }
 
-static void read_small_columns(struct query *query, struct run_row *row)
+void run_row_read(struct query *query, struct run_row *row)
 {
     *row = (struct run_row){.number = query_int(query)};
     query_copy_string(query, row->id, sizeof(row->id));
     query_copy_string(query, row->workspace, sizeof(row->workspace));
-    row->source = query_required_string(query);
     row->status = query_required_string(query);
     row->chain.sequence = query_int(query);
     query_copy_string(query, row->chain.previous, sizeof(row->chain.previous));
@@ -125,14 +120,13 @@ static int load_row(void *argument, struct error *err)
 {
     const struct lookup *lookup = argument;
     cleanup_query struct query query =
-        query_begin("SELECT " SMALL_COLUMNS ", changes, stdout, stderr FROM runs WHERE id = ? AND uid = ?");
+        query_begin("SELECT " RUN_COLUMNS ", changes, stdout, stderr FROM runs WHERE uid = :uid AND id = ?");
     query_bind_text(&query, lookup->id);
-    query_bind_int(&query, geteuid());
     int r = query_next(&query, err);
     if (r <= 0)
         return r < 0 ? r : error_raise(err, ERROR_NOT_FOUND, "there is no run %.100s", lookup->id);
 
-    read_small_columns(&query, lookup->out);
+    run_row_read(&query, lookup->out);
     lookup->out->changes = query_required_string(&query);
     query_blob(&query, &lookup->out->streams[0].kept);
     query_blob(&query, &lookup->out->streams[1].kept);
@@ -153,7 +147,7 @@ struct listing {
 static struct run_row *add_row(struct query *query, struct run_rows *rows)
 {
     rows->items = array_reserve(rows->items, &rows->capacity, rows->count + 1, sizeof(*rows->items));
-    read_small_columns(query, &rows->items[rows->count]);
+    run_row_read(query, &rows->items[rows->count]);
     return &rows->items[rows->count++];
 }
 
@@ -162,9 +156,8 @@ static int list_rows(void *argument, struct error *err)
     struct listing *listing = argument;
     const struct run_filter *filter = listing->filter;
     cleanup_query struct query query = query_begin(
-        "SELECT " SMALL_COLUMNS " FROM runs WHERE uid = ?1 AND number < ?2 AND (?3 IS NULL OR workspace = ?3) "
+        "SELECT " RUN_COLUMNS " FROM runs WHERE uid = :uid AND number < ?2 AND (?3 IS NULL OR workspace = ?3) "
         "AND (?4 IS NULL OR source = ?4) AND (?5 IS NULL OR status = ?5) ORDER BY number DESC");
-    query_bind_int(&query, geteuid());
     query_bind_int(&query, filter->before_number);
     query_bind_text(&query, filter->workspace);
     query_bind_path(&query, filter->source);
@@ -191,7 +184,7 @@ int db_list_runs(const struct run_filter *filter, struct run_rows *out, bool *re
 static int list_unfinished_rows(void *out, struct error *err)
 {
     cleanup_query struct query query =
-        query_begin("SELECT " SMALL_COLUMNS " FROM runs WHERE number IN "
+        query_begin("SELECT " RUN_COLUMNS " FROM runs WHERE number IN "
                     "(SELECT number FROM runs INDEXED BY runs_by_chain WHERE chain_sequence IS NULL) ORDER BY number");
     int r = 0;
     while ((r = query_next(&query, err)) > 0)

@@ -41,13 +41,9 @@ static int vouch_for_callers(const char *state_dir, struct error *err)
     cleanup_query struct query query = query_begin("SELECT DISTINCT credentials FROM workspaces");
     int r = 0;
     while (r >= 0 && (r = query_next(&query, err)) > 0) {
-        cleanup_buffer struct buffer blob = {0};
-        query_blob(&query, &blob);
-        struct record record = {.data = buffer_string(&blob), .size = blob.size};
         CLEANUP(credentials_free) struct credentials credentials = {0};
-        credentials_decode(&record, &credentials);
         next_step();
-        r = record_end(&record) < 0 ? 0 : voucher_issue(state_dir, &credentials, err);
+        r = query_credentials(&query, &credentials) ? voucher_issue(state_dir, &credentials, err) : 0;
     }
     return r;
 }

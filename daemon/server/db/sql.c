@@ -120,18 +120,22 @@ bool sql_in_transaction(void)
 
 struct query query_begin(const char *text)
 {
-    for (size_t i = 0; i < sql.prepared_count; i++)
-        if (sql.prepared[i].sql == text)
-            return (struct query){.statement = sql.prepared[i].statement};
-    if (sql.prepared_count == MAX_STATEMENTS)
-        return (struct query){.status = SQLITE_INTERNAL};
-
     struct query query = {0};
-    query.status = sqlite3_prepare_v3(sql.connection, text, -1, SQLITE_PREPARE_PERSISTENT, &query.statement, NULL);
-    if (query.status == SQLITE_OK) {
-        sql.prepared[sql.prepared_count].sql = text;
-        sql.prepared[sql.prepared_count++].statement = query.statement;
+    size_t i = 0;
+    while (i < sql.prepared_count && sql.prepared[i].sql != text)
+        i++;
+    if (i == MAX_STATEMENTS)
+        return (struct query){.status = SQLITE_INTERNAL};
+    if (i == sql.prepared_count) {
+        query.status =
+            sqlite3_prepare_v3(sql.connection, text, -1, SQLITE_PREPARE_PERSISTENT, &sql.prepared[i].statement, NULL);
+        if (query.status != SQLITE_OK)
+            return query;
+        sql.prepared[sql.prepared_count++].sql = text;
     }
+    query.statement = sql.prepared[i].statement;
+    if (sqlite3_bind_parameter_index(query.statement, ":uid") == 1)
+        query_bind_int(&query, geteuid());
     return query;
 }
 
@@ -210,4 +214,13 @@ void query_copy_string(struct query *query, char *out, size_t size)
 {
     cleanup_free char *text = query_string(query);
     snprintf(out, size, "%s", text ? text : "");
+}
+
+bool query_credentials(struct query *query, struct credentials *out)
+{
+    cleanup_buffer struct buffer blob = {0};
+    query_blob(query, &blob);
+    struct record record = {.data = buffer_string(&blob), .size = blob.size};
+    credentials_decode(&record, out);
+    return record_end(&record) == 0;
 }

@@ -124,20 +124,20 @@ static int find_for_undo(const struct caller *caller, const char *id, const char
         return 0;
 
     cleanup_free char *filed = source ? source_filed_name(caller, source) : NULL;
-    CLEANUP(workspace_rows_free) struct workspace_rows rows = {0};
-    int r = db_find_workspace(id, filed, &rows, err);
+    cleanup_workspace struct workspace *stored = NULL;
+    int r = workspace_load(id, filed, &stored, err);
     if (r < 0)
         return r;
-    if (rows.count == 0 || rows.items[0].applied_at == 0) {
+    if (!stored || stored->applied_at == 0) {
         error_raise(err, ERROR_NOT_FOUND, "there is no apply to undo for %.900s", id ? id : filed);
         return error_hint(err, "an apply can be undone until retention ends");
     }
-    if (workspace_find(caller, rows.items[0].id, ret, NULL) == 0)
+    if (workspace_find(caller, stored->id, ret, NULL) == 0)
         return 0;
-    r = workspace_from_gone_row(&rows.items[0], ret, err);
-    if (r == 0)
-        workspace_touch(*ret, caller);
-    return r;
+    workspace_set_state(stored, WORKSPACE_GONE);
+    workspace_touch(stored, caller);
+    *ret = TAKE_PTR(stored);
+    return workspace_check_loaded(*ret, err);
 }
 
 static int undo(struct request *request, struct error *err)

@@ -109,7 +109,7 @@ static void await_reply(const struct run_request *asked, struct run *run)
     int64_t patience = asked->yield_ms >= 0 ? asked->yield_ms : asked->detach ? 0 : -1;
     /* A client that is told the id early must find the run again even if the server dies. */
     if (!run_await_end(run, patience < 0 ? NEVER : monotonic_ms() + patience))
-        (void)db_commit(NULL);
+        db_commit();
 }
 
 int run_request_serve(struct request *request, const struct run_request *asked, struct run *run, struct error *err)

@@ -127,7 +127,7 @@ static void begin(struct run *run, const char *audit)
 static void tell_of_start(struct run *run)
 {
     if (run->observer.started)
-        (void)db_commit(NULL);
+        db_commit();
     if (run->observer.started)
         run->observer.started(run->observer.context, run);
 }

@@ -117,7 +117,7 @@ static int collect_layers(const struct caller *caller, bool all, struct collecte
     for (int store = 0; store < STORE_KIND_COUNT && r == 0; store++)
         r = collect_store(caller, store, undo_ms, out, err);
     if (r == 0)
-        r = db_expire_gone_workspaces(realtime_ms() - undo_ms + 1, err);
+        r = workspaces_expire_gone(realtime_ms() - undo_ms + 1, err);
     return r;
 }
 

@@ -79,20 +79,19 @@ static void repair_workspace(void *argument)
 }
 
 /* Takes the workspace's own runs out of `unfinished`. */
-static void load_workspace(const struct workspace_row *row, struct run_rows *unfinished)
+static void restore_workspace(struct workspace *workspace, struct run_rows *unfinished)
 {
-    cleanup_workspace struct workspace *workspace = NULL;
     struct error err;
-    if (workspace_from_row(row, &workspace, &err) < 0) {
+    if (workspace_check_loaded(workspace, &err) < 0) {
         log_error("%s; its layers are left alone", err.message);
         return;
     }
-    user_set_credentials(&row->credentials);
-    if (workspace->mode == MODE_TMPFS && workspace->state == WORKSPACE_READY)
-        workspace_set_state(workspace, WORKSPACE_LOST);
+    user_set_credentials(&workspace->credentials);
+    bool is_lost = workspace->mode == MODE_TMPFS && workspace->state == WORKSPACE_READY;
+    workspace_set_state(workspace, is_lost ? WORKSPACE_LOST : workspace->state);
 
     /* What such a sandbox has queued at the socket must not pass for a client's. */
-    if (row->session_pid != 0 && !backend_traits[workspace->backend].init_mounts)
+    if (workspace->session_pid != 0 && !backend_traits[workspace->backend].init_mounts)
         user.exposed_until = monotonic_ms() + ORPHAN_PATIENCE_MS + EXPOSURE_AFTERMATH_MS;
 
     struct strv lost_runs = {0};
@@ -102,24 +101,29 @@ static void load_workspace(const struct workspace_row *row, struct run_rows *unf
             run_row_free(&unfinished->items[i]);
         }
     }
-    if (lost_runs.count > 0 || row->applying || row->session_pid != 0 || workspace->state == WORKSPACE_REMOVING) {
+    if (lost_runs.count > 0 || workspace->applying || workspace->session_pid != 0 ||
+        workspace->state == WORKSPACE_REMOVING) {
         user.recoveries++;
         struct repair *repair = xmalloc(sizeof(*repair));
-        *repair = (struct repair){TAKE_PTR(workspace), lost_runs};
+        *repair = (struct repair){workspace_ref(workspace), lost_runs};
         task_start(repair_workspace, repair);
     }
 }
 
 int recovery_start(struct error *err)
 {
-    CLEANUP(workspace_rows_free) struct workspace_rows workspaces = {0};
+    struct list workspaces = {0};
     CLEANUP(run_rows_free) struct run_rows unfinished = {0};
-    int r = db_load_workspaces(&workspaces, err);
+    int r = workspaces_load(&workspaces, err);
     if (r == 0)
         r = db_list_unfinished_runs(&unfinished, err);
 
-    for (size_t i = 0; i < workspaces.count && r == 0; i++)
-        load_workspace(&workspaces.items[i], &unfinished);
+    LIST_EACH (struct workspace, loaded, &workspaces, link) {
+        cleanup_workspace struct workspace *workspace = loaded;
+        list_remove(&workspaces, &workspace->link);
+        if (r == 0)
+            restore_workspace(workspace, &unfinished);
+    }
     for (size_t i = 0; i < unfinished.count && r == 0; i++)
         if (unfinished.items[i].id[0])
             close_lost_run(unfinished.items[i].id, NULL);

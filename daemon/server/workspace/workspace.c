@@ -26,42 +26,6 @@ struct workspace *workspace_new(const struct credentials *credentials)
     return workspace;
 }
 
-int workspace_from_row(const struct workspace_row *row, struct workspace **ret, struct error *err)
-{
-    int state = names_find(workspace_state_names, row->state);
-    int mode = names_find(stage_mode_names, row->mode);
-    int backend = names_find(backend_names, row->backend);
-    if (state <= WORKSPACE_CREATING || mode <= MODE_AUTO || backend <= BACKEND_AUTO)
-        return error_raise(err, ERROR_IO, "the database is damaged: workspace %s has an unknown state, mode or backend",
-                           row->id);
-
-    struct workspace *workspace = workspace_new(&row->credentials);
-    memcpy(workspace->id, row->id, ID_BYTES);
-    workspace->source = xstrdup(row->source);
-    workspace->name = xstrdup_or_null(row->name);
-    workspace->home = xstrdup_or_null(row->home);
-    workspace->mode = (enum stage_mode)mode;
-    workspace->backend = (enum backend_id)backend;
-    workspace->policy_text = xstrdup(row->policy);
-    workspace->shares_processes = row->shared_processes;
-    workspace->pending = row->pending;
-    workspace->applying = row->applying;
-    workspace->session_pid = row->session_pid;
-    workspace->created_at = row->created_at;
-    workspace->used_at = row->used_at;
-    workspace->applied_at = row->applied_at;
-    workspace_set_state(workspace, (enum workspace_state)state);
-    *ret = workspace;
-    return 0;
-}
-
-int workspace_from_gone_row(const struct workspace_row *row, struct workspace **ret, struct error *err)
-{
-    struct workspace_row gone = *row;
-    gone.state = (char *)workspace_state_names[WORKSPACE_GONE];
-    return workspace_from_row(&gone, ret, err);
-}
-
 void workspaces_unload(void)
 {
     LIST_EACH (struct workspace, listed, &user.workspaces, link) {
@@ -70,44 +34,14 @@ void workspaces_unload(void)
     }
 }
 
-int workspace_save(const struct workspace *workspace, enum db_wait wait, struct error *err)
-{
-    /* No row that a power cut could bring back may call it empty: it may hold work by then. */
-    if (workspace->state == WORKSPACE_PREBUILT)
-        return 0;
-    struct workspace_row row = {
-        .credentials = workspace->credentials,
-        .source = workspace->source,
-        .home = workspace->home,
-        .name = workspace->name,
-        .mode = (char *)stage_mode_names[workspace->mode],
-        .backend = (char *)backend_names[workspace->backend],
-        .policy = workspace->policy_text,
-        .state = (char *)workspace_state_names[workspace->state],
-        .shared_processes = workspace->shares_processes,
-        .pending = workspace->pending,
-        .applying = workspace->applying,
-        .session_pid = workspace->session_pid,
-        .created_at = workspace->created_at,
-        .used_at = workspace->used_at,
-        .applied_at = workspace->applied_at,
-    };
-    memcpy(row.id, workspace->id, ID_BYTES);
-    if (workspace->state != WORKSPACE_GONE || workspace->applied_at > 0 || workspace->applying)
-        return db_save_workspace(&row, wait, err);
-    db_delete_workspace(workspace->id);
-    return 0;
-}
-
 struct workspace *workspace_ref(struct workspace *workspace)
 {
     workspace->references++;
     return workspace;
 }
 
-void memory_store_release(struct memory_store **store)
+static void memory_store_release(struct memory_store *memory)
 {
-    struct memory_store *memory = TAKE_PTR(*store);
     if (!memory || --memory->references > 0)
         return;
     fd_close(&memory->root_fd);
@@ -121,10 +55,16 @@ void workspace_release(struct workspace **pointer)
     if (!workspace || --workspace->references > 0)
         return;
     user_charge(&workspace->charged_bytes, 0);
-    memory_store_release(&workspace->memory);
-    credentials_free(&workspace->credentials);
+    memory_store_release(workspace->memory);
     strv_free(&workspace->inherit_env);
     strv_free(&workspace->warnings);
+    workspace_free_stored(workspace);
+}
+
+void workspace_free_stored(void *pointer)
+{
+    struct workspace *workspace = pointer;
+    credentials_free(&workspace->credentials);
     free(workspace->source);
     free(workspace->name);
     free(workspace->home);
@@ -135,7 +75,7 @@ void workspace_release(struct workspace **pointer)
 void workspace_set_state(struct workspace *workspace, enum workspace_state state)
 {
     static int64_t last_serial;
-    struct list *from = list_for(workspace->state);
+    struct list *from = workspace->list;
     struct list *to = list_for(state);
     if (from && from != to) {
         /* Not the last reference: whoever changes the state holds one. */
@@ -147,6 +87,7 @@ void workspace_set_state(struct workspace *workspace, enum workspace_state state
         workspace->references++;
         workspace->serial = ++last_serial;
     }
+    workspace->list = to;
     workspace->state = state;
     condition_broadcast(&workspace->changed);
 }

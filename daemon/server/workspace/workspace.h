@@ -37,6 +37,7 @@ struct workspace_disk {
 
 struct workspace {
     struct link link;
+    struct list *list; /* of the user's, or NULL */
     int64_t references;
     char id[ID_BYTES];
     int64_t serial;                 /* rises along the user's list */
@@ -84,18 +85,16 @@ struct workspace {
 
 /* With one reference for the caller, and another for the user's list while it is on it. */
 struct workspace *workspace_new(const struct credentials *credentials);
-int workspace_from_row(const struct workspace_row *row, struct workspace **ret, struct error *err);
-/* The same for a row whose workspace is on no list, and is to stay there. */
-int workspace_from_gone_row(const struct workspace_row *row, struct workspace **ret, struct error *err);
 /* At exit: frees every workspace, and leaves the database as it is. */
 void workspaces_unload(void);
 struct workspace *workspace_ref(struct workspace *workspace);
 void workspace_release(struct workspace **pointer);
 #define cleanup_workspace CLEANUP(workspace_release)
+/* Frees the structure, and only those members that the database stores. */
+void workspace_free_stored(void *pointer);
 
 /* The one place where the state changes; it also keeps the user's list. */
 void workspace_set_state(struct workspace *workspace, enum workspace_state state);
-int workspace_save(const struct workspace *workspace, enum db_wait wait, struct error *err);
 /* Notes that `caller` has used it just now. */
 void workspace_touch(struct workspace *workspace, const struct caller *caller);
 int workspace_set_environment(struct workspace *workspace, const struct strv *inherit_env, struct error *err);
@@ -120,4 +119,13 @@ int workspace_run_policy(const struct workspace *workspace, const struct strv *a
 int policy_resolve_for_run(struct json_object *request, const struct strv *allow_net, struct policy *ret,
                            struct error *err);
 
-void memory_store_release(struct memory_store **store);
+/* workspace_table.c. These wait, but with DB_LATER. */
+int workspace_save(const struct workspace *workspace, enum db_wait wait, struct error *err);
+/* Every row but those that are gone and at rest, the oldest first; and one more, for its credentials. What is loaded
+ * is the caller's, even after a failure, and on no list of the user's until its state is set. */
+int workspaces_load(struct list *out, struct error *err);
+/* The user's workspace `id`, or else the one that last applied to `source`; leaves `ret` alone if there is none. */
+int workspace_load(const char *id, const char *source, struct workspace **ret, struct error *err);
+/* Fails if its row had an unknown state, mode or backend. Does not wait. */
+int workspace_check_loaded(const struct workspace *workspace, struct error *err);
+int workspaces_expire_gone(int64_t applied_before, struct error *err);
