@@ -199,9 +199,7 @@ int approval_obtain(struct request *request, struct workspace *workspace, struct
 
 static int method_approval_list(struct request *request, struct error *err)
 {
-    int r = request_decode_nothing(request, err);
-    if (r < 0)
-        return r;
+    (void)err;
     struct json_object *list = json_set_array(request->result, "approvals");
     LIST_EACH (struct approval, approval, &approvals, link)
         json_append(list, json_new_verbatim(approval->shown));
@@ -230,7 +228,7 @@ static int method_approval_decide(struct request *request, struct error *err)
 }
 
 const struct method approval_methods[] = {
-    {"approval.list", method_approval_list},
+    {"approval.list", method_approval_list, .has_no_params = true},
     {"approval.decide", method_approval_decide},
     {0},
 };

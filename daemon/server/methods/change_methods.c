@@ -7,21 +7,6 @@
 
 #define LIMIT_SPENT_WORKSPACES 16
 
-static int take_workspace(struct request *request, struct workspace **ret, struct error *err)
-{
-    cleanup_json struct json_object *ours = json_new_object();
-    request_take_param(request, "workspace", ours);
-    request_take_param(request, "progress", ours);
-    const char *id = NULL;
-    int r = FIELDS_DECODE(ours, "params", err, FIELD_STRING("workspace", &id, .required = true),
-                          FIELD_BOOL("progress", &request->wants_progress));
-    if (r == 0)
-        r = workspace_find(&request->caller, id, ret, err);
-    if (r == 0)
-        json_set_string(request->result, "workspace", id);
-    return r;
-}
-
 /* `context` points to the locked workspace, and to NULL once the job has said that it needs it no longer. */
 static void on_reading_event(void *context, enum job_message type, struct json_object *content)
 {
@@ -32,18 +17,14 @@ static void on_reading_event(void *context, enum job_message type, struct json_o
 }
 
 /* The result may be large, so it is passed on as text. */
-static int read_changes(struct request *request, enum job_kind kind, struct error *err)
+static int read_changes(struct request *request, struct workspace *workspace, struct error *err)
 {
-    cleanup_workspace struct workspace *workspace = NULL;
-    int r = take_workspace(request, &workspace, err);
-    if (r == 0)
-        r = workspace_lock(workspace, err);
+    int r = workspace_lock(workspace, err);
     if (r < 0)
         return r;
-    struct job_order order = {kind, .params = request->params, .hooks = {&request->caller, .interruptible = true}};
     struct workspace *locked = workspace;
-    order.hooks.on_event = on_reading_event;
-    order.hooks.context = (void *)&locked;
+    struct job_order order = {request->method->job, .params = request->params,
+                              .hooks = {&request->caller, .interruptible = true, on_reading_event, (void *)&locked}};
     cleanup_job_reply struct job_reply reply = {0};
     r = workspace_job(workspace, &order, &reply, err);
     request->more_members = reply.result;
@@ -53,36 +34,11 @@ static int read_changes(struct request *request, enum job_kind kind, struct erro
     return r;
 }
 
-static int changes(struct request *request, struct error *err)
+static int discard(struct request *request, struct workspace *workspace, struct error *err)
 {
-    return read_changes(request, JOB_CHANGES, err);
-}
-
-static int diff(struct request *request, struct error *err)
-{
-    return read_changes(request, JOB_DIFF, err);
-}
-
-static int export(struct request *request, struct error *err)
-{
-    return read_changes(request, JOB_EXPORT, err);
-}
-
-static int apply(struct request *request, struct error *err)
-{
-    cleanup_workspace struct workspace *workspace = NULL;
-    int r = take_workspace(request, &workspace, err);
-    return r < 0 ? r : workspace_apply(&request->caller, workspace, request->params, request->result, err);
-}
-
-static int discard(struct request *request, struct error *err)
-{
-    cleanup_workspace struct workspace *workspace = NULL;
     cleanup_strv struct strv globs = {0};
     bool force = false;
-    int r = take_workspace(request, &workspace, err);
-    if (r == 0)
-        r = REQUEST_DECODE(request, err, FIELD_STRV("include", &globs), FIELD_STRV("exclude", &globs),
+    int r = REQUEST_DECODE(request, err, FIELD_STRV("include", &globs), FIELD_STRV("exclude", &globs),
                            FIELD_BOOL("force", &force));
     if (r < 0)
         return r;
@@ -98,22 +54,31 @@ static int discard(struct request *request, struct error *err)
     return r;
 }
 
-static int checkpoint(struct request *request, struct error *err)
+static int act_on_workspace(struct request *request, struct error *err)
 {
+    const char *id = NULL;
     cleanup_workspace struct workspace *workspace = NULL;
-    int r = take_workspace(request, &workspace, err);
-    return r < 0
-               ? r
-               : workspace_rewrite(&request->caller, workspace, JOB_CHECKPOINT, request->params, request->result, err);
-}
-
-static int rollback(struct request *request, struct error *err)
-{
-    cleanup_workspace struct workspace *workspace = NULL;
-    int r = take_workspace(request, &workspace, err);
+    int r = REQUEST_TAKE(request, err, FIELD_STRING("workspace", &id, .required = true),
+                         FIELD_BOOL("progress", &request->wants_progress));
     if (r == 0)
+        r = workspace_find(&request->caller, id, &workspace, err);
+    if (r != 0)
+        return r;
+    json_set_string(request->result, "workspace", id);
+
+    switch (request->method->job) {
+    case JOB_APPLY:
+        return workspace_apply(&request->caller, workspace, request->params, request->result, err);
+    case JOB_DISCARD:
+        return discard(request, workspace, err);
+    case JOB_CHECKPOINT:
+        return workspace_rewrite(&request->caller, workspace, JOB_CHECKPOINT, request->params, request->result, err);
+    case JOB_ROLLBACK:
         r = workspace_rewrite(&request->caller, workspace, JOB_ROLLBACK, request->params, request->result, err);
-    return r < 0 ? r : workspace_describe(workspace, request->result, err);
+        return r < 0 ? r : workspace_describe(workspace, request->result, err);
+    default:
+        return read_changes(request, workspace, err);
+    }
 }
 
 /* Undo alone can name a workspace that is gone, and then works on a copy made from its row. */
@@ -142,17 +107,12 @@ static int find_for_undo(const struct caller *caller, const char *id, const char
 
 static int undo(struct request *request, struct error *err)
 {
-    cleanup_json struct json_object *ours = json_new_object();
-    request_take_param(request, "workspace", ours);
-    request_take_param(request, "source", ours);
-    request_take_param(request, "progress", ours);
     const char *id = NULL;
     cleanup_free char *source = NULL;
-    int r = FIELDS_DECODE(ours, "params", err, FIELD_STRING("workspace", &id), FIELD_PATH("source", &source),
-                          FIELD_BOOL("progress", &request->wants_progress));
+    int r = REQUEST_TAKE(request, err, FIELD_STRING("workspace", &id), FIELD_PATH("source", &source),
+                         FIELD_BOOL("progress", &request->wants_progress));
     if (r == 0 && (id != NULL) == (source != NULL))
         r = error_raise(err, ERROR_INVALID_PARAMS, "give exactly one of params.workspace and params.source");
-
     if (r < 0)
         return r;
 
@@ -170,7 +130,13 @@ static int undo(struct request *request, struct error *err)
 }
 
 const struct method change_methods[] = {
-    {"workspace.changes", changes},       {"workspace.diff", diff},         {"workspace.export", export},
-    {"workspace.apply", apply},           {"workspace.discard", discard},   {"workspace.undo", undo},
-    {"workspace.checkpoint", checkpoint}, {"workspace.rollback", rollback}, {0},
+    {"workspace.changes", act_on_workspace, JOB_CHANGES},
+    {"workspace.diff", act_on_workspace, JOB_DIFF},
+    {"workspace.export", act_on_workspace, JOB_EXPORT},
+    {"workspace.apply", act_on_workspace, JOB_APPLY},
+    {"workspace.discard", act_on_workspace, JOB_DISCARD},
+    {"workspace.checkpoint", act_on_workspace, JOB_CHECKPOINT},
+    {"workspace.rollback", act_on_workspace, JOB_ROLLBACK},
+    {"workspace.undo", undo},
+    {0},
 };

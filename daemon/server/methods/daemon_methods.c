@@ -116,9 +116,7 @@ static void describe_counters(struct json_object *out)
 
 static int info(struct request *request, struct error *err)
 {
-    int r = request_decode_nothing(request, err);
-    if (r < 0)
-        return r;
+    (void)err;
     struct json_object *out = request->result;
     json_set_string(out, "version", SANDBOXD_VERSION);
     json_set_int(out, "protocol", PROTOCOL_VERSION);
@@ -133,10 +131,9 @@ static int info(struct request *request, struct error *err)
 
 static int discover(struct request *request, struct error *err)
 {
-    int r = request_decode_nothing(request, err);
-    if (r == 0)
-        buffer_append_string(&request->more_members, openrpc_document);
-    return r;
+    (void)err;
+    buffer_append_string(&request->more_members, openrpc_document);
+    return 0;
 }
 
 static int collect(struct request *request, struct error *err)
@@ -157,8 +154,8 @@ static int collect(struct request *request, struct error *err)
 }
 
 const struct method daemon_methods[] = {
-    {"daemon.info", info},
+    {"daemon.info", info, .has_no_params = true},
     {"daemon.gc", collect},
-    {"rpc.discover", discover},
+    {"rpc.discover", discover, .has_no_params = true},
     {0},
 };

@@ -29,12 +29,6 @@ struct exchange {
     size_t charged_bytes;
 };
 
-struct call {
-    struct request request;
-    struct exchange *exchange;
-    const struct method *method;
-};
-
 static const struct method *find_method(const char *name)
 {
     const struct method *tables[] = {run_methods,       shell_methods,  file_methods,   approval_methods,
@@ -129,40 +123,41 @@ static void report_progress(void *context, struct json_object *event)
         request_notify(request, "workspace.progress", json_object_get(event));
 }
 
-static int handle(struct call *call, struct error *err)
+static int handle(struct request *request, struct error *err)
 {
-    struct request *request = &call->request;
-    if (!string_starts_with(call->method->name, "file."))
-        return call->method->handle(request, err);
+    if (request->method->has_no_params && fields_decode(request->params, "params", NULL, 0, err) < 0)
+        return err->code;
+    if (!string_starts_with(request->method->name, "file."))
+        return request->method->handle(request, err);
     if (!connection_begin_file_call(request->connection))
         return error_raise(err, ERROR_IO, "the file call was cancelled before its turn");
-    int r = call->method->handle(request, err);
+    int r = request->method->handle(request, err);
     connection_end_file_call(request->connection);
     return r;
 }
 
 static void run_call(void *argument)
 {
-    cleanup_free struct call *call = argument;
-    struct request *request = &call->request;
+    cleanup_free struct request *request = argument;
     CLEANUP(connection_release) struct connection *connection = connection_ref(request->connection);
 
     user_await_recovery();
     struct error err = {0};
-    int r = handle(call, &err);
+    int r = handle(request, &err);
     if (r < 0 && !err.message[0])
-        error_set(&err, r, "%s failed", call->method->name);
+        error_set(&err, r, "%s failed", request->method->name);
     if (request->has_id && connection->fd >= 0) {
         if (r < 0)
-            add_error(call->exchange, request->id, &err, request->caller.details);
+            add_error(request->exchange, request->id, &err, request->caller.details);
         else
-            add_result(call->exchange, request);
+            add_result(request->exchange, request);
     }
 
+    json_object_put(request->taken);
     json_object_put(request->result);
     json_object_put(request->caller.details);
     buffer_free(&request->more_members);
-    leave_exchange(call->exchange);
+    leave_exchange(request->exchange);
     list_remove(&connection->requests, &request->link);
     user.requests--;
     connection_review(connection);
@@ -179,11 +174,12 @@ static int check_capacity(const struct connection *connection, struct error *err
 static void start_call(struct exchange *exchange, const struct rpc_request *decoded, const struct method *method)
 {
     struct connection *connection = exchange->connection;
-    struct call *call = xmalloc(sizeof(*call));
-    *call = (struct call){.exchange = exchange, .method = method};
-    call->request = (struct request){
+    struct request *request = xmalloc(sizeof(*request));
+    *request = (struct request){
+        .exchange = exchange,
+        .method = method,
         .connection = connection,
-        .caller = {&connection->credentials, json_new_object(), report_progress, &call->request},
+        .caller = {&connection->credentials, json_new_object(), report_progress, request},
         .received_us = monotonic_us(),
         .id = decoded->id,
         .has_id = decoded->has_id,
@@ -192,8 +188,8 @@ static void start_call(struct exchange *exchange, const struct rpc_request *deco
     };
     exchange->open++;
     user.requests++;
-    list_append(&connection->requests, &call->request.link);
-    call->request.task = task_start(run_call, call);
+    list_append(&connection->requests, &request->link);
+    request->task = task_start(run_call, request);
 }
 
 static void dispatch_request(struct exchange *exchange, struct json_object *message)

@@ -2,9 +2,9 @@
 
 #include "daemon/server/methods/approval.h"
 #include "daemon/server/methods/run_request.h"
-#include "daemon/server/methods/workspace_params.h"
 #include "daemon/server/run/prebuilt.h"
 #include "daemon/server/service/admission.h"
+#include "daemon/server/workspace/lifecycle.h"
 #include "protocol/policy/command.h"
 
 #define DEFAULT_ROWS 24
@@ -12,15 +12,15 @@
 
 struct execution {
     struct run_request asked;
-    struct spec_params wanted;
+    struct workspace_spec wanted;
     const char *workspace_id;
     const char *escalate;
 };
 
 static void execution_free(struct execution *execution)
 {
-    run_request_free(&execution->asked);
-    spec_params_free(&execution->wanted);
+    run_spec_free(&execution->asked.spec);
+    free(execution->wanted.source);
 }
 
 static int check_command(struct run_spec *spec, bool has_argv, bool use_shell, struct error *err)
@@ -37,7 +37,7 @@ static int check_command(struct run_spec *spec, bool has_argv, bool use_shell, s
 
 static int check_place(const struct execution *execution, struct error *err)
 {
-    const struct spec_params *wanted = &execution->wanted;
+    const struct workspace_spec *wanted = &execution->wanted;
     if ((execution->workspace_id != NULL) == (wanted->source != NULL))
         return error_raise(err, ERROR_INVALID_PARAMS, "give exactly one of params.workspace and params.source");
     if (execution->workspace_id && (wanted->name || wanted->branch))
@@ -51,18 +51,17 @@ static int decode(struct request *request, struct execution *execution, struct e
     struct run_spec *spec = &execution->asked.spec;
     bool has_argv = false;
     bool use_shell = true;
-    int on_exit = ON_EXIT_KEEP;
     struct json_object *tty = NULL;
     int r = REQUEST_DECODE(request, err, FIELD_STRV("argv", &spec->argv, .present = &has_argv),
                            FIELD_PATH("command", &spec->command), FIELD_BOOL("shell", &use_shell),
                            FIELD_STRING("workspace", &execution->workspace_id), WORKSPACE_FIELDS(&execution->wanted),
-                           FIELD_CHOICE("on_exit", &on_exit, on_exit_names),
+                           FIELD_CHOICE("on_exit", (int *)&spec->on_exit, on_exit_names),
                            FIELD_BOOL("allow_sensitive", &spec->allow_sensitive), FIELD_PATH("cwd", &spec->cwd),
                            FIELD_ENV("inherit_env", &spec->inherit_env), FIELD_ENV("env", &spec->env),
                            FIELD_STRV("allow_net", &spec->allow_net), FIELD_OBJECT("tty", &tty),
                            FIELD_STRING("escalate", &execution->escalate),
                            FIELD_BOOL("progress", &request->wants_progress), RUN_REQUEST_FIELDS(&execution->asked));
-    spec->on_exit = (enum on_exit)on_exit;
+    execution->wanted.inherit_env = &spec->inherit_env;
     spec->policy = json_object_get(execution->wanted.policy);
     if (r == 0 && tty) {
         spec->tty_rows = DEFAULT_ROWS;
@@ -76,43 +75,20 @@ static int decode(struct request *request, struct execution *execution, struct e
     return r < 0 ? r : run_request_check(request, &execution->asked, err);
 }
 
-static int find_existing(struct request *request, const struct execution *execution, struct workspace **ret,
-                         struct error *err)
-{
-    const struct spec_params *wanted = &execution->wanted;
-    cleanup_workspace struct workspace *workspace = NULL;
-    int r = workspace_find(&request->caller, execution->workspace_id, &workspace, err);
-    if (r == 0)
-        r = workspace_check_ready(workspace, err);
-    if (r < 0)
-        return r;
-
-    if ((wanted->mode != MODE_AUTO && wanted->mode != (int)workspace->mode) ||
-        (wanted->backend != BACKEND_AUTO && wanted->backend != (int)workspace->backend))
-        return error_raise(err, ERROR_CONFLICT, "workspace %s has mode %s and backend %s, which cannot change",
-                           workspace->id, stage_mode_names[workspace->mode], backend_names[workspace->backend]);
-    r = wanted->shared_processes ? workspace_share_processes(&request->caller, workspace, err) : 0;
-    if (r == 0 && wanted->policy)
-        r = workspace_set_policy(workspace, wanted->policy, err);
-    if (r == 0)
-        *ret = TAKE_PTR(workspace);
-    return r;
-}
-
 static int find_workspace(struct request *request, struct execution *execution, struct workspace **ret,
                           struct error *err)
 {
+    const struct workspace_spec *wanted = &execution->wanted;
     if (execution->workspace_id)
-        return find_existing(request, execution, ret, err);
+        return workspace_obtain_by_id(&request->caller, execution->workspace_id, wanted, ret, err);
 
     struct run_spec *spec = &execution->asked.spec;
-    struct workspace_spec wanted = spec_from_params(&execution->wanted, &spec->inherit_env);
-    *ret = execution->escalate ? NULL : prebuilt_take(&request->caller, &wanted, spec);
-    int r = *ret ? 0 : workspace_obtain(&request->caller, &wanted, ret, err);
+    *ret = execution->escalate ? NULL : prebuilt_take(&request->caller, wanted, spec);
+    int r = *ret ? 0 : workspace_obtain(&request->caller, wanted, ret, err);
     if (r < 0)
         return r;
-    spec->owns_workspace = !wanted.name;
-    return wanted.name ? workspace_save(*ret, DB_LATER, err) : 0;
+    spec->owns_workspace = !wanted->name;
+    return wanted->name ? workspace_save(*ret, DB_LATER, err) : 0;
 }
 
 /* A request that waits in the queue has no workspace yet, and one that waits for a person holds no place. */

@@ -1,13 +1,19 @@
-/* The methods file.*: params in, one call in a sandbox, and its record out as JSON. */
+/* The methods file.*: params in, one call in a sandbox (protocol/wire/file_request.h), and its record out as JSON. */
 
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "backends/sys/fd.h"
 #include "daemon/server/methods/request.h"
-#include "daemon/server/run/file_sandbox.h"
+#include "daemon/server/service/admission.h"
+#include "daemon/server/workspace/disk.h"
+#include "daemon/server/workspace/sandbox.h"
+#include "protocol/base/io.h"
 #include "protocol/base/text.h"
+#include "protocol/wire/file_request.h"
 
+#define LIMIT_REPLY_BYTES (2 * LIMIT_FILE_CHUNK_BYTES)
 /* Leaves room to add any chunk. */
 #define LIMIT_OFFSET (INT64_MAX / 2)
 
@@ -16,20 +22,112 @@ struct file_call {
     char *path;
     struct buffer content;
     struct file_request request;
-    struct file_reply reply;
+    struct buffer reply;
+    struct record record;     /* the operation's own part of `reply` */
+    struct json_object *scan; /* see sandbox.h */
 };
 
 static void file_call_free(struct file_call *call)
 {
     free(call->path);
     buffer_free(&call->content);
-    file_reply_free(&call->reply);
+    buffer_free(&call->reply);
+    json_object_put(call->scan);
 }
 
 #define cleanup_file_call CLEANUP(file_call_free)
 #define FILE_FIELDS(call) \
     FIELD_STRING("workspace", &(call)->workspace_id, .required = true), \
         FIELD_PATH("path", &(call)->path, .required = true)
+
+/* Memory files in place of pipes: neither side waits for the other. */
+static int stream_file_new(const struct buffer *content, struct error *err)
+{
+    cleanup_fd int fd = memory_file_new("file-call");
+    int r = MIN(fd, 0);
+    if (r == 0 && content)
+        r = write_all(fd, content->data, content->size);
+    if (r == 0 && lseek(fd, 0, SEEK_SET) < 0)
+        r = -errno;
+    return r < 0 ? error_set(err, r, "the daemon cannot buffer a file call") : TAKE_FD(fd);
+}
+
+/* A client that goes away does not stop it, which could leave a file half written. */
+static int await_exit(struct sandbox *sandbox, struct error *err)
+{
+    int r = sandbox_send(sandbox, CONTROL_GO, NULL, NULL, err);
+    if (r < 0)
+        return r;
+    if (!sandbox_await_exit(sandbox, DEFAULT_TIMEOUT_MS))
+        return error_raise(err, ERROR_IO, "the file system did not answer in %d s", DEFAULT_TIMEOUT_MS / 1000);
+
+    const struct outcome *outcome = &sandbox->outcome;
+    if (!sandbox->has_outcome) {
+        *err = sandbox->failure;
+        return error_negative(err->code);
+    }
+    if (outcome->exit_code == 0)
+        return 0;
+    if (outcome->limit != LIMIT_HIT_NONE)
+        return error_raise(err, ERROR_LIMIT_EXCEEDED, "the file call reached one of the policy's limits");
+    return error_raise(err, ERROR_IO, "the file call ended without an answer (exit code %d, signal %d)",
+                       outcome->exit_code, outcome->signal);
+}
+
+static int check_reply(const struct file_call *call, struct error *err)
+{
+    if (record_end(&call->record) < 0)
+        return error_raise(err, ERROR_INTERNAL, "the answer of a file call is malformed");
+    return 0;
+}
+
+static int read_reply(int fd, struct file_call *call, struct error *err)
+{
+    int r = lseek(fd, 0, SEEK_SET) < 0 ? -errno : read_all(fd, LIMIT_REPLY_BYTES, &call->reply);
+    if (r < 0)
+        return error_set(err, r, "cannot read the answer of a file call");
+    call->record = (struct record){.data = buffer_string(&call->reply), .size = call->reply.size};
+    if (record_get_int(&call->record) == 1)
+        return 0;
+    record_get_error(&call->record, err);
+    return check_reply(call, err) ?: error_negative(err->code);
+}
+
+static int call_in_sandbox(const struct caller *caller, struct workspace *workspace, struct file_call *call,
+                           struct error *err)
+{
+    cleanup_policy struct policy policy = {0};
+    int r = workspace_run_policy(workspace, NULL, &policy, err);
+    if (r == 0 && call->request.operation == FILE_WRITE)
+        r = disk_check_write(workspace, &policy, call->request.count, err);
+    if (r < 0)
+        return r;
+    cleanup_fd int input_fd = stream_file_new(&call->content, err);
+    if (input_fd < 0)
+        return input_fd;
+    cleanup_fd int reply_fd = stream_file_new(NULL, err);
+    if (reply_fd < 0)
+        return reply_fd;
+
+    char id[ID_BYTES];
+    id_generate('f', id);
+    cleanup_strv struct strv argv = {0};
+    file_request_encode(&call->request, &argv);
+    const struct sandbox_spec spec = {
+        .kind = PLAN_FILE_CALL,
+        .id = id,
+        .policy = &policy,
+        .argv = &argv,
+        .stdio = {input_fd, reply_fd, reply_fd},
+    };
+    struct sandbox *sandbox = NULL;
+    r = sandbox_open(caller, workspace, &spec, &sandbox, err);
+    if (r < 0)
+        return r;
+    r = await_exit(sandbox, err);
+    call->scan = sandbox_close(sandbox);
+    return r < 0 ? r : read_reply(reply_fd, call, err);
+}
 
 static int perform(struct request *request, struct file_call *call, struct error *err)
 {
@@ -41,17 +139,18 @@ static int perform(struct request *request, struct file_call *call, struct error
     if (strlen(path) >= PATH_MAX)
         return error_raise(err, ERROR_INVALID_PATH, "params.path is over the limit of %d bytes", PATH_MAX - 1);
     call->request.path = path[0] ? path : ".";
-    r = file_sandbox_call(&request->caller, workspace, &call->request, &call->content, &call->reply, err);
-    if (r == 0)
-        json_set_string(request->result, "path", path);
-    return r;
-}
+    json_set_string(request->result, "path", path);
 
-static int check_reply(const struct file_call *call, struct error *err)
-{
-    if (record_end(&call->reply.record) < 0)
-        return error_raise(err, ERROR_INTERNAL, "the answer of a file call is malformed");
-    return 0;
+    r = admission_enter(err);
+    if (r < 0)
+        return r;
+    /* The content is in the request, here, and in a memory file; a read's is in that file and in the reply. */
+    size_t charged = 0;
+    user_charge(&charged, 2 * (size_t)call->request.count);
+    r = call_in_sandbox(&request->caller, workspace, call, err);
+    user_charge(&charged, 0);
+    admission_leave();
+    return r;
 }
 
 static void describe_info(struct record *record, struct json_object *out)
@@ -80,7 +179,7 @@ static int method_file_read(struct request *request, struct error *err)
     if (r < 0)
         return r;
 
-    struct record *record = &call.reply.record;
+    struct record *record = &call.record;
     json_set_int(request->result, "offset", call.request.offset);
     json_set_int(request->result, "size", record_get_int(record));
     json_set_bool(request->result, "eof", record_get_int(record));
@@ -113,16 +212,16 @@ static int method_file_write(struct request *request, struct error *err)
     if (r < 0)
         return r;
 
-    json_set_int(request->result, "size", record_get_int(&call.reply.record));
+    json_set_int(request->result, "size", record_get_int(&call.record));
     /* A write to a masked name succeeds, and is never applied. */
-    json_extend(json_set_array(request->result, "denials"), json_get(call.reply.scan, "denials"));
+    json_extend(json_set_array(request->result, "denials"), json_get(call.scan, "denials"));
     return check_reply(&call, err);
 }
 
 /* A cursor is the last name of its page, in base64. */
 static int describe_page(struct file_call *call, struct json_object *result, struct error *err)
 {
-    struct record *record = &call->reply.record;
+    struct record *record = &call->record;
     bool more = record_get_int(record);
     struct json_object *entries = json_set_array(result, "entries");
     cleanup_buffer struct buffer cursor = {0};
@@ -165,8 +264,8 @@ static int method_file_stat(struct request *request, struct error *err)
     if (r < 0)
         return r;
 
-    describe_info(&call.reply.record, request->result);
-    cleanup_free char *target = record_get_string(&call.reply.record);
+    describe_info(&call.record, request->result);
+    cleanup_free char *target = record_get_string(&call.record);
     if (target)
         json_set_string(request->result, "target", target);
     return check_reply(&call, err);

@@ -36,19 +36,14 @@ static int resolve(struct request *request, struct error *err)
 }
 
 /* The client's variables decide which entries of its home are visible. */
-static int ask_worker(struct request *request, enum job_kind kind, struct error *err)
+static int ask_worker(struct request *request, struct error *err)
 {
-    cleanup_json struct json_object *ours = json_new_object();
-    static const char *const our_keys[] = {"policy", "workspace", "source", "inherit_env"};
-    for (size_t i = 0; i < ARRAY_SIZE(our_keys); i++)
-        request_take_param(request, our_keys[i], ours);
-
     struct json_object *given = NULL;
     const char *workspace_id = NULL;
     cleanup_free char *path = NULL;
     cleanup_strv struct strv env = {0};
-    int r = FIELDS_DECODE(ours, "params", err, FIELD_ANY("policy", &given), FIELD_STRING("workspace", &workspace_id),
-                          FIELD_PATH("source", &path), FIELD_ENV("inherit_env", &env));
+    int r = REQUEST_TAKE(request, err, FIELD_ANY("policy", &given), FIELD_STRING("workspace", &workspace_id),
+                         FIELD_PATH("source", &path), FIELD_ENV("inherit_env", &env));
     if (r == 0 && (workspace_id != NULL) == (path != NULL))
         r = error_raise(err, ERROR_INVALID_PARAMS, "give exactly one of params.workspace and params.source");
     cleanup_workspace struct workspace *workspace = NULL;
@@ -70,7 +65,7 @@ static int ask_worker(struct request *request, enum job_kind kind, struct error 
     sandbox_view_request(BACKEND_NATIVE, &view);
     sandbox_view_variables(&env, NULL, &view.variables);
     struct job_order order = {
-        .kind = kind,
+        .kind = request->method->job,
         .arguments.check_path = {view},
         .params = request->params,
         .hooks = {&request->caller, .interruptible = true},
@@ -84,19 +79,9 @@ static int ask_worker(struct request *request, enum job_kind kind, struct error 
     return r;
 }
 
-static int check_path(struct request *request, struct error *err)
-{
-    return ask_worker(request, JOB_CHECK_PATH, err);
-}
-
-static int masks(struct request *request, struct error *err)
-{
-    return ask_worker(request, JOB_MASKS, err);
-}
-
 const struct method policy_methods[] = {
     {"policy.resolve", resolve},
-    {"policy.check_path", check_path},
-    {"policy.masks", masks},
+    {"policy.check_path", ask_worker, JOB_CHECK_PATH},
+    {"policy.masks", ask_worker, JOB_MASKS},
     {0},
 };

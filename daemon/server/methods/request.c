@@ -15,17 +15,25 @@ void request_notify(struct request *request, const char *method, struct json_obj
     json_object_put(params);
 }
 
-void request_take_param(struct request *request, const char *key, struct json_object *taken)
+static void take_param(struct request *request, const char *key)
 {
-    cleanup_free char *exact_key = xasprintf("%s_base64", key);
-    const char *keys[] = {key, exact_key};
-    for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
-        struct json_object *value = NULL;
-        if (json_object_object_get_ex(request->params, keys[i], &value)) {
-            json_set(taken, keys[i], json_object_get(value));
-            json_object_object_del(request->params, keys[i]);
-        }
+    struct json_object *value = NULL;
+    if (json_object_object_get_ex(request->params, key, &value)) {
+        json_set(request->taken, key, json_object_get(value));
+        json_object_object_del(request->params, key);
     }
+}
+
+int request_take(struct request *request, const struct field *fields, struct error *err)
+{
+    request->taken = json_new_object();
+    size_t count = 0;
+    for (; fields[count].name; count++) {
+        cleanup_free char *exact_key = xasprintf("%s_base64", fields[count].name);
+        take_param(request, fields[count].name);
+        take_param(request, exact_key);
+    }
+    return fields_decode(request->taken, "params", fields, count, err);
 }
 
 int cursor_parse(const char *cursor, int64_t *ret, struct error *err)

@@ -223,9 +223,7 @@ static int run_list(struct request *request, struct error *err)
 static int audit_verify(struct request *request, struct error *err)
 {
     struct chain_report report = {0};
-    int r = request_decode_nothing(request, err);
-    if (r == 0)
-        r = db_verify_chain(&report, err);
+    int r = db_verify_chain(&report, err);
     if (r < 0)
         return r;
 
@@ -238,9 +236,14 @@ static int audit_verify(struct request *request, struct error *err)
 }
 
 const struct method run_methods[] = {
-    {"execute", execute},           {"run.get", run_get},
-    {"run.wait", run_wait},         {"run.cancel", run_cancel},
-    {"run.signal", run_signal},     {"run.resize", run_resize},
-    {"run.input", run_input},       {"run.list", run_list},
-    {"audit.verify", audit_verify}, {0},
+    {"execute", execute},
+    {"run.get", run_get},
+    {"run.wait", run_wait},
+    {"run.cancel", run_cancel},
+    {"run.signal", run_signal},
+    {"run.resize", run_resize},
+    {"run.input", run_input},
+    {"run.list", run_list},
+    {"audit.verify", audit_verify, .has_no_params = true},
+    {0},
 };

@@ -96,12 +96,6 @@ static bool is_congested(void *context)
     return connection_is_congested(((struct streamer *)context)->request->connection);
 }
 
-static void on_progress(void *context, struct json_object *event)
-{
-    const struct caller *caller = &((struct streamer *)context)->request->caller;
-    caller->report_progress(caller->context, event);
-}
-
 static void await_reply(const struct run_request *asked, struct run *run)
 {
     while (run->state == RUN_STARTING && !task_is_interrupted())
@@ -115,9 +109,9 @@ static void await_reply(const struct run_request *asked, struct run *run)
 int run_request_serve(struct request *request, const struct run_request *asked, struct run *run, struct error *err)
 {
     struct streamer streamer = {.request = request, .raw = asked->raw_output};
-    run->observer = (struct run_observer){.report_progress = on_progress, .context = &streamer};
+    run->observer = (struct run_observer){.caller = &request->caller};
     if (asked->stream)
-        run->observer = (struct run_observer){on_started, on_output, is_congested, on_progress, &streamer};
+        run->observer = (struct run_observer){on_started, on_output, is_congested, &request->caller, &streamer};
     if (!asked->detach && request->connection->fd < 0)
         run_stop(run, STATUS_CANCELLED);
     else if (!asked->detach)

@@ -1,10 +1,10 @@
 /* The methods that make, find and describe workspaces. */
 
 #include "daemon/server/methods/run_request.h"
-#include "daemon/server/methods/workspace_params.h"
 #include "daemon/server/run/live_policy.h"
 #include "daemon/server/run/stop.h"
 #include "daemon/server/workspace/job.h"
+#include "daemon/server/workspace/lifecycle.h"
 #include "daemon/server/workspace/processes.h"
 #include "daemon/server/workspace/workspace_ops.h"
 #include "protocol/base/text.h"
@@ -55,19 +55,17 @@ static int save_and_describe(struct request *request, struct workspace *workspac
 
 static int create(struct request *request, struct error *err)
 {
-    CLEANUP(spec_params_free) struct spec_params params = {0};
     cleanup_strv struct strv inherit_env = {0};
-    int64_t timeout_ms = 0;
-    int r = REQUEST_DECODE(request, err, WORKSPACE_FIELDS(&params), FIELD_ENV("inherit_env", &inherit_env),
-                           FIELD_INT("timeout_ms", &timeout_ms, 0, LONGEST_WAIT_MS),
+    struct workspace_spec wanted = {.inherit_env = &inherit_env};
+    int r = REQUEST_DECODE(request, err, WORKSPACE_FIELDS(&wanted), FIELD_ENV("inherit_env", &inherit_env),
+                           FIELD_INT("timeout_ms", &wanted.timeout_ms, 0, LONGEST_WAIT_MS),
                            FIELD_BOOL("progress", &request->wants_progress));
-    if (r == 0 && !params.source)
+    cleanup_free char *source = wanted.source;
+    if (r == 0 && !source)
         r = error_raise(err, ERROR_INVALID_PARAMS, "params.source is required");
     if (r < 0)
         return r;
 
-    struct workspace_spec wanted = spec_from_params(&params, &inherit_env);
-    wanted.timeout_ms = timeout_ms;
     cleanup_workspace struct workspace *workspace = NULL;
     r = workspace_obtain(&request->caller, &wanted, &workspace, err);
     if (r == 0 && inherit_env.count > 0)

@@ -7,7 +7,6 @@
 /* The sandbox of one ended run. Its task frees it. */
 struct background {
     struct link link;
-    char run_id[ID_BYTES];
     struct sandbox *sandbox;
     struct task *task;
 };
@@ -49,7 +48,6 @@ bool background_adopt(struct run *run, struct json_object **ret_scan)
 
     struct background *background = xmalloc(sizeof(*background));
     *background = (struct background){.sandbox = sandbox};
-    memcpy(background->run_id, run->id, ID_BYTES);
     list_append(&backgrounds, &background->link);
     background->task = task_start(attend, background);
     if (service.stopping)
@@ -60,7 +58,7 @@ bool background_adopt(struct run *run, struct json_object **ret_scan)
 static struct background *background_of(const struct run *run)
 {
     LIST_EACH (struct background, background, &backgrounds, link)
-        if (string_equal(background->run_id, run->id))
+        if (string_equal(background->sandbox->id, run->id))
             return background;
     return NULL;
 }

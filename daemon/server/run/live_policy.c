@@ -11,14 +11,6 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
-static struct run *run_in(const struct sandbox *member)
-{
-    LIST_EACH (struct run, run, &user.runs, link)
-        if (run->sandbox == member)
-            return run;
-    return NULL;
-}
-
 /* A file call is let finish, so as not to leave half a file. */
 static bool is_lasting(const struct sandbox *member)
 {

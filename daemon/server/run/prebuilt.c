@@ -30,11 +30,6 @@ struct series {
     int skipping; /* how many runs are still to end without ordering one */
 };
 
-struct order {
-    struct prebuilt_key *key;
-    struct workspace *model; /* of the run that has ended */
-};
-
 static struct {
     struct list series; /* the least recently used first */
     int64_t epoch;      /* rises when all that is being built is out of date */
@@ -191,15 +186,14 @@ struct workspace *prebuilt_take(const struct caller *caller, const struct worksp
 }
 
 /* Whatever goes wrong, the next run meets it again and reports it. */
-static bool build(const struct order *order, struct prebuilt *prebuilt)
+static bool build(struct prebuilt_key *key, struct prebuilt *prebuilt)
 {
-    struct prebuilt_key *key = order->key;
     struct caller caller = {.credentials = &key->credentials};
     cleanup_workspace struct workspace *workspace = NULL;
     CLEANUP(fd_list_close) struct fd_list theirs = {0};
     struct error ignored;
     if (run_pipes_open(prebuilt->streams, &theirs, &ignored) < 0 ||
-        workspace_create_prebuilt(&caller, order->model, &key->workspace_policy, &workspace, &ignored) < 0)
+        workspace_create_prebuilt(&caller, key->model, &key->workspace_policy, &workspace, &ignored) < 0)
         return false;
 
     memcpy(key->spec.stdio, theirs.fds, sizeof(key->spec.stdio));
@@ -211,14 +205,14 @@ static bool build(const struct order *order, struct prebuilt *prebuilt)
 
 static void fill_order(void *argument)
 {
-    cleanup_free struct order *order = argument;
+    CLEANUP(prebuilt_key_release) struct prebuilt_key *key = argument;
     task_sleep(AFTER_REPLY_MS);
     struct prebuilt *prebuilt = xmalloc(sizeof(*prebuilt));
     *prebuilt = (struct prebuilt){.streams = {-1, -1, -1}, .epoch = all.epoch};
-    bool is_built = series_find(order->key) && build(order, prebuilt);
+    bool is_built = series_find(key) && build(key, prebuilt);
 
     /* It may have ended meanwhile, and even begun again. */
-    struct series *series = series_find(order->key);
+    struct series *series = series_find(key);
     if (series && series->building > 0)
         series->building--;
     if (series && !is_built)
@@ -231,9 +225,7 @@ static void fill_order(void *argument)
     } else {
         prebuilt_release(&prebuilt);
     }
-    trace("answered", order->model);
-    prebuilt_key_release(&order->key);
-    workspace_release(&order->model);
+    trace("answered", key->model);
 }
 
 bool prebuilt_is_in_demand(const struct prebuilt_key *key)
@@ -257,10 +249,10 @@ void prebuilt_replenish(struct run *run)
     if (series->skipping > 0) {
         series->skipping--;
     } else if (series->ready.count + series->building < LIMIT_SERIES_PREBUILTS && has_idle_processor()) {
-        struct order *order = xmalloc(sizeof(*order));
-        *order = (struct order){TAKE_PTR(run->spec.prebuilt_key), workspace_ref(run->workspace)};
+        struct prebuilt_key *key = TAKE_PTR(run->spec.prebuilt_key);
+        key->model = workspace_ref(run->workspace);
         series->building++;
-        trace("ordered", order->model);
-        task_start(fill_order, order);
+        trace("ordered", key->model);
+        task_start(fill_order, key);
     }
 }

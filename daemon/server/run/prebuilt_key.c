@@ -75,4 +75,5 @@ void prebuilt_key_release(struct prebuilt_key **pointer)
     strv_free(&key->env);
     strv_free(&key->view_variables);
     free(key->cwd);
+    workspace_release(&key->model);
 }

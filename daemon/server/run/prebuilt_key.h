@@ -14,6 +14,7 @@ struct prebuilt_key {
     struct strv view_variables;
     char *cwd;
     struct sandbox_spec spec; /* of a prebuilt sandbox; points at the above, and lacks its streams */
+    struct workspace *model;  /* once a prebuilt sandbox is ordered: of the run that has ended */
 };
 
 /* NULL for a run that no sandbox can be built for in advance. */

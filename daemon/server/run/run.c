@@ -101,9 +101,9 @@ bool run_set_status(struct run *run, enum run_status status)
 
 static void pass_progress_on(void *context, struct json_object *event)
 {
-    const struct run_observer *observer = &((struct run *)context)->observer;
-    if (observer->report_progress)
-        observer->report_progress(observer->context, event);
+    const struct caller *caller = ((struct run *)context)->observer.caller;
+    if (caller)
+        caller->report_progress(caller->context, event);
 }
 
 struct caller run_caller(struct run *run)
@@ -181,6 +181,14 @@ void runs_cancel_of_client(const void *client)
             run_stop(run, STATUS_CANCELLED);
         }
     }
+}
+
+struct run *run_in(const struct sandbox *member)
+{
+    LIST_EACH (struct run, run, &user.runs, link)
+        if (run->sandbox == member)
+            return run;
+    return NULL;
 }
 
 struct timers {

@@ -89,7 +89,7 @@ struct run_observer {
     void (*output)(void *context, const struct run *run, int stream, const char *data, size_t size);
     /* While this is true no more output is read; run_resume_output() says that it may have changed. */
     bool (*is_congested)(void *context);
-    void (*report_progress)(void *context, struct json_object *event);
+    const struct caller *caller; /* hears of its progress */
     void *context;
 };
 
@@ -176,6 +176,8 @@ void run_stop(struct run *run, enum run_status why);
 /* Waits for RUN_ENDED (true), the deadline or an interrupt of the task. */
 bool run_await_end(struct run *run, int64_t deadline);
 void runs_cancel_of_client(const void *client);
+/* The run whose command is in this sandbox, or NULL. */
+struct run *run_in(const struct sandbox *member);
 
 /* run_streams.c. Waits until the command has been handed the data, or can no longer read it. */
 int run_write_input(struct run *run, const struct buffer *data, bool eof, struct error *err);

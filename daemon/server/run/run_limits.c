@@ -8,9 +8,10 @@
 #include <sys/statvfs.h>
 
 #include "backends/confine/memory_files.h"
+#include "backends/sys/process.h"
+#include "backends/sys/process_tree.h"
 #include "daemon/server/run/run_parts.h"
 #include "daemon/server/run/stop.h"
-#include "daemon/server/workspace/activity.h"
 #include "daemon/server/workspace/disk.h"
 #include "daemon/server/workspace/session.h"
 #include "protocol/base/alloc.h"
@@ -61,9 +62,8 @@ static void record_limit(struct run *run, struct limit limit)
 
 static bool holds_only_background_jobs(struct sandbox *member)
 {
-    LIST_EACH (struct run, run, &user.runs, link)
-        if (run->sandbox == member)
-            return false;
+    if (run_in(member))
+        return false;
     if (!member->claim)
         return member->kind != PLAN_FILE_CALL;
     /* A shell can be claimed only if it has no job. */
@@ -116,9 +116,30 @@ static void enforce_bounds(struct workspace *workspace, int64_t fresh_ms)
         stop_background_jobs(workspace, limit);
 }
 
-static bool is_live(const struct workspace *workspace)
+/* Init itself is left out: it wakes to check limits, and writes only for a process that has asked it to. */
+static bool measure_session(const struct session *session, struct process_activity *activity)
 {
-    return workspace->session && workspace->session->members.count > 0;
+    LIST_EACH (struct sandbox, member, &session->members, link) {
+        int before = activity->processes;
+        pid_t init = pid_handle_pid(member->pid_fd);
+        if (init <= 0 || !process_activity_add(activity, init) || activity->processes == before)
+            return false;
+    }
+    return true;
+}
+
+/* Whether its processes have run since the last look; if not, they have written nothing. `fingerprint` starts at 0.
+ * Errs towards true. */
+static bool has_run_since(const struct workspace *workspace, uint64_t *fingerprint)
+{
+    struct process_activity activity = {.fingerprint = (uint64_t)workspace->sandboxes};
+    /* A container's processes descend from its engine, not from init. */
+    if (!workspace->session || backend_traits[workspace->backend].uses_image ||
+        !measure_session(workspace->session, &activity))
+        return true;
+    bool has_run = activity.fingerprint != *fingerprint;
+    *fingerprint = activity.fingerprint;
+    return has_run;
 }
 
 /* Waits for a multiple of the shortest interval, so that one wake-up serves all workspaces. */
@@ -126,9 +147,9 @@ static bool await_sample(struct workspace *workspace, int64_t interval_ms)
 {
     int64_t deadline = monotonic_ms() + MAX(interval_ms, SHORTEST_INTERVAL_MS);
     deadline -= deadline % SHORTEST_INTERVAL_MS;
-    while (is_live(workspace) && condition_wait(&workspace->changed, deadline)) {
+    while (workspace->session && condition_wait(&workspace->changed, deadline)) {
     }
-    return is_live(workspace);
+    return workspace->session;
 }
 
 static void watch_disk(void *argument)
@@ -148,7 +169,7 @@ static void watch_disk(void *argument)
         int64_t walk_ms = 0;
         if (moved_bytes >= disk_headroom(workspace) || began >= routine_at) {
             moved_bytes = 0;
-            if (disk_is_bounded(workspace) && workspace_has_run(workspace, &fingerprint))
+            if (disk_is_bounded(workspace) && has_run_since(workspace, &fingerprint))
                 enforce_bounds(workspace, 0);
             walk_ms = monotonic_ms() - began;
             routine_at = began + MAX(ROUTINE_WALK_MS, walk_ms * ROUTINE_WALKING_SHARE);
@@ -165,7 +186,7 @@ void run_limits_watch(struct run *run)
     if (run->spec.escalation)
         return;
     workspace->disk.limit_bytes = run->policy.limits.layer_bytes;
-    if (workspace->disk.is_watched || !is_live(workspace))
+    if (workspace->disk.is_watched || !workspace->session)
         return;
     workspace->disk.is_watched = true;
     task_start(watch_disk, workspace_ref(workspace));
@@ -187,9 +208,9 @@ int run_limits_admit(struct run *run, struct error *err)
     run->found_store_full = full_memory_store_bytes(workspace) > 0;
 
     /* What lives in the workspace now answers to the limit that it was started under. */
-    if (disk->is_watched && is_live(workspace))
+    if (disk->is_watched && workspace->session)
         enforce_bounds(workspace, DISK_QUOTA_FRESH_MS);
-    bool is_live_and_known = disk->is_watched && is_live(workspace) && disk->is_measured;
+    bool is_live_and_known = disk->is_watched && workspace->session && disk->is_measured;
     if (!is_live_and_known) {
         int64_t earlier_limit = disk->limit_bytes;
         disk->limit_bytes = run->policy.limits.layer_bytes;

@@ -52,29 +52,22 @@ static void ask_members_to_stop(struct workspace *workspace)
 
 static bool has_stopping_member(const struct workspace *workspace)
 {
-    if (workspace->session)
-        LIST_EACH (struct sandbox, member, &workspace->session->members, link)
-            if (member->is_stopping)
-                return true;
+    LIST_EACH (struct sandbox, member, &workspace->live_sandboxes, workspace_link)
+        if (member->is_stopping)
+            return true;
     return false;
-}
-
-static void await_members(struct workspace *workspace)
-{
-    int64_t deadline = monotonic_ms() + STOP_PATIENCE_MS;
-    while (has_stopping_member(workspace) && condition_wait(&workspace->changed, deadline)) {
-    }
-    if (workspace->session)
-        LIST_EACH (struct sandbox, member, &workspace->session->members, link)
-            if (member->is_stopping && !member->exited && member->shares_processes)
-                sandbox_kill(member);
-    while (has_stopping_member(workspace))
-        condition_wait(&workspace->changed, NEVER);
 }
 
 void workspace_await_stopped(struct workspace *workspace)
 {
-    await_members(workspace);
+    int64_t deadline = monotonic_ms() + STOP_PATIENCE_MS;
+    while (has_stopping_member(workspace) && condition_wait(&workspace->changed, deadline)) {
+    }
+    LIST_EACH (struct sandbox, member, &workspace->live_sandboxes, workspace_link)
+        if (member->is_stopping && !member->exited && member->shares_processes)
+            sandbox_kill(member);
+    while (has_stopping_member(workspace))
+        condition_wait(&workspace->changed, NEVER);
     await_cancelled_runs(workspace);
 }
 

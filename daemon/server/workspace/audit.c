@@ -147,7 +147,7 @@ static void add_view_facts(struct sandbox *sandbox, struct evidence *evidence)
     cleanup_strv struct strv writable = {0};
     cleanup_strv struct strv readable = {0};
     int64_t secrets = 0;
-    VIEW_EACH (entry, &sandbox->view) {
+    VIEW_EACH (entry, &sandbox->found.run.view) {
         secrets += entry->access == VIEW_HIDDEN && entry->reason == REASON_SECRET;
         if (entry->reason == REASON_WRITE)
             strv_add(&writable, entry->path);
@@ -156,7 +156,7 @@ static void add_view_facts(struct sandbox *sandbox, struct evidence *evidence)
     }
     evidence_set_int(evidence, DIMENSION_FILESYSTEM, "secrets_found_outside_source", secrets);
     set_list_if_any(evidence, "writes_reach_host_under", &writable);
-    set_list_if_any(evidence, "searched_only_in_part", &sandbox->view.unsearched);
+    set_list_if_any(evidence, "searched_only_in_part", &sandbox->found.run.view.unsearched);
 
     /* The sockets and FIFOs that exist by now are hidden. */
     set_list_if_any(evidence, "new_fifos_reachable_under", &readable);
@@ -173,15 +173,15 @@ int audit_from_evidence(struct sandbox *sandbox, const struct policy *policy, st
     CLEANUP(audit_free) struct audit audit = {0};
     audit_compute(evidence, &audit);
     if (sandbox->kind == PLAN_ESCALATED) {
-        *ret = describe(BACKEND_HOST, MODE_DIRECT, policy, &sandbox->view, &audit, evidence);
+        *ret = describe(BACKEND_HOST, MODE_DIRECT, policy, &sandbox->found.run.view, &audit, evidence);
         return 0;
     }
 
     const struct workspace *workspace = sandbox->workspace;
-    if (sandbox->view.count > 0)
+    if (sandbox->found.run.view.count > 0)
         add_view_facts(sandbox, evidence);
     int r = check_requirements(workspace->backend, policy, &audit, err);
     if (r == 0)
-        *ret = describe(workspace->backend, workspace->mode, policy, &sandbox->view, &audit, evidence);
+        *ret = describe(workspace->backend, workspace->mode, policy, &sandbox->found.run.view, &audit, evidence);
     return r;
 }

@@ -20,11 +20,11 @@
 /* Without layer_bytes, a layer in memory may take this share of it. */
 #define MEMORY_STORE_SHARE 4
 
-int name_check(const char *what, const char *name, struct error *err)
+static int check_name(const char *name, struct error *err)
 {
     cleanup_free char *escaped = text_escaped(name);
     if (!name[0] || strlen(name) > LIMIT_NAME_BYTES || strcmp(escaped, name) != 0)
-        return error_raise(err, ERROR_INVALID_PARAMS, "%s must have 1 to %d bytes and no control characters", what,
+        return error_raise(err, ERROR_INVALID_PARAMS, "params.name must have 1 to %d bytes and no control characters",
                            LIMIT_NAME_BYTES);
     return 0;
 }
@@ -122,13 +122,13 @@ static int stage(const struct caller *caller, struct workspace *workspace, const
 }
 
 /* Ends the creation of a workspace, which holds its place on the list meanwhile, with the given result. */
-static int conclude(struct workspace *workspace, int result, struct workspace **ret)
+static int conclude(struct workspace *workspace, int result, enum workspace_state state, struct workspace **ret)
 {
     if (result < 0) {
         workspace_remove_later(workspace);
         return result;
     }
-    workspace_set_state(workspace, WORKSPACE_READY);
+    workspace_set_state(workspace, state);
     *ret = workspace_ref(workspace);
     return 0;
 }
@@ -156,13 +156,8 @@ int workspace_create_prebuilt(const struct caller *caller, const struct workspac
 {
     cleanup_workspace struct workspace *workspace = new_like(caller, model, policy->text);
     workspace_set_state(workspace, WORKSPACE_PREBUILT);
-    int r = stage(caller, workspace, &(struct workspace_spec){0}, policy, err);
-    if (r < 0) {
-        workspace_remove_later(workspace);
-        return r;
-    }
-    *ret = TAKE_PTR(workspace);
-    return 0;
+    return conclude(workspace, stage(caller, workspace, &(struct workspace_spec){0}, policy, err), WORKSPACE_PREBUILT,
+                    ret);
 }
 
 bool workspace_enlist(struct workspace *workspace)
@@ -196,7 +191,7 @@ static int create(const struct caller *caller, const struct workspace_spec *want
     workspace->name = xstrdup_or_null(wanted->name);
     workspace->shares_processes = wanted->shared_processes;
     workspace_set_state(workspace, WORKSPACE_CREATING);
-    return conclude(workspace, stage(caller, workspace, wanted, &policy, err), ret);
+    return conclude(workspace, stage(caller, workspace, wanted, &policy, err), WORKSPACE_READY, ret);
 }
 
 static bool has_other_pair(const struct workspace *workspace, const struct workspace_spec *wanted)
@@ -223,12 +218,29 @@ static int refuse_unsuitable(const struct workspace *workspace, struct error *er
     return error_hint(err, "apply or discard it first, or use another workspace (--new, -w NAME)");
 }
 
+/* ERROR_BUSY if it was off and anything but an idle shell is alive. */
+static int share_processes(const struct caller *caller, struct workspace *workspace, struct error *err)
+{
+    if (workspace->shares_processes)
+        return 0;
+    int r = pids_check_sharing(workspace->backend, err);
+    if (r < 0)
+        return r;
+    r = session_lock_quiet(workspace, caller->details, err);
+    /* Another request may have done it meanwhile, and started a run. */
+    if (r < 0)
+        return workspace->shares_processes ? 0 : error_prefix(err, "cannot turn shared_processes on");
+    workspace->shares_processes = true;
+    workspace_unlock(workspace);
+    return workspace_save(workspace, DB_COMMITTED, err);
+}
+
 static int reuse(const struct caller *caller, struct workspace *workspace, const struct workspace_spec *wanted,
                  struct workspace **ret, struct error *err)
 {
     workspace_touch(workspace, caller);
     cleanup_workspace struct workspace *held = workspace_ref(workspace);
-    int r = wanted->shared_processes ? workspace_share_processes(caller, workspace, err) : 0;
+    int r = wanted->shared_processes ? share_processes(caller, workspace, err) : 0;
     if (r == 0 && wanted->policy)
         r = workspace_set_policy(workspace, wanted->policy, err);
     if (r == 0)
@@ -286,7 +298,7 @@ int workspace_obtain(const struct caller *caller, const struct workspace_spec *w
 {
     cleanup_job_reply struct job_reply found = {0};
     const char *home = home_choose(wanted->inherit_env, NULL);
-    int r = wanted->name ? name_check("params.name", wanted->name, err) : 0;
+    int r = wanted->name ? check_name(wanted->name, err) : 0;
     if (r == 0)
         r = source_examine(caller, wanted->source, home, &found, err);
     if (r == 0)
@@ -308,6 +320,21 @@ int workspace_obtain(const struct caller *caller, const struct workspace_spec *w
         lock_acquire(&held->lock);
         lock_release(&held->lock);
     }
+}
+
+int workspace_obtain_by_id(const struct caller *caller, const char *id, const struct workspace_spec *wanted,
+                           struct workspace **ret, struct error *err)
+{
+    cleanup_workspace struct workspace *workspace = NULL;
+    int r = workspace_find(caller, id, &workspace, err);
+    if (r == 0)
+        r = workspace_check_ready(workspace, err);
+    if (r != 0)
+        return r;
+    if (has_other_pair(workspace, wanted))
+        return error_raise(err, ERROR_CONFLICT, "workspace %s has mode %s and backend %s, which cannot change",
+                           workspace->id, stage_mode_names[workspace->mode], backend_names[workspace->backend]);
+    return reuse(caller, workspace, wanted, ret, err);
 }
 
 static int fork_locked(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
@@ -332,7 +359,7 @@ static int fork_locked(const struct caller *caller, struct workspace *parent, co
     r = workspace_set_environment(child, &parent->inherit_env, err);
     if (r == 0)
         r = workspace_job(parent, &order, NULL, err);
-    r = conclude(child, r, ret);
+    r = conclude(child, r, WORKSPACE_READY, ret);
 
     /* A fork writes to both, and neither may ever run again. */
     layer_sync_schedule(parent, SYNC_AFTER_CALL);
@@ -344,7 +371,7 @@ static int fork_locked(const struct caller *caller, struct workspace *parent, co
 int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
                    struct workspace **ret, struct error *err)
 {
-    int r = name ? name_check("params.name", name, err) : 0;
+    int r = name ? check_name(name, err) : 0;
     if (r == 0)
         r = workspace_lock_to(LAYERS_ARE_COPIED, caller, parent, err);
     if (r < 0)
@@ -352,22 +379,6 @@ int workspace_fork(const struct caller *caller, struct workspace *parent, const 
     r = fork_locked(caller, parent, checkpoint, name, ret, err);
     workspace_unlock(parent);
     return r;
-}
-
-int workspace_share_processes(const struct caller *caller, struct workspace *workspace, struct error *err)
-{
-    if (workspace->shares_processes)
-        return 0;
-    int r = pids_check_sharing(workspace->backend, err);
-    if (r < 0)
-        return r;
-    r = session_lock_quiet(workspace, caller->details, err);
-    /* Another request may have done it meanwhile, and started a run. */
-    if (r < 0)
-        return workspace->shares_processes ? 0 : error_prefix(err, "cannot turn shared_processes on");
-    workspace->shares_processes = true;
-    workspace_unlock(workspace);
-    return workspace_save(workspace, DB_COMMITTED, err);
 }
 
 static int destroy(struct workspace *workspace, struct error *err)

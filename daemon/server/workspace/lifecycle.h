@@ -5,7 +5,7 @@
 
 /* What a client asked for. All borrowed. */
 struct workspace_spec {
-    const char *source;
+    char *source;
     const char *name; /* NULL: a new workspace that has none */
     enum stage_mode mode;
     enum backend_id backend;
@@ -19,6 +19,9 @@ struct workspace_spec {
 /* Finds or makes the workspace. A new one is on disk but not in the database: that is for the caller to save. */
 int workspace_obtain(const struct caller *caller, const struct workspace_spec *wanted, struct workspace **ret,
                      struct error *err);
+/* The same for one that exists, whose mode and backend must be those that are wanted. */
+int workspace_obtain_by_id(const struct caller *caller, const char *id, const struct workspace_spec *wanted,
+                           struct workspace **ret, struct error *err);
 /* A workspace for a prebuilt sandbox, in the place and with the mode and the backend of `model`. */
 int workspace_create_prebuilt(const struct caller *caller, const struct workspace *model, const struct policy *policy,
                               struct workspace **ret, struct error *err);
@@ -26,8 +29,6 @@ int workspace_create_prebuilt(const struct caller *caller, const struct workspac
 bool workspace_enlist(struct workspace *workspace);
 int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
                    struct workspace **ret, struct error *err);
-/* Turns `shared_processes` on. ERROR_BUSY if it was off and anything but an idle shell is alive. */
-int workspace_share_processes(const struct caller *caller, struct workspace *workspace, struct error *err);
 
 /* Resolves a policy that the workspace is asked to take, if its backend can enforce that. Does not wait. */
 int workspace_check_policy(const struct workspace *workspace, struct json_object *request, struct policy *ret,
@@ -42,5 +43,3 @@ int workspace_set_policy(struct workspace *workspace, struct json_object *reques
 int workspace_remove(struct workspace *workspace, struct error *err);
 /* Does not wait: the workspace is gone for its user at once, and from the disk soon. */
 void workspace_remove_later(struct workspace *workspace);
-
-int name_check(const char *what, const char *name, struct error *err);

@@ -89,51 +89,26 @@ bool sandbox_await_exit(struct sandbox *sandbox, int64_t patience_ms)
     return sandbox->exited;
 }
 
-void mask_hashes_free(struct mask_hashes *hashes)
-{
-    free(TAKE_PTR(hashes->whole));
-    free(TAKE_PTR(hashes->paths));
-}
-
-/* What the worker has found at the beginning of a command. */
-struct beginning {
-    struct buffer staging; /* only for a sandbox that is still to be built */
-    struct mask_hashes masks;
-    struct view view; /* empty if it is the one that the sandbox knows */
-};
-
-static void beginning_free(struct beginning *beginning)
-{
-    buffer_free(&beginning->staging);
-    mask_hashes_free(&beginning->masks);
-    view_free(&beginning->view);
-}
-
 /* Has the worker note where this command's changes begin. */
-static int begin_with(struct sandbox *sandbox, struct job_order *order, struct beginning *ret, struct error *err)
+static int begin_with(struct sandbox *sandbox, struct job_order *order, struct job_reply *ret, struct error *err)
 {
-    cleanup_job_reply struct job_reply reply = {0};
+    job_reply_free(ret);
     order->home = sandbox->home;
-    int r = workspace_job(sandbox->workspace, order, &reply, err);
+    int r = workspace_job(sandbox->workspace, order, ret, err);
     if (r < 0)
         return r;
-    if (!reply.run.masks_hash || !reply.run.masked_paths_hash)
+    if (!ret->run.masks_hash || !ret->run.masked_paths_hash)
         return error_raise(err, ERROR_INTERNAL, "the worker did not describe the workspace's masks");
 
-    sandbox->cursor = reply.run.cursor;
+    sandbox->cursor = ret->run.cursor;
     /* A prebuilt sandbox hears the same again when its run begins. */
     if (!sandbox->is_prebuilt || order->kind == JOB_RUN_CONFIRM)
-        STRV_EACH (warning, &reply.warnings)
+        STRV_EACH (warning, &ret->warnings)
             json_append(sandbox->warnings, json_new_text(warning));
-    beginning_free(ret);
-    *ret = (struct beginning){
-        reply.run.staging, {TAKE_PTR(reply.run.masks_hash), TAKE_PTR(reply.run.masked_paths_hash)}, reply.run.view};
-    reply.run.staging = (struct buffer){0};
-    reply.run.view = (struct view){0};
     return 0;
 }
 
-static int begin(struct sandbox *sandbox, const struct policy *policy, enum run_start start, struct beginning *ret,
+static int begin(struct sandbox *sandbox, const struct policy *policy, enum run_start start, struct job_reply *ret,
                  struct error *err)
 {
     /* A shell that has only been opened has begun no command, so that beginning never gets an end. */
@@ -143,13 +118,13 @@ static int begin(struct sandbox *sandbox, const struct policy *policy, enum run_
                               .policy = policy};
     int r = begin_with(sandbox, &order, ret, err);
     if (r == 0 && sandbox->workspace->mount)
-        mount_note_run(sandbox->workspace->mount, policy, ret->masks.whole);
+        mount_note_run(sandbox->workspace->mount, policy, ret->run.masks_hash);
     return r;
 }
 
 /* Begins a session around the kept mount if that shows what a new one would, and otherwise gives the mount up. */
 static int begin_session(const struct caller *caller, struct sandbox *sandbox, const struct policy *policy,
-                         struct beginning *ret, struct error *err)
+                         struct job_reply *ret, struct error *err)
 {
     struct workspace *workspace = sandbox->workspace;
     if (workspace->mount && mount_suits(workspace->mount, caller->credentials) &&
@@ -164,7 +139,7 @@ static int begin_session(const struct caller *caller, struct sandbox *sandbox, c
     int r = begin(sandbox, policy, RUN_MOUNTS, ret, err);
     if (r == 0 && mount_can_be_kept(workspace)) {
         workspace->session->first.credentials = credentials_copy(caller->credentials);
-        workspace->session->first.masks_hash = xstrdup(ret->masks.whole);
+        workspace->session->first.masks_hash = xstrdup(ret->run.masks_hash);
     }
     return r;
 }
@@ -183,36 +158,31 @@ static void describe_view(struct sandbox *sandbox, const struct sandbox_spec *sp
     }
 }
 
-/* Gives the sandbox its masks and its view, and `out_staging` the workspace's layers. */
 static int begin_first_command(const struct caller *caller, struct sandbox *sandbox, const struct sandbox_spec *spec,
-                               struct buffer *out_staging, struct error *err)
+                               struct error *err)
 {
     struct workspace *workspace = sandbox->workspace;
     describe_view(sandbox, spec);
-    struct beginning beginning = {0};
     int r = 0;
     if (workspace->session->members.count == 1)
-        r = begin_session(caller, sandbox, spec->policy, &beginning, err);
+        r = begin_session(caller, sandbox, spec->policy, &sandbox->found, err);
     else if ((r = mount_keep(workspace, err)) == 0)
-        r = begin(sandbox, spec->policy, RUN_JOINS, &beginning, err);
-    *out_staging = beginning.staging;
-    sandbox->masks = beginning.masks;
-    sandbox->view = beginning.view;
-    sandbox->view_request.known = sandbox->view.fingerprint;
-    STRV_EACH (warning, &sandbox->view.warnings)
+        r = begin(sandbox, spec->policy, RUN_JOINS, &sandbox->found, err);
+    sandbox->view_request.known = sandbox->found.run.view.fingerprint;
+    STRV_EACH (warning, &sandbox->found.run.view.warnings)
         json_append(sandbox->warnings, json_new_text(warning));
-    if (r == 0 && sandbox->is_prebuilt && sandbox->view.fingerprint == 0)
+    if (r == 0 && sandbox->is_prebuilt && sandbox->found.run.view.fingerprint == 0)
         return error_raise(err, ERROR_CONFLICT, "the host's files could change unnoticed under a prebuilt sandbox");
     return r;
 }
 
-static int await_ready(struct sandbox *sandbox, struct ready *out, struct error *err)
+static int await_ready(struct sandbox *sandbox, struct error *err)
 {
     int64_t deadline = monotonic_ms() + SETUP_TIMEOUT_MS;
     for (;;) {
         cleanup_message struct message message = {0};
         if (sandbox_next_event(sandbox, deadline, &message) && message.type == EVENT_READY)
-            return ready_decode(&message, out, err);
+            return ready_decode(&message, &sandbox->ready, err);
         if (sandbox->exited && !sandbox->has_outcome) {
             *err = sandbox->failure;
             return error_negative(err->code);
@@ -240,17 +210,17 @@ static int prepare_for_command(struct sandbox *sandbox, const struct sandbox_spe
 {
     (void)workspace_save(sandbox->workspace, DB_LATER, NULL);
     int r = sandbox->workspace->session->members.count == 1 ? mount_adopt(sandbox, err) : 0;
-    return r < 0 ? r : session_serve_network(sandbox, spec->policy, spec->inherit_env, &sandbox->ready, err);
+    return r < 0 ? r : session_serve_network(sandbox, spec->policy, spec->inherit_env, err);
 }
 
 /* A blank sandbox that was dying when it got the plan never announced itself and has touched nothing, so another may
  * try. */
 static int launch(const struct caller *caller, struct sandbox *sandbox, const struct sandbox_spec *spec,
-                  const struct buffer *staging, struct ready *out, struct error *err)
+                  struct error *err)
 {
     for (int attempt = 1;; attempt++) {
-        sandbox->control_fd = sandbox_launch(caller, sandbox, spec, staging, err);
-        int r = sandbox->control_fd < 0 ? sandbox->control_fd : await_ready(sandbox, out, err);
+        sandbox->control_fd = sandbox_launch(caller, sandbox, spec, err);
+        int r = sandbox->control_fd < 0 ? sandbox->control_fd : await_ready(sandbox, err);
         if (r == 0 || !sandbox->exited || sandbox->failed || sandbox->pid_fd >= 0 || attempt == LAUNCH_ATTEMPTS)
             return r;
         fd_close(&sandbox->control_fd);
@@ -262,8 +232,7 @@ static int build(const struct caller *caller, struct sandbox *sandbox, const str
                  struct error *err)
 {
     bool staged = spec->kind != PLAN_ESCALATED;
-    cleanup_buffer struct buffer staging = {0};
-    int r = staged ? begin_first_command(caller, sandbox, spec, &staging, err) : 0;
+    int r = staged ? begin_first_command(caller, sandbox, spec, err) : 0;
     if (r == 0 && staged)
         r = pids_assign(caller, sandbox, err);
     if (r < 0)
@@ -271,7 +240,8 @@ static int build(const struct caller *caller, struct sandbox *sandbox, const str
 
     struct ready *ready = &sandbox->ready;
     service.sandboxes_in_making++;
-    r = launch(caller, sandbox, spec, staged ? &staging : NULL, ready, err);
+    r = launch(caller, sandbox, spec, err);
+    buffer_free(&sandbox->found.run.staging);
     service.sandboxes_in_making--;
     if (r == 0)
         r = audit_from_evidence(sandbox, spec->policy, &ready->evidence, &sandbox->audit, err);
@@ -359,9 +329,9 @@ int sandbox_open(const struct caller *caller, struct workspace *workspace, const
 bool sandbox_confirm(struct sandbox *sandbox, const char *source, const struct policy *policy)
 {
     struct job_order order = {JOB_RUN_CONFIRM, {.confirm = {source, sandbox->view_request}}, .policy = policy};
-    CLEANUP(beginning_free) struct beginning now = {0};
-    return begin_with(sandbox, &order, &now, &(struct error){0}) == 0 && now.view.count == 0 &&
-           string_equal(now.masks.whole, sandbox->masks.whole);
+    cleanup_job_reply struct job_reply now = {0};
+    return begin_with(sandbox, &order, &now, &(struct error){0}) == 0 && now.run.view.count == 0 &&
+           string_equal(now.run.masks_hash, sandbox->found.run.masks_hash);
 }
 
 int sandbox_assign(struct sandbox *sandbox, const struct sandbox_spec *spec, struct buffer *out_go, struct error *err)
@@ -384,14 +354,15 @@ int sandbox_assign(struct sandbox *sandbox, const struct sandbox_spec *spec, str
     return 0;
 }
 
-static bool is_stale(const struct sandbox *sandbox, const struct beginning *now)
+static bool is_stale(const struct sandbox *sandbox, const struct job_reply *now)
 {
     const struct workspace *workspace = sandbox->workspace;
     /* A keeper brings what stand-ins and git's indexes hold up to date. */
-    bool has_other_masks = workspace->mount ? !string_equal(now->masks.paths, sandbox->masks.paths)
-                                            : !string_equal(now->masks.whole, sandbox->masks.whole);
-    return has_other_masks ||
-           view_hides_more(&now->view, &sandbox->view, sandbox->ready.home_is_overlay, sandbox->closes_sockets);
+    bool has_other_masks = workspace->mount
+                               ? !string_equal(now->run.masked_paths_hash, sandbox->found.run.masked_paths_hash)
+                               : !string_equal(now->run.masks_hash, sandbox->found.run.masks_hash);
+    return has_other_masks || view_hides_more(&now->run.view, &sandbox->found.run.view, sandbox->ready.home_is_overlay,
+                                              sandbox->closes_sockets);
 }
 
 int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, bool *ret_stale, struct error *err)
@@ -408,15 +379,15 @@ int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, 
     sandbox->denials = json_new_array();
 
     session_begin_refresh(workspace->session);
-    CLEANUP(beginning_free) struct beginning now = {0};
+    cleanup_job_reply struct job_reply now = {0};
     r = mount_keep(workspace, err);
     if (r == 0)
         r = begin(sandbox, policy, RUN_JOINS, &now, err);
     *ret_stale = r == 0 && is_stale(sandbox, &now);
-    int refreshed = session_refresh_home(workspace, &now.view, r < 0 ? &(struct error){0} : err);
+    int refreshed = session_refresh_home(workspace, &now.run.view, r < 0 ? &(struct error){0} : err);
     r = r < 0 ? r : refreshed;
-    if (r == 0 && !*ret_stale && now.view.count > 0)
-        sandbox->view_request.known = now.view.fingerprint;
+    if (r == 0 && !*ret_stale && now.run.view.count > 0)
+        sandbox->view_request.known = now.run.view.fingerprint;
     workspace_unlock(workspace);
     return r;
 }

@@ -13,7 +13,7 @@ struct sandbox_spec {
     const struct strv *argv;
     const struct strv *inherit_env; /* NULL or empty: the workspace's */
     const struct strv *env;         /* may be NULL */
-    const char *cwd;
+    const char *cwd;                /* absolute for an escalated run */
     int64_t tty_rows;
     int64_t tty_cols;
     int stdio[3];
@@ -21,11 +21,6 @@ struct sandbox_spec {
     /* Both or neither. They make it a prebuilt sandbox, and stand in for a command and the two environments. */
     const struct strv *prebuilt_env;
     const struct strv *prebuilt_view_variables;
-};
-
-struct mask_hashes {
-    char *whole;
-    char *paths; /* leaves out what stand-ins and git's indexes hold */
 };
 
 struct sandbox {
@@ -54,8 +49,7 @@ struct sandbox {
     struct json_object *warnings; /* arrays that fill while it lives, until a scan hands them on */
     struct json_object *denials;
     int64_t cursor;                   /* where the change set of its current command begins; 0 before the first */
-    struct mask_hashes masks;         /* that it was built with */
-    struct view view;                 /* the same */
+    struct job_reply found;           /* by the worker: the masks and the view that it was built with */
     struct view_request view_request; /* with `home`, gives the view again; it knows the one that is in force */
     char *home;
     bool closes_sockets; /* even those that the host binds later, and that the view therefore does not hide */

@@ -124,8 +124,7 @@ static void tear_down(void *argument)
     json_object_put(sandbox->warnings);
     json_object_put(sandbox->denials);
     ready_free(&sandbox->ready);
-    mask_hashes_free(&sandbox->masks);
-    view_free(&sandbox->view);
+    job_reply_free(&sandbox->found);
     view_request_free(&sandbox->view_request);
     free(sandbox->home);
 }

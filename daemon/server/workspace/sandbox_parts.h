@@ -5,7 +5,6 @@
 
 /* sandbox.c: whether it shares the host's view of the daemon's socket. */
 bool sandbox_is_exposed(const struct sandbox *sandbox);
-void mask_hashes_free(struct mask_hashes *hashes);
 
 /* sandbox_plan.c */
 void sandbox_environment(const char *source, const struct sandbox_spec *spec, struct strv *out);
@@ -13,9 +12,9 @@ void sandbox_environment(const char *source, const struct sandbox_spec *spec, st
 void sandbox_view_variables(const struct strv *inherit_env, const struct strv *env, struct strv *out);
 /* Fills all but `variables`. */
 void sandbox_view_request(enum backend_id backend, struct view_request *out);
-/* Sends the plan to the launcher and returns the control socket. `staging` is NULL for an escalated run. */
+/* Sends the plan to the launcher and returns the control socket. */
 int sandbox_launch(const struct caller *caller, const struct sandbox *sandbox, const struct sandbox_spec *spec,
-                   const struct buffer *staging, struct error *err);
+                   struct error *err);
 
 /* audit.c: the audit that the evidence supports, or ERROR_UNAVAILABLE when that is less than the policy requires. Adds
  * to the evidence what the view says, and sets `closes_sockets`. */

@@ -56,63 +56,61 @@ void sandbox_environment(const char *source, const struct sandbox_spec *spec, st
         strv_setenv(out, "PATH", DEFAULT_PATH);
 }
 
-static char *absolute_cwd(const char *source, const char *cwd)
+/* The plan is only encoded, so it borrows all that it points to. */
+static struct plan make_plan(const struct caller *caller, const struct sandbox *sandbox,
+                             const struct sandbox_spec *spec)
 {
-    return cwd && cwd[0] == '/' ? xstrdup(cwd) : cwd ? xasprintf("%s/%s", source, cwd) : xstrdup(source);
-}
-
-static int fill_plan(const struct caller *caller, const struct workspace *workspace, const struct sandbox_spec *spec,
-                     const struct buffer *staging, struct plan *plan, struct error *err)
-{
-    const struct policy *policy = spec->policy;
-    *plan = (struct plan){
+    const struct workspace *workspace = sandbox->workspace;
+    struct plan plan = {
         .kind = spec->kind,
-        .backend = staging ? workspace->backend : BACKEND_HOST,
-        .credentials = credentials_copy(caller->credentials),
-        .run_id = xstrdup(spec->id),
-        .is_prebuilt = spec->prebuilt_env != NULL,
-        .cwd = staging ? xstrdup_or_null(spec->cwd) : absolute_cwd(workspace->source, spec->cwd),
-        .home = xstrdup_or_null(home_choose(spec->inherit_env, workspace->home)),
+        .backend = BACKEND_HOST,
+        .credentials = *caller->credentials,
+        .run_id = (char *)spec->id,
+        .is_prebuilt = sandbox->is_prebuilt,
+        .argv = spec->argv ? *spec->argv : (struct strv){0},
+        .cwd = (char *)spec->cwd,
+        .home = (char *)home_choose(spec->inherit_env, workspace->home),
         .has_no_input = spec->has_no_input,
         .tty_rows = spec->tty_rows,
         .tty_cols = spec->tty_cols,
-        .store = workspace->memory && staging ? NULL : user_store_path(workspace_store_kind(workspace)),
         .network = NETWORK_HOST,
     };
-    if (spec->argv)
-        strv_extend(&plan->argv, spec->argv);
-    if (spec->prebuilt_env)
-        strv_extend(&plan->env, spec->prebuilt_env);
-    else
-        sandbox_environment(workspace->source, spec, &plan->env);
-    if (!staging)
-        return 0;
+    if (spec->kind == PLAN_ESCALATED)
+        return plan;
 
-    buffer_append(&plan->staging, staging->data, staging->size);
-    plan->joins = workspace->session->members.count > 1;
-    plan->reuses_trees = !plan->joins && workspace->mount;
-    plan->network = policy->network;
-    plan->publishes = policy->publish_count > 0;
-    plan->limits = policy->limits;
-    plan->container_image = xstrdup_or_null(policy->container_image);
-    return check_home_is_known(policy, plan->home, err);
+    plan.backend = workspace->backend;
+    plan.staging = sandbox->found.run.staging;
+    plan.view = sandbox->found.run.view;
+    plan.secret = sandbox->view_request.daemon_paths;
+    plan.joins = workspace->session->members.count > 1;
+    plan.reuses_trees = !plan.joins && workspace->mount;
+    plan.shares_processes = sandbox->shares_processes;
+    plan.pid_range = sandbox->pid_range;
+    plan.network = spec->policy->network;
+    plan.publishes = spec->policy->publish_count > 0;
+    plan.limits = spec->policy->limits;
+    plan.container_image = spec->policy->container_image;
+    return plan;
 }
 
 int sandbox_launch(const struct caller *caller, const struct sandbox *sandbox, const struct sandbox_spec *spec,
-                   const struct buffer *staging, struct error *err)
+                   struct error *err)
 {
     const struct workspace *workspace = sandbox->workspace;
-    CLEANUP(plan_free) struct plan plan = {0};
-    int r = fill_plan(caller, workspace, spec, staging, &plan, err);
+    bool staged = spec->kind != PLAN_ESCALATED;
+    struct plan plan = make_plan(caller, sandbox, spec);
+    int r = staged ? check_home_is_known(spec->policy, plan.home, err) : 0;
     if (r < 0)
         return r;
-    plan.shares_processes = sandbox->shares_processes;
-    plan.pid_range = sandbox->pid_range;
-    strv_extend(&plan.secret, &sandbox->view_request.daemon_paths);
+
+    cleanup_strv struct strv env = {0};
+    if (!spec->prebuilt_env)
+        sandbox_environment(workspace->source, spec, &env);
+    cleanup_free char *store = workspace->memory && staged ? NULL : user_store_path(workspace_store_kind(workspace));
+    plan.env = spec->prebuilt_env ? *spec->prebuilt_env : env;
+    plan.store = store;
     cleanup_buffer struct buffer payload = {0};
-    struct plan with_view = plan;
-    with_view.view = sandbox->view;
-    plan_encode(&with_view, &payload);
+    plan_encode(&plan, &payload);
 
     struct fd_list fds = {.fds = {spec->stdio[0], spec->stdio[1], spec->stdio[2]}, .count = 3};
     const struct fd_list *handle = plan.joins          ? &workspace->session->handle

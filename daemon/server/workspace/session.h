@@ -35,9 +35,9 @@ void session_add(struct sandbox *sandbox, const struct policy *policy);
  * stands for the last one. The first call is optional: it lets most of that happen during other work. */
 void session_begin_refresh(struct session *session);
 int session_refresh_home(struct workspace *workspace, const struct view *view, struct error *err);
-/* Serves the proxy and the ports that `ready` asks for, until the session ends. Waits until they are bound. */
+/* Serves the proxy and the ports that its `ready` asks for, until the session ends. Waits until they are bound. */
 int session_serve_network(struct sandbox *sandbox, const struct policy *policy, const struct strv *inherit_env,
-                          struct ready *ready, struct error *err);
+                          struct error *err);
 /* Whether a proxy and published ports can be added to the live session, and taken away. */
 bool session_can_add_doors(const struct workspace *workspace);
 /* With the lock held: puts the session's proxy and ports under `policy`, and waits until that holds. */

@@ -125,8 +125,9 @@ static void add_proxy_variables(struct strv *upstream, const struct strv *env)
 }
 
 int session_serve_network(struct sandbox *sandbox, const struct policy *policy, const struct strv *inherit_env,
-                          struct ready *ready, struct error *err)
+                          struct error *err)
 {
+    struct ready *ready = &sandbox->ready;
     if (ready->proxy_fd < 0 && ready->dial_fd < 0)
         return 0;
 
