@@ -18,6 +18,7 @@ struct cursor {
     uint8_t *at;
     uint8_t *end; /* where the checksum begins */
     uint32_t version;
+    uint32_t left; /* entries */
     struct buffer path;
 };
 
@@ -41,11 +42,12 @@ static uint8_t *drop_path_end(struct cursor *cursor, uint8_t *at)
     return NULL;
 }
 
-/* Moves past one entry, whose path goes to the cursor. Returns the first byte of its flags, or NULL. */
+/* Moves past one entry, whose path goes to the cursor. Returns the first byte of its flags, or NULL: at the end, or
+ * with entries left if the index is damaged. */
 static uint8_t *next_entry(struct cursor *cursor)
 {
     uint8_t *entry = cursor->at;
-    if (cursor->end - entry < FLAGS_OFFSET + 4)
+    if (cursor->left == 0 || cursor->end - entry < FLAGS_OFFSET + 4)
         return NULL;
     uint8_t *flags = entry + FLAGS_OFFSET;
     uint8_t *name = flags + (*flags & FLAG_EXTENDED ? 4 : 2);
@@ -59,6 +61,7 @@ static uint8_t *next_entry(struct cursor *cursor)
     buffer_append(&cursor->path, name, (size_t)(name_end - name));
     /* The padding stays within the checksum at worst, and the next entry is then refused. */
     cursor->at = cursor->version == 4 ? name_end + 1 : entry + ((size_t)(name_end - entry) + 8) / 8 * 8;
+    cursor->left--;
     return flags;
 }
 
@@ -79,23 +82,7 @@ static bool checksum_is_valid(const struct buffer *index, const uint8_t *checksu
     return memcmp(checksum, expected, sizeof(expected)) == 0;
 }
 
-static int edit_entries(struct cursor *cursor, uint32_t count, git_mark_rule *rule, void *context)
-{
-    bool changed = false;
-    for (uint32_t i = 0; i < count; i++) {
-        uint8_t *flags = next_entry(cursor);
-        if (!flags)
-            return -EBADMSG;
-        bool is_marked = *flags & FLAG_MARKED;
-        if (rule(context, buffer_string(&cursor->path), is_marked) != is_marked) {
-            *flags ^= FLAG_MARKED;
-            changed = true;
-        }
-    }
-    return changed;
-}
-
-static int cursor_start(const struct buffer *index, struct cursor *cursor, uint32_t *ret_count)
+static int cursor_start(const struct buffer *index, struct cursor *cursor)
 {
     uint8_t *bytes = (uint8_t *)index->data;
     if (index->size < HEADER_BYTES + SHA1_DIGEST_LENGTH || memcmp(bytes, "DIRC", 4) != 0)
@@ -104,23 +91,31 @@ static int cursor_start(const struct buffer *index, struct cursor *cursor, uint3
         .at = bytes + HEADER_BYTES,
         .end = bytes + index->size - SHA1_DIGEST_LENGTH,
         .version = read_big_endian(bytes + 4),
+        .left = read_big_endian(bytes + 8),
     };
-    *ret_count = read_big_endian(bytes + 8);
     return cursor->version < 2 || cursor->version > 4 ? -EBADMSG : 0;
 }
 
 int git_marks_edit(struct buffer *index, git_mark_rule *rule, void *context)
 {
     struct cursor cursor;
-    uint32_t count;
-    if (cursor_start(index, &cursor, &count) < 0 || !checksum_is_valid(index, cursor.end))
+    if (cursor_start(index, &cursor) < 0 || !checksum_is_valid(index, cursor.end))
         return -EBADMSG;
 
-    int r = edit_entries(&cursor, count, rule, context);
+    bool changed = false;
+    for (uint8_t *flags; (flags = next_entry(&cursor));) {
+        bool is_marked = *flags & FLAG_MARKED;
+        if (rule(context, buffer_string(&cursor.path), is_marked) != is_marked) {
+            *flags ^= FLAG_MARKED;
+            changed = true;
+        }
+    }
     buffer_free(&cursor.path);
-    if (r > 0)
+    if (cursor.left > 0)
+        return -EBADMSG;
+    if (changed)
         checksum_compute(index, cursor.end);
-    return r;
+    return changed;
 }
 
 /* An extension that may be ignored has a capital first letter. */
@@ -144,18 +139,16 @@ static void describe_entry(const uint8_t *flags, const struct buffer *path, stru
 static ssize_t read_entries(const struct buffer *index, struct buffer *description)
 {
     struct cursor cursor;
-    uint32_t left;
-    if (cursor_start(index, &cursor, &left) < 0)
+    if (cursor_start(index, &cursor) < 0)
         return -EBADMSG;
     size_t path_bytes = 0;
-    for (const uint8_t *flags; left > 0 && path_bytes < LIMIT_GIT_INDEX_BYTES && (flags = next_entry(&cursor));
-         left--) {
+    for (const uint8_t *flags; path_bytes < LIMIT_GIT_INDEX_BYTES && (flags = next_entry(&cursor));) {
         path_bytes += cursor.path.size;
         if (description)
             describe_entry(flags, &cursor.path, description);
     }
     buffer_free(&cursor.path);
-    return left == 0 && has_only_optional_extensions(&cursor) ? cursor.at - (uint8_t *)index->data : -EBADMSG;
+    return cursor.left == 0 && has_only_optional_extensions(&cursor) ? cursor.at - (uint8_t *)index->data : -EBADMSG;
 }
 
 int git_index_describe(const struct buffer *index, struct buffer *out)

@@ -16,7 +16,6 @@ layers_lib = static_library(
     'changes/change_list.c',
     'changes/diff.c',
     'changes/export.c',
-    'changes/killable.c',
     'changes/renames.c',
     'changes/selection.c',
     'changes/sensitive.c',

@@ -2,13 +2,11 @@
 
 #include <assert.h>
 #include <fcntl.h>
-#include <signal.h>
 
 #include "backends/layers/database.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/text.h"
 
 /* Even the unchanged files of a database stay as the workspace saw them, once it has changed one of the others. */
 static bool completes_database(const struct tree *tree, const struct item *item, const struct dropped *dropped)
@@ -32,9 +30,8 @@ bool tree_keeps(const struct tree *tree, const struct item *item, const struct d
 
 bool tree_keeps_any(const struct tree *tree, const char *directory, const struct dropped *dropped)
 {
-    cleanup_free char *prefix = xasprintf("%s%s", directory, directory[0] ? "/" : "");
-    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, prefix);
-    for (struct item item; tree_pass_next(&pass, &item) && string_starts_with(item.path, prefix);)
+    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, directory);
+    for (struct item item; tree_pass_next(&pass, &item);)
         if (tree_keeps(tree, &item, dropped))
             return true;
     return false;
@@ -64,17 +61,12 @@ static int make_directory(int parent, const char *name, bool lies_over_hosts)
 static int place(const struct tree *tree, const struct item *item, struct entry *entry, struct cursor *into)
 {
     const struct node *staged = &entry->staged;
-    int parent = cursor_parent(into, item->path);
     entry->flags &= ~ENTRY_COVERS;
     if (tree->is_snapshot && !node_has_content(staged))
         return 0;
+    int parent = tree->is_snapshot ? cursor_ensure_parent(into, item->path, 0700) : cursor_parent(into, item->path);
     if (parent < 0 && !node_exists(staged))
         return 0; /* deleted along with its directory */
-    if (parent < 0 && tree->is_snapshot) {
-        (void)parents_ensure(into->root_fd, item->path, 0700);
-        cursor_close(into);
-        parent = cursor_parent(into, item->path);
-    }
     if (parent < 0)
         return parent;
 
@@ -85,8 +77,7 @@ static int place(const struct tree *tree, const struct item *item, struct entry 
         entry->flags |= ENTRY_COVERS;
     if (!node_exists(staged))
         return mknodat(parent, name, S_IFCHR, 0) < 0 ? -errno : 0;
-    cleanup_fd int fd = open_owned(layer_files(item->layer), item->path, O_HANDLE | O_NOFOLLOW);
-    return fd < 0 ? fd : fd_link(fd, parent, name);
+    return file_link(layer_files(item->layer), item->path, true, parent, name);
 }
 
 static int finish_directories(struct layer *layer)

@@ -15,12 +15,13 @@ struct item tree_find(const struct tree *tree, size_t first, const char *path)
     return (struct item){.path = path};
 }
 
-struct tree_pass tree_pass_from(const struct tree *tree, size_t first, size_t end, const char *path)
+struct tree_pass tree_pass_from(const struct tree *tree, size_t first, size_t end, const char *directory)
 {
     assert(end <= tree->layer_count);
-    struct tree_pass pass = {.tree = tree, .first = first, .end = end};
+    struct tree_pass pass = {tree, directory, first, end};
+    cleanup_free char *prefix = directory[0] ? xasprintf("%s/", directory) : NULL;
     for (size_t i = first; i < end; i++)
-        pass.at[i] = layer_pass_from(tree->layers[i], path);
+        pass.at[i] = layer_pass_from(tree->layers[i], prefix ?: "");
     return pass;
 }
 
@@ -41,7 +42,7 @@ bool tree_pass_next(struct tree_pass *pass, struct item *ret)
             winner = i;
         }
     }
-    if (!least.entry)
+    if (!least.entry || (pass->directory[0] && !path_is_within(least.path, pass->directory)))
         return false;
     layer_pass_next(&pass->at[winner]);
     *ret = least;
@@ -50,9 +51,8 @@ bool tree_pass_next(struct tree_pass *pass, struct item *ret)
 
 void tree_list_beneath(const struct tree *tree, size_t end, const char *directory, struct strv *out)
 {
-    cleanup_free char *prefix = xasprintf("%s%s", directory, directory[0] ? "/" : "");
-    struct tree_pass pass = tree_pass_from(tree, 0, end, prefix);
-    for (struct item item; tree_pass_next(&pass, &item) && string_starts_with(item.path, prefix);)
+    struct tree_pass pass = tree_pass_from(tree, 0, end, directory);
+    for (struct item item; tree_pass_next(&pass, &item);)
         strv_add(out, item.path);
 }
 
@@ -83,8 +83,7 @@ bool tree_withholds(const struct tree *tree, const char *path, const struct entr
 
 bool tree_has_changes(const struct tree *tree)
 {
-    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
-    for (struct item item; tree_pass_next(&pass, &item);)
+    TREE_EACH (item, tree)
         if (entry_is_change(item.entry) && (entry_is_work(item.entry) || !tree_withholds(tree, item.path, item.entry)))
             return true;
     return false;

@@ -38,17 +38,24 @@ struct item {
 /* Looks in the layers from position `first` down. */
 struct item tree_find(const struct tree *tree, size_t first, const char *path);
 
-/* Goes through the topmost entries of the layers [first, end) in the order of their paths. */
+/* Goes through the topmost entries of the layers [first, end) that lie strictly beneath a directory ("" is the top), in
+ * the order of their paths. */
 struct tree_pass {
     const struct tree *tree;
+    const char *directory;
     size_t first;
     size_t end;
     struct layer_pass at[LIMIT_TREE_LAYERS];
 };
 
-struct tree_pass tree_pass_from(const struct tree *tree, size_t first, size_t end, const char *path);
+struct tree_pass tree_pass_from(const struct tree *tree, size_t first, size_t end, const char *directory);
 bool tree_pass_next(struct tree_pass *pass, struct item *ret);
-/* Adds the paths of the entries strictly beneath `directory` ("" is the top) in the layers [0, end). */
+/* A pass over all that the tree has. The outer loop runs once, and only holds the pass. */
+#define TREE_EACH(it, of) \
+    for (struct tree_pass it##_ = tree_pass_from(of, 0, (of)->layer_count, ""); it##_.tree; it##_.tree = NULL) \
+        for (struct item it; tree_pass_next(&it##_, &it);)
+
+/* Adds the paths that such a pass over the layers [0, end) finds. */
 void tree_list_beneath(const struct tree *tree, size_t end, const char *directory, struct strv *out);
 
 /* Whether something above `path`, in the layers from `first` down, hid it from commands. */

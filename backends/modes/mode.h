@@ -60,4 +60,4 @@ struct stage_mode_ops {
 extern const struct stage_mode_ops copy_mode, worktree_mode, direct_mode;
 
 /* NULL for MODE_AUTO, which the server resolves. */
-const struct stage_mode_ops *stage_mode_find(enum stage_mode mode);
+extern const struct stage_mode_ops *const stage_modes[MODE_COUNT];

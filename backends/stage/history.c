@@ -156,9 +156,8 @@ int history_checkpoint(struct stage *stage, const char *name, const char **ret_n
     struct state *state = &stage->state;
     struct checkpoint *checkpoint = name ? state_find_checkpoint(state, name) : NULL;
     if (!checkpoint && state->checkpoint_count == LIMIT_CHECKPOINTS) {
-        int r = error_raise(err, ERROR_LIMIT_EXCEEDED, "a workspace holds at most %d checkpoints", LIMIT_CHECKPOINTS);
-        error_hint(err, "use the name of an old checkpoint again, or fork the workspace");
-        return r;
+        error_raise(err, ERROR_LIMIT_EXCEEDED, "a workspace holds at most %d checkpoints", LIMIT_CHECKPOINTS);
+        return error_hint(err, "use the name of an old checkpoint again, or fork the workspace");
     }
     struct checkpoint taken = {.name = name ? xstrdup(name) : invent_name(state), .created_at = realtime_ms()};
     int r = stage_require_layers(stage, "take a checkpoint", err);
@@ -184,9 +183,8 @@ int history_find_checkpoint(const struct stage *stage, const char *name, const s
     *ret = state_find_checkpoint(&stage->state, name);
     if (*ret)
         return 0;
-    int r = error_raise(err, ERROR_NOT_FOUND, "the workspace has no checkpoint called %s", name);
-    error_hint(err, "'sbxctl status' lists its checkpoints");
-    return r;
+    error_raise(err, ERROR_NOT_FOUND, "the workspace has no checkpoint called %s", name);
+    return error_hint(err, "'sbxctl status' lists its checkpoints");
 }
 
 /* Announces the paths of a snapshot's layers, but for those of the layers that `unchanged` names. */
@@ -246,7 +244,6 @@ static int fork_tree(struct stage *parent, struct stage *child, size_t index, co
 {
     struct mode_tree from = stage_mode_tree(parent, index);
     struct mode_tree to = stage_mode_tree(child, index);
-    to.masks = from.masks;
     int r = parent->ops->fork ? parent->ops->fork(&from, &to, err) : 0;
     return r < 0 ? r : switch_layers(child, index, &checkpoint->layers[index], err);
 }

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include "backends/layers/rewrite.h"
-#include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 
 #define COPY_ATTEMPTS 8
@@ -76,17 +75,15 @@ static int copy_live_file(struct stage *stage, const struct item *item, int dir_
 static int save_file(struct stage *stage, const struct tree *tree, struct item item, struct layer *into,
                      struct entry *entry)
 {
-    const char *name;
-    int r = parents_ensure(layer_files(into), item.path, 0700);
-    cleanup_fd int dir_fd = r < 0 ? r : open_parent_beneath(layer_files(into), item.path, &name);
+    cleanup_cursor struct cursor files = CURSOR_AT(layer_files(into));
+    int dir_fd = cursor_ensure_parent(&files, item.path, 0700);
     if (dir_fd < 0)
         return dir_fd;
     if (item.entry->flags & ENTRY_BORROWED)
         item = tree_find(tree, 1, item.path);
     if (item.layer == tree->layers[0] && !tree->is_snapshot && node_has_content(&entry->staged))
         return copy_live_file(stage, &item, dir_fd, entry);
-    cleanup_fd int fd = open_owned(layer_files(item.layer), item.path, O_HANDLE | O_NOFOLLOW);
-    return fd < 0 ? fd : fd_link(fd, dir_fd, name);
+    return file_link(layer_files(item.layer), item.path, true, dir_fd, path_name(item.path));
 }
 
 /* A directory may be needed for what it holds. */

@@ -1,8 +1,6 @@
 #include "backends/stage/source.h"
 
 #include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 
 #include "backends/git/linked.h"
 #include "backends/sys/beneath.h"
@@ -27,9 +25,8 @@ static char *find_obstacle(const char *path, int fd)
 
 static int refuse(struct error *err, const char *path, const char *reason)
 {
-    int r = error_raise(err, ERROR_INVALID_PATH, "%s cannot be a source: %s", path, reason);
-    error_hint(err, "change to the project's own directory, or name it with -C");
-    return r;
+    error_raise(err, ERROR_INVALID_PATH, "%s cannot be a source: %s", path, reason);
+    return error_hint(err, "change to the project's own directory, or name it with -C");
 }
 
 static int check_place(const char *path, const char *home, const char *state_dir, struct error *err)

@@ -24,7 +24,7 @@ int stage_records_fd(const struct stage_spec *spec)
 static int start(const struct stage_spec *spec, struct stage *stage, struct error *err)
 {
     stage->spec = *spec;
-    stage->ops = stage_mode_find(spec->mode);
+    stage->ops = stage_modes[spec->mode];
     if (!stage->ops || !spec->id || !spec->source) {
         stage->ops = NULL;
         return error_raise(err, ERROR_INTERNAL, "the job names no workspace, source or mode");
@@ -374,9 +374,8 @@ int stage_require_source(const struct stage *stage, struct error *err)
     for (size_t i = 0; i < stage->tree_count; i++) {
         if (stage->trees[i].host_fd >= 0)
             continue;
-        int r = error_set(err, stage->trees[i].host_fd, "cannot open %s", stage->trees[i].path);
-        error_hint(err, "put the directory back, or save the pending changes with 'sbxctl export'");
-        return r;
+        error_set(err, stage->trees[i].host_fd, "cannot open %s", stage->trees[i].path);
+        return error_hint(err, "put the directory back, or save the pending changes with 'sbxctl export'");
     }
     return 0;
 }
@@ -385,9 +384,8 @@ int stage_require_layers(const struct stage *stage, const char *action, struct e
 {
     if (stage->ops->kind != STAGED_DIRECT)
         return 0;
-    int r = error_raise(err, ERROR_UNAVAILABLE, "mode direct writes straight to the source, so it cannot %s", action);
-    error_hint(err, "use a workspace in mode overlay, tmpfs, copy or worktree");
-    return r;
+    error_raise(err, ERROR_UNAVAILABLE, "mode direct writes straight to the source, so it cannot %s", action);
+    return error_hint(err, "use a workspace in mode overlay, tmpfs, copy or worktree");
 }
 
 int stage_load_masks(struct stage *stage, struct strv *warnings, struct error *err)

@@ -33,9 +33,8 @@ int state_read(int dir_fd, const char *name, struct state *out, struct error *er
 
     struct record record = {.data = buffer_string(&bytes), .size = bytes.size};
     if (record_get_int(&record) > STORE_FORMAT) {
-        r = error_raise(err, ERROR_UNAVAILABLE, "the workspace was written by a newer sandboxd");
-        error_hint(err, "upgrade sandboxd; the workspace is untouched");
-        return r;
+        error_raise(err, ERROR_UNAVAILABLE, "the workspace was written by a newer sandboxd");
+        return error_hint(err, "upgrade sandboxd; the workspace is untouched");
     }
     out->shared = record_get_int(&record);
     out->git_dir = record_get_string(&record);

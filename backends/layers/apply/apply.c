@@ -39,11 +39,11 @@ int apply_lock(int durable_fd, const struct tree *trees, size_t count, const str
     return journal_recover(durable_fd, &roots, err);
 }
 
-void apply_list_conflicts(const struct apply *apply, size_t limit, struct conflict_list *out)
+void apply_list_conflicts(const struct apply *apply, bool force, size_t limit, struct conflict_list *out)
 {
     for (const struct plan_of_tree *plan = apply->plans; plan < apply->plans + apply->plan_count; plan++) {
         for (size_t i = 0; i < plan->count; i++) {
-            if (!plan->actions[i].conflict || out->total++ >= limit)
+            if (!plan->actions[i].conflict || (force && !plan->actions[i].locked) || out->total++ >= limit)
                 continue;
             strv_add(&out->paths, plan->actions[i].item.path);
             strv_add(&out->reasons, plan->actions[i].conflict);
@@ -57,14 +57,6 @@ void conflict_list_free(struct conflict_list *list)
     strv_free(&list->paths);
     strv_free(&list->reasons);
     strv_free(&list->roots);
-}
-
-void apply_overrule_all_but_locks(struct apply *apply)
-{
-    for (struct plan_of_tree *plan = apply->plans; plan < apply->plans + apply->plan_count; plan++)
-        for (size_t i = 0; i < plan->count; i++)
-            if (!plan->actions[i].locked)
-                plan->actions[i].conflict = NULL;
 }
 
 static bool only_changes_mode(const struct action *action)
@@ -136,8 +128,7 @@ static bool link_back(const struct action *action, int dir_fd, const char *name)
 {
     if ((action->wanted.mode ^ action->item.entry->staged.mode) & ~(S_ISUID | S_ISGID))
         return false;
-    cleanup_fd int fd = open_owned(layer_files(action->item.layer), action->item.path, O_HANDLE | O_NOFOLLOW);
-    return fd >= 0 && fd_link(fd, dir_fd, name) == 0;
+    return file_link(layer_files(action->item.layer), action->item.path, true, dir_fd, name) == 0;
 }
 
 static bool may_be_merged_by_undo(const struct builder *builder, const struct action *action)
@@ -212,11 +203,10 @@ static bool was_built_whole(const struct builder *builder, const struct action *
 
 int apply_refuse_restless(const char *path, struct error *err)
 {
-    int r = error_raise(err, ERROR_BUSY, "nothing was applied: a process in the workspace keeps writing %.700s", path);
-    error_hint(err,
-               "try again when it has finished, leave the file out with --exclude, or end the workspace's processes "
-               "with 'sbxctl stop'");
-    return r;
+    error_raise(err, ERROR_BUSY, "nothing was applied: a process in the workspace keeps writing %.700s", path);
+    return error_hint(
+        err, "try again when it has finished, leave the file out with --exclude, or end the workspace's processes "
+             "with 'sbxctl stop'");
 }
 
 static int keep_for_undo(struct builder *builder, const struct action *action, const struct node *written)

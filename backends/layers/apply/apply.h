@@ -24,10 +24,10 @@ struct conflict_list {
     size_t total;      /* with those that were not listed */
 };
 
-void apply_list_conflicts(const struct apply *apply, size_t limit, struct conflict_list *out);
+/* `force` overrules all but locks: no undo could bring back what a program writes to a file that was replaced under it.
+ */
+void apply_list_conflicts(const struct apply *apply, bool force, size_t limit, struct conflict_list *out);
 void conflict_list_free(struct conflict_list *list);
-/* No undo could bring back what a program writes to a file that was replaced under it, so those conflicts stay. */
-void apply_overrule_all_but_locks(struct apply *apply);
 
 /* Takes the locks of the trees, which last until those are closed, and repairs what was interrupted there. */
 int apply_lock(int durable_fd, const struct tree *trees, size_t count, const struct progress *progress,

@@ -1,8 +1,5 @@
 #include "backends/layers/apply/hardlinks.h"
 
-#include <fcntl.h>
-
-#include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 
 static int compare_hardlinks(const void *left, const void *right)
@@ -30,8 +27,7 @@ void hardlink_set(struct hardlink *hardlink, const char *path, const struct node
 
 void hardlinks_gather(const struct tree *tree, struct hardlinks *out)
 {
-    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
-    for (struct item item; tree_pass_next(&pass, &item);) {
+    TREE_EACH (item, tree) {
         if (!(item.entry->staged.flags & NODE_LINKED))
             continue;
         out->items = array_reserve(out->items, &out->capacity, out->count + 1, sizeof(*out->items));
@@ -43,8 +39,7 @@ void hardlinks_gather(const struct tree *tree, struct hardlinks *out)
     qsort(out->items, out->count, sizeof(*out->items), compare_hardlinks);
 
     cleanup_cursor struct cursor cursor = CURSOR_AT(tree->host_fd);
-    pass = tree_pass_from(tree, 0, tree->layer_count, "");
-    for (struct item item; tree_pass_next(&pass, &item);) {
+    TREE_EACH (item, tree) {
         struct hardlink *hardlink = entry_is_change(item.entry) ? NULL : hardlinks_find(out, &item.entry->staged);
         struct node host;
         if (hardlink && !tree_withholds(tree, item.path, item.entry) && cursor_stat(&cursor, item.path, &host) == 0 &&
@@ -58,10 +53,8 @@ void hardlinks_gather(const struct tree *tree, struct hardlinks *out)
 bool hardlink_link(const struct hardlink *hardlink, int root_fd, mode_t mode, int dir_fd, const char *name,
                    struct node *ret)
 {
-    if (!hardlink || !hardlink->path || hardlink->written.mode != mode)
-        return false;
-    cleanup_fd int fd = open_beneath(root_fd, hardlink->path, O_HANDLE | O_NOFOLLOW, 0);
-    if (fd < 0 || fd_link(fd, dir_fd, name) < 0)
+    if (!hardlink || !hardlink->path || hardlink->written.mode != mode ||
+        file_link(root_fd, hardlink->path, false, dir_fd, name) < 0)
         return false;
     *ret = hardlink->written;
     return true;

@@ -126,7 +126,7 @@ static int enter_phase(struct journal *journal, enum journal_phase phase, struct
     return r < 0 ? error_set(err, r, "cannot write the journal to the state directory") : 0;
 }
 
-static int flush_directories(const struct journal *journal)
+static int flush_directories(const struct journal *journal, struct error *err)
 {
     int r = 0;
     for (size_t root = 0; r == 0 && root < journal->roots.count; root++) {
@@ -136,7 +136,7 @@ static int flush_directories(const struct journal *journal)
                 (step->kind == STEP_MODE ? flush_add : flush_add_parent)(&flush, step->path);
         r = flush_run(&flush);
     }
-    return r;
+    return r < 0 ? error_set(err, r, "cannot write %s to the disk", journal->roots.items[0]) : 0;
 }
 
 static struct cursor *cursor_for(const struct journal *journal, size_t index, struct cursor *cursor)
@@ -165,8 +165,7 @@ static int swap_all(struct journal *journal, bool resumed, struct error *err)
         if (r < 0)
             return error_set(err, r, "cannot %s %s", step->kind == STEP_REMOVE ? "delete" : "write", step->path);
     }
-    int r = flush_directories(journal);
-    return r < 0 ? error_set(err, r, "cannot write %s to the disk", journal->roots.items[0]) : 0;
+    return flush_directories(journal, err);
 }
 
 static int revert_all(const struct journal *journal, struct error *err)
@@ -179,8 +178,7 @@ static int revert_all(const struct journal *journal, struct error *err)
         if (r < 0)
             return error_set(err, r, "cannot put %s back", journal->steps[i].path);
     }
-    int r = flush_directories(journal);
-    return r < 0 ? error_set(err, r, "cannot write %s to the disk", journal->roots.items[0]) : 0;
+    return flush_directories(journal, err);
 }
 
 static int clean_up(const struct journal *journal, struct error *err)
@@ -201,7 +199,7 @@ static int clean_up(const struct journal *journal, struct error *err)
         if (journal->steps[i].kind == STEP_MODE)
             (void)step_set_mode(journal, i, done ? journal->steps[i].mode : journal->steps[i].old.mode);
     if (touched)
-        (void)flush_directories(journal);
+        (void)flush_directories(journal, NULL);
 
     (void)fault_step();
     const char *spent = done ? journal->reverts : journal->name;

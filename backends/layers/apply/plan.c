@@ -128,19 +128,16 @@ static bool action_merge(const struct tree *tree, struct action *action)
         return false;
 
     cleanup_buffer struct buffer theirs = {0};
-    cleanup_buffer struct buffer merged = {0};
     if (!merge_read_text(tree->host_fd, item->path, &action->host, false, &theirs))
         return false;
     if (item->entry->stamp == 0)
-        buffer_append(&merged, buffer_string(&theirs), theirs.size);
-    else if (!merge_item(item, &theirs, &merged))
+        buffer_append(&action->content, buffer_string(&theirs), theirs.size);
+    else if (!merge_item(item, &theirs, &action->content))
         return false;
 
     action->merged = true;
     action->wanted =
-        (struct node){.mode = action->wanted.mode, .size = (int64_t)merged.size, .mtime_ns = realtime_ns()};
-    action->content = merged;
-    merged = (struct buffer){0};
+        (struct node){.mode = action->wanted.mode, .size = (int64_t)action->content.size, .mtime_ns = realtime_ns()};
     return true;
 }
 

@@ -60,12 +60,7 @@ int undo_keep(struct cursor *host, const struct action *action, struct cursor *c
     const char *path = action->item.path;
     if (!node_has_content(&action->host))
         return 0;
-    int dir_fd = cursor_parent(cursor, path);
-    if (dir_fd < 0) {
-        int r = parents_ensure(cursor->root_fd, path, 0700);
-        cursor_close(cursor);
-        dir_fd = r < 0 ? r : cursor_parent(cursor, path);
-    }
+    int dir_fd = cursor_ensure_parent(cursor, path, 0700);
     if (dir_fd < 0)
         return dir_fd;
     flush_add_parent(flush, path);
@@ -111,9 +106,8 @@ int undo_open_last(int durable_fd, const char *workspace, struct undo *out, stru
         }
         undo_close(out);
     }
-    r = error_raise(err, ERROR_NOT_FOUND, "there is no apply to undo");
-    error_hint(err, "an apply can be undone once, and only until its undo data expires");
-    return r;
+    error_raise(err, ERROR_NOT_FOUND, "there is no apply to undo");
+    return error_hint(err, "an apply can be undone once, and only until its undo data expires");
 }
 
 void undo_close(struct undo *undo)

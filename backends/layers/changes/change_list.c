@@ -1,12 +1,11 @@
 #include "backends/layers/changes/change_list.h"
 
-#include <inttypes.h>
 #include <sha2.h>
 
 #include "backends/layers/database.h"
 #include "protocol/base/alloc.h"
 
-#define REVISION_BYTES 16
+#define REVISION_DIGITS 32
 
 static void add_change(struct change_list *list, struct change change)
 {
@@ -36,11 +35,17 @@ void change_list_compact(struct change_list *list)
 void change_list_add_pending(struct change_list *list, const struct tree *tree)
 {
     size_t first = list->count;
-    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
-    for (struct item item; tree_pass_next(&pass, &item);)
+    TREE_EACH (item, tree)
         if (entry_is_change(item.entry) && !tree_withholds(tree, item.path, item.entry))
             change_list_add_item(list, tree, item);
     change_list_find_renames(list, first);
+}
+
+void change_list_add_withheld(struct change_list *list, const struct tree *tree)
+{
+    TREE_EACH (item, tree)
+        if (entry_is_change(item.entry) && tree_withholds(tree, item.path, item.entry))
+            change_list_add_item(list, tree, item);
 }
 
 /* Adds a change if the two items differ. Where one has no entry, the other's base stands in for it. */
@@ -97,7 +102,7 @@ void change_list_add_since(struct change_list *list, const struct tree *tree, st
     change_list_find_renames(list, first);
 }
 
-void change_list_revision(const struct change_list *list, struct buffer *out)
+char *change_list_revision(const struct change_list *list)
 {
     SHA2_CTX hash;
     SHA256Init(&hash);
@@ -112,10 +117,8 @@ void change_list_revision(const struct change_list *list, struct buffer *out)
         if (change->op == CHANGE_RENAMED)
             SHA256Update(&hash, (const uint8_t *)change->old.path, strlen(change->old.path) + 1);
     }
-    uint8_t sum[SHA256_DIGEST_LENGTH];
-    SHA256Final(sum, &hash);
-    for (size_t i = 0; i < REVISION_BYTES; i++)
-        buffer_printf(out, "%02x", sum[i]);
+    char digits[SHA256_DIGEST_STRING_LENGTH];
+    return xmemdup(SHA256End(&hash, digits), REVISION_DIGITS);
 }
 
 void summary_count(struct summary *summary, const struct change *change)
@@ -207,7 +210,10 @@ int change_open_after(const struct change *change)
     return node_open(layer_files(change->new.layer), change->new.path, change->after, true);
 }
 
-bool change_is_too_deep(const struct change *change)
+const char *change_list_find_too_deep(const struct change_list *list)
 {
-    return S_ISDIR(change->after->mode) && strlen(change->new.path) >= LIMIT_PATH_BYTES;
+    for (const struct change *change = list->items; change < list->items + list->count; change++)
+        if (S_ISDIR(change->after->mode) && strlen(change->new.path) >= LIMIT_PATH_BYTES)
+            return change->new.path;
+    return NULL;
 }

@@ -14,14 +14,14 @@ enum change_op {
 };
 
 struct change {
+    struct item new; /* comes first, for path_table_find() */
+    struct item old; /* differs from `new` for a rename, and in a run's changes */
     const struct tree *tree;
     enum change_op op;
     bool sensitive;
     /* The side that is absent has a zero node, and the same path as the other. */
     const struct node *before;
     const struct node *after;
-    struct item old; /* differs from `new` for a rename, and in a run's changes */
-    struct item new;
     const char *conflict; /* why it cannot be applied, once that was checked; belongs to the plan */
 };
 
@@ -45,15 +45,17 @@ void change_list_add_since(struct change_list *list, const struct tree *tree, st
 /* Turns pairs of a deletion and an addition from position `first` on into renames. */
 void change_list_find_renames(struct change_list *list, size_t first);
 
-/* A directory that the scan did not enter, so its content is unknown. */
-bool change_is_too_deep(const struct change *change);
+/* The first directory that the scan did not enter, so that its content is unknown; or NULL. */
+const char *change_list_find_too_deep(const struct change_list *list);
 
+/* Adds the changes that a mask keeps from the host. */
+void change_list_add_withheld(struct change_list *list, const struct tree *tree);
 /* Adds what leads from the base of the item's entry to its staged side. */
 void change_list_add_item(struct change_list *list, const struct tree *tree, struct item item);
 /* Drops the changes whose `tree` was set to NULL. */
 void change_list_compact(struct change_list *list);
-/* Changes when any pending change does. Appends 32 hexadecimal digits. */
-void change_list_revision(const struct change_list *list, struct buffer *out);
+/* Changes when any pending change does. A new string of 32 hexadecimal digits. */
+char *change_list_revision(const struct change_list *list);
 void summary_count(struct summary *summary, const struct change *change);
 struct summary change_list_summary(const struct change_list *list);
 void change_list_free(struct change_list *list);

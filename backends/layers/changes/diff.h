@@ -12,7 +12,6 @@
 struct diff_input {
     struct patch_side old;
     struct patch_side new;
-    bool changes_type;
 };
 
 void diff_input_read(const struct change *change, struct diff_input *ret);

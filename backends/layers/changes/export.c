@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -36,9 +35,8 @@ static int open_target(const char *directory, const char *forbidden, struct erro
     if (r < 0)
         return error_set(err, r, "cannot export to %s", directory);
     if (names.count > 0) {
-        r = error_raise(err, ERROR_CONFLICT, "nothing was exported: %s is not empty", directory);
-        error_hint(err, "name a new or an empty directory");
-        return r;
+        error_raise(err, ERROR_CONFLICT, "nothing was exported: %s is not empty", directory);
+        return error_hint(err, "name a new or an empty directory");
     }
     return TAKE_FD(fd);
 }
@@ -50,11 +48,9 @@ static struct node exported_node(const struct change *change)
     return node;
 }
 
-static int export_one(const struct change *change, int target_fd, const char *path)
+static int export_one(const struct change *change, struct cursor *target, const char *path)
 {
-    int r = parents_ensure(target_fd, path, PARENT_MODE);
-    const char *name = NULL;
-    cleanup_fd int parent = r < 0 ? r : open_parent_beneath(target_fd, path, &name);
+    int parent = cursor_ensure_parent(target, path, PARENT_MODE);
     if (parent < 0)
         return parent;
 
@@ -62,7 +58,7 @@ static int export_one(const struct change *change, int target_fd, const char *pa
     cleanup_fd int content = node_has_content(&node) ? change_open_after(change) : -1;
     if (node_has_content(&node) && content < 0)
         return content;
-    r = node_copy(content, &node, parent, name, NULL);
+    int r = node_copy(content, &node, parent, path_name(path), NULL);
     /* An earlier change may have needed this directory as a parent. */
     return r == -EEXIST && S_ISDIR(node.mode) ? 0 : r;
 }
@@ -74,13 +70,14 @@ int change_list_export(const struct change_list *list, const char *directory, co
     if (target_fd < 0)
         return target_fd;
 
+    cleanup_cursor struct cursor target = CURSOR_AT(target_fd);
     for (size_t i = 0; i < list->count; i++) {
         const struct change *change = &list->items[i];
         cleanup_free char *path = tree_shown_path(change->tree, change->new.path);
         int r = progress_step(progress, "exporting", i, list->count, err);
         if (r < 0)
             return r;
-        if (node_exists(change->after) && (r = export_one(change, target_fd, path)) < 0)
+        if (node_exists(change->after) && (r = export_one(change, &target, path)) < 0)
             return error_set(err, r, "cannot write %s in %s", path, directory);
     }
 

@@ -16,11 +16,6 @@ struct candidates {
     size_t count;
 };
 
-struct pairing {
-    struct change *items;
-    size_t count;
-};
-
 /* From the most telling to the least. */
 enum likeness {
     SAME_INODE,
@@ -73,10 +68,10 @@ static void pair(struct change *deleted, struct change *added)
     deleted->tree = NULL;
 }
 
-static struct candidates gather(const struct pairing *pairing, enum change_op op)
+static struct candidates gather(const struct change_list *list, enum change_op op)
 {
-    struct candidates found = {.items = xcalloc(pairing->count, sizeof(*found.items))};
-    for (struct change *change = pairing->items; change < pairing->items + pairing->count; change++)
+    struct candidates found = {.items = xcalloc(list->count, sizeof(*found.items))};
+    for (struct change *change = list->items; change < list->items + list->count; change++)
         if (change->op == op)
             found.items[found.count++] = (struct candidate){
                 change, op == CHANGE_ADDED ? *change->after : *change->before, path_name(change->new.path)};
@@ -141,43 +136,38 @@ static void pair_alike(struct candidates *deleted, struct candidates *added, enu
     }
 }
 
-static int compare_to_path(const void *path, const void *change)
+static struct change *find_change(const struct change_list *list, const char *path)
 {
-    return strcmp(path, ((const struct change *)change)->new.path);
+    return path_table_find(list->items, list->count, sizeof(*list->items), path);
 }
 
-static struct change *find_change(const struct pairing *pairing, const char *path, size_t length)
+static struct change *find_parent(const struct change_list *list, const char *path)
 {
-    cleanup_free char *key = xmemdup(path, length);
-    return bsearch(key, pairing->items, pairing->count, sizeof(*pairing->items), compare_to_path);
+    cleanup_free char *parent = xmemdup(path, path_parent_length(path));
+    return find_change(list, parent);
 }
 
-static struct change *find_parent(const struct pairing *pairing, const char *path)
+static void pair_parents(const struct change_list *list)
 {
-    return find_change(pairing, path, path_parent_length(path));
-}
-
-static void pair_parents(const struct pairing *pairing)
-{
-    for (size_t i = pairing->count; i-- > 0;) {
-        const struct change *change = &pairing->items[i];
+    for (size_t i = list->count; i-- > 0;) {
+        const struct change *change = &list->items[i];
         if (change->op != CHANGE_RENAMED || !string_equal(path_name(change->old.path), path_name(change->new.path)))
             continue;
-        struct change *old = find_parent(pairing, change->old.path);
-        struct change *new = find_parent(pairing, change->new.path);
+        struct change *old = find_parent(list, change->old.path);
+        struct change *new = find_parent(list, change->new.path);
         if (is_free(old, CHANGE_DELETED) && is_free(new, CHANGE_ADDED))
             pair(old, new);
     }
 }
 
-static void pair_children(const struct pairing *pairing)
+static void pair_children(const struct change_list *list)
 {
-    for (struct change *new = pairing->items; new < pairing->items + pairing->count; new ++) {
-        const struct change *parent = is_free(new, CHANGE_ADDED) ? find_parent(pairing, new->new.path) : NULL;
+    for (struct change *new = list->items; new < list->items + list->count; new ++) {
+        const struct change *parent = is_free(new, CHANGE_ADDED) ? find_parent(list, new->new.path) : NULL;
         if (!is_free(parent, CHANGE_RENAMED))
             continue;
         cleanup_free char *path = path_join(parent->old.path, path_name(new->new.path));
-        struct change *old = find_change(pairing, path, strlen(path));
+        struct change *old = find_change(list, path);
         if (is_free(old, CHANGE_DELETED) && node_same_type(old->before, new->after))
             pair(old, new);
     }
@@ -185,23 +175,21 @@ static void pair_children(const struct pairing *pairing)
 
 void change_list_find_renames(struct change_list *list, size_t first)
 {
-    struct summary summary = {0};
-    for (size_t i = first; i < list->count; i++)
-        summary.ops[list->items[i].op]++;
+    const struct change_list part = {list->items + first, list->count - first};
+    struct summary summary = change_list_summary(&part);
     if (summary.ops[CHANGE_ADDED] == 0 || summary.ops[CHANGE_DELETED] == 0)
         return;
 
-    const struct pairing pairing = {list->items + first, list->count - first};
-    struct candidates deleted = gather(&pairing, CHANGE_DELETED);
-    struct candidates added = gather(&pairing, CHANGE_ADDED);
+    struct candidates deleted = gather(&part, CHANGE_DELETED);
+    struct candidates added = gather(&part, CHANGE_ADDED);
     digest_plausible(&added, &deleted);
     digest_plausible(&deleted, &added);
     for (int likeness = 0; likeness < LIKENESS_COUNT; likeness++)
         pair_alike(&deleted, &added, (enum likeness)likeness, false);
-    pair_parents(&pairing);
-    pair_children(&pairing);
+    pair_parents(&part);
+    pair_children(&part);
     pair_alike(&deleted, &added, SAME_CONTENT_TIME, true);
-    pair_children(&pairing);
+    pair_children(&part);
 
     free(deleted.items);
     free(added.items);

@@ -61,8 +61,7 @@ static void keep_databases_whole(const struct tree *tree, struct strv *paths)
 {
     cleanup_strv struct strv chosen = {0};
     cleanup_strv struct strv left_out = {0};
-    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
-    for (struct item item; tree_pass_next(&pass, &item);) {
+    TREE_EACH (item, tree) {
         cleanup_strv struct strv members = {0};
         if (database_has_companion_name(item.path) && is_pending(tree, item.path) &&
             database_find_unit(tree, item.path, &members))
@@ -102,8 +101,7 @@ static void add_ancestors(const struct tree *tree, struct strv *paths, entry_tes
 static void drop_incomplete(const struct tree *tree, struct strv *paths, entry_test *is_tied)
 {
     cleanup_strv struct strv incomplete = {0};
-    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
-    for (struct item item; tree_pass_next(&pass, &item);) {
+    TREE_EACH (item, tree) {
         if (!entry_is_change(item.entry) || paths_contain(paths, item.path))
             continue;
         cleanup_free char *above = xmemdup(item.path, path_parent_length(item.path));
@@ -133,12 +131,4 @@ void selection_for_discard(const struct change_list *chosen, const struct tree *
     keep_databases_whole(tree, ret);
     add_ancestors(tree, ret, removes_directory);
     drop_incomplete(tree, ret, makes_directory);
-}
-
-void change_list_add_withheld(struct change_list *list, const struct tree *tree)
-{
-    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
-    for (struct item item; tree_pass_next(&pass, &item);)
-        if (entry_is_change(item.entry) && tree_withholds(tree, item.path, item.entry))
-            change_list_add_item(list, tree, item);
 }

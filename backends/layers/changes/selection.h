@@ -7,6 +7,3 @@
 
 void selection_for_apply(const struct change_list *chosen, const struct tree *tree, struct strv *ret);
 void selection_for_discard(const struct change_list *chosen, const struct tree *tree, struct strv *ret);
-
-/* Adds the changes that a mask keeps from the host. */
-void change_list_add_withheld(struct change_list *list, const struct tree *tree);

@@ -77,11 +77,6 @@ int fd_chmod(int fd, mode_t mode)
     return chmod(fd_path(fd).text, mode & 07777) < 0 ? -errno : 0;
 }
 
-int fd_link(int fd, int dir_fd, const char *name)
-{
-    return linkat(AT_FDCWD, fd_path(fd).text, dir_fd, name, AT_SYMLINK_FOLLOW) < 0 ? -errno : 0;
-}
-
 /* Opens `name` in the directory `fd`, or with NULL reopens `fd`, while its owner has the permission `needed`. */
 static int open_lifted(int fd, mode_t needed, const char *name, int flags)
 {
@@ -125,6 +120,13 @@ int open_owned(int root_fd, const char *path, int flags)
     fd = open_step_by_step(root_fd, path, flags);
     pthread_mutex_unlock(&lifting);
     return fd;
+}
+
+int file_link(int root_fd, const char *path, bool owned, int dir_fd, const char *name)
+{
+    const int flags = O_HANDLE | O_NOFOLLOW;
+    cleanup_fd int fd = owned ? open_owned(root_fd, path, flags) : open_beneath(root_fd, path, flags, 0);
+    return fd < 0 ? fd : or_errno(linkat(AT_FDCWD, fd_path(fd).text, dir_fd, name, AT_SYMLINK_FOLLOW));
 }
 
 bool means_absent(int code)
@@ -174,6 +176,15 @@ int cursor_parent(struct cursor *cursor, const char *path)
     cursor->fd = open_beneath(cursor->root_fd, buffer_string(&cursor->directory), O_HANDLE | O_DIRECTORY, 0);
     cursor->valid = true;
     return cursor->fd;
+}
+
+int cursor_ensure_parent(struct cursor *cursor, const char *path, mode_t mode)
+{
+    if (cursor_parent(cursor, path) >= 0)
+        return cursor->fd;
+    cursor->valid = false;
+    int r = parents_ensure(cursor->root_fd, path, mode);
+    return r < 0 ? r : cursor_parent(cursor, path);
 }
 
 int cursor_stat(struct cursor *cursor, const char *path, struct node *ret)

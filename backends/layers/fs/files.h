@@ -26,11 +26,11 @@ int directory_list(int root_fd, const char *path, struct strv *names);
 int parents_ensure(int root_fd, const char *path, mode_t mode);
 /* Changes the mode of whatever `fd` is, O_HANDLE included. */
 int fd_chmod(int fd, mode_t mode);
-/* Gives whatever `fd` is another name. */
-int fd_link(int fd, int dir_fd, const char *name);
 
 /* open_beneath() for a tree in the store. Where a mode keeps its owner out, it is lifted for a moment. */
 int open_owned(int root_fd, const char *path, int flags);
+/* Gives the file at `path` another name. For `owned`, see open_owned(). */
+int file_link(int root_fd, const char *path, bool owned, int dir_fd, const char *name);
 /* A path whose directory is missing, or is no directory, is absent. */
 int owned_stat(int root_fd, const char *path, struct node *ret);
 /* The same for any tree, whose modes stay as they are. */
@@ -56,6 +56,8 @@ struct cursor {
 
 /* The directory that holds `path`, borrowed until the next call. */
 int cursor_parent(struct cursor *cursor, const char *path);
+/* The same, after making what is missing of it with `mode`. */
+int cursor_ensure_parent(struct cursor *cursor, const char *path, mode_t mode);
 /* A path whose directory is missing, or is no directory, is absent. */
 int cursor_stat(struct cursor *cursor, const char *path, struct node *ret);
 /* node_open() for a node that was just seen there, without the check of its type. */

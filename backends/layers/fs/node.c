@@ -97,7 +97,8 @@ bool node_may_equal(const struct node *a, const struct node *b)
 
 bool node_same_digest(const struct node *a, const struct node *b)
 {
-    return a->flags & b->flags & NODE_DIGEST && node_may_equal(a, b) && digest_equal(a->digest, b->digest);
+    return a->flags & b->flags & NODE_DIGEST && node_may_equal(a, b) &&
+           memcmp(&a->digest, &b->digest, sizeof(a->digest)) == 0;
 }
 
 int node_open(int root_fd, const char *path, const struct node *node, bool owned)

@@ -51,11 +51,6 @@ static inline bool node_same_type(const struct node *a, const struct node *b)
     return (a->mode & S_IFMT) == (b->mode & S_IFMT);
 }
 
-static inline bool digest_equal(struct digest a, struct digest b)
-{
-    return a.low == b.low && a.high == b.high;
-}
-
 int64_t realtime_ns(void);
 struct digest digest_of(const void *data, size_t size);
 

@@ -1,7 +1,6 @@
 #include "backends/layers/record/record.h"
 
 #include <assert.h>
-#include <fcntl.h>
 #include <pthread.h>
 
 #include "backends/layers/fs/parallel.h"
@@ -229,13 +228,9 @@ static int capture(const struct recorder *recorder, const char *path, const stru
     cleanup_fd int from = node_open(recorder->scan->files_fd, path, staged, true);
     if (from < 0)
         return from;
-    int files_fd = layer_files(recorder->top);
-    const char *name;
-    cleanup_fd int parent = open_parent_beneath(files_fd, path, &name);
-    if (parent < 0) {
-        int r = parents_ensure(files_fd, path, 0700);
-        parent = r < 0 ? r : open_parent_beneath(files_fd, path, &name);
-    }
+    cleanup_cursor struct cursor files = CURSOR_AT(layer_files(recorder->top));
+    const char *name = path_name(path);
+    int parent = cursor_ensure_parent(&files, path, 0700);
     if (parent < 0)
         return parent;
     int r = node_copy(from, staged, parent, name, NULL);

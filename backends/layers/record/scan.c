@@ -7,7 +7,6 @@
 #include "backends/sys/fd.h"
 #include "backends/sys/file.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/text.h"
 
 struct overlay_walk {
     struct scan scan;
@@ -120,9 +119,8 @@ static int expand(const struct tree *tree, struct cursor *origin, const struct s
         return 0;
 
     if (last.entry && S_ISDIR(last.entry->staged.mode)) {
-        cleanup_free char *prefix = xasprintf("%s/", sighting->path);
-        struct tree_pass pass = tree_pass_from(tree, 1, tree->layer_count, prefix);
-        for (struct item item; tree_pass_next(&pass, &item) && string_starts_with(item.path, prefix);)
+        struct tree_pass pass = tree_pass_from(tree, 1, tree->layer_count, sighting->path);
+        for (struct item item; tree_pass_next(&pass, &item);)
             if (node_exists(&item.entry->staged))
                 strv_add(deleted, item.path);
     }

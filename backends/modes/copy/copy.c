@@ -4,12 +4,7 @@
 
 static int create(const struct mode_tree *tree, const struct mode_setup *setup, struct error *err)
 {
-    struct setup_clock clock = setup_clock_start(tree, setup->timeout_ms);
-    cleanup_fd int origin_fd = working_copy_make(tree, MODE_ORIGIN, err);
-    if (origin_fd < 0)
-        return origin_fd;
-    int r = setup_copy(&clock, tree->host_fd, origin_fd, (struct tree_copy_options){.masks = tree->masks}, err);
-    return r < 0 ? r : working_copy_complete(&clock, origin_fd, err);
+    return working_copy_create(tree, tree->host_fd, tree->masks, setup->timeout_ms, err);
 }
 
 static int begin(const struct mode_tree *tree, const struct mode_run *run, struct error *err)

@@ -21,11 +21,11 @@ struct remasking {
     struct strv edited;
 };
 
-int remask_remember(const struct mode_tree *tree, const struct mask_set *masks, struct error *err)
+int remask_remember(const struct mode_tree *tree, struct error *err)
 {
     cleanup_buffer struct buffer content = {0};
     record_put_int(&content, MASKS_VERSION);
-    mask_set_encode(masks, &content);
+    mask_set_encode(tree->masks, &content);
     int r = file_replace(tree->dir_fd, MASKS_FILE, &content, false);
     return r < 0 ? error_set(err, r, "cannot write the workspace's masks") : 0;
 }
@@ -168,7 +168,7 @@ static int follow_masks(const struct mode_tree *tree, bool reveal, struct error 
     strv_free(&work.edited);
     if (r < 0 || marked < 0)
         return r < 0 ? r : marked;
-    return remask_remember(tree, tree->masks, err);
+    return remask_remember(tree, err);
 }
 
 int remask(const struct mode_tree *tree, const struct mode_run *run, bool reveal, struct error *err)

@@ -4,7 +4,7 @@
 
 #include "backends/modes/mode.h"
 
-int remask_remember(const struct mode_tree *tree, const struct mask_set *masks, struct error *err);
+int remask_remember(const struct mode_tree *tree, struct error *err);
 int remask_recall(const struct mode_tree *tree, struct mask_set *out, struct error *err);
 /* With `reveal`, what is no longer masked is copied in from the host. Otherwise it stays as it is. */
 int remask(const struct mode_tree *tree, const struct mode_run *run, bool reveal, struct error *err);

@@ -2,6 +2,7 @@
 #include "backends/modes/copy/tree_copy.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
 #include <search.h>
@@ -35,7 +36,8 @@ struct copy {
     struct strv files;
     atomic_size_t next_file;
 
-    pthread_mutex_t lock; /* for the rest, for options->skipped and for options->tick */
+    pthread_mutex_t lock; /* for the rest, and for the clock */
+    struct strv skipped;
     int64_t entries;
     int64_t next_tick_ms;
     struct original *linked;
@@ -50,6 +52,17 @@ struct copier {
     struct cursor to;
     struct error error;
 };
+
+int setup_clock_tick(struct setup_clock *clock, int64_t done, struct error *err)
+{
+    clock->done = done;
+    if (clock->timeout_ms > 0 && monotonic_ms() - clock->started_ms > clock->timeout_ms) {
+        error_raise(err, ERROR_LIMIT_EXCEEDED, "setting up the workspace timed out after %" PRId64 " ms",
+                    clock->timeout_ms);
+        return error_hint(err, "raise timeout_ms of workspace.create, or use mode overlay, which copies nothing");
+    }
+    return progress_report(clock->progress, clock->phase, done, clock->total, err);
+}
 
 static struct original *original_add(struct original **list, const char *path, const struct stat *status)
 {
@@ -81,8 +94,8 @@ static int check_in(struct copier *copier, int entries, int result)
     struct copy *copy = copier->copy;
     pthread_mutex_lock(&copy->lock);
     copy->entries += entries;
-    if (result >= 0 && copy->options->tick && monotonic_ms() >= copy->next_tick_ms) {
-        result = copy->options->tick(copy->options->context, copy->entries, &copier->error);
+    if (result >= 0 && copy->options->clock && monotonic_ms() >= copy->next_tick_ms) {
+        result = setup_clock_tick(copy->options->clock, copy->entries, &copier->error);
         copy->next_tick_ms = monotonic_ms() + TICK_MS;
     }
     if (result < 0 && copy->error.code == 0)
@@ -101,8 +114,7 @@ static bool check_in_during_file(void *copier, const char *phase, int64_t done, 
 static int skip(struct copy *copy, const char *path)
 {
     pthread_mutex_lock(&copy->lock);
-    if (copy->options->skipped)
-        strv_add(copy->options->skipped, path);
+    strv_add(&copy->skipped, path);
     pthread_mutex_unlock(&copy->lock);
     return 0;
 }
@@ -298,6 +310,7 @@ static int finish_directories(const struct copy *copy, struct error *err)
 static void copy_free(struct copy *copy)
 {
     strv_free(&copy->files);
+    strv_free(&copy->skipped);
     while (copy->directories)
         original_remove_first(&copy->directories);
     while (copy->linked) {
@@ -326,5 +339,9 @@ int tree_copy(int from_fd, int to_fd, const struct tree_copy_options *options, s
     int r = check_in(copiers, 0, 0);
     if (r < 0 && err)
         *err = copy.error;
+    if (r == 0 && options->clock && copy.skipped.count > 0)
+        strv_take(options->clock->warnings,
+                  xasprintf("the copy leaves out what is unreadable or a device: %s (%zu in all)",
+                            copy.skipped.items[0], copy.skipped.count));
     return r < 0 ? r : finish_directories(&copy, err);
 }

@@ -2,17 +2,28 @@
  * The tree is in use meanwhile: entries may come and go. Runs as the caller. */
 #pragma once
 
-#include <stdint.h>
-
+#include "backends/layers/fs/progress.h"
 #include "protocol/wire/mask_set.h"
 
+/* One set-up, under one deadline. */
+struct setup_clock {
+    const struct progress *progress;
+    struct strv *warnings; /* of what was unreadable or a device, and so is left out */
+    int64_t timeout_ms;    /* 0 is none */
+    int64_t started_ms;
+    const char *phase;
+    int64_t total; /* 0 while unknown */
+    int64_t done;
+};
+
+/* Reports progress; fails when the time is up or the client has gone. */
+int setup_clock_tick(struct setup_clock *clock, int64_t done, struct error *err);
+
+/* Each may be NULL. */
 struct tree_copy_options {
-    const struct mask_set *masks; /* may be NULL; the content of a masked entry is never read */
-    struct strv *skipped;         /* may be NULL; receives the paths that could not be read, or that are devices */
-    const char *only;             /* NULL, or the one path to copy, with all beneath it; its directory must exist */
-    void *context;
-    /* May be NULL. Called now and then, by one thread at a time; a negative result, with `err` set, ends the copy. */
-    int (*tick)(void *context, int64_t entries, struct error *err);
+    struct setup_clock *clock;
+    const struct mask_set *masks; /* the content of a masked entry is never read */
+    const char *only;             /* the one path to copy, with all beneath it; its directory must exist */
 };
 
 /* Nothing that is copied may exist in `to_fd` yet. After a failure, the caller removes what is there. */

@@ -1,13 +1,11 @@
 #include "backends/modes/copy/working_copy.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <time.h>
 
 #include "backends/layers/fs/files.h"
 #include "backends/modes/copy/manifest.h"
 #include "backends/modes/copy/remask.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 
 #define MANIFEST_FILE "manifest"
@@ -16,42 +14,12 @@
 struct setup_clock setup_clock_start(const struct mode_tree *tree, int64_t timeout_ms)
 {
     return (struct setup_clock){
-        .tree = tree,
+        .progress = tree->progress,
+        .warnings = tree->warnings,
         .timeout_ms = timeout_ms < 0 ? SETUP_TIMEOUT_MS : timeout_ms,
         .started_ms = monotonic_ms(),
         .phase = "copying",
     };
-}
-
-int setup_clock_tick(struct setup_clock *clock, int64_t done, struct error *err)
-{
-    clock->done = done;
-    if (clock->timeout_ms > 0 && monotonic_ms() - clock->started_ms > clock->timeout_ms) {
-        error_format_kind(err, ERROR_LIMIT_EXCEEDED, "setting up the workspace timed out after %" PRId64 " ms",
-                          clock->timeout_ms);
-        return error_negative(
-            error_hint(err, "raise timeout_ms of workspace.create, or use mode overlay, which copies nothing"));
-    }
-    return progress_report(clock->tree->progress, clock->phase, done, clock->total, err);
-}
-
-static int tick(void *context, int64_t entries, struct error *err)
-{
-    return setup_clock_tick(context, entries, err);
-}
-
-int setup_copy(struct setup_clock *clock, int from_fd, int to_fd, struct tree_copy_options options, struct error *err)
-{
-    cleanup_strv struct strv skipped = {0};
-    options.skipped = &skipped;
-    options.tick = tick;
-    options.context = clock;
-    int r = tree_copy(from_fd, to_fd, &options, err);
-    if (r >= 0 && skipped.count > 0 && clock->tree->warnings)
-        strv_take(clock->tree->warnings,
-                  xasprintf("the copy leaves out what is unreadable or a device: %s (%zu in all)", skipped.items[0],
-                            skipped.count));
-    return r;
 }
 
 int working_copy_make(const struct mode_tree *tree, const char *name, struct error *err)
@@ -88,39 +56,39 @@ static void await_next_tick(const struct mode_tree *tree, struct scan *written)
     }
 }
 
-static int make_tree(struct setup_clock *clock, int origin_fd, struct error *err)
+int working_copy_complete(const struct mode_tree *tree, struct setup_clock *clock, int origin_fd, struct error *err)
 {
     clock->phase = "preparing";
     clock->total = clock->done;
-    cleanup_fd int tree_fd = working_copy_make(clock->tree, MODE_TREE, err);
-    int r = tree_fd < 0 ? tree_fd : setup_copy(clock, origin_fd, tree_fd, (struct tree_copy_options){0}, err);
+    cleanup_fd int tree_fd = working_copy_make(tree, MODE_TREE, err);
+    int r = tree_fd < 0 ? tree_fd : tree_copy(origin_fd, tree_fd, &(struct tree_copy_options){clock}, err);
     cleanup_scan struct scan manifest = {0};
     if (r >= 0)
         r = manifest_take(tree_fd, true, &manifest, err);
     if (r < 0)
         return r;
-    await_next_tick(clock->tree, &manifest);
-    return manifest_save(&manifest, clock->tree->dir_fd, MANIFEST_FILE, err);
+    await_next_tick(tree, &manifest);
+    r = manifest_save(&manifest, tree->dir_fd, MANIFEST_FILE, err);
+    return r < 0 ? r : remask_remember(tree, err);
 }
 
-int working_copy_complete(struct setup_clock *clock, int origin_fd, struct error *err)
+int working_copy_create(const struct mode_tree *tree, int from_fd, const struct mask_set *masks, int64_t timeout_ms,
+                        struct error *err)
 {
-    int r = make_tree(clock, origin_fd, err);
-    return r < 0 ? r : remask_remember(clock->tree, clock->tree->masks, err);
+    struct setup_clock clock = setup_clock_start(tree, timeout_ms);
+    cleanup_fd int origin_fd = working_copy_make(tree, MODE_ORIGIN, err);
+    int r = origin_fd < 0 ? origin_fd : tree_copy(from_fd, origin_fd, &(struct tree_copy_options){&clock, masks}, err);
+    return r < 0 ? r : working_copy_complete(tree, &clock, origin_fd, err);
 }
 
 int working_copy_fork(const struct mode_tree *from, const struct mode_tree *to, struct error *err)
 {
-    struct setup_clock clock = setup_clock_start(to, 0);
     cleanup_mask_set struct mask_set masks = {0};
+    struct mode_tree child = *to;
+    child.masks = &masks;
     cleanup_fd int from_fd = working_copy_open(from, MODE_ORIGIN, err);
-    cleanup_fd int to_fd = from_fd < 0 ? from_fd : working_copy_make(to, MODE_ORIGIN, err);
-    int r = to_fd < 0 ? to_fd : setup_copy(&clock, from_fd, to_fd, (struct tree_copy_options){0}, err);
-    if (r >= 0)
-        r = make_tree(&clock, to_fd, err);
-    if (r >= 0)
-        r = remask_recall(from, &masks, err);
-    return r < 0 ? r : remask_remember(to, &masks, err);
+    int r = from_fd < 0 ? from_fd : remask_recall(from, &masks, err);
+    return r < 0 ? r : working_copy_create(&child, from_fd, NULL, 0, err);
 }
 
 int working_copy_scan(const struct mode_tree *tree, struct strv *paths, struct error *err)

@@ -2,7 +2,6 @@
  *
  * The old content is gone by the end of a run, so telling a rewrite of the same bytes from a change takes digests made
  * before it. They are kept from run to run, so only what has been touched is read again. Runs as the caller. */
-#include <fcntl.h>
 #include <inttypes.h>
 
 #include "backends/git/paths.h"

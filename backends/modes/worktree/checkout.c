@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <strings.h>
 
+#include "backends/git/paths.h"
 #include "backends/layers/fs/files.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
@@ -13,6 +14,7 @@
 #define ENTRIES_PER_TICK 64
 
 struct checkout {
+    const struct mode_tree *tree;
     struct setup_clock *clock;
     git_commit *commit;
     int root_fd;
@@ -30,7 +32,7 @@ int git_failure(struct error *err, const char *what)
 /* Git records one bit of the mode. The rest follows the host's file, so that an edit is not also a change of mode. */
 static mode_t permissions(const struct checkout *checkout, const char *path, mode_t recorded)
 {
-    struct node host = node_at(checkout->clock->tree->host_fd, path);
+    struct node host = node_at(checkout->tree->host_fd, path);
     if ((host.mode & (S_IFMT | S_IXUSR)) != (recorded & (S_IFMT | S_IXUSR)))
         return recorded & 0777;
     return (host.mode & 0777) | (S_ISDIR(recorded) ? S_IRWXU : S_IRUSR);
@@ -81,14 +83,13 @@ static int write_entry(const struct checkout *checkout, const git_tree_entry *en
 
 static bool is_safe_name(const char *name)
 {
-    return name[0] && !strchr(name, '/') && !string_equal(name, ".") && !string_equal(name, "..") &&
-           strcasecmp(name, ".git") != 0;
+    return path_is_plain(name) && !strchr(name, '/') && strcasecmp(name, GIT_DIR_NAME) != 0;
 }
 
 /* Returns 1 for a masked entry, which is not to be entered. */
 static int check_out(struct checkout *checkout, const char *directory, const git_tree_entry *entry)
 {
-    const struct mode_tree *tree = checkout->clock->tree;
+    const struct mode_tree *tree = checkout->tree;
     cleanup_free char *path = xasprintf("%s%s", directory, git_tree_entry_name(entry));
     if (!is_safe_name(git_tree_entry_name(entry)) || strlen(path) > LIMIT_PATH_BYTES)
         return error_raise(checkout->err, ERROR_INVALID_PATH, "the commit holds a path that cannot be checked out: %s",
@@ -118,15 +119,16 @@ static int visit(const char *directory, const git_tree_entry *entry, void *conte
     return r < 0 ? GIT_EUSER : r;
 }
 
-int checkout_files(struct setup_clock *clock, git_commit *commit, int root_fd, struct error *err)
+int checkout_files(const struct mode_tree *tree, struct setup_clock *clock, git_commit *commit, int root_fd,
+                   struct error *err)
 {
-    git_tree *tree = NULL;
-    if (git_commit_tree(&tree, commit) < 0)
-        return git_failure(err, "cannot read the commit's tree");
-    struct checkout checkout = {.clock = clock, .commit = commit, .root_fd = root_fd, .err = err};
+    git_tree *files = NULL;
+    struct checkout checkout = {tree, clock, commit, root_fd, .err = err};
     clock->phase = "checking out";
-    int walked = git_tree_walk(tree, GIT_TREEWALK_PRE, visit, &checkout);
-    git_tree_free(tree);
+    int walked = git_commit_tree(&files, commit);
+    if (walked == 0)
+        walked = git_tree_walk(files, GIT_TREEWALK_PRE, visit, &checkout);
+    git_tree_free(files);
     if (walked < 0)
         return checkout.result < 0 ? checkout.result : git_failure(err, "cannot read the commit's tree");
     return 0;

@@ -9,6 +9,7 @@
 /* Sets `err` from libgit2's last error. */
 int git_failure(struct error *err, const char *what);
 
-int checkout_files(struct setup_clock *clock, git_commit *commit, int root_fd, struct error *err);
+int checkout_files(const struct mode_tree *tree, struct setup_clock *clock, git_commit *commit, int root_fd,
+                   struct error *err);
 /* Replaces the index in `git_fd` with one that matches the commit. */
 int checkout_index(git_commit *commit, int git_fd, struct error *err);

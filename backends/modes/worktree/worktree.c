@@ -29,7 +29,6 @@ static void start_free(struct start *start)
     git_commit_free(start->commit);
     git_repository_free(start->repository);
     free(start->other_branch);
-    git_libgit2_shutdown();
 }
 
 static int open_repository(const struct mode_tree *tree, struct start *start, struct error *err)
@@ -38,12 +37,12 @@ static int open_repository(const struct mode_tree *tree, struct start *start, st
     if (r == 0 && !git_repository_is_bare(start->repository))
         return 0;
     if (r == 0 || r == GIT_ENOTFOUND)
-        error_format_kind(err, ERROR_UNAVAILABLE,
-                          "mode worktree needs the top of a git repository's work tree, and %s is not", tree->path);
+        error_raise(err, ERROR_UNAVAILABLE,
+                    "mode worktree needs the top of a git repository's work tree, and %s is not", tree->path);
     else
-        error_format_kind(err, ERROR_UNAVAILABLE, "mode worktree cannot open the git repository in %s: %s", tree->path,
-                          git_error_last()->message);
-    return error_negative(error_hint(err, "use mode overlay or copy"));
+        error_raise(err, ERROR_UNAVAILABLE, "mode worktree cannot open the git repository in %s: %s", tree->path,
+                    git_error_last()->message);
+    return error_hint(err, "use mode overlay or copy");
 }
 
 static int find_start(const char *branch, struct start *start, struct error *err)
@@ -52,12 +51,11 @@ static int find_start(const char *branch, struct start *start, struct error *err
     git_oid id;
     if (git_reference_name_to_id(&id, start->repository, name) < 0) {
         if (branch)
-            error_format_kind(err, ERROR_NOT_FOUND, "the repository has no branch named %s", branch);
+            error_raise(err, ERROR_NOT_FOUND, "the repository has no branch named %s", branch);
         else
-            error_format_kind(err, ERROR_UNAVAILABLE,
-                              "mode worktree needs a commit, and the git repository has none yet");
-        return error_negative(
-            error_hint(err, branch ? "'git branch' lists the branches" : "commit first, or use mode overlay or copy"));
+            error_raise(err, ERROR_UNAVAILABLE, "mode worktree needs a commit, and the git repository has none yet");
+        return error_hint(err,
+                          branch ? "'git branch' lists the branches" : "commit first, or use mode overlay or copy");
     }
     if (git_commit_lookup(&start->commit, start->repository, &id) < 0)
         return git_failure(err, "cannot read the commit to check out");
@@ -81,11 +79,10 @@ static int switch_branch(const struct mode_tree *tree, const char *branch, int g
     return r < 0 ? error_set(err, r, "cannot switch the worktree to %s", branch) : 0;
 }
 
-static int copy_git_directory(struct setup_clock *clock, const struct start *start, int origin_fd, struct error *err)
+static int copy_git_directory(const struct mode_tree *tree, struct setup_clock *clock, const struct start *start,
+                              int origin_fd, struct error *err)
 {
-    const struct mode_tree *tree = clock->tree;
-    int r = setup_copy(clock, tree->host_fd, origin_fd,
-                       (struct tree_copy_options){.masks = tree->masks, .only = GIT_DIR_NAME}, err);
+    int r = tree_copy(tree->host_fd, origin_fd, &(struct tree_copy_options){clock, tree->masks, GIT_DIR_NAME}, err);
     if (r < 0)
         return r;
     cleanup_fd int git_fd = open_beneath(origin_fd, GIT_DIR_NAME, O_RDONLY | O_DIRECTORY, 0);
@@ -96,9 +93,9 @@ static int copy_git_directory(struct setup_clock *clock, const struct start *sta
     /* The source is itself a linked worktree or a submodule. Its git directory is staged as a tree of its own. */
     if (!start->other_branch)
         return 0;
-    error_format_kind(err, ERROR_UNAVAILABLE,
-                      "the git directory of %s lies elsewhere, so its worktree cannot switch branches", tree->path);
-    return error_negative(error_hint(err, "use the repository's main work tree as the source"));
+    error_raise(err, ERROR_UNAVAILABLE,
+                "the git directory of %s lies elsewhere, so its worktree cannot switch branches", tree->path);
+    return error_hint(err, "use the repository's main work tree as the source");
 }
 
 static int create(const struct mode_tree *tree, const struct mode_setup *setup, struct error *err)
@@ -106,7 +103,6 @@ static int create(const struct mode_tree *tree, const struct mode_setup *setup, 
     if (tree->is_git_dir)
         return copy_mode.create(tree, setup, err);
 
-    git_libgit2_init();
     CLEANUP(start_free) struct start start = {0};
     int r = open_repository(tree, &start, err);
     if (r >= 0)
@@ -116,11 +112,11 @@ static int create(const struct mode_tree *tree, const struct mode_setup *setup, 
         return origin_fd;
 
     struct setup_clock clock = setup_clock_start(tree, setup->timeout_ms);
-    r = copy_git_directory(&clock, &start, origin_fd, err);
+    r = copy_git_directory(tree, &clock, &start, origin_fd, err);
     if (r >= 0)
-        r = checkout_files(&clock, start.commit, origin_fd, err);
+        r = checkout_files(tree, &clock, start.commit, origin_fd, err);
     clock.done = 0;
-    return r < 0 ? r : working_copy_complete(&clock, origin_fd, err);
+    return r < 0 ? r : working_copy_complete(tree, &clock, origin_fd, err);
 }
 
 /* A file that is no longer masked may be untracked, and then has no place here. */

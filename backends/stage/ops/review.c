@@ -13,10 +13,8 @@ int review_list(struct review *review, const struct change_filter *filter, struc
     for (size_t i = 0; i < stage->tree_count; i++)
         change_list_add_pending(&review->changes, &stage->trees[i]);
 
-    struct buffer revision = {0};
-    change_list_revision(&review->changes, &revision);
     free(review->revision);
-    review->revision = buffer_take(&revision);
+    review->revision = change_list_revision(&review->changes);
 
     int r = change_list_select(&review->changes, filter, err);
     return r < 0 ? r : change_list_mark_sensitive(&review->changes, &stage->spec.policy->sensitive, err);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <stdio.h>
 
 #include "backends/layers/rewrite.h"
 #include "backends/stage/history.h"

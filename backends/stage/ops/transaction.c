@@ -32,12 +32,12 @@ static int refuse_sensitive(const struct change_list *list, struct strv *paths, 
     if (paths->count == 0)
         return 0;
     cleanup_free char *others = paths->count > 1 ? xasprintf(" and %zu more", paths->count - 1) : xstrdup("");
-    int r = error_raise(err, ERROR_POLICY_DENIED,
-                        "nothing was applied: sensitive changes could run on the host later: %.700s%s", paths->items[0],
-                        others);
-    error_hint(err, "read them with 'sbxctl diff', then apply with --allow-sensitive (allow_sensitive), or leave them "
-                    "out with --exclude");
-    return r;
+    error_raise(err, ERROR_POLICY_DENIED,
+                "nothing was applied: sensitive changes could run on the host later: %.700s%s", paths->items[0],
+                others);
+    return error_hint(
+        err, "read them with 'sbxctl diff', then apply with --allow-sensitive (allow_sensitive), or leave them "
+             "out with --exclude");
 }
 
 static int check_options(const struct review *review, const struct apply_options *options,
@@ -45,39 +45,32 @@ static int check_options(const struct review *review, const struct apply_options
 {
     if (options->revision && !string_equal(options->revision, review->revision)) {
         report->revision = xstrdup(review->revision);
-        int r = error_raise(err, ERROR_CONFLICT,
-                            "nothing was applied: the changes are no longer those of the revision that was reviewed");
-        error_hint(err, "review them again");
-        return r;
+        error_raise(err, ERROR_CONFLICT,
+                    "nothing was applied: the changes are no longer those of the revision that was reviewed");
+        return error_hint(err, "review them again");
     }
     if (review->stage.run_log.unsynced && !options->accept_unsynced && !options->force && review->changes.count > 0) {
         report->is_unsynced = true;
-        int r =
-            error_raise(err, ERROR_CONFLICT,
-                        "nothing was applied: the machine went down before the workspace's changes had all reached the "
-                        "disk, so some may be cut short");
-        error_hint(err, "check them with 'sbxctl diff', then apply with --accept-unsynced (accept_unsynced), which "
-                        "unlike --force overrides no conflict");
-        return r;
+        error_raise(err, ERROR_CONFLICT,
+                    "nothing was applied: the machine went down before the workspace's changes had all reached the "
+                    "disk, so some may be cut short");
+        return error_hint(err,
+                          "check them with 'sbxctl diff', then apply with --accept-unsynced (accept_unsynced), which "
+                          "unlike --force overrides no conflict");
     }
-    for (size_t i = 0; i < review->changes.count; i++) {
-        if (!change_is_too_deep(&review->changes.items[i]))
-            continue;
-        int r = error_raise(err, ERROR_LIMIT_EXCEEDED,
-                            "nothing was applied: the paths under %.200s are longer than %d bytes",
-                            review->changes.items[i].new.path, LIMIT_PATH_BYTES);
-        error_hint(err, "leave that directory out with --exclude, or flatten it in the workspace");
-        return r;
+    const char *too_deep = change_list_find_too_deep(&review->changes);
+    if (too_deep) {
+        error_raise(err, ERROR_LIMIT_EXCEEDED, "nothing was applied: the paths under %.200s are longer than %d bytes",
+                    too_deep, LIMIT_PATH_BYTES);
+        return error_hint(err, "leave that directory out with --exclude, or flatten it in the workspace");
     }
     return options->allow_sensitive ? 0 : refuse_sensitive(&review->changes, &report->paths, err);
 }
 
-static int refuse_conflicts(struct apply *apply, bool force, struct transaction_report *report, struct error *err)
+static int refuse_conflicts(const struct apply *apply, bool force, struct transaction_report *report, struct error *err)
 {
     struct conflict_list *conflicts = &report->conflicts;
-    if (force)
-        apply_overrule_all_but_locks(apply);
-    apply_list_conflicts(apply, LIMIT_PATHS_IN_ERROR, conflicts);
+    apply_list_conflicts(apply, force, LIMIT_PATHS_IN_ERROR, conflicts);
     if (conflicts->total == 0)
         return 0;
 

@@ -11,8 +11,7 @@ static int encode_report(struct job *job, const struct transaction_report *repor
         json_set_summary(job->result, report->summary);
         return result;
     }
-    if (report->revision)
-        json_set_string(job->details, "revision", report->revision);
+    json_set_optional(job->details, "revision", report->revision);
     if (report->is_unsynced)
         json_set_bool(job->details, "unsynced", true);
     if (report->conflicts.total > 0)

@@ -43,8 +43,7 @@ struct json_object *change_to_json(const struct change *change)
         json_set_string(object, "old_path", change->old.path);
     if (change->tree->role == TREE_GIT_DIR)
         json_set_string(object, "root", change->tree->path);
-    if (change->conflict)
-        json_set_string(object, "conflict", change->conflict);
+    json_set_optional(object, "conflict", change->conflict);
     return object;
 }
 

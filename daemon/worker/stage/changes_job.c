@@ -176,9 +176,8 @@ int changes_job(struct job *job, struct error *err)
         return r;
     uint64_t key = key_of(&query, review.revision);
     if (query.key && query.key != key) {
-        r = error_raise(err, ERROR_CONFLICT, "the changes, or the selection, are no longer those of the first page");
-        error_hint(err, "list them again, without a cursor");
-        return r;
+        error_raise(err, ERROR_CONFLICT, "the changes, or the selection, are no longer those of the first page");
+        return error_hint(err, "list them again, without a cursor");
     }
 
     struct change_list *list = &review.changes;
@@ -188,7 +187,7 @@ int changes_job(struct job *job, struct error *err)
     change_list_compact(list);
     CLEANUP(conflict_list_free) struct conflict_list conflicts = {0};
     review_mark_conflicts(&review);
-    apply_list_conflicts(&review.apply, LIMIT_PATHS_LISTED, &conflicts);
+    apply_list_conflicts(&review.apply, false, LIMIT_PATHS_LISTED, &conflicts);
     json_set_conflicts(job->result, &conflicts);
     json_set_overview(job->result, list);
     json_set_string(job->result, "revision", review.revision);

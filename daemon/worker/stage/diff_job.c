@@ -59,9 +59,8 @@ static int parse_cursor(const char *cursor, const char *revision, struct page *p
         return error_raise(err, ERROR_INVALID_PARAMS, "params.cursor must be the next_cursor of an earlier reply");
     if (string_equal(end + 1, revision))
         return 0;
-    int r = error_raise(err, ERROR_CONFLICT, "the changes are no longer those of the patch's earlier pages");
-    error_hint(err, "ask for the patch again from its start");
-    return r;
+    error_raise(err, ERROR_CONFLICT, "the changes are no longer those of the patch's earlier pages");
+    return error_hint(err, "ask for the patch again from its start");
 }
 
 /* Appends as much of one change's text as the page and max_lines allow. */

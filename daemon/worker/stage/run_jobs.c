@@ -99,18 +99,6 @@ static void set_denials(struct json_object *result, const struct tree *tree, con
     }
 }
 
-static void warn_of_depth(const struct change_list *list, struct strv *warnings)
-{
-    for (size_t i = 0; i < list->count; i++) {
-        if (!change_is_too_deep(&list->items[i]))
-            continue;
-        strv_take(warnings,
-                  xasprintf("directories whose paths reach %d bytes are not looked into, and cannot be applied",
-                            LIMIT_PATH_BYTES));
-        return;
-    }
-}
-
 int run_end_job(struct job *job, struct error *err)
 {
     cleanup_stage struct stage stage = {0};
@@ -131,7 +119,10 @@ int run_end_job(struct job *job, struct error *err)
         json_set_notable(job->result, &changes.list, LIMIT_RUN_CHANGES);
     job_set_pending(job, stage_is_pending(&stage));
     set_denials(job->result, &stage.trees[TREE_SOURCE], &changes.masked);
-    warn_of_depth(&changes.list, &stage.warnings);
+    if (change_list_find_too_deep(&changes.list))
+        strv_take(&stage.warnings,
+                  xasprintf("directories whose paths reach %d bytes are not looked into, and cannot be applied",
+                            LIMIT_PATH_BYTES));
     json_set_strv(job->result, "warnings", &stage.warnings);
     return 0;
 }
