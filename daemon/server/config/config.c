@@ -221,26 +221,14 @@ static int add_backend(struct config *config, const char *name, struct error *er
     return refuse(err, name, "one of native, bwrap, landlock, container, host");
 }
 
-static int read_list(const struct setting *setting, const char *value, struct strv *out, struct error *err)
+/* `list` is the ceiling's, for the kinds that belong there. */
+static int add_item(struct config *config, struct json_object *list, const struct setting *setting, const char *item,
+                    struct error *err)
 {
-    int r = ini_split_list(value, out, err);
-    if (r >= 0 && (int64_t)out->count < setting->minimum)
-        return error_raise(err, ERROR_INVALID_PARAMS, "the list is empty; leave the key out to allow everything");
-    return r;
-}
-
-static int set_list(struct config *config, const struct setting *setting, const char *value, struct error *err)
-{
-    cleanup_strv struct strv items = {0};
-    int r = read_list(setting, value, &items, err);
-    for (size_t i = 0; r >= 0 && i < items.count; i++)
-        r = (setting->kind == VALUE_BACKENDS ? add_backend : add_source_root)(config, items.items[i], err);
-    return r;
-}
-
-static int add_ceiling_item(struct json_object *list, const struct setting *setting, const char *item,
-                            struct error *err)
-{
+    if (setting->kind == VALUE_DIRECTORIES)
+        return add_source_root(config, item, err);
+    if (setting->kind == VALUE_BACKENDS)
+        return add_backend(config, item, err);
     if (setting->kind == VALUE_PORTS) {
         int64_t port = 0;
         if (count_parse(item, &port) < 0)
@@ -258,14 +246,15 @@ static int add_ceiling_item(struct json_object *list, const struct setting *sett
 }
 
 /* An empty value makes an empty list, which as a bound allows nothing. */
-static int extend_ceiling_list(struct json_object *parent, const char *name, const struct setting *setting,
-                               const char *value, struct error *err)
+static int extend_list(struct config *config, struct json_object *list, const struct setting *setting,
+                       const char *value, struct error *err)
 {
     cleanup_strv struct strv items = {0};
-    int r = read_list(setting, value, &items, err);
-    struct json_object *list = json_get(parent, name) ?: json_set_array(parent, name);
+    int r = ini_split_list(value, &items, err);
+    if (r >= 0 && (int64_t)items.count < setting->minimum)
+        return error_raise(err, ERROR_INVALID_PARAMS, "the list is empty; leave the key out to allow everything");
     for (size_t i = 0; r >= 0 && i < items.count; i++)
-        r = add_ceiling_item(list, setting, items.items[i], err);
+        r = add_item(config, list, setting, items.items[i], err);
     return r;
 }
 
@@ -287,7 +276,7 @@ static int set_ceiling(struct config *config, const struct setting *setting, con
 
     int r = 0;
     if (setting->kind >= VALUE_WORDS) {
-        r = extend_ceiling_list(parent, name, setting, value, err);
+        r = extend_list(config, json_get(parent, name) ?: json_set_array(parent, name), setting, value, err);
     } else if (setting->kind == VALUE_WORD) {
         json_set_string(parent, name, value);
     } else if (setting->kind == VALUE_FLAG) {
@@ -316,7 +305,7 @@ static int set_value(struct loading *loading, const struct setting *setting, con
     if (string_equal(setting->section, "ceiling"))
         return set_ceiling(config, setting, value, err);
     if (setting->kind >= VALUE_WORDS)
-        return set_list(config, setting, value, err);
+        return extend_list(config, NULL, setting, value, err);
     void *field = (char *)config + setting->offset;
     return setting->kind == VALUE_FLAG ? read_flag(value, field, err) : read_number(setting, value, field, err);
 }

@@ -2,7 +2,6 @@
  * chain from its old end only, and remembers where. Long walks go in slices, so that they hold up no run. */
 
 #include <sha2.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "daemon/server/db/database.h"

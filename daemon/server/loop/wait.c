@@ -42,6 +42,11 @@ void lock_release(struct lock *lock)
         task_wake(next->task);
 }
 
+bool lock_is_free(const struct lock *lock)
+{
+    return !lock->held && !lock->queue.waiters.first;
+}
+
 void task_sleep(int64_t duration_ms)
 {
     int64_t deadline = monotonic_ms() + duration_ms;

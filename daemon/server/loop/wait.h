@@ -21,6 +21,8 @@ struct lock {
 
 void lock_acquire(struct lock *lock);
 void lock_release(struct lock *lock);
+/* Whether lock_acquire() would not wait. */
+bool lock_is_free(const struct lock *lock);
 
 /* Waits the whole time, unless the task is interrupted. */
 void task_sleep(int64_t duration_ms);

@@ -39,7 +39,7 @@ struct approval {
     enum decision decision;
 };
 
-/* The oldest first, of all users. */
+/* The oldest first. */
 static struct list approvals;
 
 static void decide(struct approval *approval, enum decision decision)

@@ -6,6 +6,7 @@
 #include "daemon/server/loop/watch.h"
 #include "daemon/server/methods/dispatch.h"
 #include "daemon/server/methods/peer.h"
+#include "daemon/server/methods/request.h"
 #include "daemon/server/run/run.h"
 #include "protocol/base/alloc.h"
 #include "protocol/limits.h"
@@ -56,7 +57,9 @@ static void close_connection(struct connection *connection)
     connection->output_sent = 0;
 
     runs_cancel_of_client(connection);
-    requests_abandon(connection);
+    LIST_EACH (struct request, request, &connection->requests, link)
+        if (!request->outlives_client)
+            task_interrupt(request->task);
 
     list_remove(&connections, &connection->link);
     service.connections--;

@@ -43,33 +43,26 @@ static void describe_host(struct json_object *out)
 
 static void describe_limits(struct json_object *out)
 {
-    const struct {
-        const char *name;
-        int64_t value;
-    } limits[] = {
-        {"request_bytes", LIMIT_REQUEST_BYTES},
-        {"json_depth", LIMIT_JSON_DEPTH},
-        {"request_values", LIMIT_REQUEST_VALUES},
-        {"batch_requests", LIMIT_BATCH_REQUESTS},
-        {"open_requests", LIMIT_USER_REQUESTS},
-        {"metadata_bytes", LIMIT_METADATA_BYTES},
-        {"name_bytes", LIMIT_NAME_BYTES},
-        {"run_changes", LIMIT_RUN_CHANGES},
-        {"page_items", LIMIT_PAGE_ITEMS},
-        {"output_bytes", LIMIT_OUTPUT_BYTES},
-        {"file_chunk_bytes", LIMIT_FILE_CHUNK_BYTES},
-        {"patch_bytes", LIMIT_PATCH_BYTES},
-        {"kill_grace_ms", KILL_GRACE_MS},
-        {"connections", service.config.quota.connections},
-        {"live_runs", service.config.quota.runs},
-        {"queued_runs", service.config.quota.queued_runs},
-        {"buffered_bytes", service.config.quota.buffered_bytes},
-        {"workspaces", service.config.quota.workspaces},
-        {"disk_bytes", service.config.quota.disk_bytes},
-        {"disk_reserve_bytes", service_disk_space().reserve_bytes},
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(limits); i++)
-        json_set_int(out, limits[i].name, limits[i].value);
+    json_set_int(out, "request_bytes", LIMIT_REQUEST_BYTES);
+    json_set_int(out, "json_depth", LIMIT_JSON_DEPTH);
+    json_set_int(out, "request_values", LIMIT_REQUEST_VALUES);
+    json_set_int(out, "batch_requests", LIMIT_BATCH_REQUESTS);
+    json_set_int(out, "open_requests", LIMIT_USER_REQUESTS);
+    json_set_int(out, "metadata_bytes", LIMIT_METADATA_BYTES);
+    json_set_int(out, "name_bytes", LIMIT_NAME_BYTES);
+    json_set_int(out, "run_changes", LIMIT_RUN_CHANGES);
+    json_set_int(out, "page_items", LIMIT_PAGE_ITEMS);
+    json_set_int(out, "output_bytes", LIMIT_OUTPUT_BYTES);
+    json_set_int(out, "file_chunk_bytes", LIMIT_FILE_CHUNK_BYTES);
+    json_set_int(out, "patch_bytes", LIMIT_PATCH_BYTES);
+    json_set_int(out, "kill_grace_ms", KILL_GRACE_MS);
+    json_set_int(out, "connections", service.config.quota.connections);
+    json_set_int(out, "live_runs", service.config.quota.runs);
+    json_set_int(out, "queued_runs", service.config.quota.queued_runs);
+    json_set_int(out, "buffered_bytes", service.config.quota.buffered_bytes);
+    json_set_int(out, "workspaces", service.config.quota.workspaces);
+    json_set_int(out, "disk_bytes", service.config.quota.disk_bytes);
+    json_set_int(out, "disk_reserve_bytes", service_disk_space().reserve_bytes);
 }
 
 static int compare_samples(const void *a, const void *b)

@@ -266,10 +266,3 @@ void dispatch_error(struct connection *connection, const struct error *err)
     buffer_append_byte(&exchange.replies, '\n');
     connection_send_line(connection, &exchange.replies);
 }
-
-void requests_abandon(struct connection *connection)
-{
-    LIST_EACH (struct request, request, &connection->requests, link)
-        if (!request->outlives_client)
-            task_interrupt(request->task);
-}

@@ -6,7 +6,5 @@
 void dispatch_line(struct connection *connection, const char *line, size_t size);
 /* Answers a line that could not be read. */
 void dispatch_error(struct connection *connection, const struct error *err);
-/* The client has gone. */
-void requests_abandon(struct connection *connection);
 
 #define LIMIT_USER_REQUESTS 4096 /* open at once */

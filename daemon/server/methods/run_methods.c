@@ -138,8 +138,8 @@ static int run_resize(struct request *request, struct error *err)
         return r;
 
     /* Here as well as in init, so that input sent after the reply cannot overtake the new size. */
-    if (run_is_live(run) && run->sandbox && run->sandbox->terminal_fd >= 0)
-        (void)ioctl(run->sandbox->terminal_fd, TIOCSWINSZ, &(struct winsize){(uint16_t)rows, (uint16_t)columns});
+    if (run_is_live(run) && run->sandbox && run->sandbox->ready.terminal_fd >= 0)
+        (void)ioctl(run->sandbox->ready.terminal_fd, TIOCSWINSZ, &(struct winsize){(uint16_t)rows, (uint16_t)columns});
 
     cleanup_buffer struct buffer payload = {0};
     record_put_int(&payload, rows);

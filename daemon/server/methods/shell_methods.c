@@ -42,7 +42,7 @@ static int send_command(struct run *run, struct shell *shell, const int stdio[3]
 /* Leaves `run->sandbox` NULL for a command that is refused. */
 static int take_turn(struct run *run, struct shell *shell, struct error *err)
 {
-    bool waits = shell->turn.held || shell->turn.queue.waiters.first;
+    bool waits = !lock_is_free(&shell->turn);
     lock_acquire(&shell->turn);
     shell->run = run;
     if (shell->closing)

@@ -47,11 +47,6 @@ bool output_has_news(const struct output *output, int64_t from)
     return output->total - (int64_t)utf8_incomplete_tail(buffer_string(&output->kept), end) > from;
 }
 
-void output_free(struct output *output)
-{
-    buffer_free(&output->kept);
-}
-
 void output_to_stored(const struct output *output, struct stored_stream *out)
 {
     const char *kept = buffer_string(&output->kept);

@@ -5,10 +5,10 @@
 #include "protocol/json.h"
 
 struct output {
-    size_t cap; /* the only member to set */
-    struct buffer kept;
-    size_t head_size; /* once bytes have been dropped, the rest of `kept` is a ring... */
-    size_t oldest;    /* ...which begins this far in */
+    size_t cap;         /* the only member to set */
+    struct buffer kept; /* the only member to free */
+    size_t head_size;   /* once bytes have been dropped, the rest of `kept` is a ring... */
+    size_t oldest;      /* ...which begins this far in */
     int64_t total;
 };
 
@@ -17,7 +17,6 @@ void output_append(struct output *output, const char *data, size_t size);
 void output_stop_growing(struct output *output, size_t floor);
 /* Whether output_describe() of a live stream would give anything from `from` on. */
 bool output_has_news(const struct output *output, int64_t from);
-void output_free(struct output *output);
 
 /* Sets `name`, `name`_truncated, `name`_bytes and `name`_omitted from what was written at and after `from`, and
  * returns where the next read should begin. While `more_follows`, half a character at the end is left for that read. */

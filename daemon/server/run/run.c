@@ -74,8 +74,8 @@ void run_release(struct run **pointer)
     json_object_put(run->record);
     free(run->audit);
     json_object_put(run->changes);
-    output_free(&run->streams[0].output);
-    output_free(&run->streams[1].output);
+    buffer_free(&run->streams[0].output.kept);
+    buffer_free(&run->streams[1].output.kept);
     free(run);
 }
 

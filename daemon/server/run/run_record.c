@@ -61,8 +61,8 @@ static struct json_object *record_list(struct run *run, const char *key)
 static void add_warning_once(struct run *run, struct json_object *warning)
 {
     struct json_object *warnings = record_list(run, "warnings");
-    for (size_t i = 0; i < json_length(warnings); i++)
-        if (json_object_equal(json_object_array_get_idx(warnings, i), warning))
+    JSON_EACH (known, warnings)
+        if (json_object_equal(known, warning))
             return;
     json_append(warnings, json_object_get(warning));
 }
@@ -85,9 +85,8 @@ void run_record_denial(struct run *run, const char *kind, const char *target, co
 
 void run_record_scan(struct run *run, struct json_object *scan)
 {
-    struct json_object *warnings = json_get(scan, "warnings");
-    for (size_t i = 0; i < json_length(warnings); i++)
-        add_warning_once(run, json_object_array_get_idx(warnings, i));
+    JSON_EACH (warning, json_get(scan, "warnings"))
+        add_warning_once(run, warning);
     json_extend(record_list(run, "denials"), json_get(scan, "denials"));
     if (json_get(scan, "summary"))
         json_set(run->record, "summary", json_object_get(json_get(scan, "summary")));

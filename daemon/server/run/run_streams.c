@@ -190,9 +190,9 @@ static void use_terminal(struct run *run, int master_fd)
 
 void run_streams_start(struct run *run)
 {
-    bool has_terminal = run->sandbox->terminal_fd >= 0;
+    bool has_terminal = run->sandbox->ready.terminal_fd >= 0;
     if (has_terminal)
-        use_terminal(run, run->sandbox->terminal_fd);
+        use_terminal(run, run->sandbox->ready.terminal_fd);
 
     for (int i = 0; i < 2; i++) {
         struct run_stream *stream = &run->streams[i];

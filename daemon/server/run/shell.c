@@ -102,7 +102,7 @@ static bool has_jobs(struct shell *shell)
 static bool claim(void *owner)
 {
     struct shell *shell = owner;
-    if (shell->turn.held || shell->turn.queue.waiters.first)
+    if (!lock_is_free(&shell->turn))
         return false;
     lock_acquire(&shell->turn);
     if (!has_jobs(shell))
@@ -388,8 +388,7 @@ static void keep(void *argument)
 {
     struct shell *shell = argument;
     while (!shell->closed) {
-        int64_t idle_ms = service.config.shell_idle_ms;
-        int64_t deadline = idle_ms > 0 ? shell->used_ms + idle_ms : NEVER;
+        int64_t deadline = shell->used_ms + service.config.shell_idle_ms;
         if (shell->closing)
             task_park(NEVER);
         else if (shell->workspace->state != WORKSPACE_READY || (service.stopping && !shell->run))

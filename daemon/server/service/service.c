@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "daemon/server/service/user.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 struct service service;

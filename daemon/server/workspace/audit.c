@@ -106,8 +106,8 @@ void audit_note_policy(char **audit, const char *key, const struct policy *polic
 
     struct json_object *mechanisms = json_get(json_get(object, "network"), "mechanisms");
     bool lacks_proxy = policy->network == NETWORK_ALLOWLIST;
-    for (size_t i = 0; i < json_length(mechanisms); i++)
-        lacks_proxy &= !string_equal(json_object_get_string(json_object_array_get_idx(mechanisms, i)), "proxy");
+    JSON_EACH (mechanism, mechanisms)
+        lacks_proxy &= !string_equal(json_object_get_string(mechanism), "proxy");
     if (lacks_proxy)
         json_append(mechanisms, json_new_text("proxy"));
     free(*audit);

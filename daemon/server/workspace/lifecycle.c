@@ -133,22 +133,16 @@ static int conclude(struct workspace *workspace, int result, enum workspace_stat
     return 0;
 }
 
-static struct workspace *new_in(const struct caller *caller, const char *source, const char *home,
-                                const struct choice *choice, const char *policy_text)
-{
-    struct workspace *workspace = workspace_new(caller->credentials);
-    workspace->source = xstrdup(source);
-    workspace->home = xstrdup_or_null(home);
-    workspace->mode = choice->mode;
-    workspace->backend = choice->backend;
-    workspace->policy_text = xstrdup(policy_text);
-    return workspace;
-}
-
+/* In the place, and with the mode and the backend, of `model`. */
 static struct workspace *new_like(const struct caller *caller, const struct workspace *model, const char *policy_text)
 {
-    return new_in(caller, model->source, model->home, &(struct choice){.backend = model->backend, .mode = model->mode},
-                  policy_text);
+    struct workspace *workspace = workspace_new(caller->credentials);
+    workspace->source = xstrdup(model->source);
+    workspace->home = xstrdup_or_null(model->home);
+    workspace->mode = model->mode;
+    workspace->backend = model->backend;
+    workspace->policy_text = xstrdup(policy_text);
+    return workspace;
 }
 
 int workspace_create_prebuilt(const struct caller *caller, const struct workspace *model, const struct policy *policy,
@@ -187,7 +181,9 @@ static int create(const struct caller *caller, const struct workspace_spec *want
     if (r < 0)
         return r;
 
-    cleanup_workspace struct workspace *workspace = new_in(caller, found->source.path, home, &choice, policy.text);
+    struct workspace model = {
+        .source = found->source.path, .home = (char *)home, .mode = choice.mode, .backend = choice.backend};
+    cleanup_workspace struct workspace *workspace = new_like(caller, &model, policy.text);
     workspace->name = xstrdup_or_null(wanted->name);
     workspace->shares_processes = wanted->shared_processes;
     workspace_set_state(workspace, WORKSPACE_CREATING);
@@ -246,11 +242,6 @@ static int reuse(const struct caller *caller, struct workspace *workspace, const
     if (r == 0)
         *ret = TAKE_PTR(held);
     return r;
-}
-
-static bool is_empty_and_unused(const struct workspace *workspace)
-{
-    return !workspace->pending && !workspace->session && !workspace->lock.held && !workspace->lock.queue.waiters.first;
 }
 
 /* Makes the new workspace before it lets go of the old, so that a refusal changes nothing. */
@@ -312,7 +303,7 @@ int workspace_obtain(const struct caller *caller, const struct workspace_spec *w
             return create(caller, wanted, &found, home, ret, err);
         if (!is_unsuitable(existing, wanted))
             return reuse(caller, existing, wanted, ret, err);
-        if (existing->pending || existing->session || is_empty_and_unused(existing))
+        if (existing->pending || existing->session || lock_is_free(&existing->lock))
             return replace(caller, existing, wanted, &found, home, ret, err);
 
         /* Somebody is at work in it: see what they leave. */
@@ -373,7 +364,7 @@ int workspace_fork(const struct caller *caller, struct workspace *parent, const 
 {
     int r = name ? check_name(name, err) : 0;
     if (r == 0)
-        r = workspace_lock_to(LAYERS_ARE_COPIED, caller, parent, err);
+        r = workspace_lock_to(JOB_STAGE_FORK, caller, parent, err);
     if (r < 0)
         return r;
     r = fork_locked(caller, parent, checkpoint, name, ret, err);

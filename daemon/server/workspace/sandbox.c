@@ -248,7 +248,6 @@ static int build(const struct caller *caller, struct sandbox *sandbox, const str
     evidence_free(&ready->evidence);
     if (r < 0)
         return r;
-    sandbox->terminal_fd = TAKE_FD(ready->terminal_fd);
     STRV_EACH (warning, &ready->warnings)
         json_append(sandbox->warnings, json_new_text(warning));
     if (staged)
@@ -281,7 +280,6 @@ static struct sandbox *sandbox_new(struct workspace *workspace, const struct san
         .kind = spec->kind,
         .control_fd = -1,
         .pid_fd = -1,
-        .terminal_fd = -1,
         .is_prebuilt = spec->prebuilt_env != NULL,
         .ready = {.terminal_fd = -1, .proxy_fd = -1, .dial_fd = -1},
         .warnings = json_new_array(),

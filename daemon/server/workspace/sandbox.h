@@ -32,7 +32,6 @@ struct sandbox {
     char label[ID_BYTES]; /* how a `busy` error names it; its owner may change that */
     int control_fd;
     int pid_fd;
-    int terminal_fd; /* the master side, or -1; for the taking */
 
     bool shares_processes;
     int64_t pid_range;     /* this and the next: see pids.h */

@@ -119,7 +119,6 @@ static void tear_down(void *argument)
     condition_broadcast(&workspace->changed);
 
     fd_close(&sandbox->pid_fd);
-    fd_close(&sandbox->terminal_fd);
     free(sandbox->audit);
     json_object_put(sandbox->warnings);
     json_object_put(sandbox->denials);

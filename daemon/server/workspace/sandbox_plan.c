@@ -8,7 +8,6 @@
 #include "daemon/server/workspace/sandbox_parts.h"
 #include "daemon/server/workspace/session.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/text.h"
 #include "protocol/policy/command.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

@@ -20,7 +20,6 @@ struct network_job {
     const struct policy *first_policy; /* the starter's */
     struct socket_pair changes;        /* carries JOB_CHANGE_POLICY */
     struct task *task;                 /* NULL until it is started */
-    struct task *starter;              /* waits for `has_answered` */
     bool has_answered;
     int result;
     struct error error;
@@ -42,7 +41,7 @@ static void record_denial(struct session *session, struct json_object *denial)
 static void note_answer(struct network_job *job)
 {
     job->has_answered = true;
-    task_wake(TAKE_PTR(job->starter));
+    condition_broadcast(&job->workspace->changed);
     fd_list_close(&job->fds);
     fd_close(&job->changes.theirs);
 }
@@ -98,11 +97,10 @@ static int start_job(struct network_job *job, const struct policy *policy, struc
         return r;
     workspace_ref(job->workspace);
     job->first_policy = policy;
-    job->starter = task_current();
     job->task = task_start(attend_job, job);
 
     while (!job->has_answered)
-        task_park(NEVER);
+        condition_wait(&job->workspace->changed, NEVER);
     if (job->result < 0)
         *err = job->error;
     return job->result;

@@ -35,7 +35,7 @@ static int rewrite(const struct caller *caller, struct workspace *workspace, enu
     return 0;
 }
 
-int workspace_lock_to(enum layer_use use, const struct caller *caller, struct workspace *workspace, struct error *err)
+int workspace_lock_to(enum job_kind kind, const struct caller *caller, struct workspace *workspace, struct error *err)
 {
     int r = workspace_lock(workspace, err);
     if (r == 0 && workspace->session && (r = mount_keep(workspace, err)) < 0)
@@ -45,7 +45,7 @@ int workspace_lock_to(enum layer_use use, const struct caller *caller, struct wo
     /* The keeper's worker acts with the groups of whoever mounted. */
     const struct kept_mount *mount = workspace->mount;
     bool is_callers = mount && credentials_equal(&mount->credentials, caller->credentials);
-    if (workspace->session && (use == LAYERS_ARE_COPIED || is_callers))
+    if (workspace->session && (kind == JOB_CHECKPOINT || kind == JOB_STAGE_FORK || is_callers))
         return 0;
 
     workspace_unlock(workspace);
@@ -55,8 +55,7 @@ int workspace_lock_to(enum layer_use use, const struct caller *caller, struct wo
 int workspace_rewrite(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
                       struct json_object *params, struct json_object *out, struct error *err)
 {
-    enum layer_use use = kind == JOB_CHECKPOINT ? LAYERS_ARE_COPIED : LAYERS_ARE_CHANGED;
-    int r = workspace_lock_to(use, caller, workspace, err);
+    int r = workspace_lock_to(kind, caller, workspace, err);
     if (r < 0)
         return r;
     r = rewrite(caller, workspace, kind, params, out, err);
@@ -111,7 +110,7 @@ int workspace_apply(const struct caller *caller, struct workspace *workspace, st
     bool dry_run = json_get_bool(params, "dry_run");
     int r = service_check_source(workspace->source, err);
     if (r == 0)
-        r = dry_run ? workspace_lock(workspace, err) : workspace_lock_to(LAYERS_ARE_CHANGED, caller, workspace, err);
+        r = dry_run ? workspace_lock(workspace, err) : workspace_lock_to(JOB_APPLY, caller, workspace, err);
     if (r < 0)
         return r;
 
@@ -137,7 +136,7 @@ int workspace_undo(const struct caller *caller, struct workspace *workspace, str
     if (r < 0)
         return r;
     if (workspace->state == WORKSPACE_READY)
-        r = workspace_lock_to(LAYERS_ARE_CHANGED, caller, workspace, err);
+        r = workspace_lock_to(JOB_UNDO, caller, workspace, err);
     else
         lock_acquire(&workspace->lock);
     if (r < 0)

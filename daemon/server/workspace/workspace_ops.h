@@ -6,14 +6,9 @@
 #include "daemon/server/workspace/workspace.h"
 #include "protocol/wire/jobs.h"
 
-enum layer_use {
-    LAYERS_ARE_COPIED,  /* possible beside live processes in every workspace */
-    LAYERS_ARE_CHANGED, /* only under a kept mount */
-};
-
-/* Takes the lock, leaving the workspace's processes alive where the use allows; elsewhere, as session_lock_quiet(). If
- * there is no session afterwards, nothing is mounted. */
-int workspace_lock_to(enum layer_use use, const struct caller *caller, struct workspace *workspace, struct error *err);
+/* Takes the lock for a job of this kind. Layers can be copied beside live processes in every workspace, but changed
+ * only under a kept mount; elsewhere this is session_lock_quiet(). With no session afterwards, nothing is mounted. */
+int workspace_lock_to(enum job_kind kind, const struct caller *caller, struct workspace *workspace, struct error *err);
 
 /* Any such job that leaves the source alone: discard with globs, checkpoint, rollback. */
 int workspace_rewrite(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
