@@ -39,8 +39,7 @@ int held_call_give_fd(const struct held_call *held, int fd, int number, bool clo
         .newfd = number < 0 ? 0 : (unsigned)number,
         .newfd_flags = close_on_exec ? O_CLOEXEC : 0,
     };
-    int given = ioctl(held->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &add);
-    return given < 0 ? -errno : given;
+    return or_errno(ioctl(held->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &add));
 }
 
 int held_call_read(const struct held_call *held, uint64_t address, void *out, size_t size)

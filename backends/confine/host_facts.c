@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "backends/sys/linux/kernel_file.h"
 #include "protocol/base/io.h"
 
 /* It lists the groups, of which there may be 65,536. */
@@ -15,12 +16,6 @@ static int64_t namespace_id(int dir_fd, const char *name)
     char link[64] = {0};
     const char *id = readlinkat(dir_fd, name, link, sizeof(link) - 1) < 0 ? NULL : strchr(link, '[');
     return id ? strtoll(id + 1, NULL, 10) : 0;
-}
-
-static int64_t number_after(const struct buffer *status, const char *label)
-{
-    const char *line = strstr(buffer_string(status), label);
-    return line ? strtoll(line + strlen(label), NULL, 10) : 0;
 }
 
 void host_facts_read(struct host_facts *ret)
@@ -38,6 +33,6 @@ void host_facts_read(struct host_facts *ret)
     }
     cleanup_buffer struct buffer status = {0};
     (void)read_file_at(AT_FDCWD, "/proc/self/status", LIMIT_STATUS_BYTES, &status);
-    ret->seccomp_filters = number_after(&status, "\nSeccomp_filters:");
-    ret->descriptor_slots = number_after(&status, "\nFDSize:");
+    ret->seccomp_filters = MAX(kernel_text_number(&status, "Seccomp_filters:"), 0);
+    ret->descriptor_slots = MAX(kernel_text_number(&status, "FDSize:"), 0);
 }

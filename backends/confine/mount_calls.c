@@ -31,8 +31,7 @@ int mount_new(const char *type, const char *const *options, unsigned attributes)
             return -errno;
     if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return -errno;
-    int fd = fsmount(context, FSMOUNT_CLOEXEC, attributes);
-    return fd < 0 ? -errno : fd;
+    return or_errno(fsmount(context, FSMOUNT_CLOEXEC, attributes));
 }
 
 int mount_clone(int dir_fd, const char *path, bool recursive, unsigned attributes)

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "backends/sys/beneath.h"
+#include "backends/sys/linux/landlock.h"
 #include "protocol/base/text.h"
 
 static bool opens_host_sockets(const struct sandbox *sandbox, const struct view_entry *entry, bool home_is_bound)
@@ -24,7 +25,7 @@ static uint64_t rights_at(const struct sandbox *sandbox, const struct view_entry
     return LANDLOCK_GRANT_WRITE;
 }
 
-static int allow_writable(const struct sandbox *sandbox, bool home_is_bound, const struct landlock *ruleset)
+static int allow_writable(const struct sandbox *sandbox, bool home_is_bound, int ruleset)
 {
     cleanup_fd int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     const struct view *view = &sandbox->plan.view;
@@ -43,7 +44,7 @@ static int allow_writable(const struct sandbox *sandbox, bool home_is_bound, con
     return 0;
 }
 
-int root_ruleset_write(const struct sandbox *sandbox, bool home_is_bound, struct landlock *ret, struct error *err)
+int root_ruleset_write(const struct sandbox *sandbox, bool home_is_bound, int *ret, struct error *err)
 {
     /* In a private network, abstract sockets are shared with the workspace's other runs on purpose. */
     uint64_t scopes = sandbox->plan.network == NETWORK_HOST ? LANDLOCK_SCOPED_ABSTRACT_SOCKETS : 0;
@@ -51,21 +52,21 @@ int root_ruleset_write(const struct sandbox *sandbox, bool home_is_bound, struct
     if (!sandbox->plan.shares_processes)
         scopes |= LANDLOCK_SCOPED_SIGNALS;
     /* The first ABI forbids every rename across directories, which would break more than it is worth here. */
-    if (landlock_abi() < LANDLOCK_ABI_REFER || landlock_open(ret, 0, scopes) < 0)
+    if (landlock_abi() < LANDLOCK_ABI_REFER || (*ret = landlock_open(0, scopes)) < 0)
         return 0;
 
-    int r = allow_writable(sandbox, home_is_bound, ret);
+    int r = allow_writable(sandbox, home_is_bound, *ret);
     if (r == 0)
-        r = landlock_allow_path(ret, "/", LANDLOCK_GRANT_READ);
+        r = landlock_allow_path(*ret, "/", LANDLOCK_GRANT_READ);
     if (r == 0)
-        r = landlock_allow_path(ret, "/dev", LANDLOCK_GRANT_DEVICE);
+        r = landlock_allow_path(*ret, "/dev", LANDLOCK_GRANT_DEVICE);
     if (r == 0)
-        r = landlock_allow_path(ret, "/proc", LANDLOCK_GRANT_DEVICE);
+        r = landlock_allow_path(*ret, "/proc", LANDLOCK_GRANT_DEVICE);
     return r < 0 ? error_set(err, r, "cannot write the Landlock rules") : 0;
 }
 
-int root_ruleset_enforce(const struct landlock *ruleset, struct error *err)
+int root_ruleset_enforce(int ruleset, struct error *err)
 {
-    int r = ruleset->fd < 0 ? 0 : landlock_enforce(ruleset);
+    int r = ruleset < 0 ? 0 : landlock_enforce(ruleset);
     return r < 0 ? error_set(err, r, "cannot enforce the Landlock rules") : 0;
 }

@@ -3,10 +3,9 @@
 #pragma once
 
 #include "backends/confine/sandbox.h"
-#include "backends/sys/linux/landlock.h"
 
-/* In the finished root. Leaves `ret` as it is on a kernel that cannot do this. `home_is_bound` says that the borrowed
+/* In the finished root. Leaves `*ret` negative on a kernel that cannot do this. `home_is_bound` says that the borrowed
  * entries are the host's own directories, and not overlays, through which no socket can be reached. */
-int root_ruleset_write(const struct sandbox *sandbox, bool home_is_bound, struct landlock *ret, struct error *err);
+int root_ruleset_write(const struct sandbox *sandbox, bool home_is_bound, int *ret, struct error *err);
 /* In the command's process. Does nothing for a ruleset that was not written. */
-int root_ruleset_enforce(const struct landlock *ruleset, struct error *err);
+int root_ruleset_enforce(int ruleset, struct error *err);

@@ -85,7 +85,7 @@ void filter_rule_array(struct filter *filter, uint32_t action, int call, const s
 
 int filter_finish(struct filter *filter, struct buffer *out)
 {
-    cleanup_fd int fd = filter->result < 0 ? filter->result : memory_file_new("seccomp");
+    cleanup_fd int fd = filter->result < 0 ? filter->result : memory_file_new("seccomp", NULL, 0);
     int r = fd < 0 ? fd : seccomp_export_bpf(filter->context, fd);
     seccomp_release(filter->context);
     if (r < 0)

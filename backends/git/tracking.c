@@ -58,9 +58,10 @@ static char *find_repository(struct git_tracking *tracking)
 static bool open_entries(int fd, git_index **ret)
 {
     cleanup_buffer struct buffer bytes = {0};
-    cleanup_fd int copy = memory_file_new("git-index");
-    return copy >= 0 && read_all(fd, LIMIT_GIT_INDEX_BYTES, &bytes) == 0 && git_index_strip(&bytes) == 0 &&
-           write_all(copy, bytes.data, bytes.size) == 0 && git_index_open(ret, fd_path(copy).text) == 0;
+    if (read_all(fd, LIMIT_GIT_INDEX_BYTES, &bytes) != 0 || git_index_strip(&bytes) != 0)
+        return false;
+    cleanup_fd int copy = memory_file_new("git-index", bytes.data, bytes.size);
+    return copy >= 0 && git_index_open(ret, fd_path(copy).text) == 0;
 }
 
 static void tracking_load(struct git_tracking *tracking)

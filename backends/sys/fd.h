@@ -22,8 +22,9 @@ struct fd_path fd_path(int fd);
 /* Marks `first` and every higher descriptor close-on-exec. */
 int fds_close_on_exec_from(int first);
 
-/* A file without a name, which no read ever waits for. `label` is for whoever lists descriptors. */
-int memory_file_new(const char *label);
+/* A file without a name, which no read ever waits for. It holds `data`, and is open at its start. `label` is for
+ * whoever lists descriptors. */
+int memory_file_new(const char *label, const void *data, size_t size);
 /* One of this size, which nobody can make larger. */
 int memory_file_new_capped(const char *label, off_t size);
 bool fd_is_memory_file(int fd);

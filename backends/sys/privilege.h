@@ -15,8 +15,8 @@ struct capabilities {
 int capabilities_read(struct capabilities *ret);
 uint64_t capabilities_read_bounding_set(void);
 bool capability_is_effective(int capability);
-/* Switches all permitted capabilities on or off. */
-int capabilities_switch(bool on);
+/* After privilege_assume(): switches all permitted capabilities on or off. Root's stay on. */
+int capabilities_switch(bool on, struct error *err);
 /* Gives up all but these for good, and switches them off. */
 int capabilities_keep(uint64_t kept);
 

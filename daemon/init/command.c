@@ -22,7 +22,6 @@
 #include "daemon/init/notifier.h"
 #include "daemon/init/shell/shell.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -69,12 +68,10 @@ static int describe_script(struct command *command, const char *script, struct e
         strv_add(&command->argv, script);
         return 0;
     }
-    cleanup_fd int fd = memory_file_new("script");
-    int r = fd < 0 ? fd : write_all(fd, script, size);
-    if (r < 0)
-        return error_set(err, r, "cannot store the script");
+    command->script_fd = memory_file_new("script", script, size);
+    if (command->script_fd < 0)
+        return error_set(err, command->script_fd, "cannot store the script");
     strv_take(&command->argv, xasprintf(". /proc/self/fd/%d", SCRIPT_FD));
-    command->script_fd = TAKE_FD(fd);
     return 0;
 }
 

@@ -17,7 +17,7 @@
 
 struct inner {
     int cgroup_fd;
-    struct landlock landlock;
+    int ruleset_fd;
     struct error mismatch; /* `code` is 0 when every mount is the expected one */
 };
 
@@ -71,11 +71,9 @@ static int prepare(struct sandbox *sandbox, struct error *err)
 
     int r = uses_image ? 0 : bwrap_shield_kernel(err);
     if (r >= 0)
-        r = privilege_drop_bounding_set(err);
-    if (r >= 0)
         r = privilege_drop_capabilities(err);
     if (r >= 0 && !uses_image)
-        r = root_ruleset_write(sandbox, false, &inner->landlock, err);
+        r = root_ruleset_write(sandbox, false, &inner->ruleset_fd, err);
     if (r >= 0 && plan->network != NETWORK_HOST)
         r = loopback_open_doors(sandbox, err);
     return r < 0 || uses_image || plan->joins ? r : bwrap_session_offer(sandbox, err);
@@ -105,7 +103,7 @@ static int confine(struct sandbox *sandbox, struct error *err)
             return r;
         evidence_set_bool(&sandbox->ready.evidence, DIMENSION_RESOURCES, "in_cgroup", true);
     }
-    int r = root_ruleset_enforce(&inner->landlock, err);
+    int r = root_ruleset_enforce(inner->ruleset_fd, err);
     return r < 0 ? r : seccomp_filter_install(sandbox, sandbox->staging.trees[0].kind == STAGED_OVERLAY, err);
 }
 
@@ -168,7 +166,7 @@ int inner_main(const char *channel)
 {
     static const struct backend inner_backend = {.prepare = prepare, .confine = confine, .confined = confined};
     static struct sandbox sandbox;
-    static struct inner inner = {.landlock.fd = -1};
+    static struct inner inner = {.ruleset_fd = -1};
     sandbox_init(&sandbox);
     sandbox.backend = &inner_backend;
     sandbox.backend_data = &inner;

@@ -46,11 +46,10 @@ static int leave_host(const struct credentials *caller, int64_t pid_range, struc
     int r = mount_namespace_new(err);
     if (r == 0)
         r = namespaces_become_caller(caller, err);
+    if (r == 0)
+        r = capabilities_switch(true, err);
     if (r < 0)
         return r;
-    r = capabilities_switch(true);
-    if (r < 0)
-        return error_set(err, r, "cannot switch capabilities on");
     pid_range_enter(pid_range);
     r = enter_empty_root();
     return r < 0 ? error_set(err, r, "cannot make a root for the workspace's first process") : 0;

@@ -63,11 +63,11 @@ static int take_mounts(struct shared_mounts *shared, int memory_store_fd, const 
         r = shared_mounts_clone(shared, err);
     if (r == 0)
         r = namespaces_become_caller(caller, err);
+    if (r == 0)
+        r = capabilities_switch(true, err);
     if (r < 0)
         return r;
-    r = capabilities_switch(true);
-    if (r == 0)
-        r = park_trees(shared);
+    r = park_trees(shared);
     return r < 0 ? error_set(err, r, "cannot keep the workspace's mount") : 0;
 }
 

@@ -36,11 +36,7 @@ static int spill(const struct buffer *payload)
 {
     if (payload->size > MESSAGE_MAX_BYTES)
         return -EMSGSIZE;
-    cleanup_fd int fd = memory_file_new("sandboxd-message");
-    if (fd < 0)
-        return fd;
-    int r = write_all(fd, payload->data, payload->size);
-    return r < 0 ? r : TAKE_FD(fd);
+    return memory_file_new("sandboxd-message", payload->data, payload->size);
 }
 
 static int read_spilled(int fd, struct buffer *out)

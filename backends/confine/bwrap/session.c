@@ -6,7 +6,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -16,7 +15,6 @@
 #include "backends/confine/pid_range.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
@@ -60,11 +58,10 @@ int bwrap_session_offer(struct sandbox *sandbox, struct error *err)
     list_masks(&sandbox->staging, &masks);
     record_put_strv(&notes, &sandbox->writable);
     record_put_strv(&notes, &masks);
-    cleanup_fd int memory = memfd_create("session", MFD_CLOEXEC);
-    int r = memory < 0 ? -errno : write_all(memory, notes.data, notes.size);
-    if (r < 0)
-        return error_set(err, r, "cannot describe the session");
-    fd_list_add(&sandbox->ready.session, TAKE_FD(memory));
+    int notes_fd = memory_file_new("session", notes.data, notes.size);
+    if (notes_fd < 0)
+        return error_set(err, notes_fd, "cannot describe the session");
+    fd_list_add(&sandbox->ready.session, notes_fd);
     if (sandbox->dial_fd >= 0)
         fd_list_add(&sandbox->ready.session, fcntl(sandbox->dial_fd, F_DUPFD_CLOEXEC, 0));
     return 0;

@@ -136,11 +136,10 @@ static int try_seccomp(const char *scratch, struct error *err)
 static int try_landlock(const char *scratch, struct error *err)
 {
     (void)scratch;
-    struct landlock ruleset;
-    int r = landlock_open(&ruleset, 0, 0);
-    if (r < 0)
-        return error_set(err, r, "Landlock is not in this kernel, or is switched off");
-    r = landlock_enforce(&ruleset);
+    int ruleset = landlock_open(0, 0);
+    if (ruleset < 0)
+        return error_set(err, ruleset, "Landlock is not in this kernel, or is switched off");
+    int r = landlock_enforce(ruleset);
     return r < 0 ? error_set(err, r, "cannot enforce a Landlock ruleset") : 0;
 }
 

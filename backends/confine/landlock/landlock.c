@@ -49,9 +49,7 @@ static void state_gaps(struct sandbox *sandbox)
 
 static int prepare(struct sandbox *sandbox, struct error *err)
 {
-    int r = privilege_drop_bounding_set(err);
-    if (r >= 0)
-        r = privilege_assume(&sandbox->plan.credentials, err);
+    int r = privilege_assume(&sandbox->plan.credentials, err);
     if (r >= 0)
         r = privilege_drop_capabilities(err);
     if (r >= 0)
@@ -72,7 +70,7 @@ static int confine(struct sandbox *sandbox, struct error *err)
 {
     struct broker *broker = sandbox->backend_data;
     int abi = landlock_abi();
-    int r = grants_enforce(&broker->grants, &sandbox->plan, err);
+    int r = grants_enforce(&broker->grants, err);
     if (r < 0)
         return r;
     cleanup_fd int listener = broker_install_filter(&sandbox->plan, abi, err);

@@ -3,11 +3,10 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 
-#include "protocol/base/io.h"
+#include "backends/sys/fd.h"
 #include "protocol/policy/proxy_env.h"
 
 int proxy_door_sign(const struct proxy_door *door, int socket_fd)
@@ -34,11 +33,10 @@ static int make_door(struct sandbox *sandbox, struct proxy_door *door)
         return -errno;
     door->port = ntohs(address.sin_port);
 
-    cleanup_fd int session_fd = memfd_create("proxy", MFD_CLOEXEC);
-    int r = session_fd < 0 ? -errno : write_all(session_fd, door, sizeof(*door));
-    if (r < 0)
-        return r;
-    fd_list_add(&sandbox->ready.session, TAKE_FD(session_fd));
+    int session_fd = memory_file_new("proxy", door, sizeof(*door));
+    if (session_fd < 0)
+        return session_fd;
+    fd_list_add(&sandbox->ready.session, session_fd);
     sandbox->ready.proxy_fd = TAKE_FD(fd);
     return 0;
 }

@@ -62,7 +62,7 @@ static bool is_exception(const struct grants *grants, const struct view_entry *e
 
 /* A rule covers all beneath it and has no exceptions, so a directory that holds one is granted entry by entry. */
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the deepest entry of the view */
-static int allow_except(const struct landlock *ruleset, const struct grants *grants, const char *path, uint64_t rights)
+static int allow_except(int ruleset, const struct grants *grants, const char *path, uint64_t rights)
 {
     const struct view *view = &grants->sandbox->plan.view;
     cleanup_fd int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -91,7 +91,7 @@ static int allow_except(const struct landlock *ruleset, const struct grants *gra
     return r;
 }
 
-static int allow_view(const struct landlock *ruleset, const struct grants *grants, struct error *err)
+static int allow_view(int ruleset, const struct grants *grants, struct error *err)
 {
     const struct view *view = &grants->sandbox->plan.view;
     for (const char *const *path = kernel_paths; *path; path++) {
@@ -110,7 +110,7 @@ static int allow_view(const struct landlock *ruleset, const struct grants *grant
     return 0;
 }
 
-static int allow_devices(const struct landlock *ruleset, const struct plan *plan, struct error *err)
+static int allow_devices(int ruleset, const struct plan *plan, struct error *err)
 {
     for (size_t i = 0; i < ARRAY_SIZE(devices); i++) {
         int r = landlock_allow_path(ruleset, devices[i], LANDLOCK_GRANT_DEVICE);
@@ -122,23 +122,23 @@ static int allow_devices(const struct landlock *ruleset, const struct plan *plan
     return r < 0 ? error_set(err, r, "cannot add the terminal to the Landlock ruleset") : 0;
 }
 
-int grants_enforce(const struct grants *grants, const struct plan *plan, struct error *err)
+int grants_enforce(const struct grants *grants, struct error *err)
 {
-    cleanup_landlock struct landlock ruleset = {.fd = -1};
+    const struct plan *plan = &grants->sandbox->plan;
     uint64_t tcp = plan->network == NETWORK_HOST ? 0 : LANDLOCK_TCP_BIND | LANDLOCK_TCP_CONNECT;
-    int r = landlock_open(&ruleset, tcp, LANDLOCK_SCOPED_ABSTRACT_SOCKETS | LANDLOCK_SCOPED_SIGNALS);
-    if (r < 0)
-        return error_set(err, r, "cannot make a Landlock ruleset");
+    cleanup_fd int ruleset = landlock_open(tcp, LANDLOCK_SCOPED_ABSTRACT_SOCKETS | LANDLOCK_SCOPED_SIGNALS);
+    if (ruleset < 0)
+        return error_set(err, ruleset, "cannot make a Landlock ruleset");
 
-    r = allow_view(&ruleset, grants, err);
+    int r = allow_view(ruleset, grants, err);
     if (r >= 0)
-        r = allow_devices(&ruleset, plan, err);
+        r = allow_devices(ruleset, plan, err);
     if (r < 0)
         return r;
     STRV_EACH (path, &grants->own)
-        if ((r = landlock_allow_path(&ruleset, path, LANDLOCK_GRANT_WRITE)) < 0)
+        if ((r = landlock_allow_path(ruleset, path, LANDLOCK_GRANT_WRITE)) < 0)
             return error_set(err, r, "cannot add %s to the Landlock ruleset", path);
 
-    r = landlock_enforce(&ruleset);
+    r = landlock_enforce(ruleset);
     return r < 0 ? error_set(err, r, "cannot enforce the Landlock ruleset") : 0;
 }

@@ -10,4 +10,4 @@ struct grants {
 
 void grants_collect(const struct sandbox *sandbox, struct grants *out);
 bool grants_allow_write(const struct grants *grants, const char *path);
-int grants_enforce(const struct grants *grants, const struct plan *plan, struct error *err);
+int grants_enforce(const struct grants *grants, struct error *err);

@@ -6,8 +6,8 @@
 #include <pthread.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/xattr.h>
 
@@ -38,11 +38,10 @@ struct connection {
 static int borrow_socket(const struct held_call *held)
 {
     long process = process_file_number(held->pid, "status", "Tgid:");
-    cleanup_fd int pidfd = process < 0 ? -1 : (int)syscall(SYS_pidfd_open, process, 0);
+    cleanup_fd int pidfd = process < 0 ? -1 : pidfd_open((pid_t)process, 0);
     if (pidfd < 0 || test_hook("NO_PIDFD_GETFD"))
         return -EPERM;
-    long fd = syscall(SYS_pidfd_getfd, pidfd, (int)held->data.args[0], 0);
-    return fd < 0 ? -errno : (int)fd;
+    return or_errno(pidfd_getfd(pidfd, (int)held->data.args[0], 0));
 }
 
 /* A new socket of the kind that the caller's is. */
@@ -60,12 +59,9 @@ static int socket_like(pid_t pid, int number, int flags)
     cleanup_free char *link = xasprintf("/proc/%d/fd/%d", pid, number);
     if (getxattr(link, "system.sockprotoname", protocol, sizeof(protocol) - 1) < 0)
         return -ENOTSOCK;
-    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-        if (!string_equal(protocol, kinds[i].protocol))
-            continue;
-        int fd = socket(kinds[i].family, kinds[i].type | flags, 0);
-        return fd < 0 ? -errno : fd;
-    }
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+        if (string_equal(protocol, kinds[i].protocol))
+            return or_errno(socket(kinds[i].family, kinds[i].type | flags, 0));
     return -EACCES;
 }
 

@@ -10,18 +10,6 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
-int build_raise(struct error *err)
-{
-    int r = geteuid() == 0 ? 0 : capabilities_switch(true);
-    return r < 0 ? error_set(err, r, "cannot switch capabilities on") : 0;
-}
-
-static int build_lower(struct error *err)
-{
-    int r = geteuid() == 0 ? 0 : capabilities_switch(false);
-    return r < 0 ? error_set(err, r, "cannot switch capabilities off") : 0;
-}
-
 static int open_in_store(const struct native_build *build, const char *path, struct error *err)
 {
     int fd = open_beneath(build->store_fd, path, O_PATH | O_DIRECTORY, 0);
@@ -47,13 +35,13 @@ int build_mount_overlay(struct native_build *build, const int *lowers, size_t lo
         return error_raise(err, ERROR_UNAVAILABLE, "%s", obstacle);
     cleanup_fd int upper_fd = open_in_store(build, upper, err);
     cleanup_fd int work_fd = upper_fd < 0 ? upper_fd : open_in_store(build, work, err);
-    int r = work_fd < 0 ? work_fd : build_raise(err);
+    int r = work_fd < 0 ? work_fd : capabilities_switch(true, err);
     if (r < 0)
         return r;
     cleanup_fd int fd = mount_and_pick(build, lowers, lower_count, upper_fd, work_fd, context);
     if (fd < 0)
         error_set(err, fd, "cannot mount an overlay");
-    r = build_lower(err);
+    r = capabilities_switch(false, err);
     return r < 0 ? r : TAKE_FD(fd);
 }
 
@@ -154,7 +142,7 @@ static int add_entry(struct native_build *build, int host_fd, const struct view_
 
 int build_list_mounts(struct native_build *build, struct error *err)
 {
-    int r = build_lower(err);
+    int r = capabilities_switch(false, err);
     cleanup_fd int host_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     VIEW_EACH (entry, &build->sandbox->plan.view)
         if (r == 0)

@@ -6,7 +6,6 @@
 #include "backends/confine/native/mount_list.h"
 #include "backends/confine/native/shared_mounts.h"
 #include "backends/confine/sandbox.h"
-#include "backends/sys/linux/landlock.h"
 
 struct native_build {
     struct sandbox *sandbox;
@@ -16,11 +15,8 @@ struct native_build {
     int home_masks_fd;  /* the layer that conceals parts of the home */
     bool home_is_bound; /* it has no overlay, so its borrowed entries are read-only mounts */
     struct mount_list mounts;
-    struct landlock landlock;
+    int ruleset_fd;
 };
-
-/* Switches capabilities on, for mount calls. */
-int build_raise(struct error *err);
 
 /* An overlay of the store's `upper` and `work` over `lowers`. Puts its context among the shared mounts at `context`. */
 int build_mount_overlay(struct native_build *build, const int *lowers, size_t lower_count, const char *upper,

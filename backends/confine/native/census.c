@@ -11,6 +11,7 @@
 #include "backends/sys/beneath.h"
 #include "backends/sys/fd.h"
 #include "backends/sys/linux/command_mark.h"
+#include "backends/sys/linux/kernel_file.h"
 #include "backends/sys/process_tree.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -46,28 +47,22 @@ static bool has_mount(const struct visit *visit)
            strstr(buffer_string(&table), number);
 }
 
-static int64_t number_after(const char *text, const char *label)
-{
-    const char *found = strstr(text, label);
-    return found ? strtoll(found + strlen(label), NULL, 10) : -1;
-}
-
-static void add_held(const struct visit *visit, int dir_fd, const char *name, struct resident *resident,
-                     bool *ret_is_inotify)
+/* Returns whether the link leads to an inotify instance. */
+static bool add_held(const struct visit *visit, int dir_fd, const char *name, struct resident *resident)
 {
     char path[PATH_MAX];
     ssize_t size = readlinkat(dir_fd, name, path, sizeof(path) - 1);
     path[MAX(size, 0)] = '\0';
-    *ret_is_inotify = string_equal(path, "anon_inode:inotify");
     size_t kept = (size_t)MAX(size - (ssize_t)strlen(DELETED_SUFFIX), 0);
     if (string_equal(path + kept, DELETED_SUFFIX))
         path[kept] = '\0';
     if (!path_is_within_any(path, &visit->district->paths))
-        return;
+        return string_equal(path, "anon_inode:inotify");
     if (resident->held.count < LIMIT_CENSUS_PATHS)
         strv_add(&resident->held, path);
     else
         visit->census->is_partial = true;
+    return false;
 }
 
 static void add_watches(const struct visit *visit, const char *descriptor, int64_t pid)
@@ -106,16 +101,13 @@ static void add_mount_points(struct visit *visit)
 
 static void add_details(struct visit *visit, struct resident *resident)
 {
-    bool is_inotify = false;
-    add_held(visit, visit->proc_fd, "cwd", resident, &is_inotify);
-    add_held(visit, visit->proc_fd, "exe", resident, &is_inotify);
+    add_held(visit, visit->proc_fd, "cwd", resident);
+    add_held(visit, visit->proc_fd, "exe", resident);
     int fd = openat(visit->proc_fd, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     cleanup_dir DIR *descriptors = fd < 0 ? NULL : fdopendir(fd);
-    for (const struct dirent *entry = NULL; descriptors && (entry = readdir(descriptors));) {
-        add_held(visit, fd, entry->d_name, resident, &is_inotify);
-        if (is_inotify)
+    for (const struct dirent *entry = NULL; descriptors && (entry = readdir(descriptors));)
+        if (add_held(visit, fd, entry->d_name, resident))
             add_watches(visit, entry->d_name, resident->pid);
-    }
 }
 
 static void visit_process(struct visit *visit, const struct process *process, bool with_details)
@@ -147,8 +139,8 @@ static void visit_process(struct visit *visit, const struct process *process, bo
         .pid = process->pid,
         .started = process->started,
         .command_began = MAX(began_us, 0),
-        .disk_bytes = number_after(buffer_string(&counters), "\nwrite_bytes:"),
-        .any_bytes = number_after(buffer_string(&counters), "\nwchar:"),
+        .disk_bytes = MAX(kernel_text_number(&counters, "write_bytes:"), -1),
+        .any_bytes = MAX(kernel_text_number(&counters, "wchar:"), -1),
         .child_faults = now.child_faults,
         .name = xstrdup(buffer_string(&name)),
     };

@@ -27,7 +27,7 @@ static bool in_user_namespace;     /* one that sandboxd made */
 
 static pid_t clone_with(unsigned long flags)
 {
-    return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
+    return (pid_t)or_errno(syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL));
 }
 
 /* A container that covers parts of /proc lets no user namespace mount another. */
@@ -119,7 +119,6 @@ static pid_t clone_mapped(unsigned long flags, uid_t caller)
     cleanup_fd int release_fd = ends[1];
     allow_mapping(true);
     pid_t pid = clone_with(flags | CLONE_NEWUSER);
-    int r = pid < 0 ? -errno : 0;
     if (pid == 0) {
         char byte = 0;
         fd_close(&release_fd);
@@ -128,9 +127,10 @@ static pid_t clone_mapped(unsigned long flags, uid_t caller)
         in_user_namespace = true;
     }
     allow_mapping(false);
-    if (pid > 0)
-        r = map_ids(pid, caller);
-    if (pid > 0 && r == 0)
+    if (pid <= 0)
+        return pid;
+    int r = map_ids(pid, caller);
+    if (r == 0)
         r = write_all(release_fd, "m", 1);
     return r < 0 ? r : pid;
 }
@@ -140,11 +140,8 @@ static pid_t clone_for(const struct credentials *caller, unsigned long flags, st
     if (test_hook("NO_USERNS"))
         return refuse(err, -EPERM);
     bool privileged = capability_is_effective(CAP_SYS_ADMIN);
-    pid_t pid = 0;
-    if (!in_user_namespace && (!privileged || (caller->uid != 0 && !lacks_user_namespaces)))
-        pid = clone_mapped(flags, caller->uid);
-    else if ((pid = clone_with(flags)) < 0)
-        pid = -errno;
+    bool needs_user_namespace = !in_user_namespace && (!privileged || (caller->uid != 0 && !lacks_user_namespaces));
+    pid_t pid = needs_user_namespace ? clone_mapped(flags, caller->uid) : clone_with(flags);
     return pid < 0 ? refuse(err, pid) : pid;
 }
 

@@ -2,13 +2,12 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "backends/confine/mount_calls.h"
 #include "backends/confine/native/home_masks.h"
+#include "backends/sys/fd.h"
 #include "backends/sys/privilege.h"
-#include "protocol/base/io.h"
 
 /* The parts that exist, in order, and then a file with a bit for each of them. */
 int shared_mounts_pack(struct shared_mounts *shared, struct fd_list *out)
@@ -20,11 +19,10 @@ int shared_mounts_pack(struct shared_mounts *shared, struct fd_list *out)
         present |= 1U << i;
         fd_list_add(out, TAKE_FD(shared->fds[i]));
     }
-    int index_fd = memfd_create("sandboxd-shared-mounts", MFD_CLOEXEC);
-    if (index_fd < 0)
-        return -errno;
-    fd_list_add(out, index_fd);
-    return write_all(index_fd, &present, sizeof(present));
+    int index_fd = memory_file_new("sandboxd-shared-mounts", &present, sizeof(present));
+    if (index_fd >= 0)
+        fd_list_add(out, index_fd);
+    return MIN(index_fd, 0);
 }
 
 int shared_mounts_unpack(struct fd_list *packed, struct shared_mounts *shared, struct error *err)
@@ -84,13 +82,12 @@ int shared_mounts_refresh_home(const struct shared_mounts *shared, const struct 
         r = home_masks_render(shared->fds[SHARED_HOME_MASKS], shared->fds[SHARED_HOME_LOWER], view);
     if (r < 0)
         return error_set(err, r, "cannot conceal the new entries of the home directory");
-    /* Root's are always on. */
-    bool switches = geteuid() != 0;
-    r = switches ? capabilities_switch(true) : 0;
-    if (r == 0)
-        r = shared_mounts_forget_names(shared, SHARED_HOME_CONTEXT);
-    int lowered = switches ? capabilities_switch(false) : 0;
-    return r < 0 || lowered < 0 ? error_set(err, MIN(r, lowered), "cannot refresh the workspace's home directory") : 0;
+    r = capabilities_switch(true, err);
+    if (r < 0)
+        return r;
+    int forgotten = shared_mounts_forget_names(shared, SHARED_HOME_CONTEXT);
+    r = capabilities_switch(false, err);
+    return forgotten < 0 ? error_set(err, forgotten, "cannot refresh the workspace's home directory") : r;
 }
 
 void shared_mounts_close(struct shared_mounts *shared)

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <sys/timerfd.h>
 
-#include "protocol/base/cleanup.h"
+#include "protocol/base/io.h"
 
 const int O_HANDLE = O_PATH;
 const int O_KEEP_ATIME = O_NOATIME;
@@ -24,9 +24,10 @@ int fds_close_on_exec_from(int first)
     return or_errno(close_range((unsigned)first, ~0U, CLOSE_RANGE_CLOEXEC));
 }
 
-int memory_file_new(const char *label)
+int memory_file_new(const char *label, const void *data, size_t size)
 {
-    return or_errno(memfd_create(label, MFD_CLOEXEC));
+    cleanup_fd int fd = memfd_create(label, MFD_CLOEXEC);
+    return fd < 0 || write_all(fd, data, size) < 0 || lseek(fd, 0, SEEK_SET) < 0 ? -errno : TAKE_FD(fd);
 }
 
 int memory_file_new_capped(const char *label, off_t size)

@@ -167,6 +167,5 @@ bool attributes_remove_all(int fd)
 
 ssize_t link_read(int handle_fd, char *target, size_t size)
 {
-    ssize_t length = readlinkat(handle_fd, "", target, size);
-    return length < 0 ? -errno : length;
+    return or_errno(readlinkat(handle_fd, "", target, size));
 }

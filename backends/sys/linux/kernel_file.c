@@ -23,13 +23,9 @@ int kernel_file_write(int dir_fd, const char *path, const char *format, ...)
     return size < 0 || (size_t)size >= sizeof(text) ? -E2BIG : write_all(fd, text, (size_t)size);
 }
 
-int64_t kernel_file_number(int dir_fd, const char *path, const char *key)
+int64_t kernel_text_number(const struct buffer *text, const char *key)
 {
-    cleanup_buffer struct buffer text = {0};
-    int r = read_file_at(dir_fd, path, LIMIT_KERNEL_FILE_BYTES, &text);
-    if (r < 0)
-        return r;
-    for (const char *line = buffer_string(&text); line;) {
+    for (const char *line = buffer_string(text); line;) {
         if (string_starts_with(line, key)) {
             const char *start = line + strlen(key);
             char *end = NULL;
@@ -40,6 +36,13 @@ int64_t kernel_file_number(int dir_fd, const char *path, const char *key)
         line = line ? line + 1 : NULL;
     }
     return -ENODATA;
+}
+
+int64_t kernel_file_number(int dir_fd, const char *path, const char *key)
+{
+    cleanup_buffer struct buffer text = {0};
+    int r = read_file_at(dir_fd, path, LIMIT_KERNEL_FILE_BYTES, &text);
+    return r < 0 ? r : kernel_text_number(&text, key);
 }
 
 int64_t process_file_number(pid_t pid, const char *file, const char *key)

@@ -21,6 +21,8 @@ struct ruleset_attributes {
     uint64_t scoped;
 };
 
+static uint64_t known_rights; /* to files; they depend on the kernel alone, and the first ruleset finds them */
+
 int landlock_abi(void)
 {
     if (test_hook("NO_LANDLOCK"))
@@ -32,55 +34,43 @@ int landlock_abi(void)
     return (int)MAX(abi, 0);
 }
 
-static uint64_t known_rights(int abi)
-{
-    return (LANDLOCK_FS_REFER - 1) | (abi >= 2 ? LANDLOCK_FS_REFER : 0) | (abi >= 3 ? LANDLOCK_FS_TRUNCATE : 0) |
-           (abi >= 5 ? LANDLOCK_FS_IOCTL_DEV : 0) | (abi >= 9 ? LANDLOCK_FS_RESOLVE_UNIX : 0);
-}
-
-int landlock_open(struct landlock *ret, uint64_t tcp, uint64_t scopes)
+int landlock_open(uint64_t tcp, uint64_t scopes)
 {
     int abi = landlock_abi();
     if (abi == 0)
         return -EOPNOTSUPP;
-    struct ruleset_attributes attributes = {known_rights(abi), abi >= 4 ? tcp : 0, abi >= 6 ? scopes : 0};
-    long fd = syscall(SYS_landlock_create_ruleset, &attributes, sizeof(attributes), 0);
-    if (fd < 0)
-        return -errno;
-    *ret = (struct landlock){.fd = (int)fd, .handled = attributes.handled_fs};
-    return 0;
+    known_rights = (LANDLOCK_FS_REFER - 1) | (abi >= 2 ? LANDLOCK_FS_REFER : 0) |
+                   (abi >= 3 ? LANDLOCK_FS_TRUNCATE : 0) | (abi >= 5 ? LANDLOCK_FS_IOCTL_DEV : 0) |
+                   (abi >= 9 ? LANDLOCK_FS_RESOLVE_UNIX : 0);
+    struct ruleset_attributes attributes = {known_rights, abi >= 4 ? tcp : 0, abi >= 6 ? scopes : 0};
+    return (int)or_errno(syscall(SYS_landlock_create_ruleset, &attributes, sizeof(attributes), 0));
 }
 
-int landlock_allow_fd(const struct landlock *landlock, int fd, uint64_t rights)
+int landlock_allow_fd(int ruleset, int fd, uint64_t rights)
 {
     struct stat status;
     if (fstat(fd, &status) < 0)
         return -errno;
     struct landlock_path_beneath_attr rule = {
-        .allowed_access = rights & landlock->handled & (S_ISDIR(status.st_mode) ? UINT64_MAX : FILE_RIGHTS),
+        .allowed_access = rights & known_rights & (S_ISDIR(status.st_mode) ? UINT64_MAX : FILE_RIGHTS),
         .parent_fd = fd,
     };
     if (rule.allowed_access == 0)
         return 0;
-    return syscall(SYS_landlock_add_rule, landlock->fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0 ? -errno : 0;
+    return syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0 ? -errno : 0;
 }
 
-int landlock_allow_path(const struct landlock *landlock, const char *path, uint64_t rights)
+int landlock_allow_path(int ruleset, const char *path, uint64_t rights)
 {
     cleanup_fd int fd = open(path, O_PATH | O_CLOEXEC);
-    return fd < 0 ? -errno : landlock_allow_fd(landlock, fd, rights);
+    return fd < 0 ? -errno : landlock_allow_fd(ruleset, fd, rights);
 }
 
-int landlock_enforce(const struct landlock *landlock)
+int landlock_enforce(int ruleset)
 {
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || syscall(SYS_landlock_restrict_self, landlock->fd, 0) < 0)
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
         return -errno;
     return 0;
-}
-
-void landlock_close(struct landlock *landlock)
-{
-    fd_close(&landlock->fd);
 }
 
 /* Landlock has no call that tells. But it refuses a block device, with EACCES, before the kernel misses CAP_MKNOD and

@@ -30,23 +30,16 @@
 /* Everything but making block devices, which is how landlock_is_active() tells. */
 #define LANDLOCK_GRANT_WRITE (((LANDLOCK_FS_RESOLVE_UNIX << 1) - 1) & ~LANDLOCK_FS_MAKE_BLOCK)
 
-struct landlock {
-    int fd;
-    uint64_t handled;
-};
-
 /* 0 where there is no Landlock. */
 int landlock_abi(void);
-/* A ruleset that denies every file access that the kernel knows, plus `tcp` and `scopes` where it knows those. */
-int landlock_open(struct landlock *ret, uint64_t tcp, uint64_t scopes);
+/* The descriptor of a new ruleset. It denies every file access that the kernel knows, plus `tcp` and `scopes` where the
+ * kernel knows those. */
+int landlock_open(uint64_t tcp, uint64_t scopes);
 /* Rights that the kernel does not know, or that do not apply to a file, are left out. */
-int landlock_allow_fd(const struct landlock *landlock, int fd, uint64_t rights);
-int landlock_allow_path(const struct landlock *landlock, const char *path, uint64_t rights);
+int landlock_allow_fd(int ruleset, int fd, uint64_t rights);
+int landlock_allow_path(int ruleset, const char *path, uint64_t rights);
 /* Sets no-new-privs and restricts the calling thread. */
-int landlock_enforce(const struct landlock *landlock);
-void landlock_close(struct landlock *landlock);
+int landlock_enforce(int ruleset);
 
 /* Whether a ruleset restricts this thread, which must have no capabilities. `directory` is any that it can write. */
 bool landlock_is_active(const char *directory);
-
-#define cleanup_landlock __attribute__((cleanup(landlock_close)))

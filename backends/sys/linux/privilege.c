@@ -42,12 +42,19 @@ bool capability_is_effective(int capability)
     return capabilities_read(&sets) == 0 && sets.effective & 1ULL << capability;
 }
 
-int capabilities_switch(bool on)
+static int set_effective(bool on, struct error *err)
 {
     struct capabilities sets = {0};
     int r = capabilities_read(&sets);
     sets.effective = on ? sets.permitted : 0;
-    return r < 0 ? r : capabilities_write(sets);
+    if (r == 0)
+        r = capabilities_write(sets);
+    return r < 0 ? error_set(err, r, "cannot switch capabilities %s", on ? "on" : "off") : 0;
+}
+
+int capabilities_switch(bool on, struct error *err)
+{
+    return geteuid() == 0 ? 0 : set_effective(on, err);
 }
 
 int capabilities_keep(uint64_t kept)
@@ -105,8 +112,7 @@ int privilege_assume(const struct credentials *caller, struct error *err)
     /* A change of ids resets this to fs.suid_dumpable. */
     if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return error_set(err, -errno, "cannot shield the process from tracing");
-    r = capabilities_switch(caller->uid == 0);
-    return r < 0 ? error_set(err, r, "cannot switch capabilities off") : 0;
+    return set_effective(caller->uid == 0, err);
 }
 
 int privilege_drop_bounding_set(struct error *err)
@@ -137,10 +143,9 @@ static int clear_capabilities(struct error *err)
 
 int privilege_drop_capabilities(struct error *err)
 {
-    int r = capabilities_switch(true);
-    if (r < 0)
-        return error_set(err, r, "cannot drop capabilities");
-    r = privilege_drop_bounding_set(err);
+    int r = set_effective(true, err);
+    if (r == 0)
+        r = privilege_drop_bounding_set(err);
     if (r < 0)
         return r;
     /* Where the bounding set had to stay, this is what keeps exec from giving root its capabilities back. */
@@ -161,7 +166,7 @@ int privilege_call_without(int (*work)(const void *context, struct error *err), 
     if (geteuid() == 0 || (capabilities_read(&held) == 0 && held.permitted == 0))
         return work(context, err);
 
-    cleanup_fd int report_fd = memory_file_new("error");
+    cleanup_fd int report_fd = memory_file_new("error", NULL, 0);
     pid_t child = report_fd < 0 ? report_fd : or_errno(fork());
     if (child < 0)
         return error_set(err, child, "cannot start a process without privilege");

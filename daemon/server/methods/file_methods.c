@@ -43,13 +43,8 @@ static void file_call_free(struct file_call *call)
 /* Memory files in place of pipes: neither side waits for the other. */
 static int stream_file_new(const struct buffer *content, struct error *err)
 {
-    cleanup_fd int fd = memory_file_new("file-call");
-    int r = MIN(fd, 0);
-    if (r == 0 && content)
-        r = write_all(fd, content->data, content->size);
-    if (r == 0 && lseek(fd, 0, SEEK_SET) < 0)
-        r = -errno;
-    return r < 0 ? error_set(err, r, "the daemon cannot buffer a file call") : TAKE_FD(fd);
+    int fd = memory_file_new("file-call", content ? content->data : NULL, content ? content->size : 0);
+    return fd < 0 ? error_set(err, fd, "the daemon cannot buffer a file call") : fd;
 }
 
 /* A client that goes away does not stop it, which could leave a file half written. */

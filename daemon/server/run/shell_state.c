@@ -103,15 +103,13 @@ static void append_corrections(const struct shell *shell, const struct policy *p
 bool shell_restore_state(struct shell *shell, const struct policy *policy)
 {
     append_corrections(shell, policy, &shell->state);
-    cleanup_fd int fd = memory_file_new("shell-state");
-    bool is_written =
-        fd >= 0 && write_all(fd, shell->state.data, shell->state.size) == 0 && lseek(fd, 0, SEEK_SET) == 0;
+    cleanup_fd int fd = memory_file_new("shell-state", shell->state.data, shell->state.size);
     shell_drop_state(shell);
 
     cleanup_buffer struct buffer script = {0};
     buffer_append_string(&script, shell_state_restore_script());
     shell_state_set_status(shell->last_status, &script);
-    return is_written && run_unseen(shell, script.data, fd, -1, RESTORE_TIMEOUT_MS) == shell->last_status;
+    return fd >= 0 && run_unseen(shell, script.data, fd, -1, RESTORE_TIMEOUT_MS) == shell->last_status;
 }
 
 bool shell_point_at_proxy(struct shell *shell)
