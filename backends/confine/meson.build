@@ -7,7 +7,6 @@ confine_lib = static_library(
     'bwrap/home.c',
     'bwrap/session.c',
     'choice/choice.c',
-    'choice/experiments.c',
     'choice/pairs.c',
     'choice/probe.c',
     'choice/programs.c',

@@ -4,6 +4,7 @@
 #include "backends/confine/choice/pairs.h"
 
 struct choice_request {
+    const struct host_features *features;
     enum backend_id backend;
     enum stage_mode mode;
     const struct policy *policy;
@@ -18,5 +19,4 @@ struct choice {
 
 /* Resolves `auto`, and refuses (ERROR_UNAVAILABLE, with the options that would work) a pair that cannot meet the
  * policy. The audit of each run still has the last word. */
-int choice_make(const struct host_features *features, const struct choice_request *request, struct choice *ret,
-                struct error *err);
+int choice_make(const struct choice_request *request, struct choice *ret, struct error *err);

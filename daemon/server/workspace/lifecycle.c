@@ -33,13 +33,14 @@ static int choose(enum backend_id backend, enum stage_mode mode, const struct po
                   const char *overlay_obstacle, struct choice *ret, struct error *err)
 {
     struct choice_request request = {
+        .features = &service.features,
         .backend = backend,
         .mode = mode,
         .policy = policy,
         .allowed_backends = service.config.allowed_backends,
         .overlay_obstacle = overlay_obstacle,
     };
-    return choice_make(&service.features, &request, ret, err);
+    return choice_make(&request, ret, err);
 }
 
 int workspace_check_policy(const struct workspace *workspace, struct json_object *request, struct policy *ret,

@@ -22,7 +22,8 @@ static int choose(unsigned missing, struct choice_request request, struct choice
     for (int mechanism = 0; mechanism < MECHANISM_COUNT; mechanism++)
         features.mechanisms[mechanism].reason = missing & 1U << mechanism ? "it is missing" : NULL;
     request.allowed_backends = UINT32_MAX;
-    return choice_make(&features, &request, ret, err);
+    request.features = &features;
+    return choice_make(&request, ret, err);
 }
 
 static void assert_chosen(unsigned missing, struct choice_request request, enum backend_id backend,
