@@ -33,6 +33,8 @@ struct backend {
     bool may_share_memory;
 };
 
+extern const struct backend backend_native, backend_bwrap, backend_container, backend_landlock, backend_host;
+
 struct sandbox {
     struct plan plan;
     struct staging staging; /* empty for PLAN_ESCALATED */

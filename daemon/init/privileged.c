@@ -1,10 +1,6 @@
 /* All of daemon/init that runs with privilege: it starts with the launcher's credentials, and ends as the caller. */
 
-#include "backends/confine/bwrap/bwrap.h"
-#include "backends/confine/container/container.h"
-#include "backends/confine/host/host.h"
-#include "backends/confine/landlock/landlock.h"
-#include "backends/confine/native/native.h"
+#include "backends/confine/sandbox.h"
 #include "backends/sys/privilege.h"
 #include "daemon/init/init.h"
 

@@ -1,5 +1,6 @@
-/* Turns a plan into bubblewrap's arguments. Runs as the caller. */
-#include "backends/confine/bwrap/bwrap.h"
+/* Backend bwrap: the installed bubblewrap builds the sandbox, as the caller, and an inner init (inner.h) runs in it.
+ *
+ * This file turns a plan into bubblewrap's arguments. Runs as the caller. */
 
 #include <linux/capability.h>
 
@@ -27,10 +28,10 @@ static bool has_overlays(const char *program, const struct sandbox *sandbox)
     struct tool tool = {.name = "bubblewrap"};
     ADD_ARGUMENTS(&tool.argv, program, "--unshare-user-try", "--ro-bind", "/", "/", "--overlay-src", "/usr/share",
                   "--tmp-overlay", "/usr/share", "/bin/sh", "-c", ":");
-    return tool_start(&tool, NULL, NULL) >= 0 && tool_finish(&tool, TRIAL_TIMEOUT_MS);
+    return tool_start(&tool, NULL) >= 0 && tool_finish(&tool, TRIAL_TIMEOUT_MS);
 }
 
-static int list_mounts(struct mounts *mounts, struct sandbox *sandbox, const char *program, struct error *err)
+static int list_mounts(struct mounts *mounts, const struct sandbox *sandbox, const char *program, struct error *err)
 {
     const struct plan *plan = &sandbox->plan;
     int r = mounts_open(mounts, sandbox, err);
@@ -43,8 +44,8 @@ static int list_mounts(struct mounts *mounts, struct sandbox *sandbox, const cha
     /* Whatever this sandbox is for: a shell may join it. */
     mounts_add(mounts, MOUNT_TMPFS, SHELL_CHANNEL_DIRECTORY, NULL);
     if (view_home(&plan->view)->reason == REASON_HOME)
-        r = bwrap_borrow_home(mounts, sandbox, has_overlays(program, sandbox), err);
-    return r < 0 ? r : mounts_render(mounts, sandbox, err);
+        r = bwrap_borrow_home(mounts, has_overlays(program, sandbox), err);
+    return r < 0 ? r : mounts_render(mounts, err);
 }
 
 static void add_mount(struct strv *argv, const struct mount *mount)
@@ -68,12 +69,12 @@ static void add_mount(struct strv *argv, const struct mount *mount)
     strv_add(argv, mount->target);
 }
 
-static int describe_sandbox(struct sandbox *sandbox, struct tool *tool, struct mounts *mounts, struct error *err)
+static int describe_sandbox(struct tool *tool, struct error *err)
 {
     cleanup_free char *program = program_find("bwrap");
     if (!program)
         return error_raise(err, ERROR_UNAVAILABLE, "bubblewrap is no longer installed");
-    int r = list_mounts(mounts, sandbox, program, err);
+    int r = list_mounts(&tool->mounts, tool->sandbox, program, err);
     if (r < 0)
         return r;
 
@@ -85,11 +86,11 @@ static int describe_sandbox(struct sandbox *sandbox, struct tool *tool, struct m
     /* For bwrap_shield_kernel(), after which the inner init drops them. */
     if (geteuid() == 0)
         ADD_ARGUMENTS(&tool->argv, "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP");
-    if (sandbox->plan.network != NETWORK_HOST)
+    if (tool->sandbox->plan.network != NETWORK_HOST)
         strv_add(&tool->argv, "--unshare-net");
     ADD_ARGUMENTS(&tool->argv, "--proc", "/proc", "--dev", "/dev");
-    for (size_t i = 0; i < mounts->count; i++)
-        add_mount(&tool->argv, &mounts->items[i]);
+    for (size_t i = 0; i < tool->mounts.count; i++)
+        add_mount(&tool->argv, &tool->mounts.items[i]);
     ADD_ARGUMENTS(&tool->argv, "--remount-ro", "/dev", "--remount-ro", "/", "--");
     return 0;
 }
@@ -104,27 +105,26 @@ static int prepare(struct sandbox *sandbox, struct error *err)
         .complete = bwrap_session_limit_memory,
         .refresh = bwrap_session_refresh,
     };
-    static struct mounts mounts;
-    int self_fd = outer_open_self(err);
-    int r = self_fd < 0 ? self_fd : privilege_become(&sandbox->plan.credentials, err);
-    if (r >= 0)
-        r = sandbox->plan.joins ? bwrap_session_join(sandbox, &tool, err)
-                                : describe_sandbox(sandbox, &tool, &mounts, err);
+    tool.sandbox = sandbox;
+    int self_fd = outer_become_caller(sandbox, err);
+    if (self_fd < 0)
+        return self_fd;
+    int r = sandbox->plan.joins ? bwrap_session_join(&tool, err) : describe_sandbox(&tool, err);
     if (r < 0)
         return r;
 
-    int channel[2];
-    if (socket_pair_new(&channel[0], &channel[1]) < 0)
-        return error_set(err, -errno, "cannot make a socket pair");
-    tool.channel_fd = channel[0];
-    fd_list_add(&tool.inherited, channel[1]);
+    int inner_fd = -1;
+    r = socket_pair_new(&tool.channel_fd, &inner_fd);
+    if (r < 0)
+        return error_set(err, r, "cannot make a socket pair");
+    fd_list_add(&tool.inherited, inner_fd);
     /* By descriptor, as the executable may lie where the sandbox cannot see. */
     fd_list_add(&tool.inherited, self_fd);
     strv_take(&tool.argv, xasprintf("/proc/self/fd/%d", self_fd));
     strv_add(&tool.argv, INNER_OPTION);
-    strv_take(&tool.argv, xasprintf("%d", channel[1]));
+    strv_take(&tool.argv, xasprintf("%d", inner_fd));
     outer_add_test_environment(&tool.env);
-    return outer_run(sandbox, &tool, &mounts, err);
+    return outer_run(&tool, err);
 }
 
 const struct backend backend_bwrap = {.prepare = prepare};

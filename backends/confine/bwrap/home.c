@@ -92,8 +92,9 @@ static void add_path(const struct home *home, struct mounts *mounts, const char 
     }
 }
 
-int bwrap_borrow_home(struct mounts *mounts, const struct sandbox *sandbox, bool overlays, struct error *err)
+int bwrap_borrow_home(struct mounts *mounts, bool overlays, struct error *err)
 {
+    const struct sandbox *sandbox = mounts->sandbox;
     const struct view *view = &sandbox->plan.view;
     CLEANUP(home_free) struct home home = {.view = view, .path = view_home(view)->path};
     home.uppers = xasprintf("%s/%s/uppers", sandbox->plan.store, sandbox->staging.home_upper);

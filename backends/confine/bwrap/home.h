@@ -5,4 +5,4 @@
 #include "backends/confine/inner/mounts.h"
 
 /* Adds the borrowed entries. With no `overlays`, directories are read-only too, and caches are left out. */
-int bwrap_borrow_home(struct mounts *mounts, const struct sandbox *sandbox, bool overlays, struct error *err);
+int bwrap_borrow_home(struct mounts *mounts, bool overlays, struct error *err);

@@ -6,12 +6,12 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "backends/confine/memory_files.h"
+#include "backends/confine/mount_calls.h"
 #include "backends/confine/pid_range.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
@@ -79,19 +79,14 @@ static void read_notes(int fd, struct strv *writable, struct strv *masks)
     record_get_strv(&record, masks);
 }
 
-static bool is_same_file(int a, int b)
-{
-    struct stat first;
-    struct stat second;
-    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 /* Entering the namespace that one is in is an error for some kinds, and needs a right that we lack for others. */
 static int enter(int fd, const char *own_file)
 {
-    cleanup_fd int own = open(own_file, O_RDONLY | O_CLOEXEC);
-    return is_same_file(fd, own) || setns(fd, 0) == 0 ? 0 : -errno;
+    struct stat wanted;
+    struct stat own;
+    bool is_inside = fstat(fd, &wanted) == 0 && stat(own_file, &own) == 0 && wanted.st_dev == own.st_dev &&
+                     wanted.st_ino == own.st_ino;
+    return is_inside ? 0 : or_errno(setns(fd, 0));
 }
 
 /* bubblewrap may nest two user namespaces. The outer one owns the others; the command lives in the inner one. */
@@ -140,17 +135,11 @@ static int cover(const char *root, const struct mask *mask, bool is_known)
         return fd == -ENOENT || fd == -ELOOP || fd == -ENOTDIR ? 0 : -EACCES;
     if (is_known && status.stx_attributes & STATX_ATTR_MOUNT_ROOT)
         return 0;
-    cleanup_free char *target = xasprintf("/proc/self/fd/%d", fd);
-    if (mask->mode != MASK_READONLY && S_ISDIR(status.stx_mode))
-        return mount("tmpfs", target, "tmpfs", MS_RDONLY, NULL) < 0 ? -errno : 0;
-
-    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
-    cleanup_fd int clone = open_tree(AT_FDCWD, mask->mode == MASK_READONLY ? target : "/dev/null",
-                                     OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
-    if (clone < 0 || mount_setattr(clone, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) < 0 ||
-        move_mount(clone, "", fd, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
-        return -errno;
-    return 0;
+    if (mask->mode == MASK_READONLY)
+        return mount_bind(fd, "", fd, "", true, MOUNT_ATTR_RDONLY);
+    if (S_ISDIR(status.stx_mode))
+        return or_errno(mount("tmpfs", fd_path(fd).text, "tmpfs", MS_RDONLY, NULL));
+    return mount_bind(AT_FDCWD, "/dev/null", fd, "", false, MOUNT_ATTR_RDONLY);
 }
 
 /* Since the session began, the host may have added a secret, or replaced a file and so detached the mount on it. A copy
@@ -179,8 +168,9 @@ static int cover_hidden_entries(const struct view *view)
 }
 
 /* Returns in a child, which is pid 1 of the new namespace. */
-static int enter_session(const struct tool *tool, const struct sandbox *sandbox)
+static int enter_session(const struct tool *tool)
 {
+    const struct sandbox *sandbox = tool->sandbox;
     const int *session = tool->session.fds;
     int r = enter_as_owner(session);
     if (r < 0)
@@ -204,8 +194,9 @@ static int enter_session(const struct tool *tool, const struct sandbox *sandbox)
     return r < 0 ? r : enter(session[SESSION_USER], namespace_files[SESSION_USER]);
 }
 
-int bwrap_session_join(struct sandbox *sandbox, struct tool *tool, struct error *err)
+int bwrap_session_join(struct tool *tool, struct error *err)
 {
+    struct sandbox *sandbox = tool->sandbox;
     tool->session = sandbox->handles;
     sandbox->handles = (struct fd_list){0};
     if (tool->session.count <= SESSION_DIAL)
@@ -217,57 +208,54 @@ int bwrap_session_join(struct sandbox *sandbox, struct tool *tool, struct error 
     tool->enter = enter_session;
     tool->name = "joining bubblewrap's namespaces";
     tool->hint = "wait for the workspace's live run to end, or use another workspace";
-    bwrap_session_refresh(tool, sandbox);
+    bwrap_session_refresh(tool);
     return 0;
 }
 
-static int limit_each_tmpfs(const struct mounts *mounts, const struct resource_limits *limits)
-{
-    for (size_t i = 0; i < mounts->count; i++) {
-        const char *target = mounts->items[i].target;
-        /* What a grant has put on top is the host's, and must keep its size. */
-        bool is_covered = i + 1 < mounts->count && string_equal(mounts->items[i + 1].target, target);
-        if (mounts->items[i].kind != MOUNT_TMPFS || is_covered)
-            continue;
-        bool is_channel = string_equal(target, SHELL_CHANNEL_DIRECTORY);
-        int r = tmpfs_limit(AT_FDCWD, target, is_channel ? SHELL_CHANNEL_BYTES : memory_files_limit(limits));
-        if (r < 0)
-            return r;
-    }
-    return 0;
-}
-
-void bwrap_session_limit_memory(const struct tool *tool, const struct sandbox *sandbox, const struct mounts *mounts,
-                                struct strv *warnings)
+/* Does `work` in a child that has entered the session. Returns whether it succeeded. */
+static bool call_in_session(const struct tool *tool, int (*work)(const struct tool *tool))
 {
     pid_t child = tool->session.count > SESSION_NOTES ? fork() : -1;
     if (child == 0)
-        _exit(enter_as_owner(tool->session.fds) < 0 || limit_each_tmpfs(mounts, &sandbox->plan.limits) < 0);
+        _exit(enter_as_owner(tool->session.fds) < 0 || work(tool) < 0);
     int status = 0;
-    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 || status != 0)
+    return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) > 0 && status == 0;
+}
+
+static int limit_each_tmpfs(const struct tool *tool)
+{
+    int64_t bytes = memory_files_limit(&tool->sandbox->plan.limits);
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < tool->mounts.count; i++) {
+        const struct mount *mount = &tool->mounts.items[i];
+        bool is_channel = string_equal(mount->target, SHELL_CHANNEL_DIRECTORY);
+        /* What a grant has put on top is the host's, and must keep its size. */
+        if (mount->kind == MOUNT_TMPFS && !mount->is_covered)
+            r = tmpfs_limit(AT_FDCWD, mount->target, is_channel ? SHELL_CHANNEL_BYTES : bytes);
+    }
+    return r;
+}
+
+void bwrap_session_limit_memory(const struct tool *tool, struct strv *warnings)
+{
+    if (!call_in_session(tool, limit_each_tmpfs))
         strv_add(warnings, "/dev/shm and /run could not be bounded in bubblewrap's sandbox");
 }
 
 /* Reconfiguring a file system drops its cached names. */
-static void reconfigure(const char *path)
+static int reconfigure_trees(const struct tool *tool)
 {
-    cleanup_fd int context = fspick(AT_FDCWD, path, FSPICK_CLOEXEC | FSPICK_SYMLINK_NOFOLLOW);
-    if (context >= 0)
-        fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
+    const struct staging *staging = &tool->sandbox->staging;
+    for (size_t i = 0; i < staging->tree_count; i++) {
+        cleanup_fd int context = fspick(AT_FDCWD, staging->trees[i].path, FSPICK_CLOEXEC | FSPICK_SYMLINK_NOFOLLOW);
+        if (context >= 0)
+            fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
+    }
+    return 0;
 }
 
-void bwrap_session_refresh(const struct tool *tool, const struct sandbox *sandbox)
+void bwrap_session_refresh(const struct tool *tool)
 {
-    const struct staging *staging = &sandbox->staging;
-    if (staging->trees[0].kind != STAGED_OVERLAY || tool->session.count <= SESSION_NOTES)
-        return;
-    pid_t child = fork();
-    if (child == 0) {
-        bool entered = enter_as_owner(tool->session.fds) >= 0;
-        for (size_t i = 0; entered && i < staging->tree_count; i++)
-            reconfigure(staging->trees[i].path);
-        _exit(EXIT_SUCCESS);
-    }
-    if (child > 0)
-        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    if (tool->sandbox->staging.trees[0].kind == STAGED_OVERLAY)
+        (void)call_in_session(tool, reconfigure_trees);
 }

@@ -9,10 +9,9 @@ int bwrap_shield_kernel(struct error *err);
 /* In the first inner init: fills ready.session. */
 int bwrap_session_offer(struct sandbox *sandbox, struct error *err);
 
-/* Takes the session from sandbox->handles, and sets `tool` up to enter it. */
-int bwrap_session_join(struct sandbox *sandbox, struct tool *tool, struct error *err);
+/* Sets `tool` up to enter the session, which it takes from its sandbox's handles. */
+int bwrap_session_join(struct tool *tool, struct error *err);
 /* Makes the session's overlays see what the host has changed. */
-void bwrap_session_refresh(const struct tool *tool, const struct sandbox *sandbox);
-/* Bounds each tmpfs among `mounts` (memory_files.h). bubblewrap itself cannot bound inodes, nor before 0.7 bytes. */
-void bwrap_session_limit_memory(const struct tool *tool, const struct sandbox *sandbox, const struct mounts *mounts,
-                                struct strv *warnings);
+void bwrap_session_refresh(const struct tool *tool);
+/* Bounds each tmpfs among its mounts (memory_files.h). bubblewrap itself cannot bound inodes, nor before 0.7 bytes. */
+void bwrap_session_limit_memory(const struct tool *tool, struct strv *warnings);

@@ -1,13 +1,14 @@
-/* Turns a plan into an engine's arguments. Runs as the caller. The command's arguments and environment are not among
- * them: they reach the inner init over its socket, so the engine neither stores nor logs them. */
-#include "backends/confine/container/container.h"
+/* Backend container: podman or docker, run as the caller, starts the policy's image over the workspace's masked copy.
+ * An inner init (inner.h) is the container's first process, so the container ends, and is removed, with the run.
+ *
+ * This file turns a plan into an engine's arguments. Runs as the caller. The command's arguments and environment are
+ * not among them: they reach the inner init over its socket, so the engine neither stores nor logs them. */
 
 #include <sys/stat.h>
 
 #include "backends/confine/choice/programs.h"
 #include "backends/confine/container/kit.h"
 #include "backends/confine/inner/outer.h"
-#include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -67,8 +68,7 @@ static void add_mounts(struct strv *argv, const struct mounts *mounts)
 {
     for (size_t i = 0; i < mounts->count; i++) {
         const struct mount *mount = &mounts->items[i];
-        if (mount->kind == MOUNT_SYMLINK ||
-            (i + 1 < mounts->count && string_equal(mount->target, mounts->items[i + 1].target)))
+        if (mount->kind == MOUNT_SYMLINK || mount->is_covered)
             continue;
         if (mount->kind == MOUNT_TMPFS) {
             strv_take(argv, xasprintf("--tmpfs=%s:mode=1777", mount->target));
@@ -87,7 +87,7 @@ static void remove_container(const struct tool *engine)
 {
     struct tool removal = {.name = engine->name, .env = engine->env};
     ADD_ARGUMENTS(&removal.argv, engine->argv.items[0], "rm", "--force", "--volumes", engine->instance);
-    if (tool_start(&removal, NULL, NULL) >= 0)
+    if (tool_start(&removal, NULL) >= 0)
         tool_finish(&removal, REMOVE_TIMEOUT_MS);
     strv_free(&removal.argv);
     buffer_free(&removal.output);
@@ -105,21 +105,21 @@ static int check_plan(const struct sandbox *sandbox, struct error *err)
 }
 
 /* Returns the socket that the inner init will connect to. */
-static int list_mounts(struct mounts *mounts, struct sandbox *sandbox, int self_fd, struct strv *command,
-                       struct error *err)
+static int list_mounts(struct tool *tool, int self_fd, struct strv *command, struct error *err)
 {
-    int r = mounts_open(mounts, sandbox, err);
+    struct mounts *mounts = &tool->mounts;
+    int r = mounts_open(mounts, tool->sandbox, err);
     if (r < 0)
         return r;
     cleanup_free char *kit = mounts_make_directory(mounts, "kit");
     mounts_add(mounts, MOUNT_READ, KIT_MOUNT_POINT, kit);
-    r = mounts_render(mounts, sandbox, err);
+    r = mounts_render(mounts, err);
     return r < 0 ? r : kit_assemble(kit, self_fd, command, err);
 }
 
-static void describe_run(struct tool *tool, struct sandbox *sandbox, const struct mounts *mounts,
-                         const struct strv *command)
+static void describe_run(struct tool *tool, const struct strv *command)
 {
+    struct sandbox *sandbox = tool->sandbox;
     const struct plan *plan = &sandbox->plan;
     bool podman = string_equal(tool->name, "podman");
     tool->instance = xasprintf("sandboxd-%s-%d", plan->run_id ? plan->run_id : "run", getpid());
@@ -128,7 +128,7 @@ static void describe_run(struct tool *tool, struct sandbox *sandbox, const struc
     ADD_ARGUMENTS(&tool->argv, "run", "--name", tool->instance, "--label=sandboxd=run");
     add_user(tool, podman);
     add_isolation(&tool->argv, plan, podman);
-    add_mounts(&tool->argv, mounts);
+    add_mounts(&tool->argv, &tool->mounts);
     for (size_t i = 0; i < ARRAY_SIZE(engine_mounts); i++)
         strv_add(&sandbox->writable, engine_mounts[i]);
     if (plan->joins && plan->network != NETWORK_HOST)
@@ -143,12 +143,9 @@ static void describe_run(struct tool *tool, struct sandbox *sandbox, const struc
 static int prepare(struct sandbox *sandbox, struct error *err)
 {
     static struct tool tool = {.channel_fd = -1, .remove = remove_container, .await_exit = true};
-    static struct mounts mounts;
-
-    cleanup_fd int self_fd = outer_open_self(err);
-    int r = self_fd < 0 ? self_fd : privilege_become(&sandbox->plan.credentials, err);
-    if (r >= 0)
-        r = check_plan(sandbox, err);
+    tool.sandbox = sandbox;
+    cleanup_fd int self_fd = outer_become_caller(sandbox, err);
+    int r = self_fd < 0 ? self_fd : check_plan(sandbox, err);
     if (r < 0)
         return r;
     char *engine = container_engine_find();
@@ -158,12 +155,12 @@ static int prepare(struct sandbox *sandbox, struct error *err)
     tool.name = strrchr(engine, '/') + 1;
 
     cleanup_strv struct strv command = {0};
-    tool.listener_fd = list_mounts(&mounts, sandbox, self_fd, &command, err);
+    tool.listener_fd = list_mounts(&tool, self_fd, &command, err);
     if (tool.listener_fd < 0)
         return tool.listener_fd;
     describe_environment(&tool, &sandbox->plan);
-    describe_run(&tool, sandbox, &mounts, &command);
-    return outer_run(sandbox, &tool, &mounts, err);
+    describe_run(&tool, &command);
+    return outer_run(&tool, err);
 }
 
 const struct backend backend_container = {.prepare = prepare};

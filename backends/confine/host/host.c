@@ -1,4 +1,5 @@
-#include "backends/confine/host/host.h"
+/* Backend host: no confinement. The command still runs as the caller, in the workspace, and its whole tree ends with
+ * it. */
 
 #include "backends/confine/host/in_place.h"
 #include "backends/sys/privilege.h"

@@ -4,12 +4,11 @@
 #include <fcntl.h>
 #include <limits.h>
 
+#include "backends/git/paths.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
-
-#define GITDIR_PREFIX "gitdir: "
 
 char *in_place_tree_path(const struct sandbox *sandbox, const struct staged_tree *tree)
 {
@@ -36,10 +35,10 @@ static void redirect_git(struct sandbox *sandbox, const struct staged_tree *git)
     cleanup_fd int root = open(sandbox->staging.trees[0].path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     cleanup_fd int link = root < 0 ? -1 : open_beneath(root, ".git", O_RDONLY, 0);
     cleanup_buffer struct buffer text = {0};
-    if (link < 0 || read_all(link, PATH_MAX, &text) < 0 || !string_starts_with(buffer_string(&text), GITDIR_PREFIX))
+    if (link < 0 || read_all(link, PATH_MAX, &text) < 0 || !string_starts_with(buffer_string(&text), GIT_LINK_PREFIX))
         return;
     buffer_truncate(&text, strcspn(text.data, "\r\n"));
-    const char *named = text.data + strlen(GITDIR_PREFIX);
+    const char *named = text.data + strlen(GIT_LINK_PREFIX);
     cleanup_free char *absolute =
         named[0] == '/' ? xstrdup(named) : xasprintf("%s/%s", sandbox->staging.trees[0].path, named);
     cleanup_free char *real = realpath(absolute, NULL);

@@ -18,6 +18,7 @@ int mounts_open(struct mounts *mounts, const struct sandbox *sandbox, struct err
     if (!plan->store)
         return error_raise(err, ERROR_UNAVAILABLE, "backend %s cannot reach a layer in memory",
                            backend_names[plan->backend]);
+    mounts->sandbox = sandbox;
     /* The worker deletes this directory once the session is over. */
     mounts->scratch = xasprintf("%s/%s/XXXXXX", plan->store, sandbox->staging.home_work);
     if (!mkdtemp(mounts->scratch))
@@ -101,14 +102,13 @@ static int clear_the_way(const char *root, const char *relative, mode_t type, bo
     return fd < 0 ? -errno : 0;
 }
 
-static int prepare_mount_point(const struct mounts *mounts, size_t index, const struct sandbox *sandbox,
-                               struct error *err)
+static int prepare_mount_point(const struct mounts *mounts, size_t index, struct error *err)
 {
     const struct mount *mount = &mounts->items[index];
     const struct mount *above = mount_above(mounts, index, mount->target);
     if (!above || string_equal(above->target, mount->target))
         return 0;
-    cleanup_free char *home = xasprintf("%s/%s", sandbox->plan.store, sandbox->staging.home_upper);
+    cleanup_free char *home = xasprintf("%s/%s", mounts->sandbox->plan.store, mounts->sandbox->staging.home_upper);
     bool in_home_overlay = above->kind == MOUNT_OVERLAY && path_is_within(above->upper, home);
     if (above->kind != MOUNT_PRIVATE && !in_home_overlay)
         return 0;
@@ -129,10 +129,9 @@ static int compare_mounts(const void *left, const void *right)
     return order ? order : (a->order > b->order) - (a->order < b->order);
 }
 
-static int add_private(struct mounts *mounts, const struct sandbox *sandbox, const struct view_entry *entry,
-                       struct error *err)
+static int add_private(struct mounts *mounts, const struct view_entry *entry, struct error *err)
 {
-    const struct staging *staging = &sandbox->staging;
+    const struct staging *staging = &mounts->sandbox->staging;
     /* Every tool makes these by itself. */
     if (entry->reason == REASON_KERNEL || path_is_within(entry->path, "/dev"))
         return 0;
@@ -142,19 +141,18 @@ static int add_private(struct mounts *mounts, const struct sandbox *sandbox, con
                            : string_equal(entry->path, "/var/tmp") ? staging->var_tmp
                                                                    : NULL;
     cleanup_free char *source =
-        in_store ? xasprintf("%s/%s%s", sandbox->plan.store, in_store, is_home ? "/root" : "") : NULL;
+        in_store ? xasprintf("%s/%s%s", mounts->sandbox->plan.store, in_store, is_home ? "/root" : "") : NULL;
     if (is_home && source && mkdir(source, 0700) < 0 && errno != EEXIST)
         return error_set(err, -errno, "cannot make the workspace's home");
     mounts_add(mounts, source ? MOUNT_PRIVATE : MOUNT_TMPFS, entry->path, source);
     return 0;
 }
 
-static int add_entry(struct mounts *mounts, const struct sandbox *sandbox, const struct view_entry *entry,
-                     struct error *err)
+static int add_entry(struct mounts *mounts, const struct view_entry *entry, struct error *err)
 {
     switch (entry->access) {
     case VIEW_PRIVATE:
-        return add_private(mounts, sandbox, entry, err);
+        return add_private(mounts, entry, err);
     case VIEW_LINK:
         mounts_add(mounts, MOUNT_SYMLINK, entry->path, entry->target);
         break;
@@ -165,7 +163,7 @@ static int add_entry(struct mounts *mounts, const struct sandbox *sandbox, const
             mounts_add(mounts, entry->access == VIEW_WRITE ? MOUNT_WRITE : MOUNT_READ, entry->path, entry->path);
         break;
     case VIEW_STAGED:
-        return mounts_add_tree(mounts, &sandbox->plan, sandbox_tree_at(sandbox, entry->path), err);
+        return mounts_add_tree(mounts, sandbox_tree_at(mounts->sandbox, entry->path), err);
     case VIEW_ABSENT:
     case VIEW_BORROWED:
     case VIEW_HIDDEN:
@@ -174,12 +172,12 @@ static int add_entry(struct mounts *mounts, const struct sandbox *sandbox, const
     return 0;
 }
 
-int mounts_render(struct mounts *mounts, const struct sandbox *sandbox, struct error *err)
+int mounts_render(struct mounts *mounts, struct error *err)
 {
-    const struct plan *plan = &sandbox->plan;
+    const struct plan *plan = &mounts->sandbox->plan;
     int r = 0;
     VIEW_EACH (entry, &plan->view)
-        if ((r = add_entry(mounts, sandbox, entry, err)) < 0)
+        if ((r = add_entry(mounts, entry, err)) < 0)
             return r;
     /* Afterwards, since a cover depends on what is mounted beneath it. */
     VIEW_EACH (entry, &plan->view)
@@ -192,7 +190,9 @@ int mounts_render(struct mounts *mounts, const struct sandbox *sandbox, struct e
     }
 
     qsort(mounts->items, mounts->count, sizeof(struct mount), compare_mounts);
+    for (size_t i = 1; i < mounts->count; i++)
+        mounts->items[i - 1].is_covered = string_equal(mounts->items[i - 1].target, mounts->items[i].target);
     for (size_t i = 0; r >= 0 && i < mounts->count; i++)
-        r = prepare_mount_point(mounts, i, sandbox, err);
+        r = prepare_mount_point(mounts, i, err);
     return r;
 }

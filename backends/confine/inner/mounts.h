@@ -24,12 +24,14 @@ struct mount {
     char *upper;
     char *work;
     size_t order;
+    bool is_covered; /* by the next one, which has the same target */
     /* Where a command could swap `source` for a link: what must be found at `target` afterwards. Otherwise 0. */
     uint64_t device;
     uint64_t inode;
 };
 
 struct mounts {
+    const struct sandbox *sandbox;
     struct mount *items;
     size_t count;
     size_t capacity;
@@ -43,7 +45,7 @@ struct mount *mounts_add(struct mounts *mounts, enum mount_kind kind, const char
 /* A new directory in `scratch`. */
 char *mounts_make_directory(const struct mounts *mounts, const char *name);
 /* Adds the plan's view but for its VIEW_BORROWED entries, and puts parents before what lies beneath them. */
-int mounts_render(struct mounts *mounts, const struct sandbox *sandbox, struct error *err);
+int mounts_render(struct mounts *mounts, struct error *err);
 
 /* For mounts.c. */
-int mounts_add_tree(struct mounts *mounts, const struct plan *plan, const struct staged_tree *tree, struct error *err);
+int mounts_add_tree(struct mounts *mounts, const struct staged_tree *tree, struct error *err);

@@ -31,7 +31,6 @@ enum watched {
 struct outer {
     struct sandbox *sandbox;
     struct tool *tool;
-    const struct mounts *mounts;
     struct terminal_relay terminal;
     bool answered; /* the server has had EVENT_READY or EVENT_FAILED */
 };
@@ -43,7 +42,7 @@ static bool is_writable(enum mount_kind kind)
 
 static void encode_context(const struct outer *outer, struct buffer *out)
 {
-    const struct mounts *mounts = outer->mounts;
+    const struct mounts *mounts = &outer->tool->mounts;
     struct strv *writable = &outer->sandbox->writable;
     for (size_t i = 0; i < mounts->count; i++)
         if (is_writable(mounts->items[i].kind))
@@ -55,8 +54,7 @@ static void encode_context(const struct outer *outer, struct buffer *out)
 
     for (size_t i = 0; i < mounts->count; i++) {
         const struct mount *mount = &mounts->items[i];
-        bool covered = i + 1 < mounts->count && string_equal(mounts->items[i + 1].target, mount->target);
-        if (mount->inode == 0 || covered)
+        if (mount->inode == 0 || mount->is_covered)
             continue;
         record_put_string(out, mount->target);
         record_put_int(out, (int64_t)mount->device);
@@ -146,7 +144,7 @@ static bool pass_ready(struct outer *outer, struct message *message)
     for (size_t i = 0; i < ready.session.count && !outer->sandbox->plan.joins; i++)
         fd_list_add(&tool->session, fcntl(ready.session.fds[i], F_DUPFD_CLOEXEC, 0));
     if (tool->complete && !outer->sandbox->plan.joins)
-        tool->complete(tool, outer->sandbox, outer->mounts, &ready.warnings);
+        tool->complete(tool, &ready.warnings);
     /* This keeps the session from passing for a native one, which the launcher would act on. */
     if (ready.session.count > 0)
         fd_list_add(&ready.session, open("/dev/null", O_RDONLY | O_CLOEXEC));
@@ -188,7 +186,7 @@ static bool pass_from_daemon(struct outer *outer)
         (message.type == CONTROL_STOP && !outer->answered))
         return false;
     if (message.type == CONTROL_SHELL_EXEC && outer->tool->refresh)
-        outer->tool->refresh(outer->tool, outer->sandbox);
+        outer->tool->refresh(outer->tool);
     /* If the inner init is gone, its socket will say so, after whatever it has sent. */
     if (outer->answered)
         message_send(outer->tool->channel_fd, message.type, &message.payload, &message.fds);
@@ -233,13 +231,13 @@ static int explain_failure(const struct tool *tool, struct error *err)
     return error_negative(error_hint(err, "%s", tool->hint));
 }
 
-int outer_run(struct sandbox *sandbox, struct tool *tool, const struct mounts *mounts, struct error *err)
+int outer_run(struct tool *tool, struct error *err)
 {
-    struct outer outer = {.sandbox = sandbox, .tool = tool, .mounts = mounts, .terminal = TERMINAL_RELAY_NONE};
+    struct outer outer = {.sandbox = tool->sandbox, .tool = tool, .terminal = TERMINAL_RELAY_NONE};
     signal(SIGPIPE, SIG_IGN);
     /* An engine's monitor detaches itself, and the launcher would take it for the stray of a run that has died. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    int r = tool_start(tool, sandbox, err);
+    int r = tool_start(tool, err);
     if (r < 0)
         return r;
     if (tool->channel_fd < 0 || hand_over(&outer) >= 0)

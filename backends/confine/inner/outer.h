@@ -5,6 +5,8 @@
 
 /* bubblewrap, or a container engine's client. */
 struct tool {
+    struct sandbox *sandbox; /* NULL for a program that builds none */
+    struct mounts mounts;
     const char *name;
     const char *hint; /* for when it fails to start the sandbox */
     struct strv argv;
@@ -14,12 +16,11 @@ struct tool {
     int channel_fd;
     int listener_fd;
     /* May be NULL. Called in the tool's process before exec; returns a negative errno on failure. */
-    int (*enter)(const struct tool *tool, const struct sandbox *sandbox);
+    int (*enter)(const struct tool *tool);
     /* May be NULL. Called once a session's first sandbox stands, before its command starts. May add warnings. */
-    void (*complete)(const struct tool *tool, const struct sandbox *sandbox, const struct mounts *mounts,
-                     struct strv *warnings);
+    void (*complete)(const struct tool *tool, struct strv *warnings);
     /* May be NULL. Called before each command of a shell. */
-    void (*refresh)(const struct tool *tool, const struct sandbox *sandbox);
+    void (*refresh)(const struct tool *tool);
     struct fd_list session; /* for these three: what the session's first inner init offered */
     struct strv session_masks;
     /* May be NULL. Removes what a tool that has failed or was killed may have left. */
@@ -42,15 +43,15 @@ static inline void add_arguments(struct strv *argv, const char *const *arguments
         strv_add(argv, *arguments++);
 }
 
-/* This executable, opened while init still has the launcher's right to reach it. */
-int outer_open_self(struct error *err);
+/* Becomes the caller. Returns this executable, opened while init still had the launcher's right to reach it. */
+int outer_become_caller(const struct sandbox *sandbox, struct error *err);
 /* Adds the variables of a test build's switches, and of the sanitizers. */
 void outer_add_test_environment(struct strv *env);
-/* Starts the program in tool->argv, which dies with this process. `sandbox` is for `enter`. */
-int tool_start(struct tool *tool, const struct sandbox *sandbox, struct error *err);
+/* Starts the program in tool->argv, which dies with this process. */
+int tool_start(struct tool *tool, struct error *err);
 void tool_read_output(struct tool *tool);
 /* Waits for it to end, and kills it if it does not. Returns whether it succeeded. */
 bool tool_finish(struct tool *tool, int64_t timeout_ms);
 
 /* Starts the tool and stands between the server and the inner init until either is done. Returns only on a failure. */
-int outer_run(struct sandbox *sandbox, struct tool *tool, const struct mounts *mounts, struct error *err);
+int outer_run(struct tool *tool, struct error *err);

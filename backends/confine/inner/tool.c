@@ -4,22 +4,25 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "backends/confine/inner/outer.h"
+#include "backends/sys/privilege.h"
+#include "backends/sys/process.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
 #define OUTPUT_KEPT_BYTES 700
 #define EXIT_CANNOT_EXEC 127
 
-int outer_open_self(struct error *err)
+int outer_become_caller(const struct sandbox *sandbox, struct error *err)
 {
-    int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? error_set(err, -errno, "cannot open the launcher's executable") : fd;
+    cleanup_fd int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_set(err, -errno, "cannot open the launcher's executable");
+    int r = privilege_become(&sandbox->plan.credentials, err);
+    return r < 0 ? r : TAKE_FD(fd);
 }
 
 void outer_add_test_environment(struct strv *env)
@@ -34,7 +37,7 @@ void outer_add_test_environment(struct strv *env)
 #endif
 }
 
-static _Noreturn void exec_tool(const struct tool *tool, const struct sandbox *sandbox, int output_fd, pid_t parent)
+static _Noreturn void exec_tool(const struct tool *tool, int output_fd, pid_t parent)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -42,11 +45,11 @@ static _Noreturn void exec_tool(const struct tool *tool, const struct sandbox *s
     signal(SIGPIPE, SIG_DFL);
     umask(022);
     int null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent || setsid() < 0 || chdir("/") < 0 ||
-        dup2(null_fd, STDIN_FILENO) < 0 || dup2(output_fd, STDOUT_FILENO) < 0 || dup2(output_fd, STDERR_FILENO) < 0 ||
+    if (!process_die_with_parent(parent) || setsid() < 0 || chdir("/") < 0 || dup2(null_fd, STDIN_FILENO) < 0 ||
+        dup2(output_fd, STDOUT_FILENO) < 0 || dup2(output_fd, STDERR_FILENO) < 0 ||
         close_range(SANDBOX_STREAMS, UINT_MAX, CLOSE_RANGE_CLOEXEC) < 0)
         _exit(EXIT_CANNOT_EXEC);
-    int r = tool->enter ? tool->enter(tool, sandbox) : 0;
+    int r = tool->enter ? tool->enter(tool) : 0;
     if (r < 0) {
         dprintf(STDERR_FILENO, "%s\n", strerror(-r));
         _exit(EXIT_CANNOT_EXEC);
@@ -60,24 +63,22 @@ static _Noreturn void exec_tool(const struct tool *tool, const struct sandbox *s
     _exit(EXIT_CANNOT_EXEC);
 }
 
-int tool_start(struct tool *tool, const struct sandbox *sandbox, struct error *err)
+int tool_start(struct tool *tool, struct error *err)
 {
     int output[2];
     if (pipe2(output, O_CLOEXEC) < 0)
         return error_set(err, -errno, "cannot make a pipe");
     pid_t self = getpid();
     signal(SIGCHLD, SIG_DFL);
-    tool->pid = fork();
+    tool->pid = or_errno(fork());
     if (tool->pid == 0)
-        exec_tool(tool, sandbox, output[1], self);
-    int r = tool->pid < 0 ? -errno : 0;
+        exec_tool(tool, output[1], self);
     close(output[1]);
     fd_list_close(&tool->inherited);
     tool->output_fd = output[0];
-    tool->pid_fd = r < 0 ? -1 : (int)syscall(SYS_pidfd_open, tool->pid, 0);
-    if (tool->pid_fd < 0 || fcntl(tool->output_fd, F_SETFL, O_NONBLOCK) < 0)
-        return error_set(err, r < 0 ? r : -errno, "cannot start %s", tool->name);
-    return 0;
+    tool->pid_fd = tool->pid < 0 ? tool->pid : pid_handle_open(tool->pid);
+    int r = tool->pid_fd < 0 ? tool->pid_fd : or_errno(fcntl(tool->output_fd, F_SETFL, O_NONBLOCK));
+    return r < 0 ? error_set(err, r, "cannot start %s", tool->name) : 0;
 }
 
 void tool_read_output(struct tool *tool)

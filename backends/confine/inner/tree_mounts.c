@@ -8,6 +8,7 @@
 
 struct tree_mounts {
     struct mounts *mounts;
+    const char *store;
     const struct staged_tree *tree;
     char *root; /* what masks are looked up in: the copy, or else the host's directory */
     int root_fd;
@@ -38,16 +39,16 @@ static int build_mask_layer(struct tree_mounts *work, struct error *err)
     return mask_layer_build(&work->tree->masks, work->root_fd, layer_fd, err);
 }
 
-static void add_overlay(const struct tree_mounts *work, const char *store)
+static void add_overlay(const struct tree_mounts *work)
 {
     const struct staged_tree *tree = work->tree;
     struct mount *mount = mounts_add(work->mounts, MOUNT_OVERLAY, tree->path, NULL);
     strv_add(&mount->lowers, tree->path);
     strv_add(&mount->lowers, work->mask_layer);
     for (size_t i = tree->frozen.count; i-- > 0;)
-        strv_take(&mount->lowers, xasprintf("%s/%s", store, tree->frozen.items[i]));
-    mount->upper = xasprintf("%s/%s", store, tree->upper);
-    mount->work = xasprintf("%s/%s", store, tree->work);
+        strv_take(&mount->lowers, xasprintf("%s/%s", work->store, tree->frozen.items[i]));
+    mount->upper = xasprintf("%s/%s", work->store, tree->upper);
+    mount->work = xasprintf("%s/%s", work->store, tree->work);
 }
 
 /* False when there is nothing to mount on. A link cannot be mounted on, and tells nothing but where it leads. */
@@ -67,14 +68,14 @@ static bool is_shadowed(const char *store, const char *layer, const char *path, 
     return fd < 0 ? fd != -ENOENT : fstat(fd, &status) < 0 || (status.st_mode & S_IFMT) != type;
 }
 
-static bool is_in_view(const struct tree_mounts *work, const char *store, const char *path, const struct stat *status)
+static bool is_in_view(const struct tree_mounts *work, const char *path, const struct stat *status)
 {
     if (work->tree->kind != STAGED_OVERLAY)
         return true;
     STRV_EACH (layer, &work->tree->frozen)
-        if (is_shadowed(store, layer, path, status->st_mode & S_IFMT))
+        if (is_shadowed(work->store, layer, path, status->st_mode & S_IFMT))
             return false;
-    return !is_shadowed(store, work->tree->upper, path, status->st_mode & S_IFMT);
+    return !is_shadowed(work->store, work->tree->upper, path, status->st_mode & S_IFMT);
 }
 
 /* A mount travels with its directory, so renaming a parent would free a protected path, or carry a secret to a name
@@ -105,12 +106,12 @@ static int add_stand_in(const struct tree_mounts *work, const struct mask *mask,
     return mask_stand_in_create(&actual, work->root_fd, dir_fd, "entry", err);
 }
 
-static int add_mask(struct tree_mounts *work, const char *store, const struct mask *mask, struct error *err)
+static int add_mask(struct tree_mounts *work, const struct mask *mask, struct error *err)
 {
     const struct staged_tree *tree = work->tree;
     struct stat status;
     if ((mask->mode != MASK_READONLY && tree->kind != STAGED_DIRECT) ||
-        !find_entry(work->root_fd, mask->path, &status) || !is_in_view(work, store, mask->path, &status))
+        !find_entry(work->root_fd, mask->path, &status) || !is_in_view(work, mask->path, &status))
         return 0;
     if (tree->kind != STAGED_OVERLAY)
         pin_parents(work, mask->path);
@@ -131,11 +132,11 @@ static int add_mask(struct tree_mounts *work, const char *store, const struct ma
     return 0;
 }
 
-int mounts_add_tree(struct mounts *mounts, const struct plan *plan, const struct staged_tree *tree, struct error *err)
+int mounts_add_tree(struct mounts *mounts, const struct staged_tree *tree, struct error *err)
 {
     bool copied = tree->kind == STAGED_DIRECTORY;
-    CLEANUP(tree_mounts_free) struct tree_mounts work = {.mounts = mounts, .tree = tree};
-    work.root = copied ? xasprintf("%s/%s", plan->store, tree->upper) : xstrdup(tree->path);
+    CLEANUP(tree_mounts_free) struct tree_mounts work = {mounts, mounts->sandbox->plan.store, tree};
+    work.root = copied ? xasprintf("%s/%s", work.store, tree->upper) : xstrdup(tree->path);
     work.root_fd = open(work.root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
     if (work.root_fd < 0 || fstat(work.root_fd, &status) < 0)
@@ -147,10 +148,10 @@ int mounts_add_tree(struct mounts *mounts, const struct plan *plan, const struct
     if (r < 0)
         return r;
     if (tree->kind == STAGED_OVERLAY)
-        add_overlay(&work, plan->store);
+        add_overlay(&work);
     else
         expect(mounts_add(mounts, MOUNT_WRITE, tree->path, work.root), &status);
     for (size_t i = 0; r >= 0 && i < tree->masks.count && mounts->count <= LIMIT_TOOL_MOUNTS; i++)
-        r = add_mask(&work, plan->store, &tree->masks.items[i], err);
+        r = add_mask(&work, &tree->masks.items[i], err);
     return r;
 }

@@ -1,4 +1,8 @@
-#include "backends/confine/landlock/landlock.h"
+/* Backend landlock: no namespaces and no privilege.
+ *
+ * A Landlock ruleset (rules.h) decides which files can be opened. A seccomp filter (broker.h) refuses what Landlock
+ * does not cover, or holds it for a handler in init, which makes the call itself if the target lies in the
+ * workspace. The audit rests on trying each of these from inside (attempts.h). */
 
 #include <fcntl.h>
 #include <sys/stat.h>

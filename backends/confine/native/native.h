@@ -10,8 +10,6 @@
 /* Where a store in memory is mounted, in the state directory. */
 #define MEMORY_STORE_NAME "layers"
 
-extern const struct backend backend_native;
-
 /* Whether a blank that was made for `model` can serve `plan`. */
 bool native_blank_fits(const struct plan *model, const struct plan *plan);
 /* The first step. Makes this process the caller; `sandbox` serves every process that is forked from it. */
