@@ -70,9 +70,7 @@ static const char *render_assignment(const char *at, struct buffer *out)
 
 void placeholder_render(const char *content, size_t size, struct buffer *out)
 {
-    cleanup_buffer struct buffer text = {0};
-    buffer_append(&text, content, size);
-    const char *at = strlen(buffer_string(&text)) == size ? buffer_string(&text) : NULL;
+    const char *at = strlen(content) == size ? content : NULL;
     if (at && string_starts_with(at, BYTE_ORDER_MARK))
         at += strlen(BYTE_ORDER_MARK);
 

@@ -12,39 +12,31 @@ struct protection {
     struct glob_list *ways; /* the patterns that spell out the directories above what they protect */
 };
 
-static void list_patterns(const struct policy *policy, struct strv *out)
-{
-    strv_extend(out, &policy->protect);
-    for (size_t i = 0; i < policy->mask_count; i++)
-        if (policy->masks[i].mode == MASK_READONLY)
-            strv_add(out, policy->masks[i].pattern);
-}
-
-/* The part of a pattern that lies at a fixed depth, as a new pattern, or NULL. "*.lock" has none: it can match beneath
- * any directory, and must not hold back every link. */
-static char *fixed_part(const char *pattern)
+/* Adds the part of a pattern that lies at a fixed depth. "*.lock" has none: it can match beneath any directory, and
+ * must not hold back every link. */
+static void add_way(struct strv *ways, const char *pattern)
 {
     const char *slash = strchr(pattern, '/');
     const char *stars = strstr(pattern, "**");
-    if (!slash || !slash[1] || (stars && stars < slash))
-        return NULL;
-    return stars ? xasprintf("%.*s*", (int)(stars - pattern), pattern) : xstrdup(pattern);
+    if (slash && slash[1] && !(stars && stars < slash))
+        strv_take(ways, stars ? xasprintf("%.*s*", (int)(stars - pattern), pattern) : xstrdup(pattern));
 }
 
 int protection_new(const struct policy *policy, struct protection **ret, struct error *err)
 {
-    cleanup_strv struct strv patterns = {0};
-    list_patterns(policy, &patterns);
-    *ret = NULL;
-    if (patterns.count == 0)
-        return 0;
-
     cleanup_strv struct strv ways = {0};
-    STRV_EACH (pattern, &patterns) {
-        char *way = fixed_part(pattern);
-        if (way)
-            strv_take(&ways, way);
+    bool protects = policy->protect.count > 0;
+    STRV_EACH (pattern, &policy->protect)
+        add_way(&ways, pattern);
+    for (size_t i = 0; i < policy->mask_count; i++) {
+        if (policy->masks[i].mode == MASK_READONLY) {
+            protects = true;
+            add_way(&ways, policy->masks[i].pattern);
+        }
     }
+    *ret = NULL;
+    if (!protects)
+        return 0;
 
     /* A preset only conceals, and its many patterns would be tried on every path. */
     struct policy without_preset = *policy;

@@ -21,12 +21,8 @@ struct reading {
     struct walk *walk;
     int fd;
     const struct ruling *ruling;
-    dev_t device;
-    struct tree_entry *entries;
-    size_t count;
-    size_t capacity;
-    struct inode_set plain;
-    bool has_git;
+    struct tree_directory fresh;
+    size_t capacity; /* of its entries */
 };
 
 size_t path_push(struct buffer *path, const char *name)
@@ -70,48 +66,33 @@ bool tree_directory_has_any(const struct tree_directory *directory, const struct
     return false;
 }
 
-static void directory_clear(struct source_tree *tree, struct tree_directory *directory);
-
-static void entries_free(struct source_tree *tree, struct tree_entry *entries, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (entries[i].directory)
-            directory_clear(tree, entries[i].directory);
-        free(entries[i].directory);
-        free(entries[i].name);
-    }
-    free(entries);
-    tree->size -= count;
-}
-
 static void directory_clear(struct source_tree *tree, struct tree_directory *directory)
 {
+    for (size_t i = 0; i < directory->entry_count; i++) {
+        struct tree_entry *entry = &directory->entries[i];
+        if (entry->directory)
+            directory_clear(tree, entry->directory);
+        free(entry->directory);
+        free(entry->name);
+    }
+    tree->size -= directory->entry_count;
     lease_drop(tree->watcher, &directory->lease);
-    entries_free(tree, directory->entries, directory->entry_count);
+    free(directory->entries);
     free(directory->plain.items);
     *directory = (struct tree_directory){0};
-}
-
-/* Some file systems give no type in a listing. 0 means that the entry is gone. */
-static int entry_type(int fd, const struct listed_entry *item, mode_t *ret)
-{
-    struct stat status = {.st_mode = DTTOIF(item->type)};
-    if (item->type == DT_UNKNOWN && fstatat(fd, item->name, &status, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
-        return -errno;
-    *ret = status.st_mode & S_IFMT;
-    return 0;
 }
 
 static int reading_add(void *context, const struct listed_entry *item)
 {
     struct reading *reading = context;
     struct walk *walk = reading->walk;
+    struct tree_directory *fresh = &reading->fresh;
     const char *name = item->name;
-    struct tree_entry entry = {.inode = inode_key(reading->device, item->inode)};
-    int r = entry_type(reading->fd, item, &entry.type);
-    if (r < 0 || entry.type == 0)
-        return r;
-    reading->has_git |= name[0] == '.' && string_equal(name, ".git");
+    int type = listed_entry_type(reading->fd, item);
+    if (type <= 0)
+        return type;
+    struct tree_entry entry = {.inode = inode_key(fresh->device, item->inode), .type = (mode_t)type};
+    fresh->has_git |= name[0] == '.' && string_equal(name, ".git");
 
     size_t before = path_push(&walk->path, name);
     entry.ruling = mask_rules_judge(walk->tree->rules, reading->ruling, walk->path.data, S_ISDIR(entry.type));
@@ -121,40 +102,36 @@ static int reading_add(void *context, const struct listed_entry *item)
     if (!S_ISDIR(entry.type) && entry.ruling.origin == ORIGIN_NONE && reading->ruling->origin == ORIGIN_NONE &&
         entry.ruling.readonly == reading->ruling->readonly) {
         if (S_ISREG(entry.type) && !entry.ruling.unmasked)
-            inode_set_add(&reading->plain, entry.inode);
+            inode_set_add(&fresh->plain, entry.inode);
         return 0;
     }
     if (walk->tree->size == LIMIT_SOURCE_ENTRIES)
         return -E2BIG;
     walk->tree->size++;
     entry.name = xstrdup(name);
-    reading->entries = array_reserve(reading->entries, &reading->capacity, reading->count + 1, sizeof(entry));
-    reading->entries[reading->count++] = entry;
+    fresh->entries = array_reserve(fresh->entries, &reading->capacity, fresh->entry_count + 1, sizeof(entry));
+    fresh->entries[fresh->entry_count++] = entry;
     return 0;
 }
 
-/* Replaces what `directory` knew with `reading`, keeping the subtrees that are still the same directories. */
-static void directory_adopt(struct walk *walk, struct tree_directory *directory, struct reading *reading)
+/* Replaces what `directory` knew with `fresh`, keeping the subtrees that are still the same directories. */
+static void directory_adopt(struct walk *walk, struct tree_directory *directory, struct tree_directory *fresh)
 {
-    path_table_sort(reading->entries, reading->count, sizeof(struct tree_entry));
-    walk->changed |= reading->count != directory->entry_count || reading->has_git != directory->has_git;
-    for (size_t i = 0; i < reading->count; i++) {
-        struct tree_entry *entry = &reading->entries[i];
+    const struct inode_set *secrets = &walk->tree->secrets;
+    walk->changed |= fresh->mode != directory->mode || fresh->device != directory->device ||
+                     fresh->entry_count != directory->entry_count || fresh->has_git != directory->has_git ||
+                     tree_directory_has_any(directory, secrets) || tree_directory_has_any(fresh, secrets);
+    path_table_sort(fresh->entries, fresh->entry_count, sizeof(struct tree_entry));
+    for (size_t i = 0; i < fresh->entry_count; i++) {
+        struct tree_entry *entry = &fresh->entries[i];
         struct tree_entry *old = path_table_find(directory->entries, directory->entry_count, sizeof(*old), entry->name);
         if (old && old->inode == entry->inode && old->type == entry->type)
             entry->directory = TAKE_PTR(old->directory);
         else
             walk->changed = true;
     }
-
-    walk->changed |= tree_directory_has_any(directory, &walk->tree->secrets);
-    entries_free(walk->tree, directory->entries, directory->entry_count);
-    free(directory->plain.items);
-    directory->entries = reading->entries;
-    directory->entry_count = reading->count;
-    directory->plain = reading->plain;
-    directory->has_git = reading->has_git;
-    walk->changed |= tree_directory_has_any(directory, &walk->tree->secrets);
+    directory_clear(walk->tree, directory);
+    *directory = *fresh;
 }
 
 /* A command has our rights and no more, so it gets into a directory only by searching it or by changing its mode. */
@@ -186,15 +163,11 @@ static int directory_reread(struct walk *walk, struct tree_directory *directory,
     if (fd < 0 || fstat(fd, &status) < 0)
         return fd < 0 ? fd : -errno;
 
-    lease_take(walk->tree->watcher, &directory->lease, fd, &status);
-    walk->changed |= directory->mode != status.st_mode || directory->device != status.st_dev;
-    directory->mode = status.st_mode;
-    directory->device = status.st_dev;
-    directory->unknown = false;
-
-    struct reading reading = {.walk = walk, .fd = fd, .ruling = ruling, .device = status.st_dev};
+    struct reading reading = {walk, fd, ruling, {directory->lease, status.st_dev, status.st_mode}};
+    directory->lease = (struct lease){0};
+    lease_take(walk->tree->watcher, &reading.fresh.lease, fd, &status);
     int r = directory_each(fd, reading_add, &reading);
-    directory_adopt(walk, directory, &reading);
+    directory_adopt(walk, directory, &reading.fresh);
     return r;
 }
 

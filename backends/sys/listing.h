@@ -13,6 +13,8 @@ struct listed_entry {
 
 /* `fd` has just been opened. Stops at the first negative result of `visit`, and returns it. */
 int directory_each(int fd, int (*visit)(void *context, const struct listed_entry *entry), void *context);
+/* The S_IFMT bits of an entry of `fd`, also where the listing has none. 0 if the entry is gone. */
+int listed_entry_type(int fd, const struct listed_entry *entry);
 /* Appends the names. */
 int directory_read(int fd, struct strv *out);
 /* The same by path. `dir_fd` may be a handle or AT_FDCWD. */

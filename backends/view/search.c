@@ -49,7 +49,6 @@ struct cache {
     int64_t used_us;
 
     char *key;
-    char *home;
     struct search_rules rules;
     struct watcher *watcher;
     struct directory roots; /* an item for each root that has been asked for, in no order */
@@ -136,13 +135,13 @@ static int reading_add(void *context, const struct listed_entry *listed)
     struct directory *fresh = &reading->fresh;
     if (walk->names + ++fresh->names > LIMIT_SEARCH_NAMES || walk->files + fresh->files > LIMIT_SEARCH_FILES)
         return -E2BIG;
-    struct stat status = {.st_mode = DTTOIF(listed->type)};
-    if (listed->type == DT_UNKNOWN && fstatat(reading->fd, listed->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return errno == ENOENT ? 0 : -errno;
+    int type = listed_entry_type(reading->fd, listed);
+    if (type <= 0)
+        return type;
 
     buffer_truncate(&reading->path, strlen(reading->item->path) + 1);
     buffer_append_string(&reading->path, listed->name);
-    struct item item = {.path = reading->path.data, .type = status.st_mode & S_IFMT};
+    struct item item = {.path = reading->path.data, .type = (mode_t)type};
     item.verdict = search_rules_judge(&walk->cache->rules, &reading->item->ruling, item.path, item.type, &item.ruling);
     if (item.verdict == SEARCH_IGNORE)
         return 0;
@@ -324,11 +323,9 @@ static void cache_reset(struct cache *cache, const char *key, const struct searc
     watcher_free(cache->watcher);
     search_rules_free(&cache->rules);
     free(cache->key);
-    free(cache->home);
 
     cache->key = xstrdup(key);
-    cache->home = xstrdup_or_null(request->home);
-    search_rules_init(&cache->rules, request->preset, cache->home);
+    search_rules_init(&cache->rules, request->preset, request->home);
     cache->watcher = watcher_new(request->scope == SEARCH_HOME ? request->home : "/", WATCH_NAMES_AND_WRITES);
     cache->result_key = 0;
 }

@@ -7,6 +7,7 @@
 #include "backends/masks/backup_names.h"
 #include "backends/sys/beneath.h"
 #include "backends/view/draft.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 #include "protocol/policy/glob.h"
@@ -63,7 +64,7 @@ void search_rules_init(struct search_rules *rules, enum policy_preset preset, co
 {
     *rules = (struct search_rules){.packages = compile(package_trees),
                                    .secret_settings = compile(secret_settings),
-                                   .home = home,
+                                   .home = xstrdup_or_null(home),
                                    .finds_secrets = preset != PRESET_NONE};
     (void)mask_rules_new(&(struct policy){.preset = preset}, &(struct strv){0}, &rules->masks, NULL);
     assert(rules->masks);
@@ -74,6 +75,7 @@ void search_rules_free(struct search_rules *rules)
     mask_rules_free(rules->masks);
     glob_list_free(rules->packages);
     glob_list_free(rules->secret_settings);
+    free(rules->home);
     *rules = (struct search_rules){0};
 }
 

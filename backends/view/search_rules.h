@@ -7,7 +7,7 @@ struct search_rules {
     struct mask_rules *masks;
     struct glob_list *packages;
     struct glob_list *secret_settings;
-    const char *home; /* may be NULL */
+    char *home; /* may be NULL */
     bool finds_secrets;
 };
 
@@ -19,7 +19,6 @@ enum search_verdict {
     SEARCH_CHANNEL,
 };
 
-/* Borrows `home`. */
 void search_rules_init(struct search_rules *rules, enum policy_preset preset, const char *home);
 void search_rules_free(struct search_rules *rules);
 

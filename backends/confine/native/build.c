@@ -16,17 +16,6 @@ static int open_in_store(const struct native_build *build, const char *path, str
     return fd < 0 ? error_set(err, fd, "cannot open the workspace's directory %s", path) : fd;
 }
 
-static int mount_and_pick(struct native_build *build, const int *lowers, size_t lower_count, int upper_fd, int work_fd,
-                          enum shared_part context)
-{
-    cleanup_fd int place = rootfs_scratch_directory(&build->rootfs, 0700);
-    cleanup_fd int fd = place < 0 ? place : mount_overlay(place, "merged", lowers, lower_count, upper_fd, work_fd);
-    if (fd < 0)
-        return fd;
-    build->shared.fds[context] = fspick(fd, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
-    return build->shared.fds[context] < 0 ? -errno : TAKE_FD(fd);
-}
-
 int build_mount_overlay(struct native_build *build, const int *lowers, size_t lower_count, const char *upper,
                         const char *work, enum shared_part context, struct error *err)
 {
@@ -38,11 +27,14 @@ int build_mount_overlay(struct native_build *build, const int *lowers, size_t lo
     int r = work_fd < 0 ? work_fd : capabilities_switch(true, err);
     if (r < 0)
         return r;
-    cleanup_fd int fd = mount_and_pick(build, lowers, lower_count, upper_fd, work_fd, context);
-    if (fd < 0)
-        error_set(err, fd, "cannot mount an overlay");
+    cleanup_fd int place = rootfs_scratch_directory(&build->rootfs, 0700);
+    cleanup_fd int fd = place < 0 ? place : mount_overlay(place, "merged", lowers, lower_count, upper_fd, work_fd);
+    int context_fd = fd < 0 ? fd : or_errno(fspick(fd, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC));
+    build->shared.fds[context] = MAX(context_fd, -1);
     r = capabilities_switch(false, err);
-    return r < 0 ? r : TAKE_FD(fd);
+    if (r < 0)
+        return r;
+    return context_fd < 0 ? error_set(err, context_fd, "cannot mount an overlay") : TAKE_FD(fd);
 }
 
 int build_open_shared(struct native_build *build, enum shared_part part, const char *path, struct error *err)

@@ -3,21 +3,15 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 /* Beside the layer, in the directory that holds it. */
 #define WHITEOUT "../whiteout"
 
-int home_masks_new(int parent_fd)
+int home_masks_begin(int layer_fd)
 {
-    if (mkdirat(parent_fd, "layer", 0700) < 0)
-        return -errno;
-    cleanup_fd int fd = open_beneath(parent_fd, "layer", O_PATH | O_DIRECTORY, 0);
-    if (fd >= 0 && mknodat(fd, WHITEOUT, S_IFCHR | 0600, 0) < 0)
-        return -errno;
-    return TAKE_FD(fd);
+    return or_errno(mknodat(layer_fd, WHITEOUT, S_IFCHR | 0600, 0));
 }
 
 /* A link is cheaper than a new inode. ENOTDIR means that a directory above is concealed already. */

@@ -4,8 +4,8 @@
 
 #include "protocol/wire/view.h"
 
-/* Makes an empty layer in the empty directory `parent_fd`, and returns it. */
-int home_masks_new(int parent_fd);
+/* Makes the empty directory `layer_fd` a layer. This adds a file beside it. */
+int home_masks_begin(int layer_fd);
 /* Only ever conceals more, so it can be repeated with later views while the overlay is mounted. The directories of
  * tools that an earlier view has borrowed stay. */
 int home_masks_render(int layer_fd, int home_fd, const struct view *view);

@@ -17,15 +17,13 @@
 struct binder {
     const struct mount_entry *mount;
     struct rootfs *rootfs;
-    int alias_fd;     /* or -1 */
-    int stand_ins_fd; /* or -1 until one is needed */
+    int alias_fd; /* or -1 */
     struct strv parents;
 };
 
 static void binder_free(struct binder *binder)
 {
     fd_close(&binder->alias_fd);
-    fd_close(&binder->stand_ins_fd);
     strv_free(&binder->parents);
 }
 
@@ -37,21 +35,16 @@ static int bind_read_only(const struct binder *binder, const struct mask *mask, 
     return mount_bind(from < 0 ? target_fd : from, "", target_fd, "", true, MOUNT_READ_ONLY);
 }
 
-static int bind_stand_in(struct binder *binder, const struct mask *mask, int target_fd, struct error *err)
+static int bind_stand_in(const struct binder *binder, const struct mask *mask, int target_fd, struct error *err)
 {
     struct stat target;
     if (fstat(target_fd, &target) < 0)
         return -errno;
-    if (binder->stand_ins_fd < 0)
-        binder->stand_ins_fd = rootfs_scratch_directory(binder->rootfs, 0700);
-    if (binder->stand_ins_fd < 0)
-        return binder->stand_ins_fd;
-
     struct mask actual = {mask->path, mask->mode, target.st_mode};
     char name[16];
     snprintf(name, sizeof(name), "%u", binder->rootfs->serial++);
-    int r = mask_stand_in_create(&actual, binder->mount->source_fd, binder->stand_ins_fd, name, err);
-    return r < 0 ? r : mount_bind(binder->stand_ins_fd, name, target_fd, "", false, MOUNT_READ_ONLY);
+    int r = mask_stand_in_create(&actual, binder->mount->source_fd, binder->rootfs->scratch_fd, name, err);
+    return r < 0 ? r : mount_bind(binder->rootfs->scratch_fd, name, target_fd, "", false, MOUNT_READ_ONLY);
 }
 
 static void note_parents(struct binder *binder, const char *path)
@@ -106,7 +99,7 @@ int mask_binds_attach_tree(const struct mount_entry *mount, int point_fd, struct
     while (first < masks->count && !needs_bind(mount, &masks->items[first]))
         first++;
 
-    CLEANUP(binder_free) struct binder binder = {mount, rootfs, .alias_fd = -1, .stand_ins_fd = -1};
+    CLEANUP(binder_free) struct binder binder = {mount, rootfs, .alias_fd = -1};
     int r = 0;
     if (first < masks->count) {
         binder.alias_fd = mount_clone(mount->origin_fd, "", mount->tree->kind == STAGED_DIRECT, MOUNT_READ_ONLY);
@@ -127,7 +120,7 @@ int mask_binds_attach_tree(const struct mount_entry *mount, int point_fd, struct
 int mask_binds_apply_within(const struct mount_entry *mount, const char *path, struct rootfs *rootfs, struct error *err)
 {
     const struct mask_set *masks = &mount->tree->masks;
-    CLEANUP(binder_free) struct binder binder = {mount, rootfs, .alias_fd = -1, .stand_ins_fd = -1};
+    CLEANUP(binder_free) struct binder binder = {mount, rootfs, .alias_fd = -1};
     int r = 0;
     for (size_t i = 0; r == 0 && i < masks->count; i++)
         if (path_is_within(masks->items[i].path, path))

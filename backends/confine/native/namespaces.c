@@ -76,11 +76,6 @@ static int map_own_ids(int proc_fd, uid_t uid, gid_t gid)
     return r < 0 ? r : kernel_file_write(proc_fd, "uid_map", "%u %u 1", uid, uid);
 }
 
-static bool may_map_others(void)
-{
-    return capability_is_effective(CAP_SETUID) && capability_is_effective(CAP_SETGID);
-}
-
 static int map_ids(pid_t pid, uid_t caller)
 {
     char path[32];
@@ -88,7 +83,7 @@ static int map_ids(pid_t pid, uid_t caller)
     cleanup_fd int proc_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (proc_fd < 0)
         return -errno;
-    if (!may_map_others())
+    if (!capability_is_effective(CAP_SETUID) || !capability_is_effective(CAP_SETGID))
         return map_own_ids(proc_fd, geteuid(), getegid());
     /* A capability counts for a file only if both its owner and its group are mapped. */
     int r = map_all(proc_fd, "gid_map");

@@ -94,9 +94,9 @@ static int begin_shared_mounts(struct native_build *build, struct error *err)
     build->shared.fds[SHARED_MOUNT_NAMESPACE] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     if (build->store_fd < 0 || build->shared.fds[SHARED_MOUNT_NAMESPACE] < 0)
         return error_set(err, -errno, "cannot begin the workspace's session");
-    cleanup_fd int parent_fd = rootfs_scratch_directory(&build->rootfs, 0700);
-    build->home_masks_fd = parent_fd < 0 ? parent_fd : home_masks_new(parent_fd);
-    return build->home_masks_fd < 0 ? error_set(err, build->home_masks_fd, "cannot begin the home's mask layer") : 0;
+    build->home_masks_fd = rootfs_scratch_directory(&build->rootfs, 0700);
+    int r = build->home_masks_fd < 0 ? build->home_masks_fd : home_masks_begin(build->home_masks_fd);
+    return r < 0 ? error_set(err, r, "cannot begin the home's mask layer") : 0;
 }
 
 /* Attaches whichever mounts have come with the plan inside the scratch, from where they can be cloned. */

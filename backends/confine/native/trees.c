@@ -8,7 +8,7 @@
 
 struct lowers {
     int fds[LIMIT_STAGED_LAYERS + 2];
-    size_t count;
+    size_t count; /* of those that it owns */
 };
 
 static void lowers_close(struct lowers *lowers)
@@ -49,7 +49,7 @@ static int build_mask_layer(struct native_build *build, const struct staged_tree
     return r < 0 ? r : TAKE_FD(fd);
 }
 
-/* `mount` learns whether binds have to conceal. */
+/* Those above the source. `mount` learns whether binds have to conceal. */
 static int open_lowers(struct native_build *build, struct mount_entry *mount, struct lowers *lowers, struct error *err)
 {
     STRV_EACH (layer, &mount->tree->frozen) {
@@ -69,10 +69,6 @@ static int open_lowers(struct native_build *build, struct mount_entry *mount, st
             build->shared.fds[SHARED_SOURCE_MASKS] = fcntl(fd, F_DUPFD_CLOEXEC, 0);
         }
     }
-    int fd = fcntl(mount->source_fd, F_DUPFD_CLOEXEC, 0);
-    if (fd < 0)
-        return error_set(err, -errno, "cannot open the source %s", mount->path);
-    lowers->fds[lowers->count++] = fd;
     return 0;
 }
 
@@ -82,7 +78,8 @@ static int mount_tree(struct native_build *build, struct mount_entry *mount, siz
     int r = open_lowers(build, mount, &lowers, err);
     if (r < 0)
         return r;
-    int fd = build_mount_overlay(build, lowers.fds, lowers.count, mount->tree->upper, mount->tree->work,
+    lowers.fds[lowers.count] = mount->source_fd;
+    int fd = build_mount_overlay(build, lowers.fds, lowers.count + 1, mount->tree->upper, mount->tree->work,
                                  SHARED_TREE_CONTEXTS + index, err);
     if (fd >= 0)
         return fd;
@@ -94,14 +91,17 @@ static int mount_tree(struct native_build *build, struct mount_entry *mount, siz
     return fd;
 }
 
-static int open_origin(struct native_build *build, struct mount_entry *mount, size_t index, struct error *err)
+int tree_open(struct native_build *build, struct mount_entry *mount, struct error *err)
 {
-    const struct staged_tree *tree = mount->tree;
+    const struct staged_tree *tree = mount->tree = sandbox_tree_at(build->sandbox, mount->path);
+    if (tree->kind != STAGED_DIRECTORY && (mount->source_fd = open_source(tree, err)) < 0)
+        return mount->source_fd;
     if (tree->kind == STAGED_DIRECT) {
         mount->binds_conceal = true;
         int fd = fcntl(mount->source_fd, F_DUPFD_CLOEXEC, 0);
         return fd < 0 ? error_set(err, -errno, "cannot open the source %s", tree->path) : fd;
     }
+    size_t index = (size_t)(tree - build->sandbox->staging.trees);
     mount->share_fd = &build->shared.fds[SHARED_TREES + index];
     const struct plan *plan = &build->sandbox->plan;
     if (tree->kind == STAGED_OVERLAY && !plan->joins && !plan->reuses_trees)
@@ -109,12 +109,4 @@ static int open_origin(struct native_build *build, struct mount_entry *mount, si
     /* The shared mask layer knows nothing of the secrets that have appeared since it was mounted. */
     mount->binds_conceal = tree->kind == STAGED_OVERLAY && (plan->joins || build->shared.fds[SHARED_SOURCE_MASKS] < 0);
     return build_open_shared(build, SHARED_TREES + index, tree->upper, err);
-}
-
-int tree_open(struct native_build *build, struct mount_entry *mount, struct error *err)
-{
-    mount->tree = sandbox_tree_at(build->sandbox, mount->path);
-    if (mount->tree->kind != STAGED_DIRECTORY && (mount->source_fd = open_source(mount->tree, err)) < 0)
-        return mount->source_fd;
-    return open_origin(build, mount, (size_t)(mount->tree - build->sandbox->staging.trees), err);
 }

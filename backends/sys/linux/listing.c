@@ -1,6 +1,7 @@
 #include "backends/sys/listing.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "protocol/base/text.h"
 
@@ -21,6 +22,14 @@ int directory_each(int fd, int (*visit)(void *context, const struct listed_entry
     }
     /* One that was removed meanwhile is empty. */
     return size < 0 && errno != ENOENT ? -errno : 0;
+}
+
+int listed_entry_type(int fd, const struct listed_entry *entry)
+{
+    struct stat status = {.st_mode = DTTOIF(entry->type)};
+    if (entry->type == DT_UNKNOWN && fstatat(fd, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT ? 0 : -errno;
+    return (int)(status.st_mode & S_IFMT);
 }
 
 static int add_name(void *names, const struct listed_entry *entry)
