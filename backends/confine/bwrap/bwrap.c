@@ -1,6 +1,5 @@
 /* Backend bwrap: the installed bubblewrap builds the sandbox, as the caller, and an inner init (inner.h) runs in it.
- *
- * This file turns a plan into bubblewrap's arguments. Runs as the caller. */
+ * This file turns a plan into bubblewrap's arguments. */
 
 #include <linux/capability.h>
 

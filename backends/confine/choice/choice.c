@@ -25,8 +25,7 @@ static enum backend_id next_weaker(enum backend_id stronger)
     return BACKEND_AUTO;
 }
 
-/* Why a run of this backend would not be audited as enforced in `dimension` although the policy requires that, or NULL.
- */
+/* Why this backend would not be audited as enforced in a `dimension` that the policy requires, or NULL. */
 static const char *unmet(const struct choice_request *request, enum backend_id backend, enum dimension dimension)
 {
     const struct policy *policy = request->policy;

@@ -1,10 +1,8 @@
 /* Backend container: podman or docker, run as the caller, starts the policy's image over the workspace's masked copy.
  * An inner init (inner.h) is the container's first process, so the container ends, and is removed, with the run.
  *
- * This file turns a plan into an engine's arguments. Runs as the caller. The command's arguments and environment are
- * not among them: they reach the inner init over its socket, so the engine neither stores nor logs them. */
-
-#include <sys/stat.h>
+ * This file turns a plan into an engine's arguments. The command's arguments and environment are not among them: they
+ * reach the inner init over its socket, so the engine neither stores nor logs them. */
 
 #include "backends/confine/choice/programs.h"
 #include "backends/confine/container/kit.h"
@@ -142,7 +140,7 @@ static void describe_run(struct tool *tool, const struct strv *command)
 /* Returns only on a failure. */
 static int prepare(struct sandbox *sandbox, struct error *err)
 {
-    static struct tool tool = {.channel_fd = -1, .remove = remove_container, .await_exit = true};
+    static struct tool tool = {.channel_fd = -1, .remove = remove_container};
     tool.sandbox = sandbox;
     cleanup_fd int self_fd = outer_become_caller(sandbox, err);
     int r = self_fd < 0 ? self_fd : check_plan(sandbox, err);

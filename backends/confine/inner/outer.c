@@ -173,7 +173,7 @@ static bool pass_from_inner(struct outer *outer)
     outer->answered = true;
     if (message.type == EVENT_EXITED)
         terminal_relay_flush(&outer->terminal);
-    bool last = message.type == EVENT_FAILED || (message.type == EVENT_EXITED && tool->await_exit);
+    bool last = message.type == EVENT_FAILED || (message.type == EVENT_EXITED && tool->remove);
     if (last)
         dismiss(tool);
     return message_send(outer->sandbox->control_fd, message.type, &message.payload, NULL) >= 0 && !last;

@@ -23,10 +23,9 @@ struct tool {
     void (*refresh)(const struct tool *tool);
     struct fd_list session; /* for these three: what the session's first inner init offered */
     struct strv session_masks;
-    /* May be NULL. Removes what a tool that has failed or was killed may have left. */
+    /* May be NULL. Removes what a tool that has failed or was killed may have left. The run of such a tool is over only
+     * when the tool has ended. */
     void (*remove)(const struct tool *tool);
-    /* The run is over only when the tool has ended. */
-    bool await_exit;
     char *instance; /* for `remove` */
 
     pid_t pid;
