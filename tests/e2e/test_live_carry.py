@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import time
 
 import pytest
 from agent_tools import Shell
@@ -232,6 +233,36 @@ def test_git_stays_quiet_about_a_masked_file_after_the_host_rewrites_the_index(e
     live.out("echo 3 >a; git commit -qam inside")
     live.call("apply")
     assert each.host("git ls-files -v; git status -s").stdout == "H a\nH b\nH tracked\n"
+
+
+def test_what_a_command_unpacks_while_its_directory_is_compared_with_the_hosts_stays(each):
+    each.host("mkdir build; touch build/old")
+    live = Live(each)
+    live.out("""rm -r build; mkdir build; python3 -c 'import os, time
+for number in range(500):
+    os.makedirs(f"build/{number}/empty")
+    open(f"build/{number}/dated", "w").close()
+    os.utime(f"build/{number}/dated", (1, 1))
+    time.sleep(0.001)'""")
+    live.call("apply")
+    assert len(list(each.source.glob("build/*/*"))) == 1000
+
+
+def test_modes_that_a_command_gives_while_the_directories_are_compared_with_the_hosts_stay(each):
+    each.host("mkdir -m 755 tree; cd tree; mkdir -m 755 $(seq 700)")
+    live = Live(each)
+    job = Job(
+        live,
+        """python3 -c 'import os, time
+print("ready", flush=True)
+for number in range(1, 701):
+    os.chmod(f"tree/{number}", 0o700)
+    time.sleep(0.001)'""",
+    )
+    while job.state()["status"] == "running":
+        os.utime(each.source / "tree")
+        time.sleep(0.02)
+    assert live.out("stat -c %a tree/* | sort -u") == "700\n"
 
 
 def test_gits_locks_are_not_carried(each):

@@ -88,6 +88,9 @@ static int record_directories(struct carrier *carrier, const char *path, size_t 
         int r = cursor_stat(&view, directory, &shown);
         if (r < 0 || !S_ISDIR(shown.mode))
             return r < 0 ? r : -ENOENT;
+        /* A command has made or changed it since the last scan, which makes it work and no mirror. */
+        if (!carrier->overrules && S_ISDIR(node_at(layer_files(carrier->tree->layers[0]), directory).mode))
+            return -EAGAIN;
 
         const struct entry *frozen = tree_find(carrier->tree, 1, directory).entry;
         struct entry entry = frozen ? *frozen : mirror_of(&shown);
@@ -143,8 +146,10 @@ static int check_recorded(const struct carrier *carrier, const struct place *pla
 {
     const struct entry *entry = tree_find(carrier->tree, 0, place->path).entry;
     const struct node *upper = &place->upper;
-    if (carrier->overrules || S_ISDIR(upper->mode))
+    if (carrier->overrules)
         return 0;
+    if (S_ISDIR(upper->mode))
+        return entry && entry->staged.mode == upper->mode ? 0 : -EAGAIN;
     if (S_ISREG(upper->mode) && file_has_writers(place->upper_fd, place->name))
         return -ETXTBSY;
     if (node_exists(upper))

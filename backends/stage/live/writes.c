@@ -13,6 +13,7 @@
 struct round {
     struct scan_scope written;
     struct strv closed;
+    struct strv unwatched; /* sorted: directories in which commands may have written without an event */
     struct scan scan;
     struct exposures exposures;
 };
@@ -21,6 +22,7 @@ static void round_free(struct round *round)
 {
     scan_scope_free(&round->written);
     strv_free(&round->closed);
+    strv_free(&round->unwatched);
     scan_free(&round->scan);
     exposures_free(&round->exposures);
 }
@@ -99,9 +101,8 @@ static int scan_round(struct keeper *keeper, struct stage *stage, size_t index, 
     cleanup_scan_scope struct scan_scope scope = {0};
     strv_extend(&scope.paths, &round->written.paths);
     strv_extend(&scope.subtrees, &round->written.subtrees);
-    strv_extend(&scope.subtrees, &kept->unwatched);
-    whole |= strv_contains(&kept->unwatched, "");
-    strv_free(&kept->unwatched);
+    strv_extend(&scope.subtrees, &round->unwatched);
+    whole |= strv_contains(&round->unwatched, "");
     for (size_t i = 0; changes && i < changes->count; i++) {
         whole |= !changes->items[i].path[0];
         strv_add(changes->items[i].flags & NOTE_CHANGED_BENEATH ? &scope.subtrees : &scope.paths,
@@ -155,7 +156,8 @@ static void describe_exposures(struct notes *notes, const struct writers *writer
         const struct note *note = notes_find(notes, item->path);
         exposure->was_only_copied_up = !writers->may_be_unnoticed && !(note && note->flags & NOTES_OF_WRITES) &&
                                        !paths_contain(&round->written.paths, item->path) &&
-                                       !paths_cover(&round->written.subtrees, item->path);
+                                       !paths_cover(&round->written.subtrees, item->path) &&
+                                       !paths_cover(&round->unwatched, item->path);
     }
 }
 
@@ -243,7 +245,9 @@ int writes_record(struct keeper *keeper, struct stage *stage, bool whole, struct
     stage->run_log.live = true;
     for (size_t i = 0; r == 0 && i < keeper->tree_count; i++) {
         struct kept_tree *kept = &keeper->trees[i];
-        CLEANUP(round_free) struct round round = {0};
+        CLEANUP(round_free) struct round round = {.unwatched = kept->unwatched};
+        kept->unwatched = (struct strv){0};
+        strv_sort_unique(&round.unwatched);
         pthread_mutex_lock(&keeper->events_lock);
         keeper_take_events(keeper);
         notes_take_writes(&kept->notes, &round.written, &round.closed);
