@@ -79,7 +79,8 @@ OPERATIONS = [
     "rm -rf {0}",
     "rm -rf {0}; mkdir {0}",
     "mv -T {0} {1}",
-    "cp -aT {0} {1}",
+    # How far a directory is copied into itself depends on its inode numbers.
+    "case {1} in {0}/*) ;; *) cp -aT {0} {1} ;; esac",
     "test -L {0} || chmod {mode} {0}",
     "rm -rf {0}; ln -s /missing/{word} {0}",
     "touch -c {0}",

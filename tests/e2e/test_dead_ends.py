@@ -237,11 +237,9 @@ def test_a_long_diff_holds_up_nobody_and_ends_with_its_client(own_box):
     client.send("workspace.diff", workspace=box.workspace)
     wait_for(lambda: processor_share(box, 0.5) > 0.1)
 
-    began = time.monotonic()
     assert box.run("echo more >z")["exit_code"] == 0
     assert box.call("workspace.changes", workspace=box.workspace)["summary"]["total"] == 2
-    assert time.monotonic() - began < 5
-    assert processor_share(box, 0.5) > 0.05, "the diff was over too soon to show anything"
+    assert processor_share(box, 0.5) > 0.05, "the calls waited for the diff, or it was over too soon to show anything"
     client.close()
     wait_for(lambda: 0 <= processor_share(box, 0.3) < 0.02, timeout=3)
 
@@ -267,21 +265,24 @@ def test_a_flood_of_reads_starves_no_other_client(own_box, manner):
             json.dumps([read] * 1000) + "\n" if manner == "sends a batch" else f"{json.dumps(read)}\n" * 1000
         )
 
+    drained = 0
+
     def drain():
+        nonlocal drained
         with contextlib.suppress(OSError):
-            while flooders[0].socket.recv(MIB):
-                pass
+            while received := flooders[0].socket.recv(MIB):
+                drained += len(received)
 
     if manner == "reads its replies":
         threading.Thread(target=drain, daemon=True).start()
     neighbour = box.sibling(other_user=1 if os.geteuid() == 0 else 0)
     time.sleep(1)
     for _ in range(3):
-        began = time.monotonic()
         assert box.call("file.read", workspace=workspace, path="big")["content"] == content
         assert len(box.run("head -c 900000 big")["stdout"]) == 900000
         assert neighbour.run("true")["exit_code"] == 0
-        assert time.monotonic() - began < 5
+    # The flood's own progress is the clock, which a busy machine slows alike.
+    assert drained < 500 * len(content), "the others were served only when the flood was nearly over"
 
 
 def test_connections_that_have_used_up_the_memory_quota_leave_a_light_one_its_replies(own_box):

@@ -1,5 +1,8 @@
 """Backend container against real podman, on an image that holds only a static busybox."""
 
+import shlex
+import socket
+
 import pytest
 
 from harness import RpcError, snapshot, wait_for
@@ -10,7 +13,7 @@ IMPORT = f"""
 set -e
 mkdir -p root/bin root/tools
 cp /bin/busybox root/bin
-for name in sh cat id rm sleep setsid stty touch mkdir; do ln -s busybox root/bin/$name; done
+for name in sh cat grep id rm sleep setsid stty touch mkdir; do ln -s busybox root/bin/$name; done
 printf '#!/bin/sh\\necho from-the-image\\n' >root/tools/greet
 chmod +x root/tools/greet
 tar -C root -c . | podman import --quiet --change ENV=PATH=/tools:/bin - {IMAGE}
@@ -76,3 +79,40 @@ def test_roots_container_is_removed_on_a_timeout_and_when_the_daemon_dies(servic
     wait_for(lambda: sleepers("6003"), timeout=120)
     service.kill()
     wait_for(lambda: not sleepers("6003") and not containers(box), timeout=120)
+
+
+def test_a_container_sees_what_the_view_shows_and_no_secret(service_box):
+    """One example of each kind that tests/e2e/test_view.py and test_protect.py try on the other backends."""
+    box = with_image(service_box("alice"))
+    source = box.caller.make_directory(box.home / "code/app")
+    hidden = {
+        "code/billing/notes.txt": "beside a tool on PATH",
+        "code/app/.env~": "a copy of a masked file",
+        "code/library/a/.env": "under a read path",
+        ".config/agent/login.json": '{"access_token": "made-up-secret"}',
+        ".config/moved/config.json": "a store that a variable has moved",
+    }
+    shown = dict.fromkeys(["code/app/main.c", "code/library/main.c", ".config/agent/settings.toml"], "plain")
+    files = [str(box.write(box.home / name, content)) for name, content in (hidden | shown).items()]
+    box.write(box.home / "code/billing/.venv/bin/tool", "#!/bin/sh\n", mode=0o755)
+    box.env |= {
+        "PATH": f"{box.home}/code/billing/.venv/bin:{box.env['PATH']}",
+        "DOCKER_CONFIG": f"{box.home}/.config/moved",
+    }
+    library = box.home / "code/library"
+    box.host(f"mkfifo {library}/fifo")
+    script = f"""
+        for file in {shlex.join(files)}; do grep -qs . $file && echo $file; done
+        test -S {library}/socket && echo socket; test -p {library}/fifo && echo fifo; true
+    """
+    policy = {**POLICY, "filesystem": {"read": [str(library), "~/.config"], "protect": ["*.lock"]}}
+
+    with socket.create_server(str(library / "socket"), family=socket.AF_UNIX):
+        assert box.host(script).stdout.split() == [*files, "socket", "fifo"]
+        run = box.run(f"touch new.lock free; {script}", source=source, backend="container", policy=policy)
+    assert run["stdout"].split() == files[len(hidden) :], run["stderr"]
+    assert run["audit"]["filesystem"]["state"] == "enforced"
+
+    applied = box.call("workspace.apply", workspace=run["workspace"])
+    assert any(warning.startswith("new.lock ") for warning in applied["warnings"])
+    assert ((source / "free").exists(), (source / "new.lock").exists()) == (True, False)
