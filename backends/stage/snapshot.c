@@ -39,10 +39,11 @@ int snapshot_announce(int durable_fd, const char *id, size_t tree, const struct 
 {
     cleanup_fd int dir_fd = directory_ensure(durable_fd, NOTES_DIR);
     cleanup_buffer struct buffer note = {0};
-    (void)read_file_at(dir_fd, id, LIMIT_NOTE_BYTES, &note);
+    int r = dir_fd < 0 ? dir_fd : read_file_at(dir_fd, id, LIMIT_NOTE_BYTES, &note);
     STRV_EACH (path, paths)
         buffer_printf(&note, "%zu%c%s%c", tree, from_host ? 'h' : 'l', path, '\0');
-    int r = dir_fd < 0 ? dir_fd : file_replace(dir_fd, id, &note, false);
+    if (r == 0 || r == -ENOENT)
+        r = file_replace(dir_fd, id, &note, false);
     return r < 0 ? error_set(err, r, "cannot write to the state directory") : 0;
 }
 

@@ -131,6 +131,24 @@ def test_a_daemon_killed_at_any_step_recovers_when_it_starts_again(own_box, verb
     assert 10 < step < MOST_STEPS - 1
 
 
+def test_a_repair_that_cannot_reach_its_source_names_it_and_waits(own_box):
+    box, switch = with_hook(own_box, "APPLY_KILL_AT")
+    trial = Trial(box, "apply")
+    switch.write_text("8")
+    assert not attempt_and_kill_daemon(trial)
+    switch.write_text("0")
+    source, moved = trial.box.source, trial.box.scratch / "moved"
+    source.rename(moved)
+    source.symlink_to(moved)
+    box.daemon.start()
+    wait_for(lambda: f"cannot repair an interrupted apply to {source}: " in box.daemon.log())
+
+    source.unlink()
+    moved.rename(source)
+    box.daemon.restart()
+    trial.assert_wholly_old_or_new_and_can_finish()
+
+
 @pytest.mark.parametrize("option", ["--accept-unsynced", "--force"])
 def test_a_layer_left_unsynced_by_a_reboot_is_flagged_until_it_is_accepted(own_box, option):
     box = own_box(env={"SANDBOXD_TEST_BOOT_ID": "first"})

@@ -320,8 +320,9 @@ static int recover_one(int durable_fd, const char *file, const struct strv *lock
     for (; r == 0 && opened < journal.roots.count; opened++) {
         const char *root = journal.roots.items[opened];
         journal.root_fds[opened] = root_open(root);
-        r = MIN(journal.root_fds[opened], 0);
-        if (r == 0 && !(locked && strv_contains(locked, root)))
+        if (journal.root_fds[opened] < 0)
+            r = error_set(err, journal.root_fds[opened], "cannot repair an interrupted apply to %s", root);
+        else if (!(locked && strv_contains(locked, root)))
             r = root_lock(journal.root_fds[opened], root, NULL, err);
     }
     /* A source that is not there now may only be unmounted, so its journal waits. */

@@ -177,6 +177,14 @@ static int prepare_remainder(const struct review *review, struct error *err)
     return r == 0 && is_live ? keeper_propose_applied(&remainder, review->dropped, err) : r;
 }
 
+static int carry_out(struct apply *apply, struct transaction_report *report, struct error *err)
+{
+    int r = apply_run(apply, err);
+    if (r < 0 && apply->raced)
+        strv_add(&report->paths, apply->raced);
+    return r;
+}
+
 static int commit(struct review *review, struct transaction_report *report, struct error *err)
 {
     struct stage *stage = &review->stage;
@@ -185,9 +193,7 @@ static int commit(struct review *review, struct transaction_report *report, stru
     if (r == 0)
         r = prepare_remainder(review, err);
     if (r == 0)
-        r = apply_run(&review->apply, err);
-    if (r < 0 && review->apply.raced)
-        strv_add(&report->paths, review->apply.raced);
+        r = carry_out(&review->apply, report, err);
 
     /* The apply's outcome is decided, so a failure from here on is only a warning. */
     struct error late;
@@ -332,5 +338,5 @@ int transaction_undo(const struct stage_spec *spec, bool force, struct transacti
         r = plan_undo(spec, &undo, &undo.trees[i], &apply, &out->summary, err);
     if (r == 0)
         r = refuse_conflicts(&apply, force, out, err);
-    return r < 0 ? r : apply_run(&apply, err);
+    return r < 0 ? r : carry_out(&apply, out, err);
 }
