@@ -199,23 +199,21 @@ static void note_layer_limit(struct evidence *facts, const struct plan *plan)
 
 void evidence_collect(struct sandbox *sandbox)
 {
-    struct evidence facts = {0};
+    struct evidence *facts = &sandbox->ready.evidence;
     struct host_facts own;
     host_facts_read(&own);
     for (enum namespace_kind kind = 0; kind < NAMESPACE_COUNT; kind++)
-        note_namespace(&facts, &sandbox->host, &own, kind);
-    note_filesystem(&facts, sandbox, &own);
-    note_process(&facts, &sandbox->host, &own);
+        note_namespace(facts, &sandbox->host, &own, kind);
+    note_filesystem(facts, sandbox, &own);
+    note_process(facts, &sandbox->host, &own);
     if (sandbox->plan.shares_processes)
-        evidence_set_bool(&facts, DIMENSION_PROCESS, "shared_processes", true);
+        evidence_set_bool(facts, DIMENSION_PROCESS, "shared_processes", true);
     if (own.namespaces[NAMESPACE_NETWORK] != sandbox->host.namespaces[NAMESPACE_NETWORK])
-        note_interfaces(&facts);
+        note_interfaces(facts);
     else
-        note_socket_families(&facts);
-    note_variables(&facts, &sandbox->command.env);
-    note_descriptors(&facts, &own);
+        note_socket_families(facts);
+    note_variables(facts, &sandbox->command.env);
+    note_descriptors(facts, &own);
     if (sandbox->plan.kind != PLAN_ESCALATED && backend_traits[sandbox->plan.backend].confines)
-        note_layer_limit(&facts, &sandbox->plan);
-
-    evidence_absorb(&sandbox->ready.evidence, &facts);
+        note_layer_limit(facts, &sandbox->plan);
 }

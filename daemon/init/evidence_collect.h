@@ -3,5 +3,5 @@
 
 #include "backends/confine/sandbox.h"
 
-/* Adds to sandbox->ready.evidence. A fact that is there already stays. */
+/* Adds to sandbox->ready.evidence. */
 void evidence_collect(struct sandbox *sandbox);

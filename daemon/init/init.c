@@ -92,12 +92,7 @@ void init_continue(struct sandbox *sandbox)
     fd_close(&sandbox->ready.proxy_fd);
     fd_close(&sandbox->ready.dial_fd);
 
-    struct outcome outcome;
-    supervise(sandbox, &outcome);
-
-    struct buffer payload = {0};
-    outcome_encode(&outcome, &payload);
-    if (message_send(sandbox->control_fd, EVENT_EXITED, &payload, NULL) == 0)
+    if (supervise(sandbox) == 0)
         await_dismissal(sandbox);
     _exit(EXIT_SUCCESS);
 }

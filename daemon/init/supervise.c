@@ -93,7 +93,7 @@ static void note_command_end(struct supervisor *supervisor, int status)
         end_tree(supervisor, LINGER_MS, LINGER_MS + STRAGGLER_GRACE_MS);
 }
 
-static struct outcome outcome_so_far(const struct supervisor *supervisor)
+static int send_outcome(const struct supervisor *supervisor, enum event_type type)
 {
     const struct limiter *limiter = &supervisor->sandbox->limiter;
     struct rusage usage = {0};
@@ -103,18 +103,9 @@ static struct outcome outcome_so_far(const struct supervisor *supervisor)
     outcome.max_rss_bytes = usage.ru_maxrss * KIB_BYTES;
     if (outcome.limit == LIMIT_HIT_NONE && sandbox_has_filled_memory(supervisor->sandbox))
         outcome.limit = LIMIT_HIT_MEMORY_FILES;
-    return outcome;
-}
-
-static void report_command_end(struct supervisor *supervisor)
-{
-    supervisor->report_at_ms = NEVER;
-    if (supervisor->stopping)
-        return;
-    struct outcome outcome = outcome_so_far(supervisor);
     cleanup_buffer struct buffer payload = {0};
-    outcome_encode(&outcome, &payload);
-    (void)message_send(supervisor->sandbox->control_fd, EVENT_COMMAND_ENDED, &payload, NULL);
+    pass_outcome(PASS_WRITE(&payload), &outcome);
+    return message_send(supervisor->sandbox->control_fd, type, &payload, NULL);
 }
 
 static void note_stop(const struct sandbox *sandbox, pid_t pid, int signal)
@@ -216,8 +207,11 @@ static void run_timers(struct supervisor *supervisor)
 {
     if (monotonic_ms() >= next_sample_ms(supervisor))
         check_limits(supervisor);
-    if (monotonic_ms() >= supervisor->report_at_ms)
-        report_command_end(supervisor);
+    if (monotonic_ms() >= supervisor->report_at_ms) {
+        if (!supervisor->stopping)
+            (void)send_outcome(supervisor, EVENT_COMMAND_ENDED);
+        supervisor->report_at_ms = NEVER;
+    }
     if (monotonic_ms() >= supervisor->term_at_ms) {
         signal_tree(SIGTERM);
         signal_tree(SIGCONT);
@@ -259,7 +253,7 @@ static void wait_for_events(struct supervisor *supervisor)
     notifier_woken(&fds[WATCH_HELD_CALLS]);
 }
 
-void supervise(struct sandbox *sandbox, struct outcome *ret)
+int supervise(struct sandbox *sandbox)
 {
     sigset_t children;
     sigemptyset(&children);
@@ -287,5 +281,5 @@ void supervise(struct sandbox *sandbox, struct outcome *ret)
         wait_for_events(&supervisor);
     }
     notifier_finish();
-    *ret = outcome_so_far(&supervisor);
+    return send_outcome(&supervisor, EVENT_EXITED);
 }

@@ -5,5 +5,6 @@
 
 #include "backends/confine/sandbox.h"
 
-/* Returns once no process of the run is left. The command starts on CONTROL_GO. */
-void supervise(struct sandbox *sandbox, struct outcome *ret);
+/* The command starts on CONTROL_GO. Once no process of the run is left, sends EVENT_EXITED and returns how that went.
+ */
+int supervise(struct sandbox *sandbox);

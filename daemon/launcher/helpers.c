@@ -22,7 +22,7 @@ static int refresh_once(struct message *request, struct error *err)
     CLEANUP(shared_mounts_close) struct shared_mounts shared = SHARED_MOUNTS_NONE;
     cleanup_view struct view view = {0};
     struct record record = message_record(request);
-    view_decode(&record, &view);
+    pass_view(PASS_READ(&record), &view);
     if (record_end(&record) < 0)
         return error_raise(err, ERROR_INTERNAL, "the launcher got a malformed request");
     int r = shared_mounts_unpack(&request->fds, &shared, err);

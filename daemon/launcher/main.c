@@ -45,7 +45,7 @@ static const struct request_type {
 static int read_caller(const struct launcher *launcher, struct record *record, struct credentials *out,
                        struct error *err)
 {
-    credentials_decode(record, out);
+    pass_credentials(PASS_READ(record), out);
     if (!record->failed && out->uid == launcher->uid && (geteuid() != 0 || voucher_exists(launcher->state_dir, out)))
         return 0;
     error_raise(err, ERROR_PERMISSION_DENIED, "no client of uid %u has had the groups that were asked for",

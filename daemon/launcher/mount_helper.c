@@ -104,7 +104,7 @@ static int take_census(const struct helper *helper, struct record *record, struc
         return -EINVAL;
     cleanup_census struct census census = {0};
     census_take(&helper->district, with_details, &census);
-    census_encode(&census, out);
+    pass_census(PASS_WRITE(out), &census);
     return 0;
 }
 

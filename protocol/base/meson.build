@@ -7,6 +7,7 @@ base_lib = static_library(
     'error.c',
     'io.c',
     'log.c',
+    'pass.c',
     'path.c',
     'record.c',
     'strv.c',

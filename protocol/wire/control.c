@@ -13,7 +13,7 @@ int ready_send(int control_fd, const struct ready *ready)
 {
     cleanup_buffer struct buffer payload = {0};
     struct fd_list fds = {0};
-    evidence_encode(&ready->evidence, &payload);
+    pass_evidence(PASS_WRITE(&payload), (struct evidence *)&ready->evidence);
     record_put_strv(&payload, &ready->warnings);
     record_put_int(&payload, ready->home_is_overlay);
     record_put_int(&payload, ready->is_sealed);
@@ -41,7 +41,7 @@ int ready_decode(struct message *message, struct ready *out, struct error *err)
 {
     *out = (struct ready){0};
     struct record record = message_record(message);
-    evidence_decode(&record, &out->evidence);
+    pass_evidence(PASS_READ(&record), &out->evidence);
     record_get_strv(&record, &out->warnings);
     out->home_is_overlay = record_get_range(&record, 0, 1);
     out->is_sealed = record_get_range(&record, 0, 1);
@@ -67,22 +67,13 @@ void ready_free(struct ready *ready)
     fd_close(&ready->dial_fd);
 }
 
-void outcome_encode(const struct outcome *outcome, struct buffer *out)
+void pass_outcome(struct pass pass, struct outcome *outcome)
 {
-    record_put_int(out, outcome->exit_code);
-    record_put_int(out, outcome->signal);
-    record_put_int(out, outcome->limit);
-    record_put_int(out, outcome->cpu_ms);
-    record_put_int(out, outcome->max_rss_bytes);
-}
-
-void outcome_decode(struct record *record, struct outcome *out)
-{
-    out->exit_code = (int)record_get_range(record, -1, UINT8_MAX);
-    out->signal = (int)record_get_range(record, 0, NSIG - 1);
-    out->limit = (enum limit_hit)record_get_range(record, 0, LIMIT_HIT_COUNT - 1);
-    out->cpu_ms = record_get_range(record, 0, INT64_MAX);
-    out->max_rss_bytes = record_get_range(record, 0, INT64_MAX);
+    PASS_RANGE(pass, &outcome->exit_code, -1, UINT8_MAX);
+    PASS_RANGE(pass, &outcome->signal, 0, NSIG - 1);
+    PASS_RANGE(pass, &outcome->limit, 0, LIMIT_HIT_COUNT - 1);
+    PASS_COUNT(pass, &outcome->cpu_ms);
+    PASS_COUNT(pass, &outcome->max_rss_bytes);
 }
 
 void failure_send(int socket_fd, const struct error *err)

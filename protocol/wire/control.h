@@ -22,7 +22,7 @@ enum control_type {
     CONTROL_SIGNAL,     /* int: a signal for the command's process group, or the terminal's foreground group */
     CONTROL_RESIZE,     /* int rows, int columns */
     CONTROL_STOP,       /* SIGTERM to the whole tree, then SIGKILL after KILL_GRACE_MS */
-    CONTROL_SHELL_EXEC, /* this and the next two: see shell/protocol.h */
+    CONTROL_SHELL_EXEC, /* this and the next two: see shell_messages.h */
     CONTROL_SHELL_INTERRUPT,
     CONTROL_SHELL_QUERY,
     CONTROL_DRAIN, /* fds: the server's ends of the output streams; see daemon/init/background/drain.h */
@@ -85,8 +85,7 @@ int ready_send(int control_fd, const struct ready *ready);
 int ready_decode(struct message *message, struct ready *out, struct error *err);
 void ready_free(struct ready *ready);
 
-void outcome_encode(const struct outcome *outcome, struct buffer *out);
-void outcome_decode(struct record *record, struct outcome *out);
+void pass_outcome(struct pass pass, struct outcome *outcome);
 
 /* Sends EVENT_FAILED. A peer that is gone needs no answer, so this cannot fail. */
 void failure_send(int socket_fd, const struct error *err);

@@ -22,28 +22,24 @@ struct credentials credentials_copy(const struct credentials *credentials)
     return copy;
 }
 
-void credentials_encode(const struct credentials *credentials, struct buffer *out)
+static void pass_group(struct pass pass, void *group)
 {
-    record_put_int(out, credentials->uid);
-    record_put_int(out, credentials->gid);
-    record_put_int(out, (int64_t)credentials->group_count);
-    for (size_t i = 0; i < credentials->group_count; i++)
-        record_put_int(out, credentials->groups[i]);
+    PASS_RANGE(pass, (gid_t *)group, 0, LARGEST_ID);
 }
 
-void credentials_decode(struct record *record, struct credentials *out)
+void pass_credentials(struct pass pass, struct credentials *credentials)
 {
-    out->uid = (uid_t)record_get_range(record, 0, LARGEST_ID);
-    out->gid = (gid_t)record_get_range(record, 0, LARGEST_ID);
-    out->group_count = (size_t)record_get_range(record, 0, LIMIT_GROUPS);
-    out->groups = xcalloc(out->group_count, sizeof(gid_t));
-    for (size_t i = 0; i < out->group_count; i++)
-        out->groups[i] = (gid_t)record_get_range(record, 0, LARGEST_ID);
+    PASS_RANGE(pass, &credentials->uid, 0, LARGEST_ID);
+    pass_group(pass, &credentials->gid);
+    PASS_ARRAY(pass, &credentials->groups, &credentials->group_count, LIMIT_GROUPS, pass_group);
+}
+
+void credentials_encode(const struct credentials *credentials, struct buffer *out)
+{
+    pass_credentials(PASS_WRITE(out), (struct credentials *)credentials);
 }
 
 void credentials_free(struct credentials *credentials)
 {
-    free(credentials->groups);
-    credentials->groups = NULL;
-    credentials->group_count = 0;
+    pass_credentials(PASS_FREE, credentials);
 }

@@ -56,52 +56,25 @@ void evidence_append(struct evidence *evidence, enum dimension dimension, const 
     strv_add(&fact->texts, item);
 }
 
-void evidence_absorb(struct evidence *evidence, struct evidence *more)
+static void pass_fact(struct pass pass, void *item)
 {
-    for (size_t i = 0; i < more->count; i++) {
-        struct fact *from = &more->facts[i];
-        if (evidence_find(evidence, from->dimension, from->name))
-            continue;
-        struct fact *fact = reset(evidence, from->dimension, from->name, from->type);
-        fact->number = from->number;
-        fact->texts = from->texts;
-        from->texts = (struct strv){0};
-    }
-    evidence_free(more);
+    struct fact *fact = item;
+    PASS_RANGE(pass, &fact->dimension, 0, DIMENSION_COUNT - 1);
+    pass_string(pass, &fact->name);
+    PASS_RANGE(pass, &fact->type, FACT_BOOL, FACT_LIST);
+    PASS_INT(pass, &fact->number);
+    pass_strv(pass, &fact->texts);
+    if (pass.in && (!fact->name || (fact->type == FACT_TEXT && fact->texts.count != 1)))
+        pass.in->failed = true;
 }
 
-void evidence_encode(const struct evidence *evidence, struct buffer *out)
+void pass_evidence(struct pass pass, struct evidence *evidence)
 {
-    record_put_int(out, (int64_t)evidence->count);
-    for (size_t i = 0; i < evidence->count; i++) {
-        const struct fact *fact = &evidence->facts[i];
-        record_put_int(out, fact->dimension);
-        record_put_string(out, fact->name);
-        record_put_int(out, fact->type);
-        record_put_int(out, fact->number);
-        record_put_strv(out, &fact->texts);
-    }
-}
-
-void evidence_decode(struct record *record, struct evidence *out)
-{
-    for (int64_t left = record_get_range(record, 0, LIMIT_FACTS); left > 0 && !record->failed; left--) {
-        enum dimension dimension = (enum dimension)record_get_range(record, 0, DIMENSION_COUNT - 1);
-        cleanup_free char *name = record_get_string(record);
-        enum fact_type type = (enum fact_type)record_get_range(record, FACT_BOOL, FACT_LIST);
-        struct fact *fact = reset(out, dimension, name ? name : "", type);
-        fact->number = record_get_int(record);
-        record_get_strv(record, &fact->texts);
-        record->failed |= !name || (type == FACT_TEXT && fact->texts.count != 1);
-    }
+    PASS_ARRAY(pass, &evidence->facts, &evidence->count, LIMIT_FACTS, pass_fact);
 }
 
 void evidence_free(struct evidence *evidence)
 {
-    for (size_t i = 0; i < evidence->count; i++) {
-        free(evidence->facts[i].name);
-        strv_free(&evidence->facts[i].texts);
-    }
-    free(evidence->facts);
+    pass_evidence(PASS_FREE, evidence);
     *evidence = (struct evidence){0};
 }

@@ -1,7 +1,7 @@
 /* What was read back from a finished sandbox just before exec, as named facts. */
 #pragma once
 
-#include "protocol/base/record.h"
+#include "protocol/base/pass.h"
 #include "protocol/policy/policy.h"
 
 enum fact_type {
@@ -25,6 +25,7 @@ struct evidence {
     size_t capacity;
 };
 
+void pass_evidence(struct pass pass, struct evidence *evidence);
 void evidence_free(struct evidence *evidence);
 
 /* Each replaces a fact of the same dimension and name. */
@@ -35,12 +36,5 @@ void evidence_set_list(struct evidence *evidence, enum dimension dimension, cons
 /* Adds to a list, which need not exist yet. */
 void evidence_append(struct evidence *evidence, enum dimension dimension, const char *name, const char *item);
 
-/* Moves over the facts of `more` that `evidence` lacks, and frees the rest. */
-void evidence_absorb(struct evidence *evidence, struct evidence *more);
-
 /* NULL when nothing of that name was read back. */
 struct fact *evidence_find(const struct evidence *evidence, enum dimension dimension, const char *name);
-
-void evidence_encode(const struct evidence *evidence, struct buffer *out);
-/* Adds to what `out` holds. */
-void evidence_decode(struct record *record, struct evidence *out);

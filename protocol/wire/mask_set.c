@@ -81,46 +81,39 @@ bool mask_set_same_paths(const struct mask_set *a, const struct mask_set *b)
     return a->count == b->count;
 }
 
-void mask_set_encode(const struct mask_set *set, struct buffer *out)
+static void pass_mask(struct pass pass, void *item)
 {
-    record_put_int(out, (int64_t)set->count);
-    for (size_t i = 0; i < set->count; i++) {
-        record_put_string(out, set->items[i].path);
-        record_put_int(out, set->items[i].mode);
-        record_put_int(out, set->items[i].file_mode);
-        record_put_int(out, set->items[i].stamp);
-    }
-    record_put_strv(out, &set->git_indexes);
-    record_put_strv(out, &set->git_tops);
+    struct mask *mask = item;
+    pass_string(pass, &mask->path);
+    PASS_RANGE(pass, &mask->mode, MASK_HIDE, MASK_READONLY);
+    PASS_RANGE(pass, &mask->file_mode, 0, UINT16_MAX);
+    PASS_INT(pass, &mask->stamp);
 }
 
-void mask_set_decode(struct record *record, struct mask_set *out)
+static bool mask_set_is_sound(const struct mask_set *set)
 {
-    int64_t count = record_get_range(record, 0, LIMIT_MASKS);
-    for (int64_t i = 0; i < count && !record->failed; i++) {
-        cleanup_free char *path = record_get_string(record);
-        struct mask mask = {.path = path};
-        mask.mode = (enum mask_mode)record_get_range(record, MASK_HIDE, MASK_READONLY);
-        mask.file_mode = (mode_t)record_get_range(record, 0, UINT16_MAX);
-        mask.stamp = record_get_int(record);
-        if (!path || !path_is_plain(path) || (out->count > 0 && strcmp(out->items[out->count - 1].path, path) >= 0))
-            record->failed = true;
-        else
-            mask_set_add(out, &mask);
+    for (size_t i = 0; i < set->count; i++) {
+        const char *path = set->items[i].path;
+        if (!path || !path_is_plain(path) || (i > 0 && strcmp(set->items[i - 1].path, path) >= 0))
+            return false;
     }
-    record_get_strv(record, &out->git_indexes);
-    record_get_strv(record, &out->git_tops);
-    record->failed |= out->git_indexes.count != out->git_tops.count;
-    STRV_EACH (path, &out->git_indexes)
-        record->failed |= !path_is_plain(path);
+    STRV_EACH (path, &set->git_indexes)
+        if (!path_is_plain(path))
+            return false;
+    return set->git_indexes.count == set->git_tops.count;
+}
+
+void pass_mask_set(struct pass pass, struct mask_set *set)
+{
+    PASS_ARRAY(pass, &set->items, &set->count, LIMIT_MASKS, pass_mask);
+    pass_strv(pass, &set->git_indexes);
+    pass_strv(pass, &set->git_tops);
+    if (pass.in && !mask_set_is_sound(set))
+        pass.in->failed = true;
 }
 
 void mask_set_free(struct mask_set *set)
 {
-    for (size_t i = 0; i < set->count; i++)
-        free(set->items[i].path);
-    free(set->items);
-    strv_free(&set->git_indexes);
-    strv_free(&set->git_tops);
+    pass_mask_set(PASS_FREE, set);
     *set = (struct mask_set){0};
 }

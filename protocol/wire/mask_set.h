@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "protocol/base/record.h"
+#include "protocol/base/pass.h"
 #include "protocol/policy/policy.h"
 
 #define LIMIT_MASKS 100000
@@ -39,8 +39,8 @@ const struct mask *mask_set_find_beneath(const struct mask_set *set, const char 
 /* Whether both mask the same paths in the same modes. */
 bool mask_set_same_paths(const struct mask_set *a, const struct mask_set *b);
 
-void mask_set_encode(const struct mask_set *set, struct buffer *out);
-void mask_set_decode(struct record *record, struct mask_set *out);
+/* Mode copy stores this encoding. */
+void pass_mask_set(struct pass pass, struct mask_set *set);
 void mask_set_free(struct mask_set *set);
 
 #define cleanup_mask_set CLEANUP(mask_set_free)

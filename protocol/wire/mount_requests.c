@@ -1,10 +1,10 @@
 #include "protocol/wire/mount_requests.h"
 
-#include "protocol/base/alloc.h"
-#include "protocol/base/text.h"
-#include "protocol/wire/message.h"
 #include <fcntl.h>
 #include <sys/socket.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
 
 #define PATIENCE_SECONDS 60
 
@@ -46,51 +46,34 @@ bool census_has_mount_within(const struct census *census, const char *path)
     return false;
 }
 
-void census_encode(const struct census *census, struct buffer *out)
+static void pass_resident(struct pass pass, void *item)
 {
-    record_put_int(out, (int64_t)census->count);
-    for (const struct resident *one = census->residents; one < census->residents + census->count; one++) {
-        const int64_t numbers[] = {one->pid,        one->started,   one->command_began,
-                                   one->disk_bytes, one->any_bytes, one->child_faults};
-        for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-            record_put_int(out, numbers[i]);
-        record_put_string(out, one->name);
-        record_put_strv(out, &one->held);
-    }
-    record_put_int(out, census->is_partial);
-    record_put_strv(out, &census->mount_points);
-    record_put_bytes(out, buffer_string(&census->watches), census->watches.size);
+    struct resident *resident = item;
+    PASS_INT(pass, &resident->pid);
+    PASS_INT(pass, &resident->started);
+    PASS_INT(pass, &resident->command_began);
+    PASS_INT(pass, &resident->disk_bytes);
+    PASS_INT(pass, &resident->any_bytes);
+    PASS_INT(pass, &resident->child_faults);
+    pass_string(pass, &resident->name);
+    pass_strv(pass, &resident->held);
+    if (pass.in && !resident->name)
+        pass.in->failed = true;
 }
 
-static int census_decode(struct record *record, struct census *out)
+void pass_census(struct pass pass, struct census *census)
 {
-    for (int64_t left = record_get_range(record, 0, LIMIT_CENSUS_PROCESSES); left > 0; left--) {
-        struct resident *one = census_add(out);
-        int64_t *const numbers[] = {&one->pid,        &one->started,   &one->command_began,
-                                    &one->disk_bytes, &one->any_bytes, &one->child_faults};
-        for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-            *numbers[i] = record_get_int(record);
-        one->name = record_get_string(record);
-        record_get_strv(record, &one->held);
-        record->failed |= !one->name;
-    }
-    out->is_partial = record_get_range(record, 0, 1);
-    record_get_strv(record, &out->mount_points);
-    size_t size = 0;
-    const char *watches = record_get_bytes(record, &size);
-    buffer_append(&out->watches, watches, size - size % sizeof(struct census_watch));
-    return record_end(record);
+    PASS_ARRAY(pass, &census->residents, &census->count, LIMIT_CENSUS_PROCESSES, pass_resident);
+    PASS_BOOL(pass, &census->is_partial);
+    pass_strv(pass, &census->mount_points);
+    pass_bytes(pass, &census->watches);
+    if (pass.in && census->watches.size % sizeof(struct census_watch) != 0)
+        pass.in->failed = true;
 }
 
 void census_free(struct census *census)
 {
-    for (size_t i = 0; i < census->count; i++) {
-        free(census->residents[i].name);
-        strv_free(&census->residents[i].held);
-    }
-    free(census->residents);
-    strv_free(&census->mount_points);
-    buffer_free(&census->watches);
+    pass_census(PASS_FREE, census);
     *census = (struct census){0};
 }
 
@@ -137,6 +120,9 @@ int mount_helper_take_census(int helper_fd, bool with_details, struct census *ou
     cleanup_message struct message answer = {0};
     record_put_int(&payload, with_details);
     int r = ask(helper_fd, MOUNT_TAKE_CENSUS, &payload, &answer);
+    if (r < 0)
+        return r;
     struct record record = message_record(&answer);
-    return r < 0 ? r : census_decode(&record, out);
+    pass_census(PASS_READ(&record), out);
+    return record_end(&record);
 }

@@ -2,6 +2,7 @@
  * message.h. It answers each request with the same type, or with MOUNT_FAILED and an errno. */
 #pragma once
 
+#include "protocol/base/pass.h"
 #include "protocol/wire/message.h"
 
 #define LIMIT_CENSUS_PROCESSES 4096
@@ -53,7 +54,7 @@ const struct resident *census_find(const struct census *census, int64_t pid);
 /* The next process after `last`, which may be NULL, that holds `path` or something beneath it; or NULL. */
 const struct resident *census_find_holder(const struct census *census, const char *path, const struct resident *last);
 bool census_has_mount_within(const struct census *census, const char *path);
-void census_encode(const struct census *census, struct buffer *out);
+void pass_census(struct pass pass, struct census *census);
 void census_free(struct census *census);
 #define cleanup_census CLEANUP(census_free)
 

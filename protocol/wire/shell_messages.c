@@ -21,16 +21,8 @@ int shell_command_decode(const struct message *message, char **ret_text, bool *r
     return 0;
 }
 
-void shell_done_encode(const struct shell_done *done, struct buffer *out)
+void pass_shell_done(struct pass pass, struct shell_done *done)
 {
-    outcome_encode(&done->outcome, out);
-    record_put_string(out, done->cwd);
-}
-
-int shell_done_decode(const struct message *message, struct shell_done *out)
-{
-    struct record record = message_record(message);
-    outcome_decode(&record, &out->outcome);
-    out->cwd = record_get_string(&record);
-    return record_end(&record);
+    pass_outcome(pass, &done->outcome);
+    pass_string(pass, &done->cwd);
 }

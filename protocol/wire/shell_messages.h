@@ -9,9 +9,8 @@
  *     CONTROL_SHELL_QUERY
  *                                         EVENT_SHELL_JOBS    int: how many processes live beside the shell
  *
- * When the shell ends, EVENT_SHELL_DONE says so at once, and the sandbox ends as any other does.
- * The plan's argv is empty, or names the
- * directory in which to resume if that still exists. */
+ * When the shell ends, EVENT_SHELL_DONE says so at once, and the sandbox ends as any other does. The plan's argv
+ * is empty, or names the directory in which to resume if that still exists. */
 #pragma once
 
 #include "protocol/wire/control.h"
@@ -25,6 +24,4 @@ struct shell_done {
     char *cwd;              /* NULL: the shell has ended, and EVENT_EXITED follows */
 };
 
-void shell_done_encode(const struct shell_done *done, struct buffer *out);
-/* `out->cwd` belongs to the caller even after a failure. */
-int shell_done_decode(const struct message *message, struct shell_done *out);
+void pass_shell_done(struct pass pass, struct shell_done *done);

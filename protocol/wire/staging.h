@@ -47,6 +47,6 @@ struct staging {
     char *home_work;  /* fresh for each mount */
 };
 
-void staging_encode(const struct staging *staging, struct buffer *out);
+void pass_staging(struct pass pass, struct staging *staging);
 int staging_decode(const struct buffer *encoded, struct staging *out, struct error *err);
 void staging_free(struct staging *staging);

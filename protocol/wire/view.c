@@ -32,11 +32,19 @@ const char *const view_reason_texts[REASON_COUNT] = {
     [REASON_SOURCE] = "it is in the source",
 };
 
+void pass_view_request(struct pass pass, struct view_request *request)
+{
+    PASS_RANGE(pass, &request->backend, 0, BACKEND_COUNT - 1);
+    pass_strv(pass, &request->variables);
+    pass_strv(pass, &request->daemon_paths);
+    PASS_BOOL(pass, &request->is_prebuilt);
+    pass_string(pass, &request->cwd);
+    PASS_COUNT(pass, &request->known);
+}
+
 void view_request_free(struct view_request *request)
 {
-    strv_free(&request->variables);
-    strv_free(&request->daemon_paths);
-    free(TAKE_PTR(request->cwd));
+    pass_view_request(PASS_FREE, request);
 }
 
 /* '/' sorts before every other byte, which keeps a directory together with what lies beneath it. */
@@ -69,13 +77,6 @@ static size_t count_before(const struct view *view, const char *path, size_t siz
     return low;
 }
 
-static struct view_entry *make_room(struct view *view, size_t index)
-{
-    view->entries = array_reserve(view->entries, &view->capacity, view->count + 1, sizeof(struct view_entry));
-    memmove(view->entries + index + 1, view->entries + index, (view->count++ - index) * sizeof(struct view_entry));
-    return &view->entries[index];
-}
-
 static bool is_plain_absolute(const char *path)
 {
     return path && path[0] == '/' && path_is_plain(path + 1);
@@ -93,7 +94,9 @@ void view_add(struct view *view, const struct view_entry *entry)
     struct view_entry copy = *entry;
     copy.path = xmemdup(entry->path, size);
     copy.target = xstrdup_or_null(entry->target);
-    *make_room(view, index) = copy;
+    view->entries = array_reserve(view->entries, &view->capacity, view->count + 1, sizeof(copy));
+    memmove(view->entries + index + 1, view->entries + index, (view->count++ - index) * sizeof(copy));
+    view->entries[index] = copy;
 }
 
 /* At `path` itself, only entries whose access is less than `limit` count. */
@@ -158,52 +161,42 @@ bool view_hides_more(const struct view *now, const struct view *built, bool home
     return false;
 }
 
-void view_encode(const struct view *view, struct buffer *out)
+static void pass_entry(struct pass pass, void *item)
 {
-    record_put_int(out, (int64_t)view->count);
-    VIEW_EACH (entry, view) {
-        record_put_string(out, entry->path);
-        record_put_int(out, entry->access);
-        record_put_int(out, entry->reason);
-        record_put_int(out, entry->type);
-        record_put_int(out, entry->inode);
-        record_put_string(out, entry->target);
-    }
-    record_put_strv(out, &view->warnings);
-    record_put_strv(out, &view->wide_grants);
-    record_put_strv(out, &view->unsearched);
-    record_put_int(out, view->fingerprint);
+    struct view_entry *entry = item;
+    pass_string(pass, &entry->path);
+    PASS_RANGE(pass, &entry->access, VIEW_SYSTEM, VIEW_STAGED);
+    PASS_RANGE(pass, &entry->reason, 0, REASON_COUNT - 1);
+    PASS_RANGE(pass, &entry->type, 0, S_IFMT);
+    PASS_INT(pass, &entry->inode);
+    pass_string(pass, &entry->target);
 }
 
-void view_decode(struct record *record, struct view *out)
+static bool view_is_sound(const struct view *view)
 {
-    for (int64_t left = record_get_range(record, 0, LIMIT_VIEW_ENTRIES); left > 0 && !record->failed; left--) {
-        struct view_entry *entry = make_room(out, out->count);
-        entry->path = record_get_string(record);
-        entry->access = (enum view_access)record_get_range(record, VIEW_SYSTEM, VIEW_STAGED);
-        entry->reason = (enum view_reason)record_get_range(record, 0, REASON_COUNT - 1);
-        entry->type = (mode_t)record_get_range(record, 0, S_IFMT);
-        entry->inode = record_get_int(record);
-        entry->target = record_get_string(record);
-        record->failed |=
-            !is_plain_absolute(entry->path) || (entry->access == VIEW_LINK) != (entry->target != NULL) ||
-            (out->count > 1 && compare_entry(entry - 1, entry->path, strlen(entry->path), (int)entry->access) >= 0);
+    VIEW_EACH (entry, view) {
+        if (!is_plain_absolute(entry->path) || (entry->access == VIEW_LINK) != (entry->target != NULL))
+            return false;
+        if (entry > view->entries &&
+            compare_entry(entry - 1, entry->path, strlen(entry->path), (int)entry->access) >= 0)
+            return false;
     }
-    record_get_strv(record, &out->warnings);
-    record_get_strv(record, &out->wide_grants);
-    record_get_strv(record, &out->unsearched);
-    out->fingerprint = record_get_range(record, 0, INT64_MAX);
+    return true;
+}
+
+void pass_view(struct pass pass, struct view *view)
+{
+    PASS_ARRAY(pass, &view->entries, &view->count, LIMIT_VIEW_ENTRIES, pass_entry);
+    pass_strv(pass, &view->warnings);
+    pass_strv(pass, &view->wide_grants);
+    pass_strv(pass, &view->unsearched);
+    PASS_COUNT(pass, &view->fingerprint);
+    if (pass.in && !view_is_sound(view))
+        pass.in->failed = true;
 }
 
 void view_free(struct view *view)
 {
-    VIEW_EACH (entry, view) {
-        free(entry->path);
-        free(entry->target);
-    }
-    free(view->entries);
-    strv_free(&view->warnings);
-    strv_free(&view->wide_grants);
-    strv_free(&view->unsearched);
+    pass_view(PASS_FREE, view);
     *view = (struct view){0};
 }

@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "protocol/base/record.h"
+#include "protocol/base/pass.h"
 #include "protocol/wire/backend.h"
 
 #define LIMIT_VIEW_ENTRIES 100000
@@ -84,6 +84,7 @@ struct view_request {
     int64_t known;            /* the fingerprint of a view that need not be sent again, or 0 */
 };
 
+void pass_view_request(struct pass pass, struct view_request *request);
 void view_request_free(struct view_request *request);
 
 /* Copies the strings, and keeps the order. An entry of the same path and access stays as it is. */
@@ -102,9 +103,8 @@ bool view_shows_host(const struct view_entry *entry);
  * among the borrowed entries does not count; with `closes_sockets`, no socket does. */
 bool view_hides_more(const struct view *now, const struct view *built, bool home_follows, bool closes_sockets);
 
-void view_encode(const struct view *view, struct buffer *out);
-/* Fails the record unless every path is plain and the order holds. */
-void view_decode(struct record *record, struct view *out);
+/* Reading fails unless every path is plain and the order holds. */
+void pass_view(struct pass pass, struct view *view);
 void view_free(struct view *view);
 
 #define cleanup_view CLEANUP(view_free)

@@ -43,7 +43,7 @@ static bool recode_staging(const struct buffer *in, struct buffer *out)
     CLEANUP(staging_free) struct staging staging = {0};
     if (staging_decode(in, &staging, NULL) < 0)
         return false;
-    staging_encode(&staging, out);
+    pass_staging(PASS_WRITE(out), &staging);
     return true;
 }
 
@@ -51,7 +51,7 @@ static bool recode_credentials(const struct buffer *in, struct buffer *out)
 {
     CLEANUP(credentials_free) struct credentials credentials = {0};
     struct record record = record_of(in);
-    credentials_decode(&record, &credentials);
+    pass_credentials(PASS_READ(&record), &credentials);
     if (record_end(&record) < 0)
         return false;
     /* To setresuid(2), -1 means "stay root". */
@@ -64,10 +64,10 @@ static bool recode_evidence(const struct buffer *in, struct buffer *out)
 {
     CLEANUP(evidence_free) struct evidence evidence = {0};
     struct record record = record_of(in);
-    evidence_decode(&record, &evidence);
+    pass_evidence(PASS_READ(&record), &evidence);
     if (record_end(&record) < 0)
         return false;
-    evidence_encode(&evidence, out);
+    pass_evidence(PASS_WRITE(out), &evidence);
     return true;
 }
 
@@ -75,8 +75,8 @@ static bool recode_outcome(const struct buffer *in, struct buffer *out)
 {
     struct outcome outcome = {0};
     struct record record = record_of(in);
-    outcome_decode(&record, &outcome);
-    outcome_encode(&outcome, out);
+    pass_outcome(PASS_READ(&record), &outcome);
+    pass_outcome(PASS_WRITE(out), &outcome);
     return record_end(&record) == 0;
 }
 

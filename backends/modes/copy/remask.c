@@ -25,7 +25,7 @@ int remask_remember(const struct mode_tree *tree, struct error *err)
 {
     cleanup_buffer struct buffer content = {0};
     record_put_int(&content, MASKS_VERSION);
-    mask_set_encode(tree->masks, &content);
+    pass_mask_set(PASS_WRITE(&content), (struct mask_set *)tree->masks);
     int r = file_replace(tree->dir_fd, MASKS_FILE, &content, false);
     return r < 0 ? error_set(err, r, "cannot write the workspace's masks") : 0;
 }
@@ -39,7 +39,7 @@ int remask_recall(const struct mode_tree *tree, struct mask_set *out, struct err
     struct record record = {.data = buffer_string(&content), .size = content.size};
     if (record_get_int(&record) > MASKS_VERSION)
         return error_raise(err, ERROR_UNAVAILABLE, "this workspace was made by a newer version of sandboxd");
-    mask_set_decode(&record, out);
+    pass_mask_set(PASS_READ(&record), out);
     return record_end(&record) < 0 ? error_raise(err, ERROR_IO, "the workspace's list of masks is damaged") : 0;
 }
 

@@ -99,7 +99,7 @@ int shell_describe(struct sandbox *sandbox, struct error *err)
 static void send_done(const struct sandbox *sandbox)
 {
     cleanup_buffer struct buffer payload = {0};
-    shell_done_encode(&shell.turn.done, &payload);
+    pass_shell_done(PASS_WRITE(&payload), &shell.turn.done);
     message_send(sandbox->control_fd, EVENT_SHELL_DONE, &payload, NULL);
     free(shell.turn.done.cwd);
     shell.turn = (struct turn){0};

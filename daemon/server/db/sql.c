@@ -221,6 +221,6 @@ bool query_credentials(struct query *query, struct credentials *out)
     cleanup_buffer struct buffer blob = {0};
     query_blob(query, &blob);
     struct record record = {.data = buffer_string(&blob), .size = blob.size};
-    credentials_decode(&record, out);
+    pass_credentials(PASS_READ(&record), out);
     return record_end(&record) == 0;
 }

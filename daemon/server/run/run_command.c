@@ -69,7 +69,7 @@ static bool on_event(struct run *run, const struct message *message)
     if (message->type != EVENT_COMMAND_ENDED)
         return false;
     struct record record = message_record(message);
-    outcome_decode(&record, &run->outcome);
+    pass_outcome(PASS_READ(&record), &run->outcome);
     return true;
 }
 

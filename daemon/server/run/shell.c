@@ -23,7 +23,9 @@ bool shell_take_done(struct shell *shell, const struct message *message, struct 
     if (message->type != EVENT_SHELL_DONE)
         return false;
     struct shell_done done = {0};
-    shell->has_ended = shell_done_decode(message, &done) < 0 || !done.cwd;
+    struct record record = message_record(message);
+    pass_shell_done(PASS_READ(&record), &done);
+    shell->has_ended = record_end(&record) < 0 || !done.cwd;
     if (!shell->has_ended) {
         free(shell->cwd);
         shell->cwd = TAKE_PTR(done.cwd);

@@ -47,7 +47,7 @@ static void note_exit(struct sandbox *sandbox, const struct message *message)
     }
     if (message) {
         struct record record = message_record(message);
-        outcome_decode(&record, &sandbox->outcome);
+        pass_outcome(PASS_READ(&record), &sandbox->outcome);
         sandbox->has_outcome = record_end(&record) == 0;
     }
     if (!sandbox->has_outcome) {

@@ -58,7 +58,7 @@ void session_remove(struct sandbox *sandbox, struct fd_list *ret_handle)
 static bool ask_refresher(const struct session *session, const struct view *view)
 {
     cleanup_buffer struct buffer payload = {0};
-    view_encode(view, &payload);
+    pass_view(PASS_WRITE(&payload), (struct view *)view);
     return session->refresher_fd >= 0 &&
            message_send(session->refresher_fd, LAUNCH_REFRESH, &payload, &session->handle) == 0;
 }

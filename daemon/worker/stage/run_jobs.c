@@ -13,10 +13,10 @@
 
 #define LIMIT_MASK_DENIALS 100
 
-static char *hash_masks(const struct mask_set *masks)
+static char *hash_masks(struct mask_set *masks)
 {
     cleanup_buffer struct buffer encoded = {0};
-    mask_set_encode(masks, &encoded);
+    pass_mask_set(PASS_WRITE(&encoded), masks);
     struct digest digest = digest_of(encoded.data, encoded.size);
     return xasprintf("%016" PRIx64 "%016" PRIx64, digest.high, digest.low);
 }
@@ -36,7 +36,7 @@ static int begin(struct job *job, struct stage *stage, enum run_start start, con
     }
     strv_extend(&reply->warnings, &stage->warnings);
     if (needs_staging)
-        staging_encode(&staging, &reply->run.staging);
+        pass_staging(PASS_WRITE(&reply->run.staging), &staging);
 
     struct mask_set *masks = &staging.trees[TREE_SOURCE].masks;
     reply->run.masks_hash = hash_masks(masks);

@@ -34,10 +34,10 @@ static int round_trip(char *path)
 {
     cleanup_mask_set struct mask_set set = set_of(LIST(path), "ro");
     cleanup_buffer struct buffer encoded = {0};
-    mask_set_encode(&set, &encoded);
+    pass_mask_set(PASS_WRITE(&encoded), &set);
     struct record record = {.data = encoded.data, .size = encoded.size};
     cleanup_mask_set struct mask_set decoded = {0};
-    mask_set_decode(&record, &decoded);
+    pass_mask_set(PASS_READ(&record), &decoded);
     return record_end(&record) == 0 && mask_set_find(&decoded, path) ? 0 : -EBADMSG;
 }
 
