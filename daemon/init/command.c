@@ -219,7 +219,7 @@ static _Noreturn void exec_command(struct sandbox *sandbox)
     (void)command_mark_set(0);
     if (sandbox->plan.kind == PLAN_FILE_CALL) {
         (void)close_range(SANDBOX_STREAMS, UINT_MAX, 0);
-        _exit(file_call_main(command->argv.items));
+        _exit(file_call_main());
     }
 
     const char *program = command->is_script ? "sh" : command->argv.items[0];

@@ -11,4 +11,4 @@ int command_spawn(struct sandbox *sandbox, struct error *err);
 
 /* For PLAN_FILE_CALL, in file_call/: called in the confined process in place of exec, with the three streams and no
  * other descriptor. Returns the exit code. */
-int file_call_main(char **argv);
+int file_call_main(void);

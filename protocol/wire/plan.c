@@ -49,9 +49,10 @@ static bool all_absolute(const struct strv *paths)
 
 static bool plan_is_sound(const struct plan *plan)
 {
-    bool has_command = plan->is_prebuilt ? plan->kind == PLAN_COMMAND && backend_traits[plan->backend].init_mounts &&
-                                               !plan->joins && !plan->reuses_trees
-                                         : plan->argv.count > 0 || plan->kind == PLAN_SHELL;
+    bool has_command = plan->is_prebuilt
+                           ? plan->kind == PLAN_COMMAND && backend_traits[plan->backend].init_mounts && !plan->joins &&
+                                 !plan->reuses_trees
+                           : plan->argv.count > 0 || plan->kind == PLAN_SHELL || plan->kind == PLAN_FILE_CALL;
     bool needs_view = plan->kind != PLAN_ESCALATED && backend_traits[plan->backend].confines;
     return has_command && (!plan->store || plan->store[0] == '/') && all_absolute(&plan->secret) &&
            (!needs_view || view_home(&plan->view));

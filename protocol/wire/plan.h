@@ -17,7 +17,7 @@ enum plan_kind {
     PLAN_COMMAND,   /* exec `argv` */
     PLAN_SCRIPT,    /* argv[0] is a script for bash, else sh, whichever the sandbox has */
     PLAN_SHELL,     /* a persistent shell: after CONTROL_GO, init takes CONTROL_SHELL_EXEC */
-    PLAN_FILE_CALL, /* the confined child runs file_call_main(argv) instead of exec */
+    PLAN_FILE_CALL, /* the confined child runs file_call_main() instead of exec */
     PLAN_ESCALATED, /* exec `argv` as the caller in `cwd` on the host: no view, no limits, and `env` as it is */
 };
 

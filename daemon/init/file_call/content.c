@@ -12,7 +12,6 @@
 #include "protocol/base/io.h"
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"
-#include "protocol/limits.h"
 
 static int require_regular(const struct stat *status, const char *path, struct error *err)
 {
@@ -101,14 +100,6 @@ static int open_for_writing(const char *path, int flags, struct error *err)
 /* Writes in place, like a redirection: the file keeps its mode and its other names, and a link keeps pointing to it. */
 int file_write(const struct file_request *request, struct buffer *out, struct error *err)
 {
-    cleanup_buffer struct buffer content = {0};
-    int r = read_all(STDIN_FILENO, LIMIT_REQUEST_BYTES, &content);
-    if (r < 0)
-        return error_set(err, r, "cannot receive the content of %s", request->path);
-    /* A call that was cut short must not leave half a file. */
-    if (content.size != (size_t)request->count)
-        return error_raise(err, ERROR_IO, "only part of the content of %s arrived", request->path);
-
     cleanup_fd int fd = open_for_writing(request->path, O_WRONLY | O_CREAT | (request->offset < 0 ? O_TRUNC : 0), err);
     if (fd < 0)
         return fd;
@@ -116,7 +107,7 @@ int file_write(const struct file_request *request, struct buffer *out, struct er
         return error_set(err, -errno, "cannot set the mode of %s", request->path);
     if (request->offset > 0 && lseek(fd, request->offset, SEEK_SET) < 0)
         return error_set(err, errno == EINVAL ? -EFBIG : -errno, "cannot write %s at that offset", request->path);
-    r = write_all(fd, content.data, content.size);
+    int r = write_all(fd, request->content, (size_t)request->count);
     if (r < 0)
         return error_set(err, r, "cannot write %s", request->path);
 

@@ -14,12 +14,9 @@
 
 static void put_info(struct buffer *out, const struct stat *status)
 {
-    const struct file_info info = {
-        .mode = status->st_mode,
-        .size = status->st_size,
-        .mtime_ms = status->st_mtim.tv_sec * 1000 + status->st_mtim.tv_nsec / 1000000,
-    };
-    file_info_encode(&info, out);
+    record_put_int(out, status->st_mode);
+    record_put_int(out, status->st_size);
+    record_put_int(out, status->st_mtim.tv_sec * 1000 + status->st_mtim.tv_nsec / 1000000);
 }
 
 static bool is_dot_name(const char *name)
@@ -63,7 +60,7 @@ int file_list(const struct file_request *request, struct buffer *out, struct err
 
     size_t limit = (size_t)request->count;
     cleanup_strv struct strv names = {0};
-    int r = select_names(dir, request->after, limit + 1, &names);
+    int r = select_names(dir, request->after ?: "", limit + 1, &names);
     if (r < 0)
         return error_set(err, r, "cannot list %s", request->path);
 

@@ -1,11 +1,10 @@
 /* The entry point of a file call. Runs as the caller, inside the sandbox. */
-#include "protocol/wire/file_request.h"
-
 #include <signal.h>
 
 #include "daemon/init/command.h"
 #include "daemon/init/file_call/operations.h"
 #include "protocol/base/io.h"
+#include "protocol/limits.h"
 
 static int (*const operations[FILE_OPERATION_COUNT])(const struct file_request *, struct buffer *, struct error *) = {
     [FILE_READ] = file_read, [FILE_WRITE] = file_write,   [FILE_LIST] = file_list,
@@ -23,19 +22,31 @@ static void explain(struct error *err)
                         "policy is the cause");
 }
 
-int file_call_main(char **argv)
+static int perform(struct buffer *reply, struct error *err)
+{
+    cleanup_buffer struct buffer input = {0};
+    int r = read_all(STDIN_FILENO, LIMIT_REQUEST_BYTES, &input);
+    if (r < 0)
+        return error_set(err, r, "cannot receive the file call");
+    struct record record = {.data = buffer_string(&input), .size = input.size};
+    struct file_request request = {0};
+    pass_file_request(PASS_READ(&record), &request);
+    if (record.failed || !request.path)
+        return error_raise(err, ERROR_INTERNAL, "a file call is malformed");
+    /* A call that was cut short must not leave half a file. */
+    if (request.operation == FILE_WRITE && record.size != (size_t)request.count)
+        return error_raise(err, ERROR_IO, "only part of the content of %s arrived", request.path);
+    request.content = record.data;
+    return operations[request.operation](&request, reply, err);
+}
+
+int file_call_main(void)
 {
     signal(SIGXFSZ, SIG_IGN);
-
     cleanup_buffer struct buffer reply = {0};
-    struct file_request request = {0};
     struct error err = {0};
-
     record_put_int(&reply, 1);
-    int r = file_request_decode(argv, &request, &err);
-    if (r >= 0)
-        r = operations[request.operation](&request, &reply, &err);
-    if (r < 0) {
+    if (perform(&reply, &err) < 0) {
         explain(&err);
         buffer_truncate(&reply, 0);
         record_put_int(&reply, 0);

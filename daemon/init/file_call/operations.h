@@ -1,4 +1,4 @@
-/* One function for each file operation. Each appends its part of the reply (file_call.h) to `out`. */
+/* One function for each file operation. Each appends its part of the reply (file_request.h) to `out`. */
 #pragma once
 
 #include "protocol/wire/file_request.h"

@@ -40,11 +40,20 @@ static void file_call_free(struct file_call *call)
     FIELD_STRING("workspace", &(call)->workspace_id, .required = true), \
         FIELD_PATH("path", &(call)->path, .required = true)
 
-/* Memory files in place of pipes: neither side waits for the other. */
-static int stream_file_new(const struct buffer *content, struct error *err)
+/* Holds the request and the content of `call`, or with NULL nothing. Memory files stand in for pipes, so that neither
+ * side waits for the other. */
+static int stream_file_new(struct file_call *call, struct error *err)
 {
-    int fd = memory_file_new("file-call", content ? content->data : NULL, content ? content->size : 0);
-    return fd < 0 ? error_set(err, fd, "the daemon cannot buffer a file call") : fd;
+    cleanup_buffer struct buffer request = {0};
+    if (call)
+        pass_file_request(PASS_WRITE(&request), &call->request);
+    cleanup_fd int fd = memory_file_new("file-call", NULL, 0);
+    int r = fd < 0 ? fd : write_all(fd, request.data, request.size);
+    if (r == 0 && call)
+        r = write_all(fd, call->content.data, call->content.size);
+    if (r == 0 && lseek(fd, 0, SEEK_SET) < 0)
+        r = -errno;
+    return r < 0 ? error_set(err, r, "the daemon cannot buffer a file call") : TAKE_FD(fd);
 }
 
 /* A client that goes away does not stop it, which could leave a file half written. */
@@ -97,7 +106,7 @@ static int call_in_sandbox(const struct caller *caller, struct workspace *worksp
         r = disk_check_write(workspace, &policy, call->request.count, err);
     if (r < 0)
         return r;
-    cleanup_fd int input_fd = stream_file_new(&call->content, err);
+    cleanup_fd int input_fd = stream_file_new(call, err);
     if (input_fd < 0)
         return input_fd;
     cleanup_fd int reply_fd = stream_file_new(NULL, err);
@@ -106,13 +115,10 @@ static int call_in_sandbox(const struct caller *caller, struct workspace *worksp
 
     char id[ID_BYTES];
     id_generate('f', id);
-    cleanup_strv struct strv argv = {0};
-    file_request_encode(&call->request, &argv);
     const struct sandbox_spec spec = {
         .kind = PLAN_FILE_CALL,
         .id = id,
         .policy = &policy,
-        .argv = &argv,
         .stdio = {input_fd, reply_fd, reply_fd},
     };
     struct sandbox *sandbox = NULL;
@@ -150,18 +156,17 @@ static int perform(struct request *request, struct file_call *call, struct error
 
 static void describe_info(struct record *record, struct json_object *out)
 {
-    struct file_info info;
-    file_info_decode(record, &info);
+    mode_t bits = (mode_t)record_get_range(record, 0, UINT32_MAX);
     char mode[8];
-    snprintf(mode, sizeof(mode), "%03o", info.mode & ALLPERMS);
+    snprintf(mode, sizeof(mode), "%03o", bits & ALLPERMS);
     json_set_string(out, "kind",
-                    S_ISREG(info.mode)   ? "file"
-                    : S_ISDIR(info.mode) ? "directory"
-                    : S_ISLNK(info.mode) ? "symlink"
-                                         : "other");
-    json_set_int(out, "size", info.size);
+                    S_ISREG(bits)   ? "file"
+                    : S_ISDIR(bits) ? "directory"
+                    : S_ISLNK(bits) ? "symlink"
+                                    : "other");
+    json_set_int(out, "size", record_get_int(record));
     json_set_string(out, "mode", mode);
-    json_set_int(out, "mtime_ms", info.mtime_ms);
+    json_set_int(out, "mtime_ms", record_get_int(record));
 }
 
 static int method_file_read(struct request *request, struct error *err)
