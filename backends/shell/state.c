@@ -71,14 +71,11 @@
     "done\n"
 
 /* Both dialects leave a group open around the options, which keeps `set -x` from tracing the rest of them. */
-const char *shell_state_dump_script(void)
-{
-    return "(\n"
-           "case ${" VARIABLE_GONE "-} in cd) \\command unset -f cd;; esac\n"
-           "case ${BASH_VERSION-} in ?*)\n" DUMP_BASH ";; *)\n" DUMP_POSIX ";; esac\n"
-           "\\command printf '" DUMP_END "\\n'\n"
-           ") 2>/dev/null\n";
-}
+const char shell_state_dump_script[] = "(\n"
+                                       "case ${" VARIABLE_GONE "-} in cd) \\command unset -f cd;; esac\n"
+                                       "case ${BASH_VERSION-} in ?*)\n" DUMP_BASH ";; *)\n" DUMP_POSIX ";; esac\n"
+                                       "\\command printf '" DUMP_END "\\n'\n"
+                                       ") 2>/dev/null\n";
 
 static bool is_variable_name(const char *name)
 {
@@ -101,14 +98,12 @@ bool shell_state_is_whole(const struct buffer *dump)
 }
 
 /* Only builtins: the sandbox may have no `cat`, and a here-document could be a file. */
-const char *shell_state_restore_script(void)
-{
-    return "_sandboxd_dump=\n"
-           "case ${BASH_VERSION-} in ?*) IFS= \\command read -r -d '' _sandboxd_dump || \\command :;;\n"
-           "*) while IFS= \\command read -r _sandboxd_word; do _sandboxd_dump=\"$_sandboxd_dump$_sandboxd_word\n"
-           "\"; done;; esac\n"
-           "\\command eval \"\\command unset _sandboxd_dump _sandboxd_word; $_sandboxd_dump\" || \\command exit\n";
-}
+const char shell_state_restore_script[] =
+    "_sandboxd_dump=\n"
+    "case ${BASH_VERSION-} in ?*) IFS= \\command read -r -d '' _sandboxd_dump || \\command :;;\n"
+    "*) while IFS= \\command read -r _sandboxd_word; do _sandboxd_dump=\"$_sandboxd_dump$_sandboxd_word\n"
+    "\"; done;; esac\n"
+    "\\command eval \"\\command unset _sandboxd_dump _sandboxd_word; $_sandboxd_dump\" || \\command exit\n";
 
 void shell_state_set_variable(const char *name, const char *value, struct buffer *out)
 {

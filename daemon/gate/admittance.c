@@ -14,9 +14,9 @@ static enum admittance trace_ancestry(pid_t pid)
     for (int depth = 0; depth < LONGEST_ANCESTRY && pid >= 0; depth++) {
         if (pid <= 1)
             return CLIENT_OUTSIDE;
-        TENANT_EACH(tenant)
-        if (pid == tenant->launcher_pid)
-            return CLIENT_CONFINED;
+        TENANT_EACH (tenant)
+            if (pid == tenant->launcher_pid)
+                return CLIENT_CONFINED;
         /* A process that is reaped while its parent is looked up shows none; a second look then finds it gone. */
         pid_t parent = process_parent(pid);
         pid = parent == 0 ? process_parent(pid) : parent;

@@ -4,10 +4,8 @@
 
 #include <sys/types.h>
 
-#include "protocol/base/buffer.h"
+#include "protocol/base/io.h"
 #include "protocol/wire/gate_messages.h"
-
-#define NEVER INT64_MAX
 
 struct gate {
     char *state_dir; /* absolute, without links */

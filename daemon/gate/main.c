@@ -17,7 +17,6 @@
 #include "daemon/gate/programs.h"
 #include "daemon/gate/state_directory.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
 #include "protocol/base/log.h"
 #include "protocol/wire/launch_requests.h"
 
@@ -93,8 +92,8 @@ static void reload(void)
         log_error("the old configuration stays in force");
         return;
     }
-    TENANT_EACH(tenant)
-    tenant_send(tenant, GATE_CONFIG, &gate.config, -1);
+    TENANT_EACH (tenant)
+        tenant_send(tenant, GATE_CONFIG, &gate.config, -1);
     log_info("the configuration was reloaded");
 }
 
@@ -126,8 +125,8 @@ static void stop(void)
 {
     gate.stop_signals++;
     sd_notify(0, "STOPPING=1");
-    TENANT_EACH(tenant)
-    tenant_stop(tenant);
+    TENANT_EACH (tenant)
+        tenant_stop(tenant);
     listener_close(&listener_fd);
 }
 
@@ -149,8 +148,8 @@ static void act_on_signals(void)
 static int64_t announce_if_ready(int64_t deadline)
 {
     bool has_recovered = true;
-    TENANT_EACH(tenant)
-    has_recovered &= tenant->has_recovered;
+    TENANT_EACH (tenant)
+        has_recovered &= tenant->has_recovered;
     if (!has_recovered && gate.now_ms < deadline)
         return NEVER;
 
@@ -169,8 +168,8 @@ static int64_t announce_if_ready(int64_t deadline)
 static int64_t stop_if_idle(int64_t ready_ms)
 {
     int64_t used_ms = ready_ms;
-    TENANT_EACH(tenant)
-    used_ms = tenant_is_in_use(tenant) ? NEVER : MAX(used_ms, tenant->used_ms);
+    TENANT_EACH (tenant)
+        used_ms = tenant_is_in_use(tenant) ? NEVER : MAX(used_ms, tenant->used_ms);
     if (options.idle_exit_ms == 0 || used_ms == NEVER || gate.stop_signals > 0)
         return NEVER;
     if (gate.now_ms >= used_ms + options.idle_exit_ms)
@@ -197,9 +196,9 @@ static bool sleep_until(int64_t due_ms, bool accepts)
     size_t used = 0;
     fds[used++] = (struct pollfd){accepts ? listener_fd : -1, POLLIN};
     fds[used++] = (struct pollfd){signal_pipe[0], POLLIN};
-    TENANT_EACH(tenant)
-    if (tenant->server_fd >= 0)
-        fds[used++] = (struct pollfd){tenant->server_fd, POLLIN};
+    TENANT_EACH (tenant)
+        if (tenant->server_fd >= 0)
+            fds[used++] = (struct pollfd){tenant->server_fd, POLLIN};
 
     static int64_t woke_ms;
     int64_t sleep_ms = MIN(MAX(due_ms - gate.now_ms, 0), LONGEST_SLEEP_MS);
@@ -211,8 +210,8 @@ static bool sleep_until(int64_t due_ms, bool accepts)
     woke_ms = real_ms;
 
     used = 2;
-    TENANT_EACH(tenant)
-    tenant_listen(tenant, tenant->server_fd >= 0 && fds[used++].revents);
+    TENANT_EACH (tenant)
+        tenant_listen(tenant, tenant->server_fd >= 0 && fds[used++].revents);
     if (fds[1].revents)
         act_on_signals();
     return fds[0].revents && listener_fd >= 0;
@@ -229,8 +228,7 @@ static void serve(void)
             ready_ms = announce_if_ready(start_deadline);
         int64_t due_ms = ready_ms == NEVER && gate.stop_signals == 0 ? start_deadline : stop_if_idle(ready_ms);
         bool has_servers = false;
-        TENANT_EACH(tenant)
-        {
+        TENANT_EACH (tenant) {
             int64_t tenant_ms = tenant_tend(tenant);
             due_ms = MIN(due_ms, tenant_ms);
             has_servers |= tenant->state != TENANT_ABSENT;

@@ -42,8 +42,7 @@ static struct tenant *next_in_line(void)
 {
     struct tenant *best = NULL;
     uint64_t held_by_all = 0;
-    TENANT_EACH(tenant)
-    {
+    TENANT_EACH (tenant) {
         uint64_t held = places_held(tenant);
         held_by_all += held;
         if (tenant->state != TENANT_SERVING || tenant->report.places_asked == tenant->places_granted ||
@@ -60,8 +59,9 @@ static void send_standing(struct tenant *tenant)
     struct standing standing = {.question = tenant->report.question, .places_granted = tenant->places_granted};
     for (size_t i = 0; i < TALLY_COUNT; i++) {
         standing.totals[i] = totals_of_ended[i];
-        TENANT_EACH(other)
-        standing.totals[i] += i == TALLY_LIVE_RUNS ? places_held(other) : MIN(other->report.tallies[i], LARGEST_TALLY);
+        TENANT_EACH (other)
+            standing.totals[i] +=
+                i == TALLY_LIVE_RUNS ? places_held(other) : MIN(other->report.tallies[i], LARGEST_TALLY);
     }
     cleanup_buffer struct buffer payload = {0};
     buffer_append(&payload, &standing, sizeof(standing));
@@ -78,7 +78,7 @@ void places_grant(void)
         tenant->last_grant = ++grants;
         tenant->is_owed_standing = true;
     }
-    TENANT_EACH(tenant)
-    if (tenant->is_owed_standing)
-        send_standing(tenant);
+    TENANT_EACH (tenant)
+        if (tenant->is_owed_standing)
+            send_standing(tenant);
 }

@@ -35,9 +35,9 @@
 
 struct tenant *tenant_get(uid_t uid)
 {
-    TENANT_EACH(tenant)
-    if (tenant->uid == uid)
-        return tenant;
+    TENANT_EACH (tenant)
+        if (tenant->uid == uid)
+            return tenant;
     struct tenant *tenant = xmalloc(sizeof(*tenant));
     *tenant = (struct tenant){.uid = uid, .server_fd = -1, .launcher_fd = -1};
     gate.tenants = array_reserve(gate.tenants, &gate.tenant_capacity, gate.tenant_count + 1, sizeof(struct tenant *));
@@ -56,9 +56,9 @@ static void set_state(struct tenant *tenant, enum tenant_state state)
 static void turn_away(int fd)
 {
     static const char reply[] =
-        "{\"jsonrpc\":\"2.0\",\"id\":null,\"error\":{\"code\":-32000,\"message\":\"the daemon has no server that can "
-        "take "
-        "this connection\",\"data\":{\"kind\":\"unavailable\",\"hint\":\"try again; the daemon's log says why\"}}}\n";
+        "{\"jsonrpc\":\"2.0\",\"id\":null,\"error\":{\"code\":-32000,"
+        "\"message\":\"the daemon has no server that can take this connection\","
+        "\"data\":{\"kind\":\"unavailable\",\"hint\":\"try again; the daemon's log says why\"}}}\n";
     (void)send(fd, reply, strlen(reply), MSG_NOSIGNAL | MSG_DONTWAIT);
     close(fd);
 }
@@ -75,8 +75,6 @@ void tenant_add_client(struct tenant *tenant, int fd)
         turn_away(fd);
         return;
     }
-    tenant->waiting =
-        array_reserve(tenant->waiting, &tenant->waiting_capacity, tenant->waiting_count + 1, sizeof(*tenant->waiting));
     tenant->waiting[tenant->waiting_count++] = fd;
     if (tenant->waiting_count == LIMIT_WAITING_CLIENTS)
         log_warning("%d connections of uid %u are waiting, and more are refused", LIMIT_WAITING_CLIENTS, tenant->uid);
@@ -211,8 +209,7 @@ void tenants_reap(void)
     int status = 0;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
         bool has_ended = WIFEXITED(status) || WIFSIGNALED(status);
-        TENANT_EACH(tenant)
-        {
+        TENANT_EACH (tenant) {
             if (pid == tenant->server_pid && has_ended)
                 note_server_end(tenant, status);
             else if (pid == tenant->server_pid)
@@ -250,9 +247,9 @@ void tenant_listen(struct tenant *tenant, bool is_readable)
 static bool may_visit(void)
 {
     int visits = 0;
-    TENANT_EACH(other)
-    visits +=
-        other->server_pid && other->used_ms < other->started_ms && gate.now_ms < other->started_ms + SLOW_VISIT_MS;
+    TENANT_EACH (other)
+        visits +=
+            other->server_pid && other->used_ms < other->started_ms && gate.now_ms < other->started_ms + SLOW_VISIT_MS;
     return visits < CONCURRENT_VISITS;
 }
 

@@ -26,10 +26,9 @@ struct tenant {
     int launcher_fd;   /* a copy of the server's end, with which to shut it */
     bool is_suspended; /* its server has been stopped by a signal */
 
-    struct server_report report; /* the latest; its tallies outlast the server */
-    int *waiting;                /* connections, the oldest first */
+    struct server_report report;        /* the latest; its tallies outlast the server */
+    int waiting[LIMIT_WAITING_CLIENTS]; /* connections, the oldest first */
     size_t waiting_count;
-    size_t waiting_capacity;
     uint64_t clients_given;
 
     /* See places.h. */

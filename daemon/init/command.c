@@ -236,14 +236,10 @@ static _Noreturn void exec_command(struct sandbox *sandbox)
 /* False when the command is not to start: it was stopped, or the server or the launcher is gone. */
 static bool await_go(const struct sandbox *sandbox, int peer_fd, struct message *ret)
 {
-    do {
-        message_free(ret);
-        struct pollfd fds[] = {{peer_fd, POLLIN}, {sandbox->lifeline_fd, POLLIN}};
-        if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) < 0 || fds[1].revents ||
-            message_receive(peer_fd, ret) <= 0)
-            return false;
-    } while (ret->type != CONTROL_GO && ret->type != CONTROL_STOP);
-    return ret->type == CONTROL_GO;
+    while (message_await(peer_fd, sandbox->lifeline_fd, ret) && ret->type != CONTROL_STOP)
+        if (ret->type == CONTROL_GO)
+            return true;
+    return false;
 }
 
 /* Not inlined, so that after vfork() it has a stack frame of its own. */

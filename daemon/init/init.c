@@ -1,7 +1,6 @@
 #include "daemon/init/init.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -69,13 +68,9 @@ static int set_up(struct sandbox *sandbox, struct error *err)
 /* Exiting unmounts, which the reply must not wait behind: the server says when, by closing the socket. */
 static void await_dismissal(const struct sandbox *sandbox)
 {
-    for (;;) {
-        struct pollfd fds[] = {{sandbox->control_fd, POLLIN}, {sandbox->lifeline_fd, POLLIN}};
-        cleanup_message struct message ignored = {0};
-        if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) < 0 || fds[1].revents ||
-            message_receive(sandbox->control_fd, &ignored) <= 0)
-            return;
-    }
+    struct message ignored = {0};
+    while (message_await(sandbox->control_fd, sandbox->lifeline_fd, &ignored))
+        continue;
 }
 
 void init_continue(struct sandbox *sandbox)

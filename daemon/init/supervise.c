@@ -21,7 +21,6 @@
 #define STRAGGLER_GRACE_MS 300
 /* Without a pid namespace, a process can fork between the listing and the signal. */
 #define KILL_REPEAT_MS 20
-#define NEVER INT64_MAX
 
 enum watched {
     WATCH_CHILDREN,

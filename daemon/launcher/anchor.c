@@ -101,8 +101,8 @@ static void serve(const struct helper_request *request)
 {
     /* The kernel then reaps children as they end. */
     signal(SIGCHLD, SIG_IGN);
-    /* Freeing a message closes its pipe, which is the answer. */
-    for (struct message message = {0}; helper_receive(request, &message); message_free(&message))
+    /* The next wait closes the pipe of a message, which is the answer. */
+    for (struct message message = {0}; message_await(request->socket_fd, request->launcher->lifeline_fd, &message);)
         if (message.type == CONTROL_END_ORPHANS)
             end_orphans();
     await_empty_namespace();

@@ -12,7 +12,6 @@
 #define REFILL_DELAY_MS 10
 #define BLANK_IDLE_MS 120000
 #define EVICTION_IDLE_MS 1000
-#define NEVER INT64_MAX
 
 static int take_oldest(struct blanks *blanks)
 {

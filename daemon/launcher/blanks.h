@@ -22,7 +22,7 @@ struct blanks {
 
 /* Gives the request to a blank if it can have one, and either way notes the demand. */
 bool blanks_serve(struct blanks *blanks, const struct plan *plan, const struct message *request);
-/* Sets the descriptor to poll, and returns when blanks_tend() is due, or INT64_MAX. */
+/* Sets the descriptor to poll, and returns when blanks_tend() is due, or NEVER. */
 int64_t blanks_watch(const struct blanks *blanks, int *ret_fd);
 /* After that poll: makes the blanks that are due, or drops idle ones. */
 void blanks_tend(struct launcher *launcher, bool has_news);

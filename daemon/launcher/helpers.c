@@ -2,20 +2,12 @@
  */
 
 #include <fcntl.h>
-#include <poll.h>
 
 #include "backends/confine/native/namespaces.h"
 #include "backends/confine/native/shared_mounts.h"
 #include "backends/sys/privilege.h"
 #include "daemon/launcher/launcher.h"
 #include "protocol/wire/jobs.h"
-
-bool helper_receive(const struct helper_request *request, struct message *ret)
-{
-    struct pollfd fds[] = {{request->socket_fd, POLLIN}, {request->launcher->lifeline_fd, POLLIN}};
-    return TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) > 0 && !fds[1].revents &&
-           message_receive(request->socket_fd, ret) > 0;
-}
 
 static int refresh_once(struct message *request, struct error *err)
 {

@@ -28,8 +28,6 @@ struct helper_request {
 /* Each runs in a new child, and answers on the request's socket or returns an error to be sent there. */
 typedef int helper_function(struct helper_request *request, struct error *err);
 helper_function become_worker, become_refresher, make_memory_store, become_anchor, become_mount_helper;
-/* For a helper that stays: waits for a message on its socket. False once that has ended, or the launcher is gone. */
-bool helper_receive(const struct helper_request *request, struct message *ret);
 
 /* Init answers on the request's first descriptor; an error is for the launcher to send there. */
 int launch_run(struct launcher *launcher, struct message *request, struct error *err);

@@ -139,8 +139,8 @@ static int plan_wait(const struct launcher *launcher, int *ret_blanks_fd, bool u
 {
     int64_t now_ms = monotonic_ms();
     int64_t blanks_ms = blanks_watch(&launcher->blanks, ret_blanks_fd);
-    int64_t due_ms = MIN(blanks_ms, unsettled ? now_ms + REAP_RETRY_MS : INT64_MAX);
-    return due_ms == INT64_MAX ? -1 : (int)MAX(due_ms - now_ms, 0);
+    int64_t due_ms = MIN(blanks_ms, unsettled ? now_ms + REAP_RETRY_MS : NEVER);
+    return due_ms == NEVER ? -1 : (int)MAX(due_ms - now_ms, 0);
 }
 
 /* Their user can stop them, so being asked is not always enough. */

@@ -156,7 +156,8 @@ int become_mount_helper(struct helper_request *request, struct error *err)
     r = announce(helper.shared, request->socket_fd);
     if (r < 0)
         return error_set(err, r, "cannot hand over the workspace's mount");
-    for (struct message message = {0}; r >= 0 && helper_receive(request, &message); message_free(&message))
+    struct message message = {0};
+    while (r >= 0 && message_await(request->socket_fd, request->launcher->lifeline_fd, &message))
         r = answer(&helper, request->socket_fd, &message);
     return 0;
 }

@@ -91,7 +91,7 @@ static void relay_pump(struct relay *relay)
 
     /* The client is read to its end even when the server is done: closing on unread data would reset the connection,
      * and could cost the client its answer. */
-    for (int64_t deadline = INT64_MAX;;) {
+    for (int64_t deadline = NEVER;;) {
         if (flow_advance(down, up, relay->client_fd, relay->context) < 0 ||
             flow_advance(up, down, relay->server_fd, relay->context) < 0 || (down->closed && up->ended && up->closed))
             return;
@@ -99,7 +99,7 @@ static void relay_pump(struct relay *relay)
         struct pollfd fds[] = {
             socket_interest(relay->client_fd, up, down),
             socket_interest(relay->server_fd, down, up),
-            {.fd = deadline == INT64_MAX ? relay->stop_fd : -1, .events = POLLIN},
+            {.fd = deadline == NEVER ? relay->stop_fd : -1, .events = POLLIN},
         };
         if (left <= 0 ||
             poll(fds, ARRAY_SIZE(fds), (int)MIN(left, down->closed ? RELAY_LINGER_MS : RELAY_IDLE_MS)) <= 0)

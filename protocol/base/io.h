@@ -16,6 +16,8 @@ int sync_path(const char *path);
 /* Makes the directory that the first `length` bytes of `path` name, and those above it, where they are missing. */
 int make_directories(const char *path, size_t length, mode_t mode, struct error *err);
 
+#define NEVER INT64_MAX /* as a deadline */
+
 int64_t monotonic_us(void);
 int64_t realtime_ms(void);
 

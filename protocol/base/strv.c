@@ -4,6 +4,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/buffer.h"
+#include "protocol/base/path.h"
 
 void strv_take(struct strv *strv, char *text)
 {
@@ -31,16 +32,11 @@ bool strv_contains(const struct strv *strv, const char *text)
     return false;
 }
 
-static int compare_items(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 void strv_sort_unique(struct strv *strv)
 {
     if (strv->count < 2)
         return;
-    qsort(strv->items, strv->count, sizeof(char *), compare_items);
+    qsort(strv->items, strv->count, sizeof(char *), path_table_compare);
     size_t kept = 1;
     for (size_t i = 1; i < strv->count; i++) {
         if (strcmp(strv->items[kept - 1], strv->items[i]) == 0)

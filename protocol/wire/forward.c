@@ -24,13 +24,6 @@ int forward_channel_new(int *ret_outside_fd, int *ret_inside_fd)
     return r;
 }
 
-static int send_descriptor(int socket_fd, enum forward_message type, int fd)
-{
-    struct fd_list fds = {0};
-    fd_list_add(&fds, fd);
-    return message_send(socket_fd, type, NULL, &fds);
-}
-
 int forward_serve(int inside_fd)
 {
     for (int i = 0; i < REQUESTS_AT_ONCE; i++) {
@@ -43,7 +36,7 @@ int forward_serve(int inside_fd)
         int family = request.type == FORWARD_WANT_IPV6 ? AF_INET6 : AF_INET;
         cleanup_fd int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
         if (fd >= 0)
-            (void)send_descriptor(request.fds.fds[0], FORWARD_SOCKET, fd);
+            (void)message_send(request.fds.fds[0], FORWARD_SOCKET, NULL, &(struct fd_list){{fd}, 1});
     }
     return 0;
 }
@@ -65,7 +58,7 @@ int forward_socket(int outside_fd, int family, int timeout_ms)
     if (r < 0)
         return r;
     enum forward_message type = family == AF_INET6 ? FORWARD_WANT_IPV6 : FORWARD_WANT_IPV4;
-    while ((r = send_descriptor(outside_fd, type, their_fd)) == -EAGAIN)
+    while ((r = message_send(outside_fd, type, NULL, &(struct fd_list){{their_fd}, 1})) == -EAGAIN)
         if (wait_until_ready(outside_fd, POLLOUT, timeout_ms) < 0)
             return -ETIMEDOUT;
     fd_close(&their_fd);

@@ -1,5 +1,6 @@
 #include "protocol/wire/message.h"
 
+#include <poll.h>
 #include <string.h>
 
 #include "backends/sys/fd.h"
@@ -157,6 +158,14 @@ int message_receive(int socket_fd, struct message *ret)
     *ret = message;
     message = (struct message){0};
     return 1;
+}
+
+bool message_await(int socket_fd, int lifeline_fd, struct message *message)
+{
+    message_free(message);
+    struct pollfd fds[] = {{socket_fd, POLLIN}, {lifeline_fd, POLLIN}};
+    return TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) > 0 && !fds[1].revents &&
+           message_receive(socket_fd, message) > 0;
 }
 
 void message_free(struct message *message)

@@ -34,6 +34,8 @@ struct message {
 int message_send(int socket_fd, uint32_t type, const struct buffer *payload, const struct fd_list *fds);
 /* Returns 1, or 0 when the peer is gone and everything that it sent has been read. */
 int message_receive(int socket_fd, struct message *ret);
+/* Frees `message`, and waits for the next. False once the socket has ended, or `lifeline_fd` is readable. */
+bool message_await(int socket_fd, int lifeline_fd, struct message *message);
 /* Whether a message of this type is the next to be received. Does not wait. */
 bool message_is_next(int socket_fd, uint32_t type);
 void message_free(struct message *message);

@@ -21,7 +21,6 @@
 #define RETRY_DELAY_MS 100
 #define MOST_RETRIES 20
 #define RESCAN_INTERVAL_MS 500
-#define NEVER INT64_MAX
 
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct keeper *registry;

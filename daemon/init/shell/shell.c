@@ -296,7 +296,7 @@ int64_t shell_watch(struct pollfd fds[SHELL_WATCHES])
     fds[WATCH_REPORT] = (struct pollfd){.fd = shell.fifos.report_fd, .events = POLLIN};
     fds[WATCH_SCRIPT] =
         (struct pollfd){.fd = fifos_has_unsent(&shell.fifos) ? shell.fifos.script_fd : -1, .events = POLLOUT};
-    return has_command() ? shell.turn.tick_ms : INT64_MAX;
+    return has_command() ? shell.turn.tick_ms : NEVER;
 }
 
 void shell_woken(struct sandbox *sandbox, const struct pollfd fds[SHELL_WATCHES])

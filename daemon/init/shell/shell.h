@@ -14,7 +14,7 @@
 
 /* Before the fork, with sandbox->command.env complete: fills in the rest of sandbox->command. */
 int shell_describe(struct sandbox *sandbox, struct error *err);
-/* Before each poll: says what to wait for, and returns the deadline in monotonic_ms(), or INT64_MAX. */
+/* Before each poll: says what to wait for, and returns the deadline in monotonic_ms(), or NEVER. */
 int64_t shell_watch(struct pollfd fds[SHELL_WATCHES]);
 void shell_woken(struct sandbox *sandbox, const struct pollfd fds[SHELL_WATCHES]);
 /* Both return false for what is not the shell's to deal with. A limit ends only the current command. */

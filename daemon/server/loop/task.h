@@ -5,9 +5,8 @@
 
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
-#define NEVER INT64_MAX
+#include "protocol/base/io.h"
 
 struct task;
 

@@ -63,7 +63,7 @@ void shell_save_state(struct shell *shell)
     environment_under(shell, &shell->built_with, &given);
     cleanup_buffer struct buffer script = {0};
     shell_state_note_unset(&given, &script);
-    buffer_append_string(&script, shell_state_dump_script());
+    buffer_append_string(&script, shell_state_dump_script);
 
     shell_drop_state(shell);
     cleanup_fd int fd = memory_file_new_capped("shell-state", LIMIT_STATE_BYTES);
@@ -107,7 +107,7 @@ bool shell_restore_state(struct shell *shell, const struct policy *policy)
     shell_drop_state(shell);
 
     cleanup_buffer struct buffer script = {0};
-    buffer_append_string(&script, shell_state_restore_script());
+    buffer_append_string(&script, shell_state_restore_script);
     shell_state_set_status(shell->last_status, &script);
     return fd >= 0 && run_unseen(shell, script.data, fd, -1, RESTORE_TIMEOUT_MS) == shell->last_status;
 }
