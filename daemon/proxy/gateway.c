@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "backends/sys/fd.h"
+#include "backends/sys/socket.h"
 #include "daemon/proxy/dial.h"
 #include "daemon/proxy/relay.h"
 #include "protocol/base/alloc.h"
@@ -48,25 +49,25 @@ static void gateway_release(struct gateway *gateway)
     free(gateway);
 }
 
-static int listen_on(struct gateway *gateway, const char *host, uint16_t port)
+/* Takes `new_fd`, a socket that is not bound yet. */
+static int listen_at(struct gateway *gateway, int new_fd, const char *host, uint16_t port, bool is_proxy)
 {
+    cleanup_fd int fd = new_fd;
     union address address;
-    int r = address_parse(host, port, &address);
-    if (r < 0)
-        return r;
-    cleanup_fd int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    (void)address_parse(host, port, &address);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
         bind(fd, &address.any, address_size(&address)) < 0 || listen(fd, SOMAXCONN) < 0)
         return -errno;
-    gateway->listeners[gateway->listener_count++] = (struct listener){TAKE_FD(fd), port};
+    gateway->listeners[gateway->listener_count++] = (struct listener){TAKE_FD(fd), is_proxy ? 0 : port};
     return 0;
 }
 
 static int publish_port(struct gateway *gateway, uint16_t port, struct error *err)
 {
-    int r = listen_on(gateway, "127.0.0.1", port);
+    const int type = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK;
+    int r = listen_at(gateway, socket(AF_INET, type, 0), "127.0.0.1", port, false);
     /* A host need not have IPv6, but another server there would get the requests for "localhost". */
-    if (r == 0 && listen_on(gateway, "::1", port) == -EADDRINUSE)
+    if (r == 0 && listen_at(gateway, socket(AF_INET6, type, 0), "::1", port, false) == -EADDRINUSE)
         r = -EADDRINUSE;
     if (r == 0)
         return 0;
@@ -79,16 +80,13 @@ static int publish_port(struct gateway *gateway, uint16_t port, struct error *er
 /* For a session that began without a proxy. */
 static int open_proxy_inside(struct gateway *gateway, struct error *err)
 {
-    union address address;
-    (void)address_parse("127.0.0.1", PROXY_PORT, &address);
-    cleanup_fd int fd = forward_socket(gateway->proxy.dial_fd, AF_INET, INSIDE_TIMEOUT_MS);
+    int fd = forward_socket(gateway->proxy.dial_fd, AF_INET, INSIDE_TIMEOUT_MS);
     if (fd < 0)
         return error_set(err, fd, "cannot reach the sandbox's loopback to open the proxy");
-    if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, &address.any, address_size(&address)) < 0 || listen(fd, SOMAXCONN) < 0)
-        return error_set(err, -errno, "cannot listen for the proxy on port %d of the sandbox", PROXY_PORT);
+    int r = listen_at(gateway, fd, "127.0.0.1", PROXY_PORT, true);
+    if (r < 0)
+        return error_set(err, r, "cannot listen for the proxy on port %d of the sandbox", PROXY_PORT);
     gateway->proxy.own_port = PROXY_PORT;
-    gateway->listeners[gateway->listener_count++] = (struct listener){.fd = TAKE_FD(fd)};
     return 0;
 }
 
@@ -143,26 +141,13 @@ int gateway_change(struct gateway *gateway, const struct policy *policy, struct 
     return 0;
 }
 
-static int adopt_descriptors(struct gateway *gateway, const struct gateway_options *options)
+static int adopt_proxy(struct gateway *gateway, int fd)
 {
-    struct proxy *proxy = &gateway->proxy;
-    int stop[2];
-    if (pipe2(stop, O_CLOEXEC) < 0)
-        return -errno;
-    proxy->stop_fd = stop[0];
-    gateway->stopper_fd = stop[1];
-    proxy->dial_fd = options->dial_fd < 0 ? -1 : fcntl(options->dial_fd, F_DUPFD_CLOEXEC, 0);
-    if (options->dial_fd >= 0 && proxy->dial_fd < 0)
-        return -errno;
-    if (options->proxy_fd < 0)
-        return 0;
-
+    gateway->listeners[gateway->listener_count++] = (struct listener){.fd = fd};
     union address own = {0};
-    cleanup_fd int fd = fcntl(options->proxy_fd, F_DUPFD_CLOEXEC, 0);
-    if (fd < 0 || fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || getsockname(fd, &own.any, &(socklen_t){sizeof(own)}) < 0)
+    if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || getsockname(fd, &own.any, &(socklen_t){sizeof(own)}) < 0)
         return -errno;
-    proxy->own_port = address_to_endpoint(&own).port;
-    gateway->listeners[gateway->listener_count++] = (struct listener){.fd = TAKE_FD(fd)};
+    gateway->proxy.own_port = address_to_endpoint(&own).port;
     return 0;
 }
 
@@ -172,7 +157,7 @@ int gateway_open(const struct gateway_options *options, struct gateway **ret, st
     *gateway = (struct gateway){.references = 1, .stopper_fd = -1};
     gateway->proxy = (struct proxy){
         .access.lock = PTHREAD_MUTEX_INITIALIZER,
-        .dial_fd = -1,
+        .dial_fd = options->dial_fd,
         .stop_fd = -1,
         .report_lock = PTHREAD_MUTEX_INITIALIZER,
         .report = options->report,
@@ -180,7 +165,9 @@ int gateway_open(const struct gateway_options *options, struct gateway **ret, st
     };
     strv_extend(&gateway->proxy.upstream, options->upstream);
 
-    int r = adopt_descriptors(gateway, options);
+    int r = options->proxy_fd < 0 ? 0 : adopt_proxy(gateway, options->proxy_fd);
+    if (r == 0)
+        r = socket_pair_new(&gateway->proxy.stop_fd, &gateway->stopper_fd);
     if (r < 0)
         r = error_set(err, r, "cannot set up the sandbox's network");
     else
@@ -281,7 +268,7 @@ void gateway_close(struct gateway *gateway)
     pthread_mutex_lock(&gateway->proxy.report_lock);
     gateway->proxy.report = NULL;
     pthread_mutex_unlock(&gateway->proxy.report_lock);
-    (void)!write(gateway->stopper_fd, "", 1);
+    (void)shutdown(gateway->stopper_fd, SHUT_WR);
     fd_close(&gateway->stopper_fd);
     gateway_release(gateway);
 }

@@ -20,7 +20,7 @@ struct gateway_options {
 
 struct gateway;
 
-/* Binds the published ports. Keeps copies of all that it needs. */
+/* Binds the published ports. Takes the descriptors, and keeps copies of the rest. */
 int gateway_open(const struct gateway_options *options, struct gateway **ret, struct error *err);
 /* Accepts connections until the peer of the socket `until_fd` shuts down (0), or `change_fd` is readable (1). */
 int gateway_serve(struct gateway *gateway, int until_fd, int change_fd, struct error *err);

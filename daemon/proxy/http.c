@@ -158,24 +158,24 @@ static int parse_status_line(const char *line)
     return strspn(code, DIGITS) == 3 && code[0] != '0' ? (int)strtol(code, NULL, 10) : 0;
 }
 
-ssize_t http_response_parse(const char *data, size_t size, struct http_response *out, struct error *err)
+ssize_t http_response_parse(const char *data, size_t size, int *ret_status, struct buffer *out)
 {
     cleanup_strv struct strv lines = {0};
-    ssize_t head_size = head_split(data, size, &lines, err);
+    ssize_t head_size = head_split(data, size, &lines, NULL);
     if (head_size <= 0)
         return head_size;
-    out->status = parse_status_line(lines.items[0]);
-    if (out->status == 0)
-        return malformed(err, "the status line is not HTTP/1");
+    *ret_status = parse_status_line(lines.items[0]);
+    if (*ret_status == 0)
+        return -EPROTO;
 
-    bool is_final = out->status >= 200;
-    buffer_printf(&out->head, "%s\r\n", lines.items[0]);
+    bool is_final = *ret_status >= 200;
+    buffer_printf(out, "%s\r\n", lines.items[0]);
     for (size_t i = 1; i < lines.count; i++) {
         cleanup_free char *name = xmemdup(lines.items[i], strcspn(lines.items[i], ":"));
         if (!is_final || !is_hop_header(name))
-            buffer_printf(&out->head, "%s\r\n", lines.items[i]);
+            buffer_printf(out, "%s\r\n", lines.items[i]);
     }
-    buffer_append_string(&out->head, is_final ? "Connection: close\r\nProxy-Connection: close\r\n\r\n" : "\r\n");
+    buffer_append_string(out, is_final ? "Connection: close\r\nProxy-Connection: close\r\n\r\n" : "\r\n");
     return head_size;
 }
 
@@ -256,9 +256,4 @@ void http_request_free(struct http_request *request)
     free(request->path);
     buffer_free(&request->headers);
     *request = (struct http_request){0};
-}
-
-void http_response_free(struct http_response *response)
-{
-    buffer_free(&response->head);
 }

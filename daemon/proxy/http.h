@@ -35,14 +35,10 @@ struct http_request {
     struct http_body body;
 };
 
-struct http_response {
-    int status;
-    struct buffer head; /* for the client: it says that the connection will close, unless the status is 1xx */
-};
-
-/* Both return the size of the head, 0 when more of it must come, or an error. `out` must be freed in any case. */
+/* Returns the size of the head, 0 when more of it must come, or an error. `out` must be freed in any case. */
 ssize_t http_request_parse(const char *data, size_t size, struct http_request *out, struct error *err);
-ssize_t http_response_parse(const char *data, size_t size, struct http_response *out, struct error *err);
+/* Returns the same. Appends the head for the client, which says that the connection will close unless it is a 1xx. */
+ssize_t http_response_parse(const char *data, size_t size, int *ret_status, struct buffer *out);
 
 /* Appends the request's head for the next hop. `proxy_headers` is NULL for the origin, else lines for a proxy. */
 void http_request_write(const struct http_request *request, const char *proxy_headers, struct buffer *out);
@@ -50,4 +46,3 @@ void http_request_write(const struct http_request *request, const char *proxy_he
 ssize_t http_body_scan(struct http_body *body, const char *data, size_t size);
 
 void http_request_free(struct http_request *request);
-void http_response_free(struct http_response *response);

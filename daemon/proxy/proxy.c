@@ -23,8 +23,8 @@ struct exchange {
     struct relay relay;
     struct passage passage;
     struct http_request request;
-    struct upstream upstream;
     bool through_upstream;
+    struct buffer upstream_headers;
     enum phase phase;
     struct error err;
 };
@@ -81,12 +81,13 @@ static int connect_to(struct exchange *exchange, const struct address_list *addr
 static int connect_upstream(struct exchange *exchange, const char *url)
 {
     struct address_list addresses = {0};
-    int r = upstream_parse(url, &exchange->upstream, &exchange->err);
+    struct endpoint upstream;
+    int r = upstream_parse(url, &upstream, &exchange->upstream_headers, &exchange->err);
     if (r < 0)
         return r;
-    r = dial_resolve(&exchange->upstream.endpoint, &addresses, &exchange->err);
+    r = dial_resolve(&upstream, &addresses, &exchange->err);
     if (r == 0)
-        r = connect_to(exchange, &addresses, &exchange->upstream.endpoint);
+        r = connect_to(exchange, &addresses, &upstream);
     if (r < 0)
         error_prefix(&exchange->err, "upstream proxy");
     return r;
@@ -156,21 +157,22 @@ static int open_upstream_tunnel(struct exchange *exchange)
 {
     struct relay *relay = &exchange->relay;
     cleanup_buffer struct buffer head = {0};
-    http_request_write(&exchange->request, buffer_string(&exchange->upstream.headers), &head);
+    http_request_write(&exchange->request, buffer_string(&exchange->upstream_headers), &head);
     int r = write_all(relay->server_fd, head.data, head.size);
     if (r < 0)
         return error_set(&exchange->err, r, "cannot write to the upstream proxy");
 
     struct buffer *received = &relay->from_server.received;
-    CLEANUP(http_response_free) struct http_response response = {0};
+    cleanup_buffer struct buffer unused = {0};
+    int status = 0;
     int64_t deadline = monotonic_ms() + PROXY_HEAD_TIMEOUT_MS + CONNECT_TIMEOUT_MS;
     ssize_t head_size = 0;
     while (head_size == 0 && relay_receive(relay, relay->server_fd, (int)(deadline - monotonic_ms()), received) > 0)
-        head_size = http_response_parse(received->data, received->size, &response, NULL);
+        head_size = http_response_parse(received->data, received->size, &status, &unused);
     if (head_size <= 0)
         return error_raise(&exchange->err, ERROR_IO, "the upstream proxy gave no answer in HTTP");
-    if (response.status / 100 != 2)
-        return error_raise(&exchange->err, ERROR_IO, "the upstream proxy refused with status %d", response.status);
+    if (status / 100 != 2)
+        return error_raise(&exchange->err, ERROR_IO, "the upstream proxy refused with status %d", status);
     buffer_consume(received, (size_t)head_size);
     return 0;
 }
@@ -202,15 +204,14 @@ static int filter_response(void *context, struct buffer *received, struct buffer
 {
     struct exchange *exchange = context;
     while (exchange->phase == PHASE_AWAITING_RESPONSE) {
-        CLEANUP(http_response_free) struct http_response response = {0};
-        ssize_t head_size = http_response_parse(received->data, received->size, &response, NULL);
+        int status = 0;
+        ssize_t head_size = http_response_parse(received->data, received->size, &status, to_send);
         if (head_size <= 0)
             return (int)head_size;
         buffer_consume(received, (size_t)head_size);
-        buffer_append(to_send, response.head.data, response.head.size);
-        if (response.status == STATUS_SWITCHING_PROTOCOLS && exchange->request.upgrades)
+        if (status == STATUS_SWITCHING_PROTOCOLS && exchange->request.upgrades)
             exchange->phase = PHASE_UPGRADED;
-        else if (response.status >= 200)
+        else if (status >= 200)
             exchange->phase = PHASE_RESPONDING;
     }
     relay_pass(received, received->size, to_send);
@@ -220,7 +221,7 @@ static int filter_response(void *context, struct buffer *received, struct buffer
 static void prepare_request(struct exchange *exchange)
 {
     struct relay *relay = &exchange->relay;
-    const char *proxy_headers = exchange->through_upstream ? buffer_string(&exchange->upstream.headers) : NULL;
+    const char *proxy_headers = exchange->through_upstream ? buffer_string(&exchange->upstream_headers) : NULL;
     http_request_write(&exchange->request, proxy_headers, &relay->from_client.to_send);
     relay->from_client.filter = filter_request;
     relay->from_server.filter = filter_response;
@@ -274,5 +275,5 @@ void proxy_serve(struct proxy *proxy, int client_fd)
     access_leave(&proxy->access, &exchange.passage);
     relay_free(&exchange.relay);
     http_request_free(&exchange.request);
-    upstream_free(&exchange.upstream);
+    buffer_free(&exchange.upstream_headers);
 }

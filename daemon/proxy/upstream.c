@@ -35,7 +35,7 @@ static void append_authorization(struct buffer *out, const char *user, size_t si
     buffer_append_string(out, "\r\n");
 }
 
-int upstream_parse(const char *url, struct upstream *out, struct error *err)
+int upstream_parse(const char *url, struct endpoint *ret, struct buffer *headers, struct error *err)
 {
     if (strncasecmp(url, SCHEME, strlen(SCHEME)) == 0)
         url += strlen(SCHEME);
@@ -44,12 +44,12 @@ int upstream_parse(const char *url, struct upstream *out, struct error *err)
 
     const char *user_end = strrchr(url, '@');
     const char *host = user_end ? user_end + 1 : url;
-    if (endpoint_parse(host, strcspn(host, "/"), &out->endpoint) < 0)
+    if (endpoint_parse(host, strcspn(host, "/"), ret) < 0)
         return error_raise(err, ERROR_INVALID_PARAMS, "the upstream proxy's URL has no valid host");
-    if (out->endpoint.port == 0)
-        out->endpoint.port = DEFAULT_PORT;
+    if (ret->port == 0)
+        ret->port = DEFAULT_PORT;
     if (user_end)
-        append_authorization(&out->headers, url, (size_t)(user_end - url));
+        append_authorization(headers, url, (size_t)(user_end - url));
     return 0;
 }
 
@@ -95,9 +95,4 @@ const char *upstream_choose(const struct strv *env, const struct endpoint *targe
     const char *url =
         is_tunnel ? get_either(env, "https_proxy", "HTTPS_PROXY") : get_either(env, "http_proxy", "HTTP_PROXY");
     return url ? url : get_either(env, "all_proxy", "ALL_PROXY");
-}
-
-void upstream_free(struct upstream *upstream)
-{
-    buffer_free(&upstream->headers);
 }

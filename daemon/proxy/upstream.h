@@ -5,13 +5,8 @@
 #include "protocol/base/error.h"
 #include "protocol/policy/host_rule.h"
 
-struct upstream {
-    struct endpoint endpoint;
-    struct buffer headers; /* Proxy-Authorization, if the URL has a user */
-};
-
-/* "[http://][user[:password]@]host[:port][/]". An error never quotes the URL, which may hold a password. */
-int upstream_parse(const char *url, struct upstream *out, struct error *err);
+/* "[http://][user[:password]@]host[:port][/]". Appends a Proxy-Authorization line if the URL has a user. An error never
+ * quotes the URL, which may hold a password. */
+int upstream_parse(const char *url, struct endpoint *ret, struct buffer *headers, struct error *err);
 /* The URL of the proxy that `env` (NAME=VALUE) wants for `target`, borrowed; NULL for a direct connection. */
 const char *upstream_choose(const struct strv *env, const struct endpoint *target, bool is_tunnel);
-void upstream_free(struct upstream *upstream);

@@ -43,8 +43,8 @@ int net_serve_job(struct job *job, struct error *err)
     const struct gateway_options options = {
         .policy = &job->policy,
         .upstream = &job->arguments->net.upstream,
-        .proxy_fd = has_proxy ? job->extra_fds.fds[1] : -1,
-        .dial_fd = has_dial ? job->extra_fds.fds[1 + has_proxy] : -1,
+        .proxy_fd = has_proxy ? TAKE_FD(job->extra_fds.fds[1]) : -1,
+        .dial_fd = has_dial ? TAKE_FD(job->extra_fds.fds[1 + has_proxy]) : -1,
         .report = send_denial,
         .context = job,
     };

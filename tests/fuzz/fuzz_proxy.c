@@ -47,13 +47,14 @@ static void check_request(const char *data, size_t size)
 
 static void check_response(const char *data, size_t size)
 {
-    CLEANUP(http_response_free) struct http_response response = {0};
-    CLEANUP(http_response_free) struct http_response again = {0};
-    struct error err;
-    if (http_response_parse(data, size, &response, &err) <= 0)
+    cleanup_buffer struct buffer head = {0};
+    cleanup_buffer struct buffer head_again = {0};
+    int status = 0;
+    int status_again = 0;
+    if (http_response_parse(data, size, &status, &head) <= 0)
         return;
-    PROPERTY(http_response_parse(response.head.data, response.head.size, &again, &err) == (ssize_t)response.head.size);
-    PROPERTY(again.status == response.status);
+    PROPERTY(http_response_parse(head.data, head.size, &status_again, &head_again) == (ssize_t)head.size);
+    PROPERTY(status_again == status);
 }
 
 static void check_host_rule(const char *text)
@@ -69,10 +70,11 @@ static void check_host_rule(const char *text)
 
 static void check_upstream(const char *text)
 {
-    CLEANUP(upstream_free) struct upstream upstream = {0};
+    struct endpoint upstream;
+    cleanup_buffer struct buffer headers = {0};
     struct error err;
-    if (upstream_parse(text, &upstream, &err) == 0 && upstream.headers.size > 0)
-        PROPERTY(strchr(upstream.headers.data, '\n') == upstream.headers.data + upstream.headers.size - 1);
+    if (upstream_parse(text, &upstream, &headers, &err) == 0 && headers.size > 0)
+        PROPERTY(strchr(headers.data, '\n') == headers.data + headers.size - 1);
 
     cleanup_strv struct strv env = {0};
     strv_setenv(&env, "https_proxy", "proxy.example:3128");

@@ -109,15 +109,16 @@ TEST(the_upstream_follows_the_scheme_and_no_proxy)
 
 TEST(an_upstream_url_gives_credentials_and_never_leaks_them)
 {
-    CLEANUP(upstream_free) struct upstream upstream = {0};
-    assert_int_equal(upstream_parse("http://Aladdin:open%20sesam%65@p.test:3128/", &upstream, NULL), 0);
-    assert_string_equal(upstream.endpoint.host, "p.test");
-    assert_int_equal(upstream.endpoint.port, 3128);
-    assert_string_equal(upstream.headers.data, "Proxy-Authorization: Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ==\r\n");
+    struct endpoint upstream;
+    cleanup_buffer struct buffer headers = {0};
+    assert_int_equal(upstream_parse("http://Aladdin:open%20sesam%65@p.test:3128/", &upstream, &headers, NULL), 0);
+    assert_string_equal(upstream.host, "p.test");
+    assert_int_equal(upstream.port, 3128);
+    assert_string_equal(headers.data, "Proxy-Authorization: Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ==\r\n");
 
     STRV_EACH (url, &LIST("socks5://u:hunter2@p.test", "http://u:hunter2@")) {
         struct error err = {0};
-        assert_true(upstream_parse(url, &(struct upstream){0}, &err) < 0);
+        assert_true(upstream_parse(url, &upstream, &headers, &err) < 0);
         assert_null(strstr(err.message, "hunter2"));
     }
 }

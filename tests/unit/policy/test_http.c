@@ -83,10 +83,11 @@ TEST(malformed_chunks_are_refused)
 TEST(a_final_response_says_that_the_connection_closes)
 {
     const char *head = "HTTP/1.1 200 OK\r\nconnection: keep-alive\r\nA: b\r\n\r\n";
-    CLEANUP(http_response_free) struct http_response response = {0};
-    assert_int_equal(http_response_parse(head, strlen(head), &response, NULL), strlen(head));
-    assert_int_equal(response.status, 200);
-    assert_string_equal(response.head.data,
+    cleanup_buffer struct buffer response = {0};
+    int status = 0;
+    assert_int_equal(http_response_parse(head, strlen(head), &status, &response), strlen(head));
+    assert_int_equal(status, 200);
+    assert_string_equal(response.data,
                         "HTTP/1.1 200 OK\r\nA: b\r\nConnection: close\r\nProxy-Connection: close\r\n\r\n");
 }
 
