@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <libgen.h>
-#include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 

@@ -6,8 +6,6 @@
  * payload and carries its own reply socket, so it does not matter which init reads it. */
 #pragma once
 
-#include <stdint.h>
-
 /* Both ends are close-on-exec; neither blocks. */
 int forward_channel_new(int *ret_outside_fd, int *ret_inside_fd);
 
