@@ -34,12 +34,6 @@ size_t path_push(struct buffer *path, const char *name)
     return before;
 }
 
-void inode_set_add(struct inode_set *set, uint64_t inode)
-{
-    set->items = array_reserve(set->items, &set->capacity, set->count + 1, sizeof(inode));
-    set->items[set->count++] = inode;
-}
-
 static int compare_inodes(const void *left, const void *right)
 {
     uint64_t a = *(const uint64_t *)left;
@@ -53,15 +47,15 @@ void inode_set_sort(struct inode_set *set)
         qsort(set->items, set->count, sizeof(uint64_t), compare_inodes);
 }
 
-bool inode_set_has(const struct inode_set *set, uint64_t inode)
+const uint64_t *inode_set_find(const struct inode_set *set, uint64_t inode)
 {
-    return set->count > 0 && bsearch(&inode, set->items, set->count, sizeof(inode), compare_inodes);
+    return set->count > 0 ? bsearch(&inode, set->items, set->count, sizeof(inode), compare_inodes) : NULL;
 }
 
 bool tree_directory_has_any(const struct tree_directory *directory, const struct inode_set *set)
 {
     for (size_t i = 0; set->count > 0 && i < directory->plain.count; i++)
-        if (inode_set_has(set, directory->plain.items[i]))
+        if (inode_set_find(set, directory->plain.items[i]))
             return true;
     return false;
 }
@@ -102,7 +96,7 @@ static int reading_add(void *context, const struct listed_entry *item)
     if (!S_ISDIR(entry.type) && entry.ruling.origin == ORIGIN_NONE && reading->ruling->origin == ORIGIN_NONE &&
         entry.ruling.readonly == reading->ruling->readonly) {
         if (S_ISREG(entry.type) && !entry.ruling.unmasked)
-            inode_set_add(&fresh->plain, entry.inode);
+            ARRAY_APPEND(&fresh->plain, entry.inode);
         return 0;
     }
     if (walk->tree->size == LIMIT_SOURCE_ENTRIES)

@@ -14,7 +14,7 @@ enum finding {
     FINDING_CONCEALED,
 };
 
-/* Inode numbers; inode_set_has() needs them sorted. */
+/* Inode numbers; inode_set_find() needs them sorted. */
 struct inode_set {
     uint64_t *items;
     size_t count;
@@ -60,9 +60,8 @@ static inline uint64_t inode_key(dev_t device, uint64_t inode)
     return inode ^ (device * UINT64_C(0x9e3779b97f4a7c15));
 }
 
-void inode_set_add(struct inode_set *set, uint64_t inode);
 void inode_set_sort(struct inode_set *set);
-bool inode_set_has(const struct inode_set *set, uint64_t inode);
+const uint64_t *inode_set_find(const struct inode_set *set, uint64_t inode);
 /* Whether one of the directory's plain files has an inode number in `set`. */
 bool tree_directory_has_any(const struct tree_directory *directory, const struct inode_set *set);
 

@@ -162,7 +162,7 @@ static void examine_directory(struct surveyor *surveyor, struct tree_directory *
         size_t before = path_push(&surveyor->path, entry->name);
         entry->finding = examine_entry(surveyor, entry, git);
         if (entry->finding == FINDING_CONCEALED && S_ISREG(entry->type))
-            inode_set_add(&surveyor->tree->secrets, entry->inode);
+            ARRAY_APPEND(&surveyor->tree->secrets, entry->inode);
         if (entry->finding == FINDING_CONCEALED && !S_ISDIR(entry->type) && git_tracking_find(git, surveyor->path.data))
             note_masked_tracked_file(surveyor, git);
         if (entry->directory)
@@ -218,7 +218,7 @@ static int collect_hard_links(struct surveyor *surveyor, const struct tree_direc
     (void)TAKE_FD(fd);
 
     for (const struct dirent *item; errno = 0, item = readdir(listing);) {
-        if (!inode_set_has(&tree->secrets, inode_key(directory->device, item->d_ino)) ||
+        if (!inode_set_find(&tree->secrets, inode_key(directory->device, item->d_ino)) ||
             path_table_find(directory->entries, directory->entry_count, sizeof(struct tree_entry), item->d_name))
             continue;
         size_t before = path_push(&surveyor->path, item->d_name);
@@ -243,7 +243,7 @@ static int collect_entry(struct surveyor *surveyor, const struct tree_entry *ent
 
     bool is_concealed = entry->finding == FINDING_CONCEALED && !self.shows_something;
     bool is_link_to_secret = entry->finding == FINDING_HARMLESS && !entry->ruling.unmasked && S_ISREG(entry->type) &&
-                             inode_set_has(&surveyor->tree->secrets, entry->inode) && has_content(surveyor);
+                             inode_set_find(&surveyor->tree->secrets, entry->inode) && has_content(surveyor);
     bool is_unknown = directory && directory->unknown && !entry->ruling.unmasked;
     if (is_concealed) {
         masks_truncate(&surveyor->survey->masks, first_beneath);

@@ -162,10 +162,9 @@ static char *claim(const struct stage_spec *spec)
 {
     cleanup_free char *purpose = purpose_of(spec);
     char *name = NULL;
-    pthread_mutex_lock(&lock);
+    HOLD(&lock);
     for (size_t i = known_count; !name && i-- > 0;)
         name = string_equal(known[i].purpose, purpose) ? forget(i) : NULL;
-    pthread_mutex_unlock(&lock);
     return name;
 }
 

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stddef.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "backends/layers/record/record.h"
 #include "backends/stage/intents.h"
@@ -137,15 +136,14 @@ static bool predates_boot(int dir_fd)
 {
     struct node node;
     return node_stat(dir_fd, "tmp", &node) == 0 && node_exists(&node) &&
-           node.ctime_ns < realtime_ns() - (seconds_since_boot() + 1) * NS_PER_SECOND;
+           node.ctime_ns < realtime_ns() - boottime_us() * NS_PER_US - NS_PER_SECOND;
 }
 
 static uint64_t sum_of_changes(const struct stage *stage)
 {
     uint64_t sum = 0;
     for (size_t i = 0; i < stage->tree_count; i++) {
-        struct tree_pass pass = tree_pass_from(&stage->trees[i], 0, stage->trees[i].layer_count, "");
-        for (struct item item; tree_pass_next(&pass, &item);)
+        TREE_EACH (item, &stage->trees[i])
             if (entry_is_change(item.entry))
                 sum += digest_of(item.path, strlen(item.path)).low ^ item.entry->stamp ^ item.entry->staged.mode;
     }

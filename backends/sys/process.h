@@ -32,4 +32,5 @@ size_t processor_count(void);
 const char *signal_name(int signal);
 /* A new string that differs after each boot; empty if the system has none. */
 char *boot_id_read(void);
-int64_t seconds_since_boot(void);
+/* Since the boot, with the time that the machine has slept. */
+int64_t boottime_us(void);

@@ -109,9 +109,7 @@ static void directory_clear(struct cache *cache, struct directory *directory)
 
 static struct item *directory_append(struct directory *directory, const struct item *item)
 {
-    directory->items = array_reserve(directory->items, &directory->capacity, directory->count + 1, sizeof(*item));
-    struct item *added = &directory->items[directory->count++];
-    *added = *item;
+    struct item *added = ARRAY_APPEND(directory, *item);
     added->path = xstrdup(item->path);
     return added;
 }

@@ -89,7 +89,7 @@ void system_add(struct view_draft *draft)
     struct stat etc = {0};
     (void)stat("/etc", &etc);
 
-    pthread_mutex_lock(&lock);
+    HOLD(&lock);
     if (monotonic_ms() >= snapshot->expires_ms || etc.st_mtim.tv_sec != snapshot->etc_changed.tv_sec ||
         etc.st_mtim.tv_nsec != snapshot->etc_changed.tv_nsec) {
         snapshot_take(snapshot, lists_all_secrets);
@@ -103,5 +103,4 @@ void system_add(struct view_draft *draft)
             view_add(&draft->links, link);
     }
     strv_extend(&draft->system_secrets, &snapshot->secrets);
-    pthread_mutex_unlock(&lock);
 }

@@ -61,9 +61,8 @@ static int remove_stale_socket(const struct sockaddr_un *address, struct error *
     if (probe < 0)
         return error_set(err, -errno, "cannot make a socket");
     if (connect(probe, (const struct sockaddr *)address, sizeof(*address)) == 0 || errno == EAGAIN) {
-        int r = error_raise(err, ERROR_CONFLICT, "another daemon is listening on %s", gate.socket_path);
-        error_hint(err, "use that one, or name another --socket");
-        return r;
+        error_raise(err, ERROR_CONFLICT, "another daemon is listening on %s", gate.socket_path);
+        return error_hint(err, "use that one, or name another --socket");
     }
     if (errno != ECONNREFUSED || unlinkat(listener.directory_fd, listener.name, 0) < 0)
         return error_set(err, -errno, "cannot replace the socket %s", gate.socket_path);

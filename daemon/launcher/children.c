@@ -13,8 +13,7 @@
 
 void children_add(struct children *children, pid_t pid, uint64_t serial)
 {
-    children->items = array_reserve(children->items, &children->capacity, children->count + 1, sizeof(struct child));
-    children->items[children->count++] = (struct child){pid, serial};
+    ARRAY_APPEND(children, (struct child){pid, serial});
 }
 
 static struct child *children_find(const struct children *children, pid_t pid)

@@ -25,7 +25,7 @@ static void cut(int fd)
 
 void access_change(struct access *access, const struct policy *policy)
 {
-    pthread_mutex_lock(&access->lock);
+    HOLD(&access->lock);
     strv_free(&access->allow);
     if (policy->network == NETWORK_ALLOWLIST)
         strv_extend(&access->allow, &policy->network_allow);
@@ -39,44 +39,37 @@ void access_change(struct access *access, const struct policy *policy)
         cut(passage->client_fd);
         cut(passage->server_fd);
     }
-    pthread_mutex_unlock(&access->lock);
 }
 
 bool access_allows_host(struct access *access, const struct endpoint *target)
 {
-    pthread_mutex_lock(&access->lock);
-    bool allowed = host_rules_allow(&access->allow, target);
-    pthread_mutex_unlock(&access->lock);
-    return allowed;
+    HOLD(&access->lock);
+    return host_rules_allow(&access->allow, target);
 }
 
 bool access_allows_address(struct access *access, const union address *address)
 {
-    pthread_mutex_lock(&access->lock);
-    bool allowed = address_is_allowed(address, &access->allow);
-    pthread_mutex_unlock(&access->lock);
-    return allowed;
+    HOLD(&access->lock);
+    return address_is_allowed(address, &access->allow);
 }
 
 bool access_enter(struct access *access, struct passage *passage)
 {
-    pthread_mutex_lock(&access->lock);
+    HOLD(&access->lock);
     bool allowed = is_allowed(access, passage);
     if (allowed) {
         passage->next = access->passages;
         access->passages = passage;
     }
-    pthread_mutex_unlock(&access->lock);
     return allowed;
 }
 
 void access_leave(struct access *access, struct passage *passage)
 {
-    pthread_mutex_lock(&access->lock);
+    HOLD(&access->lock);
     struct passage **place = &access->passages;
     while (*place && *place != passage)
         place = &(*place)->next;
     if (*place)
         *place = passage->next;
-    pthread_mutex_unlock(&access->lock);
 }

@@ -27,3 +27,14 @@ static inline char *xstrdup_or_null(const char *text)
 
 /* Returns `items` with room for at least `needed` elements, growing geometrically. */
 void *array_reserve(void *items, size_t *capacity, size_t needed, size_t size) __attribute__((warn_unused_result));
+
+/* Adds an element to a structure with `items`, `count` and `capacity`, and gives the address that it has for now. */
+#define ARRAY_APPEND(list, ...) \
+    ({ \
+        __auto_type list_ = (list); \
+        __typeof__(*list_->items) added_ = (__VA_ARGS__); \
+        list_->items = (__typeof__(added_) *)array_reserve((void *)list_->items, &list_->capacity, list_->count + 1, \
+                                                           sizeof(__typeof__(added_))); \
+        list_->items[list_->count++] = added_; \
+        &list_->items[list_->count - 1]; \
+    })

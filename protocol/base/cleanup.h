@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -69,6 +70,14 @@ static inline void dir_close(DIR **dir)
         closedir(*dir);
     *dir = NULL;
 }
+
+static inline void mutex_unlock(pthread_mutex_t **mutex)
+{
+    pthread_mutex_unlock(*mutex);
+}
+
+/* Locks the mutex until the end of the scope. */
+#define HOLD(mutex) CLEANUP(mutex_unlock) pthread_mutex_t *held_ = (pthread_mutex_lock(mutex), (mutex))
 
 #define cleanup_fd CLEANUP(fd_close)
 #define cleanup_free CLEANUP(pointer_free)

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <time.h>
 
 #include "protocol/base/alloc.h"
 
@@ -36,13 +35,6 @@ int read_file_at(int dir_fd, const char *path, size_t limit, struct buffer *out)
     return fd < 0 ? -errno : read_all(fd, limit, out);
 }
 
-static int64_t clock_us(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
 int sync_path(const char *path)
 {
     cleanup_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -61,12 +53,9 @@ int make_directories(const char *path, size_t length, mode_t mode, struct error 
     return 0;
 }
 
-int64_t monotonic_us(void)
+int64_t clock_ns(clockid_t clock)
 {
-    return clock_us(CLOCK_MONOTONIC);
-}
-
-int64_t realtime_ms(void)
-{
-    return clock_us(CLOCK_REALTIME) / 1000;
+    struct timespec now = {0};
+    (void)clock_gettime(clock, &now);
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }

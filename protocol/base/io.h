@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/error.h"
@@ -16,12 +17,13 @@ int sync_path(const char *path);
 /* Makes the directory that the first `length` bytes of `path` name, and those above it, where they are missing. */
 int make_directories(const char *path, size_t length, mode_t mode, struct error *err);
 
+#define NS_PER_US 1000L
+#define NS_PER_MS 1000000L
+#define NS_PER_SECOND 1000000000L
 #define NEVER INT64_MAX /* as a deadline */
 
-int64_t monotonic_us(void);
-int64_t realtime_ms(void);
-
-static inline int64_t monotonic_ms(void)
-{
-    return monotonic_us() / 1000;
-}
+int64_t clock_ns(clockid_t clock);
+#define realtime_ns() clock_ns(CLOCK_REALTIME)
+#define realtime_ms() (clock_ns(CLOCK_REALTIME) / NS_PER_MS)
+#define monotonic_us() (clock_ns(CLOCK_MONOTONIC) / NS_PER_US)
+#define monotonic_ms() (clock_ns(CLOCK_MONOTONIC) / NS_PER_MS)

@@ -6,9 +6,7 @@
 
 void mask_set_add(struct mask_set *set, const struct mask *mask)
 {
-    set->items = array_reserve(set->items, &set->capacity, set->count + 1, sizeof(struct mask));
-    set->items[set->count] = *mask;
-    set->items[set->count++].path = xstrdup(mask->path);
+    ARRAY_APPEND(set, *mask)->path = xstrdup(mask->path);
 }
 
 void mask_set_sort(struct mask_set *set)

@@ -41,11 +41,10 @@ char *mounts_make_directory(const struct mounts *mounts, const char *name)
 
 struct mount *mounts_add(struct mounts *mounts, enum mount_kind kind, const char *target, const char *source)
 {
-    mounts->items = array_reserve(mounts->items, &mounts->capacity, mounts->count + 1, sizeof(struct mount));
-    struct mount *mount = &mounts->items[mounts->count];
-    *mount = (struct mount){
-        .kind = kind, .target = xstrdup(target), .source = xstrdup_or_null(source), .order = mounts->count++};
-    return mount;
+    return ARRAY_APPEND(mounts, (struct mount){.kind = kind,
+                                               .target = xstrdup(target),
+                                               .source = xstrdup_or_null(source),
+                                               .order = mounts->count});
 }
 
 /* The deepest mount at or above `path` among the first `count`; of two at one place, the later. */

@@ -11,6 +11,7 @@
 #include "backends/confine/landlock/broker.h"
 #include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 
 /* Newer than libseccomp 2.5, and the same on every architecture. */
 #define NR_FCHMODAT2 452
@@ -18,7 +19,6 @@
 #define NR_REMOVEXATTRAT 466
 #define NR_FILE_SETATTR 469
 
-#define NS_PER_US 1000
 #define NO_FLAGS 0
 
 /* `values` are the arguments after those that name the file. */

@@ -19,12 +19,9 @@ const struct mount_entry *mount_list_above(const struct mount_list *list, const 
 
 struct mount_entry *mount_list_add(struct mount_list *list, enum view_access access, const char *path)
 {
-    list->items = array_reserve(list->items, &list->capacity, list->count + 1, sizeof(*list->items));
     const struct mount_entry *above = mount_list_above(list, path);
-    struct mount_entry *mount = &list->items[list->count++];
-    *mount = (struct mount_entry){access,          path,           above ? above - list->items : -1,
-                                  .origin_fd = -1, .mount_fd = -1, .source_fd = -1};
-    return mount;
+    return ARRAY_APPEND(list, (struct mount_entry){access, path, above ? above - list->items : -1, .origin_fd = -1,
+                                                   .mount_fd = -1, .source_fd = -1});
 }
 
 /* Whether it shows files of the host themselves, not a layer over them. */

@@ -30,8 +30,7 @@ void hardlinks_gather(const struct tree *tree, struct hardlinks *out)
     TREE_EACH (item, tree) {
         if (!(item.entry->staged.flags & NODE_LINKED))
             continue;
-        out->items = array_reserve(out->items, &out->capacity, out->count + 1, sizeof(*out->items));
-        out->items[out->count++] = (struct hardlink){item.entry->staged};
+        ARRAY_APPEND(out, (struct hardlink){item.entry->staged});
     }
     if (out->count == 0)
         return;

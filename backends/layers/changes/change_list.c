@@ -12,8 +12,7 @@ static void add_change(struct change_list *list, struct change change)
     change.op = !node_exists(change.before) ? CHANGE_ADDED
                 : node_exists(change.after) ? CHANGE_MODIFIED
                                             : CHANGE_DELETED;
-    list->items = array_reserve(list->items, &list->capacity, list->count + 1, sizeof(change));
-    list->items[list->count++] = change;
+    ARRAY_APPEND(list, change);
 }
 
 void change_list_add_item(struct change_list *list, const struct tree *tree, struct item item)

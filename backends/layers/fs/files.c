@@ -116,10 +116,8 @@ int open_owned(int root_fd, const char *path, int flags)
     int fd = open_beneath(root_fd, path, flags, 0);
     if (fd != -EACCES)
         return fd;
-    pthread_mutex_lock(&lifting);
-    fd = open_step_by_step(root_fd, path, flags);
-    pthread_mutex_unlock(&lifting);
-    return fd;
+    HOLD(&lifting);
+    return open_step_by_step(root_fd, path, flags);
 }
 
 int file_link(int root_fd, const char *path, bool owned, int dir_fd, const char *name)

@@ -3,14 +3,12 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
-#include <time.h>
 #include <xxhash.h>
 
 #include "backends/git/index_marks.h"
 #include "backends/layers/fs/files.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/file.h"
-#include "protocol/base/io.h"
 
 #define BLOCK_BYTES (64L * 1024)
 /* Like git, we take a file for binary if it has a NUL this early. */
@@ -23,13 +21,6 @@ static int64_t time_to_ns(struct timespec time)
 {
     const int64_t limit = INT64_MAX / NS_PER_SECOND - 1;
     return MAX(-limit, MIN(limit, time.tv_sec)) * NS_PER_SECOND + time.tv_nsec;
-}
-
-int64_t realtime_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return time_to_ns(now);
 }
 
 static struct digest digest_seeded(const void *data, size_t size, uint64_t seed)

@@ -7,10 +7,7 @@
 #include <sys/stat.h>
 
 #include "backends/layers/fs/progress.h"
-#include "protocol/base/buffer.h"
-
-#define NS_PER_SECOND 1000000000L
-#define NS_PER_MS 1000000L
+#include "protocol/base/io.h"
 
 /* XXH3, 128 bits. It tells accidents apart, not forgeries, so nothing that guards the host rests on it alone. */
 struct digest {
@@ -51,7 +48,6 @@ static inline bool node_same_type(const struct node *a, const struct node *b)
     return (a->mode & S_IFMT) == (b->mode & S_IFMT);
 }
 
-int64_t realtime_ns(void);
 struct digest digest_of(const void *data, size_t size);
 
 struct node node_from_stat(const struct stat *status);

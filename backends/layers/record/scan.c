@@ -17,8 +17,7 @@ struct overlay_walk {
 void scan_add(struct scan *scan, const char *path, struct sighting sighting)
 {
     sighting.path = xstrdup(path);
-    scan->items = array_reserve(scan->items, &scan->capacity, scan->count + 1, sizeof(sighting));
-    scan->items[scan->count++] = sighting;
+    ARRAY_APPEND(scan, sighting);
 }
 
 void scan_sort(struct scan *scan)
@@ -188,9 +187,8 @@ static int add_deletions(const struct tree *tree, const struct strv *recorded, s
 /* Empties `part`. */
 static void scan_absorb(struct scan *scan, struct scan *part)
 {
-    scan->items = array_reserve(scan->items, &scan->capacity, scan->count + part->count, sizeof(*scan->items));
     for (size_t i = 0; i < part->count; i++)
-        scan->items[scan->count++] = part->items[i];
+        ARRAY_APPEND(scan, part->items[i]);
     scan->has_deletions |= part->has_deletions;
     part->count = 0;
     scan_free(part);

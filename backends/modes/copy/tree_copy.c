@@ -92,7 +92,7 @@ static int compare_inodes(const void *left, const void *right)
 static int check_in(struct copier *copier, int entries, int result)
 {
     struct copy *copy = copier->copy;
-    pthread_mutex_lock(&copy->lock);
+    HOLD(&copy->lock);
     copy->entries += entries;
     if (result >= 0 && copy->options->clock && monotonic_ms() >= copy->next_tick_ms) {
         result = setup_clock_tick(copy->options->clock, copy->entries, &copier->error);
@@ -100,9 +100,7 @@ static int check_in(struct copier *copier, int entries, int result)
     }
     if (result < 0 && copy->error.code == 0)
         copy->error = copier->error;
-    result = copy->error.code;
-    pthread_mutex_unlock(&copy->lock);
-    return result;
+    return copy->error.code;
 }
 
 static bool check_in_during_file(void *copier, const char *phase, int64_t done, int64_t total)
@@ -113,9 +111,8 @@ static bool check_in_during_file(void *copier, const char *phase, int64_t done, 
 
 static int skip(struct copy *copy, const char *path)
 {
-    pthread_mutex_lock(&copy->lock);
+    HOLD(&copy->lock);
     strv_add(&copy->skipped, path);
-    pthread_mutex_unlock(&copy->lock);
     return 0;
 }
 
@@ -148,7 +145,7 @@ static int create_file(struct copier *copier, const char *path)
 static int create_or_link(struct copier *copier, const char *path, const struct stat *status)
 {
     struct copy *copy = copier->copy;
-    pthread_mutex_lock(&copy->lock);
+    HOLD(&copy->lock);
     struct original **first = tfind(&(struct original){.status = *status}, &copy->linked_by_inode, compare_inodes);
     /* Where a link cannot be made, a second copy will do. */
     bool is_linked =
@@ -157,7 +154,6 @@ static int create_or_link(struct copier *copier, const char *path, const struct 
     if (!first && fd >= 0 &&
         !tsearch(original_add(&copy->linked, path, status), &copy->linked_by_inode, compare_inodes))
         out_of_memory();
-    pthread_mutex_unlock(&copy->lock);
     return fd;
 }
 

@@ -214,8 +214,7 @@ static int exchange_if_untouched(const struct carrier *carrier, const struct pla
 static int set_time(int fd, const struct node *node)
 {
     struct timespec time = {node->mtime_ns / NS_PER_SECOND, MAX(node->mtime_ns % NS_PER_SECOND, 0)};
-    return utimensat(AT_FDCWD, fd_path(fd).text, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, time}, 0) < 0 ? -errno
-                                                                                                            : 0;
+    return or_errno(utimensat(AT_FDCWD, fd_path(fd).text, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, time}, 0));
 }
 
 /* Root's commands have no capabilities, so a copy that root owned would show them other users' files. Nobody else's
@@ -532,7 +531,5 @@ int carry_news_of_directory(struct carrier *carrier, const char *path)
 {
     cleanup_fd int fd = open_beneath(carrier->view_fd, path, O_PATH | O_DIRECTORY, 0);
     int r = fd < 0 ? fd : record_directories(carrier, path, strlen(path));
-    if (r == 0 && utimensat(AT_FDCWD, fd_path(fd).text, NULL, 0) < 0)
-        return -errno;
-    return r;
+    return r < 0 ? r : or_errno(utimensat(AT_FDCWD, fd_path(fd).text, NULL, 0));
 }

@@ -272,8 +272,7 @@ void keeper_note_runs(struct stage *stage)
         return;
     int64_t age_us =
         run_log->run_count > 0 ? (realtime_ns() - run_log->runs[run_log->run_count - 1]) / 1000 : boottime_us();
-    pthread_mutex_lock(&keeper->events_lock);
+    HOLD(&keeper->events_lock);
     for (size_t i = 0; i < keeper->tree_count; i++)
         keeper->trees[i].notes.newest_run_us = boottime_us() - age_us;
-    pthread_mutex_unlock(&keeper->events_lock);
 }

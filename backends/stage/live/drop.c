@@ -76,13 +76,12 @@ void keeper_note_replaced(struct keeper *keeper, const struct tree *tree, const 
     bool has_text = !is_current && layer_read_base(item->layer, entry, &text) == 0;
 
     struct notes *notes = &keeper->trees[tree->role].notes;
-    pthread_mutex_lock(&keeper->events_lock);
+    HOLD(&keeper->events_lock);
     forget_doubt(notes, item->path);
     if (!is_current && S_ISREG(entry->staged.mode)) {
         versions_note_rebased(notes, item->path, &entry->base, has_text ? &text : NULL);
         keeper->last_shown_us = boottime_us();
     }
-    pthread_mutex_unlock(&keeper->events_lock);
 }
 
 int keeper_revert_paths(struct keeper *keeper, struct stage *stage, size_t index, const struct strv *paths,

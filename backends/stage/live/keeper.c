@@ -90,10 +90,9 @@ void keeper_return(struct keeper **pointer)
 
 static void enlist(struct keeper *keeper)
 {
-    pthread_mutex_lock(&registry_lock);
+    HOLD(&registry_lock);
     keeper->next = registry;
     registry = keeper;
-    pthread_mutex_unlock(&registry_lock);
 }
 
 static void withdraw(struct keeper *keeper)
@@ -112,11 +111,9 @@ static void withdraw(struct keeper *keeper)
 
 bool keeper_has_waiting_changes(struct keeper *keeper)
 {
-    pthread_mutex_lock(&keeper->events_lock);
-    bool has_any = keeper->has_lost_events ||
-                   keeper->trees[TREE_SOURCE].notes.changed.count + keeper->trees[TREE_GIT_DIR].notes.changed.count > 0;
-    pthread_mutex_unlock(&keeper->events_lock);
-    return has_any;
+    HOLD(&keeper->events_lock);
+    return keeper->has_lost_events ||
+           keeper->trees[TREE_SOURCE].notes.changed.count + keeper->trees[TREE_GIT_DIR].notes.changed.count > 0;
 }
 
 void keeper_wake(struct keeper *keeper)
@@ -140,8 +137,7 @@ static int64_t find_carry_budget(const struct stage_spec *spec)
 /* The host may have changed a pending file, or put a log beside a pending database, since the last mount. */
 static void check_pending_files(struct kept_tree *kept, const struct tree *tree, bool checks_copies)
 {
-    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
-    for (struct item item; tree_pass_next(&pass, &item);) {
+    TREE_EACH (item, tree) {
         const struct entry *entry = item.entry;
         bool may_merge = S_ISREG(entry->base.mode) && (entry->saved_at != NOT_SAVED || entry->stamp == 0);
         if (S_ISDIR(entry->staged.mode) && entry->flags & ENTRY_COVERS)

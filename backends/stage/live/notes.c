@@ -1,22 +1,12 @@
 #include "backends/stage/live/notes.h"
 
-#include <time.h>
-
 #include "backends/stage/live/search_tree.h"
 #include "backends/stage/live/versions.h"
 #include "protocol/base/alloc.h"
 
-int64_t boottime_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
 void host_changes_add(struct host_changes *changes, const char *path, unsigned flags)
 {
-    changes->items = array_reserve(changes->items, &changes->capacity, changes->count + 1, sizeof(*changes->items));
-    changes->items[changes->count++] = (struct host_change){xstrdup(path), flags};
+    ARRAY_APPEND(changes, (struct host_change){xstrdup(path), flags});
 }
 
 void host_changes_move(struct host_changes *changes, struct host_changes *from)
@@ -68,13 +58,6 @@ struct note *notes_get(struct notes *notes, const char *path)
     return note;
 }
 
-static void list_add(struct note_list *list, struct note *note)
-{
-    list->items =
-        (struct note **)array_reserve((void *)list->items, &list->capacity, list->count + 1, sizeof(struct note *));
-    list->items[list->count++] = note;
-}
-
 static void list_free(struct note_list *list)
 {
     free((void *)list->items);
@@ -88,7 +71,7 @@ static void note_host_event(struct notes *notes, struct note *note, unsigned fla
         versions_note_host_change(notes, note);
     }
     if (!(note->flags & NOTES_OF_THE_HOST))
-        list_add(&notes->changed, note);
+        ARRAY_APPEND(&notes->changed, note);
     bool replaces_directory = flags & NOTE_CHANGED_BENEATH && flags & NOTE_RENAMED;
     note->flags |= flags | NOTE_BEHIND | (replaces_directory ? NOTE_BEHIND_BENEATH : 0);
 }
@@ -104,9 +87,9 @@ bool notes_add_event(struct notes *notes, const char *path, unsigned flags)
     }
 
     if (flags & NOTES_OF_WRITES && !(note->flags & NOTES_OF_WRITES))
-        list_add(&notes->written, note);
+        ARRAY_APPEND(&notes->written, note);
     if (flags & NOTE_OPENED && !(note->flags & NOTE_OPENED))
-        list_add(&notes->opened, note);
+        ARRAY_APPEND(&notes->opened, note);
     if (flags & NOTE_OPENED)
         notes->last_opened_us = boottime_us();
     if (flags & NOTE_READ && !(note->flags & NOTE_READ))
@@ -145,7 +128,7 @@ void notes_take_changes(struct notes *notes, struct host_changes *out)
 static void collect(const void *node, VISIT order, void *list)
 {
     if (order == postorder || order == leaf)
-        list_add(list, *(struct note *const *)node);
+        ARRAY_APPEND((struct note_list *)list, *(struct note *const *)node);
 }
 
 static void note_free(void *pointer)
@@ -171,7 +154,7 @@ void notes_forget(struct notes *notes, int64_t oldest_us)
         if (note->flags & NOTE_OPENED && notes->last_opened_us < oldest_us)
             note->flags &= ~(NOTE_OPENED | NOTE_READ);
         if (note->flags & NOTE_OPENED)
-            list_add(&notes->opened, note);
+            ARRAY_APPEND(&notes->opened, note);
         if (note->doubted_us == 0)
             versions_forget(notes, note, oldest_us, is_full);
         if (note->flags || note->doubted_us || note->version_count > 0 ||

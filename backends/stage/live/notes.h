@@ -5,6 +5,7 @@
 
 #include "backends/layers/record/doubt.h"
 #include "backends/layers/record/scan.h"
+#include "backends/sys/process.h"
 
 #define LIMIT_NOTES 300000
 #define LIMIT_NOTE_VERSIONS 8
@@ -89,8 +90,6 @@ void host_changes_move(struct host_changes *changes, struct host_changes *from);
 void host_changes_sort(struct host_changes *changes);
 void host_changes_free(struct host_changes *changes);
 #define cleanup_host_changes CLEANUP(host_changes_free)
-
-int64_t boottime_us(void);
 
 struct note *notes_find(const struct notes *notes, const char *path);
 /* Makes the note if need be. NULL at the limit. */

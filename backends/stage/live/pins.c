@@ -23,13 +23,6 @@ struct search {
     bool descends;
 };
 
-static int compare_inodes(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left;
-    uint64_t b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static int hold(int view_fd, const char *path)
 {
     struct rlimit files = {0};
@@ -58,13 +51,11 @@ static void let_go(struct pins *pins, struct pin *pin)
 
 static int pin_if_wanted(struct search *search, const char *path, uint64_t inode)
 {
-    const uint64_t *wanted = bsearch(&inode, search->wanted.items, search->wanted.count, sizeof(inode), compare_inodes);
+    const uint64_t *wanted = inode_set_find(&search->wanted, inode);
     bool *found = wanted ? search->found + (wanted - search->wanted.items) : NULL;
     if (!found || *found)
         return 0;
-    struct pins *pins = search->pins;
-    pins->items = array_reserve(pins->items, &pins->capacity, pins->count + 1, sizeof(*pins->items));
-    pins->items[pins->count++] = (struct pin){xstrdup(path), inode, hold(search->view_fd, path)};
+    ARRAY_APPEND(search->pins, (struct pin){xstrdup(path), inode, hold(search->view_fd, path)});
     *found = true;
     return --search->left == 0 ? ALL_FOUND : 0;
 }
@@ -111,7 +102,7 @@ static void list_watched(const struct census *census, size_t tree, struct inode_
     const struct census_watch *watches = (const void *)census->watches.data;
     for (size_t i = 0; i < census->watches.size / sizeof(*watches); i++)
         if (watches[i].tree == tree)
-            inode_set_add(out, watches[i].inode);
+            ARRAY_APPEND(out, watches[i].inode);
     inode_set_sort(out);
 }
 
@@ -121,7 +112,7 @@ void pins_update(struct pins *pins, int view_fd, const struct census *census, si
     list_watched(census, tree, &watched);
     size_t kept = 0;
     for (size_t i = 0; i < pins->count; i++) {
-        if (inode_set_has(&watched, pins->items[i].inode))
+        if (inode_set_find(&watched, pins->items[i].inode))
             pins->items[kept++] = pins->items[i];
         else
             let_go(pins, &pins->items[i]);
@@ -130,8 +121,8 @@ void pins_update(struct pins *pins, int view_fd, const struct census *census, si
 
     struct search search = {pins, view_fd};
     for (size_t i = 0; i < watched.count; i++)
-        if ((i == 0 || watched.items[i] != watched.items[i - 1]) && !inode_set_has(&pins->sought, watched.items[i]))
-            inode_set_add(&search.wanted, watched.items[i]);
+        if ((i == 0 || watched.items[i] != watched.items[i - 1]) && !inode_set_find(&pins->sought, watched.items[i]))
+            ARRAY_APPEND(&search.wanted, watched.items[i]);
     search.left = search.wanted.count;
     search.found = xcalloc(search.left + 1, sizeof(bool));
     if (search.left > 0)
@@ -167,7 +158,7 @@ void pins_release(struct pins *pins, const struct strv *paths)
         }
         pins->items[kept++] = pins->items[i];
         if (paths->count > 0)
-            inode_set_add(&pins->sought, pins->items[i].inode);
+            ARRAY_APPEND(&pins->sought, pins->items[i].inode);
     }
     inode_set_sort(&pins->sought);
     pins->count = kept;

@@ -262,7 +262,7 @@ static void watch_view_again(struct refresh *refresh)
         if (is_outermost(&refresh->directories, path))
             strv_add(&refresh->kept->unwatched, path);
 
-    pthread_mutex_lock(&keeper->events_lock);
+    HOLD(&keeper->events_lock);
     STRV_EACH (path, &refresh->directories) {
         struct note *note = notes_find(&refresh->kept->notes, path);
         if (!note || !(note->flags & NOTE_BEHIND_BENEATH))
@@ -271,7 +271,6 @@ static void watch_view_again(struct refresh *refresh)
             keeper->last_shown_us = note->shown_beneath_us = boottime_us();
         note->flags &= note->flags & NOTES_OF_THE_HOST ? ~0U : ~(unsigned)NOTE_BEHIND_BENEATH;
     }
-    pthread_mutex_unlock(&keeper->events_lock);
 }
 
 /* Whether the mount took the directory for the layer's alone, although the host has one now. */

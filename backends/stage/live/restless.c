@@ -15,9 +15,8 @@ static bool was_written_unseen(struct keeper *keeper, const struct change *chang
         (node_digest_at(layer_files(change->new.layer), change->new.path, &now, true) == 0 &&
          node_same_digest(&now, change->after)))
         return false;
-    pthread_mutex_lock(&keeper->events_lock);
+    HOLD(&keeper->events_lock);
     (void)notes_add_event(&keeper->trees[change->tree->role].notes, change->new.path, NOTE_WRITTEN | NOTE_CLOSED);
-    pthread_mutex_unlock(&keeper->events_lock);
     return true;
 }
 

@@ -13,8 +13,7 @@ struct rollback {
 /* The changes of `tree` for which `other` has nothing; with `or_different`, also those that it has in another form. */
 static void list_lacking(const struct tree *tree, const struct tree *other, bool or_different, struct strv *out)
 {
-    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, "");
-    for (struct item item; tree_pass_next(&pass, &item);) {
+    TREE_EACH (item, tree) {
         struct item counterpart = tree_find(other, 0, item.path);
         bool is_lacking = !counterpart.entry || !tree_keeps(other, &counterpart, NULL);
         bool is_work = or_different ? tree_keeps(tree, &item, NULL) : entry_is_change(item.entry);
@@ -101,8 +100,7 @@ static int restore(struct rollback *rollback, const struct strv *paths, struct e
         int r = removes ? remove_present(rollback, path) : put_back(rollback, path);
         if (r < 0) {
             error_set(err, r, "the rollback is half done: cannot restore %s", path);
-            error_hint(err, "roll back again, after 'sbxctl stop' if a process is in the way");
-            return r;
+            return error_hint(err, "roll back again, after 'sbxctl stop' if a process is in the way");
         }
         host_changes_add(&rollback->kept->deferred, path, 0);
     }

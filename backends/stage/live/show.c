@@ -41,9 +41,8 @@ bool show_is_stale(const struct showing *showing, const char *path, const struct
 
 static void note_rebased(const struct showing *showing, const struct subject *subject, const struct buffer *text)
 {
-    pthread_mutex_lock(&showing->keeper->events_lock);
+    HOLD(&showing->keeper->events_lock);
     versions_note_rebased(&showing->kept->notes, subject->path, &subject->entry.base, text);
-    pthread_mutex_unlock(&showing->keeper->events_lock);
 }
 
 static bool may_merge(const struct tree *tree, struct subject *subject)

@@ -1,7 +1,6 @@
 /* Records what commands have written, at the cost of what they wrote. Runs as the caller. */
 #include <fcntl.h>
 #include <sys/xattr.h>
-#include <time.h>
 
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/live/versions.h"
@@ -149,9 +148,7 @@ static void describe_exposures(struct notes *notes, const struct writers *writer
     for (const struct sighting *item = round->scan.items; item < round->scan.items + round->scan.count; item++) {
         if (!versions_have_bearing(notes, item->path))
             continue;
-        exposures->items =
-            array_reserve(exposures->items, &exposures->capacity, exposures->count + 1, sizeof(struct exposure));
-        struct exposure *exposure = &exposures->items[exposures->count++];
+        struct exposure *exposure = ARRAY_APPEND(exposures, (struct exposure){0});
         versions_describe(notes, item->path, writers, exposure);
         const struct note *note = notes_find(notes, item->path);
         exposure->was_only_copied_up = !writers->may_be_unnoticed && !(note && note->flags & NOTES_OF_WRITES) &&
@@ -164,14 +161,13 @@ static void describe_exposures(struct notes *notes, const struct writers *writer
 static void remember_verdicts(struct keeper *keeper, struct kept_tree *kept, const struct writers *writers,
                               const struct round *round)
 {
-    pthread_mutex_lock(&keeper->events_lock);
+    HOLD(&keeper->events_lock);
     for (size_t i = 0; i < round->exposures.count; i++) {
         const struct exposure *exposure = &round->exposures.items[i];
         struct note *note = notes_get(&kept->notes, exposure->path);
         if (note && exposure->is_in_doubt != exposure->was_in_doubt)
             note->doubted_us = exposure->is_in_doubt ? MAX(writers->began_us, 1) : 0;
     }
-    pthread_mutex_unlock(&keeper->events_lock);
 }
 
 /* A write can make room for the host's version: it may end a conflict, undo the workspace's change, or make a directory
@@ -199,23 +195,16 @@ static void check_against_host(struct kept_tree *kept, const struct tree *tree, 
     }
 }
 
-/* No file that the host changes from now on can have an earlier time. */
-static int64_t file_clock_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    return now.tv_sec * NS_PER_SECOND + now.tv_nsec - 1;
-}
-
 static int record_round(struct keeper *keeper, struct stage *stage, size_t index, struct round *round,
                         struct error *err)
 {
     struct kept_tree *kept = &keeper->trees[index];
     struct record_options options = run_log_record_options(stage, index, true);
 
-    /* Events tell of all that the host did until now, and the files' times of what it does from here on. */
+    /* Events tell of all that the host did until now, and the files' times of what it does from here on: none of
+     * those can be earlier than the coarse clock. */
     pthread_mutex_lock(&keeper->events_lock);
-    int64_t noted_until_ns = MAX(file_clock_ns(), keeper->last_begin_ns);
+    int64_t noted_until_ns = MAX(clock_ns(CLOCK_REALTIME_COARSE) - 1, keeper->last_begin_ns);
     keeper_take_events(keeper);
     bool has_bearing = any_has_bearing(&kept->notes, &round->scan);
     pthread_mutex_unlock(&keeper->events_lock);

@@ -2,13 +2,12 @@
 
 #include <errno.h>
 #include <stddef.h>
-#include <time.h>
+
+#include "backends/sys/process.h"
 
 rlim_t command_mark_now(void)
 {
-    struct timespec now = {0};
-    (void)clock_gettime(CLOCK_BOOTTIME, &now);
-    return COMMAND_MARK_AT_BOOT - ((rlim_t)now.tv_sec * 1000000 + (rlim_t)now.tv_nsec / 1000);
+    return COMMAND_MARK_AT_BOOT - (rlim_t)boottime_us();
 }
 
 int command_mark_set(pid_t pid)

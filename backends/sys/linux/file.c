@@ -123,7 +123,7 @@ char *mount_point_beneath(const char *path)
     static FILE *table;
     static struct strv points;
 
-    pthread_mutex_lock(&lock);
+    HOLD(&lock);
     bool stale = !table || poll(&(struct pollfd){.fd = fileno(table), .events = POLLPRI}, 1, 0) != 0;
     table = table ? table : setmntent("/proc/self/mounts", "re");
     if (stale && table) {
@@ -138,7 +138,6 @@ char *mount_point_beneath(const char *path)
     STRV_EACH (point, &points)
         if (!found && path_is_within(point, path) && !string_equal(point, path))
             found = xstrdup(point);
-    pthread_mutex_unlock(&lock);
     return found;
 }
 

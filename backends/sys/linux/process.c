@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
-#include <time.h>
 
 #include "backends/sys/linux/kernel_file.h"
 #include "protocol/base/alloc.h"
@@ -92,9 +91,7 @@ char *boot_id_read(void)
     return buffer_take(&text);
 }
 
-int64_t seconds_since_boot(void)
+int64_t boottime_us(void)
 {
-    struct timespec now = {0};
-    (void)clock_gettime(CLOCK_BOOTTIME, &now);
-    return now.tv_sec;
+    return clock_ns(CLOCK_BOOTTIME) / NS_PER_US;
 }

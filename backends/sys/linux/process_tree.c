@@ -66,12 +66,6 @@ int process_read(pid_t pid, struct process *ret)
     return 0;
 }
 
-static void list_add(struct process_list *list, const struct process *process)
-{
-    list->items = array_reserve(list->items, &list->capacity, list->count + 1, sizeof(*process));
-    list->items[list->count++] = *process;
-}
-
 /* /proc lists processes by ascending pid. */
 int process_list_all(struct process_list *out)
 {
@@ -82,7 +76,7 @@ int process_list_all(struct process_list *out)
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         struct process process;
         if (pid > 0 && process_read(pid, &process) == 0)
-            list_add(out, &process);
+            ARRAY_APPEND(out, process);
     }
     return 0;
 }
@@ -118,7 +112,7 @@ static void add_children_of_thread(int tasks_fd, const char *thread, pid_t paren
     for (pid_t pid = 0; (pid = (pid_t)strtol(cursor, &cursor, 10)) > 0;) {
         struct process child;
         if (process_read(pid, &child) == 0 && child.parent == parent)
-            list_add(out, &child);
+            ARRAY_APPEND(out, child);
     }
 }
 
@@ -146,7 +140,7 @@ int process_list_descendants(pid_t ancestor, struct process_list *out)
     int r = process_list_all(&all);
     for (size_t i = 0; i < all.count; i++)
         if (descends_from(&all, &all.items[i], ancestor))
-            list_add(out, &all.items[i]);
+            ARRAY_APPEND(out, all.items[i]);
     return r;
 }
 

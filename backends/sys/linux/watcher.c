@@ -236,9 +236,7 @@ void lease_drop(struct watcher *watcher, struct lease *lease)
 
 int lease_list_add(struct lease_list *list, int fd, struct stat *ret_status)
 {
-    list->items = array_reserve(list->items, &list->capacity, list->count + 1, sizeof(struct lease));
-    struct lease *lease = &list->items[list->count++];
-    *lease = (struct lease){0};
+    struct lease *lease = ARRAY_APPEND(list, (struct lease){0});
     if (fd < 0 || fstat(fd, ret_status) < 0)
         return fd < 0 ? fd : error_negative(-errno);
     lease_take(list->watcher, lease, fd, ret_status);

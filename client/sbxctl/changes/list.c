@@ -4,12 +4,6 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
-static struct change *change_table_grow(struct change_table *list)
-{
-    list->items = array_reserve(list->items, &list->capacity, list->count + 1, sizeof(*list->items));
-    return &list->items[list->count++];
-}
-
 char *change_path_from_json(struct json_object *item, const char *key)
 {
     cleanup_free char *path = json_get_path(item, key);
@@ -26,7 +20,7 @@ void change_table_add(struct change_table *list, struct json_object *changes)
 {
     JSON_EACH (item, changes) {
         enum change_op op = op_from_name(json_get_string(item, "op"));
-        *change_table_grow(list) = (struct change){
+        struct change change = {
             .path = change_path_from_json(item, "path"),
             .old_path = op == OP_RENAMED ? change_path_from_json(item, "old_path") : NULL,
             .root = json_get_path(item, "root"),
@@ -35,6 +29,7 @@ void change_table_add(struct change_table *list, struct json_object *changes)
             .is_directory = json_string_is(item, "kind", "directory"),
             .sensitive = json_get_bool(item, "sensitive"),
         };
+        ARRAY_APPEND(list, change);
     }
 }
 
@@ -42,7 +37,7 @@ void change_table_add_group(struct change_table *list, struct json_object *group
 {
     char *path = json_get_path(group, "path");
     if (path)
-        *change_table_grow(list) = (struct change){.path = path, .is_directory = true, .group = group};
+        ARRAY_APPEND(list, (struct change){.path = path, .is_directory = true, .group = group});
 }
 
 static void change_free(struct change *change)
@@ -114,12 +109,6 @@ void change_table_sort(struct change_table *list)
     list->count = kept;
 }
 
-void rows_add(struct rows *rows, struct row row)
-{
-    rows->items = array_reserve(rows->items, &rows->capacity, rows->count + 1, sizeof(*rows->items));
-    rows->items[rows->count++] = row;
-}
-
 void rows_free(struct rows *rows)
 {
     free(rows->items);
@@ -156,7 +145,7 @@ static void fold_directory(struct rows *rows, const struct change_table *list, s
             return;
     }
     rows->count = before;
-    rows_add(rows, directory);
+    ARRAY_APPEND(rows, directory);
 }
 
 /* The changes from `first` to `end` share the first `offset` bytes of their paths. */
@@ -168,9 +157,9 @@ static void fold_entries(struct rows *rows, const struct change_table *list, siz
         size_t length = offset + strcspn(head->path + offset, "/");
         struct row row = {first, count_within(list, first, end, length), length};
         if (head->group)
-            rows_add(rows, row);
+            ARRAY_APPEND(rows, row);
         else if (row.count == 1 && !head->path[length])
-            rows_add(rows, (struct row){first, 1, 0});
+            ARRAY_APPEND(rows, (struct row){first, 1, 0});
         else
             fold_directory(rows, list, row, offset, limit);
         first += row.count;
@@ -182,7 +171,7 @@ void rows_unfold(struct rows *rows, const struct change_table *list, struct row 
     size_t first = folded.first;
     size_t end = folded.first + folded.count;
     for (; first < end && !list->items[first].path[folded.fold_length]; first++)
-        rows_add(rows, (struct row){first, 1, 0});
+        ARRAY_APPEND(rows, (struct row){first, 1, 0});
     fold_entries(rows, list, first, end, folded.fold_length + 1, limit);
 }
 
@@ -190,6 +179,6 @@ void rows_fold(struct rows *rows, const struct change_table *list, size_t limit)
 {
     size_t first = 0;
     for (; first < list->count && (limit == SIZE_MAX || change_needs_attention(&list->items[first])); first++)
-        rows_add(rows, (struct row){first, 1, 0});
+        ARRAY_APPEND(rows, (struct row){first, 1, 0});
     fold_entries(rows, list, first, list->count, 0, limit);
 }

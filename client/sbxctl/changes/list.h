@@ -67,5 +67,4 @@ int change_compare_paths(const struct change *a, const struct change *b);
 void rows_fold(struct rows *rows, const struct change_table *list, size_t limit);
 /* Appends the rows that a folded row opens into. */
 void rows_unfold(struct rows *rows, const struct change_table *list, struct row folded, size_t limit);
-void rows_add(struct rows *rows, struct row row);
 void rows_free(struct rows *rows);

@@ -83,7 +83,7 @@ void choices_arrange(struct choices *choices)
     }
     for (size_t i = 0; i < choices->list.count; i++)
         if (strcasestr(choices->list.items[i].path, choices->filter.data))
-            rows_add(&choices->rows, (struct row){i, 1, 0});
+            ARRAY_APPEND(&choices->rows, (struct row){i, 1, 0});
 }
 
 void choices_move(struct choices *choices, int64_t rows)
@@ -107,7 +107,7 @@ bool choices_unfold(struct choices *choices)
         if (i == choices->cursor)
             rows_unfold(&opened, &choices->list, *current, FOLD_LIMIT);
         else
-            rows_add(&opened, choices->rows.items[i]);
+            ARRAY_APPEND(&opened, choices->rows.items[i]);
     }
     rows_free(&choices->rows);
     choices->rows = opened;

@@ -146,9 +146,9 @@ struct listing {
 
 static struct run_row *add_row(struct query *query, struct run_rows *rows)
 {
-    rows->items = array_reserve(rows->items, &rows->capacity, rows->count + 1, sizeof(*rows->items));
-    run_row_read(query, &rows->items[rows->count]);
-    return &rows->items[rows->count++];
+    struct run_row *row = ARRAY_APPEND(rows, (struct run_row){0});
+    run_row_read(query, row);
+    return row;
 }
 
 static int list_rows(void *argument, struct error *err)

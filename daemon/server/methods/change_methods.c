@@ -94,9 +94,8 @@ static int find_for_undo(const struct caller *caller, const char *id, const char
     if (r < 0)
         return r;
     if (!stored || stored->applied_at == 0) {
-        r = error_raise(err, ERROR_NOT_FOUND, "there is no apply to undo for %.900s", id ? id : filed);
-        error_hint(err, "an apply can be undone until retention ends");
-        return r;
+        error_raise(err, ERROR_NOT_FOUND, "there is no apply to undo for %.900s", id ? id : filed);
+        return error_hint(err, "an apply can be undone until retention ends");
     }
     if (workspace_find(caller, stored->id, ret, NULL) == 0)
         return 0;

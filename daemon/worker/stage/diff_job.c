@@ -115,8 +115,7 @@ static int read_batch(struct job *job, const struct change_list *list, bool name
         if (r < 0)
             return r;
 
-        out->items = array_reserve(out->items, &out->capacity, out->count + 1, sizeof(*out->items));
-        struct batch_item *item = &out->items[out->count++];
+        struct batch_item *item = ARRAY_APPEND(out, (struct batch_item){0});
         item->position = out->end;
         diff_input_read(change, &item->input);
         held_bytes += item->input.old.content.size + item->input.new.content.size;

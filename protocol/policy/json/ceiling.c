@@ -221,9 +221,8 @@ static int bound_limits(struct draft *request, const struct draft *ceiling, stru
             *bounds[i].value = bounds[i].most;
         if (bounds[i].most != NO_LIMIT && *bounds[i].value > bounds[i].most) {
             cleanup_free char *value = xasprintf("%" PRId64, *bounds[i].value);
-            int r = refuse(bounds[i].key, value, err);
-            error_hint(err, "ask for %" PRId64 " or less", bounds[i].most);
-            return r;
+            refuse(bounds[i].key, value, err);
+            return error_hint(err, "ask for %" PRId64 " or less", bounds[i].most);
         }
     }
     return 0;

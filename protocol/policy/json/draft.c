@@ -34,9 +34,8 @@ static int check_path(char **item, struct error *err)
     const char *at = *item;
     bool in_home = at[0] == '~' && (!at[1] || at[1] == '/');
     if (!in_home && at[0] != '/') {
-        int r = refuse_item(*item, "must be absolute or begin with \"~/\"", err);
-        error_hint(err, "paths inside the source belong in masks or filesystem.protect");
-        return r;
+        refuse_item(*item, "must be absolute or begin with \"~/\"", err);
+        return error_hint(err, "paths inside the source belong in masks or filesystem.protect");
     }
 
     cleanup_buffer struct buffer plain = {0};

@@ -24,13 +24,12 @@ static size_t oldest;
 static bool cache_get(const char *request, struct json_object *ceiling, struct policy *ret)
 {
     bool found = false;
-    pthread_mutex_lock(&lock);
+    HOLD(&lock);
     for (size_t i = 0; !found && i < ARRAY_SIZE(entries); i++) {
         found = entries[i].ceiling == ceiling && string_equal(entries[i].request, request);
         if (found)
             *ret = policy_copy(&entries[i].policy);
     }
-    pthread_mutex_unlock(&lock);
     return found;
 }
 
@@ -38,14 +37,13 @@ static void cache_put(const char *request, struct json_object *ceiling, const st
 {
     if (strlen(request) + strlen(policy->text) > LIMIT_CACHED_TEXT_BYTES)
         return;
-    pthread_mutex_lock(&lock);
+    HOLD(&lock);
     struct entry *entry = &entries[oldest];
     oldest = (oldest + 1) % ARRAY_SIZE(entries);
     free(entry->request);
     json_object_put(entry->ceiling);
     policy_free(&entry->policy);
     *entry = (struct entry){xstrdup(request), json_object_get(ceiling), policy_copy(policy)};
-    pthread_mutex_unlock(&lock);
 }
 
 /* Laid over the preset that bounds nothing, a ceiling bounds just what it says. */
