@@ -289,14 +289,12 @@ def test_a_new_mount_ends_the_prebuilt_sandboxes(own_box, monkeypatch):
 def test_a_run_does_not_go_to_a_prebuilt_sandbox_that_has_lost_a_process(own_box, victim):
     box = own_box()
     commands = list(prime(box))
-    pids = {
-        "command": commands,
-        "init": [int(process_status(pid)["PPid"]) for pid in commands],
-        "launcher": [box.daemon.launcher_pid(box.caller)],
-    }[victim]
+    inits = [int(process_status(pid)["PPid"]) for pid in commands]
+    pids = {"command": commands, "init": inits, "launcher": [box.daemon.launcher_pid(box.caller)]}[victim]
     for pid in pids:
         os.kill(pid, signal.SIGKILL)
-    wait_for(lambda: not any(map(process_status, pids)))
+    # A sandbox that is still dying is like one that is killed just after a run has taken it.
+    wait_for(lambda: not any(map(process_status, pids)) and not any(map(is_running, inits)))
     assert one_shot(box, "sleep 0.05; echo alive")["stdout"] == "alive\n"
 
 
