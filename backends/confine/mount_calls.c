@@ -62,6 +62,28 @@ int mount_seal(int mount_fd)
     return mount_setattr(mount_fd, "", AT_EMPTY_PATH, &change, sizeof(change)) < 0 ? -errno : 0;
 }
 
+int mount_shield_proc(int root_fd)
+{
+    static const char *const read_only[] = {
+        "proc/sys",  "proc/sysrq-trigger", "proc/irq",    "proc/bus",           "proc/fs",
+        "proc/acpi", "proc/scsi",          "proc/asound", "proc/dynamic_debug", "proc/driver",
+    };
+    static const char *const covered[] = {"proc/keys", "proc/timer_list"};
+    for (size_t i = 0; i < ARRAY_SIZE(read_only); i++) {
+        int r = mount_bind(root_fd, read_only[i], root_fd, read_only[i], false, MOUNT_READ_ONLY);
+        if (r < 0 && r != -ENOENT)
+            return r;
+    }
+    /* A device on a nodev mount cannot be opened. */
+    for (size_t i = 0; i < ARRAY_SIZE(covered); i++) {
+        cleanup_fd int fd = open_beneath(root_fd, covered[i], O_PATH, 0);
+        int r = fd < 0 ? fd : mount_bind(root_fd, "dev/null", fd, "", false, MOUNT_READ_ONLY);
+        if (r < 0 && fd != -ENOENT)
+            return r;
+    }
+    return 0;
+}
+
 int mount_tmpfs(int dir_fd, const char *path)
 {
     cleanup_fd int fd = mount_new("tmpfs", (const char *const[]){"mode", "0700", NULL}, MOUNT_WRITABLE);

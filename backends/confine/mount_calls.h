@@ -11,6 +11,8 @@
 
 #define MOUNT_WRITABLE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 #define MOUNT_READ_ONLY (MOUNT_WRITABLE | MOUNT_ATTR_RDONLY)
+/* A device on a read-only mount can be written to, but root cannot change its mode on the host. */
+#define MOUNT_DEVICE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY)
 /* A mount point may be PATH_MAX long, and four times that once it is escaped. */
 #define MOUNT_LINE_BYTES (64 * 1024)
 
@@ -26,6 +28,9 @@ int mount_attach(int mount_fd, int dir_fd, const char *path);
 /* Both of the above. */
 int mount_bind(int from_fd, const char *from, int to_fd, const char *to, bool recursive, unsigned attributes);
 int mount_seal(int mount_fd);
+/* For a root caller, who owns the kernel's files and needs no capability for most of them. In the /proc under
+ * `root_fd`, makes the settings read-only, and covers what tells of the host's keys and timers. */
+int mount_shield_proc(int root_fd);
 /* Attaches a new tmpfs of mode 0700 on `path`, and returns its root. */
 int mount_tmpfs(int dir_fd, const char *path);
 

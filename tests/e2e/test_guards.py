@@ -179,6 +179,26 @@ def test_a_root_caller_gets_none_of_roots_files(own_box):
     assert "Read-only" in box.run("chmod 666 /dev/null")["stderr"]
 
 
+@pytest.mark.parametrize("backend", ["native", "bwrap"])
+def test_a_root_caller_is_kept_from_the_kernels_files(own_box, backend):
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    box = own_box("root")
+    skip_unless_available(box, backend, "copy")
+    scripts = [f"head -c0 {path}" for path in ("/proc/keys", "/proc/timer_list") if os.access(path, os.R_OK)]
+    scripts += [
+        "[ -w /proc/sys/kernel/hostname ]",
+        python("import os; os._exit(os.statvfs('/dev/null').f_flag & os.ST_RDONLY)"),
+    ]
+    workspace = box.call("workspace.create", source=str(box.source), backend=backend, mode="copy")["workspace"]
+    shell = box.call("shell.open", workspace=workspace, inherit_env=box.env)["shell"]
+    for script in scripts:
+        box.host(script)
+        assert box.call("shell.exec", shell=shell, command=script)["exit_code"] == 1, script
+        # This one joins the shell's session, and has a /proc of its own.
+        assert box.run(script, workspace=workspace)["exit_code"] == 1, script
+
+
 def test_one_readable_file_does_not_uncover_its_secret_directory(own_box, monkeypatch):
     if os.geteuid() != 0:
         pytest.skip("needs root")

@@ -14,6 +14,7 @@
 #include "backends/confine/mount_calls.h"
 #include "backends/confine/pid_range.h"
 #include "backends/sys/beneath.h"
+#include "backends/view/system_directories.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"
@@ -99,31 +100,19 @@ static int enter_as_owner(const int *session)
     return r;
 }
 
-static int make_read_only(const char *path, unsigned long flags)
-{
-    if (access(path, F_OK) < 0)
-        return 0;
-    return mount(path, path, NULL, MS_BIND, NULL) < 0 ||
-                   mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | flags, NULL) < 0
-               ? -errno
-               : 0;
-}
-
 /* Root owns the kernel's settings and the host's device nodes, and needs no capability to change them. */
 int bwrap_shield_kernel(struct error *err)
 {
-    static const char *const paths[] = {
-        "/proc/sys",    "/proc/sysrq-trigger", "/proc/irq",    "/proc/bus",
-        "/proc/fs",     "/proc/acpi",          "/proc/scsi",   "/proc/asound",
-        "/proc/driver", "/proc/dynamic_debug", "/dev/null",    "/dev/zero",
-        "/dev/full",    "/dev/random",         "/dev/urandom", "/dev/tty",
-    };
-    for (size_t i = 0; geteuid() == 0 && i < ARRAY_SIZE(paths); i++) {
-        int r = make_read_only(paths[i], MS_NOSUID | (path_is_within(paths[i], "/proc") ? MS_NODEV | MS_NOEXEC : 0));
-        if (r < 0)
-            return error_set(err, r, "cannot make %s read-only", paths[i]);
+    if (geteuid() != 0)
+        return 0;
+    for (const char *const *path = harmless_devices; *path; path++) {
+        int r = mount_bind(AT_FDCWD, *path, AT_FDCWD, *path, false, MOUNT_DEVICE);
+        if (r < 0 && r != -ENOENT)
+            return error_set(err, r, "cannot make %s read-only", *path);
     }
-    return 0;
+    cleanup_fd int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int r = root_fd < 0 ? -errno : mount_shield_proc(root_fd);
+    return r < 0 ? error_set(err, r, "cannot shield the kernel's files in /proc") : 0;
 }
 
 static int cover(const char *root, const struct mask *mask, bool is_known)

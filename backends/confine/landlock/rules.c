@@ -6,13 +6,12 @@
 #include "backends/confine/host/in_place.h"
 #include "backends/sys/linux/landlock.h"
 #include "backends/sys/listing.h"
+#include "backends/view/system_directories.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 static const char *const kernel_paths[] = {"/proc", "/sys/devices/system", "/sys/fs/cgroup", "/sys/kernel/mm", NULL};
-/* Not /dev/pts, which holds the caller's other terminals. */
-static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"};
 
 static void add_own(struct grants *grants, const char *path)
 {
@@ -112,10 +111,10 @@ static int allow_view(int ruleset, const struct grants *grants, struct error *er
 
 static int allow_devices(int ruleset, const struct plan *plan, struct error *err)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(devices); i++) {
-        int r = landlock_allow_path(ruleset, devices[i], LANDLOCK_GRANT_DEVICE);
+    for (const char *const *path = harmless_devices; *path; path++) {
+        int r = landlock_allow_path(ruleset, *path, LANDLOCK_GRANT_DEVICE);
         if (r < 0 && r != -ENOENT)
-            return error_set(err, r, "cannot add %s to the Landlock ruleset", devices[i]);
+            return error_set(err, r, "cannot add %s to the Landlock ruleset", *path);
     }
     int r = plan->tty_rows > 0 && isatty(STDIN_FILENO) ? landlock_allow_fd(ruleset, STDIN_FILENO, LANDLOCK_GRANT_DEVICE)
                                                        : 0;

@@ -87,28 +87,6 @@ static int add_private_directories(struct rootfs *rootfs)
     return attach_at(rootfs, mount_new("devpts", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC), "/dev/pts");
 }
 
-/* Root owns the kernel's settings, and most of them ask for no capability. */
-static int shield_kernel_from_root(const struct rootfs *rootfs)
-{
-    static const char *const read_only[] = {
-        "proc/sys",  "proc/sysrq-trigger", "proc/irq",    "proc/bus",           "proc/fs",
-        "proc/acpi", "proc/scsi",          "proc/asound", "proc/dynamic_debug", "proc/driver",
-    };
-    static const char *const covered[] = {"proc/keys", "proc/timer_list", "sys/firmware"};
-    for (size_t i = 0; i < ARRAY_SIZE(read_only); i++) {
-        int r = mount_bind(rootfs->root_fd, read_only[i], rootfs->root_fd, read_only[i], false, MOUNT_READ_ONLY);
-        if (r < 0 && r != -ENOENT)
-            return r;
-    }
-    for (size_t i = 0; i < ARRAY_SIZE(covered); i++) {
-        cleanup_fd int fd = open_beneath(rootfs->root_fd, covered[i], O_PATH, 0);
-        int r = fd < 0 ? 0 : template_cover(&rootfs->base, fd);
-        if (r < 0)
-            return r;
-    }
-    return 0;
-}
-
 static int add_kernel_file_systems(const struct rootfs *rootfs)
 {
     int r = attach_at(rootfs, mount_new("proc", NULL, KERNEL_MOUNT), "/proc");
@@ -119,7 +97,11 @@ static int add_kernel_file_systems(const struct rootfs *rootfs)
     if (sys_fd < 0)
         sys_fd = mount_clone(AT_FDCWD, "/sys", true, MOUNT_READ_ONLY);
     r = sys_fd == -ENOENT ? 0 : attach_at(rootfs, sys_fd, "/sys");
-    return r < 0 || geteuid() != 0 ? r : shield_kernel_from_root(rootfs);
+    if (r < 0 || geteuid() != 0)
+        return r;
+    cleanup_fd int firmware_fd = open_beneath(rootfs->root_fd, "sys/firmware", O_PATH, 0);
+    r = firmware_fd < 0 ? 0 : template_cover(&rootfs->base, firmware_fd);
+    return r < 0 ? r : mount_shield_proc(rootfs->root_fd);
 }
 
 int rootfs_build(struct rootfs *rootfs, struct error *err)

@@ -43,8 +43,6 @@ static int add_system_directory(struct root_template *base, int root_fd, const c
 
 static int add_devices(struct root_template *base, int root_fd)
 {
-    static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
-                                          "/dev/random", "/dev/urandom", "/dev/tty"};
     static const char *const links[][2] = {
         {"dev/fd", "/proc/self/fd"},       {"dev/stdin", "/proc/self/fd/0"}, {"dev/stdout", "/proc/self/fd/1"},
         {"dev/stderr", "/proc/self/fd/2"}, {"dev/ptmx", "pts/ptmx"},
@@ -56,10 +54,9 @@ static int add_devices(struct root_template *base, int root_fd)
     int r = mount_bind(root_fd, "dev", root_fd, "dev", false, MOUNT_WRITABLE);
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(links); i++)
         r = symlinkat(links[i][1], root_fd, links[i][0]) < 0 ? -errno : 0;
-    /* A device on a read-only mount can be written to, but root cannot change its mode on the host. */
-    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(devices); i++)
-        if (access(devices[i], F_OK) == 0)
-            r = bind_at(root_fd, devices[i], devices[i], false, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID);
+    for (const char *const *path = harmless_devices; r == 0 && *path; path++)
+        if (access(*path, F_OK) == 0)
+            r = bind_at(root_fd, *path, *path, false, MOUNT_DEVICE);
     return r;
 }
 
