@@ -44,7 +44,7 @@ static int allow_writable(const struct sandbox *sandbox, bool home_is_bound, int
     return 0;
 }
 
-int root_ruleset_write(const struct sandbox *sandbox, bool home_is_bound, int *ret, struct error *err)
+int root_ruleset_write(struct sandbox *sandbox, bool home_is_bound, struct error *err)
 {
     /* In a private network, abstract sockets are shared with the workspace's other runs on purpose. */
     uint64_t scopes = sandbox->plan.network == NETWORK_HOST ? LANDLOCK_SCOPED_ABSTRACT_SOCKETS : 0;
@@ -52,21 +52,21 @@ int root_ruleset_write(const struct sandbox *sandbox, bool home_is_bound, int *r
     if (!sandbox->plan.shares_processes)
         scopes |= LANDLOCK_SCOPED_SIGNALS;
     /* The first ABI forbids every rename across directories, which would break more than it is worth here. */
-    if (landlock_abi() < LANDLOCK_ABI_REFER || (*ret = landlock_open(0, scopes)) < 0)
+    if (landlock_abi() < LANDLOCK_ABI_REFER || (sandbox->ruleset_fd = landlock_open(0, scopes)) < 0)
         return 0;
 
-    int r = allow_writable(sandbox, home_is_bound, *ret);
+    int r = allow_writable(sandbox, home_is_bound, sandbox->ruleset_fd);
     if (r == 0)
-        r = landlock_allow_path(*ret, "/", LANDLOCK_GRANT_READ);
+        r = landlock_allow_path(sandbox->ruleset_fd, "/", LANDLOCK_GRANT_READ);
     if (r == 0)
-        r = landlock_allow_path(*ret, "/dev", LANDLOCK_GRANT_DEVICE);
+        r = landlock_allow_path(sandbox->ruleset_fd, "/dev", LANDLOCK_GRANT_DEVICE);
     if (r == 0)
-        r = landlock_allow_path(*ret, "/proc", LANDLOCK_GRANT_DEVICE);
+        r = landlock_allow_path(sandbox->ruleset_fd, "/proc", LANDLOCK_GRANT_DEVICE);
     return r < 0 ? error_set(err, r, "cannot write the Landlock rules") : 0;
 }
 
-int root_ruleset_enforce(int ruleset, struct error *err)
+int root_ruleset_enforce(const struct sandbox *sandbox, struct error *err)
 {
-    int r = ruleset < 0 ? 0 : landlock_enforce(ruleset);
+    int r = sandbox->ruleset_fd < 0 ? 0 : landlock_enforce(sandbox->ruleset_fd);
     return r < 0 ? error_set(err, r, "cannot enforce the Landlock rules") : 0;
 }

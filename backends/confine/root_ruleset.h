@@ -4,8 +4,8 @@
 
 #include "backends/confine/sandbox.h"
 
-/* In the finished root. Leaves `*ret` negative on a kernel that cannot do this. `home_is_bound` says that the borrowed
- * entries are the host's own directories, and not overlays, through which no socket can be reached. */
-int root_ruleset_write(const struct sandbox *sandbox, bool home_is_bound, int *ret, struct error *err);
+/* In the finished root. Leaves `ruleset_fd` negative on a kernel that cannot do this. `home_is_bound` says that the
+ * borrowed entries are the host's own directories, and not overlays, through which no socket can be reached. */
+int root_ruleset_write(struct sandbox *sandbox, bool home_is_bound, struct error *err);
 /* In the command's process. Does nothing for a ruleset that was not written. */
-int root_ruleset_enforce(int ruleset, struct error *err);
+int root_ruleset_enforce(const struct sandbox *sandbox, struct error *err);

@@ -7,12 +7,6 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
-enum run_fd {
-    RUN_FD_CONTROL,
-    RUN_FD_STREAMS,
-    RUN_FD_HANDLES = RUN_FD_STREAMS + SANDBOX_STREAMS,
-};
-
 void sandbox_init(struct sandbox *sandbox)
 {
     *sandbox = (struct sandbox){
@@ -21,6 +15,7 @@ void sandbox_init(struct sandbox *sandbox)
         .streams = {-1, -1, -1},
         .dial_fd = -1,
         .link_fd = -1,
+        .ruleset_fd = -1,
         .command.script_fd = -1,
         .limiter = {.cgroup_fd = -1, .procs_fd = -1},
         .ready = {.terminal_fd = -1, .proxy_fd = -1, .dial_fd = -1},
@@ -30,13 +25,14 @@ void sandbox_init(struct sandbox *sandbox)
 int sandbox_load(struct sandbox *sandbox, struct message *request, struct error *err)
 {
     struct fd_list *fds = &request->fds;
-    if (fds->count > RUN_FD_CONTROL)
-        sandbox->control_fd = TAKE_FD(fds->fds[RUN_FD_CONTROL]);
-    if (fds->count < RUN_FD_HANDLES)
+    size_t first_stream = sandbox->control_fd < 0 ? 1 : 0;
+    if (sandbox->control_fd < 0 && fds->count > 0)
+        sandbox->control_fd = TAKE_FD(fds->fds[0]);
+    if (fds->count < first_stream + SANDBOX_STREAMS)
         return error_raise(err, ERROR_INTERNAL, "the request for a sandbox lacks its streams");
     for (size_t i = 0; i < SANDBOX_STREAMS; i++)
-        sandbox->streams[i] = TAKE_FD(fds->fds[RUN_FD_STREAMS + i]);
-    for (size_t i = RUN_FD_HANDLES; i < fds->count; i++)
+        sandbox->streams[i] = TAKE_FD(fds->fds[first_stream + i]);
+    for (size_t i = first_stream + SANDBOX_STREAMS; i < fds->count; i++)
         fd_list_add(&sandbox->handles, TAKE_FD(fds->fds[i]));
     /* The server may have made both ends of the pair non-blocking. */
     (void)fcntl(sandbox->control_fd, F_SETFL, 0);

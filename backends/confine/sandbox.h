@@ -26,8 +26,8 @@ struct backend {
     int (*confine)(struct sandbox *sandbox, struct error *err);
     /* In init, once the command's process is confined and before EVENT_READY. */
     void (*confined)(struct sandbox *sandbox);
-    /* For the calls that a filter of the backend's own holds; ends with NULL. */
-    call_handler *const *handlers;
+    /* For the calls that a filter of the backend's own holds. */
+    call_handler *answer;
     /* `confine` starts no thread and makes no call that is held, and there is no `confined`. The command's process can
      * then borrow init's memory (daemon/init/command.c). */
     bool may_share_memory;
@@ -62,6 +62,7 @@ struct sandbox {
     struct strv writable;
     int dial_fd; /* the inside end of the session's channel (protocol/wire/forward.h), which init serves; or -1 */
 
+    int ruleset_fd; /* see root_ruleset.h; or -1 */
     struct limiter limiter;
     bool found_memory_full; /* when the command began, by an earlier command's or another run's doing */
     struct ready ready;
@@ -71,7 +72,8 @@ struct sandbox {
 };
 
 void sandbox_init(struct sandbox *sandbox);
-/* Takes the descriptors out of `request`. Reads `host`, unless that is set already. */
+/* Takes the descriptors out of `request`: the control socket unless `control_fd` is set, the streams, and the handles.
+ * Reads `host`, unless that is set already. */
 int sandbox_load(struct sandbox *sandbox, struct message *request, struct error *err);
 /* Whether the command has left /dev/shm or /run at their bound (memory_files.h). */
 bool sandbox_has_filled_memory(const struct sandbox *sandbox);

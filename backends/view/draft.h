@@ -21,8 +21,6 @@ void draft_add(struct view_draft *draft, const char *path, enum view_access acce
                mode_t type);
 /* Returns `path` resolved, and keeps the links on its way for the view. NULL, with errno set, if it leads nowhere. */
 char *draft_follow(struct view_draft *draft, const char *path);
-/* The staged tree that is or holds `path`, or NULL. */
-const struct staged_tree *draft_tree_of(const struct view_draft *draft, const char *path);
 
 /* system.c */
 void system_add(struct view_draft *draft);

@@ -15,7 +15,7 @@ static void forbid(struct view_draft *draft, const char *path, enum view_reason 
 {
     cleanup_free char *resolved = NULL;
     /* A path that cannot be resolved cannot be reached by the command either. */
-    if (host_path_resolve_in(NULL, path, NULL, &resolved) < 0)
+    if (host_path_resolve(NULL, path, NULL, NULL, &resolved) < 0)
         return;
     strv_add(&draft->forbidden, resolved);
     if (resolved[1])
@@ -51,7 +51,7 @@ static const char *grant_resolved(struct view_draft *draft, enum view_access acc
     if (path_is_within_any(path, &draft->forbidden))
         return "it is hidden";
     strv_add(&draft->granted, path);
-    const struct staged_tree *tree = draft_tree_of(draft, path);
+    const struct staged_tree *tree = staging_tree_of(draft->spec->staging, path);
     if (tree && access == VIEW_READ)
         return NULL;
     const char *refusal = tree ? refusal_in_tree(draft, tree, path) : NULL;
@@ -105,7 +105,7 @@ static bool can_be_renamed(const struct view_draft *draft, const char *path)
     const struct view_entry *above = view_find(draft->view, path);
     if (!above || string_equal(above->path, path))
         return false;
-    const struct staged_tree *tree = draft_tree_of(draft, path);
+    const struct staged_tree *tree = staging_tree_of(draft->spec->staging, path);
     bool writes_host = above->access == VIEW_WRITE || (above->access == VIEW_STAGED && tree->kind == STAGED_DIRECT);
     return writes_host && !(tree && refusal_in_tree(draft, tree, path)) && S_ISDIR(host_path_type(path));
 }

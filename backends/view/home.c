@@ -177,7 +177,7 @@ static char *follow_into_home(struct view_draft *draft, const char *path)
 {
     cleanup_strv struct strv links = {0};
     cleanup_free char *resolved = NULL;
-    if (host_path_resolve_in(draft->home, path, &links, &resolved) < 0 || !path_is_within(resolved, draft->home) ||
+    if (host_path_resolve(draft->home, path, NULL, &links, &resolved) < 0 || !path_is_within(resolved, draft->home) ||
         host_path_type(resolved) == 0)
         return NULL;
     STRV_EACH (link, &links)

@@ -19,12 +19,12 @@ static int read_link(const char *path, char target[static PATH_MAX])
     return 1;
 }
 
-/* `start` is resolved already, and `path` goes on from there. */
-static int resolve(const char *start, const char *path, struct strv *steps, struct strv *links, char **ret)
+int host_path_resolve(const char *known, const char *path, struct strv *steps, struct strv *links, char **ret)
 {
+    const char *start = known && path_is_within(path, known) ? known : "";
     cleanup_buffer struct buffer done = {0};
     buffer_append_string(&done, start);
-    cleanup_free char *pending = xstrdup(path);
+    cleanup_free char *pending = xstrdup(path + strlen(start));
     int followed = 0;
     for (char *rest = pending, *name; (name = strsep(&rest, "/"));) {
         if (!name[0] || string_equal(name, "."))
@@ -52,17 +52,6 @@ static int resolve(const char *start, const char *path, struct strv *steps, stru
     }
     *ret = done.size > 0 ? buffer_take(&done) : xstrdup("/");
     return 0;
-}
-
-int host_path_resolve(const char *path, struct strv *steps, char **ret)
-{
-    return resolve("", path, steps, NULL, ret);
-}
-
-int host_path_resolve_in(const char *known, const char *path, struct strv *links, char **ret)
-{
-    const char *start = known && path_is_within(path, known) ? known : "";
-    return resolve(start, path + strlen(start), NULL, links, ret);
 }
 
 mode_t host_path_type(const char *path)

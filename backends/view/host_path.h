@@ -8,10 +8,8 @@
 #define LIMIT_LINKS_IN_A_PATH 40
 
 /* Resolves the absolute `path` as far as it exists, and adds the rest as it is spelled. Links under /proc, which
- * depend on who asks, are not followed. `steps`, which may be NULL, gets each entry that was passed on the way. */
-int host_path_resolve(const char *path, struct strv *steps, char **ret);
-/* The same, but quicker for a path in the resolved directory `known`. `links` gets each link that was followed. Either
- * may be NULL. */
-int host_path_resolve_in(const char *known, const char *path, struct strv *links, char **ret);
+ * depend on who asks, are not followed. It is quicker for a path in the resolved directory `known`.
+ * `steps` gets each entry that was passed on the way, and `links` each link. Each of the three may be NULL. */
+int host_path_resolve(const char *known, const char *path, struct strv *steps, struct strv *links, char **ret);
 /* The S_IFMT bits of what is at `path`, which is not followed; 0 for nothing. */
 mode_t host_path_type(const char *path);

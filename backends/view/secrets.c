@@ -24,7 +24,7 @@ static void hide_finding(struct view_draft *draft, const struct view_entry *foun
                             path));
     } else if (S_ISLNK(found->type)) {
         cleanup_free char *target = realpath(path, NULL);
-        if (target && !draft_tree_of(draft, target))
+        if (target && !staging_tree_of(draft->spec->staging, target))
             store_hide_target(draft, target, REASON_SECRET);
     } else {
         draft_add(draft, path, VIEW_HIDDEN, found->reason, found->type);
@@ -63,7 +63,8 @@ static void hide_bound_sockets(struct view_draft *draft)
         const struct view_entry *above = path ? view_find(draft->view, path) : NULL;
         if (!above || string_equal(above->path, path))
             continue;
-        bool is_direct = above->access == VIEW_STAGED && draft_tree_of(draft, path)->kind == STAGED_DIRECT;
+        bool is_direct =
+            above->access == VIEW_STAGED && staging_tree_of(draft->spec->staging, path)->kind == STAGED_DIRECT;
         if ((above->access == VIEW_READ || is_direct) && S_ISSOCK(host_path_type(path)))
             draft_add(draft, path, VIEW_HIDDEN, REASON_CHANNEL, S_IFSOCK);
     }

@@ -128,7 +128,7 @@ void store_hide_target(struct view_draft *draft, const char *path, enum view_rea
 {
     cleanup_free char *resolved = NULL;
     if ((!draft->spec->lists_missing && access(path, F_OK) < 0) ||
-        host_path_resolve_in(draft->home, path, NULL, &resolved) < 0)
+        host_path_resolve(draft->home, path, NULL, NULL, &resolved) < 0)
         return;
     mode_t type = host_path_type(resolved);
     if (!can_be_store(draft, resolved, type))
@@ -136,7 +136,8 @@ void store_hide_target(struct view_draft *draft, const char *path, enum view_rea
     strv_add(&draft->stores, resolved);
     if (!strv_contains(&draft->granted, resolved))
         draft_add(draft, resolved, VIEW_HIDDEN, reason, type);
-    else if (draft->borrows_home && path_is_within(resolved, draft->home) && !draft_tree_of(draft, resolved))
+    else if (draft->borrows_home && path_is_within(resolved, draft->home) &&
+             !staging_tree_of(draft->spec->staging, resolved))
         /* Beneath the grant, the home is shared with runs that lack it. */
         draft_add(draft, resolved, VIEW_ABSENT, REASON_STORE, type);
 }

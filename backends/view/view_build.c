@@ -24,26 +24,17 @@ char *draft_follow(struct view_draft *draft, const char *path)
 {
     cleanup_strv struct strv links = {0};
     cleanup_free char *resolved = NULL;
-    int r = host_path_resolve_in(draft->home, path, &links, &resolved);
+    int r = host_path_resolve(draft->home, path, NULL, &links, &resolved);
     if (r < 0 || access(resolved, F_OK) < 0) {
         errno = r < 0 ? -r : errno;
         return NULL;
     }
     STRV_EACH (link, &links) {
         cleanup_free char *target = NULL;
-        if (host_path_resolve_in(NULL, link, NULL, &target) == 0)
+        if (host_path_resolve(NULL, link, NULL, NULL, &target) == 0)
             view_add(&draft->links, &(struct view_entry){link, VIEW_LINK, REASON_LINK, S_IFLNK, .target = target});
     }
     return TAKE_PTR(resolved);
-}
-
-const struct staged_tree *draft_tree_of(const struct view_draft *draft, const char *path)
-{
-    const struct staging *staging = draft->spec->staging;
-    for (size_t i = 0; i < staging->tree_count; i++)
-        if (path_is_within(path, staging->trees[i].path))
-            return &staging->trees[i];
-    return NULL;
 }
 
 static void draft_free(struct view_draft *draft)
@@ -108,7 +99,7 @@ static int check_hidden_in_trees(const struct view_draft *draft, struct error *e
     VIEW_EACH (entry, draft->view) {
         if (entry->access != VIEW_HIDDEN || entry->type == 0 || entry->reason == REASON_CHANNEL)
             continue;
-        const struct staged_tree *tree = draft_tree_of(draft, entry->path);
+        const struct staged_tree *tree = staging_tree_of(draft->spec->staging, entry->path);
         if (!tree || string_equal(entry->path, tree->path) ||
             mask_set_conceals(&tree->masks, entry->path + strlen(tree->path) + 1))
             continue;

@@ -15,11 +15,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
-struct inner {
-    int cgroup_fd;
-    int ruleset_fd;
-    struct error mismatch; /* `code` is 0 when every mount is the expected one */
-};
+static int cgroup_fd; /* the run's, which only the outer init can move a process into; or -1 */
 
 /* What the engine sets by itself, or copies from the caller's configuration. */
 static bool is_engine_variable(const char *name)
@@ -54,13 +50,8 @@ static void expect_kernel_mounts(struct sandbox *sandbox)
 
 static int prepare(struct sandbox *sandbox, struct error *err)
 {
-    struct inner *inner = sandbox->backend_data;
     struct plan *plan = &sandbox->plan;
     bool uses_image = backend_traits[plan->backend].uses_image;
-    if (inner->mismatch.code < 0) {
-        *err = inner->mismatch;
-        return err->code;
-    }
     /* Under a rootless engine, the caller may appear as another user. */
     plan->credentials.uid = getuid();
     expect_kernel_mounts(sandbox);
@@ -73,7 +64,7 @@ static int prepare(struct sandbox *sandbox, struct error *err)
     if (r >= 0)
         r = privilege_drop_capabilities(err);
     if (r >= 0 && !uses_image)
-        r = root_ruleset_write(sandbox, false, &inner->ruleset_fd, err);
+        r = root_ruleset_write(sandbox, false, err);
     if (r >= 0 && plan->network != NETWORK_HOST)
         r = loopback_open_doors(sandbox, err);
     return r < 0 || uses_image || plan->joins ? r : bwrap_session_offer(sandbox, err);
@@ -94,29 +85,22 @@ static bool ask_admission(int control_fd)
 /* If the outer init cannot move this process, rlimits take over, and the evidence says so. */
 static int confine(struct sandbox *sandbox, struct error *err)
 {
-    const struct inner *inner = sandbox->backend_data;
-    if (inner->cgroup_fd >= 0 && ask_admission(sandbox->control_fd)) {
-        sandbox->limiter.cgroup_fd = inner->cgroup_fd;
+    if (cgroup_fd >= 0 && ask_admission(sandbox->control_fd)) {
+        sandbox->limiter.cgroup_fd = cgroup_fd;
         sandbox->limiter.procs_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
         int r = limiter_enter(&sandbox->limiter, &sandbox->ready.evidence, err);
         if (r < 0)
             return r;
         evidence_set_bool(&sandbox->ready.evidence, DIMENSION_RESOURCES, "in_cgroup", true);
     }
-    int r = root_ruleset_enforce(inner->ruleset_fd, err);
+    int r = root_ruleset_enforce(sandbox, err);
     return r < 0 ? r : seccomp_filter_install(sandbox, sandbox->staging.trees[0].kind == STAGED_OVERLAY, err);
 }
 
 static void confined(struct sandbox *sandbox)
 {
-    const struct inner *inner = sandbox->backend_data;
     if (evidence_find(&sandbox->ready.evidence, DIMENSION_RESOURCES, "in_cgroup"))
-        sandbox->limiter.cgroup_fd = inner->cgroup_fd;
-}
-
-static int open_channel(const char *channel)
-{
-    return channel[0] == '/' ? socket_connect(channel) : (int)strtol(channel, NULL, 10);
+        sandbox->limiter.cgroup_fd = cgroup_fd;
 }
 
 static void check_mounts(struct record *record, struct error *mismatch)
@@ -131,14 +115,14 @@ static void check_mounts(struct record *record, struct error *mismatch)
     }
 }
 
-static int receive_context(int channel_fd, struct sandbox *sandbox, struct inner *inner)
+static int receive_context(struct sandbox *sandbox, struct error *mismatch)
 {
     cleanup_message struct message message = {0};
-    if (message_receive(channel_fd, &message) <= 0 || message.type != INNER_CONTEXT)
+    if (message_receive(sandbox->control_fd, &message) <= 0 || message.type != INNER_CONTEXT)
         return -EPROTO;
     struct record record = message_record(&message);
     size_t cgroups = (size_t)record_get_range(&record, 0, message.fds.count > 0);
-    inner->cgroup_fd = cgroups ? TAKE_FD(message.fds.fds[0]) : -1;
+    cgroup_fd = cgroups ? TAKE_FD(message.fds.fds[0]) : -1;
     sandbox->dial_fd = message.fds.count > cgroups ? TAKE_FD(message.fds.fds[cgroups]) : -1;
     size_t size = 0;
     const char *host = record_get_bytes(&record, &size);
@@ -147,41 +131,29 @@ static int receive_context(int channel_fd, struct sandbox *sandbox, struct inner
     memcpy(&sandbox->host, host, size);
     record_get_strv(&record, &sandbox->ready.warnings);
     record_get_strv(&record, &sandbox->writable);
-    check_mounts(&record, &inner->mismatch);
+    check_mounts(&record, mismatch);
     return record_end(&record);
-}
-
-/* Makes it look like a LAUNCH_RUN, whose first descriptor is the control socket. */
-static int receive_run(int channel_fd, struct message *ret)
-{
-    if (message_receive(channel_fd, ret) <= 0 || ret->type != INNER_RUN || ret->fds.count != SANDBOX_STREAMS)
-        return -EPROTO;
-    memmove(&ret->fds.fds[1], &ret->fds.fds[0], SANDBOX_STREAMS * sizeof(int));
-    ret->fds.fds[0] = channel_fd;
-    ret->fds.count++;
-    return 0;
 }
 
 int inner_main(const char *channel)
 {
     static const struct backend inner_backend = {.prepare = prepare, .confine = confine, .confined = confined};
     static struct sandbox sandbox;
-    static struct inner inner = {.ruleset_fd = -1};
     sandbox_init(&sandbox);
     sandbox.backend = &inner_backend;
-    sandbox.backend_data = &inner;
 
     cleanup_message struct message run = {0};
-    int channel_fd = open_channel(channel);
-    int r = channel_fd < 0 ? channel_fd : receive_context(channel_fd, &sandbox, &inner);
-    if (r >= 0)
-        r = receive_run(channel_fd, &run);
+    struct error err = {0};
+    sandbox.control_fd = channel[0] == '/' ? socket_connect(channel) : (int)strtol(channel, NULL, 10);
+    int r = sandbox.control_fd < 0 ? sandbox.control_fd : receive_context(&sandbox, &err);
+    if (r >= 0 &&
+        (message_receive(sandbox.control_fd, &run) <= 0 || run.type != INNER_RUN || run.fds.count != SANDBOX_STREAMS))
+        r = -EPROTO;
     if (r < 0) {
         fprintf(stderr, "cannot reach the init outside the sandbox: %s\n", strerror(-r));
         return EXIT_FAILURE;
     }
-    struct error err = {0};
-    if (sandbox_load(&sandbox, &run, &err) < 0)
+    if (err.code < 0 || sandbox_load(&sandbox, &run, &err) < 0)
         sandbox_fail(&sandbox, &err);
     init_run(&sandbox);
 }

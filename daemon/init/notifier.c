@@ -10,9 +10,6 @@
 #define NOTIFY_SET_FLAGS SECCOMP_IOW(4, __u64)
 #define NOTIFY_SYNC_WAKE_UP 1UL
 
-/* To hold another call, add it to `naming_calls` in backends/confine/seccomp_filter.c, and its handler here. */
-static call_handler *const own_handlers[] = {rename_calls_answer, NULL};
-
 static struct {
     enum {
         NOTIFIER_OFF,
@@ -24,14 +21,7 @@ static struct {
     pthread_t thread;
 } notifier;
 
-static bool ask(call_handler *const *handlers, const struct held_call *held, long *ret)
-{
-    for (; handlers && *handlers; handlers++)
-        if ((*handlers)(held, ret))
-            return true;
-    return false;
-}
-
+/* To hold another call, add it to `naming_calls` in backends/confine/seccomp_filter.c, and its handler here. */
 static void answer_one(void)
 {
     struct seccomp_notif call = {0};
@@ -39,7 +29,8 @@ static void answer_one(void)
         return;
     struct held_call held = {notifier.sandbox, notifier.listener, call.id, (pid_t)call.pid, call.data};
     long result = 0;
-    bool is_known = ask(notifier.sandbox->backend->handlers, &held, &result) || ask(own_handlers, &held, &result);
+    call_handler *backend_answer = notifier.sandbox->backend->answer;
+    bool is_known = (backend_answer && backend_answer(&held, &result)) || rename_calls_answer(&held, &result);
     held_call_reply(&held, is_known ? result : -ENOSYS);
 }
 

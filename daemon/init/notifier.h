@@ -1,5 +1,5 @@
 /* The one loop that answers the system calls that the command's seccomp filter holds (backends/confine/held_call.h).
- * Each call goes to the backend's handlers, and then to init's own table in notifier.c. Runs as the caller.
+ * Each call goes to the backend's handler, and then to init's own. Runs as the caller.
  *
  * Most commands make no such call. So init polls the listener until the first one, and only then starts a thread. */
 #pragma once

@@ -76,15 +76,12 @@ static char *find_masks(const struct sandbox *sandbox, const struct operand *fro
     char parent[PATH_MAX] = {0};
     if (readlink(fd_path(from->parent_fd).text, parent, sizeof(parent) - 1) < 0)
         return NULL;
-    for (size_t i = 0; i < sandbox->staging.tree_count; i++) {
-        const struct staged_tree *tree = &sandbox->staging.trees[i];
-        if (!path_is_within(parent, tree->path))
-            continue;
-        const char *rest = parent + strlen(tree->path);
-        *ret_masks = &tree->masks;
-        return rest[0] ? xasprintf("%s/%s", rest + 1, from->name) : xstrdup(from->name);
-    }
-    return NULL;
+    const struct staged_tree *tree = staging_tree_of(&sandbox->staging, parent);
+    if (!tree)
+        return NULL;
+    const char *rest = parent + strlen(tree->path);
+    *ret_masks = &tree->masks;
+    return rest[0] ? xasprintf("%s/%s", rest + 1, from->name) : xstrdup(from->name);
 }
 
 static int move_by_links(const struct held_call *held, const struct operand *from, int to_parent_fd,

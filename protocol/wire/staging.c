@@ -1,6 +1,16 @@
 #include "protocol/wire/staging.h"
 
+#include "protocol/base/text.h"
+
 const char *const stage_mode_names[] = {"auto", "overlay", "tmpfs", "copy", "worktree", "direct", NULL};
+
+const struct staged_tree *staging_tree_of(const struct staging *staging, const char *path)
+{
+    for (size_t i = 0; i < staging->tree_count; i++)
+        if (path_is_within(path, staging->trees[i].path))
+            return &staging->trees[i];
+    return NULL;
+}
 
 static bool tree_is_complete(const struct staged_tree *tree)
 {

@@ -50,3 +50,5 @@ struct staging {
 void pass_staging(struct pass pass, struct staging *staging);
 int staging_decode(const struct buffer *encoded, struct staging *out, struct error *err);
 void staging_free(struct staging *staging);
+/* The tree that is or holds `path`, or NULL. */
+const struct staged_tree *staging_tree_of(const struct staging *staging, const char *path);

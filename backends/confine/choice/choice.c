@@ -195,23 +195,22 @@ static int refuse_policy(const struct choice_request *request, enum backend_id b
     else
         buffer_append_string(&message, "No backend on this host can");
 
-    int r = error_raise(err, ERROR_UNAVAILABLE, "%s", buffer_string(&message));
+    error_raise(err, ERROR_UNAVAILABLE, "%s", buffer_string(&message));
+
     cleanup_free char *accept = accepting_options(request, backend);
     cleanup_free char *options = best_options(request);
-    error_hint(err, "%s; or %s%s", accept, options ? "use " : "see what is missing with 'sbxctl doctor'",
-               options ? options : "");
-    return r;
+    return error_hint(err, "%s; or %s%s", accept, options ? "use " : "see what is missing with 'sbxctl doctor'",
+                      options ? options : "");
 }
 
 static int refuse_host(const struct choice_request *request, struct error *err)
 {
     const struct feature *native = backend_obstacle(request->features, BACKEND_NATIVE);
-    int r = error_raise(err, ERROR_UNAVAILABLE,
-                        "only backend host can run here, and it confines nothing, so it is not picked for a policy "
-                        "that prefers confinement%s%s",
-                        native ? ". Backend native is unavailable: " : "", native ? native->reason : "");
-    error_hint(err, "run unconfined with --backend host; or see what is missing with 'sbxctl doctor'");
-    return r;
+    error_raise(err, ERROR_UNAVAILABLE,
+                "only backend host can run here, and it confines nothing, so it is not picked for a policy "
+                "that prefers confinement%s%s",
+                native ? ". Backend native is unavailable: " : "", native ? native->reason : "");
+    return error_hint(err, "run unconfined with --backend host; or see what is missing with 'sbxctl doctor'");
 }
 
 static int pick_backend(const struct choice_request *request, enum backend_id *ret, struct error *err)

@@ -9,7 +9,6 @@
 #include <sys/vfs.h>
 
 #include "backends/confine/inner/inner.h"
-#include "backends/confine/inner/terminal_relay.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -28,28 +27,21 @@ enum watched {
     WATCH_COUNT = WATCH_TERMINAL + TERMINAL_RELAY_FDS,
 };
 
-struct outer {
-    struct sandbox *sandbox;
-    struct tool *tool;
-    struct terminal_relay terminal;
-    bool answered; /* the server has had EVENT_READY or EVENT_FAILED */
-};
-
 static bool is_writable(enum mount_kind kind)
 {
     return kind == MOUNT_WRITE || kind == MOUNT_PRIVATE || kind == MOUNT_TMPFS || kind == MOUNT_OVERLAY;
 }
 
-static void encode_context(const struct outer *outer, struct buffer *out)
+static void encode_context(const struct tool *tool, struct buffer *out)
 {
-    const struct mounts *mounts = &outer->tool->mounts;
-    struct strv *writable = &outer->sandbox->writable;
+    const struct mounts *mounts = &tool->mounts;
+    struct strv *writable = &tool->sandbox->writable;
     for (size_t i = 0; i < mounts->count; i++)
         if (is_writable(mounts->items[i].kind))
             strv_add(writable, mounts->items[i].target);
-    record_put_int(out, outer->sandbox->limiter.cgroup_fd >= 0);
-    record_put_bytes(out, &outer->sandbox->host, sizeof(outer->sandbox->host));
-    record_put_strv(out, &outer->sandbox->ready.warnings);
+    record_put_int(out, tool->sandbox->limiter.cgroup_fd >= 0);
+    record_put_bytes(out, &tool->sandbox->host, sizeof(tool->sandbox->host));
+    record_put_strv(out, &tool->sandbox->ready.warnings);
     record_put_strv(out, writable);
 
     for (size_t i = 0; i < mounts->count; i++) {
@@ -62,12 +54,12 @@ static void encode_context(const struct outer *outer, struct buffer *out)
     }
 }
 
-static int hand_over(const struct outer *outer)
+static int hand_over(const struct tool *tool)
 {
-    struct sandbox *sandbox = outer->sandbox;
+    struct sandbox *sandbox = tool->sandbox;
     cleanup_buffer struct buffer context = {0};
     struct fd_list handles = {0};
-    encode_context(outer, &context);
+    encode_context(tool, &context);
     if (sandbox->limiter.cgroup_fd >= 0)
         fd_list_add(&handles, sandbox->limiter.cgroup_fd);
     if (sandbox->dial_fd >= 0)
@@ -79,9 +71,9 @@ static int hand_over(const struct outer *outer)
     for (size_t i = 0; i < SANDBOX_STREAMS; i++)
         fd_list_add(&streams, TAKE_FD(sandbox->streams[i]));
 
-    int r = message_send(outer->tool->channel_fd, INNER_CONTEXT, &context, &handles);
+    int r = message_send(tool->channel_fd, INNER_CONTEXT, &context, &handles);
     if (r >= 0)
-        r = message_send(outer->tool->channel_fd, INNER_RUN, &plan, &streams);
+        r = message_send(tool->channel_fd, INNER_RUN, &plan, &streams);
     fd_list_close(&streams);
     return r;
 }
@@ -133,87 +125,83 @@ static bool descriptors_are_harmless(const struct ready *ready)
            (ready->dial_fd < 0 || has_option(ready->dial_fd, SO_DOMAIN, AF_UNIX));
 }
 
-static bool pass_ready(struct outer *outer, struct message *message)
+static bool pass_ready(struct tool *tool, struct message *message)
 {
-    struct tool *tool = outer->tool;
     CLEANUP(ready_free) struct ready ready;
     if (ready_decode(message, &ready, NULL) < 0 || !descriptors_are_harmless(&ready))
         return false;
-    if (ready.terminal_fd >= 0 && (ready.terminal_fd = terminal_relay_open(&outer->terminal, ready.terminal_fd)) < 0)
+    if (ready.terminal_fd >= 0 && (ready.terminal_fd = terminal_relay_open(&tool->terminal, ready.terminal_fd)) < 0)
         return false;
-    for (size_t i = 0; i < ready.session.count && !outer->sandbox->plan.joins; i++)
+    for (size_t i = 0; i < ready.session.count && !tool->sandbox->plan.joins; i++)
         fd_list_add(&tool->session, fcntl(ready.session.fds[i], F_DUPFD_CLOEXEC, 0));
-    if (tool->complete && !outer->sandbox->plan.joins)
+    if (tool->complete && !tool->sandbox->plan.joins)
         tool->complete(tool, &ready.warnings);
     /* This keeps the session from passing for a native one, which the launcher would act on. */
     if (ready.session.count > 0)
         fd_list_add(&ready.session, open("/dev/null", O_RDONLY | O_CLOEXEC));
-    outer->answered = true;
-    return ready_send(outer->sandbox->control_fd, &ready) >= 0;
+    tool->answered = true;
+    return ready_send(tool->sandbox->control_fd, &ready) >= 0;
 }
 
 /* Each returns false once there is nothing more to pass on. */
-static bool pass_from_inner(struct outer *outer)
+static bool pass_from_inner(struct tool *tool)
 {
-    struct tool *tool = outer->tool;
     if (tool->channel_fd < 0) {
         tool->channel_fd = accept4(tool->listener_fd, NULL, NULL, SOCK_CLOEXEC);
         fd_close(&tool->listener_fd);
-        return tool->channel_fd >= 0 && hand_over(outer) >= 0;
+        return tool->channel_fd >= 0 && hand_over(tool) >= 0;
     }
     cleanup_message struct message message = {0};
     if (message_receive(tool->channel_fd, &message) <= 0)
         return false;
     if (message.type == INNER_ADMIT) {
-        admit(outer->sandbox, &message);
+        admit(tool->sandbox, &message);
         return true;
     }
     if (message.type == EVENT_READY)
-        return !outer->answered && pass_ready(outer, &message);
-    outer->answered = true;
+        return !tool->answered && pass_ready(tool, &message);
+    tool->answered = true;
     if (message.type == EVENT_EXITED)
-        terminal_relay_flush(&outer->terminal);
+        terminal_relay_flush(&tool->terminal);
     bool last = message.type == EVENT_FAILED || (message.type == EVENT_EXITED && tool->remove);
     if (last)
         dismiss(tool);
-    return message_send(outer->sandbox->control_fd, message.type, &message.payload, NULL) >= 0 && !last;
+    return message_send(tool->sandbox->control_fd, message.type, &message.payload, NULL) >= 0 && !last;
 }
 
-static bool pass_from_daemon(struct outer *outer)
+static bool pass_from_daemon(struct tool *tool)
 {
     cleanup_message struct message message = {0};
-    if (message_receive(outer->sandbox->control_fd, &message) <= 0 ||
-        (message.type == CONTROL_STOP && !outer->answered))
+    if (message_receive(tool->sandbox->control_fd, &message) <= 0 || (message.type == CONTROL_STOP && !tool->answered))
         return false;
-    if (message.type == CONTROL_SHELL_EXEC && outer->tool->refresh)
-        outer->tool->refresh(outer->tool);
+    if (message.type == CONTROL_SHELL_EXEC && tool->refresh)
+        tool->refresh(tool);
     /* If the inner init is gone, its socket will say so, after whatever it has sent. */
-    if (outer->answered)
-        message_send(outer->tool->channel_fd, message.type, &message.payload, &message.fds);
+    if (tool->answered)
+        message_send(tool->channel_fd, message.type, &message.payload, &message.fds);
     return true;
 }
 
-static void relay(struct outer *outer)
+static void relay(struct tool *tool)
 {
-    struct tool *tool = outer->tool;
     for (bool open = true; open;) {
         struct pollfd fds[WATCH_COUNT] = {
-            [WATCH_DAEMON] = {outer->sandbox->control_fd, POLLIN},
-            [WATCH_LAUNCHER] = {outer->sandbox->lifeline_fd, POLLIN},
+            [WATCH_DAEMON] = {tool->sandbox->control_fd, POLLIN},
+            [WATCH_LAUNCHER] = {tool->sandbox->lifeline_fd, POLLIN},
             [WATCH_INNER] = {tool->channel_fd >= 0 ? tool->channel_fd : tool->listener_fd, POLLIN},
             [WATCH_TOOL] = {tool->pid_fd, POLLIN},
             [WATCH_OUTPUT] = {tool->output_fd, POLLIN},
         };
-        terminal_relay_watch(&outer->terminal, &fds[WATCH_TERMINAL]);
+        terminal_relay_watch(&tool->terminal, &fds[WATCH_TERMINAL]);
         if (TEMP_FAILURE_RETRY(poll(fds, WATCH_COUNT, -1)) < 0)
             return;
-        terminal_relay_step(&outer->terminal, &fds[WATCH_TERMINAL]);
+        terminal_relay_step(&tool->terminal, &fds[WATCH_TERMINAL]);
         if (fds[WATCH_OUTPUT].revents)
             tool_read_output(tool);
         if (fds[WATCH_INNER].revents)
-            open = pass_from_inner(outer);
+            open = pass_from_inner(tool);
         else if (fds[WATCH_DAEMON].revents)
-            open = pass_from_daemon(outer);
+            open = pass_from_daemon(tool);
         else
             open = !fds[WATCH_LAUNCHER].revents && !fds[WATCH_TOOL].revents;
     }
@@ -233,17 +221,17 @@ static int explain_failure(const struct tool *tool, struct error *err)
 
 int outer_run(struct tool *tool, struct error *err)
 {
-    struct outer outer = {.sandbox = tool->sandbox, .tool = tool, .terminal = TERMINAL_RELAY_NONE};
+    tool->terminal = TERMINAL_RELAY_NONE;
     signal(SIGPIPE, SIG_IGN);
     /* An engine's monitor detaches itself, and the launcher would take it for the stray of a run that has died. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     int r = tool_start(tool, err);
     if (r < 0)
         return r;
-    if (tool->channel_fd < 0 || hand_over(&outer) >= 0)
-        relay(&outer);
+    if (tool->channel_fd < 0 || hand_over(tool) >= 0)
+        relay(tool);
     dismiss(tool);
-    if (!outer.answered)
+    if (!tool->answered)
         return explain_failure(tool, err);
     _exit(EXIT_SUCCESS);
 }

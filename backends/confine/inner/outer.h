@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/confine/inner/mounts.h"
+#include "backends/confine/inner/terminal_relay.h"
 
 /* bubblewrap, or a container engine's client. */
 struct tool {
@@ -32,6 +33,8 @@ struct tool {
     int pid_fd;
     int output_fd;        /* its stdout and stderr */
     struct buffer output; /* the last of them */
+    struct terminal_relay terminal;
+    bool answered; /* the server has had EVENT_READY or EVENT_FAILED */
 };
 
 #define ADD_ARGUMENTS(argv, ...) add_arguments(argv, (const char *const[]){__VA_ARGS__, NULL})

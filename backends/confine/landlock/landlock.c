@@ -87,7 +87,10 @@ static int confine(struct sandbox *sandbox, struct error *err)
     return 0;
 }
 
-static call_handler *const handlers[] = {metadata_calls_answer, process_calls_answer, shm_calls_answer,
-                                         socket_calls_answer, NULL};
+static bool answer(const struct held_call *held, long *ret)
+{
+    return metadata_calls_answer(held, ret) || process_calls_answer(held, ret) || shm_calls_answer(held, ret) ||
+           socket_calls_answer(held, ret);
+}
 
-const struct backend backend_landlock = {.prepare = prepare, .confine = confine, .handlers = handlers};
+const struct backend backend_landlock = {.prepare = prepare, .confine = confine, .answer = answer};

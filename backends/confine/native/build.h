@@ -15,7 +15,6 @@ struct native_build {
     int home_masks_fd;  /* the layer that conceals parts of the home */
     bool home_is_bound; /* it has no overlay, so its borrowed entries are read-only mounts */
     struct mount_list mounts;
-    int ruleset_fd;
 };
 
 /* An overlay of the store's `upper` and `work` over `lowers`. Puts its context among the shared mounts at `context`. */

@@ -71,7 +71,7 @@ static int enter_store(const struct native_build *build, const struct plan *plan
 static int prepare_for_caller(struct sandbox *sandbox, const struct plan *plan, struct error *err)
 {
     struct native_build *build = sandbox->backend_data = xmalloc(sizeof(*build));
-    *build = (struct native_build){.sandbox = sandbox, .store_fd = -1, .home_masks_fd = -1, .ruleset_fd = -1};
+    *build = (struct native_build){.sandbox = sandbox, .store_fd = -1, .home_masks_fd = -1};
     build->shared = SHARED_MOUNTS_NONE;
     umask(0);
 
@@ -206,7 +206,7 @@ static int native_prepare(struct sandbox *sandbox, struct error *err)
     if (r == 0)
         r = privilege_drop_capabilities(err);
     if (r == 0)
-        r = root_ruleset_write(sandbox, build->home_is_bound, &build->ruleset_fd, err);
+        r = root_ruleset_write(sandbox, build->home_is_bound, err);
     if (r == 0)
         r = open_network_doors(build, err);
     return r < 0 ? r : hand_over(build, err);
@@ -214,11 +214,8 @@ static int native_prepare(struct sandbox *sandbox, struct error *err)
 
 static int native_confine(struct sandbox *sandbox, struct error *err)
 {
-    const struct native_build *build = sandbox->backend_data;
-    int r = root_ruleset_enforce(build->ruleset_fd, err);
-    if (r < 0)
-        return r;
-    return seccomp_filter_install(sandbox, true, err);
+    int r = root_ruleset_enforce(sandbox, err);
+    return r < 0 ? r : seccomp_filter_install(sandbox, true, err);
 }
 
 const struct backend backend_native = {

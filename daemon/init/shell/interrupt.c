@@ -39,7 +39,7 @@ static void recall_shell(struct interrupt *interrupt, pid_t pid, bool has_proces
 bool interrupt_step(struct interrupt *interrupt, const struct members *members, bool shell_is_back)
 {
     struct process_list list = {0};
-    members_list(members, &list);
+    members_list(members, false, &list);
     /* First, or the shell would go on to the next command of the list as soon as this one dies. */
     if (!shell_is_back)
         recall_shell(interrupt, members->shell, list.count > 0);
@@ -71,7 +71,7 @@ void interrupt_free(struct interrupt *interrupt)
 void interrupt_forward(struct interrupt *interrupt, const struct members *members, int signal)
 {
     cleanup_process_list struct process_list list = {0};
-    members_list(members, &list);
+    members_list(members, false, &list);
 
     /* These would end the shell of a one-shot run, and with it the rest of the list. */
     if (signal == SIGINT || signal == SIGTERM || signal == SIGKILL || signal == SIGHUP || signal == SIGQUIT) {

@@ -29,7 +29,7 @@ static bool is_earlier_job(const struct members *members, pid_t pid)
            limit.rlim_cur <= members->first_mark;
 }
 
-static void list_live(const struct members *members, bool with_earlier, struct process_list *out)
+void members_list(const struct members *members, bool with_earlier, struct process_list *out)
 {
     process_list_descendants(getpid(), out);
     size_t kept = 0;
@@ -42,22 +42,10 @@ static void list_live(const struct members *members, bool with_earlier, struct p
     out->count = kept;
 }
 
-void members_list(const struct members *members, struct process_list *out)
-{
-    list_live(members, false, out);
-}
-
-size_t members_count_all(const struct members *members)
-{
-    cleanup_process_list struct process_list list = {0};
-    list_live(members, true, &list);
-    return list.count;
-}
-
 int64_t members_peak_bytes(const struct members *members)
 {
     cleanup_process_list struct process_list list = {0};
-    members_list(members, &list);
+    members_list(members, false, &list);
     int64_t peak = 0;
     for (size_t i = 0; i < list.count; i++)
         peak = MAX(peak, process_file_number(list.items[i].pid, "status", "VmHWM:") * KIB_BYTES);

@@ -17,9 +17,7 @@ struct members {
 void members_init(struct members *members, pid_t shell);
 /* Whatever the shell starts from now on belongs to a new command. */
 void members_begin(struct members *members);
-/* The live processes of the current command, without the shell. */
-void members_list(const struct members *members, struct process_list *out);
-/* The live processes of all commands, without the shell. */
-size_t members_count_all(const struct members *members);
+/* The live processes of the current command, and `with_earlier` of all commands, without the shell. */
+void members_list(const struct members *members, bool with_earlier, struct process_list *out);
 /* The largest resident size that one of the current command's live processes has had. */
 int64_t members_peak_bytes(const struct members *members);

@@ -337,7 +337,9 @@ static void interrupt_command(int signal)
 static void send_jobs(const struct sandbox *sandbox)
 {
     cleanup_buffer struct buffer payload = {0};
-    record_put_int(&payload, (int64_t)members_count_all(&shell.members));
+    cleanup_process_list struct process_list jobs = {0};
+    members_list(&shell.members, true, &jobs);
+    record_put_int(&payload, (int64_t)jobs.count);
     message_send(sandbox->control_fd, EVENT_SHELL_JOBS, &payload, NULL);
 }
 

@@ -103,7 +103,7 @@ static int question_resolve(struct question *question, const char *path, struct 
         absolute = xasprintf("%s%s", home, path + 1);
     else
         absolute = xasprintf("%s/%s", path[0] == '/' ? "" : source, path);
-    int r = host_path_resolve(absolute, &question->steps, &question->path);
+    int r = host_path_resolve(NULL, absolute, &question->steps, NULL, &question->path);
     if (r == 0)
         return 0;
     question->path = xstrdup(absolute + (absolute[1] == '/'));
