@@ -9,22 +9,16 @@
 #pragma once
 
 #include "backends/confine/held_call.h"
-#include "protocol/wire/mask_set.h"
 
 #define LIMIT_MOVE_DEPTH 256
 
-struct directory_move {
-    int from_parent_fd;
-    const char *from_name;
-    int to_parent_fd;
-    const char *to_name;
-    unsigned flags; /* of renameat2(2) */
-
-    const struct mask_set *masks; /* may be NULL */
-    const char *path;             /* of the directory, as `masks` names it */
-
-    const struct held_call *held; /* step 1 is undone once this waits no longer */
+struct place {
+    int parent_fd;
+    const char *name;
 };
 
-/* Returns 0 or what rename(2) should say: EXDEV, with nothing changed, for a tree that cannot be linked. */
-int directory_move(const struct directory_move *move);
+/* Returns 0 or what rename(2) should say: EXDEV, with nothing changed, for a tree that cannot be linked. `flags` are
+ * those of renameat2(2). Step 1 is undone once `held` waits no longer. */
+int directory_move(const struct held_call *held, struct place from, struct place to, unsigned flags);
+/* Leaves the directory where it is, but wholly in the upper layer, where the overlay can exchange it. */
+int directory_lift(const struct held_call *held, struct place place);

@@ -1,16 +1,13 @@
 #include "daemon/init/rename_calls.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <linux/magic.h>
 #include <seccomp.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-#include "backends/sys/fd.h"
 #include "daemon/init/directory_move.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 struct arguments {
@@ -70,52 +67,6 @@ static bool on_one_mount(int a_fd, int b_fd)
            statx(b_fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &b) == 0 && a.stx_mnt_id == b.stx_mnt_id;
 }
 
-/* Names the masks of the tree that holds the directory, and where in that tree it is. */
-static char *find_masks(const struct sandbox *sandbox, const struct operand *from, const struct mask_set **ret_masks)
-{
-    char parent[PATH_MAX] = {0};
-    if (readlink(fd_path(from->parent_fd).text, parent, sizeof(parent) - 1) < 0)
-        return NULL;
-    const struct staged_tree *tree = staging_tree_of(&sandbox->staging, parent);
-    if (!tree)
-        return NULL;
-    const char *rest = parent + strlen(tree->path);
-    *ret_masks = &tree->masks;
-    return rest[0] ? xasprintf("%s/%s", rest + 1, from->name) : xstrdup(from->name);
-}
-
-static int move_by_links(const struct held_call *held, const struct operand *from, int to_parent_fd,
-                         const char *to_name, unsigned flags)
-{
-    struct directory_move move = {
-        .from_parent_fd = from->parent_fd,
-        .from_name = from->name,
-        .to_parent_fd = to_parent_fd,
-        .to_name = to_name,
-        .flags = flags,
-        .held = held,
-    };
-    cleanup_free char *path = find_masks(held->sandbox, from, &move.masks);
-    move.path = path;
-    return directory_move(&move);
-}
-
-/* Leaves the directory where it is, but wholly in the upper layer, where the overlay can exchange it. */
-static int lift(const struct held_call *held, const struct operand *operand)
-{
-    if (!is_overlay_directory(operand))
-        return 0;
-    const struct mask_set *masks = NULL;
-    cleanup_free char *path = find_masks(held->sandbox, operand, &masks);
-    if (path && mask_set_find_beneath(masks, path))
-        return -EXDEV;
-    cleanup_free char *aside = xasprintf(".sandboxd-exchange-%" PRIx64, held->id);
-    int r = move_by_links(held, operand, operand->parent_fd, aside, RENAME_NOREPLACE);
-    if (r == 0 && renameat(operand->parent_fd, aside, operand->parent_fd, operand->name) < 0)
-        return -errno;
-    return r;
-}
-
 static int rename_directory(const struct held_call *held, const struct operand *from, const struct operand *to,
                             unsigned flags)
 {
@@ -123,15 +74,14 @@ static int rename_directory(const struct held_call *held, const struct operand *
         return 0;
     if (errno != EXDEV)
         return -errno;
+    const struct place old = {from->parent_fd, from->name};
+    const struct place new = {to->parent_fd, to->name};
     if (!(flags & RENAME_EXCHANGE))
-        return move_by_links(held, from, to->parent_fd, to->name, flags);
-
-    int r = lift(held, from);
-    if (r == 0)
-        r = lift(held, to);
-    if (r == 0 && renameat2(from->parent_fd, from->name, to->parent_fd, to->name, flags) < 0)
-        return -errno;
-    return r;
+        return directory_move(held, old, new, flags);
+    int r = is_overlay_directory(from) ? directory_lift(held, old) : 0;
+    if (r == 0 && is_overlay_directory(to))
+        r = directory_lift(held, new);
+    return r < 0 ? r : or_errno(renameat2(from->parent_fd, from->name, to->parent_fd, to->name, flags));
 }
 
 /* git links its new objects from names that begin with "tmp_", and those are in the upper layer already. */
