@@ -3,25 +3,41 @@
 #include "backends/layers/tree.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
-#include "protocol/base/record.h"
+#include "protocol/base/pass.h"
 #include "protocol/base/text.h"
 
 #define LIMIT_STATE_BYTES (16L * 1024 * 1024)
 
-static void get_layers(struct record *record, struct strv *layers)
+static void pass_layers(struct pass pass, struct strv *layers)
 {
     for (size_t i = 0; i < TREE_ROLE_COUNT; i++) {
-        record_get_strv(record, &layers[i]);
-        record->failed |= layers[i].count > LIMIT_TREE_LAYERS;
+        pass_strv(pass, &layers[i]);
+        if (!pass.in)
+            continue;
+        pass.in->failed |= layers[i].count > LIMIT_TREE_LAYERS;
         STRV_EACH (name, &layers[i])
-            record->failed |= name[0] == '.' || name[0] == '\0' || strchr(name, '/');
+            pass.in->failed |= name[0] == '.' || name[0] == '\0' || strchr(name, '/');
     }
 }
 
-static void put_layers(struct buffer *out, const struct strv *layers)
+static void pass_checkpoint(struct pass pass, void *item)
 {
-    for (size_t i = 0; i < TREE_ROLE_COUNT; i++)
-        record_put_strv(out, &layers[i]);
+    struct checkpoint *checkpoint = item;
+    pass_string(pass, &checkpoint->name);
+    PASS_INT(pass, &checkpoint->created_at);
+    pass_layers(pass, checkpoint->layers);
+    if (pass.in)
+        pass.in->failed |= !checkpoint->name;
+}
+
+static void pass_state(struct pass pass, struct state *state)
+{
+    PASS_INT(pass, &state->shared);
+    pass_string(pass, &state->git_dir);
+    pass_string(pass, &state->git_index);
+    pass_string(pass, &state->apply);
+    pass_layers(pass, state->layers);
+    PASS_ARRAY(pass, &state->checkpoints, &state->checkpoint_count, LIMIT_CHECKPOINTS, pass_checkpoint);
 }
 
 int state_read(int dir_fd, const char *name, struct state *out, struct error *err)
@@ -36,18 +52,7 @@ int state_read(int dir_fd, const char *name, struct state *out, struct error *er
         error_raise(err, ERROR_UNAVAILABLE, "the workspace was written by a newer sandboxd");
         return error_hint(err, "upgrade sandboxd; the workspace is untouched");
     }
-    out->shared = record_get_int(&record);
-    out->git_dir = record_get_string(&record);
-    out->git_index = record_get_string(&record);
-    out->apply = record_get_string(&record);
-    get_layers(&record, out->layers);
-    for (int64_t left = record_get_range(&record, 0, LIMIT_CHECKPOINTS); left > 0; left--) {
-        struct checkpoint *checkpoint = state_add_checkpoint(out);
-        checkpoint->name = record_get_string(&record);
-        checkpoint->created_at = record_get_int(&record);
-        get_layers(&record, checkpoint->layers);
-        record.failed |= !checkpoint->name;
-    }
+    pass_state(PASS_READ(&record), out);
     if (record_end(&record) == 0 && out->layers[TREE_SOURCE].count > 0 &&
         (!out->git_dir || out->layers[TREE_GIT_DIR].count > 0))
         return 0;
@@ -61,17 +66,7 @@ int state_write(const struct state *state, int dir_fd, const char *name, bool du
 {
     cleanup_buffer struct buffer bytes = {0};
     record_put_int(&bytes, STORE_FORMAT);
-    record_put_int(&bytes, state->shared);
-    record_put_string(&bytes, state->git_dir);
-    record_put_string(&bytes, state->git_index);
-    record_put_string(&bytes, state->apply);
-    put_layers(&bytes, state->layers);
-    record_put_int(&bytes, (int64_t)state->checkpoint_count);
-    for (size_t i = 0; i < state->checkpoint_count; i++) {
-        record_put_string(&bytes, state->checkpoints[i].name);
-        record_put_int(&bytes, state->checkpoints[i].created_at);
-        put_layers(&bytes, state->checkpoints[i].layers);
-    }
+    pass_state(PASS_WRITE(&bytes), (struct state *)state);
     int r = file_replace(dir_fd, name, &bytes, durable);
     return r < 0 ? error_set(err, r, "cannot write the workspace's list of layers to the state directory") : 0;
 }
@@ -102,20 +97,11 @@ void state_list_layers(const struct state *state, struct strv *names)
 
 void checkpoint_free(struct checkpoint *checkpoint)
 {
-    free(checkpoint->name);
-    for (size_t i = 0; i < TREE_ROLE_COUNT; i++)
-        strv_free(&checkpoint->layers[i]);
+    pass_checkpoint(PASS_FREE, checkpoint);
 }
 
 void state_free(struct state *state)
 {
-    for (size_t i = 0; i < state->checkpoint_count; i++)
-        checkpoint_free(&state->checkpoints[i]);
-    for (size_t i = 0; i < TREE_ROLE_COUNT; i++)
-        strv_free(&state->layers[i]);
-    free(state->checkpoints);
-    free(state->git_dir);
-    free(state->git_index);
-    free(state->apply);
+    pass_state(PASS_FREE, state);
     *state = (struct state){0};
 }

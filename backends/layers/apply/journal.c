@@ -14,10 +14,11 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
-#include "protocol/base/record.h"
+#include "protocol/base/pass.h"
 
 #define JOURNAL_DIR "journal"
 #define LIMIT_JOURNAL_BYTES (2048L * 1024 * 1024)
+#define LEAST_STEP_BYTES 72 /* in the file */
 #define LOCK_POLL_US 2000
 
 static const char *const phase_names[JOURNAL_PHASE_COUNT] = {"begun", "swapping", "reverting", "done"};
@@ -39,52 +40,41 @@ void journal_add(struct journal *journal, struct step step)
     journal->steps[journal->count++] = step;
 }
 
-void journal_free(struct journal *journal)
+static void pass_step(struct pass pass, void *item)
 {
-    for (size_t i = 0; i < journal->count; i++)
-        free(journal->steps[i].path);
-    free(journal->steps);
-    free(journal->name);
-    free(journal->reverts);
-    strv_free(&journal->roots);
+    struct step *step = item;
+    PASS_RANGE(pass, &step->kind, STEP_CREATE, STEP_MODE);
+    PASS_COUNT(pass, &step->root);
+    PASS_INT(pass, &step->mode);
+    PASS_INT(pass, &step->old.mode);
+    PASS_INT(pass, &step->old.inode);
+    PASS_INT(pass, &step->old.size);
+    PASS_INT(pass, &step->old.mtime_ns);
+    PASS_INT(pass, &step->fingerprint);
+    pass_string(pass, &step->path);
 }
 
-static void encode(const struct journal *journal, struct buffer *out)
+static void pass_journal(struct pass pass, struct journal *journal)
 {
-    record_put_int(out, STORE_FORMAT);
-    record_put_string(out, journal->reverts);
-    record_put_strv(out, &journal->roots);
-    record_put_int(out, (int64_t)journal->count);
-    for (const struct step *step = journal->steps; step < journal->steps + journal->count; step++) {
-        const int64_t fields[] = {step->kind,         (int64_t)step->root,       step->mode,
-                                  step->old.mode,     (int64_t)step->old.inode,  step->old.size,
-                                  step->old.mtime_ns, (int64_t)step->fingerprint};
-        for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-            record_put_int(out, fields[i]);
-        record_put_string(out, step->path);
-    }
+    PASS_RANGE(pass, &(int){STORE_FORMAT}, 1, STORE_FORMAT);
+    pass_string(pass, &journal->reverts);
+    pass_strv(pass, &journal->roots);
+    PASS_ARRAY(pass, &journal->steps, &journal->count, pass.in ? pass.in->size / LEAST_STEP_BYTES : 0, pass_step);
+}
+
+void journal_free(struct journal *journal)
+{
+    pass_journal(PASS_FREE, journal);
+    free(journal->name);
 }
 
 static int decode(const struct buffer *bytes, struct journal *journal)
 {
     struct record record = {.data = buffer_string(bytes), .size = bytes->size};
-    record_get_range(&record, 1, STORE_FORMAT);
-    journal->reverts = record_get_string(&record);
-    record_get_strv(&record, &journal->roots);
+    pass_journal(PASS_READ(&record), journal);
     record.failed |= journal->roots.count == 0 || journal->roots.count > TREE_ROLE_COUNT;
-    for (int64_t left = record_get_int(&record); left > 0 && !record.failed; left--) {
-        struct step step = {.kind = (enum step_kind)record_get_range(&record, STEP_CREATE, STEP_MODE)};
-        step.root = (size_t)record_get_range(&record, 0, (int64_t)journal->roots.count - 1);
-        step.mode = (mode_t)record_get_int(&record);
-        step.old.mode = (uint32_t)record_get_int(&record);
-        step.old.inode = (uint64_t)record_get_int(&record);
-        step.old.size = record_get_int(&record);
-        step.old.mtime_ns = record_get_int(&record);
-        step.fingerprint = (uint64_t)record_get_int(&record);
-        step.path = record_get_string(&record);
-        record.failed |= !step.path;
-        journal_add(journal, step);
-    }
+    for (size_t i = 0; i < journal->count; i++)
+        record.failed |= !journal->steps[i].path || journal->steps[i].root >= journal->roots.count;
     return record_end(&record);
 }
 
@@ -92,7 +82,7 @@ int journal_begin(struct journal *journal, struct error *err)
 {
     assert(journal->phase == JOURNAL_BEGUN);
     cleanup_buffer struct buffer bytes = {0};
-    encode(journal, &bytes);
+    pass_journal(PASS_WRITE(&bytes), journal);
     cleanup_free char *file = file_of(journal->name, JOURNAL_BEGUN);
     cleanup_fd int dir_fd = directory_ensure(journal->durable_fd, JOURNAL_DIR);
     int r = dir_fd < 0 ? dir_fd : fault_step();
