@@ -117,7 +117,7 @@ static bool keep_listed_mark(void *context, const char *path, bool is_marked)
     return is_marked && paths_contain(context, path);
 }
 
-int git_quiet_unmark(int source_fd, const char *path, int dir_fd, const char *name, struct error *err)
+int git_quiet_unmark(int source_fd, const char *path, int dir_fd, const char *name)
 {
     if (!git_is_index(git_inner_path(path)))
         return 0;
@@ -133,7 +133,5 @@ int git_quiet_unmark(int source_fd, const char *path, int dir_fd, const char *na
         return 0;
     /* No second name, which a crash would leave in the source: a staged file can be made again. */
     cleanup_fd int fd = unlinkat(dir_fd, name, 0) < 0 ? -errno : index_file_create(&staged, dir_fd, name);
-    if (fd < 0 || fsync(fd) < 0)
-        return error_set(err, fd < 0 ? fd : -errno, "cannot prepare %s", path);
-    return 0;
+    return fd < 0 ? fd : or_errno(fsync(fd));
 }

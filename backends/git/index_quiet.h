@@ -15,4 +15,4 @@ bool git_quiet_read_marked(const struct mask_set *set, int source_fd, const char
 
 /* `name` in `dir_fd` is about to replace the source's `path`. If it is a git index, takes off the marks that the
  * source's own does not have; this replaces the file, and syncs it. Anything else is left alone. */
-int git_quiet_unmark(int source_fd, const char *path, int dir_fd, const char *name, struct error *err);
+int git_quiet_unmark(int source_fd, const char *path, int dir_fd, const char *name);

@@ -117,7 +117,7 @@ static void add_steps(struct plan_of_tree *plan, size_t root, struct journal *jo
         }
         cleanup_free char *directory = xmemdup(path, path_parent_length(path));
         if (writes)
-            action->place = path_join(directory, journal_temporary(journal, journal->count).name);
+            action->place = path_join(directory, journal_temporary(journal, journal->count).fresh);
         enum step_kind kind = !writes ? STEP_REMOVE : node_exists(&action->host) ? STEP_REPLACE : STEP_CREATE;
         journal_add(journal, (struct step){kind, root, xstrdup(path), action->host, action->fingerprint});
     }
@@ -155,7 +155,7 @@ static int copy_staged(struct builder *builder, const struct action *action, int
     if (r == 0 && hardlink)
         hardlink_set(hardlink, action->place, written);
     if (r == 0 && staged->flags & NODE_GIT_INDEX)
-        r = git_quiet_unmark(builder->host.root_fd, action->item.path, dir_fd, name, NULL);
+        r = git_quiet_unmark(builder->host.root_fd, action->item.path, dir_fd, name);
     return r;
 }
 

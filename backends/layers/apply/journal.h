@@ -53,7 +53,8 @@ struct journal {
 };
 
 struct temporary {
-    char name[64];
+    char fresh[64];
+    char old[64]; /* where the old file goes on a file system that cannot exchange two names */
 };
 
 /* A name that sorts by time. */

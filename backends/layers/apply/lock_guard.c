@@ -29,12 +29,11 @@ static bool is_flocked(int fd)
 {
     static pthread_mutex_t probing = PTHREAD_MUTEX_INITIALIZER;
 
-    pthread_mutex_lock(&probing);
-    int r = flock(fd, LOCK_EX | LOCK_NB) < 0 ? -errno : 0;
-    if (r == 0)
-        flock(fd, LOCK_UN);
-    pthread_mutex_unlock(&probing);
-    return r == -EWOULDBLOCK;
+    HOLD(&probing);
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK;
+    flock(fd, LOCK_UN);
+    return false;
 }
 
 static pid_t find_holder(struct buffer *table, struct cursor *host, const char *path, const struct node *node)

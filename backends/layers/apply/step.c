@@ -11,15 +11,8 @@
 struct temporary journal_temporary(const struct journal *journal, size_t step)
 {
     struct temporary temporary;
-    snprintf(temporary.name, sizeof(temporary.name), ".sandboxd-%.24s-%zu", journal->name, step);
-    return temporary;
-}
-
-/* Where the old file goes on a file system that cannot exchange two names. */
-static struct temporary aside(const struct journal *journal, size_t step)
-{
-    struct temporary temporary;
-    snprintf(temporary.name, sizeof(temporary.name), ".sandboxd-%.24s-%zu.old", journal->name, step);
+    snprintf(temporary.fresh, sizeof(temporary.fresh), ".sandboxd-%.24s-%zu", journal->name, step);
+    snprintf(temporary.old, sizeof(temporary.old), ".sandboxd-%.24s-%zu.old", journal->name, step);
     return temporary;
 }
 
@@ -102,29 +95,28 @@ int step_swap(struct journal *journal, size_t index, struct cursor *cursor, bool
 {
     const struct step *step = &journal->steps[index];
     const char *name = path_name(step->path);
-    struct temporary fresh = journal_temporary(journal, index);
-    struct temporary old = aside(journal, index);
+    const struct temporary temporary = journal_temporary(journal, index);
     int dir_fd = cursor_parent(cursor, step->path);
     if (resumed && dir_fd < 0)
         return -ESTALE;
     if (resumed && (step->kind == STEP_CREATE || !is_as_planned(step, dir_fd, name)))
-        return resume(step, dir_fd, name, fresh.name, old.name);
+        return resume(step, dir_fd, name, temporary.fresh, temporary.old);
 
     int r = MIN(dir_fd, 0);
-    const char *moved = fresh.name;
+    const char *moved = temporary.fresh;
     if (r == 0 && step->kind == STEP_REPLACE) {
-        r = file_rename(dir_fd, fresh.name, name, RENAME_SWAP);
+        r = file_rename(dir_fd, temporary.fresh, name, RENAME_SWAP);
         if (r == -EOPNOTSUPP)
-            r = replace_without_exchange(step, dir_fd, name, fresh.name, moved = old.name);
+            r = replace_without_exchange(step, dir_fd, name, temporary.fresh, moved = temporary.old);
     } else if (r == 0) {
-        r = step->kind == STEP_CREATE ? move_to_free_name(dir_fd, fresh.name, name)
-                                      : file_rename(dir_fd, name, fresh.name, RENAME_PLAIN);
+        r = step->kind == STEP_CREATE ? move_to_free_name(dir_fd, temporary.fresh, name)
+                                      : file_rename(dir_fd, name, temporary.fresh, RENAME_PLAIN);
     }
 
     /* Checked after the swap, when no path leads to it any more: an edit cannot slip in between. */
     bool displaced_other = r == 0 && step->kind != STEP_CREATE && !is_as_planned(step, dir_fd, moved);
-    if (displaced_other && step->kind == STEP_REPLACE && moved == fresh.name)
-        (void)file_rename(dir_fd, fresh.name, name, RENAME_SWAP);
+    if (displaced_other && step->kind == STEP_REPLACE && moved == temporary.fresh)
+        (void)file_rename(dir_fd, temporary.fresh, name, RENAME_SWAP);
     else if (displaced_other)
         (void)file_rename(dir_fd, moved, name, RENAME_PLAIN);
     if (!displaced_other && r != -EEXIST && r != -ENOENT && r != -ELOOP && r != -ENOTDIR)
@@ -137,25 +129,24 @@ int step_revert(const struct journal *journal, size_t index, struct cursor *curs
 {
     const struct step *step = &journal->steps[index];
     const char *name = path_name(step->path);
-    struct temporary fresh = journal_temporary(journal, index);
-    struct temporary old = aside(journal, index);
+    const struct temporary temporary = journal_temporary(journal, index);
     int dir_fd = cursor_parent(cursor, step->path);
     if (dir_fd < 0 || was_edited_since_crash(journal, dir_fd, name))
         return 0;
     if (step->kind == STEP_CREATE)
-        return exists(dir_fd, fresh.name) || !exists(dir_fd, name)
+        return exists(dir_fd, temporary.fresh) || !exists(dir_fd, name)
                    ? 0
-                   : file_rename(dir_fd, name, fresh.name, RENAME_PLAIN);
+                   : file_rename(dir_fd, name, temporary.fresh, RENAME_PLAIN);
 
-    const char *kept = holds_old(step, dir_fd, fresh.name) ? fresh.name : old.name;
+    const char *kept = holds_old(step, dir_fd, temporary.fresh) ? temporary.fresh : temporary.old;
     if (!holds_old(step, dir_fd, kept) || holds_old(step, dir_fd, name))
         return 0;
     if (!exists(dir_fd, name))
         return file_rename(dir_fd, kept, name, RENAME_PLAIN);
     int r = file_rename(dir_fd, kept, name, RENAME_SWAP);
-    if (r != -EOPNOTSUPP || (r = file_rename(dir_fd, kept, name, RENAME_PLAIN)) == 0 || kept == fresh.name)
+    if (r != -EOPNOTSUPP || (r = file_rename(dir_fd, kept, name, RENAME_PLAIN)) == 0 || kept == temporary.fresh)
         return r;
-    r = file_rename(dir_fd, name, fresh.name, RENAME_PLAIN);
+    r = file_rename(dir_fd, name, temporary.fresh, RENAME_PLAIN);
     return r < 0 ? r : file_rename(dir_fd, kept, name, RENAME_PLAIN);
 }
 
@@ -165,10 +156,11 @@ int step_clean(const struct journal *journal, size_t index, struct cursor *curso
     int dir_fd = cursor_parent(cursor, step->path);
     if (dir_fd < 0)
         return 0;
-    struct temporary names[] = {journal_temporary(journal, index), aside(journal, index)};
+    const struct temporary temporary = journal_temporary(journal, index);
+    const char *names[] = {temporary.fresh, temporary.old};
     for (size_t i = 0; i < (step->kind == STEP_REPLACE ? 2 : 1); i++) {
-        int r = tree_remove(dir_fd, names[i].name);
-        if (r < 0 && exists(dir_fd, names[i].name))
+        int r = tree_remove(dir_fd, names[i]);
+        if (r < 0 && exists(dir_fd, names[i]))
             return r;
     }
     return 0;

@@ -54,6 +54,11 @@ void change_list_add_withheld(struct change_list *list, const struct tree *tree)
 void change_list_add_item(struct change_list *list, const struct tree *tree, struct item item);
 /* Drops the changes whose `tree` was set to NULL. */
 void change_list_compact(struct change_list *list);
+/* Sets `sensitive` on each change. A directory as such runs nothing, so only what it holds is marked. */
+int change_list_mark_sensitive(struct change_list *list, const struct strv *policy_globs, struct error *err);
+/* `directory` is absolute, and must be empty or not exist yet. It may not lie in `forbidden`, which is canonical. */
+int change_list_export(const struct change_list *list, const char *directory, const char *forbidden,
+                       const struct progress *progress, struct error *err);
 /* Changes when any pending change does. A new string of 32 hexadecimal digits. */
 char *change_list_revision(const struct change_list *list);
 void summary_count(struct summary *summary, const struct change *change);

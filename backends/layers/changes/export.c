@@ -1,8 +1,9 @@
-#include "backends/layers/changes/export.h"
+/* Writes the staged side of changes into a directory of the caller's. Runs as the caller. */
 
 #include <fcntl.h>
 #include <string.h>
 
+#include "backends/layers/changes/change_list.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"

@@ -117,18 +117,10 @@ static void drop_incomplete(const struct tree *tree, struct strv *paths, entry_t
     remove_paths(paths, &incomplete);
 }
 
-void selection_for_apply(const struct change_list *chosen, const struct tree *tree, struct strv *ret)
+void selection_make(const struct change_list *chosen, const struct tree *tree, struct dropped *dropped)
 {
-    list_paths(chosen, tree, ret);
-    keep_databases_whole(tree, ret);
-    add_ancestors(tree, ret, makes_directory);
-    drop_incomplete(tree, ret, removes_directory);
-}
-
-void selection_for_discard(const struct change_list *chosen, const struct tree *tree, struct strv *ret)
-{
-    list_paths(chosen, tree, ret);
-    keep_databases_whole(tree, ret);
-    add_ancestors(tree, ret, removes_directory);
-    drop_incomplete(tree, ret, makes_directory);
+    list_paths(chosen, tree, &dropped->paths);
+    keep_databases_whole(tree, &dropped->paths);
+    add_ancestors(tree, &dropped->paths, dropped->applied ? makes_directory : removes_directory);
+    drop_incomplete(tree, &dropped->paths, dropped->applied ? removes_directory : makes_directory);
 }

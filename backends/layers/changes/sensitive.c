@@ -1,8 +1,10 @@
-#include "backends/layers/changes/sensitive.h"
+/* Sensitive changes are those that some program on the host would act on later without being asked to: hooks, editor
+ * tasks, agent settings, CI workflows. Names are compared without case, as some file systems do. */
 
 #include <string.h>
 #include <strings.h>
 
+#include "backends/layers/changes/change_list.h"
 #include "protocol/base/alloc.h"
 
 /* At any depth, each with all that lies beneath it. */

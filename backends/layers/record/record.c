@@ -204,10 +204,9 @@ static uint64_t find_stamp(struct recorder *recorder, const struct sighting *sig
 static void save_base(struct recorder *recorder, const char *path, struct entry *entry, struct item last)
 {
     if (last.entry && last.entry->saved_at != NOT_SAVED) {
-        pthread_mutex_lock(recorder->bases_lock);
+        HOLD(recorder->bases_lock);
         entry->saved_at = last.layer == recorder->top ? last.entry->saved_at
                                                       : layer_adopt_base(recorder->top, last.layer, last.entry);
-        pthread_mutex_unlock(recorder->bases_lock);
         return;
     }
     if (entry->stamp == 0 || (last.entry && last.entry->stamp == entry->stamp) || !node_has_content(&entry->base) ||
@@ -217,9 +216,8 @@ static void save_base(struct recorder *recorder, const char *path, struct entry 
         recorder->has_content = doubt_read_base(recorder->tree, path, entry, recorder->exposure, &recorder->content);
     if (!recorder->has_content || !content_is_text(&recorder->content))
         return;
-    pthread_mutex_lock(recorder->bases_lock);
+    HOLD(recorder->bases_lock);
     entry->saved_at = layer_save_base(recorder->top, &recorder->content);
-    pthread_mutex_unlock(recorder->bases_lock);
 }
 
 /* Copies a file of a working copy into the top layer. Modes and times are in the index, so directories are plain. */
@@ -267,9 +265,8 @@ static void weigh_versions(struct recorder *recorder, const char *path, struct e
     if (!recorder->exposure || !is_new_write || !entry_is_change(entry) || entry->flags & ENTRY_MASKED)
         return;
     if (!recorder->has_content && last.entry) {
-        pthread_mutex_lock(recorder->bases_lock);
+        HOLD(recorder->bases_lock);
         recorder->has_content = layer_read_base(last.layer, last.entry, &recorder->content) == 0;
-        pthread_mutex_unlock(recorder->bases_lock);
     }
     if (!recorder->has_content)
         recorder->has_content = doubt_read_base(recorder->tree, path, entry, recorder->exposure, &recorder->content);

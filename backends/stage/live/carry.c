@@ -42,8 +42,7 @@ static void place_close(struct place *place)
 
 struct carrier carrier_start(struct stage *stage, size_t index, int view_fd, const struct strv *mount_points)
 {
-    return (struct carrier){stage,           index, &stage->trees[index], view_fd, mount_points, .scratch_fd = -1,
-                            .intents_fd = -1};
+    return (struct carrier){stage, &stage->trees[index], view_fd, mount_points, .scratch_fd = -1, .intents_fd = -1};
 }
 
 int carrier_finish(struct carrier *carrier, int result, struct error *err)
@@ -68,7 +67,7 @@ static int intend(struct carrier *carrier, const char *path, const struct entry 
 {
     cleanup_free char *directory = xmemdup(path, path_parent_length(path));
     cleanup_free char *temporary = temporary_name ? path_join(directory, temporary_name) : NULL;
-    return intents_add(carrier->stage, &carrier->intents_fd, carrier->index, path, entry, temporary);
+    return intents_add(carrier->stage, &carrier->intents_fd, carrier->tree->role, path, entry, temporary);
 }
 
 static struct entry mirror_of(const struct node *node)
@@ -512,12 +511,6 @@ int carry_screen(struct carrier *carrier, const char *path, bool hides)
     if (r == 0)
         carry_entry(carrier, path, hides ? &gone : &(struct entry){.flags = ENTRY_REMOVED});
     return r;
-}
-
-int carry_way_to_host(struct carrier *carrier, const char *path)
-{
-    int r = remove_at(carrier, path, NULL, 0);
-    return r < 0 ? r : carry_screen(carrier, path, false);
 }
 
 int carry_news_of_removal(struct carrier *carrier, const char *path, bool was_directory)

@@ -10,7 +10,6 @@
 
 struct carrier {
     struct stage *stage;
-    size_t index; /* of the tree */
     struct tree *tree;
     int view_fd;
     const struct strv *mount_points; /* sorted and absolute; removing one would undo a mask, and is -EBUSY */
@@ -42,10 +41,8 @@ int carry_directory(struct carrier *carrier, const char *path, const struct entr
 /* Removes the path with all beneath it. `entry` records a deletion; with NULL, the host has no such path either. */
 int carry_removal(struct carrier *carrier, const char *path, const struct entry *entry);
 
-/* Both leave the overlay's cache behind, so it must forget its names afterwards. */
-/* Removes a mirror, and leaves nothing in the way of the host's file. */
-int carry_way_to_host(struct carrier *carrier, const char *path);
-/* Puts a whiteout over a name that the layers do not have, or with `hides` false takes that away again. */
+/* Puts a whiteout over a name that the layers do not have, or with `hides` false takes that away again. This leaves the
+ * overlay's cache behind, so it must forget its names afterwards. */
 int carry_screen(struct carrier *carrier, const char *path, bool hides);
 
 /* Two events for watchers, about what the workspace shows rightly already. */

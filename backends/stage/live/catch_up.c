@@ -162,12 +162,11 @@ static int refuse_unlistable(struct keeper *keeper, const struct stage *stage, s
     if (holders.size == 0)
         name_holders_of(&census, stage->trees[index].path, &holders);
 
-    int r = error_raise(err, ERROR_BUSY,
-                        "the host has replaced, moved or removed the directory %.300s, which would list wrongly in the "
-                        "workspace for as long as this holds the old one: %s",
-                        path, holders.data ?: "a mount in one of its sandboxes");
-    error_hint(err, "end that process, or all of the workspace's with 'sbxctl stop'; no file is lost");
-    return r;
+    error_raise(err, ERROR_BUSY,
+                "the host has replaced, moved or removed the directory %.300s, which would list wrongly in the "
+                "workspace for as long as this holds the old one: %s",
+                path, holders.data ?: "a mount in one of its sandboxes");
+    return error_hint(err, "end that process, or all of the workspace's with 'sbxctl stop'; no file is lost");
 }
 
 static int refuse_replaced_root(const struct kept_tree *kept, const struct tree *tree, struct error *err)
@@ -177,10 +176,9 @@ static int refuse_replaced_root(const struct kept_tree *kept, const struct tree 
     if (fstat(kept->host.fd, &mounted) == 0 && fstat(tree->host_fd, &now) == 0 && mounted.st_dev == now.st_dev &&
         mounted.st_ino == now.st_ino)
         return 0;
-    int r = error_raise(err, ERROR_BUSY, "%s has been replaced, and the workspace's processes are still in the old one",
-                        tree->path);
-    error_hint(err, "end them with 'sbxctl stop'; no file is lost");
-    return r;
+    error_raise(err, ERROR_BUSY, "%s has been replaced, and the workspace's processes are still in the old one",
+                tree->path);
+    return error_hint(err, "end them with 'sbxctl stop'; no file is lost");
 }
 
 /* With no process alive, the server answers ERROR_BUSY by mounting anew. */

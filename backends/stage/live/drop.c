@@ -55,14 +55,13 @@ int keeper_note_applied(struct keeper *keeper, struct stage *stage, const struct
     int r = keeper_catch_up(keeper, stage, KEEPER_BY_ITSELF, err);
 
     /* Any live process may have read these files while they were the workspace's. */
-    pthread_mutex_lock(&keeper->events_lock);
+    HOLD(&keeper->events_lock);
     for (size_t i = 0; i < keeper->tree_count; i++) {
         STRV_EACH (path, &dropped[i].paths)
             if (!tree_git_path(&stage->trees[i], path))
                 (void)notes_add_event(&keeper->trees[i].notes, path, NOTE_OPENED);
         (void)versions_look_at_opened(&keeper->trees[i].notes, LIMIT_VERSIONS_AT_ONCE);
     }
-    pthread_mutex_unlock(&keeper->events_lock);
     return r;
 }
 

@@ -28,13 +28,12 @@ static struct keeper *registry;
 /* The stage's lock keeps everybody else away, so this never waits for long. */
 static struct keeper *find_and_lock(const char *id)
 {
-    pthread_mutex_lock(&registry_lock);
+    HOLD(&registry_lock);
     struct keeper *keeper = registry;
     while (keeper && !string_equal(keeper->setup->spec->id, id))
         keeper = keeper->next;
     if (keeper)
         pthread_mutex_lock(&keeper->acting_lock);
-    pthread_mutex_unlock(&registry_lock);
     return keeper;
 }
 
@@ -66,9 +65,8 @@ int keeper_require(struct stage *stage, struct keeper **ret, struct error *err)
     *ret = keeper_borrow(stage);
     if (*ret)
         return 0;
-    int r = error_raise(err, ERROR_BUSY, "the workspace's mount is being taken over after a crash");
-    error_hint(err, "nothing is lost; try again");
-    return r;
+    error_raise(err, ERROR_BUSY, "the workspace's mount is being taken over after a crash");
+    return error_hint(err, "nothing is lost; try again");
 }
 
 void keeper_return(struct keeper **pointer)
@@ -209,16 +207,14 @@ static int64_t delay_of_events(struct keeper *keeper)
 {
     eventfd_t ignored;
     (void)eventfd_read(keeper->wake_fd, &ignored);
-    pthread_mutex_lock(&keeper->events_lock);
-    enum urgency urgency = keeper->urgency;
-    pthread_mutex_unlock(&keeper->events_lock);
-    return urgency == URGENCY_HOST ? HOST_DELAY_MS : WORKSPACE_DELAY_MS;
+    HOLD(&keeper->events_lock);
+    return keeper->urgency == URGENCY_HOST ? HOST_DELAY_MS : WORKSPACE_DELAY_MS;
 }
 
 /* When to take a turn although no event has come. */
 static int64_t plan_next_turn(struct keeper *keeper, int *retries)
 {
-    pthread_mutex_lock(&keeper->acting_lock);
+    HOLD(&keeper->acting_lock);
     bool retries_soon =
         keeper->trees[TREE_SOURCE].retries_soon || keeper->trees[TREE_GIT_DIR].retries_soon || keeper->must_rescan_host;
     *retries = retries_soon ? *retries + 1 : 0;
@@ -226,7 +222,6 @@ static int64_t plan_next_turn(struct keeper *keeper, int *retries)
                        : retries_soon && *retries <= MOST_RETRIES ? RETRY_DELAY_MS
                        : keeper->lacks_watches                    ? RESCAN_INTERVAL_MS
                                                                   : NEVER;
-    pthread_mutex_unlock(&keeper->acting_lock);
     return delay_ms == NEVER ? NEVER : monotonic_ms() + delay_ms;
 }
 

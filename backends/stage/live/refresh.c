@@ -185,10 +185,9 @@ static bool needs_forgetting(const struct refresh *refresh, const struct host_ch
 
 static bool has_work_beneath(const struct tree *tree, const char *path)
 {
-    cleanup_strv struct strv paths = {0};
-    tree_list_beneath(tree, tree->layer_count, path, &paths);
-    STRV_EACH (inner, &paths)
-        if (entry_is_change(tree_find(tree, 0, inner).entry))
+    struct tree_pass pass = tree_pass_from(tree, 0, tree->layer_count, path);
+    for (struct item item; tree_pass_next(&pass, &item);)
+        if (entry_is_change(item.entry))
             return true;
     return false;
 }

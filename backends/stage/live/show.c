@@ -161,7 +161,9 @@ static int show_through(struct showing *showing, const struct subject *subject)
     if (tree_covers(tree, 0, subject->path) || tree_find(tree, 1, subject->path).entry ||
         mask_set_find(&tree->masks, subject->path))
         return -EDQUOT;
-    int r = carry_way_to_host(&showing->carrier, subject->path);
+    int r = carry_removal(&showing->carrier, subject->path, NULL);
+    if (r == 0)
+        r = carry_screen(&showing->carrier, subject->path, false);
     if (r == 0 && subject->entry.flags & ENTRY_MIRROR)
         showing->keeper->carried_bytes = MAX(showing->keeper->carried_bytes - subject->entry.staged.size, 0);
     if (r == 0)

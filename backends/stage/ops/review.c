@@ -3,7 +3,6 @@
 #include <assert.h>
 
 #include "backends/layers/changes/selection.h"
-#include "backends/layers/changes/sensitive.h"
 #include "backends/stage/ops/runs.h"
 
 int review_list(struct review *review, const struct change_filter *filter, struct error *err)
@@ -39,7 +38,7 @@ int review_plan(struct review *review, struct error *err)
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
         struct dropped *dropped = &review->dropped[i];
         dropped->applied = true;
-        selection_for_apply(&review->changes, &stage->trees[i], &dropped->paths);
+        selection_make(&review->changes, &stage->trees[i], dropped);
         r = plan_make(&stage->trees[i], &dropped->paths, apply->progress, &apply->plans[apply->plan_count++], err);
     }
     return r;

@@ -64,9 +64,8 @@ static struct node read_git_index(const struct stage *stage)
     if (node_untouched(&known, &node))
         return known;
     (void)node_digest_at(root_fd, path, &node, false);
-    pthread_mutex_lock(&lock);
+    HOLD(&lock);
     *slot = node;
-    pthread_mutex_unlock(&lock);
     return node;
 }
 

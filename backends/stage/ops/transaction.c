@@ -290,7 +290,7 @@ int transaction_discard(const struct stage_spec *spec, const struct change_filte
     if (r < 0)
         return r;
     for (size_t i = 0; i < stage->tree_count; i++)
-        selection_for_discard(&review.changes, &stage->trees[i], &review.dropped[i].paths);
+        selection_make(&review.changes, &stage->trees[i], &review.dropped[i]);
     out->summary = count_dropped(&review, filter);
     r = discard_dropped(&review, err);
     return r < 0 ? r : finish_dropping(stage, out, err);

@@ -1,6 +1,5 @@
 /* The jobs that take changes somewhere: apply, discard, undo and export. */
 
-#include "backends/layers/changes/export.h"
 #include "backends/stage/ops/transaction.h"
 #include "daemon/worker/stage/change_json.h"
 

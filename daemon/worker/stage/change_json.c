@@ -67,9 +67,7 @@ static struct json_object *group_to_json(const struct change_list *list, size_t 
     const struct change *head = &list->items[first];
     cleanup_free char *name = head->tree->role == TREE_GIT_DIR ? xstrdup(GIT_DIR_NAME)
                                                                : xmemdup(head->new.path, strcspn(head->new.path, "/"));
-    struct summary summary = {0};
-    for (size_t i = first; i < end; i++)
-        summary_count(&summary, &list->items[i]);
+    struct summary summary = change_list_summary(&(struct change_list){list->items + first, end - first});
     /* Names such as "a.c" sort between the directory "a" and what it holds. */
     for (size_t i = first;
          head->tree->role == TREE_SOURCE && i-- > 0 && string_starts_with(list->items[i].new.path, name);)

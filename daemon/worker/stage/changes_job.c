@@ -14,7 +14,7 @@
 #define KEY_CHARS 16
 
 struct query {
-    struct change_filter filter;
+    struct change_filter *filter;
     bool sensitive_only;
     int64_t limit;
     uint64_t key; /* names the changes and the selection; 0 on the first page */
@@ -27,15 +27,10 @@ struct listing_head {
     uint64_t count;
 };
 
-static void query_free(struct query *query)
-{
-    change_filter_free(&query->filter);
-}
-
 static int decode_query(struct job *job, struct query *query, struct error *err)
 {
     const char *cursor = NULL;
-    int r = FIELDS_DECODE(job->params, "params", err, FILTER_FIELDS(&query->filter),
+    int r = FIELDS_DECODE(job->params, "params", err, FILTER_FIELDS(query->filter),
                           FIELD_BOOL("sensitive_only", &query->sensitive_only),
                           FIELD_INT("limit", &query->limit, 1, INT64_MAX), FIELD_STRING("cursor", &cursor));
     query->limit = MIN(query->limit, LIMIT_PAGE_ITEMS);
@@ -54,8 +49,8 @@ static uint64_t key_of(const struct query *query, const char *revision)
 {
     cleanup_buffer struct buffer text = {0};
     record_put_string(&text, revision);
-    record_put_strv(&text, &query->filter.include);
-    record_put_strv(&text, &query->filter.exclude);
+    record_put_strv(&text, &query->filter->include);
+    record_put_strv(&text, &query->filter->exclude);
     record_put_int(&text, query->sensitive_only);
     return digest_of(text.data, text.size).low | 1;
 }
@@ -165,13 +160,14 @@ static bool answer_from_listing(struct job *job, const struct query *query)
 
 int changes_job(struct job *job, struct error *err)
 {
-    CLEANUP(query_free) struct query query = {.limit = DEFAULT_PAGE_ITEMS};
+    cleanup_change_filter struct change_filter filter = {0};
+    struct query query = {.filter = &filter, .limit = DEFAULT_PAGE_ITEMS};
     int r = decode_query(job, &query, err);
     if (r < 0 || (query.key && answer_from_listing(job, &query)))
         return r;
 
     cleanup_review struct review review = {0};
-    r = review_open(&job->stage, &query.filter, &review, err);
+    r = review_open(&job->stage, &filter, &review, err);
     if (r < 0)
         return r;
     uint64_t key = key_of(&query, review.revision);

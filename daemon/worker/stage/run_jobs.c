@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "backends/layers/changes/sensitive.h"
 #include "backends/stage/ops/runs.h"
 #include "backends/stage/source.h"
 #include "backends/view/view_build.h"

@@ -1,10 +1,11 @@
 #include "backends/layers/changes/selection.h"
-#include "backends/layers/changes/sensitive.h"
 #include "protocol/base/alloc.h"
 #include "tests/unit/policy/unit.h"
 
 #define cleanup_tree CLEANUP(tree_close)
 #define EMPTY_TREE ((struct tree){.host_fd = -1, .origin_fd = -1})
+#define TO_APPLY ((struct dropped){.applied = true})
+#define TO_DISCARD ((struct dropped){.applied = false})
 
 /* Each line is a path behind two letters: what it was and what it is, as (f)ile, (d)irectory, (l)ink or '-'. */
 static void add_layer_beneath(struct tree *tree, struct strv lines)
@@ -40,15 +41,14 @@ static void assert_changes(const struct change_list *list, bool only_sensitive, 
     assert_paths(&paths, expected);
 }
 
-static void assert_selects(const struct tree *tree, typeof(selection_for_apply) *selection, struct strv include,
-                           const char *expected)
+static void assert_selects(const struct tree *tree, struct dropped dropped, struct strv include, const char *expected)
 {
     cleanup_change_list struct change_list list = {0};
-    cleanup_strv struct strv paths = {0};
     change_list_add_pending(&list, tree);
     assert_int_equal(change_list_select(&list, &(struct change_filter){include}, NULL), 0);
-    selection(&list, tree, &paths);
-    assert_paths(&paths, expected);
+    selection_make(&list, tree, &dropped);
+    assert_paths(&dropped.paths, expected);
+    strv_free(&dropped.paths);
 }
 
 TEST(the_topmost_entry_of_each_path_counts)
@@ -67,10 +67,10 @@ TEST(a_selection_takes_the_directories_that_it_needs_and_leaves_those_that_other
 {
     cleanup_tree struct tree tree = EMPTY_TREE;
     add_layer_beneath(&tree, LIST("-d new", "-f new/a", "-f new/b", "d- old", "f- old/a", "f- old/b"));
-    assert_selects(&tree, selection_for_apply, LIST("a"), "new new/a old/a");
-    assert_selects(&tree, selection_for_apply, LIST("old"), "old old/a old/b");
-    assert_selects(&tree, selection_for_discard, LIST("a"), "new/a old old/a");
-    assert_selects(&tree, selection_for_discard, LIST("new"), "new new/a new/b");
+    assert_selects(&tree, TO_APPLY, LIST("a"), "new new/a old/a");
+    assert_selects(&tree, TO_APPLY, LIST("old"), "old old/a old/b");
+    assert_selects(&tree, TO_DISCARD, LIST("a"), "new/a old old/a");
+    assert_selects(&tree, TO_DISCARD, LIST("new"), "new new/a new/b");
 }
 
 TEST(a_mask_holds_back_its_file_and_the_removal_of_its_directory)
@@ -78,7 +78,7 @@ TEST(a_mask_holds_back_its_file_and_the_removal_of_its_directory)
     cleanup_tree struct tree tree = EMPTY_TREE;
     add_layer_beneath(&tree, LIST("d- d", "f- d/free", "f- d/secret"));
     mask_set_add(&tree.masks, &(struct mask){.path = "d/secret", .mode = MASK_HIDE});
-    assert_selects(&tree, selection_for_apply, LIST("*"), "d/free");
+    assert_selects(&tree, TO_APPLY, LIST("*"), "d/free");
 }
 
 TEST(protection_holds_back_new_names_and_the_links_that_lead_to_them)
