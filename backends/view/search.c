@@ -69,7 +69,7 @@ struct visit {
 struct walk {
     struct cache *cache;
     const struct search_request *request;
-    struct visit *queue;
+    struct visit *items; /* the queue */
     size_t count;
     size_t capacity;
     size_t unwatched;
@@ -197,12 +197,10 @@ static void give_up(const struct walk *walk, const struct visit *visit)
 
 static void enqueue(struct walk *walk, const struct visit *visit)
 {
-    if (walk->count == LIMIT_SEARCH_DIRECTORIES || visit->depth > LIMIT_SEARCH_DEPTH) {
+    if (walk->count == LIMIT_SEARCH_DIRECTORIES || visit->depth > LIMIT_SEARCH_DEPTH)
         give_up(walk, visit);
-        return;
-    }
-    walk->queue = array_reserve(walk->queue, &walk->capacity, walk->count + 1, sizeof(*visit));
-    walk->queue[walk->count++] = *visit;
+    else
+        ARRAY_APPEND(walk, *visit);
 }
 
 /* Whether the view shows `item`, or something beneath it, in the way that this search is about. */
@@ -310,8 +308,8 @@ static void cache_update(struct cache *cache, const struct search_request *reque
     STRV_EACH (root, request->roots)
         enqueue(&walk, &(struct visit){find_root(cache, root), root, .has_entries = true});
     for (size_t next = 0; next < walk.count; next++)
-        visit_directory(&walk, walk.queue[next]);
-    free(walk.queue);
+        visit_directory(&walk, walk.items[next]);
+    free(walk.items);
     cache->result_key = walk.is_reusable ? key : 0;
 }
 

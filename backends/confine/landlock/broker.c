@@ -17,7 +17,7 @@ int broker_open_writable(const struct held_call *held, int dir_fd, const char *p
     where[size] = '\0';
     /* Landlock keeps files from being linked or moved in from outside, so the name tells whose a file is. */
     bool nameless = where[0] != '/' || (S_ISREG(status.st_mode) && status.st_nlink == 0);
-    return nameless || grants_allow_write(&broker_of(held)->grants, where) ? TAKE_FD(fd) : -EACCES;
+    return nameless || grants_allow_write(held->sandbox, &broker_of(held)->own, where) ? TAKE_FD(fd) : -EACCES;
 }
 
 int broker_install_filter(const struct plan *plan, int abi, struct error *err)

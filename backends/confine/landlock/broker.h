@@ -10,7 +10,7 @@
 #include "backends/sys/linux/landlock.h"
 
 struct broker {
-    struct grants grants;
+    struct strv own; /* see rules.h */
     struct proxy_door proxy;
     int shm_fd; /* the directory that stands in for /dev/shm */
     atomic_int connecting;

@@ -65,7 +65,7 @@ static int prepare(struct sandbox *sandbox, struct error *err)
 
     struct broker *broker = sandbox->backend_data = xcalloc(1, sizeof(*broker));
     broker->shm_fd = open_shm(sandbox->paths.tmp);
-    grants_collect(sandbox, &broker->grants);
+    grants_list_own(sandbox, &broker->own);
     state_gaps(sandbox);
     return sandbox->plan.network == NETWORK_ALLOWLIST ? proxy_door_open(sandbox, &broker->proxy, err) : 0;
 }
@@ -74,7 +74,7 @@ static int confine(struct sandbox *sandbox, struct error *err)
 {
     struct broker *broker = sandbox->backend_data;
     int abi = landlock_abi();
-    int r = grants_enforce(&broker->grants, err);
+    int r = grants_enforce(sandbox, &broker->own, err);
     if (r < 0)
         return r;
     cleanup_fd int listener = broker_install_filter(&sandbox->plan, abi, err);

@@ -3,11 +3,7 @@
 
 #include "backends/confine/sandbox.h"
 
-struct grants {
-    const struct sandbox *sandbox;
-    struct strv own; /* the workspace's directories, resolved; writable, although the state directory is hidden */
-};
-
-void grants_collect(const struct sandbox *sandbox, struct grants *out);
-bool grants_allow_write(const struct grants *grants, const char *path);
-int grants_enforce(const struct grants *grants, struct error *err);
+/* `own` are the workspace's directories, resolved. They are writable, although the state directory is hidden. */
+void grants_list_own(const struct sandbox *sandbox, struct strv *out);
+bool grants_allow_write(const struct sandbox *sandbox, const struct strv *own, const char *path);
+int grants_enforce(const struct sandbox *sandbox, const struct strv *own, struct error *err);
