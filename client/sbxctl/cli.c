@@ -195,5 +195,5 @@ struct json_object *cli_conclude(struct cli *cli, struct json_object *result)
     if (!cli->json)
         return result;
     print_json(result);
-    _exit(cli_finish(cli, cli->exit_code));
+    exit(cli_finish(cli, cli->exit_code));
 }

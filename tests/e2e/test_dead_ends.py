@@ -296,6 +296,17 @@ def test_connections_that_have_used_up_the_memory_quota_leave_a_light_one_its_re
     box.call("file.write", workspace=box.workspace, path="copy", content="y" * MIB)
 
 
+def test_a_create_that_is_refused_for_its_environment_leaves_no_workspace(own_box):
+    box = own_box(config="[quota]\nbuffered = 1M\n")
+    made = []
+    with pytest.raises(RpcError, match="one more environment"):
+        for _ in range(20):
+            created = box.call("workspace.create", source=str(box.source), inherit_env={"LARGE": "x" * 100_000})
+            made.append(created["workspace"])
+    assert made
+    assert [listed["workspace"] for listed in box.call("workspace.list")["workspaces"]] == made
+
+
 def test_a_client_that_reads_late_gets_every_reply(own_box):
     box = own_box(config="[quota]\nbuffered = 32M\n")
     box.write("big", "x" * (4 * MIB))

@@ -49,5 +49,5 @@ void report_nothing(struct cli *cli, const char *text, const char *key)
     cli_conclude(cli, result);
     print_line(stdout, PLAIN, "%s", text);
     report_other_workspaces(cli);
-    _exit(cli_finish(cli, EXIT_SUCCESS));
+    exit(cli_finish(cli, EXIT_SUCCESS));
 }

@@ -63,13 +63,15 @@ static int create(struct request *request, struct error *err)
     cleanup_free char *source = wanted.source;
     if (r == 0 && !source)
         r = error_raise(err, ERROR_INVALID_PARAMS, "params.source is required");
+    if (r == 0 && inherit_env.count > 0)
+        r = workspace_check_environment_room(err);
     if (r < 0)
         return r;
 
     cleanup_workspace struct workspace *workspace = NULL;
     r = workspace_obtain(&request->caller, &wanted, &workspace, err);
     if (r == 0 && inherit_env.count > 0)
-        r = workspace_set_environment(workspace, &inherit_env, err);
+        workspace_set_environment(workspace, &inherit_env);
     return r < 0 ? r : save_and_describe(request, workspace, err);
 }
 

@@ -334,7 +334,7 @@ static int fork_locked(const struct caller *caller, struct workspace *parent, co
 {
     if (name && workspace_named(parent->source, name))
         return error_raise(err, ERROR_CONFLICT, "%s already has a workspace named '%s'", parent->source, name);
-    int r = check_room(err);
+    int r = check_room(err) ?: workspace_check_environment_room(err);
     if (r < 0)
         return r;
 
@@ -345,13 +345,11 @@ static int fork_locked(const struct caller *caller, struct workspace *parent, co
     child->memory = parent->memory;
     if (child->memory)
         child->memory->references++;
+    workspace_set_environment(child, &parent->inherit_env);
     workspace_set_state(child, WORKSPACE_CREATING);
 
     struct job_order order = {JOB_STAGE_FORK, {.fork = {child->id, checkpoint}}, .hooks.caller = caller};
-    r = workspace_set_environment(child, &parent->inherit_env, err);
-    if (r == 0)
-        r = workspace_job(parent, &order, NULL, err);
-    r = conclude(child, r, WORKSPACE_READY, ret);
+    r = conclude(child, workspace_job(parent, &order, NULL, err), WORKSPACE_READY, ret);
 
     /* A fork writes to both, and neither may ever run again. */
     layer_sync_schedule(parent, SYNC_AFTER_CALL);

@@ -101,18 +101,21 @@ void workspace_touch(struct workspace *workspace, const struct caller *caller)
     workspace->credentials = credentials_copy(caller->credentials);
 }
 
-int workspace_set_environment(struct workspace *workspace, const struct strv *inherit_env, struct error *err)
+int workspace_check_environment_room(struct error *err)
 {
     if (user_is_over_memory())
         return error_raise(err, ERROR_BUSY, "the daemon holds too much for you already to keep one more environment");
+    return 0;
+}
 
+void workspace_set_environment(struct workspace *workspace, const struct strv *inherit_env)
+{
     size_t bytes = 0;
     STRV_EACH (variable, inherit_env)
         bytes += strlen(variable) + 1 + sizeof(char *);
     strv_free(&workspace->inherit_env);
     strv_extend(&workspace->inherit_env, inherit_env);
     user_charge(&workspace->charged_bytes, bytes);
-    return 0;
 }
 
 int workspace_find(const struct caller *caller, const char *id, struct workspace **ret, struct error *err)

@@ -97,7 +97,9 @@ void workspace_free_stored(void *pointer);
 void workspace_set_state(struct workspace *workspace, enum workspace_state state);
 /* Notes that `caller` has used it just now. */
 void workspace_touch(struct workspace *workspace, const struct caller *caller);
-int workspace_set_environment(struct workspace *workspace, const struct strv *inherit_env, struct error *err);
+/* The check comes before a workspace is made or changed, so that a refusal leaves nothing behind. */
+int workspace_check_environment_room(struct error *err);
+void workspace_set_environment(struct workspace *workspace, const struct strv *inherit_env);
 
 /* A new reference to the caller's workspace `id`; anybody else's is ERROR_NOT_FOUND. */
 int workspace_find(const struct caller *caller, const char *id, struct workspace **ret, struct error *err);
