@@ -51,6 +51,14 @@ int json_parse_reply(const char *text, size_t size, struct json_object **ret, st
     return parse(text, size, &(struct json_bounds){REPLY_DEPTH, SIZE_MAX}, ret, err);
 }
 
+struct json_object *json_parse_object(const char *text)
+{
+    struct json_object *value = NULL;
+    if (json_parse_reply(text, strlen(text), &value, NULL) == 0 && !json_object_is_type(value, json_type_object))
+        json_release(&value);
+    return value;
+}
+
 static void write_escape(struct buffer *out, unsigned char byte)
 {
     static const char letters[128] = {['"'] = '"', ['\\'] = '\\', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't'};

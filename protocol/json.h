@@ -22,6 +22,8 @@ static inline void json_release(struct json_object **object)
 int json_parse(const char *text, size_t size, struct json_object **ret, struct error *err);
 /* For what one of our own programs wrote: no limit on the count of values, and room for an envelope's depth. */
 int json_parse_reply(const char *text, size_t size, struct json_object **ret, struct error *err);
+/* The same where anything but an object gives NULL. */
+struct json_object *json_parse_object(const char *text);
 /* Appends the value on one line. */
 void json_write(struct buffer *out, struct json_object *value);
 /* The same as a new string. */

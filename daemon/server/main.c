@@ -149,7 +149,7 @@ static int start_up(struct error *err)
 
 static void describe_use(struct server_report *report)
 {
-    report->is_in_use = service.connections > 0 || service.live_runs > 0 || user.requests > 0;
+    report->is_in_use = user.connections.count > 0 || service.live_runs > 0 || user.requests > 0;
     report->must_stay = user.recoveries > 0 || service.is_collecting;
     if (report->is_in_use)
         return;

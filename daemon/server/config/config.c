@@ -235,8 +235,7 @@ static int add_item(struct config *config, struct json_object *list, const struc
             return refuse(err, item, "a port");
         json_append(list, json_object_new_int64(port));
     } else if (setting->kind == VALUE_MASKS) {
-        struct json_object *mask = json_new_object();
-        json_set_string(mask, "pattern", item);
+        struct json_object *mask = json_new_object_with("pattern", item);
         json_set_string(mask, "mode", setting->key + strlen("masks."));
         json_append(list, mask);
     } else {

@@ -10,14 +10,9 @@
 #define SLICE_RUNS 256
 #define FIRST_HASH "0000000000000000000000000000000000000000000000000000000000000000"
 
-struct chain_end {
-    int64_t sequence;
-    char hash[CHAIN_HASH_BYTES];
-};
-
-static int read_ends(struct chain_end *base, struct chain_end *head, struct error *err)
+static int read_ends(struct chain_link *base, struct chain_link *head, struct error *err)
 {
-    *base = *head = (struct chain_end){.hash = FIRST_HASH};
+    *base = *head = (struct chain_link){.hash = FIRST_HASH};
     cleanup_query struct query query =
         query_begin("SELECT base_sequence, base_hash, head_sequence, head_hash FROM chains WHERE uid = :uid");
     int r = query_next(&query, err);
@@ -30,7 +25,7 @@ static int read_ends(struct chain_end *base, struct chain_end *head, struct erro
     return 0;
 }
 
-static int write_ends(const struct chain_end *base, const struct chain_end *head, struct error *err)
+static int write_ends(const struct chain_link *base, const struct chain_link *head, struct error *err)
 {
     cleanup_query struct query query = query_begin("REPLACE INTO chains VALUES (:uid, ?, ?, ?, ?)");
     query_bind_int(&query, base->sequence);
@@ -41,7 +36,7 @@ static int write_ends(const struct chain_end *base, const struct chain_end *head
 }
 
 /* Moves `end` on by one run. */
-static void advance(struct chain_end *end, const struct run_row *row)
+static void advance(struct chain_link *end, const struct run_row *row)
 {
     const char *lines[] = {end->hash, row->id, row->record, row->audit, row->changes};
     SHA2_CTX context;
@@ -51,26 +46,25 @@ static void advance(struct chain_end *end, const struct run_row *row)
             SHA256Update(&context, (const uint8_t *)lines[i], strlen(lines[i]));
         SHA256Update(&context, (const uint8_t *)"\n", 1);
     }
+    memcpy(end->previous, end->hash, sizeof(end->hash));
     SHA256End(&context, end->hash);
     end->sequence++;
 }
 
 int chain_extend(struct run_row *row, struct error *err)
 {
-    struct chain_end base;
-    struct chain_end head;
+    struct chain_link base;
+    struct chain_link head;
     int r = read_ends(&base, &head, err);
     if (r < 0)
         return r;
-    memcpy(row->chain.previous, head.hash, sizeof(head.hash));
     advance(&head, row);
-    memcpy(row->chain.hash, head.hash, sizeof(head.hash));
-    row->chain.sequence = head.sequence;
+    row->chain = head;
     return write_ends(&base, &head, err);
 }
 
 struct verification {
-    struct chain_end reached;
+    struct chain_link reached;
     struct chain_report report;
     bool done;
 };
@@ -81,7 +75,7 @@ static void verify_row(struct query *query, struct verification *verification)
     run_row_read(query, &row);
     row.changes = query_string(query);
 
-    struct chain_end *reached = &verification->reached;
+    struct chain_link *reached = &verification->reached;
     struct chain_report *report = &verification->report;
     bool follows = row.chain.sequence == reached->sequence + 1 && string_equal(row.chain.previous, reached->hash);
     advance(reached, &row);
@@ -98,8 +92,8 @@ static void verify_row(struct query *query, struct verification *verification)
 static int verify_slice(void *argument, struct error *err)
 {
     struct verification *verification = argument;
-    struct chain_end base;
-    struct chain_end head;
+    struct chain_link base;
+    struct chain_link head;
     int r = read_ends(&base, &head, err);
     if (r < 0)
         return r;
@@ -160,8 +154,8 @@ static int find_cut(void *argument, struct error *err)
 static int remove_slice(void *argument, struct error *err)
 {
     struct expiry *expiry = argument;
-    struct chain_end base;
-    struct chain_end head;
+    struct chain_link base;
+    struct chain_link head;
     int r = read_ends(&base, &head, err);
     if (r < 0)
         return r;

@@ -54,6 +54,7 @@ struct run_rows {
     struct run_row *items;
     size_t count;
     size_t capacity;
+    bool more; /* further rows match */
 };
 
 void run_row_free(struct run_row *row);
@@ -75,8 +76,8 @@ struct run_filter {
     int64_t limit;
 };
 
-/* The newest first, without output and changes. Stops early after a few megabytes; `ret_more` tells of further rows. */
-int db_list_runs(const struct run_filter *filter, struct run_rows *out, bool *ret_more, struct error *err);
+/* The newest first, without output and changes. Stops early after a few megabytes. */
+int db_list_runs(const struct run_filter *filter, struct run_rows *out, struct error *err);
 /* The runs that have not ended, without output and changes. */
 int db_list_unfinished_runs(struct run_rows *out, struct error *err);
 

@@ -141,15 +141,7 @@ int db_load_run(const char *id, struct run_row *out, struct error *err)
 struct listing {
     const struct run_filter *filter;
     struct run_rows *out;
-    bool more;
 };
-
-static struct run_row *add_row(struct query *query, struct run_rows *rows)
-{
-    struct run_row *row = ARRAY_APPEND(rows, (struct run_row){0});
-    run_row_read(query, row);
-    return row;
-}
 
 static int list_rows(void *argument, struct error *err)
 {
@@ -166,19 +158,17 @@ static int list_rows(void *argument, struct error *err)
     size_t bytes = 0;
     int r = 0;
     while ((r = query_next(&query, err)) > 0 && (int64_t)listing->out->count < filter->limit && bytes < LIST_BYTES) {
-        const struct run_row *row = add_row(&query, listing->out);
+        struct run_row *row = ARRAY_APPEND(listing->out, (struct run_row){0});
+        run_row_read(&query, row);
         bytes += strlen(row->record) + strlen(row->audit);
     }
-    listing->more = r > 0;
+    listing->out->more = r > 0;
     return MIN(r, 0);
 }
 
-int db_list_runs(const struct run_filter *filter, struct run_rows *out, bool *ret_more, struct error *err)
+int db_list_runs(const struct run_filter *filter, struct run_rows *out, struct error *err)
 {
-    struct listing listing = {.filter = filter, .out = out};
-    int r = database_read(list_rows, &listing, err);
-    *ret_more = listing.more;
-    return r;
+    return database_read(list_rows, &(struct listing){filter, out}, err);
 }
 
 static int list_unfinished_rows(void *out, struct error *err)
@@ -188,7 +178,7 @@ static int list_unfinished_rows(void *out, struct error *err)
                     "(SELECT number FROM runs INDEXED BY runs_by_chain WHERE chain_sequence IS NULL) ORDER BY number");
     int r = 0;
     while ((r = query_next(&query, err)) > 0)
-        add_row(&query, out);
+        run_row_read(&query, ARRAY_APPEND((struct run_rows *)out, (struct run_row){0}));
     return r;
 }
 

@@ -84,9 +84,8 @@ static int submit(struct worker *worker, const struct buffer *request, const str
     int r = socket_pair_open(&pair, fds, err);
     if (r < 0)
         return r;
-    lock_acquire(&worker->sending);
+    LOCK_HOLD(&worker->sending);
     r = send_job(worker, request, &pair.passed, err);
-    lock_release(&worker->sending);
     return r < 0 ? r : TAKE_FD(pair.ours);
 }
 
@@ -164,11 +163,10 @@ static int await_answer(struct worker *worker, int fd, const struct job_hooks *h
 
 static void await_turn(struct worker *worker)
 {
-    lock_acquire(&worker->turnstile);
+    LOCK_HOLD(&worker->turnstile);
     while (worker->active >= LIMIT_ACTIVE_JOBS)
         condition_wait(&worker->job_ended, NEVER);
     worker->active++;
-    lock_release(&worker->turnstile);
 }
 
 int worker_call(const struct credentials *credentials, enum job_kind kind, const struct buffer *request,

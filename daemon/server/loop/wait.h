@@ -3,6 +3,7 @@
 
 #include "daemon/server/loop/list.h"
 #include "daemon/server/loop/task.h"
+#include "protocol/base/cleanup.h"
 
 /* Zero-initialised is ready for use. */
 struct condition {
@@ -23,6 +24,15 @@ void lock_acquire(struct lock *lock);
 void lock_release(struct lock *lock);
 /* Whether lock_acquire() would not wait. */
 bool lock_is_free(const struct lock *lock);
+
+static inline void lock_leave_scope(struct lock **lock)
+{
+    lock_release(*lock);
+}
+
+/* Until the end of the scope: keeps a lock that has just been taken; or takes one, which may wait. */
+#define LOCK_KEEP(taken) CLEANUP(lock_leave_scope) struct lock *kept_ = (taken)
+#define LOCK_HOLD(lock) LOCK_KEEP((lock_acquire(lock), (lock)))
 
 /* Waits the whole time, unless the task is interrupted. */
 void task_sleep(int64_t duration_ms);

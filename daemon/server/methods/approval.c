@@ -87,8 +87,7 @@ static void add_names(const struct strv *env, struct strv *out)
 static char *describe(const char *id, const struct workspace *workspace, const struct run_spec *spec,
                       const char *reason, int64_t requested_at)
 {
-    cleanup_json struct json_object *out = json_new_object();
-    json_set_string(out, "approval", id);
+    cleanup_json struct json_object *out = json_new_object_with("approval", id);
     if (spec->command)
         json_set_string(out, "command", spec->command);
     else
@@ -127,8 +126,7 @@ static void await_decision(struct request *request, struct approval *approval, b
     list_append(&approvals, &approval->link);
     log_info("approval %s uid=%u is waiting", approval->id, geteuid());
     if (notifies) {
-        struct json_object *params = json_new_object();
-        json_set_string(params, "approval", approval->id);
+        struct json_object *params = json_new_object_with("approval", approval->id);
         request_notify(request, "approval.pending", params);
     }
     while (approval->decision == DECISION_NONE) {
@@ -186,8 +184,7 @@ int approval_obtain(struct request *request, struct workspace *workspace, struct
                            LIMIT_SHOWN_BYTES);
     await_decision(request, &approval, asked->stream);
 
-    spec->escalation = json_new_object();
-    json_set_string(spec->escalation, "approval", approval.id);
+    spec->escalation = json_new_object_with("approval", approval.id);
     json_set_string(spec->escalation, "reason", reason);
     json_set_int(spec->escalation, "requested_at", requested_at);
     json_set_int(spec->escalation, "decided_at", realtime_ms());

@@ -23,8 +23,6 @@
 #define GUARANTEED_BYTES (256 * KIB_BYTES)
 #define CONCURRENT_FILE_CALLS 4
 
-static struct list connections;
-
 struct connection *connection_ref(struct connection *connection)
 {
     connection->references++;
@@ -61,8 +59,7 @@ static void close_connection(struct connection *connection)
         if (!request->outlives_client)
             task_interrupt(request->task);
 
-    list_remove(&connections, &connection->link);
-    service.connections--;
+    list_remove(&user.connections, &connection->link);
     condition_broadcast(&service.activity);
     connection_release(&connection);
 }
@@ -258,15 +255,14 @@ void connection_accept(int fd, enum admittance admittance)
 
     (void)setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
     user_set_credentials(&connection->credentials);
-    service.connections++;
-    list_append(&connections, &connection->link);
+    list_append(&user.connections, &connection->link);
     /* Most clients have written their request by now. */
     on_socket(connection, WATCH_READ);
 }
 
 bool connections_are_busy(void)
 {
-    LIST_EACH (struct connection, connection, &connections, link)
+    LIST_EACH (struct connection, connection, &user.connections, link)
         if (connection->requests.count > 0 || unsent_bytes(connection) > 0)
             return true;
     return false;
@@ -274,6 +270,6 @@ bool connections_are_busy(void)
 
 void connections_close_all(void)
 {
-    LIST_EACH (struct connection, connection, &connections, link)
+    LIST_EACH (struct connection, connection, &user.connections, link)
         close_connection(connection);
 }

@@ -14,8 +14,7 @@
 /* `feature` may be NULL for one that is available. */
 static void add_feature(struct json_object *list, const char *name, const struct feature *feature)
 {
-    struct json_object *entry = json_new_object();
-    json_set_string(entry, "name", name);
+    struct json_object *entry = json_new_object_with("name", name);
     json_set_bool(entry, "available", !feature || !feature->reason);
     json_set(entry, "reason", json_new_text(feature ? feature->reason : NULL));
     json_set(entry, "hint", json_new_text(feature ? feature->hint : NULL));

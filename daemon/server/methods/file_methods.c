@@ -266,8 +266,7 @@ static int method_file_stat(struct request *request, struct error *err)
 
     describe_info(&call.record, request->result);
     cleanup_free char *target = record_get_string(&call.record);
-    if (target)
-        json_set_string(request->result, "target", target);
+    json_set_optional(request->result, "target", target);
     return check_reply(&call, err);
 }
 

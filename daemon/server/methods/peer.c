@@ -36,7 +36,7 @@ int peer_admit(int fd, enum admittance admittance, struct credentials *out, stru
     } else if (service.failure) {
         *err = *service.failure;
         r = error_negative(err->code);
-    } else if (service.connections >= service.config.quota.connections) {
+    } else if ((int64_t)user.connections.count >= service.config.quota.connections) {
         r = error_raise(err, ERROR_BUSY, "you have %" PRId64 " connections to the daemon, which is the quota",
                         service.config.quota.connections);
         error_hint(err, "close one, or share one: requests on a connection run concurrently");

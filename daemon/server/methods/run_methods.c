@@ -166,8 +166,7 @@ static int run_input(struct request *request, struct error *err)
 static int list_page(struct request *request, const struct run_filter *filter, struct error *err)
 {
     CLEANUP(run_rows_free) struct run_rows rows = {0};
-    bool more = false;
-    int r = db_list_runs(filter, &rows, &more, err);
+    int r = db_list_runs(filter, &rows, err);
     if (r < 0)
         return r;
 
@@ -180,7 +179,7 @@ static int list_page(struct request *request, const struct run_filter *filter, s
         cleanup_free char *text = json_to_text(run);
         json_append(runs, json_new_verbatim(text));
     }
-    cursor_set_next(request->result, more, rows.count > 0 ? rows.items[rows.count - 1].number : 0);
+    cursor_set_next(request->result, rows.more, rows.count > 0 ? rows.items[rows.count - 1].number : 0);
     return 0;
 }
 
@@ -192,10 +191,9 @@ static int check_workspace_is_known(const struct caller *caller, const char *id,
     if (r == 0)
         return 0;
     CLEANUP(run_rows_free) struct run_rows none = {0};
-    bool has_runs = false;
     struct run_filter filter = {.workspace = id, .before_number = INT64_MAX};
-    int listed = db_list_runs(&filter, &none, &has_runs, err);
-    return listed < 0 || has_runs ? listed : r;
+    int listed = db_list_runs(&filter, &none, err);
+    return listed < 0 || none.more ? listed : r;
 }
 
 static int run_list(struct request *request, struct error *err)

@@ -55,8 +55,7 @@ int run_request_check(struct request *request, struct run_request *asked, struct
 static void on_started(void *context, const struct run *run)
 {
     struct streamer *streamer = context;
-    struct json_object *params = json_new_object();
-    json_set_string(params, "run", run->id);
+    struct json_object *params = json_new_object_with("run", run->id);
     json_set_string(params, "workspace", run->workspace->id);
     request_notify(streamer->request, "run.started", params);
 }
@@ -65,8 +64,7 @@ static void send_output(struct streamer *streamer, const struct run *run, int st
 {
     if (size == 0)
         return;
-    cleanup_json struct json_object *params = json_new_object();
-    json_set_string(params, "run", run->id);
+    cleanup_json struct json_object *params = json_new_object_with("run", run->id);
     json_set_string(params, "stream", stream_names[stream]);
     if (streamer->raw)
         json_set_int(params, "bytes", (int64_t)size);

@@ -1,31 +1,17 @@
 #include "daemon/server/run/background.h"
 
 #include "daemon/server/service/admission.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
-
-/* The sandbox of one ended run. Its task frees it. */
-struct background {
-    struct link link;
-    struct sandbox *sandbox;
-    struct task *task;
-};
-
-static struct list backgrounds;
-static struct condition one_has_ended;
 
 static void attend(void *argument)
 {
-    cleanup_free struct background *background = argument;
-    struct sandbox *sandbox = background->sandbox;
+    struct sandbox *sandbox = argument;
     while (!sandbox->exited && !task_is_interrupted()) {
         cleanup_message struct message ignored = {0};
         sandbox_next_event(sandbox, NEVER, &ignored);
     }
     json_object_put(sandbox_close(sandbox));
     admission_leave();
-    list_remove(&backgrounds, &background->link);
-    condition_broadcast(&one_has_ended);
 }
 
 static bool may_live_on(const struct run *run)
@@ -46,33 +32,34 @@ bool background_adopt(struct run *run, struct json_object **ret_scan)
     run->spec.holds_place = false;
     json_set_bool(run->record, "left_processes", true);
 
-    struct background *background = xmalloc(sizeof(*background));
-    *background = (struct background){.sandbox = sandbox};
-    list_append(&backgrounds, &background->link);
-    background->task = task_start(attend, background);
+    sandbox->attendant = task_start(attend, sandbox);
     if (service.stopping)
-        task_interrupt(background->task);
+        task_interrupt(sandbox->attendant);
     return true;
 }
 
-static struct background *background_of(const struct run *run)
+/* Of the run `id`, or with NULL of all runs. Returns whether there was any. */
+static bool interrupt_attendants(const char *id)
 {
-    LIST_EACH (struct background, background, &backgrounds, link)
-        if (string_equal(background->sandbox->id, run->id))
-            return background;
-    return NULL;
+    bool found = false;
+    LIST_EACH (struct workspace, workspace, &user.workspaces, link) {
+        LIST_EACH (struct sandbox, sandbox, &workspace->live_sandboxes, workspace_link) {
+            if (sandbox->attendant && (!id || string_equal(sandbox->id, id))) {
+                task_interrupt(sandbox->attendant);
+                found = true;
+            }
+        }
+    }
+    return found;
 }
 
 void background_end(const struct run *run)
 {
-    for (struct background *background = NULL; (background = background_of(run));) {
-        task_interrupt(background->task);
-        condition_wait(&one_has_ended, NEVER);
-    }
+    while (interrupt_attendants(run->id))
+        condition_wait(&service.activity, NEVER);
 }
 
 void background_end_all(void)
 {
-    LIST_EACH (struct background, background, &backgrounds, link)
-        task_interrupt(background->task);
+    interrupt_attendants(NULL);
 }

@@ -87,9 +87,8 @@ static const char *key_that_ends(const struct sandbox *member, const struct poli
 
 static void report_end(struct sandbox *member, const char *key, struct json_object *ended)
 {
-    struct json_object *entry = json_new_object();
+    struct json_object *entry = json_new_object_with("key", key);
     json_append(ended, entry);
-    json_set_string(entry, "key", key);
     if (member->kind == PLAN_SHELL)
         json_set_string(entry, "shell", member->id);
     if (member->kind != PLAN_SHELL || run_in(member))
@@ -147,9 +146,8 @@ static void cancel_looser_starts(const struct workspace *workspace, const struct
         if (!key)
             continue;
         run_stop(run, STATUS_CANCELLED);
-        struct json_object *entry = json_new_object();
+        struct json_object *entry = json_new_object_with("key", key);
         json_append(ended, entry);
-        json_set_string(entry, "key", key);
         json_set_string(entry, "run", run->id);
         workspace_list_processes_of(workspace, &(struct strv){0}, entry);
     }

@@ -75,8 +75,7 @@ void run_record_warning(struct run *run, const char *text)
 
 void run_record_denial(struct run *run, const char *kind, const char *target, const char *reason, const char *allow)
 {
-    struct json_object *denial = json_new_object();
-    json_set_string(denial, "kind", kind);
+    struct json_object *denial = json_new_object_with("kind", kind);
     json_set_string(denial, "target", target);
     json_set(denial, "reason", json_new_text(reason));
     json_set(denial, "allow", json_new_text(allow));
@@ -141,14 +140,6 @@ int run_record_save_ended(struct run *run, struct error *err)
     return r;
 }
 
-static struct json_object *parse_object(const char *text)
-{
-    struct json_object *value = NULL;
-    if (json_parse_reply(text, strlen(text), &value, NULL) == 0 && !json_object_is_type(value, json_type_object))
-        json_release(&value);
-    return value;
-}
-
 static int load(const char *id, struct run **ret, struct error *err)
 {
     CLEANUP(run_row_free) struct run_row row = {0};
@@ -160,9 +151,9 @@ static int load(const char *id, struct run **ret, struct error *err)
     memcpy(run->id, row.id, ID_BYTES);
     run_set_state(run, RUN_ENDED);
     run->chain = row.chain;
-    run->record = parse_object(row.record);
-    cleanup_json struct json_object *audit = parse_object(row.audit);
-    run->changes = parse_object(row.changes);
+    run->record = json_parse_object(row.record);
+    cleanup_json struct json_object *audit = json_parse_object(row.audit);
+    run->changes = json_parse_object(row.changes);
     for (int i = 0; i < 2; i++)
         output_from_stored(&row.streams[i], &run->streams[i].output);
     if (!run->record || !audit || !run->changes)
@@ -249,8 +240,8 @@ void run_describe(const struct run *run, const struct run_cursor *from, struct j
 
 struct json_object *run_row_describe(const struct run_row *row)
 {
-    struct json_object *out = parse_object(row->record);
-    cleanup_json struct json_object *audit = parse_object(row->audit);
+    struct json_object *out = json_parse_object(row->record);
+    cleanup_json struct json_object *audit = json_parse_object(row->audit);
     if (!out || !audit) {
         json_object_put(out);
         return NULL;

@@ -378,12 +378,11 @@ static bool is_stopping(const struct shell *shell)
 /* For workspace.stop and a tighter policy. The shell stays open, and its next command gets a new sandbox. */
 static void end_stopped_sandbox(struct shell *shell)
 {
-    lock_acquire(&shell->turn);
+    LOCK_HOLD(&shell->turn);
     if (is_stopping(shell)) {
         prepare_to_move(shell);
         end_sandbox(shell);
     }
-    lock_release(&shell->turn);
 }
 
 static void keep(void *argument)
@@ -424,10 +423,9 @@ static int start_first(struct shell *shell, const struct caller *caller, const c
     int r = workspace_run_policy(shell->workspace, NULL, &policy, err);
     if (r < 0)
         return r;
-    lock_acquire(&shell->turn);
+    LOCK_HOLD(&shell->turn);
     r = start_sandbox(shell, caller, &policy, cwd, err);
     shell->built_with = policy_copy(&policy);
-    lock_release(&shell->turn);
     return r;
 }
 

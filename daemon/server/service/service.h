@@ -22,10 +22,9 @@ struct service {
     bool stopping;
     bool is_collecting; /* a round of retention that nobody asked for is under way */
 
-    int64_t connections;
     int64_t live_runs; /* places taken; see admission.h */
     int64_t sandboxes_in_making;
-    struct condition activity;   /* broadcast when one of the counts above falls */
+    struct condition activity;   /* broadcast when a place is given back or a connection ends */
     struct server_report report; /* for the gate; standing.c fills in what can be derived */
 };
 

@@ -34,7 +34,7 @@ static struct server_report describe_server(void)
                                          : SERVER_READY;
     report.wants_latencies = reporter.latency_askers > 0;
     report.tallies[TALLY_QUEUED_RUNS] = user.queue.count;
-    report.tallies[TALLY_CONNECTIONS] = (uint64_t)service.connections;
+    report.tallies[TALLY_CONNECTIONS] = user.connections.count;
     report.tallies[TALLY_WORKSPACES] = user.workspaces.count;
     reporter.describe_use(&report);
     return report;

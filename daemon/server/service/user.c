@@ -35,11 +35,10 @@ const char *user_home(void)
     static struct lock looking;
     static bool is_known;
     static char *home;
-    lock_acquire(&looking);
+    LOCK_HOLD(&looking);
     if (!is_known)
         task_offload(look_up_home, (void *)&home);
     is_known = true;
-    lock_release(&looking);
     return home;
 }
 

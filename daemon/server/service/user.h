@@ -18,6 +18,7 @@ struct user {
     bool has_credentials;
     int store_fds[STORE_KIND_COUNT];
 
+    struct list connections;
     struct list workspaces; /* the oldest first */
     struct list prebuilts;  /* workspaces that are not yet the user's */
     struct list runs;       /* those that have not ended */

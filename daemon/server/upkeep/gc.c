@@ -48,7 +48,7 @@ static void confirm_pending(struct workspace *workspace)
 
 static int remove_if_expired(struct workspace *workspace, bool all, struct collected *out, struct error *err)
 {
-    lock_acquire(&workspace->lock);
+    LOCK_HOLD(&workspace->lock);
     int r = 0;
     if (workspace->state == WORKSPACE_READY && !is_in_use(workspace)) {
         session_await_drained(workspace);
@@ -58,7 +58,6 @@ static int remove_if_expired(struct workspace *workspace, bool all, struct colle
         r = workspace_remove(workspace, err);
         out->workspaces++;
     }
-    lock_release(&workspace->lock);
     return r;
 }
 
@@ -123,14 +122,13 @@ static int collect_layers(const struct caller *caller, bool all, struct collecte
 
 int gc_collect(const struct caller *caller, bool all, struct collected *out, struct error *err)
 {
-    lock_acquire(&user.collecting);
+    LOCK_HOLD(&user.collecting);
     user.stored_since_gc = user.runs_since_gc = 0;
     /* Either half may be what makes room for the other. */
     struct error later;
     int r = caller->credentials ? collect_layers(caller, all, out, err) : 0;
     int runs_result = expire_runs(all, out, r < 0 ? &later : err);
     user.disk_measured_at = 0;
-    lock_release(&user.collecting);
     return r < 0 ? r : runs_result;
 }
 

@@ -40,7 +40,7 @@ static struct json_object *scan_old_session(struct workspace *workspace)
         log_warning("cannot read the changes of the interrupted runs in %s: %s", workspace->id, err.message);
     workspace->pending = !reply.is_empty;
     layer_sync_schedule(workspace, SYNC_AFTER_CALL);
-    return job_reply_parse(&reply);
+    return json_parse_object(buffer_string(&reply.result));
 }
 
 static void close_lost_run(const char *id, struct json_object *scan)

@@ -62,8 +62,7 @@ static void list_relaxations(const struct policy *policy, struct strv *out)
 static char *describe(enum backend_id backend, enum stage_mode mode, const struct policy *policy,
                       const struct view *view, const struct audit *audit, const struct evidence *evidence)
 {
-    cleanup_json struct json_object *object = json_new_object();
-    json_set_string(object, "backend", backend_names[backend]);
+    cleanup_json struct json_object *object = json_new_object_with("backend", backend_names[backend]);
     json_set_string(object, "mode", stage_mode_names[mode]);
     json_set_string(object, "policy_hash", policy->hash);
     json_set_bool(object, "full", audit->full);
@@ -99,8 +98,8 @@ char *audit_new_empty(const struct workspace *workspace, const struct policy *po
 
 void audit_note_policy(char **audit, const char *key, const struct policy *policy)
 {
-    cleanup_json struct json_object *object = NULL;
-    if (json_parse_reply(*audit, strlen(*audit), &object, NULL) < 0)
+    cleanup_json struct json_object *object = json_parse_object(*audit);
+    if (!object)
         return;
     json_set_string(object, key, policy->hash);
 

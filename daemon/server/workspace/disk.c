@@ -137,10 +137,8 @@ static enum disk_bound review(struct workspace *workspace, int64_t fresh_ms, boo
 
 enum disk_bound disk_review(struct workspace *workspace, int64_t fresh_ms)
 {
-    lock_acquire(&workspace->disk.reviewing);
-    enum disk_bound passed = review(workspace, fresh_ms, false);
-    lock_release(&workspace->disk.reviewing);
-    return passed;
+    LOCK_HOLD(&workspace->disk.reviewing);
+    return review(workspace, fresh_ms, false);
 }
 
 void disk_provide_inodes(struct memory_store *store)

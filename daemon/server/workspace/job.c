@@ -81,16 +81,9 @@ int user_job(const struct caller *caller, const struct job_order *order, struct 
     return call(caller->credentials, NULL, order, ret, err);
 }
 
-struct json_object *job_reply_parse(const struct job_reply *reply)
-{
-    struct json_object *result = NULL;
-    (void)json_parse_reply(buffer_string(&reply->result), reply->result.size, &result, NULL);
-    return result;
-}
-
 void job_reply_merge(const struct job_reply *reply, struct json_object *out)
 {
-    cleanup_json struct json_object *result = job_reply_parse(reply);
+    cleanup_json struct json_object *result = json_parse_object(buffer_string(&reply->result));
     json_merge(out, result);
 }
 

@@ -22,9 +22,7 @@ struct job_order {
 int workspace_job(struct workspace *workspace, const struct job_order *order, struct job_reply *ret, struct error *err);
 /* A job that concerns no workspace. */
 int user_job(const struct caller *caller, const struct job_order *order, struct job_reply *ret, struct error *err);
-/* The reply's public result; NULL if the job failed. */
-struct json_object *job_reply_parse(const struct job_reply *reply);
-/* Adds the members of that to `out`. */
+/* Adds the members of the reply's public result, which a failed job lacks, to `out`. */
 void job_reply_merge(const struct job_reply *reply, struct json_object *out);
 
 enum store_kind workspace_store_kind(const struct workspace *workspace);

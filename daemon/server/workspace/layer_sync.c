@@ -19,13 +19,11 @@ static int tidy(struct workspace *workspace, struct error *err)
 {
     if (workspace_lock(workspace, NULL) < 0)
         return 0;
-    int r = 0;
-    if (!workspace->session && !workspace->mount) {
-        session_await_drained(workspace);
-        r = workspace_job(workspace, &(struct job_order){JOB_STAGE_TIDY}, NULL, err);
-    }
-    workspace_unlock(workspace);
-    return r;
+    LOCK_KEEP(&workspace->lock);
+    if (workspace->session || workspace->mount)
+        return 0;
+    session_await_drained(workspace);
+    return workspace_job(workspace, &(struct job_order){JOB_STAGE_TIDY}, NULL, err);
 }
 
 /* The row first: a durable layer is of no use if a power cut leaves nothing that names it. */

@@ -250,16 +250,15 @@ static int replace(const struct caller *caller, struct workspace *workspace, con
                    const struct job_reply *found, const char *home, struct workspace **ret, struct error *err)
 {
     cleanup_workspace struct workspace *old = workspace_ref(workspace);
-    lock_acquire(&old->lock);
+    LOCK_HOLD(&old->lock);
     int r = 0;
     if (old->pending || old->session) {
         r = refuse_unsuitable(old, err);
     } else {
         /* The policy stays with the name, unless the request has its own. */
-        cleanup_json struct json_object *policy = NULL;
+        cleanup_json struct json_object *policy = json_parse_object(old->policy_text);
         struct workspace_spec full_spec = *wanted;
-        if (!wanted->policy && json_parse_reply(old->policy_text, strlen(old->policy_text), &policy, NULL) == 0)
-            full_spec.policy = policy;
+        full_spec.policy = wanted->policy ?: policy;
         old->is_being_replaced = true;
         r = create(caller, &full_spec, found, home, ret, err);
         old->is_being_replaced = false;
@@ -270,7 +269,6 @@ static int replace(const struct caller *caller, struct workspace *workspace, con
         if (r == 0)
             workspace_remove_later(old);
     }
-    lock_release(&old->lock);
     return r;
 }
 
@@ -329,12 +327,18 @@ int workspace_obtain_by_id(const struct caller *caller, const char *id, const st
     return reuse(caller, workspace, wanted, ret, err);
 }
 
-static int fork_locked(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
-                       struct workspace **ret, struct error *err)
+int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
+                   struct workspace **ret, struct error *err)
 {
+    int r = name ? check_name(name, err) : 0;
+    if (r == 0)
+        r = workspace_lock_to(JOB_STAGE_FORK, caller, parent, err);
+    if (r < 0)
+        return r;
+    LOCK_KEEP(&parent->lock);
     if (name && workspace_named(parent->source, name))
         return error_raise(err, ERROR_CONFLICT, "%s already has a workspace named '%s'", parent->source, name);
-    int r = check_room(err) ?: workspace_check_environment_room(err);
+    r = check_room(err) ?: workspace_check_environment_room(err);
     if (r < 0)
         return r;
 
@@ -355,19 +359,6 @@ static int fork_locked(const struct caller *caller, struct workspace *parent, co
     layer_sync_schedule(parent, SYNC_AFTER_CALL);
     if (r == 0)
         layer_sync_schedule(child, SYNC_AFTER_CALL);
-    return r;
-}
-
-int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
-                   struct workspace **ret, struct error *err)
-{
-    int r = name ? check_name(name, err) : 0;
-    if (r == 0)
-        r = workspace_lock_to(JOB_STAGE_FORK, caller, parent, err);
-    if (r < 0)
-        return r;
-    r = fork_locked(caller, parent, checkpoint, name, ret, err);
-    workspace_unlock(parent);
     return r;
 }
 
@@ -398,11 +389,10 @@ static void remove_in_background(void *argument)
 {
     cleanup_workspace struct workspace *workspace = argument;
     task_sleep(AFTER_REPLY_MS);
-    lock_acquire(&workspace->lock);
+    LOCK_HOLD(&workspace->lock);
     struct error err;
     if (destroy(workspace, &err) < 0)
         log_warning("workspace %s stays on the disk until the next start: %s", workspace->id, err.message);
-    lock_release(&workspace->lock);
 }
 
 void workspace_remove_later(struct workspace *workspace)

@@ -155,7 +155,7 @@ static void tend(void *argument)
             condition_wait(&workspace->changed, find_due_time(workspace, restart_at));
             continue;
         }
-        lock_acquire(&workspace->lock);
+        LOCK_HOLD(&workspace->lock);
         bool is_due = workspace->mount && monotonic_ms() >= find_due_time(workspace, restart_at);
         struct error err;
         if (is_due && !workspace->session) {
@@ -167,7 +167,6 @@ static void tend(void *argument)
             pause_ms = failed ? MIN(2 * pause_ms, LONGEST_RESTART_PAUSE_MS) : RESTART_PAUSE_MS;
             restart_at = monotonic_ms() + pause_ms;
         }
-        lock_release(&workspace->lock);
     }
     workspace->mount_is_tended = false;
 }
@@ -208,11 +207,10 @@ static void keep_if_run_lasts(void *argument)
     }
     if (!workspace->session)
         return;
-    lock_acquire(&workspace->lock);
+    LOCK_HOLD(&workspace->lock);
     struct error err;
     if (mount_keep(workspace, &err) < 0)
         log_warning("cannot keep the mount of %s: %s", workspace->id, err.message);
-    lock_release(&workspace->lock);
 }
 
 int mount_adopt(struct sandbox *sandbox, struct error *err)

@@ -34,9 +34,10 @@ struct sandbox {
     int pid_fd;
 
     bool shares_processes;
-    int64_t pid_range;     /* this and the next: see pids.h */
-    struct anchor *anchor; /* may be NULL */
-    bool is_stopping;      /* the workspace is being stopped: its owner is to close it */
+    int64_t pid_range;      /* this and the next: see pids.h */
+    struct anchor *anchor;  /* may be NULL */
+    bool is_stopping;       /* the workspace is being stopped: its owner is to close it */
+    struct task *attendant; /* its owner once its run has ended; see run/background.h */
 
     struct policy policy;    /* that holds for a member of a session now; see run/live_policy.h */
     const char *tighter_key; /* when it is stopping for a new policy: the key that it cannot be put under */
@@ -58,6 +59,8 @@ struct sandbox {
     bool failed;      /* init reported that it could not start the command */
     struct outcome outcome;
     struct error failure;
+    struct fd_list handle; /* of the session that it was the last to leave */
+    bool handle_is_last;   /* closing it unmounts, which takes too long for the loop */
 
     /* Set by the owner of a sandbox that can be spared. When the session must end, `claim` says whether nothing would
      * be lost with this one, and if so keeps it that way until `release`, which calls sandbox_close_locked() if `end`

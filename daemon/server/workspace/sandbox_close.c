@@ -30,7 +30,7 @@ static struct json_object *run_end(struct sandbox *sandbox, bool last)
         error_prefix(&err, "the run's changes are kept in the workspace, but could not be listed");
         json_append(sandbox->warnings, json_new_text(err.message));
     }
-    return job_reply_parse(&reply);
+    return json_parse_object(buffer_string(&reply.result));
 }
 
 static void hand_on(struct json_object *scan, const char *key, struct json_object **list)
@@ -55,10 +55,9 @@ static struct json_object *scan(struct sandbox *sandbox, bool last)
 struct json_object *sandbox_end_command(struct sandbox *sandbox)
 {
     struct workspace *workspace = sandbox->workspace;
-    lock_acquire(&workspace->lock);
+    LOCK_HOLD(&workspace->lock);
     struct json_object *result = scan(sandbox, false);
     (void)workspace_save(workspace, DB_LATER, NULL);
-    lock_release(&workspace->lock);
     return result;
 }
 
@@ -84,12 +83,6 @@ static void stop(struct sandbox *sandbox)
     }
 }
 
-struct teardown {
-    struct sandbox *sandbox;
-    struct fd_list handle;
-    bool handle_is_last; /* closing it unmounts, which takes too long for the loop */
-};
-
 static void close_handle(void *handle)
 {
     fd_list_close(handle);
@@ -97,16 +90,15 @@ static void close_handle(void *handle)
 
 static void tear_down(void *argument)
 {
-    cleanup_free struct teardown *teardown = argument;
-    cleanup_free struct sandbox *sandbox = teardown->sandbox;
+    cleanup_free struct sandbox *sandbox = argument;
     cleanup_workspace struct workspace *workspace = sandbox->workspace;
 
     for (int64_t deadline = monotonic_ms() + AFTER_REPLY_MS;
          !workspace->drain_is_awaited && condition_wait(&workspace->changed, deadline);) {
     }
-    if (teardown->handle_is_last && teardown->handle.count > 0)
-        task_offload(close_handle, &teardown->handle);
-    fd_list_close(&teardown->handle);
+    if (sandbox->handle_is_last && sandbox->handle.count > 0)
+        task_offload(close_handle, &sandbox->handle);
+    fd_list_close(&sandbox->handle);
     fd_close(&sandbox->control_fd);
     await_process(sandbox);
     pids_release(sandbox);
@@ -139,15 +131,14 @@ static void let_go(struct sandbox *sandbox)
     struct workspace *workspace = sandbox->workspace;
     struct session *session = session_of(sandbox);
     workspace->is_sealed = workspace->sandboxes == 1 && sandbox->ready.is_sealed && sandbox->has_outcome;
-    struct teardown *teardown = xmalloc(sizeof(*teardown));
-    *teardown = (struct teardown){sandbox, .handle_is_last = !sandbox->has_outcome || (session && session->was_shared)};
+    sandbox->handle_is_last = !sandbox->has_outcome || (session && session->was_shared);
     if (session) {
-        session_remove(sandbox, &teardown->handle);
+        session_remove(sandbox);
         (void)workspace_save(workspace, DB_LATER, NULL);
     }
     list_remove(&workspace->live_sandboxes, &sandbox->workspace_link);
     workspace->draining++;
-    task_start(tear_down, teardown);
+    task_start(tear_down, sandbox);
 }
 
 void sandbox_abandon(struct sandbox *sandbox)
@@ -170,8 +161,6 @@ struct json_object *sandbox_close(struct sandbox *sandbox)
 {
     cleanup_workspace struct workspace *workspace = workspace_ref(sandbox->workspace);
     stop(sandbox);
-    lock_acquire(&workspace->lock);
-    struct json_object *result = sandbox_close_locked(sandbox);
-    lock_release(&workspace->lock);
-    return result;
+    LOCK_HOLD(&workspace->lock);
+    return sandbox_close_locked(sandbox);
 }

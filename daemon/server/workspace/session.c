@@ -33,7 +33,7 @@ void session_add(struct sandbox *sandbox, const struct policy *policy)
     list_append(&workspace->session->members, &sandbox->link);
 }
 
-void session_remove(struct sandbox *sandbox, struct fd_list *ret_handle)
+void session_remove(struct sandbox *sandbox)
 {
     struct workspace *workspace = sandbox->workspace;
     struct session *session = workspace->session;
@@ -46,7 +46,7 @@ void session_remove(struct sandbox *sandbox, struct fd_list *ret_handle)
     session_end_network(workspace);
     policy_free(&session->policy);
     fd_close(&session->refresher_fd);
-    *ret_handle = session->handle;
+    sandbox->handle = session->handle;
     credentials_free(&session->first.credentials);
     free(session->first.masks_hash);
     free(TAKE_PTR(workspace->session));

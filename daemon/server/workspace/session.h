@@ -44,5 +44,5 @@ bool session_can_add_doors(const struct workspace *workspace);
 int session_change_network(struct workspace *workspace, const struct policy *policy, struct error *err);
 /* Lets go of the relays, which count as `draining` until they have ended. Does not wait. */
 void session_end_network(struct workspace *workspace);
-/* When that was the last member, `ret_handle` gets what still holds the session's mounts. */
-void session_remove(struct sandbox *sandbox, struct fd_list *ret_handle);
+/* When that was the last member, its `handle` gets what still holds the session's mounts. */
+void session_remove(struct sandbox *sandbox);

@@ -171,7 +171,7 @@ int workspace_discard(const struct caller *caller, struct workspace *workspace, 
     if (r < 0)
         return r;
 
-    cleanup_json struct json_object *status = job_reply_parse(&reply);
+    cleanup_json struct json_object *status = json_parse_object(buffer_string(&reply.result));
     struct json_object *summary = json_get(status, "summary");
     json_set(out, "summary", summary ? json_object_get(summary) : summary_new_empty());
     json_set_bool(out, "pending", false);

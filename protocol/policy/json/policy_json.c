@@ -109,8 +109,7 @@ static void write_filesystem(struct json_object *object, const struct policy *po
 static void write_masks(struct json_object *array, const struct policy *policy)
 {
     for (size_t i = 0; i < policy->mask_count; i++) {
-        struct json_object *mask = json_new_object();
-        json_set_string(mask, "pattern", policy->masks[i].pattern);
+        struct json_object *mask = json_new_object_with("pattern", policy->masks[i].pattern);
         json_set_string(mask, "mode", mask_mode_names[policy->masks[i].mode]);
         if (policy->masks[i].locked)
             json_set_bool(mask, "locked", true);
@@ -152,8 +151,7 @@ static void write_limits(struct json_object *object, const struct resource_limit
 
 struct json_object *policy_to_json(const struct policy *policy)
 {
-    struct json_object *object = json_new_object();
-    json_set_string(object, "preset", preset_names[policy->preset]);
+    struct json_object *object = json_new_object_with("preset", preset_names[policy->preset]);
     struct json_object *require = json_set_object(object, "require");
     for (int i = 0; i < DIMENSION_COUNT; i++)
         json_set_string(require, dimension_names[i], requirement_names[policy->require[i]]);
