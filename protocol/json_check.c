@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdint.h>
 
+#include "protocol/base/path.h"
 #include "protocol/base/strv.h"
 #include "protocol/base/text.h"
 
@@ -151,15 +152,9 @@ static int scan_string(struct scanner *scanner, struct buffer *key)
     return 0;
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static int check_keys_differ(struct scanner *scanner, struct strv *keys)
 {
-    if (keys->count > 1)
-        qsort(keys->items, keys->count, sizeof(char *), compare_keys);
+    path_table_sort(keys->items, keys->count, sizeof(char *));
     for (size_t i = 1; i < keys->count; i++) {
         if (strcmp(keys->items[i - 1], keys->items[i]) == 0) {
             cleanup_buffer struct buffer problem = {0};

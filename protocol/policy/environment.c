@@ -1,7 +1,5 @@
 /* Builds a command's environment from the client's. Values pass through here and are never kept. */
 
-#include <fnmatch.h>
-
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 #include "protocol/policy/command.h"
@@ -19,9 +17,8 @@ static bool variable_passes(const struct policy *policy, const char *name, const
     bool is_proxy = variable_is_proxy_setting(name);
     if (names_find(set_by_sandbox, name) >= 0 || (is_proxy && policy->network != NETWORK_HOST))
         return false;
-    STRV_EACH (pattern, &policy->env_allow)
-        if (fnmatch(pattern, name, 0) == 0)
-            return true;
+    if (variable_patterns_match(&policy->env_allow, name))
+        return true;
     return (is_proxy || variable_is_standard(policy->preset, name)) && !text_holds_url_credentials(value);
 }
 

@@ -118,7 +118,7 @@ static bool rule_covers(const struct host_rule *rule, const struct host_rule *wa
     return false;
 }
 
-bool host_rules_cover(const struct strv *rules, const struct host_rule *wanted)
+static bool any_rule_covers(const struct strv *rules, const struct host_rule *wanted)
 {
     STRV_EACH (text, rules) {
         struct host_rule rule;
@@ -128,7 +128,13 @@ bool host_rules_cover(const struct strv *rules, const struct host_rule *wanted)
     return false;
 }
 
+bool host_rules_cover(const struct strv *rules, const char *wanted)
+{
+    struct host_rule rule;
+    return host_rule_parse(wanted, &rule) == 0 && any_rule_covers(rules, &rule);
+}
+
 bool host_rules_allow(const struct strv *rules, const struct endpoint *target)
 {
-    return host_rules_cover(rules, &(struct host_rule){.endpoint = *target});
+    return any_rule_covers(rules, &(struct host_rule){.endpoint = *target});
 }

@@ -27,6 +27,6 @@ struct host_rule {
 
 int host_rule_parse(const char *text, struct host_rule *ret);
 char *host_rule_format(const struct host_rule *rule);
-/* Whether one of `rules` allows all that `wanted` does. Malformed rules allow nothing. */
-bool host_rules_cover(const struct strv *rules, const struct host_rule *wanted);
+/* Whether one of `rules` allows all that the rule `wanted` does. Malformed rules allow nothing. */
+bool host_rules_cover(const struct strv *rules, const char *wanted);
 bool host_rules_allow(const struct strv *rules, const struct endpoint *target);

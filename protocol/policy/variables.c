@@ -1,5 +1,6 @@
 #include "protocol/policy/variables.h"
 
+#include <fnmatch.h>
 #include <strings.h>
 
 #include "protocol/base/text.h"
@@ -59,6 +60,14 @@ bool variable_is_standard(enum policy_preset preset, const char *name)
     bool is_listed = name_is_listed(name, basic_names, ARRAY_SIZE(basic_names)) ||
                      (preset != PRESET_STRICT && name_is_listed(name, toolchain_names, ARRAY_SIZE(toolchain_names)));
     return is_listed && !variable_name_is_secret(name);
+}
+
+bool variable_patterns_match(const struct strv *patterns, const char *name)
+{
+    STRV_EACH (pattern, patterns)
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+    return false;
 }
 
 bool variable_is_proxy_setting(const char *name)

@@ -5,6 +5,9 @@
 
 /* Whether the preset lets a variable of this name through, unless its value has a credential in it. */
 bool variable_is_standard(enum policy_preset preset, const char *name);
+/* Whether a pattern of `env.allow` matches `name`. With '*' as the only wildcard, a pattern that matches another's text
+ * matches all that the other does. */
+bool variable_patterns_match(const struct strv *patterns, const char *name);
 /* http_proxy and its kin, in either case. */
 bool variable_is_proxy_setting(const char *name);
 /* Whether the name suggests a token, a password, a key or an agent's socket. */

@@ -1,10 +1,9 @@
 #include "daemon/server/workspace/policy_compare.h"
 
-#include <fnmatch.h>
-
 #include "protocol/base/text.h"
 #include "protocol/policy/host_rule.h"
 #include "protocol/policy/json/draft.h"
+#include "protocol/policy/variables.h"
 
 struct finding {
     const char *key;
@@ -105,32 +104,22 @@ static bool writes_are_kept(const struct policy *held, const struct policy *want
     return is_subset(&held->write, &wanted->write);
 }
 
-/* With '*' as the only wildcard, a pattern that matches another's text matches all that the other does. */
-static bool variables_are_kept(const struct policy *held, const struct policy *wanted)
+/* `covers` compares each item with each, so equal lists are told first. */
+static bool all_are_kept(const struct strv *held, const struct strv *wanted,
+                         bool (*covers)(const struct strv *list, const char *item))
 {
-    if (is_subset(&held->env_allow, &wanted->env_allow))
+    if (is_subset(held, wanted))
         return true;
-    STRV_EACH (name, &held->env_allow) {
-        bool is_kept = false;
-        STRV_EACH (pattern, &wanted->env_allow)
-            is_kept = is_kept || fnmatch(pattern, name, 0) == 0;
-        if (!is_kept)
+    STRV_EACH (item, held)
+        if (!covers(wanted, item))
             return false;
-    }
     return true;
 }
 
 static bool hosts_are_kept(const struct policy *held, const struct policy *wanted)
 {
-    if (held->network != NETWORK_ALLOWLIST || wanted->network != NETWORK_ALLOWLIST ||
-        is_subset(&held->network_allow, &wanted->network_allow))
-        return true;
-    STRV_EACH (text, &held->network_allow) {
-        struct host_rule rule;
-        if (host_rule_parse(text, &rule) < 0 || !host_rules_cover(&wanted->network_allow, &rule))
-            return false;
-    }
-    return true;
+    return held->network != NETWORK_ALLOWLIST || wanted->network != NETWORK_ALLOWLIST ||
+           all_are_kept(&held->network_allow, &wanted->network_allow, host_rules_cover);
 }
 
 static bool ports_are_kept(const struct policy *held, const struct policy *wanted)
@@ -170,7 +159,7 @@ const char *policy_tighter_key(const struct policy *held, const struct policy *w
         {"filesystem.home", wanted->home == HOME_EMPTY && held->home != HOME_EMPTY},
         {"masks", !masks_hide_no_more(wanted, held)},
         {"unmask", !globs_match_no_more(&held->unmask, &wanted->unmask)},
-        {"env.allow", !variables_are_kept(held, wanted)},
+        {"env.allow", !all_are_kept(&held->env_allow, &wanted->env_allow, variable_patterns_match)},
         {"commands.node_permissions", wanted->node_permissions && !held->node_permissions},
         {"limits.memory_bytes", is_lower(wanted->limits.memory_bytes, held->limits.memory_bytes)},
         {"limits.processes", is_lower(wanted->limits.processes, held->limits.processes)},

@@ -2,7 +2,6 @@
  * a preset gives them all. Grants (paths, hosts, ports, variables) are upper bounds and are never added to a request;
  * restrictions (masks, hidden paths, denied commands, limits) always are. */
 
-#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "protocol/base/alloc.h"
@@ -10,8 +9,7 @@
 #include "protocol/base/text.h"
 #include "protocol/policy/host_rule.h"
 #include "protocol/policy/json/draft.h"
-
-typedef bool item_is_within(const char *item, const struct policy *ceiling);
+#include "protocol/policy/variables.h"
 
 static int refuse(const char *key, const char *value, struct error *err)
 {
@@ -20,48 +18,23 @@ static int refuse(const char *key, const char *value, struct error *err)
     return error_hint(err, "leave it out, or ask the administrator to raise the ceiling in sandboxd.conf");
 }
 
-static int check_list(const char *key, const struct strv *list, item_is_within *is_within, const struct policy *ceiling,
-                      struct error *err)
+static int check_list(const char *key, const struct strv *list, const struct strv *bounds,
+                      bool (*covers)(const struct strv *bounds, const char *item), struct error *err)
 {
     STRV_EACH (item, list)
-        if (!is_within(item, ceiling))
+        if (!covers(bounds, item))
             return refuse(key, item, err);
     return 0;
 }
 
-static bool write_is_within(const char *path, const struct policy *ceiling)
+static bool directories_cover(const struct strv *directories, const char *path)
 {
-    return path_is_within_any(path, &ceiling->write);
+    return path_is_within_any(path, directories);
 }
 
-static bool read_is_within(const char *path, const struct policy *ceiling)
+static bool unmasks_cover(const struct strv *unmasks, const char *glob)
 {
-    return path_is_within_any(path, &ceiling->read) || write_is_within(path, ceiling);
-}
-
-static bool unmask_is_within(const char *glob, const struct policy *ceiling)
-{
-    return glob[0] == '!' || strv_contains(&ceiling->unmask, glob);
-}
-
-static bool host_is_within(const char *text, const struct policy *ceiling)
-{
-    struct host_rule rule;
-    return host_rule_parse(text, &rule) == 0 && host_rules_cover(&ceiling->network_allow, &rule);
-}
-
-/* With '*' as the only wildcard, a pattern that matches another's text matches all that the other does. */
-static bool variable_is_within(const char *name, const struct policy *ceiling)
-{
-    STRV_EACH (pattern, &ceiling->env_allow)
-        if (fnmatch(pattern, name, 0) == 0)
-            return true;
-    return false;
-}
-
-static bool program_is_within(const char *program, const struct policy *ceiling)
-{
-    return strv_contains(&ceiling->commands_allow, program);
+    return glob[0] == '!' || strv_contains(unmasks, glob);
 }
 
 int preset_strength(enum policy_preset preset)
@@ -128,12 +101,15 @@ static int bound_filesystem(struct draft *request, const struct draft *ceiling, 
     strv_extend(&policy->sensitive, &ceiling->policy.sensitive);
 
     /* What is writable is readable, so a bound on reading bounds both. */
+    cleanup_strv struct strv readable = {0};
+    strv_extend(&readable, &ceiling->policy.read);
+    strv_extend(&readable, &ceiling->policy.write);
     bool bounds_reading = ceiling->said.preset || ceiling->said.read;
-    int r = bounds_reading ? check_list("filesystem.read", &policy->read, read_is_within, &ceiling->policy, err) : 0;
+    int r = bounds_reading ? check_list("filesystem.read", &policy->read, &readable, directories_cover, err) : 0;
     if (r == 0 && (ceiling->said.preset || ceiling->said.write))
-        r = check_list("filesystem.write", &policy->write, write_is_within, &ceiling->policy, err);
+        r = check_list("filesystem.write", &policy->write, &ceiling->policy.write, directories_cover, err);
     if (r == 0 && bounds_reading)
-        r = check_list("filesystem.write", &policy->write, read_is_within, &ceiling->policy, err);
+        r = check_list("filesystem.write", &policy->write, &readable, directories_cover, err);
     return r;
 }
 
@@ -143,14 +119,14 @@ static int bound_masks(struct draft *request, const struct draft *ceiling, struc
     bool bounds_unmask = ceiling->said.preset || ceiling->said.unmask;
     /* A read-only mask can reveal a file that the preset hides; a locked one cannot. */
     for (size_t i = 0; bounds_unmask && i < policy->mask_count; i++)
-        if (policy->masks[i].mode == MASK_READONLY && !unmask_is_within(policy->masks[i].pattern, &ceiling->policy))
+        if (policy->masks[i].mode == MASK_READONLY && !unmasks_cover(&ceiling->policy.unmask, policy->masks[i].pattern))
             policy->masks[i].locked = true;
     for (size_t i = 0; i < ceiling->policy.mask_count; i++) {
         struct mask_rule rule = ceiling->policy.masks[i];
         rule.locked = true;
         policy_add_mask(policy, &rule);
     }
-    return bounds_unmask ? check_list("unmask", &policy->unmask, unmask_is_within, &ceiling->policy, err) : 0;
+    return bounds_unmask ? check_list("unmask", &policy->unmask, &ceiling->policy.unmask, unmasks_cover, err) : 0;
 }
 
 static int bound_ports(struct draft *request, const struct draft *ceiling, struct error *err)
@@ -178,7 +154,7 @@ static int bound_network(struct draft *request, const struct draft *ceiling, str
     }
     if (widest == NETWORK_HOST || !(ceiling->said.preset || ceiling->said.network_allow))
         return 0;
-    return check_list("network.allow", &policy->network_allow, host_is_within, &ceiling->policy, err);
+    return check_list("network.allow", &policy->network_allow, &ceiling->policy.network_allow, host_rules_cover, err);
 }
 
 static int bound_environment(struct draft *request, const struct draft *ceiling, struct error *err)
@@ -188,7 +164,7 @@ static int bound_environment(struct draft *request, const struct draft *ceiling,
         strv_free(allow);
         strv_extend(allow, &ceiling->policy.env_allow);
     }
-    return check_list("env.allow", allow, variable_is_within, &ceiling->policy, err);
+    return check_list("env.allow", allow, &ceiling->policy.env_allow, variable_patterns_match, err);
 }
 
 static int bound_commands(struct draft *request, const struct draft *ceiling, struct error *err)
@@ -200,7 +176,7 @@ static int bound_commands(struct draft *request, const struct draft *ceiling, st
         return 0;
     if (policy->commands_allow.count == 0)
         strv_extend(&policy->commands_allow, &ceiling->policy.commands_allow);
-    return check_list("commands.allow", &policy->commands_allow, program_is_within, &ceiling->policy, err);
+    return check_list("commands.allow", &policy->commands_allow, &ceiling->policy.commands_allow, strv_contains, err);
 }
 
 static int bound_limits(struct draft *request, const struct draft *ceiling, struct error *err)

@@ -121,30 +121,22 @@ static int check_list(struct decoder *decoder, const char *key, struct strv *lis
 
 static int decode_require(struct decoder *decoder, struct json_object *object)
 {
-    int levels[DIMENSION_COUNT];
     struct field fields[DIMENSION_COUNT];
-    for (int i = 0; i < DIMENSION_COUNT; i++) {
-        levels[i] = (int)decoder->policy->require[i];
-        fields[i] = FIELD_CHOICE(dimension_names[i], &levels[i], requirement_names,
-                                 .present = &decoder->draft->said.require[i]);
-    }
-    int r = fields_decode(object, decoder->label, fields, DIMENSION_COUNT, decoder->err);
     for (int i = 0; i < DIMENSION_COUNT; i++)
-        decoder->policy->require[i] = (enum requirement)levels[i];
-    return r;
+        fields[i] = FIELD_CHOICE(dimension_names[i], (int *)&decoder->policy->require[i], requirement_names,
+                                 .present = &decoder->draft->said.require[i]);
+    return fields_decode(object, decoder->label, fields, DIMENSION_COUNT, decoder->err);
 }
 
 static int decode_filesystem(struct decoder *decoder, struct json_object *object)
 {
     struct policy *policy = decoder->policy;
     struct draft *draft = decoder->draft;
-    int home = (int)policy->home;
     int r = FIELDS_DECODE(
         object, decoder->label, decoder->err, FIELD_STRV("read", &policy->read, .present = &draft->said.read),
         FIELD_STRV("write", &policy->write, .present = &draft->said.write), FIELD_STRV("hide", &policy->hide),
         FIELD_STRV("protect", &policy->protect), FIELD_STRV("sensitive", &policy->sensitive),
-        FIELD_CHOICE("home", &home, home_mode_names, .present = &draft->said.home));
-    policy->home = (enum home_mode)home;
+        FIELD_CHOICE("home", (int *)&policy->home, home_mode_names, .present = &draft->said.home));
     if (r == 0)
         r = check_list(decoder, "read", &policy->read, check_path);
     if (r == 0)
@@ -202,13 +194,12 @@ static int decode_network(struct decoder *decoder, struct json_object *object)
 {
     struct policy *policy = decoder->policy;
     struct draft *draft = decoder->draft;
-    int mode = (int)policy->network;
     struct json_object *ports = NULL;
-    int r = FIELDS_DECODE(object, decoder->label, decoder->err,
-                          FIELD_CHOICE("mode", &mode, network_mode_names, .present = &draft->said.network),
-                          FIELD_STRV("allow", &policy->network_allow, .present = &draft->said.network_allow),
-                          FIELD_ARRAY("publish", &ports, .present = &draft->said.publish));
-    policy->network = (enum network_mode)mode;
+    int r = FIELDS_DECODE(
+        object, decoder->label, decoder->err,
+        FIELD_CHOICE("mode", (int *)&policy->network, network_mode_names, .present = &draft->said.network),
+        FIELD_STRV("allow", &policy->network_allow, .present = &draft->said.network_allow),
+        FIELD_ARRAY("publish", &ports, .present = &draft->said.publish));
     if (!draft->said.network && policy->network_allow.count > 0) {
         policy->network = NETWORK_ALLOWLIST;
         draft->said.network = true;
