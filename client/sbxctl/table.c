@@ -56,9 +56,7 @@ void table_begin(struct table *table, const char *heading, ...)
 void table_add(struct table *table, enum style style, const char *text)
 {
     size_t column = table->count % table->columns;
-    table->cells = array_reserve(table->cells, &table->capacity, table->count + 1, sizeof(*table->cells));
-    struct styled_text *cell = &table->cells[table->count++];
-    *cell = (struct styled_text){text_escaped(text), style};
+    const struct styled_text *cell = ARRAY_APPEND(table, (struct styled_text){text_escaped(text), style});
     size_t width = 0;
     text_fit(cell->text, SIZE_MAX, &width);
     table->widths[column] = MAX(table->widths[column], width);
@@ -78,7 +76,7 @@ void table_finish(struct table *table)
 {
     size_t room = room_for_last_column(table);
     for (size_t i = 0; i < table->count; i++) {
-        const struct styled_text *cell = &table->cells[i];
+        const struct styled_text *cell = &table->items[i];
         size_t column = i % table->columns;
         size_t width = 0;
         text_fit(cell->text, SIZE_MAX, &width);
@@ -92,6 +90,6 @@ void table_finish(struct table *table)
         }
         free(cell->text);
     }
-    free(table->cells);
+    free(table->items);
     *table = (struct table){0};
 }

@@ -9,7 +9,7 @@ struct table {
     bool fit_terminal; /* the only member to set: cut the last column at the window's edge */
     size_t columns;
     size_t widths[TABLE_MAX_COLUMNS];
-    struct styled_text *cells;
+    struct styled_text *items; /* the cells */
     size_t count;
     size_t capacity;
 };

@@ -7,9 +7,9 @@
 #define META_PREFIX "io.modelcontextprotocol/"
 #define UNSUPPORTED_REVISION (-32022)
 
-/* Newest first; each list ends with NULL. */
-static const char *const stateless_revisions[] = {"2026-07-28", NULL};
-static const char *const handshake_revisions[] = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", NULL};
+/* Newest first; ends with NULL. Only the first is stateless. */
+static const char *const revisions[] = {"2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", NULL};
+static const char *const *const handshake_revisions = revisions + 1;
 
 static const char instructions[] =
     "These tools work in a sandbox over the user's project. Whatever you change there is pending: the project itself "
@@ -19,9 +19,7 @@ static const char instructions[] =
 static void list_revisions(struct json_object *object, const char *key)
 {
     struct json_object *list = json_set_array(object, key);
-    for (const char *const *revision = stateless_revisions; *revision; revision++)
-        json_append(list, json_new_text(*revision));
-    for (const char *const *revision = handshake_revisions; *revision; revision++)
+    for (const char *const *revision = revisions; *revision; revision++)
         json_append(list, json_new_text(*revision));
 }
 
@@ -35,7 +33,7 @@ static const char *request_revision(const struct rpc_request *request)
 static bool refuse_revision(struct mcp_peer *peer, const struct rpc_request *request)
 {
     const char *revision = request_revision(request);
-    if (!revision || names_find(stateless_revisions, revision) >= 0 || names_find(handshake_revisions, revision) >= 0)
+    if (!revision || names_find(revisions, revision) >= 0)
         return false;
     struct json_object *error = json_new_object();
     json_set_int(error, "code", UNSUPPORTED_REVISION);

@@ -26,8 +26,7 @@ static void add_line(struct preview *preview, enum style style, const char *data
     do {
         size_t width = 0;
         size_t length = text_fit(rest, preview->width, &width);
-        preview->lines = array_reserve(preview->lines, &preview->capacity, preview->count + 1, sizeof(*preview->lines));
-        preview->lines[preview->count++] = (struct styled_text){xmemdup(rest, length), style};
+        ARRAY_APPEND(preview, (struct styled_text){xmemdup(rest, length), style});
         rest += length;
     } while (*rest && preview->count < PREVIEW_WRAPPED_LINES);
 }
@@ -111,7 +110,7 @@ void preview_scroll(struct preview *preview, int64_t lines, size_t height)
 void preview_free(struct preview *preview)
 {
     for (size_t i = 0; i < preview->count; i++)
-        free(preview->lines[i].text);
-    free(preview->lines);
+        free(preview->items[i].text);
+    free(preview->items);
     *preview = (struct preview){0};
 }

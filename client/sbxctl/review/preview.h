@@ -6,7 +6,7 @@
 #include "client/sbxctl/target.h"
 
 struct preview {
-    struct styled_text *lines;
+    struct styled_text *items; /* the lines */
     size_t count;
     size_t capacity;
     size_t top; /* the first line shown */

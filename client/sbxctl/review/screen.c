@@ -173,7 +173,7 @@ void screen_draw(const struct screen *screen, const struct choices *choices, con
     for (size_t i = preview->top; i < preview->top + screen->diff_height; i++) {
         next_line(&frame);
         if (i < preview->count)
-            put(&frame, preview->lines[i].style, preview->lines[i].text);
+            put(&frame, preview->items[i].style, preview->items[i].text);
     }
     next_line(&frame);
     draw_footer(&frame, screen, choices);

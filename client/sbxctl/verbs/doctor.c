@@ -11,28 +11,22 @@
 /* Resources are left out: a trial sets no limit, and the host's features tell how one would be kept. */
 static const char *const dimensions[] = {"filesystem", "process", "network", "environment"};
 
-struct doctor {
-    struct cli *cli;
-    const char *image;
-    char *source;
-};
-
 /* Demands nothing, so that the audit tells how far each backend gets. */
-static struct json_object *lenient_policy(const struct doctor *doctor)
+static struct json_object *lenient_policy(struct cli *cli)
 {
     struct json_object *policy = json_new_object();
     struct json_object *require = json_set_object(policy, "require");
     for (size_t i = 0; i < ARRAY_SIZE(dimensions); i++)
         json_set_string(require, dimensions[i], "preferred");
-    if (doctor->image)
-        json_set_string(json_set_object(policy, "container"), "image", doctor->image);
+    if (cli->target.image)
+        json_set_string(json_set_object(policy, "container"), "image", cli->target.image);
     return policy;
 }
 
-static int check_probe(const struct doctor *doctor, struct json_object *run)
+static int check_probe(struct cli *cli, struct json_object *run)
 {
-    struct error *err = &doctor->cli->err;
-    cleanup_free char *probe = xasprintf("%s/" PROBE_NAME, doctor->source);
+    struct error *err = &cli->err;
+    cleanup_free char *probe = xasprintf("%s/" PROBE_NAME, cli->target.source);
     bool reached_source = unlink(probe) == 0;
     bool is_direct = json_string_is(json_get(run, "audit"), "mode", "direct");
     if (json_get_int(run, "exit_code", -1) != 0)
@@ -47,28 +41,28 @@ static int check_probe(const struct doctor *doctor, struct json_object *run)
 }
 
 /* Sets `works`, and then `audit`, or else `reason` and `hint`. With no `key`, tries the defaults. */
-static void try_out(const struct doctor *doctor, const char *key, struct json_object *entry)
+static void try_out(struct cli *cli, const char *key, struct json_object *entry)
 {
     struct json_object *params = json_new_object_with("command", "echo written > " PROBE_NAME);
-    json_set_string(params, "source", doctor->source);
+    json_set_string(params, "source", cli->target.source);
     json_set_string(params, "on_exit", "discard");
     json_set_int(params, "timeout_ms", TRIAL_TIMEOUT_MS);
     environment_inherit(params);
     if (key) {
         json_set_string(params, key, json_get_string(entry, "name"));
-        json_set(params, "policy", lenient_policy(doctor));
+        json_set(params, "policy", lenient_policy(cli));
     }
 
     cleanup_json struct json_object *run = NULL;
-    bool works = cli_try(doctor->cli, "execute", params, &run) == 0 && check_probe(doctor, run) == 0;
+    bool works = cli_try(cli, "execute", params, &run) == 0 && check_probe(cli, run) == 0;
     json_set_bool(entry, "works", works);
     if (works) {
         json_set(entry, "audit", json_object_get(json_get(run, "audit")));
     } else {
-        json_set_string(entry, "reason", doctor->cli->err.message);
+        json_set_string(entry, "reason", cli->err.message);
         /* The general advice for `unavailable` is to run this very verb, so it is left out. */
-        bool is_circular = string_starts_with(doctor->cli->err.hint, "'sbxctl doctor'");
-        json_set_string(entry, "hint", is_circular ? NULL : doctor->cli->err.hint);
+        bool is_circular = string_starts_with(cli->err.hint, "'sbxctl doctor'");
+        json_set_string(entry, "hint", is_circular ? NULL : cli->err.hint);
     }
 }
 
@@ -114,9 +108,9 @@ static void print_entry(struct json_object *entry, const char *key)
 }
 
 /* With no `key`, the entries are only listed. */
-static void examine(const struct doctor *doctor, const char *heading, struct json_object *entries, const char *key)
+static void examine(struct cli *cli, const char *heading, struct json_object *entries, const char *key)
 {
-    if (!doctor->cli->json) {
+    if (!cli->json) {
         print_newline(stdout);
         print_line(stdout, BOLD, "%s", heading);
     }
@@ -124,9 +118,9 @@ static void examine(const struct doctor *doctor, const char *heading, struct jso
         const char *name = json_get_string(entry, "name");
         if (string_equal(name, "auto") || string_equal(name, "macos") || string_equal(name, "windows"))
             continue;
-        if (key && json_get_bool(entry, "available") && (doctor->image || !string_equal(name, "container")))
-            try_out(doctor, key, entry);
-        if (!doctor->cli->json)
+        if (key && json_get_bool(entry, "available") && (cli->target.image || !string_equal(name, "container")))
+            try_out(cli, key, entry);
+        if (!cli->json)
             print_entry(entry, key);
     }
 }
@@ -151,21 +145,20 @@ static void print_verdict(struct json_object *defaults)
 
 static void doctor_main(struct cli *cli, char **argv)
 {
-    struct doctor doctor = {.cli = cli};
     OPTIONS_PARSE(cli, argv, NO_OPERANDS,
-                  OPTION_TEXT(0, "image", "IMAGE", &doctor.image, "Try backend container on this image"));
+                  OPTION_TEXT(0, "image", "IMAGE", &cli->target.image, "Try backend container on this image"));
     struct json_object *info = cli_call(cli, "daemon.info", NULL);
-    doctor.source = scratch_source_make(cli);
+    cli->target.source = scratch_source_make(cli);
 
     if (!cli->json)
         print_line(stdout, PLAIN, "sandboxd %s, %s, at %s", format_member(info, "version", ""),
                    json_get_bool(info, "privileged") ? "privileged" : "unprivileged", sbx_socket_path(cli->sbx));
-    examine(&doctor, "Host", json_get(info, "features"), NULL);
-    examine(&doctor, "Backends", json_get(info, "backends"), "backend");
-    examine(&doctor, "Modes", json_get(info, "modes"), "mode");
+    examine(cli, "Host", json_get(info, "features"), NULL);
+    examine(cli, "Backends", json_get(info, "backends"), "backend");
+    examine(cli, "Modes", json_get(info, "modes"), "mode");
     struct json_object *defaults = json_set_object(info, "defaults");
-    try_out(&doctor, NULL, defaults);
-    scratch_source_remove(doctor.source);
+    try_out(cli, NULL, defaults);
+    scratch_source_remove(TAKE_PTR(cli->target.source));
 
     cli->exit_code = json_get_bool(defaults, "works") ? EXIT_SUCCESS : EXIT_FAILURE;
     cli_conclude(cli, info);
