@@ -17,10 +17,17 @@ static bool is_separator(char byte)
 
 static bool is_backup_word(const char *word, size_t size)
 {
-    static const char *const words[] = {"bak",   "bk",   "bkp", "backup", "old", "orig", "original", "prev", "save",
-                                        "saved", "copy", "rej", "tmp",    "swp", "swo",  "swn",      "un"};
-    for (size_t i = 0; size >= 2 && i < ARRAY_SIZE(words); i++)
-        if (words[i][0] == (word[0] | ' ') && strncasecmp(words[i], word, size) == 0 && !words[i][size])
+    /* By length, which spares most names most comparisons. A space follows each. */
+    static const char *const words[] = {
+        [2] = "bk un ",
+        [3] = "bak bkp old rej tmp swp swo swn ",
+        [4] = "orig prev save copy ",
+        [5] = "saved ",
+        [6] = "backup ",
+        [8] = "original ",
+    };
+    for (const char *at = size < ARRAY_SIZE(words) ? words[size] : NULL; at && *at; at += size + 1)
+        if (at[0] == (word[0] | ' ') && at[1] == (word[1] | ' ') && strncasecmp(at, word, size) == 0)
             return true;
     return false;
 }

@@ -32,6 +32,7 @@ struct glob_list {
     struct pattern *patterns;
     size_t count;
     ssize_t last[UCHAR_MAX + 1]; /* the last pattern of each bucket, or -1 */
+    bool opens[UCHAR_MAX + 1];   /* whether a name that begins with this byte can match in the bucket ANY_BYTE */
 };
 
 /* Returns where the bracket expression at `open` closes, or NULL. */
@@ -147,17 +148,25 @@ int glob_list_new(const struct strv *patterns, struct glob_list **ret, struct er
         unsigned char bucket = name->tail > 0 ? (unsigned char)name->text[name->size - 1] : ANY_BYTE;
         pattern->previous = list->last[bucket];
         list->last[bucket] = (ssize_t)i;
+        for (size_t byte = 0; bucket == ANY_BYTE && byte < ARRAY_SIZE(list->opens); byte++)
+            list->opens[byte] |= name->head == 0 || (unsigned char)name->text[0] == byte;
     }
     *ret = TAKE_PTR(list);
     return 0;
 }
 
+/* Nearly every name differs from a pattern at once, which is not worth a call. */
+static bool same_bytes(const char *a, const char *b, size_t size)
+{
+    return size == 0 || (a[0] == b[0] && memcmp(a, b, size) == 0);
+}
+
 static bool segment_matches(const struct segment *segment, const char *name, size_t size)
 {
     if (segment->head == segment->size)
-        return size == segment->size && memcmp(name, segment->text, size) == 0;
-    if (size < segment->head || size < segment->tail || memcmp(name, segment->text, segment->head) != 0 ||
-        memcmp(name + size - segment->tail, segment->text + segment->size - segment->tail, segment->tail) != 0)
+        return size == segment->size && same_bytes(name, segment->text, size);
+    if (size < segment->head || size < segment->tail || !same_bytes(name, segment->text, segment->head) ||
+        !same_bytes(name + size - segment->tail, segment->text + segment->size - segment->tail, segment->tail))
         return false;
     if (segment->head + segment->tail + 1 == segment->size && segment->text[segment->head] == '*')
         return size >= segment->head + segment->tail;
@@ -196,13 +205,13 @@ static bool row_matches(const struct segment *segments, size_t count, const char
 /* The entry is the first `size` bytes of `path`. */
 static ssize_t select_entry(const struct glob_list *list, const char *path, size_t size, bool is_directory)
 {
-    if (size == 0 || list->count == 0)
+    if (size == 0)
         return -1;
     const char *slash = memrchr(path, '/', size);
     const char *name = slash ? slash + 1 : path;
 
     ssize_t exact = list->last[(unsigned char)path[size - 1]];
-    ssize_t open = list->last[ANY_BYTE];
+    ssize_t open = list->opens[(unsigned char)name[0]] ? list->last[ANY_BYTE] : -1;
     while (exact >= 0 || open >= 0) {
         ssize_t *later = exact > open ? &exact : &open;
         const struct pattern *pattern = &list->patterns[*later];
@@ -217,7 +226,7 @@ static ssize_t select_entry(const struct glob_list *list, const char *path, size
 
 ssize_t glob_list_select(const struct glob_list *list, const char *path, bool is_directory)
 {
-    return select_entry(list, path, strlen(path), is_directory);
+    return list->count == 0 ? -1 : select_entry(list, path, strlen(path), is_directory);
 }
 
 bool glob_list_matches(const struct glob_list *list, const char *path, bool is_directory)

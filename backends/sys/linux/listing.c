@@ -26,8 +26,10 @@ int directory_each(int fd, int (*visit)(void *context, const struct listed_entry
 
 int listed_entry_type(int fd, const struct listed_entry *entry)
 {
-    struct stat status = {.st_mode = DTTOIF(entry->type)};
-    if (entry->type == DT_UNKNOWN && fstatat(fd, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+    if (entry->type != DT_UNKNOWN)
+        return DTTOIF(entry->type);
+    struct stat status;
+    if (fstatat(fd, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : -errno;
     return (int)(status.st_mode & S_IFMT);
 }
