@@ -6,7 +6,7 @@
 
 const struct verb_group verb_groups[] = {
     {"Run", {&verb_run, &verb_shell, &verb_stop}},
-    {"Pending changes", {&verb_status, &verb_diff, &verb_review, &verb_apply, &verb_discard, &verb_undo}},
+    {"Pending changes", {&verb_status, &verb_diff, &verb_review, &verb_apply, &verb_discard, &verb_undo, &verb_redo}},
     {"Workspaces", {&verb_new, &verb_ls, &verb_checkpoint, &verb_rollback, &verb_fork, &verb_export, &verb_gc}},
     {"Runs and approvals", {&verb_log, &verb_show, &verb_kill, &verb_approve, &verb_deny}},
     {"Policy and host", {&verb_policy, &verb_doctor, &verb_mcp}},

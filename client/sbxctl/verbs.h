@@ -6,8 +6,8 @@
 #include "client/sbxctl/target.h"
 
 extern const struct verb verb_run, verb_shell, verb_stop, verb_status, verb_diff, verb_review, verb_apply, verb_discard,
-    verb_undo, verb_new, verb_ls, verb_checkpoint, verb_rollback, verb_fork, verb_export, verb_gc, verb_log, verb_show,
-    verb_kill, verb_approve, verb_deny, verb_policy, verb_doctor, verb_mcp;
+    verb_undo, verb_redo, verb_new, verb_ls, verb_checkpoint, verb_rollback, verb_fork, verb_export, verb_gc, verb_log,
+    verb_show, verb_kill, verb_approve, verb_deny, verb_policy, verb_doctor, verb_mcp;
 
 struct verb_group {
     const char *heading;

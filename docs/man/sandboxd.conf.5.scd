@@ -102,7 +102,7 @@ Each applies to each uid.
 	each uid. The oldest go first. Defaults: 100000 and 1G.
 
 *undo* = _duration_
-	How long an apply can be undone. Default: 7d.
+	How long an apply can be undone, and an undo be taken back. Default: 7d.
 
 *empty_workspaces* = _duration_
 	How long an unused workspace with no changes is kept. Default: 7d.

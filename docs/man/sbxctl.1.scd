@@ -149,6 +149,9 @@ verbs that take globs or paths also take *-x*, *--exclude* _GLOB_.
 *undo* [*-f*, *--force*]
 	Revert the last apply to the source, or with *-w* that workspace's last.
 
+*redo* [*-f*, *--force*]
+	Take back the last undo in the source, or with *-w* that workspace's last.
+
 # WORKSPACES
 
 *new* [_NAME_]

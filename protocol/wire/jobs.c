@@ -9,6 +9,7 @@ const struct job_traits job_traits[JOB_KIND_COUNT] = {
     [JOB_RUN_BEGIN] = {.can_be_repeated = true},
     [JOB_RUN_END] = {.can_be_repeated = true, .reports_full_disk = true},
     [JOB_STORE_RECOVER] = {.can_be_repeated = true},
+    [JOB_STORE_FIND_REVERSAL] = {.can_be_repeated = true},
     [JOB_NET_SERVE] = {.lasts = true},
     [JOB_CHANGES] = {.can_be_repeated = true},
     [JOB_DIFF] = {.can_be_repeated = true},
@@ -60,6 +61,9 @@ static void pass_arguments(struct pass pass, enum job_kind kind, union job_argum
         PASS_COUNT(pass, &arguments->gc.min_age_ms);
         PASS_COUNT(pass, &arguments->gc.undo_ms);
         break;
+    case JOB_STORE_FIND_REVERSAL:
+        PASS_BOOL(pass, &arguments->reversal.is_redo);
+        break;
     case JOB_NET_SERVE:
         PASS_BOOL(pass, &arguments->net.has_proxy);
         PASS_BOOL(pass, &arguments->net.has_dial);
@@ -94,6 +98,7 @@ static void pass_reply(struct pass pass, struct job_reply *reply)
     pass_strv(pass, &reply->warnings);
     PASS_BOOL(pass, &reply->is_empty);
     PASS_COUNT(pass, &reply->bytes);
+    pass_string(pass, &reply->workspace);
     pass_string(pass, &reply->source.path);
     pass_string(pass, &reply->source.overlay_obstacle);
     PASS_COUNT(pass, &reply->run.cursor);

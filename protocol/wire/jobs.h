@@ -53,6 +53,7 @@ enum job_kind {
     JOB_STORE_RECOVER,
     JOB_STORE_GC,
     JOB_STORE_TRIM,
+    JOB_STORE_FIND_REVERSAL, /* which workspace an undo or a redo of the source means */
     JOB_NET_SERVE,
     /* Each of the rest carries out the public method of its name. */
     JOB_CHANGES,
@@ -61,6 +62,7 @@ enum job_kind {
     JOB_APPLY,
     JOB_DISCARD,
     JOB_UNDO,
+    JOB_REDO,
     JOB_CHECKPOINT,
     JOB_ROLLBACK,
     JOB_CHECK_PATH,
@@ -122,6 +124,9 @@ union job_arguments {
         int64_t undo_ms;
     } gc;
     struct {
+        bool is_redo;
+    } reversal;
+    struct {
         bool has_proxy; /* this and the next: whether that descriptor follows the one for JOB_CHANGE_POLICY */
         bool has_dial;
         struct strv upstream; /* NAME=VALUE */
@@ -156,6 +161,7 @@ struct job_reply {
     struct strv warnings; /* for the server to keep, where there is no result to hold them */
     bool is_empty;        /* the job has found that the workspace holds no change and no checkpoint */
     int64_t bytes;        /* JOB_STAGE_USAGE, JOB_STORE_USAGE */
+    char *workspace;      /* JOB_STORE_FIND_REVERSAL */
     struct {
         char *path;             /* canonical */
         char *overlay_obstacle; /* NULL where an overlay will work */

@@ -6,7 +6,6 @@
 #include "backends/git/index_quiet.h"
 #include "backends/layers/apply/fault.h"
 #include "backends/layers/apply/hardlinks.h"
-#include "backends/layers/apply/undo.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -14,7 +13,7 @@
 struct builder {
     const struct apply *apply;
     const struct plan_of_tree *plan;
-    struct layer *undo; /* NULL in an undo */
+    struct layer *undo; /* NULL if the apply is final */
     struct index_draft reverse;
     struct cursor host;
     struct cursor staged;
@@ -124,11 +123,18 @@ static void add_steps(struct plan_of_tree *plan, size_t root, struct journal *jo
 }
 
 /* The very file that an apply replaced goes back, with its owner and its attributes. */
-static bool link_back(const struct action *action, int dir_fd, const char *name)
+static bool link_back(const struct action *action, int dir_fd, const char *name, struct node *written)
 {
-    if ((action->wanted.mode ^ action->item.entry->staged.mode) & ~(S_ISUID | S_ISGID))
+    if ((action->wanted.mode ^ action->item.entry->staged.mode) & ~(S_ISUID | S_ISGID) ||
+        file_link(layer_files(action->item.layer), action->item.path, true, dir_fd, name) < 0)
         return false;
-    return file_link(layer_files(action->item.layer), action->item.path, true, dir_fd, name) == 0;
+    /* A program that had it open may have gone on writing to it. */
+    uint32_t is_index = written->flags & NODE_GIT_INDEX;
+    if (node_stat(dir_fd, name, written) == 0) {
+        written->flags = is_index | NODE_RACY;
+        (void)node_digest_at(dir_fd, name, written, false);
+    }
+    return true;
 }
 
 static bool may_be_merged_by_undo(const struct builder *builder, const struct action *action)
@@ -137,21 +143,31 @@ static bool may_be_merged_by_undo(const struct builder *builder, const struct ac
            !tree_git_path(builder->plan->tree, action->item.path);
 }
 
+/* An undo merges later edits against it. */
+static void keep_text(struct builder *builder, const struct action *action, int fd, const struct node *node)
+{
+    if (fd >= 0 && builder->undo && may_be_merged_by_undo(builder, action))
+        builder->has_text =
+            node_read(fd, node, LIMIT_MERGE_BYTES, &builder->text) == 0 && content_is_text(&builder->text);
+}
+
 static int copy_staged(struct builder *builder, const struct action *action, int dir_fd, struct node *written)
 {
     const char *name = path_name(action->place);
     const struct node *staged = &action->item.entry->staged;
     struct hardlink *hardlink = hardlinks_find(&builder->hardlinks, staged);
-    if (hardlink_link(hardlink, builder->host.root_fd, action->wanted.mode, dir_fd, name, written) ||
-        (builder->apply->reverts && link_back(action, dir_fd, name)))
+    if (hardlink_link(hardlink, builder->host.root_fd, action->wanted.mode, dir_fd, name, written))
         return 0;
 
     cursor_move(&builder->staged, layer_files(action->item.layer));
     cleanup_fd int fd = cursor_open(&builder->staged, action->item.path, staged, true);
+    if (builder->apply->reverts && link_back(action, dir_fd, name, written)) {
+        keep_text(builder, action, fd, written);
+        return 0;
+    }
     int r = fd < 0 ? fd : node_copy(fd, &action->wanted, dir_fd, name, written);
-    if (r == 0 && builder->undo && may_be_merged_by_undo(builder, action))
-        builder->has_text =
-            node_read(fd, staged, LIMIT_MERGE_BYTES, &builder->text) == 0 && content_is_text(&builder->text);
+    if (r == 0)
+        keep_text(builder, action, fd, staged);
     if (r == 0 && hardlink)
         hardlink_set(hardlink, action->place, written);
     if (r == 0 && staged->flags & NODE_GIT_INDEX)
@@ -247,7 +263,7 @@ static int build_all(struct builder *builder, struct error *err)
         if (r < 0)
             return error_set(err, r, "cannot write %s", action->item.path);
         if (builder->undo && (r = keep_for_undo(builder, action, &written)) < 0)
-            return error_set(err, r, "cannot keep the old %s for an undo", action->item.path);
+            return error_set(err, r, "cannot keep a copy of the old %s", action->item.path);
     }
     return 0;
 }
@@ -296,8 +312,8 @@ static int build_trees(const struct apply *apply, const struct journal *journal,
     cleanup_undo struct undo undo = UNDO_NONE;
     undo.name = xstrdup(apply->name);
     undo.workspace = xstrdup(apply->workspace);
-    undo.is_snapshot = apply->plans[TREE_SOURCE].tree->is_snapshot;
-    int r = apply->reverts ? 0 : undo_create(apply->durable_fd, &journal->roots, &undo, err);
+    undo.is_snapshot = apply->reverts ? apply->reverts->is_snapshot : apply->plans[TREE_SOURCE].tree->is_snapshot;
+    int r = apply->is_final ? 0 : undo_create(apply->durable_fd, &journal->roots, &undo, err);
 
     for (size_t i = 0; r == 0 && i < apply->plan_count; i++) {
         struct layer *layer = undo.trees[i].layers[0];
@@ -323,7 +339,7 @@ int apply_run(struct apply *apply, struct error *err)
     cleanup_journal struct journal journal = {
         .durable_fd = apply->durable_fd,
         .name = xstrdup(apply->name),
-        .reverts = xstrdup_or_null(apply->reverts),
+        .reverts = apply->reverts ? xstrdup(apply->reverts->name) : NULL,
     };
     for (size_t i = 0; i < apply->plan_count; i++) {
         strv_add(&journal.roots, apply->plans[i].tree->path);

@@ -1,19 +1,19 @@
 /* Carries plans out on the host, all or nothing, and never through a link. Runs as the caller. */
 #pragma once
 
-#include "backends/layers/apply/journal.h"
-#include "backends/layers/apply/plan.h"
+#include "backends/layers/apply/undo.h"
 
 struct apply {
     int durable_fd;
     const struct progress *progress;
     char *name;
     const char *workspace;
-    const char *reverts; /* for an undo: its record */
+    const struct undo *reverts; /* for an undo or a redo: its record */
     struct plan_of_tree plans[TREE_ROLE_COUNT];
     size_t plan_count;
-    bool is_live; /* commands may write the top layers meanwhile: a file that they do is ERROR_BUSY */
-    char *raced;  /* after a conflict in apply_run(): the path */
+    bool is_live;  /* commands may write the top layers meanwhile: a file that they do is ERROR_BUSY */
+    bool is_final; /* no record is kept from which it could be taken back */
+    char *raced;   /* after a conflict in apply_run(): the path */
 };
 
 /* Zero-initialised is empty. The three lists run side by side. */

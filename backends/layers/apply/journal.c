@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
 
@@ -26,11 +25,6 @@ static const char *const phase_names[JOURNAL_PHASE_COUNT] = {"begun", "swapping"
 static char *file_of(const char *name, enum journal_phase phase)
 {
     return xasprintf(JOURNAL_DIR "/%s.%s", name, phase_names[phase]);
-}
-
-char *journal_new_name(void)
-{
-    return xasprintf("%016" PRIx64 "%08x", (uint64_t)realtime_ns(), arc4random());
 }
 
 void journal_add(struct journal *journal, struct step step)
@@ -288,7 +282,7 @@ static int recover_locked(struct journal *journal, struct error *err)
     int r = run_to_end(journal, true, &cause, NULL, err);
     if (r < 0)
         return error_prefix(err, "cannot repair an interrupted apply to %s", journal->roots.items[0]), r;
-    log_info("an interrupted %s in %s was %s", journal->reverts ? "undo" : "apply", journal->roots.items[0],
+    log_info("an interrupted %s in %s was %s", journal->reverts ? "undo or redo" : "apply", journal->roots.items[0],
              journal->phase == JOURNAL_DONE ? "finished" : "rolled back");
     return 1;
 }

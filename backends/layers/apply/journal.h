@@ -40,8 +40,8 @@ enum journal_phase {
 
 struct journal {
     int durable_fd;
-    char *name;    /* also of the undo record that an apply makes */
-    char *reverts; /* for an undo, the record that it uses up */
+    char *name;    /* also of the undo record that it leaves */
+    char *reverts; /* for an undo or a redo, the record that it uses up */
     struct strv roots;
     int root_fds[TREE_ROLE_COUNT]; /* borrowed */
     struct step *steps;
@@ -57,8 +57,6 @@ struct temporary {
     char old[64]; /* where the old file goes on a file system that cannot exchange two names */
 };
 
-/* A name that sorts by time. */
-char *journal_new_name(void);
 void journal_add(struct journal *journal, struct step step);
 struct temporary journal_temporary(const struct journal *journal, size_t step);
 void journal_free(struct journal *journal);

@@ -1,6 +1,7 @@
 #include "backends/layers/apply/undo.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
@@ -13,8 +14,15 @@
 #define PARTIAL_FILE "partial"
 #define LIMIT_ABOUT_BYTES (64L * 1024)
 #define TIME_DIGITS 16
+#define REDO_SUFFIX "-redo"
 
 static const char *const layer_names[TREE_ROLE_COUNT] = {[TREE_SOURCE] = "source", [TREE_GIT_DIR] = "git"};
+
+char *undo_new_name(enum reversal kind)
+{
+    return xasprintf("%016" PRIx64 "%08x%s", (uint64_t)realtime_ns(), arc4random(),
+                     kind == REVERSAL_REDO ? REDO_SUFFIX : "");
+}
 
 static int open_trees(struct undo *undo, const struct strv *roots, struct error *err)
 {
@@ -30,7 +38,7 @@ static int open_trees(struct undo *undo, const struct strv *roots, struct error 
             return r;
         tree->layer_count = 1;
         if (tree->layers[0]->damaged)
-            return error_raise(err, ERROR_IO, "the record of the last apply to %s is damaged", tree->path);
+            return error_raise(err, ERROR_IO, "the undo data for %s is damaged", tree->path);
     }
     return 0;
 }
@@ -88,7 +96,9 @@ static bool read_about(int dir_fd, struct undo *undo, struct strv *roots)
     return record_end(&record) == 0 && roots->count > 0;
 }
 
-int undo_open_last(int durable_fd, const char *workspace, struct undo *out, struct error *err)
+/* Of the workspace, or with that NULL, of the source. Leaves the record's trees closed. */
+static int find_last(int durable_fd, enum reversal kind, const char *workspace, const char *source, struct undo *out,
+                     struct strv *out_roots, struct error *err)
 {
     cleanup_strv struct strv names = {0};
     int r = directory_list(durable_fd, UNDO_DIR, &names);
@@ -97,17 +107,41 @@ int undo_open_last(int durable_fd, const char *workspace, struct undo *out, stru
     strv_sort_unique(&names);
 
     for (size_t i = names.count; i-- > 0;) {
-        cleanup_strv struct strv roots = {0};
+        if ((strstr(names.items[i], REDO_SUFFIX) ? REVERSAL_REDO : REVERSAL_UNDO) != kind)
+            continue;
         cleanup_free char *path = path_join(UNDO_DIR, names.items[i]);
         out->dir_fd = open_beneath(durable_fd, path, O_RDONLY | O_DIRECTORY, 0);
-        if (read_about(out->dir_fd, out, &roots) && string_equal(out->workspace, workspace)) {
+        if (read_about(out->dir_fd, out, out_roots) &&
+            (workspace ? string_equal(out->workspace, workspace)
+                       : string_equal(out_roots->items[TREE_SOURCE], source))) {
             out->name = xstrdup(names.items[i]);
-            return open_trees(out, &roots, err);
+            return 0;
         }
         undo_close(out);
+        strv_free(out_roots);
     }
-    error_raise(err, ERROR_NOT_FOUND, "there is no apply to undo");
+    if (kind == REVERSAL_REDO) {
+        error_raise(err, ERROR_NOT_FOUND, "there is no undo to take back for %.900s", workspace ?: source);
+        return error_hint(err, "an undo can be taken back once, and only until its data expires");
+    }
+    error_raise(err, ERROR_NOT_FOUND, "there is no apply to undo for %.900s", workspace ?: source);
     return error_hint(err, "an apply can be undone once, and only until its undo data expires");
+}
+
+int undo_open_last(int durable_fd, enum reversal kind, const char *workspace, struct undo *out, struct error *err)
+{
+    cleanup_strv struct strv roots = {0};
+    int r = find_last(durable_fd, kind, workspace, NULL, out, &roots, err);
+    return r < 0 ? r : open_trees(out, &roots, err);
+}
+
+int undo_find_workspace(int durable_fd, enum reversal kind, const char *source, char **ret, struct error *err)
+{
+    cleanup_undo struct undo undo = UNDO_NONE;
+    cleanup_strv struct strv roots = {0};
+    int r = find_last(durable_fd, kind, NULL, source, &undo, &roots, err);
+    *ret = TAKE_PTR(undo.workspace);
+    return r;
 }
 
 void undo_close(struct undo *undo)

@@ -1,6 +1,5 @@
 #include "backends/stage/ops/transaction.h"
 
-#include "backends/layers/apply/undo.h"
 #include "backends/layers/changes/selection.h"
 #include "backends/stage/history.h"
 #include "backends/stage/live/keeper.h"
@@ -67,7 +66,8 @@ static int check_options(const struct review *review, const struct apply_options
     return options->allow_sensitive ? 0 : refuse_sensitive(&review->changes, &report->paths, err);
 }
 
-static int refuse_conflicts(const struct apply *apply, bool force, struct transaction_report *report, struct error *err)
+static int refuse_conflicts(const struct apply *apply, const char *done, bool force, struct transaction_report *report,
+                            struct error *err)
 {
     struct conflict_list *conflicts = &report->conflicts;
     apply_list_conflicts(apply, force, LIMIT_PATHS_IN_ERROR, conflicts);
@@ -77,12 +77,13 @@ static int refuse_conflicts(const struct apply *apply, bool force, struct transa
     strv_extend(&report->paths, &conflicts->paths);
     cleanup_free char *others =
         conflicts->total > 1 ? xasprintf(" (and %zu more in conflict)", conflicts->total - 1) : xstrdup("");
-    int r = error_raise(err, ERROR_CONFLICT, "nothing was %s: %.600s: %s%s", apply->reverts ? "undone" : "applied",
-                        conflicts->paths.items[0], conflicts->reasons.items[0], others);
+    int r = error_raise(err, ERROR_CONFLICT, "nothing was %s: %.600s: %s%s", done, conflicts->paths.items[0],
+                        conflicts->reasons.items[0], others);
     if (force)
         error_hint(err, "--force does not replace a locked file; end the program that holds it, and try again");
     else if (apply->reverts)
-        error_hint(err, "save the newer edits elsewhere, then undo with --force, which overwrites them");
+        error_hint(err,
+                   "--force overwrites the newer edits, and keeps them for the next 'sbxctl undo' or 'sbxctl redo'");
     else
         error_hint(err, "see the workspace's side with 'sbxctl diff PATH'; leave a path out with --exclude PATH, or "
                         "overwrite the host's side with --force, which 'sbxctl undo' reverts");
@@ -247,11 +248,11 @@ int transaction_apply(const struct stage_spec *spec, const struct apply_options 
     if (r < 0)
         return r;
 
-    review.apply =
-        (struct apply){spec->durable_fd, spec->progress, journal_new_name(), spec->id, .is_live = spec->is_live};
+    review.apply = (struct apply){spec->durable_fd, spec->progress, undo_new_name(REVERSAL_UNDO), spec->id,
+                                  .is_live = spec->is_live};
     r = review_plan(&review, err);
     if (r == 0)
-        r = refuse_conflicts(&review.apply, options->force, out, err);
+        r = refuse_conflicts(&review.apply, "applied", options->force, out, err);
     if (r < 0)
         return r;
 
@@ -313,10 +314,10 @@ static int plan_undo(const struct stage_spec *spec, const struct undo *undo, con
 }
 
 /* Opens the last record under the source's lock. The repair that comes with the lock may change which one that is. */
-static int open_last_undo(const struct stage_spec *spec, struct undo *undo, struct error *err)
+static int open_last_undo(const struct stage_spec *spec, enum reversal kind, struct undo *undo, struct error *err)
 {
     for (;;) {
-        int r = undo_open_last(spec->durable_fd, spec->id, undo, err);
+        int r = undo_open_last(spec->durable_fd, kind, spec->id, undo, err);
         if (r == 0)
             r = apply_lock(spec->durable_fd, undo->trees, undo->tree_count, spec->progress, err);
         if (r <= 0)
@@ -325,18 +326,33 @@ static int open_last_undo(const struct stage_spec *spec, struct undo *undo, stru
     }
 }
 
-int transaction_undo(const struct stage_spec *spec, bool force, struct transaction_report *out, struct error *err)
+static int reverse(const struct stage_spec *spec, enum reversal kind, bool force, bool is_final,
+                   struct transaction_report *out, struct error *err)
 {
     cleanup_undo struct undo undo = UNDO_NONE;
-    int r = open_last_undo(spec, &undo, err);
+    int r = open_last_undo(spec, kind, &undo, err);
     if (r < 0)
         return r;
 
-    cleanup_apply struct apply apply = {spec->durable_fd, spec->progress, journal_new_name(), undo.workspace,
-                                        undo.name};
+    char *name = undo_new_name(kind == REVERSAL_UNDO ? REVERSAL_REDO : REVERSAL_UNDO);
+    cleanup_apply struct apply apply = {spec->durable_fd, spec->progress, name,
+                                        undo.workspace,   &undo,          .is_final = is_final};
+    out->summary = (struct summary){0};
     for (size_t i = 0; r == 0 && i < undo.tree_count; i++)
         r = plan_undo(spec, &undo, &undo.trees[i], &apply, &out->summary, err);
     if (r == 0)
-        r = refuse_conflicts(&apply, force, out, err);
+        r = refuse_conflicts(&apply, kind == REVERSAL_UNDO ? "undone" : "redone", force, out, err);
     return r < 0 ? r : carry_out(&apply, out, err);
+}
+
+int transaction_reverse(const struct stage_spec *spec, enum reversal kind, bool force, struct transaction_report *out,
+                        struct error *err)
+{
+    int r = reverse(spec, kind, force, false, out, err);
+    /* An undo may be the very way to free the disk, so it does not depend on room for a redo. */
+    if (kind == REVERSAL_REDO || (r != -ENOSPC && r != -EDQUOT && r != -EACCES))
+        return r;
+    strv_take(&out->warnings,
+              xasprintf("this undo cannot be taken back, as what it replaced could not be kept (%s)", strerror(-r)));
+    return reverse(spec, kind, force, true, out, err);
 }

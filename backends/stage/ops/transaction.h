@@ -34,5 +34,6 @@ int transaction_apply(const struct stage_spec *spec, const struct apply_options 
                       struct transaction_report *out, struct error *err);
 int transaction_discard(const struct stage_spec *spec, const struct change_filter *filter,
                         struct transaction_report *out, struct error *err);
-/* Reverts the workspace's last apply. The workspace may be gone. */
-int transaction_undo(const struct stage_spec *spec, bool force, struct transaction_report *out, struct error *err);
+/* Takes back the workspace's last apply or redo, or else its last undo. The workspace may be gone. */
+int transaction_reverse(const struct stage_spec *spec, enum reversal kind, bool force, struct transaction_report *out,
+                        struct error *err);

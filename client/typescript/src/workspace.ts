@@ -228,6 +228,11 @@ export class Workspace extends Handle {
     return summaryOf(await this.#call("workspace.undo", { force }));
   }
 
+  /** Takes back the last undo. */
+  async redo({ force }: { force?: boolean } = {}): Promise<Summary> {
+    return summaryOf(await this.#call("workspace.redo", { force }));
+  }
+
   /** Writes the changed files to a directory on the host. */
   async export(directory: string, { signal, ...selection }: Selection = {}): Promise<Summary> {
     const params = { directory: absolute(directory), ...selectionParams(selection) };

@@ -5,8 +5,6 @@
 #include "daemon/server/workspace/job.h"
 #include "daemon/server/workspace/workspace_ops.h"
 
-#define LIMIT_SPENT_WORKSPACES 16
-
 /* `context` points to the locked workspace, and to NULL once the job has said that it needs it no longer. */
 static void on_reading_event(void *context, enum job_message type, struct json_object *content)
 {
@@ -81,31 +79,29 @@ static int act_on_workspace(struct request *request, struct error *err)
     }
 }
 
-/* Undo alone can name a workspace that is gone, and then works on a copy made from its row. */
-static int find_for_undo(const struct caller *caller, const char *id, const char *source, struct workspace **ret,
-                         struct error *err)
+/* Undo and redo alone can name a workspace that is gone, and then work on a copy made from its row. */
+static int find_even_if_gone(const struct caller *caller, const char *id, struct workspace **ret, struct error *err)
 {
-    if (id && workspace_find(caller, id, ret, NULL) == 0)
+    if (workspace_find(caller, id, ret, NULL) == 0)
         return 0;
 
-    cleanup_free char *filed = source ? source_filed_name(caller, source) : NULL;
     cleanup_workspace struct workspace *stored = NULL;
-    int r = workspace_load(id, filed, &stored, err);
+    int r = workspace_load(id, &stored, err);
     if (r < 0)
         return r;
     if (!stored || stored->applied_at == 0) {
-        error_raise(err, ERROR_NOT_FOUND, "there is no apply to undo for %.900s", id ? id : filed);
+        error_raise(err, ERROR_NOT_FOUND, "there is no apply to undo or redo for %.900s", id);
         return error_hint(err, "an apply can be undone until retention ends");
     }
-    if (workspace_find(caller, stored->id, ret, NULL) == 0)
-        return 0;
+    if ((r = workspace_check_loaded(stored, err)) < 0)
+        return r;
     workspace_set_state(stored, WORKSPACE_GONE);
     workspace_touch(stored, caller);
     *ret = TAKE_PTR(stored);
-    return workspace_check_loaded(*ret, err);
+    return 0;
 }
 
-static int undo(struct request *request, struct error *err)
+static int reverse(struct request *request, struct error *err)
 {
     const char *id = NULL;
     cleanup_free char *source = NULL;
@@ -116,17 +112,20 @@ static int undo(struct request *request, struct error *err)
     if (r < 0)
         return r;
 
-    /* The workspace that last applied to a source may have been undone to its end; then the one before is meant. */
-    for (int tried = 0; tried < LIMIT_SPENT_WORKSPACES; tried++) {
-        cleanup_workspace struct workspace *workspace = NULL;
-        if ((r = find_for_undo(&request->caller, id, source, &workspace, err)) != 0)
-            break;
-        r = workspace_undo(&request->caller, workspace, request->params, request->result, err);
-        json_set_string(request->result, "workspace", workspace->id);
-        if (r == 0 || id || workspace->applied_at != 0)
-            break;
+    enum job_kind kind = request->method->job;
+    cleanup_job_reply struct job_reply found = {0};
+    if (source) {
+        cleanup_free char *filed = source_filed_name(&request->caller, source);
+        struct job_order order = {JOB_STORE_FIND_REVERSAL, {.reversal = {kind == JOB_REDO}}, .source = filed};
+        r = user_job(&request->caller, &order, &found, err);
     }
-    return r;
+    cleanup_workspace struct workspace *workspace = NULL;
+    if (r == 0)
+        r = find_even_if_gone(&request->caller, id ?: found.workspace, &workspace, err);
+    if (r != 0)
+        return r;
+    json_set_string(request->result, "workspace", workspace->id);
+    return workspace_reverse(&request->caller, workspace, kind, request->params, request->result, err);
 }
 
 const struct method change_methods[] = {
@@ -137,6 +136,7 @@ const struct method change_methods[] = {
     {"workspace.discard", act_on_workspace, JOB_DISCARD},
     {"workspace.checkpoint", act_on_workspace, JOB_CHECKPOINT},
     {"workspace.rollback", act_on_workspace, JOB_ROLLBACK},
-    {"workspace.undo", undo},
+    {"workspace.undo", reverse, JOB_UNDO},
+    {"workspace.redo", reverse, JOB_REDO},
     {0},
 };

@@ -66,7 +66,7 @@ struct workspace {
     int64_t session_pid;
     int64_t created_at;
     int64_t used_at;
-    int64_t applied_at;
+    int64_t applied_at; /* of its last apply, undo or redo, whose record keeps the row; or 0 */
 
     struct lock lock;
     struct list live_sandboxes; /* the session's members, and those of escalated runs */
@@ -126,8 +126,8 @@ int workspace_save(const struct workspace *workspace, enum db_wait wait, struct 
 /* Every row but those that are gone and at rest, the oldest first; and one more, for its credentials. What is loaded
  * is the caller's, even after a failure, and on no list of the user's until its state is set. */
 int workspaces_load(struct list *out, struct error *err);
-/* The user's workspace `id`, or else the one that last applied to `source`; leaves `ret` alone if there is none. */
-int workspace_load(const char *id, const char *source, struct workspace **ret, struct error *err);
+/* The user's workspace `id`; leaves `ret` alone if there is none. */
+int workspace_load(const char *id, struct workspace **ret, struct error *err);
 /* Fails if its row had an unknown state, mode or backend. Does not wait. */
 int workspace_check_loaded(const struct workspace *workspace, struct error *err);
 int workspaces_expire_gone(int64_t applied_before, struct error *err);

@@ -27,8 +27,8 @@ static int rewrite(const struct caller *caller, struct workspace *workspace, enu
     if (r < 0)
         return r;
     job_reply_merge(&reply, out);
-    /* An undo changes only the source. */
-    if (kind != JOB_UNDO) {
+    /* These two change only the source. */
+    if (kind != JOB_UNDO && kind != JOB_REDO) {
         workspace->pending = !reply.is_empty;
         layer_sync_schedule(workspace, SYNC_AFTER_CALL);
     }
@@ -129,23 +129,22 @@ int workspace_apply(const struct caller *caller, struct workspace *workspace, st
     return r;
 }
 
-int workspace_undo(const struct caller *caller, struct workspace *workspace, struct json_object *params,
-                   struct json_object *out, struct error *err)
+int workspace_reverse(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
+                      struct json_object *params, struct json_object *out, struct error *err)
 {
     int r = service_check_source(workspace->source, err);
     if (r < 0)
         return r;
     if (workspace->state == WORKSPACE_READY)
-        r = workspace_lock_to(JOB_UNDO, caller, workspace, err);
+        r = workspace_lock_to(kind, caller, workspace, err);
     else
         lock_acquire(&workspace->lock);
     if (r < 0)
         return r;
 
-    r = change_source(caller, workspace, JOB_UNDO, params, out, err);
-    /* Only the worker knows how many applies are left to undo. */
-    if (r < 0 && err->kind == ERROR_NOT_FOUND)
-        workspace->applied_at = 0;
+    r = change_source(caller, workspace, kind, params, out, err);
+    if (r == 0)
+        workspace->applied_at = realtime_ms();
     (void)workspace_save(workspace, DB_COMMITTED, NULL);
     workspace_unlock(workspace);
     return r;

@@ -15,9 +15,9 @@ int workspace_rewrite(const struct caller *caller, struct workspace *workspace, 
                       struct json_object *params, struct json_object *out, struct error *err);
 int workspace_apply(const struct caller *caller, struct workspace *workspace, struct json_object *params,
                     struct json_object *out, struct error *err);
-/* The workspace may be gone. */
-int workspace_undo(const struct caller *caller, struct workspace *workspace, struct json_object *params,
-                   struct json_object *out, struct error *err);
+/* JOB_UNDO or JOB_REDO. The workspace may be gone. */
+int workspace_reverse(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
+                      struct json_object *params, struct json_object *out, struct error *err);
 /* Removes the workspace with all that it holds. */
 int workspace_discard(const struct caller *caller, struct workspace *workspace, struct json_object *out,
                       struct error *err);

@@ -127,28 +127,21 @@ int workspaces_load(struct list *out, struct error *err)
 
 struct search {
     const char *id;
-    const char *source;
     struct workspace **ret;
 };
 
 static int find_row(void *argument, struct error *err)
 {
     const struct search *search = argument;
-    cleanup_query struct query query =
-        query_begin(search->id ? "SELECT " COLUMNS " FROM workspaces WHERE uid = :uid AND id = ?"
-                               : "SELECT " COLUMNS " FROM workspaces WHERE uid = :uid AND source = ? "
-                                 "AND applied_at > 0 ORDER BY applied_at DESC LIMIT 1");
-    if (search->id)
-        query_bind_text(&query, search->id);
-    else
-        query_bind_path(&query, search->source);
+    cleanup_query struct query query = query_begin("SELECT " COLUMNS " FROM workspaces WHERE uid = :uid AND id = ?");
+    query_bind_text(&query, search->id);
     int r = query_next(&query, err);
     return r <= 0 ? r : read_row(&query, search->ret, err);
 }
 
-int workspace_load(const char *id, const char *source, struct workspace **ret, struct error *err)
+int workspace_load(const char *id, struct workspace **ret, struct error *err)
 {
-    return database_read(find_row, &(struct search){id, source, ret}, err);
+    return database_read(find_row, &(struct search){id, ret}, err);
 }
 
 static int delete_gone_rows(void *applied_before, struct error *err)

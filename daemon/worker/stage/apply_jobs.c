@@ -1,4 +1,4 @@
-/* The jobs that take changes somewhere: apply, discard, undo and export. */
+/* The jobs that take changes somewhere: apply, discard, undo, redo and export. */
 
 #include "backends/stage/ops/transaction.h"
 #include "daemon/worker/stage/change_json.h"
@@ -50,12 +50,25 @@ int discard_job(struct job *job, struct error *err)
     return r;
 }
 
-int undo_job(struct job *job, struct error *err)
+static int reverse(struct job *job, enum reversal kind, struct error *err)
 {
     bool force = false;
     cleanup_transaction_report struct transaction_report report = {0};
     int r = FIELDS_DECODE(job->params, "params", err, FIELD_BOOL("force", &force));
-    return r < 0 ? r : encode_report(job, &report, transaction_undo(&job->stage, force, &report, err));
+    if (r == 0)
+        r = encode_report(job, &report, transaction_reverse(&job->stage, kind, force, &report, err));
+    json_set_strv(job->result, "warnings", &report.warnings);
+    return r;
+}
+
+int undo_job(struct job *job, struct error *err)
+{
+    return reverse(job, REVERSAL_UNDO, err);
+}
+
+int redo_job(struct job *job, struct error *err)
+{
+    return reverse(job, REVERSAL_REDO, err);
 }
 
 int export_job(struct job *job, struct error *err)

@@ -10,6 +10,12 @@ int store_recover_job(struct job *job, struct error *err)
     return MIN(journal_recover(job->stage.durable_fd, NULL, err), 0);
 }
 
+int store_find_reversal_job(struct job *job, struct error *err)
+{
+    enum reversal kind = job->arguments->reversal.is_redo ? REVERSAL_REDO : REVERSAL_UNDO;
+    return undo_find_workspace(job->stage.durable_fd, kind, job->stage.source, &job->reply.workspace, err);
+}
+
 int store_usage_job(struct job *job, struct error *err)
 {
     (void)err;

@@ -128,6 +128,7 @@ class Workspace(_Blocking[AsyncWorkspace]):
     apply = _blocking(AsyncWorkspace.apply)
     discard = _blocking(AsyncWorkspace.discard)
     undo = _blocking(AsyncWorkspace.undo)
+    redo = _blocking(AsyncWorkspace.redo)
     export = _blocking(AsyncWorkspace.export)
     checkpoint = _blocking(AsyncWorkspace.checkpoint)
     rollback = _blocking(AsyncWorkspace.rollback)

@@ -165,6 +165,10 @@ class AsyncWorkspace(Handle):
         """Reverts the last apply."""
         return Summary._of(await self._call("workspace.undo", force=force))
 
+    async def redo(self, *, force: bool = False) -> Summary:
+        """Takes back the last undo."""
+        return Summary._of(await self._call("workspace.redo", force=force))
+
     async def export(
         self, directory: StrPath, include: Globs | None = None, *, exclude: Globs | None = None
     ) -> Summary:
