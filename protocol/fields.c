@@ -141,7 +141,7 @@ static int decode_key(const struct field *field, const char *where, struct json_
     case FIELD_TYPE_BOOL:
         if (!json_object_is_type(value, json_type_boolean))
             return must_be(&member, "true or false");
-        *field->target.boolean = json_object_get_boolean(value);
+        *field->target.boolean = json_object_get_boolean(value) != field->is_inverted;
         return 0;
     case FIELD_TYPE_INT:
         return decode_int(&member);

@@ -42,6 +42,7 @@ struct field {
     int64_t max;
     const char *const *choices; /* ends with NULL */
     bool required;
+    bool is_inverted; /* the target of a bool gets the opposite */
     bool *present;
 };
 

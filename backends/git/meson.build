@@ -8,6 +8,7 @@ git_lib = static_library(
     'linked.c',
     'patch.c',
     'paths.c',
+    'settings.c',
     'tracking.c',
   ),
   dependencies: git_deps,

@@ -30,3 +30,5 @@ bool git_is_command_place(const char *inner);
 /* The same, in the directories of submodules and linked worktrees too. A sample hook is never run. */
 bool git_can_run_commands(const char *inner);
 bool git_is_sample(const char *path);
+/* Ends with NULL. */
+extern const char *const git_hook_names[];

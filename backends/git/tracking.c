@@ -36,7 +36,7 @@ static char *find_git_directory(struct git_tracking *tracking, const char *top)
     return target[0] == '/' ? xstrdup(target) : xasprintf("%s/%s", top, target);
 }
 
-static char *find_repository(struct git_tracking *tracking)
+char *git_tracking_find_repository(struct git_tracking *tracking)
 {
     cleanup_free char *top = xasprintf("%s/%s", tracking->source, tracking->directory);
     char *found = find_git_directory(tracking, top);
@@ -67,7 +67,7 @@ static bool open_entries(int fd, git_index **ret)
 static void tracking_load(struct git_tracking *tracking)
 {
     tracking->loaded = true;
-    cleanup_free char *directory = find_repository(tracking);
+    cleanup_free char *directory = git_tracking_find_repository(tracking);
     if (!directory)
         return;
 

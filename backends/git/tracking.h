@@ -9,8 +9,8 @@ struct git_index_entry;
 /* The repository that governs a directory of the source. Its index is read when the first question is asked. */
 struct git_tracking {
     const char *source;
-    struct lease_list *leases;
-    char *directory; /* relative to the source; for "", a repository above the source counts too */
+    struct lease_list *leases; /* may be NULL */
+    char *directory;           /* relative to the source; for "", a repository above the source counts too */
 
     bool loaded;
     bool unreadable;  /* there is an index, but it could not be read */
@@ -20,6 +20,8 @@ struct git_tracking {
     struct git_index *index;
 };
 
+/* The git directory, as a new string, or NULL. Sets `prefix`; call it once, and ask nothing else then. */
+char *git_tracking_find_repository(struct git_tracking *tracking);
 /* `path` is relative to the source. NULL when git does not track it. */
 const struct git_index_entry *git_tracking_find(struct git_tracking *tracking, const char *path);
 /* Whether git has these very bytes for the entry, line ends aside. */

@@ -3,6 +3,7 @@ layers_lib = static_library(
   'layers',
   files(
     'apply/apply.c',
+    'apply/cache_guard.c',
     'apply/database_guard.c',
     'apply/fault.c',
     'apply/flush.c',
@@ -16,6 +17,7 @@ layers_lib = static_library(
     'changes/change_list.c',
     'changes/diff.c',
     'changes/export.c',
+    'changes/judge.c',
     'changes/renames.c',
     'changes/selection.c',
     'changes/sensitive.c',

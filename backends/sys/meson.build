@@ -3,6 +3,7 @@ sys_lib = static_library(
   'sys',
   files(
     'disk_space.c',
+    'host_path.c',
     'linux/beneath.c',
     'linux/command_mark.c',
     'linux/fd.c',

@@ -47,7 +47,8 @@ struct lease_list {
     size_t capacity;
 };
 
-/* Takes a lease on `fd` and then gives its status. A negative `fd` is returned, and ends the list's validity. */
+/* Takes a lease on `fd` and then gives its status. A negative `fd` is returned, and ends the list's validity. Without a
+ * `list`, only gives the status. */
 int lease_list_add(struct lease_list *list, int fd, struct stat *ret_status);
 bool lease_list_is_valid(const struct lease_list *list);
 void lease_list_free(struct lease_list *list);

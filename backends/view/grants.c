@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "backends/sys/host_path.h"
 #include "backends/sys/listing.h"
 #include "backends/view/draft.h"
-#include "backends/view/host_path.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"

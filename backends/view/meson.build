@@ -5,7 +5,6 @@ view_lib = static_library(
     'fingerprint.c',
     'grants.c',
     'home.c',
-    'host_path.c',
     'search.c',
     'search_rules.c',
     'secrets.c',

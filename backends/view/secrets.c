@@ -2,9 +2,9 @@
 
 #include <sys/stat.h>
 
+#include "backends/sys/host_path.h"
 #include "backends/sys/socket.h"
 #include "backends/view/draft.h"
-#include "backends/view/host_path.h"
 #include "backends/view/search.h"
 #include "backends/view/system_directories.h"
 #include "protocol/base/alloc.h"

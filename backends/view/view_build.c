@@ -3,8 +3,8 @@
 #include <assert.h>
 #include <sys/stat.h>
 
+#include "backends/sys/host_path.h"
 #include "backends/view/draft.h"
-#include "backends/view/host_path.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"

@@ -55,6 +55,7 @@ struct cli {
     bool json;
     struct strv operands;
     struct strv exclude;
+    bool drops_ignored;
     struct strv env;
     struct strv allow_net;
     struct target target;

@@ -122,15 +122,18 @@ Both take:
 
 A _GLOB_ follows gitignore rules, as if written in the current directory. The
 verbs that take globs or paths also take *-x*, *--exclude* _GLOB_.
+*status*, *diff*, *apply* and *export* take *--no-ignored*, which leaves out
+what git ignores on the host.
 
 *status* [*-a*, *--all*]
-	List the changes, conflicts and sensitive ones first. Large directories
-	and _.git_ are folded unless *--all* is given. Before them come the live
-	processes: 20, or with *--all* up to 200.
+	List the changes, conflicts and sensitive ones first. Large directories,
+	ignored files and _.git_ are folded unless *--all* is given. Before them come
+	the live processes: 20, or with *--all* up to 200.
 
 *diff* [*--max-lines* _N_] [_PATH_...]
 	Print a patch. Into a pipe or a file it is exact and *git-apply*(1) takes
-	it; on a terminal it is coloured and control characters are escaped.
+	it; on a terminal it is coloured and control characters are escaped, and
+	ignored files are only counted unless a _PATH_ is given.
 
 *review*
 	Walk through the changes on a terminal and choose which to apply. The keys
@@ -142,9 +145,10 @@ verbs that take globs or paths also take *-x*, *--exclude* _GLOB_.
 	*--force* takes the workspace's side in a conflict. With *--revision*, as
 	*status --json* gives it, refuse if the changes are no longer the same.
 
-*discard* [*-f*, *--force*] [_GLOB_...]
+*discard* [*-f*, *--force*] [*--revision* _REVISION_] [_GLOB_...]
 	Drop the changes. With no globs, remove the workspace too, which is refused
-	while it has live processes. *--force* does *stop* first.
+	while it has live processes. *--force* does *stop* first. *--revision* is as
+	for *apply*.
 
 *undo* [*-f*, *--force*]
 	Revert the last apply to the source, or with *-w* that workspace's last.

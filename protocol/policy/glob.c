@@ -206,7 +206,7 @@ static bool row_matches(const struct segment *segments, size_t count, const char
 static ssize_t select_entry(const struct glob_list *list, const char *path, size_t size, bool is_directory)
 {
     if (size == 0)
-        return -1;
+        return GLOB_NONE;
     const char *slash = memrchr(path, '/', size);
     const char *name = slash ? slash + 1 : path;
 
@@ -218,15 +218,15 @@ static ssize_t select_entry(const struct glob_list *list, const char *path, size
         if ((is_directory || !pattern->directories_only) &&
             segment_matches(&pattern->segments[pattern->count - 1], name, size - (size_t)(name - path)) &&
             row_matches(pattern->segments, pattern->count - 1, path, name))
-            return pattern->negated ? -1 : *later;
+            return pattern->negated ? GLOB_NEGATED : *later;
         *later = pattern->previous;
     }
-    return -1;
+    return GLOB_NONE;
 }
 
 ssize_t glob_list_select(const struct glob_list *list, const char *path, bool is_directory)
 {
-    return list->count == 0 ? -1 : select_entry(list, path, strlen(path), is_directory);
+    return list->count == 0 ? GLOB_NONE : select_entry(list, path, strlen(path), is_directory);
 }
 
 bool glob_list_matches(const struct glob_list *list, const char *path, bool is_directory)

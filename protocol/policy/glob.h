@@ -9,13 +9,16 @@
 #include "protocol/base/strv.h"
 
 #define LIMIT_GLOB_BYTES 4095
+#define GLOB_NONE (-1)
+#define GLOB_NEGATED (-2)
 
 struct glob_list;
 
 /* A malformed or over-long pattern is ERROR_INVALID_PARAMS, and is named. */
 int glob_list_new(const struct strv *patterns, struct glob_list **ret, struct error *err);
 bool glob_list_matches(const struct glob_list *list, const char *path, bool is_directory);
-/* For walks, which have seen the parents already: the index of the pattern that selects this very entry, or -1. */
+/* For walks, which have seen the parents already: the index of the pattern that selects this very entry, or else
+ * GLOB_NEGATED or GLOB_NONE. */
 ssize_t glob_list_select(const struct glob_list *list, const char *path, bool is_directory);
 /* False when no pattern can select anything strictly beneath `directory`. */
 bool glob_list_reaches_beneath(const struct glob_list *list, const char *directory);

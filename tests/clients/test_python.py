@@ -29,6 +29,15 @@ def test_a_change_is_pending_until_it_is_applied_and_can_be_undone(box, workspac
     assert (box.source / "a.txt").read_text() == "new\n"
     workspace.undo()
     assert snapshot(box.source) == before
+    assert workspace.redo().modified == 1
+
+
+def test_ignored_changes_can_be_left_out_and_a_discard_takes_a_revision(box, workspace):
+    box.write(".gitignore", "*.log\n")
+    workspace.run("touch a.log main.c")
+    assert [change.ignored for change in workspace.changes().changes] == [True, False]
+    assert workspace.apply(ignored=False).summary.added == 1
+    assert workspace.discard("*", revision=workspace.changes().revision).added == 1
 
 
 @pytest.mark.parametrize(

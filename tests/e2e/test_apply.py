@@ -273,3 +273,15 @@ def test_of_twenty_workspaces_that_append_each_lands_or_reports_a_conflict(box):
     assert landed
     assert sorted((box.source / "log").read_text().split()) == sorted([*"12345", *landed])
     assert os.listdir(box.source) == ["log"]
+
+
+@pytest.mark.parametrize("selection", [{}, {"include": ["f"]}], ids=["whole", "in part"])
+def test_discard_with_a_revision_takes_no_work_that_came_later(box, selection):
+    box.run("echo reviewed >f")
+    params = {"workspace": box.workspace, **selection}
+    reviewed = box.call("workspace.changes", **params)["revision"]
+    box.run("echo later >>f")
+    with pytest.raises(RpcError, match="nothing was discarded") as refusal:
+        box.call("workspace.discard", revision=reviewed, **params)
+    assert (refusal.value.kind, box.run("cat f")["stdout"]) == ("conflict", "reviewed\nlater\n")
+    assert box.call("workspace.discard", revision=refusal.value.data["revision"], **params)["summary"]["total"] == 1

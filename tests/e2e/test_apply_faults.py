@@ -1,5 +1,6 @@
-"""Apply and undo are all or nothing: each step in turn is made to fail, or to kill the worker or the daemon too."""
+"""Apply, undo and redo are all or nothing: each step in turn is made to fail, or to kill the worker or the daemon."""
 
+import itertools
 import operator
 import os
 import select
@@ -38,9 +39,12 @@ class Trial:
         self.box.host(HOST_EDIT)
         self.old, self.new = snapshot(self.box.source), snapshot(self.box.scratch / "direct")
         self.verb = verb
-        if verb == "undo":
+        if verb != "apply":
             self.box.call("workspace.apply", workspace=self.workspace)
+        if verb == "undo":
             self.old, self.new = self.new, self.old
+        elif verb == "redo":
+            self.box.call("workspace.undo", workspace=self.workspace)
 
     def attempt(self):
         try:
@@ -62,9 +66,8 @@ class Trial:
             assert self.attempt()
         assert snapshot(self.box.source) == self.new
         assert self.box.call("workspace.changes", workspace=self.workspace)["changes"] == [] or self.verb == "undo"
-        if self.verb == "apply":
-            self.box.call("workspace.undo", workspace=self.workspace)
-            assert snapshot(self.box.source) == self.old
+        self.box.call("workspace.redo" if self.verb == "undo" else "workspace.undo", workspace=self.workspace)
+        assert snapshot(self.box.source) == self.old
 
 
 def with_hook(own_box, hook):
@@ -76,8 +79,10 @@ def with_hook(own_box, hook):
     return box, switch
 
 
-@pytest.mark.parametrize("verb", ["apply", "undo"])
-@pytest.mark.parametrize("hook", ["APPLY_FAIL_AT", "APPLY_KILL_AT"])
+@pytest.mark.parametrize(
+    ("hook", "verb"),
+    [*itertools.product(["APPLY_FAIL_AT", "APPLY_KILL_AT"], ["apply", "undo"]), ("APPLY_FAIL_AT", "redo")],
+)
 def test_a_fault_at_any_step_leaves_the_source_wholly_old_or_wholly_new(own_box, hook, verb):
     box, switch = with_hook(own_box, hook)
     last_fault = 0

@@ -135,5 +135,7 @@ def test_random_work_through_the_sandbox_equals_the_same_work_done_directly(own_
     box.run(random_script(rng, 60))
     original = snapshot(box.source)
     assert call("apply")["summary"]["total"] > 0
-    call("undo")
-    assert snapshot(box.source) == original
+    applied = snapshot(box.source)
+    for verb, expected in [("undo", original), ("redo", applied)] * 2:
+        call(verb)
+        assert snapshot(box.source) == expected

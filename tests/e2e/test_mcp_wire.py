@@ -37,6 +37,16 @@ def test_piped_calls_are_answered_in_order(box):
     assert replies[-1]["result"]["content"] == [{"type": "text", "text": "two\n"}]
 
 
+@pytest.mark.parametrize("tool", ["changes", "diff"])
+def test_what_git_ignores_is_counted_unless_it_is_named(box, tool):
+    box.write(".gitignore", "build\n")
+    work = call(1, "run", command="mkdir build; echo 1 | tee main.c build/one >build/two")
+    replies = exchange(box, work, call(2, tool), call(3, tool, paths=["build"]))
+    folded, named = (reply["result"]["content"][0]["text"] for reply in replies[1:])
+    assert ("main.c" in folded, "\nbuild: " in folded, "build/one" in folded) == (True, True, False)
+    assert "build/one" in named
+
+
 def test_bad_lines_get_errors_and_the_server_lives_on(box):
     future = {"io.modelcontextprotocol/protocolVersion": "2999-01-01"}
     bad = ["{\n", "[]\n", "x" * (17 << 20) + "\n", line(1, "resources/list"), line(2, "ping", _meta=future)]

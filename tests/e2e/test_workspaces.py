@@ -160,7 +160,7 @@ def test_ids_and_sources_of_one_user_are_out_of_anothers_reach(box):
         ("execute", {"workspace": run["workspace"], "argv": ["true"]}),
         *(
             (f"workspace.{verb}", {"workspace": run["workspace"]})
-            for verb in ("get", "diff", "apply", "discard", "undo", "fork")
+            for verb in ("get", "diff", "apply", "discard", "undo", "redo", "fork")
         ),
     ]:
         with pytest.raises(RpcError) as refusal:

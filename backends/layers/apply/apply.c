@@ -11,7 +11,7 @@
 
 /* Builds one tree's temporaries and its part of the undo record. */
 struct builder {
-    const struct apply *apply;
+    struct apply *apply;
     const struct plan_of_tree *plan;
     struct layer *undo; /* NULL if the apply is final */
     struct index_draft reverse;
@@ -161,16 +161,13 @@ static int copy_staged(struct builder *builder, const struct action *action, int
 
     cursor_move(&builder->staged, layer_files(action->item.layer));
     cleanup_fd int fd = cursor_open(&builder->staged, action->item.path, staged, true);
-    if (builder->apply->reverts && link_back(action, dir_fd, name, written)) {
-        keep_text(builder, action, fd, written);
-        return 0;
-    }
-    int r = fd < 0 ? fd : node_copy(fd, &action->wanted, dir_fd, name, written);
+    bool is_linked = builder->apply->reverts && link_back(action, dir_fd, name, written);
+    int r = is_linked ? 0 : fd < 0 ? fd : node_copy(fd, &action->wanted, dir_fd, name, written);
     if (r == 0)
-        keep_text(builder, action, fd, staged);
+        keep_text(builder, action, fd, is_linked ? written : staged);
     if (r == 0 && hardlink)
         hardlink_set(hardlink, action->place, written);
-    if (r == 0 && staged->flags & NODE_GIT_INDEX)
+    if (r == 0 && !is_linked && staged->flags & NODE_GIT_INDEX)
         r = git_quiet_unmark(builder->host.root_fd, action->item.path, dir_fd, name);
     return r;
 }
@@ -262,8 +259,10 @@ static int build_all(struct builder *builder, struct error *err)
             return apply_refuse_restless(action->item.path, err);
         if (r < 0)
             return error_set(err, r, "cannot write %s", action->item.path);
-        if (builder->undo && (r = keep_for_undo(builder, action, &written)) < 0)
+        if (builder->undo && (r = keep_for_undo(builder, action, &written)) < 0) {
+            builder->apply->could_not_keep = true;
             return error_set(err, r, "cannot keep a copy of the old %s", action->item.path);
+        }
     }
     return 0;
 }
@@ -285,16 +284,23 @@ static int finish_directories(struct builder *builder, struct error *err)
     return 0;
 }
 
+static int write_record(struct builder *builder, struct error *err)
+{
+    int r = flush_run(&builder->kept_flush);
+    if (r < 0)
+        return error_set(err, r, "cannot write the old files of %s to the disk", builder->plan->tree->path);
+    return layer_adopt(builder->undo, &builder->reverse) ? layer_write(builder->undo, true, err) : 0;
+}
+
 static int build_tree(struct builder *builder, struct error *err)
 {
     int r = build_all(builder, err);
     if (r == 0)
         r = finish_directories(builder, err);
-    if (r == 0 && ((r = fault_step()) < 0 || (r = flush_run(&builder->host_flush)) < 0 ||
-                   (r = flush_run(&builder->kept_flush)) < 0))
+    if (r == 0 && ((r = fault_step()) < 0 || (r = flush_run(&builder->host_flush)) < 0))
         r = error_set(err, r, "cannot write the new files of %s to the disk", builder->plan->tree->path);
-    if (r == 0 && builder->undo && layer_adopt(builder->undo, &builder->reverse))
-        r = layer_write(builder->undo, true, err);
+    if (r == 0 && builder->undo)
+        builder->apply->could_not_keep = (r = write_record(builder, err)) < 0;
 
     index_draft_free(&builder->reverse);
     cursor_close(&builder->host);
@@ -307,13 +313,14 @@ static int build_tree(struct builder *builder, struct error *err)
     return r;
 }
 
-static int build_trees(const struct apply *apply, const struct journal *journal, struct error *err)
+static int build_trees(struct apply *apply, const struct journal *journal, struct error *err)
 {
     cleanup_undo struct undo undo = UNDO_NONE;
     undo.name = xstrdup(apply->name);
     undo.workspace = xstrdup(apply->workspace);
     undo.is_snapshot = apply->reverts ? apply->reverts->is_snapshot : apply->plans[TREE_SOURCE].tree->is_snapshot;
     int r = apply->is_final ? 0 : undo_create(apply->durable_fd, &journal->roots, &undo, err);
+    apply->could_not_keep = r < 0;
 
     for (size_t i = 0; r == 0 && i < apply->plan_count; i++) {
         struct layer *layer = undo.trees[i].layers[0];

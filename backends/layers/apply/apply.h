@@ -11,9 +11,10 @@ struct apply {
     const struct undo *reverts; /* for an undo or a redo: its record */
     struct plan_of_tree plans[TREE_ROLE_COUNT];
     size_t plan_count;
-    bool is_live;  /* commands may write the top layers meanwhile: a file that they do is ERROR_BUSY */
-    bool is_final; /* no record is kept from which it could be taken back */
-    char *raced;   /* after a conflict in apply_run(): the path */
+    bool is_live;        /* commands may write the top layers meanwhile: a file that they do is ERROR_BUSY */
+    bool is_final;       /* no record is kept from which it could be taken back */
+    bool could_not_keep; /* after a failure of apply_run(): it was that record which failed */
+    char *raced;         /* after a conflict in apply_run(): the path */
 };
 
 /* Zero-initialised is empty. The three lists run side by side. */

@@ -144,6 +144,7 @@ static int swap_all(struct journal *journal, bool resumed, struct error *err)
          */
         if (r == -ESTALE) {
             log_warning("%s changed on the host after the crash, and is left as it is", step->path);
+            journal->has_skipped = true;
             r = journal->reverts ? 0 : undo_mark_partial(journal->durable_fd, journal->name);
         }
         if (r < 0)
@@ -186,7 +187,8 @@ static int clean_up(const struct journal *journal, struct error *err)
         (void)flush_directories(journal, NULL);
 
     (void)fault_step();
-    const char *spent = done ? journal->reverts : journal->name;
+    /* A record may hold the only copy of a path that was skipped. */
+    const char *spent = !done ? journal->name : journal->has_skipped ? NULL : journal->reverts;
     if (spent)
         undo_remove(journal->durable_fd, spent);
     cleanup_free char *file = file_of(journal->name, journal->phase);

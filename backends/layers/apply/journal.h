@@ -49,6 +49,7 @@ struct journal {
     size_t capacity;
     enum journal_phase phase;
     int64_t crashed_ns; /* in a recovery that reverts, when that phase began */
+    bool has_skipped;   /* a recovery has left a path to the host */
     const char *raced;  /* after -ESTALE, the path that the host wrote at the last moment */
 };
 

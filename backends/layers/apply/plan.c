@@ -299,9 +299,11 @@ int plan_make(const struct tree *tree, const struct strv *paths, const struct pr
     plan_guard_git(out);
     plan_guard_databases(out);
     int r = add_newcomers(out, err);
-    if (r == 0)
-        plan_guard_locks(out);
-    return r;
+    if (r < 0)
+        return r;
+    plan_excuse_caches(out);
+    plan_guard_locks(out);
+    return 0;
 }
 
 void plan_of_tree_free(struct plan_of_tree *plan)

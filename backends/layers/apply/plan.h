@@ -63,4 +63,6 @@ void plan_guard_git(struct plan_of_tree *plan);
 void plan_complete_databases(struct plan_of_tree *plan);
 /* Afterwards: gives the members of each database one verdict. */
 void plan_guard_databases(struct plan_of_tree *plan);
+/* Lifts the conflicts in caches. Where the host has the file, it stays. */
+void plan_excuse_caches(struct plan_of_tree *plan);
 void plan_guard_locks(struct plan_of_tree *plan);

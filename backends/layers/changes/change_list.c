@@ -185,7 +185,8 @@ int change_list_select(struct change_list *list, const struct change_filter *fil
         return r;
     for (size_t i = 0; i < list->count; i++) {
         struct change *change = &list->items[i];
-        if ((wanted && !globs_match(wanted, change)) || (unwanted && globs_match(unwanted, change)))
+        if ((wanted && !globs_match(wanted, change)) || (unwanted && globs_match(unwanted, change)) ||
+            (filter->drops_ignored && change->ignored))
             change->tree = NULL;
     }
     change_list_compact(list);

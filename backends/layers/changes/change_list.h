@@ -18,7 +18,8 @@ struct change {
     struct item old; /* differs from `new` for a rename, and in a run's changes */
     const struct tree *tree;
     enum change_op op;
-    bool sensitive;
+    bool sensitive; /* see judge.h, also for the next */
+    bool ignored;
     /* The side that is absent has a zero node, and the same path as the other. */
     const struct node *before;
     const struct node *after;
@@ -54,8 +55,6 @@ void change_list_add_withheld(struct change_list *list, const struct tree *tree)
 void change_list_add_item(struct change_list *list, const struct tree *tree, struct item item);
 /* Drops the changes whose `tree` was set to NULL. */
 void change_list_compact(struct change_list *list);
-/* Sets `sensitive` on each change. A directory as such runs nothing, so only what it holds is marked. */
-int change_list_mark_sensitive(struct change_list *list, const struct strv *policy_globs, struct error *err);
 /* `directory` is absolute, and must be empty or not exist yet. It may not lie in `forbidden`, which is canonical. */
 int change_list_export(const struct change_list *list, const char *directory, const char *forbidden,
                        const struct progress *progress, struct error *err);
@@ -70,7 +69,14 @@ void change_list_free(struct change_list *list);
 struct change_filter {
     struct strv include;
     struct strv exclude;
+    bool drops_ignored;
 };
+
+/* Whether a list for people shows the change only as a part of its directory's count. */
+static inline bool change_is_folded(const struct change *change)
+{
+    return change->ignored && !change->sensitive && !change->conflict;
+}
 
 void change_filter_free(struct change_filter *filter);
 #define cleanup_change_filter CLEANUP(change_filter_free)

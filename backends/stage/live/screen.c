@@ -26,8 +26,7 @@ static bool is_news(const struct showing *showing, const char *path)
     const struct tree *tree = showing->carrier.tree;
     return path[0] && pins_concern(&showing->kept->pins, path) && !pins_have(&showing->kept->pins, path) &&
            !tree_find(tree, 0, path).entry && !tree_git_path(tree, path) && !mask_set_find(&tree->masks, path) &&
-           !mask_set_find_beneath(&tree->masks, path) && S_ISDIR(node_at(tree->host_fd, path).mode) &&
-           !git_ignores_directory(tree->host_fd, path);
+           !mask_set_find_beneath(&tree->masks, path) && S_ISDIR(node_at(tree->host_fd, path).mode);
 }
 
 static struct allowance full_allowance(const struct keeper *keeper)
@@ -54,9 +53,19 @@ bool screen_directory(struct showing *showing, const char *path)
 void screen_new_directories(struct showing *showing, const struct strv *directories, struct strv *out_hidden)
 {
     struct allowance left = full_allowance(showing->keeper);
-    STRV_EACH (path, directories)
-        if (is_news(showing, path) && hide_within(showing, path, &left))
+    const char *source = showing->carrier.tree->path;
+    cleanup_git_settings struct git_settings settings = {0};
+    cleanup_git_ignore struct git_ignore *ignore = NULL;
+    STRV_EACH (path, directories) {
+        if (!is_news(showing, path))
+            continue;
+        if (!ignore) {
+            git_settings_read(source, showing->carrier.stage->spec.home, &settings);
+            ignore = git_ignore_new(source, &settings);
+        }
+        if (!git_ignore_matches(ignore, path, true) && hide_within(showing, path, &left))
             strv_add(out_hidden, path);
+    }
 }
 
 void screen_lift_held(struct showing *showing, const struct strv *hidden)

@@ -2,8 +2,10 @@
 
 #include <assert.h>
 
+#include "backends/layers/changes/judge.h"
 #include "backends/layers/changes/selection.h"
 #include "backends/stage/ops/runs.h"
+#include "protocol/base/text.h"
 
 int review_list(struct review *review, const struct change_filter *filter, struct error *err)
 {
@@ -15,8 +17,19 @@ int review_list(struct review *review, const struct change_filter *filter, struc
     free(review->revision);
     review->revision = change_list_revision(&review->changes);
 
-    int r = change_list_select(&review->changes, filter, err);
-    return r < 0 ? r : change_list_mark_sensitive(&review->changes, &stage->spec.policy->sensitive, err);
+    int r = review->is_unjudged ? 0
+                                : change_list_judge(&review->changes, &stage->trees[TREE_SOURCE], stage->spec.home,
+                                                    &stage->spec.policy->sensitive, err);
+    return r < 0 ? r : change_list_select(&review->changes, filter, err);
+}
+
+int review_check_revision(const struct review *review, const char *revision, const char *done, struct error *err)
+{
+    if (!revision || string_equal(revision, review->revision))
+        return 0;
+    error_raise(err, ERROR_CONFLICT,
+                "nothing was %s: the changes are no longer those of the revision that was reviewed", done);
+    return error_hint(err, "review them again");
 }
 
 int review_open(const struct stage_spec *spec, const struct change_filter *filter, struct review *out,

@@ -39,15 +39,20 @@ static int refuse_sensitive(const struct change_list *list, struct strv *paths, 
              "out with --exclude");
 }
 
+static int check_revision(const struct review *review, const char *revision, const char *done,
+                          struct transaction_report *report, struct error *err)
+{
+    int r = review_check_revision(review, revision, done, err);
+    report->revision = r < 0 ? xstrdup(review->revision) : NULL;
+    return r;
+}
+
 static int check_options(const struct review *review, const struct apply_options *options,
                          struct transaction_report *report, struct error *err)
 {
-    if (options->revision && !string_equal(options->revision, review->revision)) {
-        report->revision = xstrdup(review->revision);
-        error_raise(err, ERROR_CONFLICT,
-                    "nothing was applied: the changes are no longer those of the revision that was reviewed");
-        return error_hint(err, "review them again");
-    }
+    int r = check_revision(review, options->revision, "applied", report, err);
+    if (r < 0)
+        return r;
     if (review->stage.run_log.unsynced && !options->accept_unsynced && !options->force && review->changes.count > 0) {
         report->is_unsynced = true;
         error_raise(err, ERROR_CONFLICT,
@@ -92,7 +97,7 @@ static int refuse_conflicts(const struct apply *apply, const char *done, bool fo
 
 static bool selects_all(const struct change_filter *filter)
 {
-    return filter->include.count + filter->exclude.count == 0;
+    return filter->include.count + filter->exclude.count == 0 && !filter->drops_ignored;
 }
 
 /* Counts the changes that leave the layers, which are not quite those chosen: see selection.h. */
@@ -274,14 +279,16 @@ static int discard_dropped(struct review *review, struct error *err)
     return keeper ? keeper_discard(keeper, stage, review->dropped, err) : stage_save(stage, err);
 }
 
-int transaction_discard(const struct stage_spec *spec, const struct change_filter *filter,
+int transaction_discard(const struct stage_spec *spec, const struct change_filter *filter, const char *revision,
                         struct transaction_report *out, struct error *err)
 {
-    cleanup_review struct review review = {0};
+    cleanup_review struct review review = {.is_unjudged = true};
     struct stage *stage = &review.stage;
     int r = stage_open_current(spec, stage, err);
     if (r == 0)
         r = review_list(&review, filter, err);
+    if (r == 0)
+        r = check_revision(&review, revision, "discarded", out, err);
     if (r < 0)
         return r;
 
@@ -326,6 +333,14 @@ static int open_last_undo(const struct stage_spec *spec, enum reversal kind, str
     }
 }
 
+static bool overrules_conflicts(const struct apply *apply)
+{
+    struct conflict_list unlisted = {0};
+    apply_list_conflicts(apply, false, 0, &unlisted);
+    return unlisted.total > 0;
+}
+
+/* Returns 1, with the cause in `err`, if it changed nothing, and could go ahead with `is_final`. */
 static int reverse(const struct stage_spec *spec, enum reversal kind, bool force, bool is_final,
                    struct transaction_report *out, struct error *err)
 {
@@ -342,17 +357,21 @@ static int reverse(const struct stage_spec *spec, enum reversal kind, bool force
         r = plan_undo(spec, &undo, &undo.trees[i], &apply, &out->summary, err);
     if (r == 0)
         r = refuse_conflicts(&apply, kind == REVERSAL_UNDO ? "undone" : "redone", force, out, err);
-    return r < 0 ? r : carry_out(&apply, out, err);
+    if (r == 0)
+        r = carry_out(&apply, out, err);
+    /* An undo may be the very way to free the disk, so it needs no room for a redo, unless it overwrites newer edits.
+     */
+    return r < 0 && kind == REVERSAL_UNDO && apply.could_not_keep && !overrules_conflicts(&apply) ? 1 : r;
 }
 
 int transaction_reverse(const struct stage_spec *spec, enum reversal kind, bool force, struct transaction_report *out,
                         struct error *err)
 {
     int r = reverse(spec, kind, force, false, out, err);
-    /* An undo may be the very way to free the disk, so it does not depend on room for a redo. */
-    if (kind == REVERSAL_REDO || (r != -ENOSPC && r != -EDQUOT && r != -EACCES))
+    if (r <= 0)
         return r;
-    strv_take(&out->warnings,
-              xasprintf("this undo cannot be taken back, as what it replaced could not be kept (%s)", strerror(-r)));
-    return reverse(spec, kind, force, true, out, err);
+    strv_take(
+        &out->warnings,
+        xasprintf("this undo cannot be taken back: a first try, which kept its data, ended with \"%s\"", err->message));
+    return reverse(spec, kind, false, true, out, err);
 }

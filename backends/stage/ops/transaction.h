@@ -32,7 +32,8 @@ void transaction_report_free(struct transaction_report *report);
 
 int transaction_apply(const struct stage_spec *spec, const struct apply_options *options,
                       struct transaction_report *out, struct error *err);
-int transaction_discard(const struct stage_spec *spec, const struct change_filter *filter,
+/* `revision` may be NULL. */
+int transaction_discard(const struct stage_spec *spec, const struct change_filter *filter, const char *revision,
                         struct transaction_report *out, struct error *err);
 /* Takes back the workspace's last apply or redo, or else its last undo. The workspace may be gone. */
 int transaction_reverse(const struct stage_spec *spec, enum reversal kind, bool force, struct transaction_report *out,

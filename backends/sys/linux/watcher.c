@@ -236,9 +236,11 @@ void lease_drop(struct watcher *watcher, struct lease *lease)
 
 int lease_list_add(struct lease_list *list, int fd, struct stat *ret_status)
 {
-    struct lease *lease = ARRAY_APPEND(list, (struct lease){0});
+    struct lease *lease = list ? ARRAY_APPEND(list, (struct lease){0}) : NULL;
     if (fd < 0 || fstat(fd, ret_status) < 0)
         return fd < 0 ? fd : error_negative(-errno);
+    if (!lease)
+        return 0;
     lease_take(list->watcher, lease, fd, ret_status);
     /* A change between the first look and the lease would go unseen. */
     return fstat(fd, ret_status) < 0 ? error_negative(-errno) : 0;

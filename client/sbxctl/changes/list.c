@@ -28,6 +28,7 @@ void change_table_add(struct change_table *list, struct json_object *changes)
             .op = op,
             .is_directory = json_string_is(item, "kind", "directory"),
             .sensitive = json_get_bool(item, "sensitive"),
+            .ignored = json_get_bool(item, "ignored"),
         };
         ARRAY_APPEND(list, change);
     }
@@ -138,8 +139,11 @@ static void fold_directory(struct rows *rows, const struct change_table *list, s
     const struct change *head = &list->items[directory.first];
     bool is_git = directory.fold_length - offset == strlen(".git") && string_starts_with(head->path + offset, ".git");
     bool is_whole = !head->path[directory.fold_length] && head->op != OP_MODIFIED;
+    bool is_ignored = directory.count > 1;
+    for (size_t i = 0; i < directory.count; i++)
+        is_ignored &= head[i].ignored;
     size_t before = rows->count;
-    if (!is_git && !(is_whole && directory.count > limit)) {
+    if (!is_git && !is_ignored && !(is_whole && directory.count > limit)) {
         rows_unfold(rows, list, directory, limit);
         if (rows->count - before <= limit)
             return;

@@ -1,5 +1,5 @@
-/* Changes in the order in which people need them: conflicts, sensitive changes, then the rest by path, with large
- * directories and .git folded into one row each. Conflicts and sensitive changes are never folded. */
+/* Changes in the order in which people need them: conflicts, sensitive changes, then the rest by path, with .git,
+ * large directories and ignored ones folded into one row each. Conflicts and sensitive changes are never folded. */
 #pragma once
 
 #include "protocol/json.h"
@@ -20,6 +20,7 @@ struct change {
     enum change_op op;
     bool is_directory;
     bool sensitive;
+    bool ignored;
     bool selected; /* for review */
     /* A stand-in for a directory whose changes were not fetched. Borrowed from the result. */
     struct json_object *group;

@@ -97,6 +97,8 @@ struct json_object *selection_params(struct cli *cli, const struct strv *words, 
     struct json_object *params = target_params(cli);
     set_globs(cli, words, anchored, params, "include");
     set_globs(cli, &cli->exclude, false, params, "exclude");
+    if (cli->drops_ignored)
+        json_set_bool(params, "ignored", false);
     return params;
 }
 

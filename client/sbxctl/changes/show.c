@@ -83,7 +83,8 @@ void row_describe(const struct change_table *list, struct row row, struct row_te
     } else if (change->conflict) {
         ret->note = xasprintf("(%sconflict: %s)", change->sensitive ? "sensitive; " : "", change->conflict);
     } else {
-        ret->note = xstrdup(change->sensitive ? "(sensitive)" : "");
+        ret->note = xstrdup(change->sensitive ? "(sensitive)" : change->ignored ? "(ignored)" : "");
+        ret->note_style = change->sensitive ? YELLOW : DIM;
     }
     ret->letter = ops[op].letter;
     ret->style = ops[op].style;
@@ -121,6 +122,19 @@ int64_t change_table_print(FILE *out, const struct change_table *list, size_t fo
         shown += json_get_int(json_get(head->group, "summary"), "total", (int64_t)rows.items[i].count);
     }
     return shown;
+}
+
+void folded_print(FILE *out, struct json_object *result)
+{
+    JSON_EACH (group, json_get(result, "folded")) {
+        CLEANUP(change_table_free) struct change_table list = {0};
+        change_table_add_group(&list, group);
+        if (list.count == 0)
+            continue;
+        enum change_op op = OP_MODIFIED;
+        cleanup_free char *counts = describe_counts(&list, (struct row){0, 1}, &op);
+        print_line(out, DIM, "  %c %s/  %s, ignored", ops[op].letter, list.items[0].path, counts);
+    }
 }
 
 void run_changes_print(FILE *out, struct json_object *run)

@@ -22,3 +22,5 @@ void row_text_free(struct row_text *text);
 int64_t change_table_print(FILE *out, const struct change_table *list, size_t fold_limit, size_t max_rows);
 /* What one run changed, in a few rows. */
 void run_changes_print(FILE *out, struct json_object *run);
+/* A line for each of the result's `folded` groups. */
+void folded_print(FILE *out, struct json_object *result);

@@ -17,6 +17,7 @@ static struct json_object *paths_params(const struct tool_context *context, cons
 {
     struct json_object *params = context_params(context);
     json_set_strv(params, "include", paths);
+    json_set_bool(params, "fold_ignored", paths->count == 0);
     return params;
 }
 
@@ -47,12 +48,18 @@ static void show_change(struct buffer *out, struct json_object *change)
 
 static void show_groups(struct buffer *out, struct json_object *groups)
 {
-    excerpt_note(out, "only the first %d are listed; narrow them down with paths", SHOWN_CHANGES);
     for (size_t i = 0; i < MIN(json_length(groups), SHOWN_GROUPS); i++) {
         struct json_object *group = json_object_array_get_idx(groups, i);
         show_path(out, group, "path");
         buffer_printf(out, ": %s\n", format_summary(json_get(group, "summary")).text);
     }
+}
+
+static void show_folded(struct buffer *out, struct json_object *page)
+{
+    if (json_length(json_get(page, "folded")) > 0)
+        excerpt_note(out, "what git ignores is only counted; name it in paths to see it");
+    show_groups(out, json_get(page, "folded"));
 }
 
 static int call_changes(struct tool_context *context, struct json_object *arguments, struct buffer *out)
@@ -71,8 +78,11 @@ static int call_changes(struct tool_context *context, struct json_object *argume
     struct json_object *changes = json_get(page, "changes");
     for (size_t i = 0; i < json_length(changes); i++)
         show_change(out, json_object_array_get_idx(changes, i));
-    if (json_get(page, "next_cursor"))
+    if (json_get(page, "next_cursor")) {
+        excerpt_note(out, "only the first %d are listed; narrow them down with paths", SHOWN_CHANGES);
         show_groups(out, json_get(page, "groups"));
+    }
+    show_folded(out, page);
     excerpt_note(out, "%s", format_summary(json_get(page, "summary")).text);
     return 0;
 }
@@ -98,8 +108,9 @@ static int call_diff(struct tool_context *context, struct json_object *arguments
 
     cleanup_json struct json_object *params = paths_params(context, &paths);
     json_set_int(params, "max_lines", window.first + window.count); /* one line past the window shows there is more */
+    cleanup_json struct json_object *page = NULL;
     do {
-        cleanup_json struct json_object *page = NULL;
+        json_object_put(TAKE_PTR(page));
         r = context_wait(context, "workspace.diff", json_object_get(params), &page);
         if (r < 0)
             return r;
@@ -110,6 +121,8 @@ static int call_diff(struct tool_context *context, struct json_object *arguments
     } while (json_get(params, "cursor") && !window.full);
 
     window_finish(&window);
+    if (!window.full)
+        show_folded(out, page);
     if (out->size == 0)
         excerpt_note(out, "no changes");
     return 0;

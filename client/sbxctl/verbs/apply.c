@@ -21,7 +21,7 @@ static void apply_main(struct cli *cli, char **argv)
     bool accept_unsynced = false;
     bool force = false;
     const char *revision = NULL;
-    OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), TARGET_OPTIONS(cli), EXCLUDE_OPTION(cli),
+    OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), TARGET_OPTIONS(cli), EXCLUDE_OPTION(cli), NO_IGNORED_OPTION(cli),
                   OPTION_FLAG('n', "dry-run", &dry_run, "Check and list, but change nothing"),
                   OPTION_FLAG(0, "allow-sensitive", &allow_sensitive, "Include git hooks, CI files and the like"),
                   OPTION_FLAG(0, "accept-unsynced", &accept_unsynced, "Apply changes that a power cut interrupted"),

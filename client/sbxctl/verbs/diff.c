@@ -1,6 +1,7 @@
 /* sbxctl diff: the pending changes as a patch: exact for programs, coloured and escaped for people. */
 #include "client/sbxctl/changes/patch.h"
 #include "client/sbxctl/changes/selection.h"
+#include "client/sbxctl/changes/show.h"
 #include "client/sbxctl/verbs.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -50,7 +51,7 @@ static struct json_object *fetch_pages(struct cli *cli, struct json_object *para
 static void diff_main(struct cli *cli, char **argv)
 {
     int64_t max_lines = 0;
-    OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), TARGET_OPTIONS(cli), EXCLUDE_OPTION(cli),
+    OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), TARGET_OPTIONS(cli), EXCLUDE_OPTION(cli), NO_IGNORED_OPTION(cli),
                   OPTION_COUNT(0, "max-lines", &max_lines, "Stop after N lines"));
     if (!target_open_optional(cli)) {
         cli_conclude(cli, json_new_object_with("patch", ""));
@@ -61,10 +62,12 @@ static void diff_main(struct cli *cli, char **argv)
     if (max_lines > 0)
         json_set_int(params, "max_lines", max_lines);
     struct diff diff = {.for_people = print_is_terminal(stdout) || print_has_colour(stdout)};
+    if (print_is_terminal(stdout) && !cli->json && cli->operands.count == 0)
+        json_set_bool(params, "fold_ignored", true);
     struct json_object *result = fetch_pages(cli, params, &diff);
     json_set_bytes(result, "patch", buffer_string(&diff.patch), diff.patch.size);
     buffer_free(&diff.patch);
-    cli_conclude(cli, result);
+    folded_print(stdout, cli_conclude(cli, result));
     if (json_get_bool(result, "truncated"))
         print_line(stderr, YELLOW, "sbxctl: the patch was cut short");
 }
@@ -74,6 +77,7 @@ const struct verb verb_diff = {
     .usage = "[OPTIONS] [PATH...]",
     .summary = "Show the pending changes as a patch",
     .details = "Paths are relative to the current directory. Into a pipe or a file the patch is exact,\n"
-               "and 'git apply' takes it; on a terminal it is coloured and control characters are escaped.",
+               "and 'git apply' takes it; on a terminal it is coloured and control characters are escaped,\n"
+               "and what git ignores is only counted unless a PATH is given.",
     .main = diff_main,
 };

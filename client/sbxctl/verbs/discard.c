@@ -6,9 +6,11 @@
 static void discard_main(struct cli *cli, char **argv)
 {
     bool force = false;
+    const char *revision = NULL;
     OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), TARGET_OPTIONS(cli), EXCLUDE_OPTION(cli),
-                  OPTION_FLAG('f', "force", &force, "First end every process of the workspace"));
-    if (cli->operands.count > 0)
+                  OPTION_FLAG('f', "force", &force, "First end every process of the workspace"),
+                  OPTION_TEXT(0, "revision", "REVISION", &revision, "Refuse unless the changes are still these"));
+    if (revision || cli->operands.count > 0)
         target_open(cli);
     else if (!target_open_optional(cli))
         report_nothing(cli, "Nothing to discard.", NULL);
@@ -16,6 +18,7 @@ static void discard_main(struct cli *cli, char **argv)
     struct json_object *params = selection_params(cli, &cli->operands, false);
     if (force)
         json_set_bool(params, "force", true);
+    json_set_optional(params, "revision", revision);
     struct json_object *result = cli_call(cli, "workspace.discard", params);
     selection_check(cli, result);
     cli_conclude(cli, result);

@@ -5,7 +5,7 @@
 
 static void export_main(struct cli *cli, char **argv)
 {
-    OPTIONS_PARSE(cli, argv, OPERANDS(1, SIZE_MAX), TARGET_OPTIONS(cli), EXCLUDE_OPTION(cli));
+    OPTIONS_PARSE(cli, argv, OPERANDS(1, SIZE_MAX), TARGET_OPTIONS(cli), EXCLUDE_OPTION(cli), NO_IGNORED_OPTION(cli));
     const char *name = cli->operands.items[0];
     const struct strv globs = {cli->operands.items + 1, cli->operands.count - 1};
     if (!*name)

@@ -23,14 +23,11 @@ static void apply(struct cli *cli, const struct choices *choices, bool only_sele
 /* There is no undo for this, so it must not take work that arrived during the review. */
 static void discard(struct cli *cli, const struct choices *choices)
 {
-    cleanup_json struct json_object *current =
-        cli_call_paged(cli, "workspace.changes", target_params(cli), "changes", 1);
-    if (!json_string_is(current, "revision", choices->revision))
-        cli_refuse(cli, ERROR_CONFLICT, "review it again",
-                   "nothing was discarded: the workspace changed during the review");
-    json_object_put(cli_call(cli, "workspace.discard", target_params(cli)));
+    struct json_object *params = target_params(cli);
+    json_set_string(params, "revision", choices->revision);
+    cleanup_json struct json_object *result = cli_call(cli, "workspace.discard", params);
     print_line(stdout, PLAIN, "Discarded workspace %s, with %s.", target_label(cli),
-               format_summary(json_get(current, "summary")).text);
+               format_summary(json_get(result, "summary")).text);
 }
 
 static void review_main(struct cli *cli, char **argv)

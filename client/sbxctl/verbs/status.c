@@ -1,5 +1,6 @@
 /* sbxctl status: what is pending, with what needs attention first. */
 #include "client/sbxctl/changes/report.h"
+#include "client/sbxctl/changes/selection.h"
 #include "client/sbxctl/changes/show.h"
 #include "client/sbxctl/processes.h"
 #include "client/sbxctl/verbs.h"
@@ -8,6 +9,14 @@
 
 #define UNFETCHED_LIMIT 1000 /* a directory with more changes than this is only counted */
 #define PROCESS_LIMIT 20     /* without --all */
+
+static struct json_object *listing_params(struct cli *cli, bool folds)
+{
+    struct json_object *params = selection_params(cli, &cli->operands, false);
+    if (folds)
+        json_set_bool(params, "fold_ignored", true);
+    return params;
+}
 
 static void fetch_into(struct cli *cli, struct json_object *params, struct change_table *list)
 {
@@ -50,12 +59,12 @@ static void fetch_the_rest(struct cli *cli, struct json_object *first_page, bool
         }
     }
 
-    struct json_object *params = target_params(cli);
+    struct json_object *params = listing_params(cli, !all);
     json_set_strv(params, "exclude", &counted);
     fetch_into(cli, params, list);
     if (counted.count == 0 || json_get_int(first_page, "sensitive", 0) == 0)
         return;
-    params = target_params(cli);
+    params = listing_params(cli, false);
     json_set_bool(params, "sensitive_only", true);
     fetch_into(cli, params, list);
 }
@@ -99,7 +108,7 @@ static void print_advice(const struct cli *cli, struct json_object *result)
 
 static void print_status(struct cli *cli, bool all)
 {
-    cleanup_json struct json_object *result = cli_call(cli, "workspace.changes", target_params(cli));
+    cleanup_json struct json_object *result = cli_call(cli, "workspace.changes", listing_params(cli, !all));
     CLEANUP(change_table_free) struct change_table list = {0};
     if (json_get(result, "next_cursor"))
         fetch_the_rest(cli, result, all, &list);
@@ -108,12 +117,13 @@ static void print_status(struct cli *cli, bool all)
     add_unlisted_conflicts(&list, json_get(result, "conflicts"));
 
     print_header(cli, all);
-    if (list.count == 0) {
-        print_line(stdout, PLAIN, "No pending changes.");
+    if (list.count + json_length(json_get(result, "folded")) == 0) {
+        print_line(stdout, PLAIN, "No pending changes%s.", cli->drops_ignored ? " outside ignored files" : "");
         report_other_workspaces(cli);
         return;
     }
     change_table_print(stdout, &list, all ? SIZE_MAX : FOLD_LIMIT, SIZE_MAX);
+    folded_print(stdout, result);
     print_line(stdout, BOLD, "%s", format_summary(json_get(result, "summary")).text);
     print_advice(cli, result);
 }
@@ -121,7 +131,7 @@ static void print_status(struct cli *cli, bool all)
 static void status_main(struct cli *cli, char **argv)
 {
     bool all = false;
-    OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(cli),
+    OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(cli), NO_IGNORED_OPTION(cli),
                   OPTION_FLAG('a', "all", &all, "List every path and process, folding nothing"));
     if (!target_open_optional(cli))
         report_nothing(cli, "No pending changes.", "changes");
@@ -131,7 +141,7 @@ static void status_main(struct cli *cli, char **argv)
     }
 
     cleanup_json struct json_object *result =
-        cli_call_paged(cli, "workspace.changes", target_params(cli), "changes", 0);
+        cli_call_paged(cli, "workspace.changes", listing_params(cli, false), "changes", 0);
     json_set(result, "processes", json_object_get(json_get(cli->target.info, "processes")));
     json_set_int(result, "processes_omitted", json_get_int(cli->target.info, "processes_omitted", 0));
     print_json(result);
@@ -142,6 +152,7 @@ const struct verb verb_status = {
     .usage = "[OPTIONS]",
     .summary = "List the pending changes, and what is alive",
     .details = "A added, M modified, D deleted, R renamed; paths are relative to the source.\n"
-               "Conflicts and sensitive changes come first, marked with !, and are never folded.",
+               "Conflicts and sensitive changes come first, marked with !, and are never folded.\n"
+               "What git ignores comes last, as a line for each directory.",
     .main = status_main,
 };

@@ -38,4 +38,4 @@ export type {
 } from "./results.js";
 export { Shell } from "./shell.js";
 export type { Bytes, Json } from "./wire.js";
-export { type ApplyOptions, Workspace } from "./workspace.js";
+export { type ApplyOptions, type DiscardOptions, Workspace } from "./workspace.js";

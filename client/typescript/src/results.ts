@@ -25,6 +25,8 @@ export interface Change {
   mode: number | undefined;
   /** It could run on the host later, so apply needs `allowSensitive`. */
   sensitive: boolean;
+  /** The host's ignore rules match it, and git does not track it. */
+  ignored: boolean;
   /** Why apply would refuse it. */
   conflict: string | undefined;
   /** The directory outside the source that holds it. */
@@ -101,6 +103,7 @@ export function changeOf(change: Json): Change {
     size: (change.size ?? undefined) as number | undefined,
     mode: typeof change.mode === "string" ? parseInt(change.mode, 8) : undefined,
     sensitive: change.sensitive as boolean,
+    ignored: change.ignored === true,
     conflict: change.conflict as string | undefined,
     root: change.root as string | undefined,
   };

@@ -47,6 +47,13 @@ export interface ApplyOptions extends Selection {
   force?: boolean;
 }
 
+export interface DiscardOptions extends Omit<Selection, "ignored"> {
+  /** Refuse unless the changes are still those that had this revision. */
+  revision?: string;
+  /** Do `stop` first. */
+  force?: boolean;
+}
+
 export interface Disposal {
   /** What closing does. There is no "apply", because a disposer cannot tell whether its block failed. */
   onExit?: "keep" | "discard";
@@ -215,17 +222,19 @@ export class Workspace extends Handle {
     return { summary: summaryOf(result), merged: result.merged as string[], warnings };
   }
 
-  /** Drops pending changes. With no globs, removes the workspace. `force` does `stop` first. */
-  async discard({ force, signal, ...selection }: Selection & { force?: boolean } = {}): Promise<Summary> {
+  /** Drops pending changes. With no globs, removes the workspace. */
+  async discard({ revision, force, signal, ...selection }: DiscardOptions = {}): Promise<Summary> {
     if (selection.include === undefined && selection.exclude?.length === 0) {
       throw new TypeError("exclude is empty: leave it out to remove the whole workspace");
     }
-    return summaryOf(await this.#call("workspace.discard", { ...selectionParams(selection), force }, signal));
+    return summaryOf(await this.#call("workspace.discard", { ...selectionParams(selection), revision, force }, signal));
   }
 
-  /** Reverts the last apply. */
+  /** Reverts the last apply. Emits a process warning if `redo` will not be able to take that back. */
   async undo({ force }: { force?: boolean } = {}): Promise<Summary> {
-    return summaryOf(await this.#call("workspace.undo", { force }));
+    const result = await this.#call("workspace.undo", { force });
+    for (const warning of (result.warnings ?? []) as string[]) process.emitWarning(warning);
+    return summaryOf(result);
   }
 
   /** Takes back the last undo. */

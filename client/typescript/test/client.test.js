@@ -34,6 +34,16 @@ describe("the client", () => {
     assert.equal(readFileSync(`${source}/a`, "utf8"), "new\n");
     await workspace.undo();
     assert.equal(readFileSync(`${source}/a`, "utf8"), "old\n");
+    assert.equal((await workspace.redo()).modified, 1);
+  });
+
+  test("ignored changes can be left out, and a discard takes a revision", async (t) => {
+    const { workspace } = await project(t, { ".gitignore": "*.log\n" });
+    await workspace.run("touch a.log main.c");
+    assert.equal((await workspace.apply({ ignored: false })).summary.added, 1);
+    const { changes, revision } = await workspace.changes();
+    assert.deepEqual([changes.length, changes[0].ignored], [1, true]);
+    assert.equal((await workspace.discard({ include: "*", revision })).added, 1);
   });
 
   test("a failure is a result until it is checked", async (t) => {

@@ -37,7 +37,7 @@ static int discard(struct request *request, struct workspace *workspace, struct 
     cleanup_strv struct strv globs = {0};
     bool force = false;
     int r = REQUEST_DECODE(request, err, FIELD_STRV("include", &globs), FIELD_STRV("exclude", &globs),
-                           FIELD_BOOL("force", &force));
+                           FIELD_BOOL("force", &force), FIELD_STRING("revision", &(const char *){NULL}));
     if (r < 0)
         return r;
     json_object_object_del(request->params, "force");
@@ -47,7 +47,7 @@ static int discard(struct request *request, struct workspace *workspace, struct 
     if (globs.count > 0)
         r = workspace_rewrite(&request->caller, workspace, JOB_DISCARD, request->params, request->result, err);
     else
-        r = workspace_discard(&request->caller, workspace, request->result, err);
+        r = workspace_discard(&request->caller, workspace, request->params, request->result, err);
     json_set_bool(request->result, "removed", globs.count == 0);
     return r;
 }

@@ -150,8 +150,8 @@ int workspace_reverse(const struct caller *caller, struct workspace *workspace, 
     return r;
 }
 
-int workspace_discard(const struct caller *caller, struct workspace *workspace, struct json_object *out,
-                      struct error *err)
+int workspace_discard(const struct caller *caller, struct workspace *workspace, struct json_object *params,
+                      struct json_object *out, struct error *err)
 {
     int r = 0;
     if (workspace->state == WORKSPACE_LOST)
@@ -161,11 +161,13 @@ int workspace_discard(const struct caller *caller, struct workspace *workspace, 
     if (r < 0)
         return r;
 
-    /* The count is a courtesy: a workspace whose source has vanished must still go. */
+    /* Without a revision the count is a courtesy: a workspace whose source has vanished must still go. */
     cleanup_job_reply struct job_reply reply = {0};
+    struct job_order status_order = {JOB_STAGE_STATUS, .params = params, .hooks.caller = caller};
     if (workspace->state == WORKSPACE_READY)
-        (void)workspace_job(workspace, &(struct job_order){JOB_STAGE_STATUS}, &reply, err);
-    r = workspace_remove(workspace, err);
+        r = workspace_job(workspace, &status_order, &reply, err);
+    if (r == 0 || !json_get_string(params, "revision"))
+        r = workspace_remove(workspace, err);
     workspace_unlock(workspace);
     if (r < 0)
         return r;

@@ -18,9 +18,9 @@ int workspace_apply(const struct caller *caller, struct workspace *workspace, st
 /* JOB_UNDO or JOB_REDO. The workspace may be gone. */
 int workspace_reverse(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
                       struct json_object *params, struct json_object *out, struct error *err);
-/* Removes the workspace with all that it holds. */
-int workspace_discard(const struct caller *caller, struct workspace *workspace, struct json_object *out,
-                      struct error *err);
+/* Removes the workspace with all that it holds, unless its changes are no longer those of `params.revision`. */
+int workspace_discard(const struct caller *caller, struct workspace *workspace, struct json_object *params,
+                      struct json_object *out, struct error *err);
 
 /* Finishes or rolls back the apply or undo that a death interrupted. With the lock held. */
 int workspace_recover_apply(struct workspace *workspace, struct error *err);

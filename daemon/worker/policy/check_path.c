@@ -7,7 +7,7 @@
 
 #include "backends/masks/mask_index.h"
 #include "backends/masks/mask_rules.h"
-#include "backends/view/host_path.h"
+#include "backends/sys/host_path.h"
 #include "backends/view/view_build.h"
 #include "daemon/worker/job.h"
 #include "protocol/base/alloc.h"

@@ -43,9 +43,10 @@ int discard_job(struct job *job, struct error *err)
 {
     cleanup_change_filter struct change_filter filter = {0};
     cleanup_transaction_report struct transaction_report report = {0};
-    int r = FIELDS_DECODE(job->params, "params", err, FILTER_FIELDS(&filter));
+    const char *revision = NULL;
+    int r = FIELDS_DECODE(job->params, "params", err, GLOB_FIELDS(&filter), FIELD_STRING("revision", &revision));
     if (r == 0)
-        r = encode_report(job, &report, transaction_discard(&job->stage, &filter, &report, err));
+        r = encode_report(job, &report, transaction_discard(&job->stage, &filter, revision, &report, err));
     job_set_pending(job, report.is_pending);
     return r;
 }

@@ -39,6 +39,7 @@ struct json_object *change_to_json(const struct change *change)
     json_set_int(object, "size", node->size);
     json_set_string(object, "mode", mode);
     json_set_bool(object, "sensitive", change->sensitive);
+    json_set_bool(object, "ignored", change->ignored);
     if (change->op == CHANGE_RENAMED)
         json_set_string(object, "old_path", change->old.path);
     if (change->tree->role == TREE_GIT_DIR)
@@ -62,6 +63,15 @@ static size_t group_end(const struct change_list *list, size_t first)
     return end;
 }
 
+static struct json_object *group_new(const char *path, struct summary summary)
+{
+    struct json_object *group = json_new_object();
+    json_set_string(group, "path", path);
+    json_set_summary(group, summary);
+    json_set_int(group, "files", summary.files);
+    return group;
+}
+
 static struct json_object *group_to_json(const struct change_list *list, size_t first, size_t end)
 {
     const struct change *head = &list->items[first];
@@ -74,13 +84,63 @@ static struct json_object *group_to_json(const struct change_list *list, size_t 
         if (string_equal(list->items[i].new.path, name))
             summary_count(&summary, &list->items[i]);
 
-    struct json_object *group = json_new_object();
-    json_set_string(group, "path", name);
-    json_set_summary(group, summary);
-    json_set_int(group, "files", summary.files);
+    struct json_object *group = group_new(name, summary);
     if (head->tree->role == TREE_GIT_DIR)
         json_set_string(group, "root", head->tree->path);
     return group;
+}
+
+/* The folded changes beneath one top-level directory, or the folded files beside those. */
+struct fold {
+    const char *path; /* of its first change */
+    size_t length;    /* of the deepest directory that holds them all */
+    struct summary summary;
+};
+
+struct folds {
+    struct fold *items;
+    size_t count;
+    size_t capacity;
+};
+
+static void folds_add(struct folds *folds, const struct change *change)
+{
+    const char *path = change->new.path;
+    bool is_directory = S_ISDIR((node_exists(change->after) ? change->after : change->before)->mode);
+    size_t length = is_directory ? strlen(path) : path_parent_length(path);
+    size_t top = MIN(strcspn(path, "/"), length);
+
+    struct fold *fold = NULL;
+    for (size_t i = folds->count; !fold && i-- > 0;) {
+        struct fold *other = &folds->items[i];
+        if (MIN(strcspn(other->path, "/"), other->length) == top && memcmp(other->path, path, top) == 0)
+            fold = other;
+    }
+    fold = fold ?: ARRAY_APPEND(folds, (struct fold){path, length});
+    while (fold->length > length || memcmp(fold->path, path, fold->length) != 0 ||
+           (fold->length > 0 && fold->length < length && path[fold->length] != '/'))
+        fold->length = (size_t)((const char *)memrchr(fold->path, '/', fold->length) - fold->path);
+    summary_count(&fold->summary, change);
+}
+
+void json_set_folded(struct json_object *object, struct change_list *list)
+{
+    struct folds folds = {0};
+    for (struct change *change = list->items; change < list->items + list->count; change++) {
+        /* Beyond the limit, changes are simply listed. */
+        if (!change_is_folded(change) || folds.count == LIMIT_GROUPS_LISTED)
+            continue;
+        folds_add(&folds, change);
+        change->tree = NULL;
+    }
+    change_list_compact(list);
+
+    struct json_object *groups = json_set_array(object, "folded");
+    for (const struct fold *fold = folds.items; fold < folds.items + folds.count; fold++) {
+        cleanup_free char *path = fold->length > 0 ? xmemdup(fold->path, fold->length) : xstrdup(".");
+        json_append(groups, group_new(path, fold->summary));
+    }
+    free(folds.items);
 }
 
 void json_set_overview(struct json_object *object, const struct change_list *list)

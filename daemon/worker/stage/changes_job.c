@@ -16,6 +16,7 @@
 struct query {
     struct change_filter *filter;
     bool sensitive_only;
+    bool folds;
     int64_t limit;
     uint64_t key; /* names the changes and the selection; 0 on the first page */
     size_t first;
@@ -30,9 +31,10 @@ struct listing_head {
 static int decode_query(struct job *job, struct query *query, struct error *err)
 {
     const char *cursor = NULL;
-    int r = FIELDS_DECODE(job->params, "params", err, FILTER_FIELDS(query->filter),
-                          FIELD_BOOL("sensitive_only", &query->sensitive_only),
-                          FIELD_INT("limit", &query->limit, 1, INT64_MAX), FIELD_STRING("cursor", &cursor));
+    int r =
+        FIELDS_DECODE(job->params, "params", err, FILTER_FIELDS(query->filter),
+                      FIELD_BOOL("sensitive_only", &query->sensitive_only), FIELD_BOOL("fold_ignored", &query->folds),
+                      FIELD_INT("limit", &query->limit, 1, INT64_MAX), FIELD_STRING("cursor", &cursor));
     query->limit = MIN(query->limit, LIMIT_PAGE_ITEMS);
     if (r < 0 || !cursor)
         return r;
@@ -52,6 +54,8 @@ static uint64_t key_of(const struct query *query, const char *revision)
     record_put_strv(&text, &query->filter->include);
     record_put_strv(&text, &query->filter->exclude);
     record_put_int(&text, query->sensitive_only);
+    record_put_int(&text, query->folds);
+    record_put_int(&text, query->filter->drops_ignored);
     return digest_of(text.data, text.size).low | 1;
 }
 
@@ -66,6 +70,7 @@ static void encode_change(struct buffer *out, const struct change *change)
     const struct node *node = node_exists(change->after) ? change->after : change->before;
     record_put_int(out, change->op);
     record_put_int(out, change->sensitive);
+    record_put_int(out, change->ignored);
     record_put_int(out, node->mode);
     record_put_int(out, node->size);
     record_put_string(out, change->new.path);
@@ -78,6 +83,7 @@ static struct json_object *decode_change(struct record *record)
 {
     struct change change = {.op = (enum change_op)record_get_range(record, 0, CHANGE_OP_COUNT - 1)};
     change.sensitive = record_get_int(record);
+    change.ignored = record_get_int(record);
     struct node node = {.mode = (uint32_t)record_get_int(record)};
     node.size = record_get_int(record);
     cleanup_free char *path = record_get_string(record);
@@ -185,7 +191,11 @@ int changes_job(struct job *job, struct error *err)
     review_mark_conflicts(&review);
     apply_list_conflicts(&review.apply, false, LIMIT_PATHS_LISTED, &conflicts);
     json_set_conflicts(job->result, &conflicts);
+    struct summary whole = change_list_summary(list);
+    if (query.folds)
+        json_set_folded(job->result, list);
     json_set_overview(job->result, list);
+    json_set_summary(job->result, whole);
     json_set_string(job->result, "revision", review.revision);
     json_set_bool(job->result, "unsynced", review.stage.run_log.unsynced);
 

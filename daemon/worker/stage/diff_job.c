@@ -2,6 +2,8 @@
  *
  * A page's files are read first, and compared once the workspace is free again: comparing can take minutes. */
 
+#include <inttypes.h>
+
 #include "backends/layers/changes/diff.h"
 #include "backends/stage/ops/review.h"
 #include "daemon/worker/stage/change_json.h"
@@ -39,6 +41,7 @@ struct batch {
     size_t end;   /* the position after it */
     size_t total; /* the position after the whole patch */
     char *revision;
+    char *key; /* of the list that the positions are in */
 };
 
 static void batch_free(struct batch *batch)
@@ -47,9 +50,10 @@ static void batch_free(struct batch *batch)
         diff_input_free(&batch->items[i].input);
     free(batch->items);
     free(batch->revision);
+    free(batch->key);
 }
 
-static int parse_cursor(const char *cursor, const char *revision, struct page *page, struct error *err)
+static int parse_cursor(const char *cursor, const char *key, struct page *page, struct error *err)
 {
     char *end = NULL;
     page->position = strtoull(cursor, &end, 10);
@@ -57,7 +61,7 @@ static int parse_cursor(const char *cursor, const char *revision, struct page *p
         page->offset = strtoull(end + 1, &end, 10);
     if (*end != ':')
         return error_raise(err, ERROR_INVALID_PARAMS, "params.cursor must be the next_cursor of an earlier reply");
-    if (string_equal(end + 1, revision))
+    if (string_equal(end + 1, key))
         return 0;
     error_raise(err, ERROR_CONFLICT, "the changes are no longer those of the patch's earlier pages");
     return error_hint(err, "ask for the patch again from its start");
@@ -147,12 +151,23 @@ static int fill_page(struct job *job, struct batch *batch, struct page *page, st
     return 0;
 }
 
+/* What is listed, and in which order, depends on the host's git settings too. */
+static char *key_of(const struct review *review)
+{
+    uint64_t sum = 0;
+    for (const struct change *change = review->changes.items; change < review->changes.items + review->changes.count;
+         change++)
+        sum = sum * 31 + digest_of(change->new.path, strlen(change->new.path)).low + change->sensitive;
+    return xasprintf("%s%016" PRIx64, review->revision, sum);
+}
+
 /* The only step that holds the workspace. */
 static int read_workspace(struct job *job, struct page *page, struct batch *out, struct error *err)
 {
     cleanup_change_filter struct change_filter filter = {0};
     const char *cursor = NULL;
-    int r = FIELDS_DECODE(job->params, "params", err, FILTER_FIELDS(&filter),
+    bool folds = false;
+    int r = FIELDS_DECODE(job->params, "params", err, FILTER_FIELDS(&filter), FIELD_BOOL("fold_ignored", &folds),
                           FIELD_INT("max_lines", &page->lines_left, 0, INT64_MAX), FIELD_STRING("cursor", &cursor));
     if (r < 0)
         return r;
@@ -161,11 +176,14 @@ static int read_workspace(struct job *job, struct page *page, struct batch *out,
 
     cleanup_review struct review review = {0};
     r = review_open(&job->stage, &filter, &review, err);
-    if (r == 0 && cursor)
-        r = parse_cursor(cursor, review.revision, page, err);
     if (r < 0)
         return r;
+    if (folds)
+        json_set_folded(job->result, &review.changes);
     out->revision = xstrdup(review.revision);
+    out->key = key_of(&review);
+    if (cursor && (r = parse_cursor(cursor, out->key, page, err)) < 0)
+        return r;
     return read_batch(job, &review.changes, names_git_directory(&filter.include), page, out, err);
 }
 
@@ -185,7 +203,7 @@ int diff_job(struct job *job, struct error *err)
 
     bool is_unfinished = page.position < batch.total;
     bool more = is_unfinished && page.lines_left != 0;
-    cleanup_free char *next = more ? xasprintf("%zu:%zu:%s", page.position, page.offset, batch.revision) : NULL;
+    cleanup_free char *next = more ? xasprintf("%zu:%zu:%s", page.position, page.offset, batch.key) : NULL;
     json_set_bytes(job->result, "patch", buffer_string(&patch), patch.size);
     json_set_bool(job->result, "truncated", page.truncated || (is_unfinished && !more));
     json_set_string(job->result, "revision", batch.revision);

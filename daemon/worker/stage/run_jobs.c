@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "backends/layers/changes/judge.h"
 #include "backends/stage/ops/runs.h"
 #include "backends/stage/source.h"
 #include "backends/view/view_build.h"
@@ -105,8 +106,8 @@ int run_end_job(struct job *job, struct error *err)
     int r = stage_open(&job->stage, &stage, err);
     if (r == 0)
         r = stage_end_run(&stage, job->arguments->end.cursor, job->arguments->end.is_last, &changes, err);
-    if (r == 0 && changes.list.count > 0)
-        r = change_list_mark_sensitive(&changes.list, &job->policy.sensitive, err);
+    if (r == 0)
+        r = change_list_judge(&changes.list, &stage.trees[TREE_SOURCE], job->stage.home, &job->policy.sensitive, err);
     if (r < 0)
         return r;
 

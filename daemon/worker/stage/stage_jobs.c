@@ -82,8 +82,11 @@ int stage_usage_job(struct job *job, struct error *err)
 
 int stage_status_job(struct job *job, struct error *err)
 {
-    cleanup_review struct review review = {0};
+    cleanup_review struct review review = {.is_unjudged = true};
     int r = review_open(&job->stage, &(struct change_filter){0}, &review, err);
+    /* The discard of a whole workspace passes its params on. */
+    if (r == 0 && (r = review_check_revision(&review, json_get_string(job->params, "revision"), "discarded", err)) < 0)
+        json_set_string(job->details, "revision", review.revision);
     if (r < 0)
         return r;
     const struct stage *stage = &review.stage;

@@ -1,3 +1,4 @@
+#include "backends/layers/changes/judge.h"
 #include "backends/layers/changes/selection.h"
 #include "protocol/base/alloc.h"
 #include "tests/unit/policy/unit.h"
@@ -100,7 +101,7 @@ TEST(what_the_host_would_run_later_is_sensitive)
                                   "-f node_modules/x/.travis.yml", "f- sub/.ENVRC"));
     cleanup_change_list struct change_list list = {0};
     change_list_add_pending(&list, &tree);
-    assert_int_equal(change_list_mark_sensitive(&list, &(struct strv){0}, NULL), 0);
+    assert_int_equal(change_list_mark_sensitive(&list, &(struct strv){0}, &(struct strv){0}, NULL), 0);
     assert_changes(&list, true, ".git/hooks/pre-commit .vscode sub/.ENVRC");
 }
 

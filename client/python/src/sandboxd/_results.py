@@ -36,6 +36,8 @@ class Change:
     mode: int | None
     #: It could run on the host later, so apply needs `allow_sensitive`.
     sensitive: bool
+    #: The host's ignore rules match it, and git does not track it.
+    ignored: bool = False
     #: Why apply would refuse it.
     conflict: str | None
     #: The directory outside the source that holds it.
@@ -51,6 +53,7 @@ class Change:
             size=change.get("size"),
             mode=int(change["mode"], 8) if change.get("mode") else None,
             sensitive=change["sensitive"],
+            ignored=change.get("ignored", False),
             conflict=change.get("conflict"),
             root=get_path(change, "root") or None,
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Unpack
@@ -108,18 +109,30 @@ class AsyncWorkspace(Handle):
     async def remove(self, path: StrPath, *, recursive: bool = False) -> None:
         await self._call("file.remove", **put_path("path", path), recursive=recursive)
 
-    async def changes(self, include: Globs | None = None, *, exclude: Globs | None = None) -> Changes:
-        """Everything that is pending against the source. Globs follow gitignore rules."""
-        pages = await self._pool.pages("workspace.changes", {"workspace": self.id, **glob_params(include, exclude)})
+    async def changes(
+        self, include: Globs | None = None, *, exclude: Globs | None = None, ignored: bool = True
+    ) -> Changes:
+        """Everything that is pending against the source. Globs follow gitignore rules.
+
+        Here and in `diff`, `apply` and `export`, `ignored=False` leaves out what git ignores on the host.
+        """
+        pages = await self._pool.pages(
+            "workspace.changes", {"workspace": self.id, **glob_params(include, exclude, ignored)}
+        )
         changes = [Change._of(change) for page in pages for change in page["changes"]]
         # The first page's revision makes apply refuse if anything moved while the others were read.
         return Changes(changes=changes, summary=Summary._of(pages[0]), revision=pages[0]["revision"])
 
     async def diff(
-        self, include: Globs | None = None, *, exclude: Globs | None = None, max_lines: int | None = None
+        self,
+        include: Globs | None = None,
+        *,
+        exclude: Globs | None = None,
+        ignored: bool = True,
+        max_lines: int | None = None,
     ) -> Diff:
         """The pending changes as a git-style patch."""
-        params = {"workspace": self.id, "max_lines": max_lines, **glob_params(include, exclude)}
+        params = {"workspace": self.id, "max_lines": max_lines, **glob_params(include, exclude, ignored)}
         pages = await self._pool.pages("workspace.diff", params)
         return Diff(
             data=b"".join(get_bytes(page, "patch") for page in pages),
@@ -132,6 +145,7 @@ class AsyncWorkspace(Handle):
         include: Globs | None = None,
         *,
         exclude: Globs | None = None,
+        ignored: bool = True,
         revision: str | None = None,
         dry_run: bool = False,
         allow_sensitive: bool = False,
@@ -144,7 +158,7 @@ class AsyncWorkspace(Handle):
         """
         result = await self._call(
             "workspace.apply",
-            **glob_params(include, exclude),
+            **glob_params(include, exclude, ignored),
             revision=revision,
             dry_run=dry_run,
             allow_sensitive=allow_sensitive,
@@ -154,27 +168,36 @@ class AsyncWorkspace(Handle):
         return Applied._of(result)
 
     async def discard(
-        self, include: Globs | None = None, *, exclude: Globs | None = None, force: bool = False
+        self,
+        include: Globs | None = None,
+        *,
+        exclude: Globs | None = None,
+        revision: str | None = None,
+        force: bool = False,
     ) -> Summary:
         """Drops pending changes. With no globs, removes the workspace. `force` does `stop` first."""
         if include is None and exclude is not None and not exclude:
             raise ValueError("exclude is empty: pass None to remove the whole workspace")
-        return Summary._of(await self._call("workspace.discard", **glob_params(include, exclude), force=force or None))
+        params = glob_params(include, exclude)
+        return Summary._of(await self._call("workspace.discard", **params, revision=revision, force=force or None))
 
     async def undo(self, *, force: bool = False) -> Summary:
-        """Reverts the last apply."""
-        return Summary._of(await self._call("workspace.undo", force=force))
+        """Reverts the last apply. Issues a `RuntimeWarning` if `redo` will not be able to take that back."""
+        result = await self._call("workspace.undo", force=force)
+        for warning in result.get("warnings", []):
+            warnings.warn(warning, RuntimeWarning, stacklevel=2)
+        return Summary._of(result)
 
     async def redo(self, *, force: bool = False) -> Summary:
         """Takes back the last undo."""
         return Summary._of(await self._call("workspace.redo", force=force))
 
     async def export(
-        self, directory: StrPath, include: Globs | None = None, *, exclude: Globs | None = None
+        self, directory: StrPath, include: Globs | None = None, *, exclude: Globs | None = None, ignored: bool = True
     ) -> Summary:
         """Writes the changed files to a directory on the host."""
         target = put_path("directory", os.path.abspath(directory))
-        return Summary._of(await self._call("workspace.export", **target, **glob_params(include, exclude)))
+        return Summary._of(await self._call("workspace.export", **target, **glob_params(include, exclude, ignored)))
 
     async def checkpoint(self, name: str | None = None) -> str:
         """Names the present state, and returns the name."""

@@ -1,9 +1,12 @@
-#include "backends/view/host_path.h"
+#include "backends/sys/host_path.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
@@ -58,4 +61,16 @@ mode_t host_path_type(const char *path)
 {
     struct stat status;
     return lstat(path, &status) < 0 ? 0 : status.st_mode & S_IFMT;
+}
+
+int host_file_read(const char *path, size_t limit, struct buffer *out)
+{
+    cleanup_fd int handle = open(path, O_HANDLE | O_CLOEXEC);
+    struct stat status;
+    if (handle < 0 || fstat(handle, &status) < 0)
+        return -errno;
+    /* The kernel's own files have no size, and reading one may wait. */
+    if (!S_ISREG(status.st_mode) || status.st_size == 0)
+        return S_ISREG(status.st_mode) ? 0 : -EINVAL;
+    return read_file_at(AT_FDCWD, fd_path(handle).text, limit, out);
 }

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "protocol/base/buffer.h"
 #include "protocol/base/strv.h"
 
 #define LIMIT_LINKS_IN_A_PATH 40
@@ -13,3 +14,5 @@
 int host_path_resolve(const char *known, const char *path, struct strv *steps, struct strv *links, char **ret);
 /* The S_IFMT bits of what is at `path`, which is not followed; 0 for nothing. */
 mode_t host_path_type(const char *path);
+/* Appends a regular file, through any links; -EINVAL for anything else, which is neither opened nor waited on. */
+int host_file_read(const char *path, size_t limit, struct buffer *out);

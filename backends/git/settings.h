@@ -1,0 +1,20 @@
+/* What the host's git would take from its configuration for a directory: the system's, the user's and the repository's
+ * files, and all that they include. Nothing is run, and no pipe is waited on. Runs as the caller. */
+#pragma once
+
+#include "protocol/base/strv.h"
+
+/* Every path is absolute, is spelled as git would open it, and need not exist. */
+struct git_settings {
+    char *work_tree;  /* the directory or one above it; NULL outside a repository, like the next */
+    char *common_dir; /* the git directory that all worktrees share */
+    /* These two also have what an `includeIf` would bring, whatever its condition: a checkout may make it true. */
+    struct strv files;
+    struct strv hook_directories;
+    char *excludes_file; /* NULL for none, and where the repository's own files name one */
+};
+
+/* `directory` is canonical; `home` may be NULL. What cannot be read or parsed counts as empty. */
+void git_settings_read(const char *directory, const char *home, struct git_settings *out);
+void git_settings_free(struct git_settings *settings);
+#define cleanup_git_settings CLEANUP(git_settings_free)
