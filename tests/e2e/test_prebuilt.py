@@ -336,6 +336,8 @@ def test_work_survives_a_database_that_knew_only_the_prebuilt_sandbox(own_box):
 # With the time of birth, since a new directory may get the number of an old one.
 TMP_IDENTITY = "sleep 0.02; stat -c '%i %w' /tmp"
 TMP_IDENTITY_UNKNOWN = " -\n"
+# Only a short run leaves its directories to another, and on a busy machine none is short.
+ALL_RUNS_SHORT = {"SANDBOXD_TEST_ALL_RUNS_SHORT": "1"}
 VANDALISM = {
     "files": "mkdir $d/new; echo mark > $d/new/file; chmod 0 $d/new; ln -s mark $d/link",
     "modes": "chmod 2751 $d",
@@ -357,7 +359,8 @@ for top in ("/tmp", "/var/tmp", os.environ["HOME"], ".", ".."):
 
 
 @pytest.mark.parametrize("what", VANDALISM)
-def test_nothing_that_a_run_did_to_its_directories_reaches_a_later_one(box, what):
+def test_nothing_that_a_run_did_to_its_directories_reaches_a_later_one(own_box, what):
+    box = own_box(env=ALL_RUNS_SHORT)
     describe = {"argv": ["python3", "-I", "-S", "-c", DESCRIBE]}
     new = one_shot(box, None, **describe)["stdout"]
     assert new.count("\n") == 5
@@ -387,7 +390,7 @@ def inodes_of_tmp(box, **params):
 
 
 def test_directories_are_reused_only_where_no_descriptor_can_have_left(own_box):
-    box = own_box()
+    box = own_box(env=ALL_RUNS_SHORT)
     sealed = inodes_of_tmp(box)
     if sealed[0].endswith(TMP_IDENTITY_UNKNOWN):
         pytest.skip("the scratch directory's file system keeps no times of birth")

@@ -12,9 +12,10 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
+#include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
 
-#define SHORT_RUN_MS 250
+#define SHORT_RUN_MS (test_hook("ALL_RUNS_SHORT") ? 60000 : 250)
 #define HELPER_PATIENCE_MS 60000
 #define RESTART_PAUSE_MS 100
 #define LONGEST_RESTART_PAUSE_MS 30000
