@@ -56,6 +56,7 @@ libsystemd = dependency('libsystemd')
 libuv = dependency('libuv', version: '>=1.44')
 libxxhash = dependency('libxxhash', version: '>=0.8')
 sqlite = dependency('sqlite3', version: '>=3.37')
+zlib = dependency('zlib', version: '>=1.2.11')
 
 subdir('protocol/base')
 subdir('backends/sys')

@@ -10,7 +10,7 @@ export python cache
 # PACKAGE, or PACKAGE:PROGRAM where a program of that name from anywhere will do.
 declare -A package_groups=(
     [build]="gcc libc6-dev meson ninja-build pkgconf scdoc libgit2-dev libinih-dev libjson-c-dev libmd-dev
-        libseccomp-dev libsqlite3-dev libsystemd-dev libuv1-dev libxxhash-dev"
+        libseccomp-dev libsqlite3-dev libsystemd-dev libuv1-dev libxxhash-dev zlib1g-dev"
     [test]="libcmocka-dev python3-pytest python3-pytest-timeout python3-pytest-xdist python3-fastjsonschema
         python3-jsonschema python3-venv attr bubblewrap curl git iproute2 jq make nodejs:node npm:npm procps
         python3-pip ripgrep:rg socat vim:vim"

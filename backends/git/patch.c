@@ -51,10 +51,7 @@ static void append_side_name(struct buffer *out, const char *lead, const char *p
 
 static bool same_content(const struct patch_side *old, const struct patch_side *new)
 {
-    return !old->unread && !new->unread &&
-           old->content.size ==
-               new->content.size &&memcmp(buffer_string(&old->content), buffer_string(&new->content),
-                                          old->content.size) == 0;
+    return !old->unread && !new->unread &&buffer_equal(&old->content, &new->content);
 }
 
 static void append_header(struct buffer *out, const struct patch_side *old, const struct patch_side *new)

@@ -35,15 +35,10 @@ static const char *find_directory(const char *inner, const char *name)
     return string_starts_with(inner, "modules/") && found[-1] == '/' ? found : NULL;
 }
 
-const char *git_find_ref(const char *inner)
-{
-    return find_directory(inner, "refs/");
-}
-
 const char *git_find_objects(const char *inner)
 {
     const char *objects = find_directory(inner, "objects/");
-    const char *ref = git_find_ref(inner);
+    const char *ref = find_directory(inner, "refs/");
     return objects && ref && ref < objects ? NULL : objects;
 }
 
@@ -53,31 +48,83 @@ bool git_is_object(const char *inner)
     return objects && !string_starts_with(objects, "objects/info") && !strstr(objects, "multi-pack-index");
 }
 
-bool git_is_checkout_state(const char *inner)
+/* `places` ends with NULL. */
+static bool is_at_any(const char *inner, const char *const *places)
 {
-    static const char *const places[] = {
-        "HEAD",        "index",        "logs/HEAD",    "ORIG_HEAD",  "COMMIT_EDITMSG",   "AUTO_MERGE",
-        "MERGE_HEAD",  "MERGE_MODE",   "MERGE_MSG",    "SQUASH_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD",
-        "REBASE_HEAD", "rebase-apply", "rebase-merge", "sequencer",
-    };
-    for (size_t i = 0; inner && i < ARRAY_SIZE(places); i++)
+    for (size_t i = 0; inner && places[i]; i++)
         if (path_is_within(inner, places[i]))
             return true;
     return false;
 }
 
+/* A submodule's name may hold slashes, so its own git directory can begin at any component. */
+static bool holds_in_any_directory(const char *inner, bool (*test)(const char *inner))
+{
+    bool is_nested =
+        inner && (path_is_within_any_case(inner, "modules") || path_is_within_any_case(inner, "worktrees"));
+    for (const char *rest = inner; rest; rest = is_nested ? path_after_first(rest) : NULL)
+        if (test(rest))
+            return true;
+    return false;
+}
+
+bool git_is_checkout_state(const char *inner)
+{
+    static const char *const places[] = {
+        "HEAD",         "index",     "logs/HEAD",  "ORIG_HEAD",        "COMMIT_EDITMSG", "AUTO_MERGE",  "MERGE_HEAD",
+        "MERGE_MODE",   "MERGE_MSG", "SQUASH_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD",    "REBASE_HEAD", "rebase-apply",
+        "rebase-merge", "sequencer", NULL,
+    };
+    return is_at_any(inner, places);
+}
+
+bool git_is_ref_storage(const char *inner)
+{
+    return is_at_any(inner, (const char *[]){"HEAD", "refs", "packed-refs", "reftable", "logs", NULL});
+}
+
+bool git_is_state(const char *inner)
+{
+    return git_is_index(inner) || holds_in_any_directory(inner, git_is_ref_storage);
+}
+
+static bool is_expendable_place(const char *inner)
+{
+    static const char *const places[] = {
+        "ORIG_HEAD",
+        "FETCH_HEAD",
+        "REBASE_HEAD",
+        "AUTO_MERGE",
+        "gc.log",
+        "objects/info/packs",
+        "objects/info/commit-graph",
+        "objects/info/commit-graphs",
+        "info/refs",
+        "COMMIT_EDITMSG",
+        "TAG_EDITMSG",
+        NULL,
+    };
+    return is_at_any(inner, places) || string_starts_with(inner, "objects/pack/multi-pack-index");
+}
+
+bool git_is_expendable(const char *inner)
+{
+    return holds_in_any_directory(inner, is_expendable_place);
+}
+
 bool git_may_name_commits(const char *inner, bool is_directory)
 {
     if (inner && is_directory)
-        return strchr(inner, '/') || string_equal(inner, "refs") || string_equal(inner, "logs") ||
-               string_equal(inner, "worktrees");
-    return inner && (strstr(inner, "refs") || strstr(inner, "HEAD"));
+        return strchr(inner, '/') || string_equal(inner, "worktrees") || git_is_ref_storage(inner);
+    return inner &&
+           (strstr(inner, "refs") || strstr(inner, "HEAD") || strstr(inner, "tables.list") || git_is_index(inner));
 }
 
 bool git_is_command_place(const char *inner)
 {
-    static const char *const places[] = {"config", "config.worktree", "commondir", "hooks",
-                                         "rebase-merge/git-rebase-todo"};
+    static const char *const places[] = {
+        "config",      "config.worktree",        "commondir", "hooks", "rebase-merge/git-rebase-todo",
+        "info/grafts", "objects/info/alternates"};
     for (size_t i = 0; inner && i < ARRAY_SIZE(places); i++)
         if (path_is_within_any_case(inner, places[i]))
             return true;
@@ -92,16 +139,7 @@ bool git_is_sample(const char *path)
 
 bool git_can_run_commands(const char *inner)
 {
-    if (!inner || git_is_sample(inner))
-        return false;
-    if (!path_is_within_any_case(inner, "modules") && !path_is_within_any_case(inner, "worktrees"))
-        return git_is_command_place(inner);
-
-    /* A submodule's name may hold slashes, so its own git directory can begin at any component. */
-    for (const char *rest = inner; rest; rest = path_after_first(rest))
-        if (git_is_command_place(rest))
-            return true;
-    return false;
+    return inner && !git_is_sample(inner) && holds_in_any_directory(inner, git_is_command_place);
 }
 
 /* clang-format off */

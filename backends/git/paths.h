@@ -17,15 +17,21 @@ bool git_is_lock(const char *inner);
 bool git_is_object(const char *inner);
 /* What belongs to one checkout and not to the repository: HEAD, the index, a merge or rebase in progress. */
 bool git_is_checkout_state(const char *inner);
-/* A file that may name a commit and so keep it reachable, or a directory that may hold such files. */
+/* Where a git directory keeps its refs and their logs, in either format. */
+bool git_is_ref_storage(const char *inner);
+/* That or an index, in the directory of a submodule or a linked worktree too: what is merged by its meaning. */
+bool git_is_state(const char *inner);
+/* Git's notes to itself, and what it derives from objects and refs. No work is lost with them. */
+bool git_is_expendable(const char *inner);
+/* A file that may name objects and so keep them reachable, or a directory that may hold such files. */
 bool git_may_name_commits(const char *inner, bool is_directory);
 
-/* Where "objects/..." or "refs/..." begins in `inner`: at its top, or at the top of a submodule's part. Else NULL. */
+/* Where "objects/..." begins in `inner`: at its top, or at the top of a submodule's part. Else NULL. */
 const char *git_find_objects(const char *inner);
-const char *git_find_ref(const char *inner);
 
 /* The next three ignore case, as some file systems do. */
-/* Whether `inner`, directly in a git directory, is configuration, a hook, or a rebase's list of commands. */
+/* Whether `inner`, directly in a git directory, is configuration, a hook, a rebase's list of commands, or a file
+ * that gives commits other content. */
 bool git_is_command_place(const char *inner);
 /* The same, in the directories of submodules and linked worktrees too. A sample hook is never run. */
 bool git_can_run_commands(const char *inner);

@@ -38,6 +38,18 @@ static char *expand(const struct reading *reading, const char *value, const char
     return value[0] == '/' ? xstrdup(value) : directory ? xasprintf("%s/%s", directory, value) : NULL;
 }
 
+static void parse_config(struct buffer *text, git_config_foreach_cb take, void *context)
+{
+    for (size_t at = 0; at < text->size; at++)
+        if (text->data[at] == '[' && strncasecmp(text->data + at, INCLUDE_SECTION, strlen(INCLUDE_SECTION)) == 0)
+            text->data[at + 1] = DISGUISED_INCLUDE[0];
+    cleanup_fd int fd = text->size > 0 ? memory_file_new("git-config", text->data, text->size) : -1;
+    git_config *config = NULL;
+    if (fd >= 0 && git_config_open_ondisk(&config, fd_path(fd).text) == 0)
+        (void)git_config_foreach(config, take, context);
+    git_config_free(config);
+}
+
 static void read_config(struct reading reading, const char *file);
 
 /* NOLINTBEGIN(misc-no-recursion): LIMIT_INCLUDE_DEPTH bounds it */
@@ -56,6 +68,11 @@ static int take_entry(const git_config_entry *entry, void *context)
         free(settings->excludes_file);
         /* A source could name a secret here, whose lines a command would then guess from what is ignored. */
         settings->excludes_file = reading->is_repositorys ? NULL : TAKE_PTR(path);
+    } else if (names_find((const char *[]){"user.name", "user.email", NULL}, entry->name) >= 0 &&
+               !reading->is_conditional) {
+        char **member = string_equal(entry->name, "user.name") ? &settings->user_name : &settings->user_email;
+        free(*member);
+        *member = xstrdup_or_null(entry->value);
     } else if (string_starts_with(entry->name, DISGUISED_INCLUDE) && string_equal(strrchr(entry->name, '.'), ".path")) {
         struct reading inner = *reading;
         inner.depth++;
@@ -75,18 +92,9 @@ static void read_config(struct reading reading, const char *file)
         return;
     strv_add(&reading.settings->files, file);
     cleanup_buffer struct buffer text = {0};
-    if (host_file_read(file, LIMIT_CONFIG_BYTES, &text) < 0 || text.size == 0)
-        return;
-    for (size_t at = 0; at < text.size; at++)
-        if (text.data[at] == '[' && strncasecmp(text.data + at, INCLUDE_SECTION, strlen(INCLUDE_SECTION)) == 0)
-            text.data[at + 1] = DISGUISED_INCLUDE[0];
-
     reading.file = file;
-    cleanup_fd int fd = memory_file_new("git-config", text.data, text.size);
-    git_config *config = NULL;
-    if (fd >= 0 && git_config_open_ondisk(&config, fd_path(fd).text) == 0)
-        (void)git_config_foreach(config, take_entry, &reading);
-    git_config_free(config);
+    if (host_file_read(file, LIMIT_CONFIG_BYTES, &text) == 0)
+        parse_config(&text, take_entry, &reading);
 }
 /* NOLINTEND(misc-no-recursion) */
 
@@ -145,4 +153,25 @@ void git_settings_free(struct git_settings *settings)
     strv_free(&settings->files);
     strv_free(&settings->hook_directories);
     free(settings->excludes_file);
+    free(settings->user_name);
+    free(settings->user_email);
+}
+
+static int take_extension(const git_config_entry *entry, void *context)
+{
+    struct git_format *format = context;
+    if (string_equal(entry->name, "extensions.objectformat"))
+        format->id_size = string_equal(entry->value, "sha256") ? SHA256_ID_BYTES : SHA1_ID_BYTES;
+    else if (string_equal(entry->name, "extensions.refstorage"))
+        format->is_reftable = string_equal(entry->value, "reftable");
+    return 0;
+}
+
+struct git_format git_format_read(const struct git_files *files)
+{
+    struct git_format format = {SHA1_ID_BYTES};
+    cleanup_buffer struct buffer text = {0};
+    if (git_files_read(files, "config", LIMIT_CONFIG_BYTES, &text) == 0)
+        parse_config(&text, take_extension, &format);
+    return format;
 }

@@ -2,7 +2,7 @@
  * files, and all that they include. Nothing is run, and no pipe is waited on. Runs as the caller. */
 #pragma once
 
-#include "protocol/base/strv.h"
+#include "backends/git/refs.h"
 
 /* Every path is absolute, is spelled as git would open it, and need not exist. */
 struct git_settings {
@@ -12,9 +12,14 @@ struct git_settings {
     struct strv files;
     struct strv hook_directories;
     char *excludes_file; /* NULL for none, and where the repository's own files name one */
+    char *user_name;     /* NULL where it is not set, like the next */
+    char *user_email;
 };
 
 /* `directory` is canonical; `home` may be NULL. What cannot be read or parsed counts as empty. */
 void git_settings_read(const char *directory, const char *home, struct git_settings *out);
 void git_settings_free(struct git_settings *settings);
 #define cleanup_git_settings CLEANUP(git_settings_free)
+
+/* What the file "config" of a git directory says of its format. */
+struct git_format git_format_read(const struct git_files *files);

@@ -1,13 +1,12 @@
 /* A repository's files are as hostile as the rest of a source. Each is opened without blocking and must be a regular
- * file before libgit2 is given its descriptor. Runs as the caller. */
+ * file. Runs as the caller. */
 
 #include "backends/git/tracking.h"
 
 #include <fcntl.h>
-#include <git2.h>
 #include <limits.h>
 
-#include "backends/git/index_marks.h"
+#include "backends/git/objects.h"
 #include "backends/git/paths.h"
 #include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
@@ -55,13 +54,12 @@ char *git_tracking_find_repository(struct git_tracking *tracking)
     return NULL;
 }
 
-static bool open_entries(int fd, git_index **ret)
+static bool read_entries(const char *directory, int fd, struct index_file *out)
 {
+    cleanup_fd int directory_fd = open(directory, O_HANDLE | O_DIRECTORY | O_CLOEXEC);
+    const struct plain_git_files beside = plain_git_files(directory_fd, "");
     cleanup_buffer struct buffer bytes = {0};
-    if (read_all(fd, LIMIT_GIT_INDEX_BYTES, &bytes) != 0 || git_index_strip(&bytes) != 0)
-        return false;
-    cleanup_fd int copy = memory_file_new("git-index", bytes.data, bytes.size);
-    return copy >= 0 && git_index_open(ret, fd_path(copy).text) == 0;
+    return read_all(fd, LIMIT_GIT_INDEX_BYTES, &bytes) == 0 && index_parse(&bytes, 0, &beside.files, out) == 0;
 }
 
 static void tracking_load(struct git_tracking *tracking)
@@ -82,31 +80,32 @@ static void tracking_load(struct git_tracking *tracking)
     }
     cleanup_fd int fd = S_ISREG(status.st_mode) ? open(path, OPEN_FLAGS) : -1;
     tracking->unreadable = lease_list_add(tracking->leases, fd, &status) < 0 || !S_ISREG(status.st_mode) ||
-                           !open_entries(fd, &tracking->index);
+                           !read_entries(directory, fd, &tracking->index);
     tracking->index_path = realpath(path, NULL);
     tracking->stamp = status_stamp(&status);
 }
 
-const git_index_entry *git_tracking_find(struct git_tracking *tracking, const char *path)
+const struct index_entry *git_tracking_find(struct git_tracking *tracking, const char *path)
 {
     if (!tracking->loaded)
         tracking_load(tracking);
-    if (!tracking->index)
-        return NULL;
     const char *inside = tracking->directory[0] ? path + strlen(tracking->directory) + 1 : path;
     cleanup_free char *name = xasprintf("%s%s", tracking->prefix ? tracking->prefix : "", inside);
-    size_t position = 0;
-    return git_index_find(&position, tracking->index, name) == 0 ? git_index_get_byindex(tracking->index, position)
-                                                                 : NULL;
+    const struct index_entry *entry = index_find(&tracking->index, name);
+    for (size_t end = strlen(name); !entry && end-- > 0;) {
+        name[end + 1] = '\0';
+        entry = name[end] == '/' ? index_find(&tracking->index, name) : NULL;
+    }
+    return entry;
 }
 
-static bool blob_is(const git_oid *wanted, const char *content, size_t size)
+static bool blob_is(const struct object_id *wanted, const char *content, size_t size)
 {
-    git_oid id;
-    return git_odb_hash(&id, content, size, GIT_OBJECT_BLOB) == 0 && git_oid_equal(&id, wanted);
+    struct object_id id = object_id_of(wanted->size, OBJECT_BLOB, content, size);
+    return id_equal(&id, wanted);
 }
 
-bool git_entry_has_content(const git_index_entry *entry, const char *content, size_t size)
+bool git_entry_has_content(const struct index_entry *entry, const char *content, size_t size)
 {
     if (blob_is(&entry->id, content, size))
         return true;
@@ -122,5 +121,5 @@ void git_tracking_free(struct git_tracking *tracking)
     free(tracking->directory);
     free(tracking->prefix);
     free(tracking->index_path);
-    git_index_free(tracking->index);
+    index_free(&tracking->index);
 }

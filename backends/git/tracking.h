@@ -1,10 +1,8 @@
 /* Which files a repository tracks, read from its index alone: no configuration is read and nothing is run. */
 #pragma once
 
+#include "backends/git/index.h"
 #include "backends/sys/watcher.h"
-
-struct git_index;
-struct git_index_entry;
 
 /* The repository that governs a directory of the source. Its index is read when the first question is asked. */
 struct git_tracking {
@@ -17,13 +15,14 @@ struct git_tracking {
     char *prefix;     /* from a repository above to the source, with a last '/'; else NULL */
     char *index_path; /* absolute */
     int64_t stamp;    /* changes with the index */
-    struct git_index *index;
+    struct index_file index;
 };
 
 /* The git directory, as a new string, or NULL. Sets `prefix`; call it once, and ask nothing else then. */
 char *git_tracking_find_repository(struct git_tracking *tracking);
-/* `path` is relative to the source. NULL when git does not track it. */
-const struct git_index_entry *git_tracking_find(struct git_tracking *tracking, const char *path);
+/* `path` is relative to the source. NULL when git does not track it. In a directory that a sparse index does not spell
+ * out, it is that directory's entry. */
+const struct index_entry *git_tracking_find(struct git_tracking *tracking, const char *path);
 /* Whether git has these very bytes for the entry, line ends aside. */
-bool git_entry_has_content(const struct git_index_entry *entry, const char *content, size_t size);
+bool git_entry_has_content(const struct index_entry *entry, const char *content, size_t size);
 void git_tracking_free(struct git_tracking *tracking);

@@ -327,7 +327,7 @@ static void list_idle(const struct layer *layer, struct buffer *idle)
     for (size_t i = layer->count; i-- > 0;) {
         const char *path = layer_path(layer, &layer->entries[i]);
         size_t length = path_parent_length(path);
-        if (!needed[i] && (!entry_is_change(&layer->entries[i]) || layer->entries[i].flags & ENTRY_MASKED)) {
+        if (!needed[i] && (!entry_is_kept(&layer->entries[i]) || layer->entries[i].flags & ENTRY_MASKED)) {
             buffer_append(idle, &(uint32_t){(uint32_t)i}, sizeof(uint32_t));
         } else if (length > 0 && (length != parent.size || memcmp(parent.data, path, length) != 0)) {
             buffer_truncate(&parent, 0);
@@ -390,6 +390,14 @@ bool layer_adopt(struct layer *layer, struct index_draft *draft)
     if (changes)
         take_draft(layer, draft, new_serial());
     return changes;
+}
+
+struct layer *layer_in_memory(struct index_draft *draft, int files_fd)
+{
+    struct layer *layer = layer_new((struct layer_dirs){-1, -1}, "");
+    layer->files_fd = files_fd;
+    layer_adopt(layer, draft);
+    return layer;
 }
 
 /* Both are indexes; their own amendments do not count. */

@@ -8,8 +8,8 @@
 
 #define STORE_FORMAT 2
 #define NOT_SAVED (-1)
-/* Bases are saved, and so can be merged, up to this size. */
-#define LIMIT_MERGE_BYTES (8L * 1024 * 1024)
+/* The base of a text is saved up to LIMIT_MERGE_BYTES, and that of git's index or refs up to this. */
+#define LIMIT_GIT_BASE_BYTES (64L * 1024 * 1024)
 /* After its last scan, a top layer with more entries is frozen, which spares reading its files for their digests. */
 #define FREEZE_ENTRIES 128
 
@@ -23,6 +23,9 @@ enum entry_flag {
     ENTRY_MERGED = 1 << 4,   /* the staged file has the host's edits merged in */
     ENTRY_REMOVED = 1 << 5,  /* only in amendments: the layer no longer has the path */
     ENTRY_BORROWED = 1 << 6, /* a mirror with no file of its own: a frozen layer has that */
+    /* Even if it is no change, the workspace keeps this version, whatever the host does: see stage/checkout.h. */
+    ENTRY_RETAINED = 1 << 7,
+    ENTRY_UNRESOLVED = 1 << 8, /* the file was given conflict markers, and may still have them */
 };
 
 /* Stored as it is. */
@@ -37,6 +40,17 @@ struct entry {
 };
 
 bool entry_is_change(const struct entry *entry);
+
+/* For content that no scan has found. */
+static inline uint64_t entry_new_stamp(void)
+{
+    return (uint64_t)arc4random() << 32 | arc4random() | 1;
+}
+
+static inline bool entry_is_kept(const struct entry *entry)
+{
+    return entry_is_change(entry) || entry->flags & ENTRY_RETAINED;
+}
 
 /* Whether a change that the policy holds back is worth keeping. A deletion is not, nor is a write over a mask. */
 static inline bool entry_is_work(const struct entry *entry)
@@ -122,6 +136,9 @@ struct index_draft {
 void index_draft_add(struct index_draft *draft, const char *path, const struct entry *entry);
 void index_draft_free(struct index_draft *draft);
 #define cleanup_index_draft CLEANUP(index_draft_free)
+
+/* A layer that is stored nowhere. Uses the draft up, and takes `files_fd`, which may be -1. */
+struct layer *layer_in_memory(struct index_draft *draft, int files_fd);
 
 /* The next four change the index in memory, after which no entry or path from it is valid. */
 /* Makes the draft the whole index, using it up. Returns false if that was empty and stays so. */

@@ -1,29 +1,9 @@
 #include "backends/layers/merge.h"
 
-#include <git2.h>
-
 bool merge_read_text(int root_fd, const char *path, const struct node *node, bool owned, struct buffer *out)
 {
     cleanup_fd int fd = node_open(root_fd, path, node, owned);
     return fd >= 0 && node_read(fd, node, LIMIT_MERGE_BYTES, out) == 0 && content_is_text(out);
-}
-
-static git_merge_file_input input_of(const struct buffer *content)
-{
-    return (git_merge_file_input){
-        .version = GIT_MERGE_FILE_INPUT_VERSION, .ptr = buffer_string(content), .size = content->size};
-}
-
-static bool merge_texts(const struct buffer *base, const struct buffer *ours, const struct buffer *theirs,
-                        struct buffer *out)
-{
-    const git_merge_file_input inputs[] = {input_of(base), input_of(ours), input_of(theirs)};
-    git_merge_file_result result = {0};
-    bool clean = git_merge_file(&result, &inputs[0], &inputs[1], &inputs[2], NULL) == 0 && result.automergeable;
-    if (clean)
-        buffer_append(out, result.ptr ? result.ptr : "", result.len);
-    git_merge_file_result_free(&result);
-    return clean;
 }
 
 struct line {
@@ -77,9 +57,9 @@ static bool keeps_line_counts(const struct buffer *before, const struct buffer *
 bool merge_is_contained(const struct buffer *before, const struct buffer *after, const struct buffer *text)
 {
     cleanup_buffer struct buffer merged = {0};
-    if (!merge_texts(before, text, after, &merged))
+    if (!text_merge(before, text, after, &merged))
         return keeps_line_counts(before, after, text);
-    return merged.size == text->size && memcmp(buffer_string(&merged), buffer_string(text), text->size) == 0;
+    return buffer_equal(&merged, text);
 }
 
 bool merge_item(const struct item *item, const struct buffer *theirs, struct buffer *out)
@@ -88,5 +68,13 @@ bool merge_item(const struct item *item, const struct buffer *theirs, struct buf
     cleanup_buffer struct buffer ours = {0};
     return layer_read_base(item->layer, item->entry, &base) == 0 &&
            merge_read_text(layer_files(item->layer), item->path, &item->entry->staged, true, &ours) &&
-           merge_texts(&base, &ours, theirs, out);
+           text_merge(&base, &ours, theirs, out);
+}
+
+bool merge_is_unresolved(const struct item *item)
+{
+    cleanup_buffer struct buffer text = {0};
+    return item->entry->flags & ENTRY_UNRESOLVED && S_ISREG(item->entry->staged.mode) &&
+           merge_read_text(layer_files(item->layer), item->path, &item->entry->staged, true, &text) &&
+           text_has_markers(&text);
 }

@@ -11,3 +11,6 @@ bool merge_item(const struct item *item, const struct buffer *theirs, struct buf
 
 /* Whether `text` already has the edits that led from `before` to `after`. */
 bool merge_is_contained(const struct buffer *before, const struct buffer *after, const struct buffer *text);
+
+/* Whether the item's file was given conflict markers, and still has some. */
+bool merge_is_unresolved(const struct item *item);

@@ -25,7 +25,7 @@ bool tree_keeps(const struct tree *tree, const struct item *item, const struct d
 {
     if (item->entry->flags & ENTRY_MASKED || (dropped && paths_contain(&dropped->paths, item->path)))
         return false;
-    return entry_is_change(item->entry) || completes_database(tree, item, dropped);
+    return entry_is_kept(item->entry) || completes_database(tree, item, dropped);
 }
 
 bool tree_keeps_any(const struct tree *tree, const char *directory, const struct dropped *dropped)

@@ -6,8 +6,9 @@
 
 /* Changes that leave the layers: because the host has them now, or because nobody wants them. */
 struct dropped {
-    struct strv paths; /* sorted */
-    bool applied;
+    struct strv paths;     /* sorted */
+    bool applied;          /* or given up for what the host has now */
+    bool is_merged_in_git; /* what was applied to a git directory is not what the workspace has there */
 };
 
 /* Fills the empty layer `into` with the layers [first, end). When those are all of the tree's layers, it leaves out

@@ -99,6 +99,11 @@ char *tree_shown_path(const struct tree *tree, const char *path)
     return path_join(tree->role == TREE_GIT_DIR ? GIT_DIR_NAME : "", path);
 }
 
+int64_t tree_base_limit(const struct tree *tree, const char *path)
+{
+    return git_is_state(tree_git_path(tree, path)) ? LIMIT_GIT_BASE_BYTES : LIMIT_MERGE_BYTES;
+}
+
 uint32_t tree_node_flags(const struct tree *tree, const char *path, const struct node *node)
 {
     return S_ISREG(node->mode) && git_is_index(tree_git_path(tree, path)) ? NODE_GIT_INDEX : 0;

@@ -16,6 +16,13 @@ enum tree_role {
     TREE_ROLE_COUNT,
 };
 
+/* Where the two sides of each entry are read, in a tree whose layers have no files. */
+struct tree;
+struct tree_contents {
+    int (*read)(const struct tree_contents *contents, const struct tree *tree, const char *path, bool is_base,
+                size_t limit, struct buffer *out);
+};
+
 struct tree {
     enum tree_role role;
     char *path;
@@ -26,6 +33,7 @@ struct tree {
     struct protection *protection;           /* may be NULL */
     struct layer *layers[LIMIT_TREE_LAYERS]; /* the one that runs write, then the frozen ones, newest first */
     size_t layer_count;
+    const struct tree_contents *contents; /* NULL for any other tree */
 };
 
 /* An entry and where it lies. `entry` is NULL for a path that no layer has. */
@@ -68,6 +76,8 @@ bool tree_has_changes(const struct tree *tree);
 const char *tree_git_path(const struct tree *tree, const char *path);
 /* The path as globs and patches spell it, which in TREE_GIT_DIR is beneath ".git". */
 char *tree_shown_path(const struct tree *tree, const char *path);
+/* Up to which size the base of the path is saved. */
+int64_t tree_base_limit(const struct tree *tree, const char *path);
 /* NODE_GIT_INDEX or 0. */
 uint32_t tree_node_flags(const struct tree *tree, const char *path, const struct node *node);
 

@@ -91,7 +91,7 @@ static enum finding examine_preset_file(struct surveyor *surveyor, const struct 
     if (!content_is_secret(entry->ruling.test, buffer_string(&content), content.size))
         return FINDING_HARMLESS;
 
-    const struct git_index_entry *tracked = git_tracking_find(git, surveyor->path.data);
+    const struct index_entry *tracked = git_tracking_find(git, surveyor->path.data);
     if (git->unreadable)
         notice_add(surveyor, NOTICE_BAD_INDEX);
     if (!tracked)

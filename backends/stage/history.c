@@ -1,290 +1,317 @@
 #include "backends/stage/history.h"
 
-#include <assert.h>
+#include <stdio.h>
 
-#include "backends/layers/rewrite.h"
-#include "backends/stage/loose.h"
-#include "backends/stage/run_log.h"
-#include "backends/stage/snapshot.h"
+#include "backends/stage/history_content.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/io.h"
+#include "protocol/base/test_hook.h"
 
-static const struct dropped nothing;
+#define NEXT_HISTORY_FILE "work.history"
+#define BURST_PAUSE_MS 1000
+#define LONGEST_BURST_MS 30000
+/* With no process alive nothing is overwritten, so the contents of a larger step wait for the next run, if one comes.
+ */
+#define PROMPT_DELTA_BYTES (100L * 1024)
 
-static void list_layers(const struct tree *tree, size_t first, struct strv *names)
+static bool open_writer(const struct stage *stage, bool makes, struct history_writer *out)
 {
-    for (size_t i = first; i < tree->layer_count; i++)
-        if (tree->layers[i]->count > 0)
-            strv_add(names, tree->layers[i]->name);
+    return history_writer_open(stage->dir_fd, HISTORY_FILE, makes && stage->ops->kind != STAGED_DIRECT, out);
 }
 
-/* Puts an empty top layer over one that merges the layers [first, end), over the rest. */
-static int merge_layers(struct stage *stage, size_t index, size_t first, size_t end, const struct dropped *dropped,
+void history_load(const struct stage *stage, struct history *out)
+{
+    cleanup_history_writer struct history_writer writer;
+    open_writer(stage, false, &writer);
+    history_read(&writer, 0, out);
+}
+
+int history_record_scan(struct stage *stage, size_t tree, const struct scan *scan, const struct record_options *options,
                         struct error *err)
 {
-    cleanup_layer struct layer *merged = NULL;
-    cleanup_strv struct strv frozen = {0};
-    int r = stage_new_layer(stage, &merged, err);
-    if (r == 0)
-        r = tree_rewrite(&stage->trees[index], first, end, dropped, merged, err);
-    if (r < 0)
-        return r;
-    strv_add(&frozen, merged->name);
-    list_layers(&stage->trees[index], end, &frozen);
-    return stage_set_layers(stage, index, &frozen, err);
+    cleanup_buffer struct buffer deltas = {0};
+    struct record_options noting = *options;
+    noting.deltas = &deltas;
+    int r = record_scan(&stage->trees[tree], scan, &noting, err);
+    cleanup_history_writer struct history_writer writer = {.fd = -1};
+    if (deltas.size > 0 && open_writer(stage, true, &writer))
+        history_add_deltas(&writer, tree, &deltas);
+    return r;
 }
 
-int history_drop(struct stage *stage, size_t index, const struct dropped *dropped, struct error *err)
+void history_note_merge(struct stage *stage, const struct tree *tree, const struct item *item,
+                        const struct buffer *merged, const struct buffer *new_base)
 {
-    const struct tree *tree = &stage->trees[index];
-    if (!tree_keeps_any(tree, "", dropped))
-        return stage_set_layers(stage, index, &(struct strv){0}, err);
-    return merge_layers(stage, index, 0, tree->layer_count, dropped, err);
+    cleanup_history_writer struct history_writer writer;
+    struct wanted_contents wanted = {0};
+    if (!open_writer(stage, false, &writer))
+        return;
+    struct entry base = entry_of_base(item->entry);
+    contents_want(&wanted, tree, item->path, item->entry);
+    contents_want(&wanted, tree, item->path, &base);
+    contents_keep(&wanted, &(struct history){0}, NULL, LIMIT_STEP_BYTES, &writer);
+    history_add_content(&writer, &(struct node){S_IFREG, NODE_DIGEST}, 0, merged);
+    history_add_content(&writer, &(struct node){S_IFREG, NODE_DIGEST}, 0, new_base);
 }
 
-/* Merges the newest frozen layers, stopping above one that is larger than all of those together. A large old layer is
- * thus left alone until as much again has been written. */
-static int limit_depth(struct stage *stage, size_t index, struct error *err)
+/* Wants what each path held before the deltas [first, end), and after them. With `out`, joins each path's deltas there.
+ */
+static void want_ends(const struct tree *tree, const struct history *history, size_t first, size_t end,
+                      struct wanted_contents *wanted, struct buffer *out)
 {
-    const struct tree *tree = &stage->trees[index];
-    if (tree->layer_count <= LIMIT_SHALLOW_LAYERS)
-        return 0;
-    size_t end = 1;
-    for (size_t entries = 0; end < tree->layer_count && (end < 4 || tree->layers[end]->count <= entries); end++)
-        entries += tree->layers[end]->count;
-    return merge_layers(stage, index, 1, end, &nothing, err);
+    size_t count = 0;
+    cleanup_free size_t *sorted = history_sort_deltas(history, tree->role, first, end, &count);
+    for (size_t i = 0, last; i < count; i = last + 1) {
+        struct delta delta = history_delta(history, sorted[i]);
+        for (last = i; last + 1 < count && strcmp(history->deltas.items[sorted[last + 1]].path, delta.path) == 0;)
+            last++;
+        delta.after = history_delta(history, sorted[last]).after;
+        contents_want(wanted, tree, delta.path, &delta.before);
+        contents_want(wanted, tree, delta.path, &delta.after);
+        if (out)
+            delta_put(out, tree, &delta);
+    }
 }
 
-static int drop_idle(struct stage *stage, size_t index, enum idle_scope scope, struct error *err)
+static void keep_contents(struct stage *stage, struct history_writer *writer, int64_t known_from)
 {
-    int r = stage->trees[index].is_snapshot ? 0 : tree_drop_idle(&stage->trees[index], scope, err);
-    return r <= 0 || (r = history_drop(stage, index, &nothing, err)) < 0 ? r : 1;
+    if (writer->head.unkept_bytes > 0) {
+        cleanup_history struct history unkept = {0};
+        cleanup_history struct history known = {0};
+        struct wanted_contents wanted = {0};
+        history_read(writer, writer->head.kept_until, &unkept);
+        history_read(writer, known_from, &known);
+        for (size_t i = 0; i < stage->tree_count; i++)
+            want_ends(&stage->trees[i], &unkept, 0, unkept.deltas.count, &wanted, NULL);
+        contents_keep(&wanted, &known, NULL, LIMIT_STEP_BYTES, writer);
+    }
+    writer->head.kept_until = writer->head.size + (int64_t)writer->frames.size;
+    writer->head.unkept_bytes = 0;
 }
 
-static bool has_mirror(const struct layer *layer)
+static int64_t limit_of_steps(void)
 {
-    struct layer_pass pass = layer_pass_from(layer, "");
-    for (const struct entry *entry; (entry = layer_pass_next(&pass));)
-        if (entry->flags & ENTRY_MIRROR)
+    return test_hook("HISTORY_STEPS") ? strtoll(test_hook("HISTORY_STEPS"), NULL, 10) : LIMIT_HISTORY_STEPS;
+}
+
+static void copy_deltas(const struct stage *stage, const struct history *history, size_t first, size_t end,
+                        struct wanted_contents *wanted, struct history_writer *to)
+{
+    for (size_t tree = 0; tree < stage->tree_count; tree++) {
+        cleanup_buffer struct buffer deltas = {0};
+        for (size_t i = first; i < end; i++) {
+            struct delta delta = history_delta(history, i);
+            struct entry base = entry_of_base(&delta.before);
+            if (history->deltas.items[i].tree != tree)
+                continue;
+            delta_put(&deltas, &stage->trees[tree], &delta);
+            const struct entry *versions[] = {&delta.before, &delta.after, &base};
+            for (size_t n = 0; n < ARRAY_SIZE(versions); n++)
+                if (history_find_content(history, versions[n]))
+                    contents_want(wanted, &stage->trees[tree], delta.path, versions[n]);
+        }
+        if (deltas.size > 0)
+            history_add_deltas(to, tree, &deltas);
+    }
+}
+
+static bool is_open_run(const struct run_log *run_log, int64_t cursor)
+{
+    for (int64_t i = 0; i < run_log->run_count; i++)
+        if (run_log->runs[i] == cursor)
             return true;
     return false;
 }
 
-static int freeze(struct stage *stage, size_t index, struct error *err)
+/* Writes the history anew, with its first `merged` steps as one. */
+static void copy_history(const struct stage *stage, const struct history *history, size_t merged,
+                         struct history_writer *to)
 {
-    struct tree *tree = &stage->trees[index];
-    int r = has_mirror(tree->layers[0]) ? drop_idle(stage, index, IDLE_STALE, err) : 0;
-    if (r == 0)
-        r = drop_idle(stage, index, IDLE_BURDENSOME, err);
-    if (r != 0)
-        return MIN(r, 0);
-    if (tree->layers[0]->count == 0)
-        return 0;
+    const struct history_step *steps = history->steps.items;
+    struct wanted_contents wanted = {0};
+    for (size_t tree = 0; tree < stage->tree_count; tree++) {
+        cleanup_buffer struct buffer deltas = {0};
+        want_ends(&stage->trees[tree], history, 0, steps[merged - 1].end, &wanted, &deltas);
+        history_add_deltas(to, tree, &deltas);
+    }
+    contents_keep(&wanted, &(struct history){0}, history, LIMIT_STEP_BYTES, to);
+    history_add_step(to, (struct history_step){steps[merged - 1].number, HISTORY_MERGED, steps[merged - 1].at_ms});
 
-    cleanup_strv struct strv frozen = {0};
-    list_layers(tree, 0, &frozen);
-    layer_fold(tree->layers[0]);
-    r = layer_write(tree->layers[0], false, err);
-    if (r == 0)
-        r = stage_set_layers(stage, index, &frozen, err);
-    return r < 0 ? r : limit_depth(stage, index, err);
+    for (size_t i = merged; i < history->steps.count; i++) {
+        const struct history_step *step = &steps[i];
+        copy_deltas(stage, history, steps[i - 1].end, step->end, &wanted, to);
+        if (step->cursor && step->command)
+            history_add_label(to, &(struct history_label){step->cursor, step->kind, step->run, step->command});
+        history_add_step(to, *step);
+    }
+    contents_keep(&wanted, &(struct history){0}, history, LIMIT_HISTORY_BYTES, to);
+    for (size_t i = 0; i < history->labels.count; i++)
+        if (is_open_run(&stage->run_log, history->labels.items[i].cursor))
+            history_add_label(to, &history->labels.items[i]);
 }
 
-/* For a file without a digest, telling a later edit from a touch takes its old content, which a frozen layer keeps. */
-static bool wants_freezing(const struct layer *top)
+/* No delta may be waiting for its step or its content. */
+static void merge_oldest(const struct stage *stage, struct history_writer *writer)
 {
-    size_t undigested = 0;
-    struct layer_pass pass = layer_pass_from(top, "");
-    for (const struct entry *entry; undigested <= FREEZE_ENTRIES && (entry = layer_pass_next(&pass));)
-        undigested += !(entry->staged.flags & NODE_DIGEST);
-    return undigested > FREEZE_ENTRIES;
+    if (writer->head.steps < 2 * limit_of_steps() && writer->head.size < 2 * LIMIT_HISTORY_BYTES)
+        return;
+    cleanup_history struct history history = {0};
+    history_read(writer, 0, &history);
+    size_t merged = MIN(history.steps.count, (size_t)1);
+    while (merged < history.steps.count &&
+           ((int64_t)(history.steps.count - merged) > limit_of_steps() ||
+            history.valid_size - history.steps.items[merged - 1].offset > LIMIT_HISTORY_BYTES))
+        merged++;
+
+    struct history_writer next;
+    (void)unlinkat(stage->dir_fd, NEXT_HISTORY_FILE, 0);
+    bool is_open = history_writer_open(stage->dir_fd, NEXT_HISTORY_FILE, merged > 0, &next);
+    if (is_open)
+        copy_history(stage, &history, merged, &next);
+    history_writer_flush(&next);
+    next.head.kept_until = next.head.size;
+    next.head.unkept_bytes = 0;
+    history_writer_close(&next);
+    writer->has_failed =
+        !is_open || next.has_failed || renameat(stage->dir_fd, NEXT_HISTORY_FILE, stage->dir_fd, HISTORY_FILE) < 0;
+    history_writer_close(writer);
+    open_writer(stage, false, writer);
 }
 
-int history_tidy(struct stage *stage, struct error *err)
+/* Makes all ready for commands to write again. */
+static void settle(struct stage *stage, struct history_writer *writer)
 {
-    for (size_t i = 0; !stage->run_log.live && i < stage->tree_count; i++) {
-        const struct layer *top = stage->trees[i].layers[0];
-        int dropped = has_mirror(top) ? drop_idle(stage, i, IDLE_STALE, err) : 0;
-        if (dropped < 0 || (dropped > 0 && (dropped = stage_save(stage, err)) < 0))
-            return dropped;
-        if (!wants_freezing(stage->trees[i].layers[0]))
-            continue;
-        int r = freeze(stage, i, err);
-        if (r == 0)
-            r = stage_save(stage, err);
-        if (r < 0)
-            return r;
-    }
-    return 0;
+    keep_contents(stage, writer, writer->head.kept_until);
+    merge_oldest(stage, writer);
 }
 
-int history_prepare_mount(struct stage *stage, struct error *err)
+/* Events do not say who wrote, so the newest of the runs in progress is taken for the writer. */
+static void close_burst(const struct stage *stage, struct history_writer *writer, int64_t bystander)
 {
-    int r = history_tidy(stage, err);
-    for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
-        r = drop_idle(stage, i, IDLE_STALE, err);
-        if (r > 0)
-            r = stage_save(stage, err);
-    }
-    return r;
+    int64_t cursor = 0;
+    for (int64_t i = 0; i < stage->run_log.run_count; i++)
+        cursor = stage->run_log.runs[i] == bystander ? cursor : stage->run_log.runs[i];
+    if (writer->head.open_since_ms > 0)
+        history_add_step(writer, (struct history_step){.cursor = cursor});
 }
 
-static char *invent_name(const struct state *state)
+static void add_label(struct history_writer *writer, int64_t cursor, const struct run_label *label)
 {
-    for (size_t number = state->checkpoint_count + 1;; number++) {
-        cleanup_free char *name = xasprintf("checkpoint-%zu", number);
-        if (!state_find_checkpoint(state, name))
-            return TAKE_PTR(name);
-    }
+    history_add_label(writer, &(struct history_label){cursor, label->run ? HISTORY_RUN : HISTORY_FILE_CALL, label->run,
+                                                      label->command});
 }
 
-/* Names frozen layers that hold what the trees hold now. They last only if the stage is saved with a use for them. */
-static int capture_present(struct stage *stage, struct checkpoint *out, struct error *err)
+void history_begin_run(struct stage *stage, int64_t cursor, const struct run_label *label)
 {
-    int r = 0;
-    for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
-        if (stage->spec.is_live)
-            r = loose_save(stage, i, &out->layers[i], err);
-        else if ((r = freeze(stage, i, err)) == 0)
-            list_layers(&stage->trees[i], 1, &out->layers[i]);
-    }
-    return r;
+    cleanup_history_writer struct history_writer writer;
+    if (!open_writer(stage, label->command && !label->is_one_shot, &writer))
+        return;
+    close_burst(stage, &writer, 0);
+    settle(stage, &writer);
+    if (label->command)
+        add_label(&writer, cursor, label);
 }
 
-int history_checkpoint(struct stage *stage, const char *name, const char **ret_name, struct error *err)
+void history_end_run(struct stage *stage, int64_t cursor, const struct run_label *label, bool last)
 {
-    struct state *state = &stage->state;
-    struct checkpoint *checkpoint = name ? state_find_checkpoint(state, name) : NULL;
-    if (!checkpoint && state->checkpoint_count == LIMIT_CHECKPOINTS) {
-        error_raise(err, ERROR_LIMIT_EXCEEDED, "a workspace holds at most %d checkpoints", LIMIT_CHECKPOINTS);
-        return error_hint(err, "use the name of an old checkpoint again, or fork the workspace");
-    }
-    struct checkpoint taken = {.name = name ? xstrdup(name) : invent_name(state), .created_at = realtime_ms()};
-    int r = stage_require_layers(stage, "take a checkpoint", err);
-    if (r == 0)
-        r = capture_present(stage, &taken, err);
-    if (r < 0) {
-        checkpoint_free(&taken);
-        return r;
-    }
-
-    if (checkpoint)
-        checkpoint_free(checkpoint);
+    cleanup_history_writer struct history_writer writer;
+    if (!open_writer(stage, false, &writer))
+        return;
+    if (label->is_one_shot)
+        add_label(&writer, cursor, label);
+    /* One whose bursts were steps needs no further one for nothing. */
+    if (label->command && (writer.head.open_since_ms > 0 || writer.head.last_cursor != cursor))
+        history_add_step(&writer, (struct history_step){.cursor = cursor});
     else
-        checkpoint = state_add_checkpoint(state);
-    *checkpoint = taken;
-    *ret_name = taken.name;
-    return stage_save(stage, err);
+        close_burst(stage, &writer, last ? 0 : cursor);
+    if (!last || (!label->is_one_shot && writer.head.unkept_bytes <= PROMPT_DELTA_BYTES))
+        settle(stage, &writer);
 }
 
-int history_find_checkpoint(const struct stage *stage, const char *name, const struct checkpoint **ret,
-                            struct error *err)
+int64_t history_end_burst(struct stage *stage, bool at_once)
 {
-    *ret = state_find_checkpoint(&stage->state, name);
-    if (*ret)
-        return 0;
-    error_raise(err, ERROR_NOT_FOUND, "the workspace has no checkpoint called %s", name);
-    return error_hint(err, "'sbxctl status' lists its checkpoints");
+    cleanup_history_writer struct history_writer writer;
+    if (!open_writer(stage, false, &writer) || writer.head.open_since_ms == 0)
+        return NEVER;
+    int64_t due_ms = MIN(writer.head.open_latest_ms + BURST_PAUSE_MS, writer.head.open_since_ms + LONGEST_BURST_MS);
+    int64_t wait_ms = due_ms - realtime_ms();
+    if (!at_once && wait_ms > 0 && wait_ms <= BURST_PAUSE_MS)
+        return wait_ms;
+    close_burst(stage, &writer, 0);
+    settle(stage, &writer);
+    return NEVER;
 }
 
-/* Announces the paths of a snapshot's layers, but for those of the layers that `unchanged` names. */
-static int announce_layers(const struct stage *stage, size_t index, const struct strv *unchanged, struct error *err)
+void history_repair(struct stage *stage)
 {
-    const struct tree *tree = &stage->trees[index];
-    if (!tree->is_snapshot)
-        return 0;
-    cleanup_strv struct strv paths = {0};
-    for (size_t i = 0; i < tree->layer_count; i++) {
-        const struct layer *layer = tree->layers[i];
-        if (strv_contains(unchanged, layer->name))
-            continue;
-        struct layer_pass pass = layer_pass_from(layer, "");
-        for (const struct entry *entry; (entry = layer_pass_next(&pass));)
-            strv_add(&paths, layer_path(layer, entry));
+    cleanup_history_writer struct history_writer writer;
+    cleanup_history struct history history = {0};
+    open_writer(stage, false, &writer);
+    history_read(&writer, 0, &history);
+    /* The layers may be ahead of it, or behind. */
+    writer.has_failed = stage->run_log.unsynced || (int64_t)history.valid_size != writer.head.size;
+}
+
+void history_begin_edit(struct stage *stage, struct history_edit *edit)
+{
+    cleanup_history_writer struct history_writer writer;
+    cleanup_history struct history known = {0};
+    struct wanted_contents wanted = {0};
+    bool is_open = open_writer(stage, true, &writer);
+    for (size_t i = 0; i < stage->tree_count; i++) {
+        edit->before[i] = xcalloc(edit->paths[i].count + 1, sizeof(struct entry));
+        for (size_t n = 0; n < edit->paths[i].count; n++) {
+            const char *path = edit->paths[i].items[n];
+            const struct entry *entry = tree_find(&stage->trees[i], 0, path).entry;
+            if (!is_open || !entry || !entry_is_kept(entry))
+                continue;
+            struct entry base = entry_of_base(entry);
+            edit->before[i][n] = *entry;
+            contents_want(&wanted, &stage->trees[i], path, entry);
+            if (entry->saved_at != NOT_SAVED)
+                contents_want(&wanted, &stage->trees[i], path, &base);
+        }
     }
-    return snapshot_announce(stage->spec.durable_fd, stage->spec.id, index, &paths, false, err);
+    if (!is_open)
+        return;
+    close_burst(stage, &writer, 0);
+    keep_contents(stage, &writer, 0);
+    history_read(&writer, 0, &known);
+    contents_keep(&wanted, &known, NULL, LIMIT_STEP_BYTES, &writer);
 }
 
-static bool has_loose_layer(const struct tree *tree)
+int64_t history_end_edit(struct stage *stage, const struct history_edit *edit, enum history_kind kind,
+                         const char *subject)
 {
-    for (size_t i = 0; i < tree->layer_count; i++)
-        if (tree->layers[i]->is_loose)
-            return true;
-    return false;
+    cleanup_history_writer struct history_writer writer;
+    if (!open_writer(stage, false, &writer))
+        return 0;
+    bool has_changed = false;
+    for (size_t i = 0; i < stage->tree_count; i++) {
+        cleanup_buffer struct buffer deltas = {0};
+        for (size_t n = 0; n < edit->paths[i].count; n++) {
+            const char *path = edit->paths[i].items[n];
+            const struct entry *before = &edit->before[i][n];
+            const struct entry *after = tree_find(&stage->trees[i], 0, path).entry;
+            struct delta delta =
+                delta_of(path, entry_is_kept(before) ? before : NULL, after && entry_is_kept(after) ? after : NULL);
+            delta_put(&deltas, &stage->trees[i], &delta);
+        }
+        has_changed |= deltas.size > 0;
+        if (deltas.size > 0)
+            history_add_deltas(&writer, i, &deltas);
+    }
+    if (!has_changed)
+        return 0;
+    history_add_step(&writer, (struct history_step){.kind = kind, .command = subject});
+    keep_contents(stage, &writer, 0);
+    merge_oldest(stage, &writer);
+    return writer.head.last_number;
 }
 
-static int switch_layers(struct stage *stage, size_t index, const struct strv *frozen, struct error *err)
+void history_edit_free(struct history_edit *edit)
 {
-    cleanup_strv struct strv former = {0};
-    list_layers(&stage->trees[index], 0, &former);
-    int r = announce_layers(stage, index, frozen, err);
-    if (r == 0)
-        r = stage_set_layers(stage, index, frozen, err);
-    if (r == 0)
-        r = announce_layers(stage, index, &former, err);
-    return r == 0 && has_loose_layer(&stage->trees[index]) ? history_drop(stage, index, &nothing, err) : r;
-}
-
-int history_rollback(struct stage *stage, const char *name, struct error *err)
-{
-    assert(!stage->spec.is_live);
-    const struct checkpoint *checkpoint = NULL;
-    int r = stage_require_layers(stage, "roll back", err);
-    if (r == 0)
-        r = history_find_checkpoint(stage, name, &checkpoint, err);
-    for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
-        r = switch_layers(stage, i, &checkpoint->layers[i], err);
-    if (r == 0)
-        r = stage_save(stage, err);
-    return r < 0 ? r : snapshot_catch_up(stage, err);
-}
-
-static int fork_tree(struct stage *parent, struct stage *child, size_t index, const struct checkpoint *checkpoint,
-                     struct error *err)
-{
-    struct mode_tree from = stage_mode_tree(parent, index);
-    struct mode_tree to = stage_mode_tree(child, index);
-    int r = parent->ops->fork ? parent->ops->fork(&from, &to, err) : 0;
-    return r < 0 ? r : switch_layers(child, index, &checkpoint->layers[index], err);
-}
-
-static int make_child(struct stage *stage, const char *id, const struct checkpoint *checkpoint, struct error *err)
-{
-    struct stage_spec spec = stage->spec;
-    spec.id = id;
-    cleanup_stage struct stage child = {
-        .state = {.shared = true,
-                  .git_dir = xstrdup_or_null(stage->state.git_dir),
-                  .git_index = xstrdup_or_null(stage->state.git_index)},
-    };
-    int r = stage_lay_out(&spec, &child, err);
-    for (size_t i = 0; r == 0 && i < stage->tree_count; i++)
-        r = fork_tree(stage, &child, i, checkpoint, err);
-    if (r == 0)
-        r = run_log_load(&child, err);
-    child.run_log.unsynced |= stage->run_log.unsynced;
-    return r < 0 ? r : stage_save(&child, err);
-}
-
-int history_fork(struct stage *stage, const char *id, const char *name, struct error *err)
-{
-    CLEANUP(checkpoint_free) struct checkpoint present = {0};
-    const struct checkpoint *checkpoint = &present;
-    int r = stage_require_layers(stage, "fork", err);
-    if (r == 0 && name)
-        r = history_find_checkpoint(stage, name, &checkpoint, err);
-    else if (r == 0 && !stage->spec.is_live)
-        r = capture_present(stage, &present, err);
-    stage->state.shared = true;
-    if (r == 0)
-        r = stage_save(stage, err);
-    if (r < 0 || name || !stage->spec.is_live)
-        return r < 0 ? r : make_child(stage, id, checkpoint, err);
-
-    /* The child rewrites the loose layers, and saving the parent again removes them. */
-    r = capture_present(stage, &present, err);
-    if (r == 0)
-        r = make_child(stage, id, &present, err);
-    (void)stage_save(stage, NULL);
-    return r;
+    for (size_t i = 0; i < TREE_ROLE_COUNT; i++) {
+        strv_free(&edit->paths[i]);
+        free(edit->before[i]);
+    }
 }

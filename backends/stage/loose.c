@@ -1,28 +1,23 @@
 #include "backends/stage/loose.h"
 
-#include <fcntl.h>
-
 #include "backends/layers/rewrite.h"
 #include "protocol/base/alloc.h"
 
 #define COPY_ATTEMPTS 8
 
-/* Lies over the entry of an older layer, and says that the path is no change any more. */
-static const struct entry no_change = {.saved_at = NOT_SAVED, .flags = ENTRY_MIRROR};
+const struct entry loose_no_change = {.saved_at = NOT_SAVED, .flags = ENTRY_MIRROR};
 
 int loose_open_tree(const struct stage *stage, size_t index, const struct strv *layers, struct tree *out,
                     struct error *err)
 {
     const struct tree *model = &stage->trees[index];
-    *out = (struct tree){.host_fd = -1, .origin_fd = -1, .is_snapshot = model->is_snapshot, .role = model->role};
-    if (model->host_fd >= 0)
-        out->origin_fd = out->host_fd = fcntl(model->host_fd, F_DUPFD_CLOEXEC, 0);
+    *out = (struct tree){model->role, model->path, model->host_fd, model->origin_fd, model->is_snapshot};
     return tree_add_layers(out, stage->layer_dirs, layers, err);
 }
 
 bool entry_same_work(const struct entry *a, const struct entry *b)
 {
-    const uint32_t telling = ENTRY_BASE_UNKNOWN | ENTRY_MASKED | ENTRY_MERGED;
+    const uint32_t telling = ENTRY_BASE_UNKNOWN | ENTRY_MASKED | ENTRY_MERGED | ENTRY_RETAINED | ENTRY_UNRESOLVED;
     if (!a || !b || a->stamp != b->stamp || a->staged.mode != b->staged.mode || a->base.mode != b->base.mode ||
         (a->flags ^ b->flags) & telling)
         return false;
@@ -65,8 +60,7 @@ static int copy_live_file(struct stage *stage, const struct item *item, int dir_
         strv_take(&stage->warnings, xasprintf("%s kept changing, so its saved copy may mix two versions", item->path));
     if (!node_same_digest(&copy, &entry->staged) &&
         (entry->staged.flags & NODE_DIGEST || copy.mtime_ns != entry->staged.mtime_ns)) {
-        arc4random_buf(&entry->stamp, sizeof(entry->stamp));
-        entry->stamp |= 1;
+        entry->stamp = entry_new_stamp();
         entry->staged = copy;
     }
     return 0;
@@ -105,8 +99,8 @@ static int fill(struct stage *stage, const struct tree *tree, const struct tree 
         struct item item = tree_find(tree, 0, path);
         const struct entry *saved = tree_find(earlier, 0, path).entry;
         bool is_saved = is_worth_saving(tree, &item);
-        struct entry entry = is_saved ? *item.entry : no_change;
-        if (entry_same_work(&entry, saved ?: &no_change))
+        struct entry entry = is_saved ? *item.entry : loose_no_change;
+        if (entry_same_work(&entry, saved ?: &loose_no_change))
             continue;
         entry.flags &= ~(ENTRY_COVERS | ENTRY_BORROWED);
         if (entry.saved_at != NOT_SAVED)
@@ -139,7 +133,7 @@ static void choose_earlier(const struct stage *stage, size_t index, struct strv 
 int loose_save(struct stage *stage, size_t index, struct strv *out, struct error *err)
 {
     cleanup_strv struct strv beneath = {0};
-    CLEANUP(tree_close) struct tree earlier = {0};
+    CLEANUP(tree_close_layers) struct tree earlier = {0};
     cleanup_layer struct layer *layer = NULL;
     choose_earlier(stage, index, &beneath);
     int r = loose_open_tree(stage, index, &beneath, &earlier, err);

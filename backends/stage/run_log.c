@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "backends/layers/record/record.h"
+#include "backends/stage/history.h"
 #include "backends/stage/intents.h"
 #include "backends/stage/snapshot.h"
 #include "backends/sys/beneath.h"
@@ -74,7 +75,7 @@ int run_log_record(struct stage *stage, size_t index, const struct scan *scan, c
                    struct error *err)
 {
     struct tree *tree = &stage->trees[index];
-    int r = record_scan(tree, scan, options, err);
+    int r = history_record_scan(stage, index, scan, options, err);
     /* On a full disk the index lives in memory only, and the run log stays live so that every job scans again. */
     if (r > 0 && layer_write(tree->layers[0], false, NULL) < 0)
         stage->run_log.live = RUN_LOG_UNRECORDED;
@@ -163,6 +164,7 @@ static int check_after_reboot(struct stage *stage, struct error *err)
     if (r < 0)
         return r;
     run_log->unsynced |= sum_of_changes(stage) != recorded;
+    history_repair(stage);
     run_log->unsynced &= stage_is_pending(stage);
     return run_log_write(stage, err);
 }

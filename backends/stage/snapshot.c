@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <fcntl.h>
 
+#include "backends/stage/history.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -26,22 +27,22 @@ int snapshot_record(struct stage *stage, size_t index, const struct record_optio
         return r;
     strv_sort_unique(&paths);
     r = scan_paths(working_fd, &paths, &scan, err);
-    int changed = r < 0 ? r : record_scan(tree, &scan, options, err);
+    int changed = r < 0 ? r : history_record_scan(stage, index, &scan, options, err);
     r = changed > 0 ? layer_write(tree->layers[0], false, err) : changed;
     if (r == 0)
         r = stage->ops->mark(&mode_tree, &scan, false, err);
     return r < 0 ? r : changed;
 }
 
-/* A note is a row of items: the tree's digit, 'h' for the host or 'l' for the layers, the path, and a NUL. */
-int snapshot_announce(int durable_fd, const char *id, size_t tree, const struct strv *paths, bool from_host,
-                      struct error *err)
+/* A note is a row of items: the tree's digit, the letter of the source, the path, and a NUL. */
+int snapshot_announce(int durable_fd, const char *id, size_t tree, const struct strv *paths,
+                      enum snapshot_source source, struct error *err)
 {
     cleanup_fd int dir_fd = directory_ensure(durable_fd, NOTES_DIR);
     cleanup_buffer struct buffer note = {0};
     int r = dir_fd < 0 ? dir_fd : read_file_at(dir_fd, id, LIMIT_NOTE_BYTES, &note);
     STRV_EACH (path, paths)
-        buffer_printf(&note, "%zu%c%s%c", tree, from_host ? 'h' : 'l', path, '\0');
+        buffer_printf(&note, "%zu%c%s%c", tree, (char)source, path, '\0');
     if (r == 0 || r == -ENOENT)
         r = file_replace(dir_fd, id, &note, false);
     return r < 0 ? error_set(err, r, "cannot write to the state directory") : 0;
@@ -82,16 +83,16 @@ static int put(int root_fd, const char *path, const struct node *node, int from_
     return r;
 }
 
-static int refresh_origin(const struct tree *tree, const struct strv *paths)
+static int refresh_origin(const struct tree *tree, const struct strv *paths, int from_fd)
 {
-    cleanup_cursor struct cursor host = CURSOR_AT(tree->host_fd);
+    cleanup_cursor struct cursor from = CURSOR_AT(from_fd);
     STRV_EACH (path, paths) {
         const struct entry *entry = tree_find(tree, 0, path).entry;
         struct node node;
         if ((entry && entry_is_change(entry)) || mask_set_find(&tree->masks, path) ||
-            cursor_stat(&host, path, &node) < 0)
+            cursor_stat(&from, path, &node) < 0)
             continue;
-        int r = put(tree->origin_fd, path, &node, tree->host_fd, false);
+        int r = put(tree->origin_fd, path, &node, from_fd, from_fd != tree->host_fd);
         if (r < 0)
             return r;
     }
@@ -124,23 +125,27 @@ static int catch_up_tree(struct stage *stage, size_t index, const struct buffer 
 {
     cleanup_strv struct strv paths = {0};
     cleanup_strv struct strv from_host = {0};
+    cleanup_strv struct strv from_copy = {0};
     for (const char *item = note->data; item < note->data + note->size; item += strlen(item) + 1) {
         if (item[0] != (char)('0' + index) || !item[1] || !item[2])
             continue;
         strv_add(&paths, item + 2);
-        if (item[1] == 'h')
-            strv_add(&from_host, item + 2);
+        if (item[1] != SNAPSHOT_FROM_LAYERS)
+            strv_add(item[1] == SNAPSHOT_FROM_HOST ? &from_host : &from_copy, item + 2);
     }
     strv_sort_unique(&paths);
     strv_sort_unique(&from_host);
+    strv_sort_unique(&from_copy);
 
     const struct tree *tree = &stage->trees[index];
     add_pending_beneath(tree, &from_host, &paths);
     struct mode_tree mode_tree = stage_mode_tree(stage, index);
     cleanup_fd int working_fd = open_beneath(mode_tree.dir_fd, MODE_TREE, O_HANDLE | O_DIRECTORY, 0);
     int r = MIN(working_fd, 0);
+    if (r == 0)
+        r = refresh_origin(tree, &from_copy, working_fd);
     if (r == 0 && tree->host_fd >= 0)
-        r = refresh_origin(tree, &from_host);
+        r = refresh_origin(tree, &from_host, tree->host_fd);
     if (r == 0)
         r = refresh_working_copy(tree, working_fd, &paths);
     if (r < 0)

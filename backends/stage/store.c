@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/file.h>
 
+#include "backends/stage/history_log.h"
 #include "backends/stage/leftovers.h"
 #include "backends/stage/snapshot.h"
 #include "backends/sys/beneath.h"
@@ -227,6 +228,11 @@ int64_t store_usage(int store_fd)
         cleanup_free char *path = path_join(id, STATE_FILE);
         if (string_starts_with(id, WORKSPACE_PREFIX) && state_read(store_fd, path, &state, NULL) == 0)
             usage.bytes -= carried_bytes(records_fd, &state);
+        /* The history has limits of its own. */
+        cleanup_free char *history = path_join(id, HISTORY_FILE);
+        struct stat status;
+        if (string_starts_with(id, WORKSPACE_PREFIX) && fstatat(store_fd, history, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            usage.bytes -= (int64_t)status.st_blocks * S_BLKSIZE;
     }
     return MAX(usage.bytes, 0);
 }

@@ -49,6 +49,9 @@ static job_handler *const handlers[JOB_KIND_COUNT] = {
     [JOB_REDO] = redo_job,
     [JOB_CHECKPOINT] = checkpoint_job,
     [JOB_ROLLBACK] = rollback_job,
+    [JOB_HISTORY] = history_job,
+    [JOB_REVERT] = revert_job,
+    [JOB_RESOLVE] = resolve_job,
     [JOB_CHECK_PATH] = check_path_job,
     [JOB_MASKS] = masks_job,
 };

@@ -9,6 +9,8 @@ worker_program = declare_dependency(
     'stage/change_json.c',
     'stage/changes_job.c',
     'stage/diff_job.c',
+    'stage/git_json.c',
+    'stage/history_jobs.c',
     'stage/run_jobs.c',
     'stage/stage_jobs.c',
     'stage/store_jobs.c',

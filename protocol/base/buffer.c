@@ -70,6 +70,11 @@ void buffer_consume(struct buffer *buffer, size_t size)
     buffer_truncate(buffer, buffer->size - size);
 }
 
+bool buffer_equal(const struct buffer *a, const struct buffer *b)
+{
+    return a->size == b->size && (a->size == 0 || memcmp(a->data, b->data, a->size) == 0);
+}
+
 const char *buffer_string(const struct buffer *buffer)
 {
     return buffer->data ? buffer->data : "";

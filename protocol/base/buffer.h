@@ -1,6 +1,7 @@
 /* A growing array of bytes. Zero-initialised is empty; once it holds anything, a NUL follows the content. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "protocol/base/cleanup.h"
@@ -24,6 +25,8 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2
 void buffer_truncate(struct buffer *buffer, size_t size);
 /* Drops the first `size` bytes. */
 void buffer_consume(struct buffer *buffer, size_t size);
+
+bool buffer_equal(const struct buffer *a, const struct buffer *b);
 
 /* The content as a C string, never NULL. */
 const char *buffer_string(const struct buffer *buffer);

@@ -13,6 +13,7 @@ const struct job_traits job_traits[JOB_KIND_COUNT] = {
     [JOB_NET_SERVE] = {.lasts = true},
     [JOB_CHANGES] = {.can_be_repeated = true},
     [JOB_DIFF] = {.can_be_repeated = true},
+    [JOB_HISTORY] = {.can_be_repeated = true},
     [JOB_CHECK_PATH] = {.can_be_repeated = true},
     [JOB_MASKS] = {.can_be_repeated = true},
 };
@@ -21,6 +22,13 @@ const struct job_traits job_traits[JOB_KIND_COUNT] = {
 static void pass_text(struct pass pass, const char **value)
 {
     pass_string(pass, (char **)value);
+}
+
+static void pass_label(struct pass pass, struct run_label *label)
+{
+    pass_text(pass, &label->run);
+    pass_text(pass, &label->command);
+    PASS_BOOL(pass, &label->is_one_shot);
 }
 
 static void pass_arguments(struct pass pass, enum job_kind kind, union job_arguments *arguments)
@@ -33,6 +41,12 @@ static void pass_arguments(struct pass pass, enum job_kind kind, union job_argum
     case JOB_STAGE_FORK:
         pass_text(pass, &arguments->fork.into);
         pass_text(pass, &arguments->fork.checkpoint);
+        PASS_BOOL(pass, &arguments->fork.keeps_home);
+        break;
+    case JOB_DIFF:
+    case JOB_EXPORT:
+        pass_text(pass, &arguments->points.from);
+        pass_text(pass, &arguments->points.to);
         break;
     case JOB_STAGE_DESTROY:
         PASS_BOOL(pass, &arguments->destroy.leaves_directories);
@@ -47,6 +61,7 @@ static void pass_arguments(struct pass pass, enum job_kind kind, union job_argum
         PASS_RANGE(pass, &arguments->begin.start, 0, RUN_MOUNTS);
         PASS_COUNT(pass, &arguments->begin.abandoned);
         pass_view_request(pass, &arguments->begin.view);
+        pass_label(pass, &arguments->begin.label);
         break;
     case JOB_RUN_CONFIRM:
         pass_text(pass, &arguments->confirm.source);
@@ -55,6 +70,7 @@ static void pass_arguments(struct pass pass, enum job_kind kind, union job_argum
     case JOB_RUN_END:
         PASS_COUNT(pass, &arguments->end.cursor);
         PASS_BOOL(pass, &arguments->end.is_last);
+        pass_label(pass, &arguments->end.label);
         break;
     case JOB_STORE_GC:
         pass_strv(pass, &arguments->gc.keep);

@@ -65,6 +65,9 @@ enum job_kind {
     JOB_REDO,
     JOB_CHECKPOINT,
     JOB_ROLLBACK,
+    JOB_HISTORY,
+    JOB_REVERT,
+    JOB_RESOLVE,
     JOB_CHECK_PATH,
     JOB_MASKS,
     JOB_KIND_COUNT,
@@ -86,6 +89,15 @@ enum run_start {
     RUN_MOUNTS,   /* and the trees too */
 };
 
+#define LIMIT_LABEL_BYTES 1024
+
+/* How a run or a file call is named in the workspace's history. */
+struct run_label {
+    const char *run;     /* NULL for a file call */
+    const char *command; /* NULL for what is no step: a read, or a shell that only waits */
+    bool is_one_shot;    /* its workspace is likely to go with it */
+};
+
 /* A member for each kind that takes arguments. */
 union job_arguments {
     struct {
@@ -95,7 +107,12 @@ union job_arguments {
     struct {
         const char *into;       /* the new workspace's id */
         const char *checkpoint; /* NULL: the present */
+        bool keeps_home;
     } fork;
+    struct {
+        const char *from; /* the ids of the workspaces that `from` and `to` may name; each may be NULL */
+        const char *to;
+    } points; /* JOB_DIFF, JOB_EXPORT */
     struct {
         bool leaves_directories; /* for another workspace to use: see backends/stage/leftovers.h */
     } destroy;
@@ -109,6 +126,7 @@ union job_arguments {
         enum run_start start;
         int64_t abandoned; /* in a sandbox that exists, the cursor of its last beginning; else 0 */
         struct view_request view;
+        struct run_label label;
     } begin;
     struct {
         const char *source; /* as the client named it */
@@ -117,6 +135,7 @@ union job_arguments {
     struct {
         int64_t cursor; /* 0: the oldest run that has not ended */
         bool is_last;   /* no process of the workspace is left */
+        struct run_label label;
     } end;
     struct {
         struct strv keep; /* the workspaces that the server knows */

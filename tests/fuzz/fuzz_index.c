@@ -1,29 +1,24 @@
-/* The editor of a git index's assume-unchanged marks. The input is an index without its signature and checksum. */
-#include "backends/git/index_marks.h"
+/* The reader and the writer of git's index. The input is an index without its signature and checksum. */
+#include "backends/git/index.h"
 #include "tests/fuzz/fuzz.h"
-
-static bool mark(void *context, const char *path, bool is_marked)
-{
-    (void)is_marked;
-    *(size_t *)context += strlen(path);
-    return true;
-}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    /* Git skips a checksum of zeros. */
-    static const char no_checksum[20];
-    cleanup_buffer struct buffer index = {0};
-    buffer_append_string(&index, "DIRC");
-    buffer_append(&index, data, size);
-    buffer_append(&index, no_checksum, sizeof(no_checksum));
+    static const char checksum[SHA1_ID_BYTES];
+    cleanup_buffer struct buffer bytes = {0};
+    buffer_append_string(&bytes, "DIRC");
+    buffer_append(&bytes, data, size);
+    buffer_append(&bytes, checksum, sizeof(checksum));
 
-    size_t index_size = index.size;
-    size_t first_paths = 0;
-    size_t second_paths = 0;
-    if (git_marks_edit(&index, mark, &first_paths) < 0)
+    cleanup_index_file struct index_file index = {0};
+    if (index_parse(&bytes, 0, NULL, &index) < 0)
         return 0;
-    PROPERTY(index.size == index_size);
-    PROPERTY(git_marks_edit(&index, mark, &second_paths) == 0 && first_paths == second_paths);
+    cleanup_buffer struct buffer written = {0};
+    cleanup_index_file struct index_file again = {0};
+    index_write(&index, &written);
+    PROPERTY(index_parse(&written, index.id_size, NULL, &again) == 0 && again.count == index.count);
+    for (size_t i = 0; i < index.count; i++)
+        PROPERTY(index_entry_same(&index.items[i], &again.items[i]) &&
+                 strcmp(index.items[i].path, again.items[i].path) == 0);
     return 0;
 }

@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <fcntl.h>
 
-#include "backends/git/index_quiet.h"
 #include "backends/layers/apply/fault.h"
 #include "backends/layers/apply/hardlinks.h"
 #include "protocol/base/alloc.h"
@@ -38,15 +37,23 @@ int apply_lock(int durable_fd, const struct tree *trees, size_t count, const str
     return journal_recover(durable_fd, &roots, err);
 }
 
+void conflict_list_add(struct conflict_list *list, const struct tree *tree, const char *path, const char *reason,
+                       size_t limit)
+{
+    if (list->total++ >= limit)
+        return;
+    strv_add(&list->paths, path);
+    strv_add(&list->reasons, reason);
+    strv_add(&list->roots, tree->role == TREE_SOURCE ? "" : tree->path);
+}
+
 void apply_list_conflicts(const struct apply *apply, bool force, size_t limit, struct conflict_list *out)
 {
     for (const struct plan_of_tree *plan = apply->plans; plan < apply->plans + apply->plan_count; plan++) {
         for (size_t i = 0; i < plan->count; i++) {
-            if (!plan->actions[i].conflict || (force && !plan->actions[i].locked) || out->total++ >= limit)
-                continue;
-            strv_add(&out->paths, plan->actions[i].item.path);
-            strv_add(&out->reasons, plan->actions[i].conflict);
-            strv_add(&out->roots, plan->tree->role == TREE_SOURCE ? "" : plan->tree->path);
+            const struct action *action = &plan->actions[i];
+            if (action->conflict && (!force || action->is_firm))
+                conflict_list_add(out, plan->tree, action->item.path, action->conflict, limit);
         }
     }
 }
@@ -137,18 +144,16 @@ static bool link_back(const struct action *action, int dir_fd, const char *name,
     return true;
 }
 
-static bool may_be_merged_by_undo(const struct builder *builder, const struct action *action)
-{
-    return S_ISREG(action->host.mode) && S_ISREG(action->wanted.mode) &&
-           !tree_git_path(builder->plan->tree, action->item.path);
-}
-
 /* An undo merges later edits against it. */
 static void keep_text(struct builder *builder, const struct action *action, int fd, const struct node *node)
 {
-    if (fd >= 0 && builder->undo && may_be_merged_by_undo(builder, action))
-        builder->has_text =
-            node_read(fd, node, LIMIT_MERGE_BYTES, &builder->text) == 0 && content_is_text(&builder->text);
+    const struct tree *tree = builder->plan->tree;
+    const char *inner = tree_git_path(tree, action->item.path);
+    if (fd < 0 || !builder->undo || !S_ISREG(action->wanted.mode) ||
+        !(inner ? git_is_state(inner) : S_ISREG(action->host.mode)))
+        return;
+    builder->has_text = node_read(fd, node, (size_t)tree_base_limit(tree, action->item.path), &builder->text) == 0 &&
+                        (inner || content_is_text(&builder->text));
 }
 
 static int copy_staged(struct builder *builder, const struct action *action, int dir_fd, struct node *written)
@@ -167,8 +172,6 @@ static int copy_staged(struct builder *builder, const struct action *action, int
         keep_text(builder, action, fd, is_linked ? written : staged);
     if (r == 0 && hardlink)
         hardlink_set(hardlink, action->place, written);
-    if (r == 0 && !is_linked && staged->flags & NODE_GIT_INDEX)
-        r = git_quiet_unmark(builder->host.root_fd, action->item.path, dir_fd, name);
     return r;
 }
 
@@ -191,7 +194,7 @@ static int build(struct builder *builder, const struct action *action, struct no
         flush_add(&builder->host_flush, action->place);
 
     const char *name = path_name(action->place);
-    int r = action->merged                      ? node_write(&action->content, &action->wanted, dir_fd, name, written)
+    int r = action->has_content                 ? node_write(&action->content, &action->wanted, dir_fd, name, written)
             : node_has_content(&action->wanted) ? copy_staged(builder, action, dir_fd, written)
                                                 : node_copy(-1, &action->wanted, dir_fd, name, NULL);
     if (r == 0)
@@ -209,7 +212,7 @@ static bool was_built_whole(const struct builder *builder, const struct action *
     const struct node *staged = &item->entry->staged;
     struct node now;
     bool can_compare =
-        !action->merged && staged->flags & written->flags & NODE_DIGEST && !(staged->flags & NODE_GIT_INDEX);
+        !action->has_content && staged->flags & written->flags & NODE_DIGEST && !(staged->flags & NODE_GIT_INDEX);
     return owned_stat(layer_files(item->layer), item->path, &now) == 0 && node_same_file(staged, &now) &&
            (!can_compare || node_same_digest(staged, written));
 }
@@ -232,8 +235,9 @@ static int keep_for_undo(struct builder *builder, const struct action *action, c
         .saved_at = NOT_SAVED,
     };
     entry.staged.flags |= tree_node_flags(builder->plan->tree, action->item.path, &entry.staged);
-    if (action->merged || builder->has_text)
-        entry.saved_at = layer_save_base(builder->undo, action->merged ? &action->content : &builder->text);
+    if ((action->has_content && !git_is_object(tree_git_path(builder->plan->tree, action->item.path))) ||
+        builder->has_text)
+        entry.saved_at = layer_save_base(builder->undo, action->has_content ? &action->content : &builder->text);
     index_draft_add(&builder->reverse, action->item.path, &entry);
     return undo_keep(&builder->host, action, &builder->kept, &builder->kept_flush);
 }

@@ -25,9 +25,10 @@ struct conflict_list {
     size_t total;      /* with those that were not listed */
 };
 
-/* `force` overrules all but locks: no undo could bring back what a program writes to a file that was replaced under it.
- */
+/* With `force`, only the firm ones. */
 void apply_list_conflicts(const struct apply *apply, bool force, size_t limit, struct conflict_list *out);
+void conflict_list_add(struct conflict_list *list, const struct tree *tree, const char *path, const char *reason,
+                       size_t limit);
 void conflict_list_free(struct conflict_list *list);
 
 /* Takes the locks of the trees, which last until those are closed, and repairs what was interrupted there. */

@@ -66,11 +66,7 @@ static struct layer *layer_of_origin(const struct tree *tree, const struct strv 
         (void)node_digest_at(tree->origin_fd, path, &node, true);
         index_draft_add(&draft, path, &(struct entry){.staged = node, .base = node, .saved_at = NOT_SAVED});
     }
-    struct layer *layer = xmalloc(sizeof(*layer));
-    *layer =
-        (struct layer){.layer_dirs = {-1, -1}, .files_fd = fcntl(tree->origin_fd, F_DUPFD_CLOEXEC, 0), .bases_fd = -1};
-    layer_adopt(layer, &draft);
-    return layer;
+    return layer_in_memory(&draft, fcntl(tree->origin_fd, F_DUPFD_CLOEXEC, 0));
 }
 
 /* Over an overlay, a database without an entry is the host's own file, and stays. */

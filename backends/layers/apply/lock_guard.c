@@ -71,7 +71,7 @@ static void mark_locked(struct plan_of_tree *plan, struct action *action, const 
 {
     char *reason = xasprintf("%s has locked %s; close it there first", holder, what);
     strv_take(&plan->texts, reason);
-    action->locked = true;
+    action->is_firm = true;
     action->conflict = reason;
 }
 
@@ -98,7 +98,7 @@ void plan_guard_locks(struct plan_of_tree *plan)
         guard_unit(plan, &plan->databases.items[i], &table, &host);
 
     for (struct action *action = plan->actions; action < plan->actions + plan->count; action++) {
-        if (action->skipped || action->locked)
+        if (action->skipped || action->is_firm)
             continue;
         cleanup_free char *holder = name_holder(&table, &host, action->item.path, &action->host);
         if (holder)

@@ -8,6 +8,7 @@
 #include "protocol/base/alloc.h"
 
 #define SET_ID_BITS (S_ISUID | S_ISGID)
+#define ATTEMPTS 4
 
 static const char parent_deleted[] = "a directory above it was deleted on the host";
 static const char parent_replaced[] = "a directory above it was replaced on the host by a link or a file";
@@ -44,10 +45,54 @@ struct action *plan_find(const struct plan_of_tree *plan, const char *path, size
     return find_among(plan, plan->count, path, length);
 }
 
+bool plan_has(const struct plan_of_tree *plan, size_t sorted, const char *path)
+{
+    return find_among(plan, sorted, path, strlen(path));
+}
+
+static void set_content(struct action *action, const struct node *node, const struct buffer *content)
+{
+    action->has_content = true;
+    action->wanted = (struct node){node->mode, node->flags & NODE_GIT_INDEX, (int64_t)content->size, node->mtime_ns};
+    buffer_append(&action->content, buffer_string(content), content->size);
+}
+
+void plan_write(struct plan_of_tree *plan, const char *path, const struct node *node, const struct buffer *content)
+{
+    struct action *action = add_action(plan, (struct action){.item = own_path(plan, path, strlen(path))});
+    if (content)
+        set_content(action, node, content);
+    if (mask_set_find(&plan->tree->masks, path)) {
+        action->conflict = "the policy masks or protects it";
+        action->is_firm = true;
+    }
+}
+
+/* Two objects of one name are one. */
 void plan_sort(struct plan_of_tree *plan, size_t sorted)
 {
-    if (plan->count > sorted)
-        path_table_sort(plan->actions, plan->count, sizeof(*plan->actions));
+    if (plan->count == sorted)
+        return;
+    path_table_sort(plan->actions, plan->count, sizeof(*plan->actions));
+    size_t kept = 1;
+    for (size_t i = 1; i < plan->count; i++) {
+        if (strcmp(plan->actions[kept - 1].item.path, plan->actions[i].item.path) == 0)
+            buffer_free(&plan->actions[i].content);
+        else
+            plan->actions[kept++] = plan->actions[i];
+    }
+    plan->count = kept;
+}
+
+void plan_refuse(struct plan_of_tree *plan, const char *path, const char *reason, bool is_firm)
+{
+    if (!plan_has(plan, plan->count, path)) {
+        add_action(plan, (struct action){.item = own_path(plan, path, strlen(path)), .skipped = true});
+        plan_sort(plan, plan->count - 1);
+    }
+    struct action *action = plan_find(plan, path, strlen(path));
+    action->conflict = action->conflict ?: own_path(plan, reason, strlen(reason)).path;
+    action->is_firm |= is_firm;
 }
 
 /* Gives an action to each directory that a wanted path needs and the host no longer has. */
@@ -130,15 +175,30 @@ static bool action_merge(const struct tree *tree, struct action *action)
     cleanup_buffer struct buffer theirs = {0};
     if (!merge_read_text(tree->host_fd, item->path, &action->host, false, &theirs))
         return false;
-    if (item->entry->stamp == 0)
-        buffer_append(&action->content, buffer_string(&theirs), theirs.size);
-    else if (!merge_item(item, &theirs, &action->content))
+    cleanup_buffer struct buffer merged = {0};
+    if (item->entry->stamp != 0 && !merge_item(item, &theirs, &merged))
         return false;
-
     action->merged = true;
-    action->wanted =
-        (struct node){.mode = action->wanted.mode, .size = (int64_t)action->content.size, .mtime_ns = realtime_ns()};
+    set_content(action, &(struct node){action->wanted.mode, .mtime_ns = realtime_ns()},
+                item->entry->stamp != 0 ? &merged : &theirs);
     return true;
+}
+
+/* The file's mode stays the host's. */
+static void add_part(struct plan_of_tree *plan, const struct part *part)
+{
+    const struct tree *tree = plan->tree;
+    struct node host = node_at(tree->host_fd, part->path);
+    cleanup_buffer struct buffer theirs = {0};
+    cleanup_buffer struct buffer merged = {0};
+    bool is_clean = S_ISREG(host.mode) && merge_read_text(tree->host_fd, part->path, &host, false, &theirs) &&
+                    text_merge(&part->base, &part->text, &theirs, &merged);
+    const struct node node = {S_ISREG(host.mode) ? host.mode & ~SET_ID_BITS : S_IFREG | 0644,
+                              .mtime_ns = realtime_ns()};
+    plan_write(plan, part->path, &node, is_clean ? &merged : &part->text);
+    struct action *action = &plan->actions[plan->count - 1];
+    action->seen = host;
+    action->conflict = is_clean ? action->conflict : "the chosen hunks cannot be merged with what the host has now";
 }
 
 static bool reconcile(const struct tree *tree, struct action *action)
@@ -182,8 +242,10 @@ static int judge(struct plan_of_tree *plan, struct action *action, struct cursor
     const char *path = action->item.path;
     int parent_fd = cursor_parent(host, path);
     int r = cursor_stat(host, path, &action->host);
-    if (r < 0)
+    if (r < 0 || action->skipped)
         return r;
+    if (node_exists(&action->seen) && !node_same_file(&action->seen, &action->host))
+        return -EAGAIN;
 
     const struct action *parent = parent_fd < 0 ? plan_find(plan, path, path_parent_length(path)) : NULL;
     action->inside = parent && action_makes_directory(parent);
@@ -205,6 +267,10 @@ static int judge(struct plan_of_tree *plan, struct action *action, struct cursor
         action->conflict = lost;
     else if (!reconcile(plan->tree, action))
         action->conflict = describe_conflict(action);
+    if (merge_is_unresolved(&action->item)) {
+        action->conflict = "it still has conflict markers";
+        action->is_firm = true;
+    }
     if (S_ISDIR(action->wanted.mode) && S_ISDIR(action->host.mode))
         action->wanted.mode |= action->host.mode & S_ISGID;
     return 0;
@@ -274,29 +340,36 @@ static int add_newcomers(struct plan_of_tree *plan, struct error *err)
     return 0;
 }
 
-int plan_make(const struct tree *tree, const struct strv *paths, const struct progress *progress,
-              struct plan_of_tree *out, struct error *err)
+/* -EAGAIN if the host has changed something meanwhile from which the content of an action was made. */
+static int attempt_plan(const struct tree *tree, const struct plan_order *order, struct plan_of_tree *out,
+                        struct error *err)
 {
-    assert(out->count == 0);
     out->tree = tree;
-    STRV_EACH (path, paths) {
+    STRV_EACH (path, order->paths) {
         struct item item = tree_find(tree, 0, path);
         if (item.entry)
             plan_add(out, item);
     }
     plan_complete_databases(out);
+    uint64_t git_fingerprint = plan_git_state(out, order);
+    size_t sorted = out->count;
+    for (size_t i = 0; order->parts && i < order->parts->count; i++)
+        add_part(out, &order->parts->items[i]);
+    plan_sort(out, sorted);
     add_lost_parents(out);
 
     cleanup_cursor struct cursor host = CURSOR_AT(tree->host_fd);
     for (size_t i = 0; i < out->count; i++) {
-        int r = progress_step(progress, "checking", i, out->count, err);
+        int r = progress_step(order->progress, "checking", i, out->count, err);
         if (r < 0)
             return r;
         r = judge(out, &out->actions[i], &host);
         if (r < 0)
             return error_set(err, r, "cannot examine %s", out->actions[i].item.path);
     }
-    plan_guard_git(out);
+    if (plan_fingerprint_git(out) != git_fingerprint)
+        return -EAGAIN;
+    plan_guard_git(out, order);
     plan_guard_databases(out);
     int r = add_newcomers(out, err);
     if (r < 0)
@@ -304,6 +377,20 @@ int plan_make(const struct tree *tree, const struct strv *paths, const struct pr
     plan_excuse_caches(out);
     plan_guard_locks(out);
     return 0;
+}
+
+int plan_make(const struct tree *tree, const struct plan_order *order, struct plan_of_tree *out, struct error *err)
+{
+    assert(out->count == 0);
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        int r = attempt_plan(tree, order, out, err);
+        if (r != -EAGAIN)
+            return r;
+        plan_of_tree_free(out);
+    }
+    out->tree = tree;
+    error_raise(err, ERROR_BUSY, "a program on the host keeps changing what is to be merged in %s", tree->path);
+    return error_hint(err, "nothing was changed; try again when it has finished");
 }
 
 void plan_of_tree_free(struct plan_of_tree *plan)
@@ -315,6 +402,8 @@ void plan_of_tree_free(struct plan_of_tree *plan)
     free(plan->actions);
     strv_free(&plan->texts);
     strv_free(&plan->databases);
+    strv_free(&plan->git_dirs);
+    strv_free(&plan->warnings);
     layer_release(&plan->origin);
     *plan = (struct plan_of_tree){0};
 }

@@ -123,7 +123,7 @@ char *change_list_revision(const struct change_list *list)
 void summary_count(struct summary *summary, const struct change *change)
 {
     summary->ops[change->op]++;
-    summary->files += !S_ISDIR((node_exists(change->after) ? change->after : change->before)->mode);
+    summary->files += !S_ISDIR(change_node(change)->mode);
 }
 
 struct summary change_list_summary(const struct change_list *list)
@@ -132,6 +132,14 @@ struct summary change_list_summary(const struct change_list *list)
     for (size_t i = 0; i < list->count; i++)
         summary_count(&summary, &list->items[i]);
     return summary;
+}
+
+int64_t change_list_count_sensitive(const struct change_list *list)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < list->count; i++)
+        count += list->items[i].sensitive;
+    return count;
 }
 
 void change_list_free(struct change_list *list)
@@ -158,7 +166,7 @@ static bool globs_match_database(const struct glob_list *globs, const struct cha
 
 static bool globs_match(const struct glob_list *globs, const struct change *change)
 {
-    bool is_directory = S_ISDIR((node_exists(change->after) ? change->after : change->before)->mode);
+    bool is_directory = S_ISDIR(change_node(change)->mode);
     const char *paths[] = {change->new.path, change->old.path};
     for (size_t i = 0; i < (change->op == CHANGE_RENAMED ? 2 : 1); i++) {
         cleanup_free char *shown = tree_shown_path(change->tree, paths[i]);
@@ -172,6 +180,20 @@ void change_filter_free(struct change_filter *filter)
 {
     strv_free(&filter->include);
     strv_free(&filter->exclude);
+    strv_free(&filter->required);
+}
+
+static int require_match(const struct change_list *list, char *glob, struct error *err)
+{
+    cleanup_glob_list struct glob_list *globs = NULL;
+    int r = glob_list_new(&(struct strv){(char *[]){glob, NULL}, 1}, &globs, err);
+    for (size_t i = 0; r == 0 && i < list->count; i++)
+        if (globs_match(globs, &list->items[i]))
+            return 0;
+    if (r < 0)
+        return r;
+    error_raise(err, ERROR_NOT_FOUND, "no change matches %.900s", glob + (glob[0] == '/'));
+    return error_hint(err, "'sbxctl status --all' lists the changes; a glob is written as in .gitignore");
 }
 
 int change_list_select(struct change_list *list, const struct change_filter *filter, struct error *err)
@@ -181,6 +203,8 @@ int change_list_select(struct change_list *list, const struct change_filter *fil
     int r = filter->include.count ? glob_list_new(&filter->include, &wanted, err) : 0;
     if (r == 0 && filter->exclude.count)
         r = glob_list_new(&filter->exclude, &unwanted, err);
+    for (size_t i = 0; r == 0 && i < filter->required.count; i++)
+        r = require_match(list, filter->required.items[i], err);
     if (r < 0)
         return r;
     for (size_t i = 0; i < list->count; i++) {
@@ -193,21 +217,21 @@ int change_list_select(struct change_list *list, const struct change_filter *fil
     return 0;
 }
 
-int change_read_before(const struct change *change, size_t limit, struct buffer *out)
+int change_read(const struct change *change, bool is_before, size_t limit, struct buffer *out)
 {
-    if ((uint64_t)change->before->size > limit)
+    const struct tree *tree = change->tree;
+    const struct item *item = is_before ? &change->old : &change->new;
+    struct node node = is_before ? *change->before : *change->after;
+    if ((uint64_t)node.size > limit)
         return -EFBIG;
-    if (layer_read_base(change->old.layer, change->old.entry, out) == 0)
+    if (tree->contents)
+        return tree->contents->read(tree->contents, tree, item->path, is_before, limit, out);
+    if (is_before && layer_read_base(item->layer, item->entry, out) == 0)
         return 0;
-    cleanup_fd int fd = node_open(change->tree->origin_fd, change->old.path, change->before, change->tree->is_snapshot);
-    struct node now;
-    int r = fd < 0 ? fd : node_stat(fd, "", &now);
-    return r < 0 ? r : node_read(fd, &now, limit, out);
-}
-
-int change_open_after(const struct change *change)
-{
-    return node_open(layer_files(change->new.layer), change->new.path, change->after, true);
+    cleanup_fd int fd = node_open(is_before ? tree->origin_fd : layer_files(item->layer), item->path, &node,
+                                  !is_before || tree->is_snapshot);
+    int r = fd < 0 ? fd : is_before ? node_stat(fd, "", &node) : 0;
+    return r < 0 ? r : node_read(fd, &node, limit, out);
 }
 
 const char *change_list_find_too_deep(const struct change_list *list)

@@ -20,11 +20,30 @@ struct change {
     enum change_op op;
     bool sensitive; /* see judge.h, also for the next */
     bool ignored;
+    bool is_sensitive_by_ref; /* and for no other reason: see git_review.h */
     /* The side that is absent has a zero node, and the same path as the other. */
     const struct node *before;
     const struct node *after;
     const char *conflict; /* why it cannot be applied, once that was checked; belongs to the plan */
 };
+
+/* The side that exists; the new one if both do. */
+static inline const struct node *change_node(const struct change *change)
+{
+    return node_exists(change->after) ? change->after : change->before;
+}
+
+static inline bool change_is_in_git(const struct change *change)
+{
+    return tree_git_path(change->tree, change->new.path) || tree_git_path(change->tree, change->old.path);
+}
+
+/* Whether it is shown as what it means: see git_review.h. */
+static inline bool change_is_git_state(const struct change *change)
+{
+    return git_is_state(tree_git_path(change->tree, change->new.path)) &&
+           git_is_state(tree_git_path(change->tree, change->old.path));
+}
 
 /* Sorted by tree, then by the new path. */
 struct change_list {
@@ -55,13 +74,15 @@ void change_list_add_withheld(struct change_list *list, const struct tree *tree)
 void change_list_add_item(struct change_list *list, const struct tree *tree, struct item item);
 /* Drops the changes whose `tree` was set to NULL. */
 void change_list_compact(struct change_list *list);
-/* `directory` is absolute, and must be empty or not exist yet. It may not lie in `forbidden`, which is canonical. */
-int change_list_export(const struct change_list *list, const char *directory, const char *forbidden,
+/* Writes what the changes lead to, or with `is_before` what they were made from. `directory` is absolute, and must be
+ * empty or not exist yet. It may not lie in `forbidden`, which is canonical. */
+int change_list_export(const struct change_list *list, bool is_before, const char *directory, const char *forbidden,
                        const struct progress *progress, struct error *err);
 /* Changes when any pending change does. A new string of 32 hexadecimal digits. */
 char *change_list_revision(const struct change_list *list);
 void summary_count(struct summary *summary, const struct change *change);
 struct summary change_list_summary(const struct change_list *list);
+int64_t change_list_count_sensitive(const struct change_list *list);
 void change_list_free(struct change_list *list);
 #define cleanup_change_list CLEANUP(change_list_free)
 
@@ -69,14 +90,9 @@ void change_list_free(struct change_list *list);
 struct change_filter {
     struct strv include;
     struct strv exclude;
+    struct strv required; /* each must match some change */
     bool drops_ignored;
 };
-
-/* Whether a list for people shows the change only as a part of its directory's count. */
-static inline bool change_is_folded(const struct change *change)
-{
-    return change->ignored && !change->sensitive && !change->conflict;
-}
 
 void change_filter_free(struct change_filter *filter);
 #define cleanup_change_filter CLEANUP(change_filter_free)
@@ -85,7 +101,5 @@ void change_filter_free(struct change_filter *filter);
  * its paths; a path in a linked git directory counts as lying under ".git/". */
 int change_list_select(struct change_list *list, const struct change_filter *filter, struct error *err);
 
-/* For pending changes. Reads what the change was made from: the saved base, else the origin's file as it is now. */
-int change_read_before(const struct change *change, size_t limit, struct buffer *out);
-/* Opens the staged file or link for node_read() and node_copy(). */
-int change_open_after(const struct change *change);
+/* Reads one side of a change. Before a pending one is the saved base, else the origin's file as it is now. */
+int change_read(const struct change *change, bool is_before, size_t limit, struct buffer *out);

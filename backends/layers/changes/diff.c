@@ -36,12 +36,6 @@ static void append_as_comments(struct buffer *out, const struct buffer *text)
     }
 }
 
-static int read_after(const struct change *change, struct buffer *out)
-{
-    cleanup_fd int fd = change_open_after(change);
-    return fd < 0 ? fd : node_read(fd, change->after, LIMIT_DIFF_FILE_BYTES, out);
-}
-
 void diff_input_read(const struct change *change, struct diff_input *ret)
 {
     *ret = (struct diff_input){
@@ -50,8 +44,8 @@ void diff_input_read(const struct change *change, struct diff_input *ret)
     };
     struct patch_side *old = &ret->old;
     struct patch_side *new = &ret->new;
-    old->unread = old->mode && change_read_before(change, LIMIT_DIFF_FILE_BYTES, &old->content) < 0;
-    new->unread = new->mode &&read_after(change, &new->content) < 0;
+    old->unread = old->mode && change_read(change, true, LIMIT_DIFF_FILE_BYTES, &old->content) < 0;
+    new->unread = new->mode &&change_read(change, false, LIMIT_DIFF_FILE_BYTES, &new->content) < 0;
 }
 
 static bool is_text(const struct patch_side *side)

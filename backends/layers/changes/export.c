@@ -1,9 +1,9 @@
-/* Writes the staged side of changes into a directory of the caller's. Runs as the caller. */
+/* Writes one side of changes into a directory of the caller's. Runs as the caller. */
 
 #include <fcntl.h>
 #include <string.h>
 
-#include "backends/layers/changes/change_list.h"
+#include "backends/layers/changes/diff.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -42,29 +42,47 @@ static int open_target(const char *directory, const char *forbidden, struct erro
     return TAKE_FD(fd);
 }
 
-static struct node exported_node(const struct change *change)
+/* One side of a change. */
+struct exported {
+    char *path;
+    struct node node;
+};
+
+static void exported_free(struct exported *exported)
 {
-    struct node node = *change->after;
-    node.mode &= ~(uint32_t)(S_ISUID | S_ISGID);
-    return node;
+    free(exported->path);
 }
 
-static int export_one(const struct change *change, struct cursor *target, const char *path)
+#define cleanup_exported CLEANUP(exported_free)
+
+static struct exported side_of(const struct change *change, bool is_before)
 {
-    int parent = cursor_ensure_parent(target, path, PARENT_MODE);
+    struct exported side = {tree_shown_path(change->tree, is_before ? change->old.path : change->new.path),
+                            is_before ? *change->before : *change->after};
+    side.node.mode &= ~(uint32_t)(S_ISUID | S_ISGID);
+    return side;
+}
+
+/* Only a staged file can be copied without being read whole. */
+static int export_one(const struct change *change, bool is_before, const struct exported *side, struct cursor *target)
+{
+    const char *name = path_name(side->path);
+    int parent = cursor_ensure_parent(target, side->path, PARENT_MODE);
     if (parent < 0)
         return parent;
-
-    struct node node = exported_node(change);
-    cleanup_fd int content = node_has_content(&node) ? change_open_after(change) : -1;
-    if (node_has_content(&node) && content < 0)
-        return content;
-    int r = node_copy(content, &node, parent, path_name(path), NULL);
+    if (node_has_content(&side->node) && !is_before && !change->tree->contents) {
+        cleanup_fd int fd = node_open(layer_files(change->new.layer), change->new.path, change->after, true);
+        return fd < 0 ? fd : node_copy(fd, &side->node, parent, name, NULL);
+    }
+    cleanup_buffer struct buffer content = {0};
+    int r = node_has_content(&side->node) ? change_read(change, is_before, LIMIT_DIFF_FILE_BYTES, &content) : 0;
+    if (r == 0)
+        r = node_write(&content, &side->node, parent, name, NULL);
     /* An earlier change may have needed this directory as a parent. */
-    return r == -EEXIST && S_ISDIR(node.mode) ? 0 : r;
+    return r == -EEXIST && S_ISDIR(side->node.mode) ? 0 : r;
 }
 
-int change_list_export(const struct change_list *list, const char *directory, const char *forbidden,
+int change_list_export(const struct change_list *list, bool is_before, const char *directory, const char *forbidden,
                        const struct progress *progress, struct error *err)
 {
     cleanup_fd int target_fd = open_target(directory, forbidden, err);
@@ -73,22 +91,20 @@ int change_list_export(const struct change_list *list, const char *directory, co
 
     cleanup_cursor struct cursor target = CURSOR_AT(target_fd);
     for (size_t i = 0; i < list->count; i++) {
-        const struct change *change = &list->items[i];
-        cleanup_free char *path = tree_shown_path(change->tree, change->new.path);
+        cleanup_exported struct exported side = side_of(&list->items[i], is_before);
         int r = progress_step(progress, "exporting", i, list->count, err);
         if (r < 0)
             return r;
-        if (node_exists(change->after) && (r = export_one(change, &target, path)) < 0)
-            return error_set(err, r, "cannot write %s in %s", path, directory);
+        if (node_exists(&side.node) && (r = export_one(&list->items[i], is_before, &side, &target)) < 0)
+            return error_set(err, r, "cannot write %s in %s", side.path, directory);
     }
 
     /* Children first, since a directory's own mode may shut us out. */
     for (size_t i = list->count; i-- > 0;) {
-        cleanup_free char *path = tree_shown_path(list->items[i].tree, list->items[i].new.path);
-        struct node node = exported_node(&list->items[i]);
-        int r = S_ISDIR(node.mode) ? node_finish_directory(target_fd, path, &node) : 0;
+        cleanup_exported struct exported side = side_of(&list->items[i], is_before);
+        int r = S_ISDIR(side.node.mode) ? node_finish_directory(target_fd, side.path, &side.node) : 0;
         if (r < 0)
-            return error_set(err, r, "cannot set the mode of %s in %s", path, directory);
+            return error_set(err, r, "cannot set the mode of %s in %s", side.path, directory);
     }
     return 0;
 }

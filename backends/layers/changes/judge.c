@@ -4,6 +4,7 @@
 
 #include "backends/git/ignore.h"
 #include "backends/git/tracking.h"
+#include "backends/layers/repository/git_dir.h"
 #include "backends/sys/host_path.h"
 #include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
@@ -84,11 +85,14 @@ static void find_inner_repositories(const struct change_list *list, const struct
     strv_sort_unique(out);
 }
 
-static void add_places_behind_links(const char *source, struct strv *out)
+static void add_places_behind_links(const struct tree *source, struct strv *out)
 {
     for (const char *const *name = sensitive_names; *name; name++) {
-        cleanup_free char *path = path_join(source, *name);
-        add_with_entries(source, path, true, out);
+        cleanup_free char *top = xmemdup(*name, strcspn(*name, "/"));
+        if (faccessat(source->host_fd, top, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        cleanup_free char *path = path_join(source->path, *name);
+        add_with_entries(source->path, path, true, out);
     }
 }
 
@@ -124,26 +128,41 @@ static void mark_ignored(struct change_list *list, const struct tree *source, co
     git_tracking_free(&ignoring.tracking);
 }
 
-int change_list_judge(struct change_list *list, const struct tree *source, const char *home,
-                      const struct strv *sensitive_globs, struct error *err)
+static bool is_sensitive(struct sensitivity *sensitivity, const struct change *change)
 {
-    if (list->count == 0)
-        return 0;
+    const struct tree *tree = change->tree;
+    /* Git checks few of the objects that it reads against their names. */
+    if (change->op == CHANGE_MODIFIED && change->new.entry && change->new.entry->stamp != 0 &&
+        git_is_object(tree_git_path(tree, change->new.path)))
+        return true;
+    bool sides_differ = change->op != CHANGE_MODIFIED || !node_same_type(change->before, change->after);
+    return (sensitivity_test(sensitivity, tree, change->new.path, change->after->mode) ||
+            (sides_differ && sensitivity_test(sensitivity, tree, change->old.path, change->before->mode))) &&
+           !git_prunes_living_worktree(tree, &change->new);
+}
+
+int change_list_judge(struct change_list *list, const struct tree *source, const char *home,
+                      const struct strv *sensitive_globs, struct sensitivity *out, struct error *err)
+{
+    int r = list->count > 0 && sensitive_globs->count > 0 ? glob_list_new(sensitive_globs, &out->globs, err) : 0;
+    if (r < 0 || list->count == 0)
+        return r;
     cleanup_git_settings struct git_settings settings = {0};
     cleanup_strv struct strv inner_repositories = {0};
     git_settings_read(source->path, home, &settings);
     find_inner_repositories(list, source, &inner_repositories);
     mark_ignored(list, source, &settings, &inner_repositories);
 
-    cleanup_strv struct strv places = {0};
-    add_places_behind_links(source->path, &places);
-    add_places_of_git(source->path, &settings, &places);
+    add_places_behind_links(source, &out->led_to);
+    add_places_of_git(source->path, &settings, &out->led_to);
     for (size_t i = 0; i < MIN(inner_repositories.count, LIMIT_INNER_REPOSITORIES); i++) {
         cleanup_free char *directory = path_join(source->path, inner_repositories.items[i]);
         cleanup_git_settings struct git_settings inner = {0};
         git_settings_read(directory, home, &inner);
-        add_places_of_git(source->path, &inner, &places);
+        add_places_of_git(source->path, &inner, &out->led_to);
     }
-    strv_sort_unique(&places);
-    return change_list_mark_sensitive(list, sensitive_globs, &places, err);
+    strv_sort_unique(&out->led_to);
+    for (size_t i = 0; i < list->count; i++)
+        list->items[i].sensitive = is_sensitive(out, &list->items[i]);
+    return 0;
 }

@@ -91,50 +91,34 @@ static bool is_in_unnamed_repository(const struct tree *tree, const char *path)
     return false;
 }
 
-/* What makes changes sensitive beyond their names. */
-struct criteria {
-    struct glob_list *globs;
-    const struct tree *tree;
-    struct strv places; /* those that the host leads to in that tree, relative to it */
-};
-
-static void choose_places(struct criteria *criteria, const struct tree *tree, const struct strv *led_to)
+static void choose_places(struct sensitivity *sensitivity, const struct tree *tree)
 {
-    criteria->tree = tree;
-    strv_free(&criteria->places);
-    STRV_EACH (place, led_to)
+    sensitivity->tree = tree;
+    strv_free(&sensitivity->places);
+    STRV_EACH (place, &sensitivity->led_to)
         if (path_is_within(place, tree->path) && !string_equal(place, tree->path))
-            strv_add(&criteria->places, place + strlen(tree->path) + 1);
+            strv_add(&sensitivity->places, place + strlen(tree->path) + 1);
 }
 
-static bool is_sensitive_side(const struct criteria *criteria, const char *path, const struct node *node)
+bool sensitivity_test(struct sensitivity *sensitivity, const struct tree *tree, const char *path, mode_t type)
 {
-    const struct tree *tree = criteria->tree;
-    const struct glob_list *globs = criteria->globs;
-    if (!node_exists(node) || S_ISDIR(node->mode))
+    if (type == 0 || S_ISDIR(type))
         return false;
+    if (tree != sensitivity->tree)
+        choose_places(sensitivity, tree);
+    const struct glob_list *globs = sensitivity->globs;
+    const struct strv *places = &sensitivity->places;
     cleanup_free char *shown = tree_shown_path(tree, path);
-    return is_sensitive_path(shown, S_ISLNK(node->mode)) || is_in_unnamed_repository(tree, path) ||
-           (criteria->places.count > 0 &&
-            is_at_any(path, S_ISLNK(node->mode), (const char *const *)criteria->places.items)) ||
+    return is_sensitive_path(shown, S_ISLNK(type)) || is_in_unnamed_repository(tree, path) ||
+           (places->count > 0 && is_at_any(path, S_ISLNK(type), (const char *const *)places->items)) ||
            (globs && glob_list_matches(globs, shown, false)) ||
-           (globs && S_ISLNK(node->mode) && glob_list_matches(globs, shown, true));
+           (globs && S_ISLNK(type) && glob_list_matches(globs, shown, true));
 }
 
-int change_list_mark_sensitive(struct change_list *list, const struct strv *globs, const struct strv *led_to,
-                               struct error *err)
+void sensitivity_free(struct sensitivity *sensitivity)
 {
-    struct criteria criteria = {0};
-    int r = globs->count > 0 ? glob_list_new(globs, &criteria.globs, err) : 0;
-    for (size_t i = 0; i < list->count && r == 0; i++) {
-        struct change *change = &list->items[i];
-        if (change->tree != criteria.tree)
-            choose_places(&criteria, change->tree, led_to);
-        bool sides_differ = change->op != CHANGE_MODIFIED || !node_same_type(change->before, change->after);
-        change->sensitive = is_sensitive_side(&criteria, change->new.path, change->after) ||
-                            (sides_differ && is_sensitive_side(&criteria, change->old.path, change->before));
-    }
-    glob_list_free(criteria.globs);
-    strv_free(&criteria.places);
-    return r;
+    glob_list_free(sensitivity->globs);
+    strv_free(&sensitivity->led_to);
+    strv_free(&sensitivity->places);
+    *sensitivity = (struct sensitivity){0};
 }

@@ -11,6 +11,7 @@
 #include "backends/sys/beneath.h"
 #include "protocol/base/path.h"
 
+#define OPAQUE_ATTRIBUTE "user.overlay.opaque"
 /* Walks do not descend beyond paths of this length. */
 #define LIMIT_PATH_BYTES 8192
 

@@ -5,14 +5,12 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "backends/git/index_marks.h"
+#include "backends/git/index.h"
 #include "backends/layers/fs/files.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/file.h"
 
 #define BLOCK_BYTES (64L * 1024)
-/* Like git, we take a file for binary if it has a NUL this early. */
-#define TEXT_PROBE_BYTES 8000
 #define REPORT_BYTES (16L * 1024 * 1024)
 #define SMALLEST_HOLE_BYTES 4096
 #define LONGEST_TICK_NS (20 * NS_PER_MS)
@@ -180,29 +178,15 @@ int content_transfer(int from_fd, int64_t size, int to_fd, const struct progress
     return 0;
 }
 
-/* What is staged in a git index, without what git only caches there. False for a format that is not understood. */
-static bool digest_git_index(int fd, struct node *node)
-{
-    cleanup_buffer struct buffer bytes = {0};
-    cleanup_buffer struct buffer staged = {0};
-    if (node_read(fd, node, LIMIT_GIT_INDEX_BYTES, &bytes) < 0 || git_index_describe(&bytes, &staged) < 0)
-        return false;
-    node->digest = digest_of(buffer_string(&staged), staged.size);
-    return true;
-}
-
 int node_digest(int fd, struct node *node)
 {
-    int r = 0;
-    if (S_ISLNK(node->mode)) {
-        cleanup_buffer struct buffer target = {0};
-        r = node_read(fd, node, PATH_MAX, &target);
-        node->digest = digest_of(buffer_string(&target), target.size);
-    } else if (!(node->flags & NODE_GIT_INDEX) || !digest_git_index(fd, node)) {
-        r = content_transfer(fd, node->size, -1, NULL, &node->digest);
-    }
-    if (r == 0)
-        node->flags |= NODE_DIGEST;
+    cleanup_buffer struct buffer content = {0};
+    bool reads_whole = S_ISLNK(node->mode) || (node->flags & NODE_GIT_INDEX && node->size <= LIMIT_GIT_INDEX_BYTES);
+    int r = reads_whole ? node_read(fd, node, LIMIT_GIT_INDEX_BYTES, &content)
+                        : content_transfer(fd, node->size, -1, NULL, &node->digest);
+    if (r == 0 && reads_whole)
+        node_digest_content(node, &content);
+    node->flags |= r == 0 ? NODE_DIGEST : 0;
     return r;
 }
 
@@ -218,9 +202,23 @@ int node_digest_at(int root_fd, const char *path, struct node *node, bool owned)
     return fd < 0 ? fd : node_digest(fd, node);
 }
 
+/* What is staged in a git index, without what git only caches there. False for one that is split, or damaged. */
+static bool digest_git_index(struct node *node, const struct buffer *content)
+{
+    cleanup_index_file struct index_file index = {0};
+    cleanup_buffer struct buffer staged = {0};
+    if (index_parse(content, 0, NULL, &index) < 0)
+        return false;
+    index_describe(&index, &staged);
+    node->digest = digest_of(buffer_string(&staged), staged.size);
+    return true;
+}
+
 void node_digest_content(struct node *node, const struct buffer *content)
 {
     node->flags |= NODE_DIGEST;
+    if (node->flags & NODE_GIT_INDEX && digest_git_index(node, content))
+        return;
     node->digest = S_ISLNK(node->mode) ? digest_of(buffer_string(content), content->size) : (struct digest){0};
     for (size_t at = 0; !S_ISLNK(node->mode) && at < content->size; at += BLOCK_BYTES)
         digest_add_block(&node->digest, content->data + at, MIN((size_t)BLOCK_BYTES, content->size - at), (int64_t)at);
@@ -281,31 +279,31 @@ static int copy_file(int from_fd, const struct node *node, int dir_fd, const cha
     return r < 0 ? r : finish_file(fd, node, digest, ret);
 }
 
-static int create_other(int from_fd, const struct node *node, int dir_fd, const char *name)
+/* `target` is that of a link. */
+static int create_other(const struct buffer *target, const struct node *node, int dir_fd, const char *name,
+                        struct node *ret)
 {
-    if (S_ISDIR(node->mode))
-        return mkdirat(dir_fd, name, 0700) < 0 ? -errno : 0;
-
-    cleanup_buffer struct buffer target = {0};
-    int r = S_ISLNK(node->mode) ? node_read(from_fd, node, PATH_MAX, &target) : 0;
-    if (r < 0)
-        return r;
-    r = S_ISLNK(node->mode) ? symlinkat(buffer_string(&target), dir_fd, name) : mknodat(dir_fd, name, node->mode, 0);
-    return r < 0 || utimensat(dir_fd, name, times_of(node).both, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
+    int r = S_ISDIR(node->mode)   ? mkdirat(dir_fd, name, 0700)
+            : S_ISLNK(node->mode) ? symlinkat(buffer_string(target), dir_fd, name)
+                                  : mknodat(dir_fd, name, node->mode, 0);
+    if (r < 0 || (!S_ISDIR(node->mode) && utimensat(dir_fd, name, times_of(node).both, AT_SYMLINK_NOFOLLOW) < 0))
+        return -errno;
+    return ret ? node_stat(dir_fd, name, ret) ?: node_digest_at(dir_fd, name, ret, false) : 0;
 }
 
 int node_copy(int from_fd, const struct node *node, int dir_fd, const char *name, struct node *ret)
 {
     if (S_ISREG(node->mode))
         return copy_file(from_fd, node, dir_fd, name, ret);
-    int r = create_other(from_fd, node, dir_fd, name);
-    if (r == 0 && ret)
-        r = node_stat(dir_fd, name, ret);
-    return r == 0 && ret ? node_digest_at(dir_fd, name, ret, false) : r;
+    cleanup_buffer struct buffer target = {0};
+    int r = S_ISLNK(node->mode) ? node_read(from_fd, node, PATH_MAX, &target) : 0;
+    return r < 0 ? r : create_other(&target, node, dir_fd, name, ret);
 }
 
 int node_write(const struct buffer *content, const struct node *node, int dir_fd, const char *name, struct node *ret)
 {
+    if (!S_ISREG(node->mode))
+        return create_other(content, node, dir_fd, name, ret);
     cleanup_fd int fd = create_file(dir_fd, name);
     if (fd < 0)
         return fd;
@@ -321,11 +319,6 @@ int node_finish_directory(int root_fd, const char *path, const struct node *node
     if (fd < 0)
         return fd;
     return futimens(fd, times_of(node).both) < 0 || fchmod(fd, node->mode & 07777) < 0 ? -errno : 0;
-}
-
-bool content_is_text(const struct buffer *content)
-{
-    return !memchr(buffer_string(content), '\0', MIN(content->size, TEXT_PROBE_BYTES));
 }
 
 bool content_is_same(const struct node *known, int root_fd, const char *path, struct node *now, bool owned)

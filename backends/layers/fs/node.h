@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+#include "backends/git/text_merge.h"
 #include "backends/layers/fs/progress.h"
 #include "protocol/base/io.h"
 
@@ -79,13 +80,12 @@ int node_read(int fd, const struct node *node, size_t limit, struct buffer *out)
  * directory is made empty and with mode 0700, for node_finish_directory(). `ret`, which may be NULL, describes the
  * copy, digest included. */
 int node_copy(int from_fd, const struct node *node, int dir_fd, const char *name, struct node *ret);
-/* The same for a file whose content is in memory. */
+/* The same where the content is in memory. */
 int node_write(const struct buffer *content, const struct node *node, int dir_fd, const char *name, struct node *ret);
 int node_finish_directory(int root_fd, const char *path, const struct node *node);
 
 /* Reads `size` bytes, skipping holes, into the empty file `to_fd` unless that is -1, and into the digest `ret` unless
  * that is NULL. -ESTALE when the file ends early. */
 int content_transfer(int from_fd, int64_t size, int to_fd, const struct progress *progress, struct digest *ret);
-bool content_is_text(const struct buffer *content);
 /* Whether `now`, at `path` under `root_fd`, has the type and content that `known` had. May add a digest to `now`. */
 bool content_is_same(const struct node *known, int root_fd, const char *path, struct node *now, bool owned);

@@ -74,7 +74,7 @@ bool doubt_choose_base(const struct tree *tree, const char *path, struct entry *
     bool is_known = earlier && node_exists(&earlier->node);
     bool came_first = is_known && exposure->is_behind &&
                       (exposure->was_written_first || staged_has_content_of(tree, path, entry, &earlier->node));
-    /* Git reads its index just before it writes it, and nothing merges two indexes. */
+    /* Git reads its index just before it writes it, so an unread version is not the base. */
     bool is_older_index = is_known && entry->staged.flags & NODE_GIT_INDEX && !was_read(exposure, &entry->base) &&
                           (exposure->is_behind || exposure->changed_under_writer);
     if (came_first || is_older_index)
@@ -89,7 +89,8 @@ bool doubt_read_base(const struct tree *tree, const char *path, const struct ent
 {
     const struct node *base = &entry->base;
     buffer_truncate(out, 0);
-    if (!node_has_content(base) || base->size > LIMIT_MERGE_BYTES || base->flags & NODE_GIT_INDEX)
+    int64_t limit = tree_base_limit(tree, path);
+    if (!node_has_content(base) || base->size > limit)
         return false;
     for (size_t i = 0; exposure && i < exposure->count; i++) {
         const struct host_version *version = &exposure->versions[i];
@@ -101,8 +102,9 @@ bool doubt_read_base(const struct tree *tree, const char *path, const struct ent
 
     struct node read = *base;
     cleanup_fd int fd = node_open(tree->origin_fd, path, base, tree->is_snapshot);
-    if (fd < 0 || node_stat(fd, "", &read) < 0 || node_read(fd, &read, LIMIT_MERGE_BYTES, out) < 0)
+    if (fd < 0 || node_stat(fd, "", &read) < 0 || node_read(fd, &read, (size_t)limit, out) < 0)
         return false;
+    read.flags |= base->flags & NODE_GIT_INDEX;
     node_digest_content(&read, out);
     return node_same_digest(&read, base);
 }

@@ -9,7 +9,7 @@
 struct host_version {
     struct node node;
     struct buffer text;
-    bool has_text; /* false if it is no text, or was not kept */
+    bool has_text; /* false if it was not kept, or is neither text nor git's index */
     bool was_read;
     bool is_present; /* the host still has it */
 };

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "backends/layers/fs/parallel.h"
+#include "backends/layers/record/delta.h"
 #include "backends/layers/record/doubt.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/file.h"
@@ -209,13 +210,18 @@ static void save_base(struct recorder *recorder, const char *path, struct entry 
                                                       : layer_adopt_base(recorder->top, last.layer, last.entry);
         return;
     }
-    if (entry->stamp == 0 || (last.entry && last.entry->stamp == entry->stamp) || !node_has_content(&entry->base) ||
-        entry->base.size > LIMIT_MERGE_BYTES || entry->flags & (ENTRY_BASE_UNKNOWN | ENTRY_MASKED))
+    /* Git's state is merged even where it is no text, or was deleted. */
+    bool is_git_state = git_is_state(tree_git_path(recorder->tree, path));
+    bool is_new_edit = entry->stamp != 0 && !(last.entry && last.entry->stamp == entry->stamp);
+    if (!(is_new_edit || (is_git_state && !node_exists(&entry->staged))) || !node_has_content(&entry->base) ||
+        entry->flags & (ENTRY_BASE_UNKNOWN | ENTRY_MASKED))
         return;
     if (!recorder->has_content)
         recorder->has_content = doubt_read_base(recorder->tree, path, entry, recorder->exposure, &recorder->content);
-    if (!recorder->has_content || !content_is_text(&recorder->content))
+    if (!recorder->has_content || (!is_git_state && !content_is_text(&recorder->content)))
         return;
+    /* The same index may have had another size when its digest was taken. */
+    entry->base.size = (int64_t)recorder->content.size;
     HOLD(recorder->bases_lock);
     entry->saved_at = layer_save_base(recorder->top, &recorder->content);
 }
@@ -363,6 +369,17 @@ static void append_draft(struct index_draft *draft, const struct index_draft *mo
         index_draft_add(draft, more->paths.data + entries[i].path_at, &entries[i]);
 }
 
+static void list_deltas(const struct tree *tree, const struct index_draft *draft, struct buffer *out)
+{
+    const struct entry *entries = (const void *)draft->entries.data;
+    for (size_t i = 0; i < draft->entries.size / sizeof(*entries); i++) {
+        const char *path = draft->paths.data + entries[i].path_at;
+        const struct entry *after = entries[i].flags & ENTRY_REMOVED ? tree_find(tree, 1, path).entry : &entries[i];
+        struct delta delta = delta_of(path, tree_find(tree, 0, path).entry, after);
+        delta_put(out, tree, &delta);
+    }
+}
+
 int record_scan(struct tree *tree, const struct scan *scan, const struct record_options *options, struct error *err)
 {
     assert(tree->layer_count > 0);
@@ -401,6 +418,8 @@ int record_scan(struct tree *tree, const struct scan *scan, const struct record_
         append_draft(&shares[0].draft, &shares[i].draft);
         recorder_free(&shares[i]);
     }
+    if (r == 0 && options->deltas)
+        list_deltas(tree, &shares[0].draft, options->deltas);
     if (r == 0)
         r = layer_amend(top, &shares[0].draft);
     recorder_free(&shares[0]);

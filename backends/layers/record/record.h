@@ -15,6 +15,7 @@ struct record_options {
     const char *git_index_path;
     struct node git_index;
     struct exposures *exposures; /* what is known of the versions that commands saw (doubt.h); may be NULL */
+    struct buffer *deltas;       /* gets those of delta.h; may be NULL */
 };
 
 /* Returns 1 if the index changed, in memory; layer_write() is up to the caller. */

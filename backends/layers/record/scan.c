@@ -50,7 +50,7 @@ static int enter_upper(void *context, int fd, const char *path)
     if (fd < 0)
         return fd;
     char mark = 0;
-    (void)attribute_get(fd, "user.overlay.opaque", &mark, 1);
+    (void)attribute_get(fd, OPAQUE_ATTRIBUTE, &mark, 1);
     walk->marked_whiteouts = mark == 'x';
     if (mark == 'y')
         strv_add(&walk->opaque, path);

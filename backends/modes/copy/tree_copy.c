@@ -229,6 +229,10 @@ static int copy_contentless(struct copier *copier, int from_dir_fd, const char *
         int r = copy_link_or_fifo(from_dir_fd, cursor_parent(&copier->to, path), path_name(path), status);
         return r == 0 || r == -ENOENT ? 0 : error_set(&copier->error, r, "cannot copy %s", path);
     }
+    if (S_ISCHR(status->st_mode) && status->st_rdev == 0 && copier->copy->options->is_layer)
+        return mknodat(cursor_parent(&copier->to, path), path_name(path), S_IFCHR, 0) < 0
+                   ? error_set(&copier->error, -errno, "cannot copy %s", path)
+                   : 0;
     /* A socket means nothing without the process that listens on it. */
     return S_ISDIR(status->st_mode) || S_ISSOCK(status->st_mode) ? 0 : skip(copier->copy, path);
 }
@@ -262,7 +266,13 @@ static int enter(void *context, int fd, const char *path)
     if (path[0] && mkdirat(cursor_parent(&copier->to, path), path_name(path), 0700) < 0)
         return check_in(copier, 0, error_set(&copier->error, -errno, "cannot copy %s", path));
     original_add(&copier->copy->directories, path, &status);
-    return 0;
+
+    char mark = 0;
+    if (!copier->copy->options->is_layer || attribute_get(fd, OPAQUE_ATTRIBUTE, &mark, 1) < 0 || mark != 'y')
+        return 0;
+    cleanup_fd int made = open_beneath(copier->copy->to_root, path, O_RDONLY | O_DIRECTORY, 0);
+    int r = made < 0 ? made : attribute_set(made, OPAQUE_ATTRIBUTE, "y");
+    return r < 0 ? check_in(copier, 0, error_set(&copier->error, r, "cannot copy %s", path)) : 0;
 }
 
 /* Visits `path` itself, and returns WALK_SKIP if there is nothing beneath it to copy. Its directory keeps its times. */

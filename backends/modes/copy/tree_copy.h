@@ -24,6 +24,7 @@ struct tree_copy_options {
     struct setup_clock *clock;
     const struct mask_set *masks; /* the content of a masked entry is never read */
     const char *only;             /* the one path to copy, with all beneath it; its directory must exist */
+    bool is_layer;                /* of an overlay: its whiteouts and opaque directories stay so */
 };
 
 /* Nothing that is copied may exist in `to_fd` yet. After a failure, the caller removes what is there. */

@@ -456,7 +456,7 @@ static int empty_directory(struct carrier *carrier, const char *path, int depth)
     for (size_t i = 0; r == 0 && i < names.count; i++) {
         cleanup_free char *inner = path_join(path, names.items[i]);
         const struct entry *entry = tree_find(carrier->tree, 0, inner).entry;
-        r = entry && entry_is_change(entry) ? -ENOTEMPTY : remove_at(carrier, inner, NULL, depth + 1);
+        r = entry && entry_is_kept(entry) ? -ENOTEMPTY : remove_at(carrier, inner, NULL, depth + 1);
     }
     return r;
 }

@@ -45,6 +45,16 @@ static void take_deferred(struct kept_tree *kept, struct host_changes *out)
     strv_free(&kept->warnings);
 }
 
+static int tend_checkout(struct keeper *keeper, struct stage *stage, size_t index, const struct host_changes *changes,
+                         struct error *err)
+{
+    struct kept_tree *kept = &keeper->trees[index];
+    for (size_t i = 0; !kept->checkout_is_due && i < changes->count; i++)
+        kept->checkout_is_due =
+            !changes->items[i].path[0] || tree_git_path(&stage->trees[index], changes->items[i].path);
+    return keeper_tend_checkout(keeper, stage, index, true, err);
+}
+
 /* Returns 1 if there was anything to show. */
 static int record_and_refresh(struct keeper *keeper, struct stage *stage, bool whole, struct error *err)
 {
@@ -66,6 +76,8 @@ static int record_and_refresh(struct keeper *keeper, struct stage *stage, bool w
     int r = writes_record(keeper, stage, whole, changes, err);
     for (size_t i = 0; i < keeper->tree_count; i++)
         take_deferred(&keeper->trees[i], &changes[i]);
+    for (size_t i = 0; r == 0 && i < keeper->tree_count; i++)
+        r = tend_checkout(keeper, stage, i, &changes[i], err);
     bool has_news = changes[TREE_SOURCE].count + changes[TREE_GIT_DIR].count > 0 ||
                     !mask_set_same_paths(&keeper->trees[TREE_SOURCE].masks, &stage->trees[TREE_SOURCE].masks);
 
@@ -229,6 +241,8 @@ static int catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occa
         return r;
     if (ends || r < 0) {
         r = writes_record(keeper, stage, occasion == KEEPER_REVIEW, NULL, err);
+        for (size_t i = 0; r == 0 && ends && i < keeper->tree_count; i++)
+            r = keeper_tend_checkout(keeper, stage, i, false, err);
         if (occasion == KEEPER_LAST_RUN_ENDS)
             set_vacant(keeper, true);
         return r;

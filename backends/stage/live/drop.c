@@ -48,7 +48,10 @@ int keeper_note_applied(struct keeper *keeper, struct stage *stage, const struct
         STRV_EACH (path, &dropped[i].paths) {
             versions_note_applied(&keeper->trees[i].notes, path);
             forget_doubt(&keeper->trees[i].notes, path);
-            host_changes_add(&keeper->trees[i].deferred, path, 0);
+            /* What went to a branch is not in the source, which may have a directory there that must return. */
+            host_changes_add(
+                &keeper->trees[i].deferred, path,
+                !dropped[i].applied && S_ISDIR(node_at(stage->trees[i].host_fd, path).mode) ? NOTE_CHANGED_BENEATH : 0);
         }
     }
     pthread_mutex_unlock(&keeper->events_lock);
@@ -93,6 +96,7 @@ int keeper_revert_paths(struct keeper *keeper, struct stage *stage, size_t index
         if (!item.entry)
             continue;
         keeper_note_replaced(keeper, tree, &item);
+        keeper->trees[index].checkout_is_due |= tree_git_path(tree, path) != NULL;
         bool returns_as_directory = S_ISDIR(item.entry->base.mode) && !S_ISDIR(item.entry->staged.mode);
         host_changes_add(&changes, path, returns_as_directory ? NOTE_CHANGED_BENEATH : 0);
         /* A directory that the host has removed was only there for this. */
@@ -116,5 +120,5 @@ int keeper_discard(struct keeper *keeper, struct stage *stage, const struct drop
     int r = 0;
     for (size_t i = 0; r == 0 && i < keeper->tree_count; i++)
         r = keeper_revert_paths(keeper, stage, i, &dropped[i].paths, err);
-    return r < 0 ? r : keeper_catch_up(keeper, stage, KEEPER_BY_ITSELF, err);
+    return r;
 }

@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 
 #include "backends/layers/database.h"
+#include "backends/stage/history.h"
 #include "backends/stage/live/keeper_parts.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -173,7 +174,7 @@ static int learn_trees(struct keeper *keeper, struct error *err)
         kept->view = (struct watch_root){SIDE_VIEW, i, views.fds[i]};
         kept->notes = (struct notes){kept->host.fd, kept->view.fd, stage.trees[i].role};
         kept->masks = mask_set_copy(&stage.trees[i].masks);
-        kept->must_rescan_layer = setup->is_late;
+        kept->must_rescan_layer = kept->checkout_is_due = setup->is_late;
         check_pending_files(kept, &stage.trees[i], setup->is_late);
         keeper->carried_bytes += layer_mirror_bytes(stage.trees[i].layers[0]);
     }
@@ -187,6 +188,7 @@ static int take_turn(struct keeper *keeper, bool is_first, struct error *err)
     struct stage_spec own = *keeper->setup->spec;
     own.policy = &keeper->policy;
     int r = stage_open(&own, &stage, err);
+    keeper->burst_due_ms = NEVER;
     if (r < 0)
         return r;
 
@@ -194,6 +196,8 @@ static int take_turn(struct keeper *keeper, bool is_first, struct error *err)
     r = stage_load_masks(&stage, NULL, err);
     if (r == 0 && (is_first || !keeper->is_vacant))
         r = keeper_catch_up(keeper, &stage, KEEPER_BY_ITSELF, err);
+    int64_t wait_ms = keeper->is_vacant ? NEVER : history_end_burst(&stage, false);
+    keeper->burst_due_ms = wait_ms == NEVER ? NEVER : monotonic_ms() + wait_ms;
     pthread_mutex_unlock(&keeper->acting_lock);
     if (r < 0 || !is_first)
         return r;
@@ -222,7 +226,7 @@ static int64_t plan_next_turn(struct keeper *keeper, int *retries)
                        : retries_soon && *retries <= MOST_RETRIES ? RETRY_DELAY_MS
                        : keeper->lacks_watches                    ? RESCAN_INTERVAL_MS
                                                                   : NEVER;
-    return delay_ms == NEVER ? NEVER : monotonic_ms() + delay_ms;
+    return MIN(delay_ms == NEVER ? NEVER : monotonic_ms() + delay_ms, keeper->is_vacant ? NEVER : keeper->burst_due_ms);
 }
 
 static int act_until_stopped(struct keeper *keeper, struct error *err)
@@ -316,6 +320,7 @@ int keeper_serve(const struct keeper_setup *setup, struct error *err)
         .policy = policy_copy(setup->spec->policy),
         .suspects.layer_is_in_memory = setup->spec->mode == MODE_TMPFS,
         .forgot_us = boottime_us(),
+        .burst_due_ms = NEVER,
         .carry_budget = find_carry_budget(setup->spec),
     };
     watches_open(&keeper.watches, &keeper.events_lock);

@@ -58,6 +58,7 @@ void keeper_note_runs(struct stage *stage);
 int keeper_propose_applied(struct stage *beside, const struct dropped *dropped, struct error *err);
 /* After that apply has succeeded. */
 int keeper_note_applied(struct keeper *keeper, struct stage *stage, const struct dropped *dropped, struct error *err);
+/* keeper_catch_up() must follow the next two. */
 int keeper_discard(struct keeper *keeper, struct stage *stage, const struct dropped *dropped, struct error *err);
 /* Path by path, so a failure leaves it half done; repeating it does the rest. */
 int keeper_roll_back(struct keeper *keeper, struct stage *stage, const struct checkpoint *checkpoint,

@@ -24,6 +24,7 @@ struct kept_tree {
     struct notes notes;
 
     bool must_rescan_layer;
+    bool checkout_is_due; /* either side has changed something in a git directory */
     struct pins pins;
     struct host_changes deferred; /* what could not be shown yet, or must be checked again */
     struct strv unlistable;       /* held directories whose counterpart the host has removed */
@@ -47,6 +48,7 @@ struct keeper {
     int reader_stop_fd; /* readable when the reading thread is to end */
     struct kept_tree trees[TREE_ROLE_COUNT];
     size_t tree_count;
+    int64_t burst_due_ms; /* the acting thread's own: when what was written lately becomes a step; or NEVER */
 
     /* Guards the trees' notes, and the members up to the next comment. */
     pthread_mutex_t events_lock;
@@ -83,6 +85,9 @@ void keeper_take_events(struct keeper *keeper);
 int keeper_forget_names(struct keeper *keeper);
 /* A census with details, after which every watched name is pinned. */
 void keeper_survey(struct keeper *keeper, struct census *out);
+
+/* checkout_live.c: retains the workspace's own checkout, and with `follows` has any other follow the host's. */
+int keeper_tend_checkout(struct keeper *keeper, struct stage *stage, size_t index, bool follows, struct error *err);
 
 /* drop.c */
 /* Makes the workspace show the host's version of the sorted `paths`, whatever it has there and whoever holds it. */

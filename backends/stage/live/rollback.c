@@ -16,7 +16,7 @@ static void list_lacking(const struct tree *tree, const struct tree *other, bool
     TREE_EACH (item, tree) {
         struct item counterpart = tree_find(other, 0, item.path);
         bool is_lacking = !counterpart.entry || !tree_keeps(other, &counterpart, NULL);
-        bool is_work = or_different ? tree_keeps(tree, &item, NULL) : entry_is_change(item.entry);
+        bool is_work = or_different ? tree_keeps(tree, &item, NULL) : entry_is_kept(item.entry);
         if (is_work && (is_lacking || (or_different && !entry_same_work(item.entry, counterpart.entry))))
             strv_add(out, item.path);
     }
@@ -130,10 +130,10 @@ int keeper_roll_back(struct keeper *keeper, struct stage *stage, const struct ch
 {
     int r = 0;
     for (size_t i = 0; r == 0 && i < keeper->tree_count; i++) {
-        CLEANUP(tree_close) struct tree target = {0};
+        CLEANUP(tree_close_layers) struct tree target = {0};
         r = loose_open_tree(stage, i, &checkpoint->layers[i], &target, err);
         if (r == 0)
             r = roll_back_tree(keeper, stage, i, &target, err);
     }
-    return r < 0 ? r : keeper_catch_up(keeper, stage, KEEPER_BY_ITSELF, err);
+    return r;
 }

@@ -3,6 +3,7 @@
 #include "backends/git/index_quiet.h"
 #include "backends/layers/database.h"
 #include "backends/layers/merge.h"
+#include "backends/stage/history.h"
 #include "backends/stage/live/keeper_parts.h"
 #include "backends/stage/live/versions.h"
 #include "protocol/base/text.h"
@@ -86,8 +87,9 @@ static int show_merge(struct showing *showing, struct subject *subject)
     cargo.entry.saved_at = layer_save_base(tree->layers[0], &theirs);
     cargo.entry.flags |= ENTRY_MERGED;
     /* The host has made the same edit. */
-    if (content->size == theirs.size && memcmp(buffer_string(content), buffer_string(&theirs), theirs.size) == 0)
+    if (buffer_equal(content, &theirs))
         cargo.entry.stamp = 0;
+    history_note_merge(showing->carrier.stage, tree, &item, content, &theirs);
     int r = carry_file(&showing->carrier, subject->path, &cargo);
     if (r < 0)
         return r;
@@ -331,7 +333,7 @@ int show_path(struct showing *showing, const struct host_change *change, const s
     if (claim != 0)
         return is_log && (r = hide_hosts_log(showing, &subject)) < 0 ? r : MIN(claim, 0);
     /* What was written under a mask is no work, and gives way when the mask is lifted. */
-    if (entry && entry_is_change(entry) && !(entry->flags & ENTRY_MASKED))
+    if (entry && entry_is_kept(entry) && !(entry->flags & ENTRY_MASKED))
         return show_merge(showing, &subject);
     if (entry && entry_is_change(entry))
         subject.entry.base = (struct node){.mode = S_IFCHR};

@@ -61,19 +61,20 @@ static void read_version(struct notes *notes, struct cursor *host, const char *p
     struct node node = version->node;
     node.flags |= tree_node_flags(&(struct tree){.role = notes->role}, path, &node);
     bool is_index = node.flags & NODE_GIT_INDEX;
-    if (!is_index && !has_room(notes, node.size))
+    bool keeps = has_room(notes, node.size);
+    if (!is_index && !keeps)
         return;
 
     cleanup_buffer struct buffer content = {0};
     cleanup_fd int fd = cursor_open(host, path, &node, false);
     struct node after;
-    if (fd < 0 || (is_index ? node_digest(fd, &node) : node_read(fd, &node, LIMIT_MERGE_BYTES, &content)) < 0 ||
+    if (fd < 0 || (keeps ? node_read(fd, &node, LIMIT_MERGE_BYTES, &content) : node_digest(fd, &node)) < 0 ||
         node_stat(fd, "", &after) < 0 || !node_same_version(&node, &after))
         return;
-    if (!is_index)
+    if (keeps)
         node_digest_content(&node, &content);
     version->node = node;
-    if (!is_index && content_is_text(&content))
+    if (keeps && (is_index || content_is_text(&content)))
         keep_text(notes, version, &content);
 }
 

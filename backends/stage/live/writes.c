@@ -44,7 +44,7 @@ static void make_opaque(struct kept_tree *kept, struct tree *tree, const char *d
     struct entry entry = *recorded;
     entry.flags |= ENTRY_COVERS;
     layer_amend_one(tree->layers[0], directory, &entry);
-    if (layer_write(tree->layers[0], false, NULL) == 0 && fsetxattr(fd, "user.overlay.opaque", "y", 1, 0) == 0)
+    if (layer_write(tree->layers[0], false, NULL) == 0 && fsetxattr(fd, OPAQUE_ATTRIBUTE, "y", 1, 0) == 0)
         host_changes_add(&kept->deferred, directory, NOTE_CHANGED_BENEATH);
 }
 
@@ -221,6 +221,8 @@ static int record_round(struct keeper *keeper, struct stage *stage, size_t index
     options.unseen_after_ns = writers.may_be_unnoticed ? MAX(writers_began_ns, options.since_ns) : noted_until_ns;
     options.exposures = &round->exposures;
     int r = run_log_record(stage, index, &round->scan, &options, err);
+    for (size_t i = 0; r > 0 && !kept->checkout_is_due && i < round->scan.count; i++)
+        kept->checkout_is_due = git_is_state(tree_git_path(&stage->trees[index], round->scan.items[i].path));
     remember_verdicts(keeper, kept, &writers, round);
     check_against_host(kept, &stage->trees[index], round);
     return r > 0 ? run_log_note_write(stage, err) : r;

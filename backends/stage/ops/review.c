@@ -2,25 +2,75 @@
 
 #include <assert.h>
 
-#include "backends/layers/changes/judge.h"
 #include "backends/layers/changes/selection.h"
+#include "backends/stage/history.h"
 #include "backends/stage/ops/runs.h"
 #include "protocol/base/text.h"
 
-int review_list(struct review *review, const struct change_filter *filter, struct error *err)
+static void take_revision(struct review *review)
+{
+    free(review->revision);
+    review->revision = change_list_revision(&review->changes);
+}
+
+void review_list(struct review *review)
 {
     const struct stage *stage = &review->stage;
     change_list_free(&review->changes);
     for (size_t i = 0; i < stage->tree_count; i++)
         change_list_add_pending(&review->changes, &stage->trees[i]);
+    take_revision(review);
+}
 
-    free(review->revision);
-    review->revision = change_list_revision(&review->changes);
+static int list_span(struct review *review, const struct review_scope *scope, struct error *err)
+{
+    struct span *span = &review->span;
+    struct step_range range;
+    int r = stage_require_layers(&review->stage, "show its history", err);
+    if (r < 0)
+        return r;
+    history_end_burst(&review->stage, true);
+    span_open(&review->stage, span);
+    r = scope->step ? span_find_steps(span, scope->step, &range, err)
+                    : span_set_points(span, scope->from, scope->to, err);
+    if (r < 0)
+        return r;
+    if (scope->step)
+        span_set_steps(span, range);
+    span_list(span, &review->changes);
+    take_revision(review);
+    return 0;
+}
 
-    int r = review->is_unjudged ? 0
-                                : change_list_judge(&review->changes, &stage->trees[TREE_SOURCE], stage->spec.home,
-                                                    &stage->spec.policy->sensitive, err);
+int review_open(const struct stage_spec *spec, const struct review_scope *scope, struct review *out, struct error *err)
+{
+    int r = stage_open(spec, &out->stage, err) ?: stage_catch_up(&out->stage, false, err);
+    if (r == 0 && scope && (scope->step || scope->from.name))
+        return list_span(out, scope, err);
+    if (r == 0)
+        review_list(out);
+    return r;
+}
+
+int review_judge(struct review *review, const struct change_filter *filter, struct error *err)
+{
+    const struct stage *stage = &review->stage;
+    const struct tree *source = review->span.stage ? &review->span.trees[TREE_SOURCE] : &stage->trees[TREE_SOURCE];
+    sensitivity_free(&review->sensitivity);
+    glob_list_release(&review->excluded);
+    int r = change_list_judge(&review->changes, source, stage->spec.home, &stage->spec.policy->sensitive,
+                              &review->sensitivity, err);
+    if (r == 0 && filter->exclude.count > 0)
+        r = glob_list_new(&filter->exclude, &review->excluded, err);
+    review->inquiry = (struct git_inquiry){&review->sensitivity, source, review->excluded};
+    review->selects_all = filter->include.count + filter->exclude.count == 0 && !filter->drops_ignored;
     return r < 0 ? r : change_list_select(&review->changes, filter, err);
+}
+
+void review_git(struct review *review)
+{
+    for (size_t i = 0; i < review->stage.tree_count; i++)
+        git_review_add(&review->git, &review->inquiry, &review->changes, &review->stage.trees[i]);
 }
 
 int review_check_revision(const struct review *review, const char *revision, const char *done, struct error *err)
@@ -32,16 +82,7 @@ int review_check_revision(const struct review *review, const char *revision, con
     return error_hint(err, "review them again");
 }
 
-int review_open(const struct stage_spec *spec, const struct change_filter *filter, struct review *out,
-                struct error *err)
-{
-    int r = stage_open(spec, &out->stage, err);
-    if (r == 0)
-        r = stage_catch_up(&out->stage, false, err);
-    return r < 0 ? r : review_list(out, filter, err);
-}
-
-int review_plan(struct review *review, struct error *err)
+int review_plan(struct review *review, const struct parts *parts, struct error *err)
 {
     const struct stage *stage = &review->stage;
     struct apply *apply = &review->apply;
@@ -50,9 +91,11 @@ int review_plan(struct review *review, struct error *err)
     int r = stage_require_source(stage, err);
     for (size_t i = 0; r == 0 && i < stage->tree_count; i++) {
         struct dropped *dropped = &review->dropped[i];
-        dropped->applied = true;
+        dropped->applied = dropped->is_merged_in_git = true;
         selection_make(&review->changes, &stage->trees[i], dropped);
-        r = plan_make(&stage->trees[i], &dropped->paths, apply->progress, &apply->plans[apply->plan_count++], err);
+        const struct plan_order order = {&dropped->paths, apply->progress, .unstaged = &review->git.unstaged,
+                                         .parts = i == TREE_SOURCE ? parts : NULL};
+        r = plan_make(&stage->trees[i], &order, &apply->plans[apply->plan_count++], err);
     }
     return r;
 }
@@ -66,7 +109,7 @@ static const char *conflict_at(const struct plan_of_tree *plan, const char *path
 void review_mark_conflicts(struct review *review)
 {
     if (review->changes.count > 0)
-        (void)review_plan(review, NULL);
+        (void)review_plan(review, NULL, NULL);
     for (size_t i = 0; i < review->changes.count; i++) {
         struct change *change = &review->changes.items[i];
         const struct plan_of_tree *plan = &review->apply.plans[change->tree->role];
@@ -81,5 +124,9 @@ void review_close(struct review *review)
         strv_free(&review->dropped[i].paths);
     change_list_free(&review->changes);
     free(TAKE_PTR(review->revision));
+    sensitivity_free(&review->sensitivity);
+    glob_list_free(review->excluded);
+    git_review_free(&review->git);
+    span_close(&review->span);
     stage_close(&review->stage);
 }

@@ -5,10 +5,12 @@
 #include <pthread.h>
 
 #include "backends/layers/rewrite.h"
+#include "backends/stage/checkout.h"
 #include "backends/stage/history.h"
 #include "backends/stage/live/keeper.h"
 #include "backends/stage/run_log.h"
 #include "backends/stage/snapshot.h"
+#include "backends/stage/stack.h"
 #include "backends/sys/beneath.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -21,7 +23,12 @@ static int record_writes(struct stage *stage, enum keeper_occasion occasion, boo
 {
     cleanup_keeper struct keeper *keeper =
         occasion == KEEPER_RUN_BEGINS ? keeper_borrow_for_run(stage) : keeper_borrow(stage);
-    return keeper ? keeper_catch_up(keeper, stage, occasion, err) : run_log_scan(stage, live, err);
+    if (keeper)
+        return keeper_catch_up(keeper, stage, occasion, err);
+    int r = run_log_scan(stage, live, err);
+    if (r > 0 && !live)
+        (void)checkout_retain_unmounted(stage, NULL);
+    return r;
 }
 
 int stage_catch_up(struct stage *stage, bool over, struct error *err)
@@ -137,15 +144,15 @@ static int prepare_layers(struct stage *stage, bool mounts, struct error *err)
     if (r < 0 || stage->ops->kind != STAGED_OVERLAY)
         return MIN(r, 0);
     if (mounts)
-        return history_prepare_mount(stage, err);
+        return checkout_follow_unmounted(stage, err) ?: stack_prepare_mount(stage, err);
     /* Only a mount in the open store has no keeper. */
     for (size_t i = 0; r >= 0 && stage->spec.store_path && i < stage->tree_count; i++)
         r = tree_drop_idle(&stage->trees[i], IDLE_STALE_LIVE, err);
     return MIN(r, 0);
 }
 
-int stage_begin_run(struct stage *stage, enum run_start start, struct staging *staging, int64_t *ret_cursor,
-                    struct error *err)
+int stage_begin_run(struct stage *stage, enum run_start start, const struct run_label *label, struct staging *staging,
+                    int64_t *ret_cursor, struct error *err)
 {
     bool mounts = start == RUN_MOUNTS;
     struct run_log *run_log = &stage->run_log;
@@ -157,10 +164,11 @@ int stage_begin_run(struct stage *stage, enum run_start start, struct staging *s
     if (r < 0)
         return r;
 
+    int64_t cursor = realtime_ns();
+    history_begin_run(stage, cursor, label);
     run_log->mounts += mounts;
     if (start >= RUN_LEADS)
         run_log->run_count = 0;
-    int64_t cursor = realtime_ns();
     if (start >= RUN_IS_ALONE) {
         run_log->since_ns = cursor;
         run_log->git_index = read_git_index(stage);
@@ -246,7 +254,8 @@ void stage_forget_start(struct stage *stage)
     stage->run_log.live = false;
 }
 
-int stage_end_run(struct stage *stage, int64_t cursor, bool last, struct run_changes *out, struct error *err)
+int stage_end_run(struct stage *stage, int64_t cursor, const struct run_label *label, bool last,
+                  struct run_changes *out, struct error *err)
 {
     struct run_log *run_log = &stage->run_log;
     if (cursor == 0 && run_log->run_count > 0)
@@ -258,6 +267,7 @@ int stage_end_run(struct stage *stage, int64_t cursor, bool last, struct run_cha
         r = list_run_changes(stage, i, cursor, last, out, err);
     if (r < 0)
         return r;
+    history_end_run(stage, cursor, label, last);
     forget_run(run_log, cursor, last);
     keeper_note_runs(stage);
     (void)run_log_write(stage, NULL);
@@ -290,17 +300,5 @@ int stage_tidy(struct stage *stage, struct error *err)
     sweep_directory(stage->spec.store_fd, stage->spec.id);
     if (stage->spec.mode == MODE_TMPFS)
         sweep_directory(stage->spec.durable_fd, stage->spec.id);
-    return history_tidy(stage, err);
-}
-
-int stage_roll_back(struct stage *stage, const char *name, struct error *err)
-{
-    if (!stage->spec.is_live)
-        return history_rollback(stage, name, err);
-    const struct checkpoint *checkpoint = NULL;
-    cleanup_keeper struct keeper *keeper = NULL;
-    int r = history_find_checkpoint(stage, name, &checkpoint, err);
-    if (r == 0)
-        r = keeper_require(stage, &keeper, err);
-    return r < 0 ? r : keeper_roll_back(keeper, stage, checkpoint, err);
+    return stack_tidy(stage, err);
 }

@@ -16,14 +16,15 @@ void run_changes_free(struct run_changes *changes);
 #define cleanup_run_changes CLEANUP(run_changes_free)
 
 /* The cursor names the run for stage_end_run(). */
-int stage_begin_run(struct stage *stage, enum run_start start, struct staging *staging, int64_t *ret_cursor,
-                    struct error *err);
+int stage_begin_run(struct stage *stage, enum run_start start, const struct run_label *label, struct staging *staging,
+                    int64_t *ret_cursor, struct error *err);
 /* For a run that began and will never end: a shell's start, once its first command begins. */
 void stage_abandon_run(struct stage *stage, int64_t cursor);
 /* The same for the only run of a new workspace, whose layer then needs no scan. */
 void stage_forget_start(struct stage *stage);
 /* A cursor of 0 means the oldest run that has not ended. `last` says that no process is left. */
-int stage_end_run(struct stage *stage, int64_t cursor, bool last, struct run_changes *out, struct error *err);
+int stage_end_run(struct stage *stage, int64_t cursor, const struct run_label *label, bool last,
+                  struct run_changes *out, struct error *err);
 /* Loads the masks, and brings the indexes up to date with runs that are live or were cut short. With `over`, the
  * caller knows that no process is left. */
 int stage_catch_up(struct stage *stage, bool over, struct error *err);
@@ -31,6 +32,3 @@ int stage_catch_up(struct stage *stage, bool over, struct error *err);
 int stage_open_current(const struct stage_spec *spec, struct stage *stage, struct error *err);
 /* With nothing mounted: removes what past runs left behind, and keeps the stacks of layers shallow. */
 int stage_tidy(struct stage *stage, struct error *err);
-/* Takes an open and current stage back to a checkpoint: by swapping layers, or under live processes through the mount.
- */
-int stage_roll_back(struct stage *stage, const char *name, struct error *err);

@@ -2,39 +2,43 @@
  * leaves the source and the layers wholly old or wholly new. Runs as the caller; every call may wait. */
 #pragma once
 
-#include "backends/stage/ops/review.h"
+#include "backends/stage/ops/parts.h"
 
 struct apply_options {
     struct change_filter filter;
-    const char *revision; /* that was reviewed; may be NULL */
+    struct hunk_choice hunks;
+    const char *revision; /* that was reviewed; may be NULL, like the next two */
+    const char *branch;
+    const char *message;
     bool dry_run;
     bool allow_sensitive;
     bool accept_unsynced;
     bool force;
 };
 
-/* Zero-initialised is empty. */
-struct transaction_report {
-    struct summary summary;
-    struct strv merged;
-    struct strv warnings;
-    bool is_pending; /* see stage_is_pending() */
-
-    /* What a refusal is about. */
-    struct conflict_list conflicts;
-    struct strv paths;
-    char *revision; /* the present one, if another was reviewed */
-    bool is_unsynced;
-};
-
-void transaction_report_free(struct transaction_report *report);
-#define cleanup_transaction_report CLEANUP(transaction_report_free)
-
-int transaction_apply(const struct stage_spec *spec, const struct apply_options *options,
-                      struct transaction_report *out, struct error *err);
+int transaction_apply(const struct stage_spec *spec, const struct apply_options *options, struct report *out,
+                      struct error *err);
 /* `revision` may be NULL. */
 int transaction_discard(const struct stage_spec *spec, const struct change_filter *filter, const char *revision,
-                        struct transaction_report *out, struct error *err);
-/* Takes back the workspace's last apply or redo, or else its last undo. The workspace may be gone. */
-int transaction_reverse(const struct stage_spec *spec, enum reversal kind, bool force, struct transaction_report *out,
+                        struct report *out, struct error *err);
+/* The end of that, for an open review: takes `review->dropped` out of the layers, as a step. `subject` may be NULL. */
+int transaction_drop(struct review *review, enum history_kind kind, const char *subject, struct report *out,
+                     struct error *err);
+/* reversal.c: takes back the workspace's last apply or redo, or else its last undo. The workspace may be gone. */
+int transaction_reverse(const struct stage_spec *spec, enum reversal kind, bool force, struct report *out,
                         struct error *err);
+
+/* For the files of this module. */
+/* refusals.c: why an apply must not go ahead. Each returns 0 if it may. */
+int refuse_other_revision(const struct review *review, const char *revision, const char *done, struct report *report,
+                          struct error *err);
+int refuse_unfit(const struct review *review, const struct apply_options *options, struct report *report,
+                 struct error *err);
+/* `ref` names the commits. */
+int refuse_contents(const char *ref, const struct contents *contents, bool allows_sensitive, struct report *report,
+                    struct error *err);
+int refuse_git_changes(const struct git_review *git, bool allows_sensitive, struct report *report, struct error *err);
+int refuse_sensitive(const struct change_list *list, struct report *report, struct error *err);
+int refuse_conflicts(const struct apply *apply, const char *done, bool force, struct report *report, struct error *err);
+/* apply_run(), which reports a path that the host wrote at the last moment. */
+int transaction_carry_out(struct apply *apply, struct report *report, struct error *err);

@@ -4,6 +4,8 @@
 #include "daemon/server/run/stop.h"
 #include "daemon/server/workspace/job.h"
 #include "daemon/server/workspace/workspace_ops.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
 
 /* `context` points to the locked workspace, and to NULL once the job has said that it needs it no longer. */
 static void on_reading_event(void *context, enum job_message type, struct json_object *content)
@@ -14,14 +16,42 @@ static void on_reading_event(void *context, enum job_message type, struct json_o
         workspace_unlock(TAKE_PTR(*locked));
 }
 
+/* Gives the id of the workspace that a point's name may mean, with its changes on record. The worker prefers a
+ * checkpoint, a step or a run of that name. */
+static int find_point(struct request *request, struct workspace *workspace, const char *key, char **ret,
+                      struct error *err)
+{
+    const char *name = json_get_string(request->params, key);
+    const struct workspace *named = name ? workspace_named(workspace->source, name) : NULL;
+    cleanup_workspace struct workspace *other = NULL;
+    if (!name || workspace_find(&request->caller, named ? named->id : name, &other, NULL) < 0)
+        return 0;
+    if (!string_equal(other->source, workspace->source) || other->memory != workspace->memory ||
+        workspace_store_kind(other) != workspace_store_kind(workspace) || other->mode == MODE_DIRECT) {
+        error_raise(err, ERROR_INVALID_PARAMS, "%s has another source than %s, or keeps its layers elsewhere",
+                    other->id, workspace->id);
+        return error_hint(err, "a workspace can be compared with its forks, and with others of its source and backend");
+    }
+    int r = workspace_lock(other, err);
+    if (r < 0)
+        return r;
+    LOCK_KEEP(&other->lock);
+    *ret = xstrdup(other->id);
+    return workspace_job(other, &(struct job_order){JOB_STAGE_STATUS, .hooks.caller = &request->caller}, NULL, err);
+}
+
 /* The result may be large, so it is passed on as text. */
 static int read_changes(struct request *request, struct workspace *workspace, struct error *err)
 {
-    int r = workspace_lock(workspace, err);
+    cleanup_free char *from = NULL;
+    cleanup_free char *to = NULL;
+    int r = find_point(request, workspace, "from", &from, err) ?: find_point(request, workspace, "to", &to, err) ?: workspace_lock(workspace, err);
     if (r < 0)
         return r;
     struct workspace *locked = workspace;
-    struct job_order order = {request->method->job, .params = request->params,
+    struct job_order order = {request->method->job,
+                              {.points = {from, to}},
+                              .params = request->params,
                               .hooks = {&request->caller, .interruptible = true, on_reading_event, (void *)&locked}};
     cleanup_job_reply struct job_reply reply = {0};
     r = workspace_job(workspace, &order, &reply, err);
@@ -35,9 +65,13 @@ static int read_changes(struct request *request, struct workspace *workspace, st
 static int discard(struct request *request, struct workspace *workspace, struct error *err)
 {
     cleanup_strv struct strv globs = {0};
+    cleanup_strv struct strv required = {0};
     bool force = false;
     int r = REQUEST_DECODE(request, err, FIELD_STRV("include", &globs), FIELD_STRV("exclude", &globs),
-                           FIELD_BOOL("force", &force), FIELD_STRING("revision", &(const char *){NULL}));
+                           FIELD_STRV("require", &required), FIELD_BOOL("force", &force),
+                           FIELD_STRING("revision", &(const char *){NULL}));
+    if (r == 0 && required.count > 0 && globs.count == 0)
+        r = error_raise(err, ERROR_INVALID_PARAMS, "params.require needs params.include or params.exclude");
     if (r < 0)
         return r;
     json_object_object_del(request->params, "force");
@@ -49,6 +83,15 @@ static int discard(struct request *request, struct workspace *workspace, struct 
     else
         r = workspace_discard(&request->caller, workspace, request->params, request->result, err);
     json_set_bool(request->result, "removed", globs.count == 0);
+    return r;
+}
+
+static int roll_back(struct request *request, struct workspace *workspace, struct error *err)
+{
+    int r = workspace_rewrite(&request->caller, workspace, JOB_ROLLBACK, request->params, request->result, err);
+    cleanup_json struct json_object *warnings = json_object_get(json_get(request->result, "warnings"));
+    if (r == 0 && (r = workspace_describe(workspace, request->result, err)) == 0)
+        json_extend(json_get(request->result, "warnings"), warnings);
     return r;
 }
 
@@ -70,10 +113,12 @@ static int act_on_workspace(struct request *request, struct error *err)
     case JOB_DISCARD:
         return discard(request, workspace, err);
     case JOB_CHECKPOINT:
-        return workspace_rewrite(&request->caller, workspace, JOB_CHECKPOINT, request->params, request->result, err);
+    case JOB_REVERT:
+    case JOB_RESOLVE:
+        return workspace_rewrite(&request->caller, workspace, request->method->job, request->params, request->result,
+                                 err);
     case JOB_ROLLBACK:
-        r = workspace_rewrite(&request->caller, workspace, JOB_ROLLBACK, request->params, request->result, err);
-        return r < 0 ? r : workspace_describe(workspace, request->result, err);
+        return roll_back(request, workspace, err);
     default:
         return read_changes(request, workspace, err);
     }
@@ -136,6 +181,9 @@ const struct method change_methods[] = {
     {"workspace.discard", act_on_workspace, JOB_DISCARD},
     {"workspace.checkpoint", act_on_workspace, JOB_CHECKPOINT},
     {"workspace.rollback", act_on_workspace, JOB_ROLLBACK},
+    {"workspace.history", act_on_workspace, JOB_HISTORY},
+    {"workspace.revert", act_on_workspace, JOB_REVERT},
+    {"workspace.resolve", act_on_workspace, JOB_RESOLVE},
     {"workspace.undo", reverse, JOB_UNDO},
     {"workspace.redo", reverse, JOB_REDO},
     {0},

@@ -9,6 +9,7 @@
 #include "daemon/server/service/admission.h"
 #include "daemon/server/workspace/disk.h"
 #include "daemon/server/workspace/sandbox.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 #include "protocol/wire/file_request.h"
@@ -115,9 +116,16 @@ static int call_in_sandbox(const struct caller *caller, struct workspace *worksp
 
     char id[ID_BYTES];
     id_generate('f', id);
+    struct doing doing = {0};
+    if (call->request.operation == FILE_WRITE || call->request.operation == FILE_REMOVE) {
+        cleanup_free char *command =
+            xasprintf("file.%s %s", call->request.operation == FILE_WRITE ? "write" : "remove", call->request.path);
+        doing_set_command(&doing, command);
+    }
     const struct sandbox_spec spec = {
         .kind = PLAN_FILE_CALL,
         .id = id,
+        .doing = &doing,
         .policy = &policy,
         .stdio = {input_fd, reply_fd, reply_fd},
     };

@@ -182,14 +182,16 @@ static int fork_workspace(struct request *request, struct error *err)
     const char *id = NULL;
     const char *checkpoint = NULL;
     const char *name = NULL;
+    bool keeps_home = false;
     int r = REQUEST_DECODE(request, err, FIELD_STRING("workspace", &id, .required = true),
-                           FIELD_STRING("checkpoint", &checkpoint), FIELD_STRING("name", &name));
+                           FIELD_STRING("checkpoint", &checkpoint), FIELD_STRING("name", &name),
+                           FIELD_BOOL("keep_home", &keeps_home));
     cleanup_workspace struct workspace *parent = NULL;
     cleanup_workspace struct workspace *child = NULL;
     if (r == 0)
         r = workspace_find(&request->caller, id, &parent, err);
     if (r == 0)
-        r = workspace_fork(&request->caller, parent, checkpoint, name, &child, err);
+        r = workspace_fork(&request->caller, parent, checkpoint, name, keeps_home, &child, err);
     return r != 0 ? r : save_and_describe(request, child, err);
 }
 

@@ -166,6 +166,7 @@ static inline bool run_is_live(const struct run *run)
 struct caller run_caller(struct run *run);
 /* From here on the run exists for its user and in the database. `run->policy` is set by then. */
 void run_announce(struct run *run, struct sandbox *sandbox);
+struct doing run_doing(const struct run *run);
 /* Ends the run unstarted: exit code 126, `reason` on stderr, and a denial of kind `command`. */
 void run_refuse(struct run *run, const char *target, const char *reason, const char *allow);
 /* Returns true after calling run_refuse(), if the policy's lists do not allow the command. */

@@ -38,6 +38,29 @@ struct sandbox_spec run_sandbox_spec(const struct run_spec *spec, const struct p
     };
 }
 
+/* Quotes the words that a shell would not take as they are. */
+static char *spell_command(const struct strv *argv)
+{
+    struct buffer text = {0};
+    for (size_t i = 0; i < argv->count && text.size < LIMIT_LABEL_BYTES; i++) {
+        const char *word = argv->items[i];
+        const char *quote = word[0] && !strpbrk(word, " \t\n\"'\\$`;&|<>()*?[]{}#~!") ? ""
+                            : strchr(word, '\'')                                      ? "\""
+                                                                                      : "'";
+        buffer_printf(&text, "%s%s%.*s%s", i > 0 ? " " : "", quote, LIMIT_LABEL_BYTES, word, quote);
+    }
+    return buffer_take(&text);
+}
+
+struct doing run_doing(const struct run *run)
+{
+    struct doing doing = {.is_one_shot = run->spec.owns_workspace};
+    cleanup_free char *spelled = run->spec.command ? NULL : spell_command(&run->spec.argv);
+    memcpy(doing.run, run->id, sizeof(doing.run));
+    doing_set_command(&doing, run->spec.command ?: spelled);
+    return doing;
+}
+
 static int start(struct run *run, const int stdio[3], struct error *err)
 {
     const struct run_spec *spec = &run->spec;
@@ -49,7 +72,9 @@ static int start(struct run *run, const int stdio[3], struct error *err)
     build_argv(run, is_script, &argv);
     struct sandbox_spec wanted = run_sandbox_spec(spec, &run->policy);
     wanted.kind = spec->escalation ? PLAN_ESCALATED : is_script ? PLAN_SCRIPT : PLAN_COMMAND;
+    const struct doing doing = run_doing(run);
     wanted.id = run->id;
+    wanted.doing = &doing;
     wanted.argv = &argv;
     memcpy(wanted.stdio, stdio, sizeof(wanted.stdio));
 

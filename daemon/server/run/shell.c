@@ -164,9 +164,11 @@ static int start_sandbox(struct shell *shell, const struct caller *caller, const
     if (shell->cwd)
         strv_add(&resume, shell->cwd);
 
+    const struct doing doing = shell->run ? run_doing(shell->run) : (struct doing){0};
     const struct sandbox_spec spec = {
         .kind = PLAN_SHELL,
         .id = shell->id,
+        .doing = &doing,
         .policy = policy,
         .argv = &resume,
         .inherit_env = &shell->inherit_env,
@@ -238,7 +240,8 @@ static int reuse_sandbox(struct shell *shell, const struct policy *policy, struc
         return 0;
     }
     bool has_other_masks = false;
-    int r = sandbox_begin_command(shell->sandbox, &held, &has_other_masks, err);
+    const struct doing doing = run_doing(shell->run);
+    int r = sandbox_begin_command(shell->sandbox, &doing, &held, &has_other_masks, err);
     if (r < 0)
         return r;
     catch_up(shell);

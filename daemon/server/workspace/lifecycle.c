@@ -328,7 +328,7 @@ int workspace_obtain_by_id(const struct caller *caller, const char *id, const st
 }
 
 int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
-                   struct workspace **ret, struct error *err)
+                   bool keeps_home, struct workspace **ret, struct error *err)
 {
     int r = name ? check_name(name, err) : 0;
     if (r == 0)
@@ -352,7 +352,7 @@ int workspace_fork(const struct caller *caller, struct workspace *parent, const 
     workspace_set_environment(child, &parent->inherit_env);
     workspace_set_state(child, WORKSPACE_CREATING);
 
-    struct job_order order = {JOB_STAGE_FORK, {.fork = {child->id, checkpoint}}, .hooks.caller = caller};
+    struct job_order order = {JOB_STAGE_FORK, {.fork = {child->id, checkpoint, keeps_home}}, .hooks.caller = caller};
     r = conclude(child, workspace_job(parent, &order, NULL, err), WORKSPACE_READY, ret);
 
     /* A fork writes to both, and neither may ever run again. */

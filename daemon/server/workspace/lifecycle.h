@@ -28,7 +28,7 @@ int workspace_create_prebuilt(const struct caller *caller, const struct workspac
 /* Makes that the user's, as if it had been created now, unless a quota forbids it. Does not wait. */
 bool workspace_enlist(struct workspace *workspace);
 int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
-                   struct workspace **ret, struct error *err);
+                   bool keeps_home, struct workspace **ret, struct error *err);
 
 /* Resolves a policy that the workspace is asked to take, if its backend can enforce that. Does not wait. */
 int workspace_check_policy(const struct workspace *workspace, struct json_object *request, struct policy *ret,

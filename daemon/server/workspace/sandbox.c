@@ -89,6 +89,19 @@ bool sandbox_await_exit(struct sandbox *sandbox, int64_t patience_ms)
     return sandbox->exited;
 }
 
+void doing_set_command(struct doing *doing, const char *command)
+{
+    size_t length = MIN(strlen(command), sizeof(doing->command) - 1);
+    snprintf(doing->command, sizeof(doing->command), "%.*s", (int)(length - utf8_incomplete_tail(command, length)),
+             command);
+}
+
+struct run_label doing_label(const struct doing *doing)
+{
+    bool is_step = doing->run[0] || doing->command[0];
+    return (struct run_label){doing->run[0] ? doing->run : NULL, is_step ? doing->command : NULL, doing->is_one_shot};
+}
+
 /* Has the worker note where this command's changes begin. */
 static int begin_with(struct sandbox *sandbox, struct job_order *order, struct job_reply *ret, struct error *err)
 {
@@ -112,10 +125,11 @@ static int begin(struct sandbox *sandbox, const struct policy *policy, enum run_
                  struct error *err)
 {
     /* A shell that has only been opened has begun no command, so that beginning never gets an end. */
-    struct job_order order = {JOB_RUN_BEGIN,
-                              {.begin = {start, .abandoned = sandbox->cursor, sandbox->view_request}},
-                              .hooks.interruptible = true,
-                              .policy = policy};
+    struct job_order order = {
+        JOB_RUN_BEGIN,
+        {.begin = {start, .abandoned = sandbox->cursor, sandbox->view_request, doing_label(&sandbox->doing)}},
+        .hooks.interruptible = true,
+        .policy = policy};
     int r = begin_with(sandbox, &order, ret, err);
     if (r == 0 && sandbox->workspace->mount)
         mount_note_run(sandbox->workspace->mount, policy, ret->run.masks_hash);
@@ -266,9 +280,10 @@ static int check_still_allowed(const struct workspace *workspace, struct error *
     return service_check_source(workspace->source, err);
 }
 
-static void set_id(struct sandbox *sandbox, const char *id)
+static void set_names(struct sandbox *sandbox, const struct sandbox_spec *spec)
 {
-    snprintf(sandbox->id, sizeof(sandbox->id), "%s", id);
+    sandbox->doing = spec->doing ? *spec->doing : (struct doing){0};
+    snprintf(sandbox->id, sizeof(sandbox->id), "%s", spec->id);
     memcpy(sandbox->label, sandbox->id, ID_BYTES);
 }
 
@@ -285,7 +300,7 @@ static struct sandbox *sandbox_new(struct workspace *workspace, const struct san
         .warnings = json_new_array(),
         .denials = json_new_array(),
     };
-    set_id(sandbox, spec->id);
+    set_names(sandbox, spec);
     user.exposed_sandboxes += sandbox_is_exposed(sandbox);
     workspace->sandboxes++;
     list_append(&workspace->live_sandboxes, &sandbox->workspace_link);
@@ -337,7 +352,7 @@ int sandbox_assign(struct sandbox *sandbox, const struct sandbox_spec *spec, str
     struct workspace *workspace = sandbox->workspace;
     sandbox->kind = spec->kind;
     sandbox->is_prebuilt = false;
-    set_id(sandbox, spec->id);
+    set_names(sandbox, spec);
     int r = check_still_allowed(workspace, err);
     if (r == 0)
         r = prepare_for_command(sandbox, spec, err);
@@ -363,7 +378,8 @@ static bool is_stale(const struct sandbox *sandbox, const struct job_reply *now)
                                               sandbox->closes_sockets);
 }
 
-int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, bool *ret_stale, struct error *err)
+int sandbox_begin_command(struct sandbox *sandbox, const struct doing *doing, const struct policy *policy,
+                          bool *ret_stale, struct error *err)
 {
     struct workspace *workspace = sandbox->workspace;
     int r = check_still_allowed(workspace, err);
@@ -378,12 +394,15 @@ int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, 
 
     session_begin_refresh(workspace->session);
     cleanup_job_reply struct job_reply now = {0};
+    sandbox->doing = *doing;
     r = mount_keep(workspace, err);
     if (r == 0)
         r = begin(sandbox, policy, RUN_JOINS, &now, err);
     *ret_stale = r == 0 && is_stale(sandbox, &now);
     int refreshed = session_refresh_home(workspace, &now.run.view, r < 0 ? &(struct error){0} : err);
     r = r < 0 ? r : refreshed;
+    if (r < 0 || *ret_stale)
+        sandbox->doing = (struct doing){0};
     if (r == 0 && !*ret_stale && now.run.view.count > 0)
         sandbox->view_request.known = now.run.view.fingerprint;
     workspace_unlock(workspace);

@@ -5,10 +5,22 @@
 #include "daemon/server/workspace/workspace.h"
 #include "protocol/wire/control.h"
 
+/* What a sandbox is doing, for the workspace's history: see struct run_label. Zero-initialised is no step. */
+struct doing {
+    char run[ID_BYTES];
+    char command[LIMIT_LABEL_BYTES];
+    bool is_one_shot;
+};
+
+/* Cuts a command that is too long short. */
+void doing_set_command(struct doing *doing, const char *command);
+struct run_label doing_label(const struct doing *doing);
+
 /* All borrowed. */
 struct sandbox_spec {
     enum plan_kind kind;
-    const char *id; /* of the run or the shell */
+    const char *id;            /* of the run or the shell */
+    const struct doing *doing; /* may be NULL */
     const struct policy *policy;
     const struct strv *argv;
     const struct strv *inherit_env; /* NULL or empty: the workspace's */
@@ -30,6 +42,7 @@ struct sandbox {
     enum plan_kind kind;
     char id[ID_BYTES];    /* of its run or its shell */
     char label[ID_BYTES]; /* how a `busy` error names it; its owner may change that */
+    struct doing doing;   /* from the beginning of a command to its end */
     int control_fd;
     int pid_fd;
 
@@ -100,7 +113,8 @@ void sandbox_kill(struct sandbox *sandbox);
 
 /* Around each command of a sandbox that holds many; both take the lock. The first shows the sandbox what the host has
  * changed, and sets `ret_stale` if it has to be replaced because other paths are masked or hidden now. */
-int sandbox_begin_command(struct sandbox *sandbox, const struct policy *policy, bool *ret_stale, struct error *err);
+int sandbox_begin_command(struct sandbox *sandbox, const struct doing *doing, const struct policy *policy,
+                          bool *ret_stale, struct error *err);
 struct json_object *sandbox_end_command(struct sandbox *sandbox);
 
 /* Ends whatever is alive, frees the sandbox and returns the final scan. Unmounting goes on in the background. */

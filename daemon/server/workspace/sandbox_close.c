@@ -21,7 +21,9 @@ static struct json_object *run_end(struct sandbox *sandbox, bool last)
     int64_t started = monotonic_ms();
     cleanup_job_reply struct job_reply reply = {0};
     struct error err;
-    int r = workspace_job(workspace, &(struct job_order){JOB_RUN_END, {.end = {sandbox->cursor, last}}}, &reply, &err);
+    struct job_order order = {JOB_RUN_END, {.end = {sandbox->cursor, last, doing_label(&sandbox->doing)}}};
+    int r = workspace_job(workspace, &order, &reply, &err);
+    sandbox->doing = (struct doing){0};
 
     /* What cannot be read is never taken for nothing. */
     workspace->pending = !reply.is_empty;

@@ -121,7 +121,7 @@ int workspace_apply(const struct caller *caller, struct workspace *workspace, st
         job_reply_merge(&reply, out);
     } else {
         r = change_source(caller, workspace, JOB_APPLY, params, out, err);
-        if (r == 0 && json_get_int(json_get(out, "summary"), "total", 0) > 0)
+        if (r == 0 && (json_get_int(json_get(out, "summary"), "total", 0) > 0 || json_get_string(out, "commit")))
             workspace->applied_at = realtime_ms();
         (void)workspace_save(workspace, DB_COMMITTED, NULL);
     }

@@ -10,7 +10,7 @@
  * only under a kept mount; elsewhere this is session_lock_quiet(). With no session afterwards, nothing is mounted. */
 int workspace_lock_to(enum job_kind kind, const struct caller *caller, struct workspace *workspace, struct error *err);
 
-/* Any such job that leaves the source alone: discard with globs, checkpoint, rollback. */
+/* Any such job that leaves the source alone: discard with globs, checkpoint, rollback, revert, resolve. */
 int workspace_rewrite(const struct caller *caller, struct workspace *workspace, enum job_kind kind,
                       struct json_object *params, struct json_object *out, struct error *err);
 int workspace_apply(const struct caller *caller, struct workspace *workspace, struct json_object *params,

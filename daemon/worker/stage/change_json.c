@@ -1,5 +1,6 @@
 #include "daemon/worker/stage/change_json.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "protocol/base/alloc.h"
@@ -24,7 +25,7 @@ void json_set_summary(struct json_object *object, struct summary summary)
 
 struct json_object *change_to_json(const struct change *change)
 {
-    const struct node *node = node_exists(change->after) ? change->after : change->before;
+    const struct node *node = change_node(change);
     char mode[8];
     snprintf(mode, sizeof(mode), "%03o", node->mode & 07777);
 
@@ -94,6 +95,7 @@ static struct json_object *group_to_json(const struct change_list *list, size_t 
 struct fold {
     const char *path; /* of its first change */
     size_t length;    /* of the deepest directory that holds them all */
+    bool is_git;      /* they lie in a git directory */
     struct summary summary;
 };
 
@@ -106,29 +108,42 @@ struct folds {
 static void folds_add(struct folds *folds, const struct change *change)
 {
     const char *path = change->new.path;
-    bool is_directory = S_ISDIR((node_exists(change->after) ? change->after : change->before)->mode);
+    bool is_directory = S_ISDIR(change_node(change)->mode);
     size_t length = is_directory ? strlen(path) : path_parent_length(path);
+    bool is_git = change_is_in_git(change);
+    if (is_git) {
+        const char *inner = git_inner_path(path);
+        path = change->tree->role == TREE_GIT_DIR || !inner ? GIT_DIR_NAME : path;
+        length = inner && path == change->new.path ? (size_t)(inner - path) - (inner[0] != '\0') : strlen(path);
+    }
     size_t top = MIN(strcspn(path, "/"), length);
 
     struct fold *fold = NULL;
     for (size_t i = folds->count; !fold && i-- > 0;) {
         struct fold *other = &folds->items[i];
-        if (MIN(strcspn(other->path, "/"), other->length) == top && memcmp(other->path, path, top) == 0)
+        if (other->is_git == is_git && MIN(strcspn(other->path, "/"), other->length) == top &&
+            memcmp(other->path, path, top) == 0)
             fold = other;
     }
-    fold = fold ?: ARRAY_APPEND(folds, (struct fold){path, length});
+    fold = fold ?: ARRAY_APPEND(folds, (struct fold){path, length, is_git});
     while (fold->length > length || memcmp(fold->path, path, fold->length) != 0 ||
            (fold->length > 0 && fold->length < length && path[fold->length] != '/'))
         fold->length = (size_t)((const char *)memrchr(fold->path, '/', fold->length) - fold->path);
     summary_count(&fold->summary, change);
 }
 
-void json_set_folded(struct json_object *object, struct change_list *list)
+static bool is_folded(const struct change *change, bool folds_ignored, bool folds_git)
+{
+    return !change->conflict && (!change->sensitive || change->is_sensitive_by_ref) &&
+           (change_is_in_git(change) ? folds_git : folds_ignored && change->ignored);
+}
+
+void json_set_folded(struct json_object *object, struct change_list *list, bool folds_ignored, bool folds_git)
 {
     struct folds folds = {0};
     for (struct change *change = list->items; change < list->items + list->count; change++) {
         /* Beyond the limit, changes are simply listed. */
-        if (!change_is_folded(change) || folds.count == LIMIT_GROUPS_LISTED)
+        if (!is_folded(change, folds_ignored, folds_git) || folds.count == LIMIT_GROUPS_LISTED)
             continue;
         folds_add(&folds, change);
         change->tree = NULL;
@@ -138,7 +153,9 @@ void json_set_folded(struct json_object *object, struct change_list *list)
     struct json_object *groups = json_set_array(object, "folded");
     for (const struct fold *fold = folds.items; fold < folds.items + folds.count; fold++) {
         cleanup_free char *path = fold->length > 0 ? xmemdup(fold->path, fold->length) : xstrdup(".");
-        json_append(groups, group_new(path, fold->summary));
+        struct json_object *group = group_new(path, fold->summary);
+        json_set_bool(group, "git", fold->is_git);
+        json_append(groups, group);
     }
     free(folds.items);
 }
@@ -153,10 +170,7 @@ void json_set_overview(struct json_object *object, const struct change_list *lis
         if (end > i)
             json_append(groups, group_to_json(list, i, end));
     }
-    int64_t sensitive = 0;
-    for (size_t i = 0; i < list->count; i++)
-        sensitive += list->items[i].sensitive;
-    json_set_int(object, "sensitive", sensitive);
+    json_set_int(object, "sensitive", change_list_count_sensitive(list));
 }
 
 void json_set_notable(struct json_object *object, const struct change_list *list, size_t first)
@@ -190,4 +204,34 @@ void job_set_pending(struct job *job, bool is_pending)
 {
     job->reply.is_empty = !is_pending;
     json_set_bool(job->result, "pending", is_pending);
+}
+
+void json_set_step(struct json_object *object, int64_t number)
+{
+    cleanup_free char *id = number > 0 ? xasprintf(STEP_PREFIX "%" PRId64, number) : NULL;
+    json_set_string(object, "step", id);
+}
+
+int job_set_report(struct job *job, const struct report *report, int result)
+{
+    json_set_strv(job->result, "warnings", &report->warnings);
+    job_set_pending(job, report->is_pending);
+    json_set_optional(job->details, "revision", report->revision);
+    if (report->is_unsynced)
+        json_set_bool(job->details, "unsynced", true);
+    if (report->conflicts.total > 0)
+        json_set_conflicts(job->details, &report->conflicts);
+    if (report->paths.count > 0 || report->revision || report->is_unsynced)
+        json_set_strv(job->details, "paths", &report->paths);
+    return result;
+}
+
+int job_open_review(struct job *job, struct review_scope *scope, const struct change_filter *filter, struct review *out,
+                    struct error *err)
+{
+    if ((scope->step && scope->from.name) || (scope->to.name && !scope->from.name))
+        return error_raise(err, ERROR_INVALID_PARAMS, "give params.run, or params.from with or without params.to");
+    scope->from.workspace = job->arguments->points.from;
+    scope->to.workspace = job->arguments->points.to;
+    return review_open(&job->stage, scope, out, err) ?: review_judge(out, filter, err);
 }

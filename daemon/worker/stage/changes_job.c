@@ -16,7 +16,8 @@
 struct query {
     struct change_filter *filter;
     bool sensitive_only;
-    bool folds;
+    bool folds_ignored;
+    bool folds_git;
     int64_t limit;
     uint64_t key; /* names the changes and the selection; 0 on the first page */
     size_t first;
@@ -31,10 +32,10 @@ struct listing_head {
 static int decode_query(struct job *job, struct query *query, struct error *err)
 {
     const char *cursor = NULL;
-    int r =
-        FIELDS_DECODE(job->params, "params", err, FILTER_FIELDS(query->filter),
-                      FIELD_BOOL("sensitive_only", &query->sensitive_only), FIELD_BOOL("fold_ignored", &query->folds),
-                      FIELD_INT("limit", &query->limit, 1, INT64_MAX), FIELD_STRING("cursor", &cursor));
+    int r = FIELDS_DECODE(job->params, "params", err, FILTER_FIELDS(query->filter),
+                          FIELD_BOOL("sensitive_only", &query->sensitive_only),
+                          FIELD_BOOL("fold_ignored", &query->folds_ignored), FIELD_BOOL("fold_git", &query->folds_git),
+                          FIELD_INT("limit", &query->limit, 1, INT64_MAX), FIELD_STRING("cursor", &cursor));
     query->limit = MIN(query->limit, LIMIT_PAGE_ITEMS);
     if (r < 0 || !cursor)
         return r;
@@ -54,7 +55,8 @@ static uint64_t key_of(const struct query *query, const char *revision)
     record_put_strv(&text, &query->filter->include);
     record_put_strv(&text, &query->filter->exclude);
     record_put_int(&text, query->sensitive_only);
-    record_put_int(&text, query->folds);
+    record_put_int(&text, query->folds_ignored);
+    record_put_int(&text, query->folds_git);
     record_put_int(&text, query->filter->drops_ignored);
     return digest_of(text.data, text.size).low | 1;
 }
@@ -67,7 +69,7 @@ static void set_next_cursor(struct json_object *result, uint64_t key, size_t end
 
 static void encode_change(struct buffer *out, const struct change *change)
 {
-    const struct node *node = node_exists(change->after) ? change->after : change->before;
+    const struct node *node = change_node(change);
     record_put_int(out, change->op);
     record_put_int(out, change->sensitive);
     record_put_int(out, change->ignored);
@@ -173,7 +175,7 @@ int changes_job(struct job *job, struct error *err)
         return r;
 
     cleanup_review struct review review = {0};
-    r = review_open(&job->stage, &filter, &review, err);
+    r = review_open(&job->stage, NULL, &review, err) ?: review_judge(&review, &filter, err);
     if (r < 0)
         return r;
     uint64_t key = key_of(&query, review.revision);
@@ -183,6 +185,8 @@ int changes_job(struct job *job, struct error *err)
     }
 
     struct change_list *list = &review.changes;
+    review_git(&review);
+    json_set_refs(job->result, &review.git);
     for (size_t i = 0; query.sensitive_only && i < list->count; i++)
         if (!list->items[i].sensitive)
             list->items[i].tree = NULL;
@@ -192,9 +196,11 @@ int changes_job(struct job *job, struct error *err)
     apply_list_conflicts(&review.apply, false, LIMIT_PATHS_LISTED, &conflicts);
     json_set_conflicts(job->result, &conflicts);
     struct summary whole = change_list_summary(list);
-    if (query.folds)
-        json_set_folded(job->result, list);
+    int64_t sensitive = change_list_count_sensitive(list);
+    if (query.folds_ignored || query.folds_git)
+        json_set_folded(job->result, list, query.folds_ignored, query.folds_git);
     json_set_overview(job->result, list);
+    json_set_int(job->result, "sensitive", sensitive);
     json_set_summary(job->result, whole);
     json_set_string(job->result, "revision", review.revision);
     json_set_bool(job->result, "unsynced", review.stage.run_log.unsynced);

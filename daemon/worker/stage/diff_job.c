@@ -167,19 +167,21 @@ static int read_workspace(struct job *job, struct page *page, struct batch *out,
     cleanup_change_filter struct change_filter filter = {0};
     const char *cursor = NULL;
     bool folds = false;
-    int r = FIELDS_DECODE(job->params, "params", err, FILTER_FIELDS(&filter), FIELD_BOOL("fold_ignored", &folds),
-                          FIELD_INT("max_lines", &page->lines_left, 0, INT64_MAX), FIELD_STRING("cursor", &cursor));
+    struct review_scope scope = {0};
+    int r = FIELDS_DECODE(job->params, "params", err, FILTER_FIELDS(&filter), SCOPE_FIELDS(&scope),
+                          FIELD_BOOL("fold_ignored", &folds), FIELD_INT("max_lines", &page->lines_left, 0, INT64_MAX),
+                          FIELD_STRING("cursor", &cursor));
     if (r < 0)
         return r;
     if (page->lines_left == 0)
         page->lines_left = -1;
 
     cleanup_review struct review review = {0};
-    r = review_open(&job->stage, &filter, &review, err);
+    r = job_open_review(job, &scope, &filter, &review, err);
     if (r < 0)
         return r;
     if (folds)
-        json_set_folded(job->result, &review.changes);
+        json_set_folded(job->result, &review.changes, true, false);
     out->revision = xstrdup(review.revision);
     out->key = key_of(&review);
     if (cursor && (r = parse_cursor(cursor, out->key, page, err)) < 0)

@@ -21,12 +21,12 @@ static char *hash_masks(struct mask_set *masks)
     return xasprintf("%016" PRIx64 "%016" PRIx64, digest.high, digest.low);
 }
 
-static int begin(struct job *job, struct stage *stage, enum run_start start, const struct view_request *request,
-                 bool needs_staging, struct error *err)
+static int begin(struct job *job, struct stage *stage, enum run_start start, const struct run_label *label,
+                 const struct view_request *request, bool needs_staging, struct error *err)
 {
     struct job_reply *reply = &job->reply;
     CLEANUP(staging_free) struct staging staging = {0};
-    int r = stage_begin_run(stage, start, &staging, &reply->run.cursor, err);
+    int r = stage_begin_run(stage, start, label, &staging, &reply->run.cursor, err);
     if (r < 0)
         return r;
     r = view_build(&(struct view_spec){&job->policy, job->stage.home, &staging, request}, &reply->run.view, err);
@@ -55,7 +55,8 @@ int run_begin_job(struct job *job, struct error *err)
         return r;
     if (abandoned)
         stage_abandon_run(&stage, abandoned);
-    return begin(job, &stage, job->arguments->begin.start, &job->arguments->begin.view, !abandoned, err);
+    return begin(job, &stage, job->arguments->begin.start, &job->arguments->begin.label, &job->arguments->begin.view,
+                 !abandoned, err);
 }
 
 /* Begins the run of a prebuilt sandbox, if the source that the client names is still its own. The server then
@@ -75,7 +76,7 @@ int run_confirm_job(struct job *job, struct error *err)
     if (r < 0)
         return r;
     stage_forget_start(&stage);
-    return begin(job, &stage, RUN_IS_ALONE, &job->arguments->confirm.view, false, err);
+    return begin(job, &stage, RUN_IS_ALONE, &(struct run_label){0}, &job->arguments->confirm.view, false, err);
 }
 
 static void set_denials(struct json_object *result, const struct tree *tree, const struct strv *masked)
@@ -103,11 +104,14 @@ int run_end_job(struct job *job, struct error *err)
 {
     cleanup_stage struct stage stage = {0};
     cleanup_run_changes struct run_changes changes = {0};
+    cleanup_sensitivity struct sensitivity sensitivity = {0};
     int r = stage_open(&job->stage, &stage, err);
     if (r == 0)
-        r = stage_end_run(&stage, job->arguments->end.cursor, job->arguments->end.is_last, &changes, err);
+        r = stage_end_run(&stage, job->arguments->end.cursor, &job->arguments->end.label, job->arguments->end.is_last,
+                          &changes, err);
     if (r == 0)
-        r = change_list_judge(&changes.list, &stage.trees[TREE_SOURCE], job->stage.home, &job->policy.sensitive, err);
+        r = change_list_judge(&changes.list, &stage.trees[TREE_SOURCE], job->stage.home, &job->policy.sensitive,
+                              &sensitivity, err);
     if (r < 0)
         return r;
 

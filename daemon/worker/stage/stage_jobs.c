@@ -1,11 +1,12 @@
 /* The jobs that make, tend, branch and remove a workspace. */
 
-#include "backends/stage/history.h"
 #include "backends/stage/live/keeper.h"
 #include "backends/stage/ops/review.h"
+#include "backends/stage/ops/rewind.h"
 #include "backends/stage/ops/runs.h"
 #include "backends/stage/run_log.h"
 #include "backends/stage/source.h"
+#include "backends/stage/stack.h"
 #include "backends/stage/store.h"
 #include "daemon/worker/stage/change_json.h"
 #include "protocol/base/alloc.h"
@@ -82,8 +83,8 @@ int stage_usage_job(struct job *job, struct error *err)
 
 int stage_status_job(struct job *job, struct error *err)
 {
-    cleanup_review struct review review = {.is_unjudged = true};
-    int r = review_open(&job->stage, &(struct change_filter){0}, &review, err);
+    cleanup_review struct review review = {0};
+    int r = review_open(&job->stage, NULL, &review, err);
     /* The discard of a whole workspace passes its params on. */
     if (r == 0 && (r = review_check_revision(&review, json_get_string(job->params, "revision"), "discarded", err)) < 0)
         json_set_string(job->details, "revision", review.revision);
@@ -106,11 +107,8 @@ int stage_status_job(struct job *job, struct error *err)
 
 int stage_fork_job(struct job *job, struct error *err)
 {
-    cleanup_stage struct stage stage = {0};
-    int r = stage_open_current(&job->stage, &stage, err);
-    if (r < 0)
-        return r;
-    return history_fork(&stage, job->arguments->fork.into, job->arguments->fork.checkpoint, err);
+    return rewind_fork(&job->stage, job->arguments->fork.into, job->arguments->fork.checkpoint,
+                       job->arguments->fork.keeps_home, err);
 }
 
 int checkpoint_job(struct job *job, struct error *err)
@@ -123,25 +121,11 @@ int checkpoint_job(struct job *job, struct error *err)
     if (r == 0)
         r = stage_open_current(&job->stage, &stage, err);
     if (r == 0)
-        r = history_checkpoint(&stage, name, &name, err);
+        r = stack_checkpoint(&stage, name, &name, err);
     if (r < 0)
         return r;
     json_set_string(job->result, "checkpoint", name);
     json_set_strv(job->result, "warnings", &stage.warnings);
     job_set_pending(job, stage_is_pending(&stage));
     return 0;
-}
-
-int rollback_job(struct job *job, struct error *err)
-{
-    const char *name = NULL;
-    cleanup_stage struct stage stage = {0};
-    int r = FIELDS_DECODE(job->params, "params", err, FIELD_STRING("checkpoint", &name, .required = true));
-    if (r == 0)
-        r = stage_open_current(&job->stage, &stage, err);
-    if (r == 0)
-        r = stage_roll_back(&stage, name, err);
-    if (r == 0)
-        job_set_pending(job, stage_is_pending(&stage));
-    return r;
 }

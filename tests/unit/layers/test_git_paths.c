@@ -16,7 +16,8 @@ TEST(a_branch_is_no_index_and_no_object_whatever_its_name)
     assert_false(git_is_object("modules/m/refs/heads/objects/x") || git_is_object("objects/info/alternates"));
     assert_false(git_is_object("objects/pack/multi-pack-index") || git_is_object("lfs/objects/ab") ||
                  git_is_object(NULL));
-    assert_string_equal(git_find_ref("modules/m/refs/heads/x"), "refs/heads/x");
+    assert_true(git_is_state("modules/m/refs/heads/x") && git_is_state("worktrees/w/HEAD"));
+    assert_false(git_is_state("hooks/refs") || git_is_state(NULL));
 }
 
 TEST(hooks_and_configuration_run_commands_in_any_case_and_any_submodule)

@@ -101,7 +101,9 @@ TEST(what_the_host_would_run_later_is_sensitive)
                                   "-f node_modules/x/.travis.yml", "f- sub/.ENVRC"));
     cleanup_change_list struct change_list list = {0};
     change_list_add_pending(&list, &tree);
-    assert_int_equal(change_list_mark_sensitive(&list, &(struct strv){0}, &(struct strv){0}, NULL), 0);
+    cleanup_sensitivity struct sensitivity sensitivity = {0};
+    for (struct change *change = list.items; change < list.items + list.count; change++)
+        change->sensitive = sensitivity_test(&sensitivity, &tree, change->new.path, change_node(change)->mode);
     assert_changes(&list, true, ".git/hooks/pre-commit .vscode sub/.ENVRC");
 }
 
