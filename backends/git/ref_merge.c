@@ -170,6 +170,14 @@ static bool is_deleted(const struct ref_merge *merge, const char *name)
     return edit && ref_same(edit, NULL);
 }
 
+static size_t count_branches(const struct ref_set *refs)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < refs->count; i++)
+        count += string_starts_with(refs->items[i].name, BRANCH_PREFIX);
+    return count;
+}
+
 static void check_result(struct ref_merge *merge)
 {
     const struct ref_set *host = &merge->host->refs;
@@ -186,12 +194,12 @@ static void check_result(struct ref_merge *merge)
         refs_put(&merge->edits.refs, &(struct ref){name});
 
     const struct ref *head = refs_find(&merge->edits.refs, HEAD_REF) ?: refs_find(host, HEAD_REF);
-    const struct ref *own_head = refs_find(&merge->workspace->refs, HEAD_REF);
     if (!head || !head->target)
         return;
-    if (is_deleted(merge, head->target) && !ref_same(head, own_head))
+    /* Without its only branch, a repository is as it was before its first commit. */
+    if (is_deleted(merge, head->target) && count_branches(host) > 1)
         add_conflict(merge, head->target,
-                     xasprintf("%s was deleted in the workspace, and is checked out on the host", head->target));
+                     xasprintf("%s is to be deleted, and is checked out on the host", head->target));
     /* The workspace has checked out a branch that the host has deleted. */
     const struct ref *branch = refs_find(&merge->workspace->refs, head->target);
     if (branch && refs_find(&merge->edits.refs, HEAD_REF) && !refs_find(host, branch->name))

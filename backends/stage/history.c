@@ -21,8 +21,9 @@ static bool open_writer(const struct stage *stage, bool makes, struct history_wr
 void history_load(const struct stage *stage, struct history *out)
 {
     cleanup_history_writer struct history_writer writer;
-    open_writer(stage, false, &writer);
-    history_read(&writer, 0, out);
+    writer.has_failed = open_writer(stage, false, &writer) && !history_read(&writer, 0, out);
+    if (writer.has_failed)
+        history_free(out);
 }
 
 int history_record_scan(struct stage *stage, size_t tree, const struct scan *scan, const struct record_options *options,
@@ -78,8 +79,8 @@ static void keep_contents(struct stage *stage, struct history_writer *writer, in
         cleanup_history struct history unkept = {0};
         cleanup_history struct history known = {0};
         struct wanted_contents wanted = {0};
-        history_read(writer, writer->head.kept_until, &unkept);
-        history_read(writer, known_from, &known);
+        writer->has_failed |=
+            !history_read(writer, writer->head.kept_until, &unkept) || !history_read(writer, known_from, &known);
         for (size_t i = 0; i < stage->tree_count; i++)
             want_ends(&stage->trees[i], &unkept, 0, unkept.deltas.count, &wanted, NULL);
         contents_keep(&wanted, &known, NULL, LIMIT_STEP_BYTES, writer);
@@ -155,9 +156,8 @@ static void merge_oldest(const struct stage *stage, struct history_writer *write
     if (writer->head.steps < 2 * limit_of_steps() && writer->head.size < 2 * LIMIT_HISTORY_BYTES)
         return;
     cleanup_history struct history history = {0};
-    history_read(writer, 0, &history);
-    size_t merged = MIN(history.steps.count, (size_t)1);
-    while (merged < history.steps.count &&
+    size_t merged = history_read(writer, 0, &history) && history.steps.count > 0;
+    while (merged > 0 && merged < history.steps.count &&
            ((int64_t)(history.steps.count - merged) > limit_of_steps() ||
             history.valid_size - history.steps.items[merged - 1].offset > LIMIT_HISTORY_BYTES))
         merged++;
@@ -245,10 +245,13 @@ void history_repair(struct stage *stage)
 {
     cleanup_history_writer struct history_writer writer;
     cleanup_history struct history history = {0};
-    open_writer(stage, false, &writer);
-    history_read(&writer, 0, &history);
-    /* The layers may be ahead of it, or behind. */
-    writer.has_failed = stage->run_log.unsynced || (int64_t)history.valid_size != writer.head.size;
+    if (!open_writer(stage, false, &writer))
+        return;
+    (void)history_read(&writer, 0, &history);
+    /* If all changes had reached the disk, so had their deltas, and only steps without any are lost. */
+    writer.has_failed = stage->run_log.unsynced;
+    writer.head.size = (int64_t)history.valid_size;
+    writer.head.kept_until = MIN(writer.head.kept_until, writer.head.size);
 }
 
 void history_begin_edit(struct stage *stage, struct history_edit *edit)
@@ -275,7 +278,7 @@ void history_begin_edit(struct stage *stage, struct history_edit *edit)
         return;
     close_burst(stage, &writer, 0);
     keep_contents(stage, &writer, 0);
-    history_read(&writer, 0, &known);
+    writer.has_failed |= !history_read(&writer, 0, &known);
     contents_keep(&wanted, &known, NULL, LIMIT_STEP_BYTES, &writer);
 }
 

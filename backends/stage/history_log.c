@@ -222,7 +222,7 @@ static void label_steps(struct history *history)
     }
 }
 
-void history_read(struct history_writer *writer, int64_t from, struct history *out)
+bool history_read(struct history_writer *writer, int64_t from, struct history *out)
 {
     struct stat status;
     history_writer_flush(writer);
@@ -233,13 +233,14 @@ void history_read(struct history_writer *writer, int64_t from, struct history *o
     void *map = size > start ? mmap(NULL, size, PROT_READ, MAP_SHARED, writer->fd, 0) : MAP_FAILED;
     out->valid_size = start;
     if (map == MAP_FAILED)
-        return;
+        return (int64_t)start == writer->head.size;
     out->map = (struct buffer){map, size};
     for (struct record file = {out->map.data + start, size - start}; file.size > 0 && take_frame(&file, out);)
         out->valid_size = size - file.size;
     if (out->contents.count > 0)
         qsort(out->contents.items, out->contents.count, sizeof(struct stored_content), compare_keys);
     label_steps(out);
+    return (int64_t)out->valid_size == writer->head.size;
 }
 
 void history_free(struct history *history)

@@ -106,8 +106,8 @@ struct history {
     } contents;
 };
 
-/* `from` is 0, or where a frame begins. */
-void history_read(struct history_writer *writer, int64_t from, struct history *out);
+/* `from` is 0, or where a frame begins. False if it could not be read to its end. */
+bool history_read(struct history_writer *writer, int64_t from, struct history *out);
 void history_free(struct history *history);
 #define cleanup_history CLEANUP(history_free)
 

@@ -21,7 +21,8 @@ FORMATS = {
     "split-index": f"{INIT}; git config core.splitIndex true; {FILES}",
     "index-v4": f"{INIT}; git config index.version 4; {FILES}",
     "sparse-index": f"{INIT}; {FILES}; git sparse-checkout set --cone --sparse-index src",
-    "linked": f'top=$PWD; mkdir ../scratch/main; cd ../scratch/main; git init -q -b trunk; {FILES}; git worktree add -q -b main "$top"',
+    "linked": f"""top=$PWD; mkdir ../scratch/main; cd ../scratch/main; git init -q -b trunk; {FILES}
+        git worktree add -q -b main $top""",
     "submodule": f"""top=$PWD; mkdir ../scratch/origin; cd ../scratch/origin; {INIT}; {FILES}; cd "$top"
         {INIT}; git -c protocol.file.allow=always submodule -q add ../scratch/origin lib; git commit -qm lib""",
 }
@@ -98,7 +99,7 @@ class Project:
         done = self.box.host(
             f"cd {self.top}; git fsck --strict --no-dangling --no-progress && git status -s >/dev/null", check=False
         )
-        assert (done.returncode, done.stdout + done.stderr) == (0, "")
+        assert (done.returncode, done.stdout + done.stderr) == (0, ""), done.stdout + done.stderr
 
 
 def commit(name, path=None):

@@ -11,7 +11,7 @@ from harness import RpcError
 SEEDS = [int(seed) for seed in os.environ.get("SANDBOXD_GIT_SEEDS", "1").split()]
 ROUNDS = 3
 TURNS = 6
-TIPS = "git for-each-ref --format='%(objectname)' refs/heads refs/tags; git stash list --format=%H"
+TIPS = "git rev-list --no-walk --branches --tags; git stash list --format=%H"
 
 
 class Side:

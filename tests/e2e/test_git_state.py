@@ -287,9 +287,8 @@ def test_commit_all_keeps_tracked_files_that_look_like_secrets(box, form):
 def test_pruning_inside_leaves_sibling_worktrees_and_their_commits(box, form, pair):
     project = Project(box, form, **PAIRS[pair])
     side = box.scratch / "side"
-    project.host(
-        f"git worktree add -q --detach {side}; cd {side}; {commit('sibling')}; git worktree add -q ../dead; rm -r ../dead"
-    )
+    project.host(f"git worktree add -q --detach {side}; cd {side}; {commit('sibling')}")
+    project.host(f"git worktree add -q {side}/../dead; rm -r {side}/../dead")
     project.agent("git worktree prune; git gc -q --prune=now")
     project.call("apply", allow_sensitive=True)
     assert project.host(f"git -C {side} log --format=%s; git -C {side} status -s") == "sibling\nfirst\n"

@@ -24,14 +24,25 @@ static struct entry present_at(const struct tree *tree, const char *path)
     return is_own ? *item.entry : (struct entry){origin, origin, .saved_at = NOT_SAVED};
 }
 
-static bool present_holds(const struct tree *tree, const char *path, struct entry *present, const struct entry *version)
+/* Whether the path holds one side of the delta. A large step was recorded without reading its files. */
+static bool present_holds(const struct reverting *reverting, const struct span_delta *delta, bool is_before,
+                          struct entry *present)
 {
-    struct item item = tree_find(tree, 0, path);
+    const struct tree *tree = reverting->tree;
+    const char *path = delta->delta.path;
+    struct entry version = is_before ? delta->delta.before : delta->delta.after;
+    if (entries_hold_the_same(present, &version) || !node_has_content(&version.staged) ||
+        !node_may_equal(&present->staged, &version.staged))
+        return entries_hold_the_same(present, &version);
+
+    cleanup_buffer struct buffer content = {0};
+    if (!(version.staged.flags & NODE_DIGEST) &&
+        span_read(reverting->span, tree->role, delta, is_before, LIMIT_STEP_FILE_BYTES, &content) == 0)
+        node_digest_content(&version.staged, &content);
     bool is_own = entry_is_kept(present);
-    if (version->staged.flags & NODE_DIGEST && node_may_equal(&present->staged, &version->staged))
-        (void)node_digest_at(is_own ? layer_files(item.layer) : tree->origin_fd, path, &present->staged,
-                             is_own || tree->is_snapshot);
-    return entries_hold_the_same(present, version);
+    (void)node_digest_at(is_own ? layer_files(tree_find(tree, 0, path).layer) : tree->origin_fd, path, &present->staged,
+                         is_own || tree->is_snapshot);
+    return entries_hold_the_same(present, &version);
 }
 
 static int conflict(struct reverting *reverting, const char *path, const char *reason)
@@ -160,12 +171,12 @@ static int revert_path(struct reverting *reverting, size_t position, struct erro
     struct entry present = present_at(tree, delta->path);
     reverting->modes[position] = present.staged.mode;
     if (mask_set_find(&tree->masks, delta->path) || entries_hold_the_same(&delta->before, &delta->after) ||
-        present_holds(tree, delta->path, &present, &delta->before) ||
+        present_holds(reverting, joined, true, &present) ||
         (reverting->keeps_objects && git_is_object(inner) && node_exists(&present.staged)))
         return 0;
     if (joined->is_mixed)
         return conflict(reverting, delta->path, "something else changed it between two of the run's writes");
-    if (present_holds(tree, delta->path, &present, &delta->after))
+    if (present_holds(reverting, joined, false, &present))
         return put_back(reverting, position, &present, err);
 
     bool keeps_type =
