@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 
+#include "client/sbxctl/pager.h"
 #include "client/sbxctl/print.h"
 #include "client/sbxctl/progress.h"
 #include "protocol/base/alloc.h"
@@ -126,6 +127,7 @@ static int report_usage(struct cli *cli, const char *message)
 
 int cli_report(struct cli *cli)
 {
+    pager_finish();
     struct json_object *data = cli->sbx ? sbx_error_data(cli->sbx) : NULL;
     if (cli->json) {
         cleanup_json struct json_object *reply = json_new_object();
@@ -180,6 +182,8 @@ int cli_finish(struct cli *cli, int exit_code)
     json_object_put(cli->target.info);
     json_object_put(cli->result);
 
+    if (!pager_finish() && exit_code == EXIT_SUCCESS)
+        return EXIT_FAILURE;
     /* A patch cut short by a full disk must not pass for a whole one. */
     if ((fflush(stdout) != 0 || ferror(stdout)) && exit_code == EXIT_SUCCESS) {
         fprintf(stderr, "sbxctl: cannot write the output: %s\n", strerror(errno));

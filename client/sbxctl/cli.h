@@ -53,6 +53,7 @@ struct cli {
     const struct verb *verb; /* NULL until it is known */
     const char *socket_path;
     bool json;
+    bool avoids_pager;
     struct strv operands;
     struct strv exclude;
     bool drops_ignored;

@@ -155,3 +155,13 @@ char *format_command(struct json_object *run)
     }
     return strv_join(&words, " ");
 }
+
+char *format_step(struct json_object *step)
+{
+    if (json_length(json_get(step, "commands")) > 0)
+        return format_list(json_get(step, "commands"));
+    if (json_string_is(step, "kind", "merged"))
+        return xstrdup("(the oldest steps, merged)");
+    const char *subject = format_member(step, "subject", "");
+    return xasprintf("(%s%s%s)", format_member(step, "kind", ""), *subject ? " " : "", subject);
+}

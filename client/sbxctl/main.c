@@ -1,13 +1,16 @@
 /* sbxctl: reads the global options and hands over to a verb. */
 #include <fcntl.h>
 
+#include "client/sbxctl/pager.h"
 #include "client/sbxctl/verbs.h"
 #include "protocol/base/text.h"
 
 const struct verb_group verb_groups[] = {
     {"Run", {&verb_run, &verb_shell, &verb_stop}},
-    {"Pending changes", {&verb_status, &verb_diff, &verb_review, &verb_apply, &verb_discard, &verb_undo, &verb_redo}},
-    {"Workspaces", {&verb_new, &verb_ls, &verb_checkpoint, &verb_rollback, &verb_fork, &verb_export, &verb_gc}},
+    {"Pending changes",
+     {&verb_status, &verb_diff, &verb_review, &verb_apply, &verb_resolve, &verb_discard, &verb_undo, &verb_redo}},
+    {"History", {&verb_history, &verb_revert, &verb_checkpoint, &verb_rollback}},
+    {"Workspaces", {&verb_new, &verb_ls, &verb_fork, &verb_export, &verb_gc}},
     {"Runs and approvals", {&verb_log, &verb_show, &verb_kill, &verb_approve, &verb_deny}},
     {"Policy and host", {&verb_policy, &verb_doctor, &verb_mcp}},
     {NULL},
@@ -33,7 +36,7 @@ static void open_standard_descriptors(void)
 static void dispatch(struct cli *cli, char **argv)
 {
     /* As with git, the place may be named before the verb. */
-    OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), TARGET_OPTIONS(cli));
+    OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), TARGET_OPTIONS(cli), PAGER_OPTION(cli));
     cleanup_strv struct strv words = cli->operands;
     cli->operands = (struct strv){0};
     if (words.count == 0)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -62,19 +63,56 @@ static int write_repository(const char *root)
     return r;
 }
 
-char *scratch_source_make(struct cli *cli)
+static const char *scratch_parent(void)
 {
     const char *parent = getenv("TMPDIR");
-    if (!parent || parent[0] != '/')
-        parent = "/tmp";
-    char *path = xasprintf("%s/sbxctl-doctor-XXXXXX", parent);
-    int r = mkdtemp(path) ? write_repository(path) : -errno;
-    if (r == 0)
-        return path;
-    scratch_source_remove(path);
-    error_set(&cli->err, r, "cannot make a scratch source in %s", parent);
+    return parent && parent[0] == '/' ? parent : "/tmp";
+}
+
+static _Noreturn void fail_to_make(struct cli *cli, int code)
+{
+    error_set(&cli->err, code, "cannot make a scratch directory in %s", scratch_parent());
     error_hint(&cli->err, "set TMPDIR to a directory that you can write");
     cli_fail(cli);
+}
+
+char *scratch_make(struct cli *cli)
+{
+    char *path = xasprintf("%s/sbxctl-%s-XXXXXX", scratch_parent(), cli->verb->name);
+    if (!mkdtemp(path))
+        fail_to_make(cli, -errno);
+    return path;
+}
+
+char *scratch_source_make(struct cli *cli)
+{
+    char *path = scratch_make(cli);
+    int r = write_repository(path);
+    if (r == 0)
+        return path;
+    scratch_remove(path);
+    fail_to_make(cli, r);
+}
+
+static int replace_link(const char *path)
+{
+    char target[PATH_MAX];
+    ssize_t size = readlink(path, target, sizeof(target));
+    return size < 0 || unlink(path) < 0 ? -errno : write_file("", path, target, (size_t)size);
+}
+
+static int make_entry_plain(const char *path, const struct stat *status, int type, struct FTW *position)
+{
+    if (type == FTW_SL)
+        return replace_link(path);
+    if (type == FTW_NS || chmod(path, status->st_mode | (type == FTW_F ? S_IRUSR : S_IRWXU)) < 0)
+        return -errno;
+    return type == FTW_DNR && position->level > 0 ? scratch_make_plain(path) : 0;
+}
+
+int scratch_make_plain(const char *path)
+{
+    return nftw(path, make_entry_plain, OPEN_DIRECTORIES, FTW_PHYS);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
@@ -86,7 +124,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return 0;
 }
 
-void scratch_source_remove(char *path)
+void scratch_remove(char *path)
 {
     nftw(path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
     free(path);

@@ -43,6 +43,9 @@ These may come before or after the verb.
 *-w*, *--workspace* _NAME_|_ID_
 	The workspace. *run* and *shell* make one whose name is new.
 
+*--no-pager*
+	Have *diff* and *history* write to the terminal without a pager.
+
 *-h*, *--help*; *-V*, *--version*
 	Show the help of sbxctl or of the verb; show the version.
 
@@ -120,30 +123,50 @@ Both take:
 
 # PENDING CHANGES
 
-A _GLOB_ follows gitignore rules, as if written in the current directory. The
-verbs that take globs or paths also take *-x*, *--exclude* _GLOB_.
-*status*, *diff*, *apply* and *export* take *--no-ignored*, which leaves out
-what git ignores on the host.
+A _GLOB_ follows gitignore rules, as if written in the current directory. A
+_PATH_ may be a glob too. One that matches no change, and is no file of the
+host, is an error. *diff*, *apply*, *discard* and *export* take *-x*,
+*--exclude* _GLOB_. *status*, *diff*, *apply* and *export* take *--no-ignored*,
+which leaves out what git ignores on the host.
 
-*status* [*-a*, *--all*]
-	List the changes, conflicts and sensitive ones first. Large directories,
-	ignored files and _.git_ are folded unless *--all* is given. Before them come
-	the live processes: 20, or with *--all* up to 200.
+*status* [*-a*, *--all*] [_PATH_...]
+	List the branches, tags and stashes that were created, advanced, rewritten
+	or deleted, with their commits, and then the changes, conflicts and sensitive
+	ones first. Large directories, ignored files and _.git_ are folded unless
+	*--all* or a _PATH_ asks for them. Before them come the live processes: 20,
+	or with *--all* up to 200.
 
-*diff* [*--max-lines* _N_] [_PATH_...]
-	Print a patch. Into a pipe or a file it is exact and *git-apply*(1) takes
-	it; on a terminal it is coloured and control characters are escaped, and
-	ignored files are only counted unless a _PATH_ is given.
+*diff* [*--run* _RUN_|_STEP_ | *--from* _POINT_ [*--to* _POINT_]] [*--stat* | *--tool* _COMMAND_ | *--max-lines* _N_] [_PATH_...]
+	Print a patch of what is pending, of what one run or step did, or of what lies
+	between two points (see *HISTORY*). Into a pipe or a file it is exact and
+	*git-apply*(1) takes it; on a terminal it is coloured, escaped and paged, and
+	ignored files are only counted unless a _PATH_ is given. *--stat* counts the
+	lines of each file. *--tool* has the shell run _COMMAND_ with two scratch
+	directories, the older and the newer, which are removed when it ends.
 
 *review*
-	Walk through the changes on a terminal and choose which to apply. The keys
-	are shown on the screen.
+	Walk through the changes on a terminal and choose which files and hunks to
+	apply. The keys are shown on the screen.
 
 *apply* [*-n*, *--dry-run*] [*--allow-sensitive*] [*--accept-unsynced*] [*-f*, *--force*] [*--revision* _REVISION_] [_GLOB_...]
 	Write the changes to the source, all of the selection or none of it.
 	*--accept-unsynced* applies changes that a power cut may have cut short.
 	*--force* takes the workspace's side in a conflict. With *--revision*, as
 	*status --json* gives it, refuse if the changes are no longer the same.
+
+*apply* *-p*, *--patch* [_OPTIONS_] [_GLOB_...]
+	Ask about each hunk, and read the answers from standard input: _y_ applies it,
+	_n_ leaves it pending, _a_ and _d_ do so for the rest of the file too, and _q_
+	ends the questions.
+
+*apply* *-b*, *--branch* _NAME_ [*-m*, *--message* _MESSAGE_] [_OPTIONS_] [_GLOB_...]
+	Put the workspace's commits, and then its uncommitted work as one commit with
+	_MESSAGE_, on a new branch. The host's HEAD, index and files stay as they are.
+
+*resolve* *--take* _host_|_workspace_|_markers_ _PATH_...
+	Settle conflicts inside the workspace: drop its change, have that replace the
+	host's at the next apply, or put both versions in its file between markers.
+	A directory or a glob selects among the conflicts.
 
 *discard* [*-f*, *--force*] [*--revision* _REVISION_] [_GLOB_...]
 	Drop the changes. With no globs, remove the workspace too, which is refused
@@ -155,6 +178,27 @@ what git ignores on the host.
 
 *redo* [*-f*, *--force*]
 	Take back the last undo in the source, or with *-w* that workspace's last.
+
+# HISTORY
+
+A _STEP_, such as _s12_, is a run, a file call, a burst of writes in a long run,
+or an operation such as a revert. A _POINT_ is a checkpoint, or the state after
+a step or a run; for *diff* also another workspace of the source. _last_ is the
+newest run. None of these verbs touches the source.
+
+*history* [*-n*, *--limit* _N_] [_PATH_]
+	List the steps, newest first, or those that changed _PATH_.
+
+*revert* [*-f*, *--force*] _STEP_|_RUN_
+	Take back one, and keep the later ones. It is a conflict if they changed the
+	same lines. If a file is needed that the history has not kept, it is named and
+	nothing is done; *--force* leaves such files and does the rest.
+
+*checkpoint* [_NAME_]
+	Give the present state a name.
+
+*rollback* [*-f*, *--force*] _POINT_
+	Return to a point. *--force* is as for *revert*.
 
 # WORKSPACES
 
@@ -169,11 +213,9 @@ what git ignores on the host.
 *ls*
 	List your workspaces; with *-C*, those of one source.
 
-*checkpoint* [_NAME_], *rollback* _NAME_
-	Save the workspace's state; return to it.
-
-*fork* [*--checkpoint* _NAME_] [_NAME_]
-	Copy the workspace and print the copy's id.
+*fork* [*--from*, *--checkpoint* _POINT_] [*--keep-home*] [_NAME_]
+	Copy the workspace, as it is or as it was at _POINT_, and print the copy's id.
+	*--keep-home* copies its home, _/tmp_ and _/var/tmp_ too.
 
 *export* _DIR_ [_GLOB_...]
 	Write the changed files to _DIR_.
@@ -258,6 +300,14 @@ arguments, or *3* after a conflict.
 
 *NO_COLOR*
 	Turns colour off.
+
+*GIT_PAGER*, *PAGER*, *LESS*
+	The pager is *GIT_PAGER*, else _core.pager_ in the global or the system's git
+	configuration, else *PAGER*, else *less*(1). A repository's configuration is
+	never read. *LESS* is _FRX_ if unset.
+
+*TMPDIR*
+	Where *diff --tool* and *doctor* make their scratch directories.
 
 # FILES
 

@@ -41,7 +41,14 @@ def test_every_verb_and_option_is_in_the_help_and_the_manual(box):
         ([], "no verb"),
         (["frobnicate"], "frobnicate"),
         (["status", "--frob"], "--frob"),
-        (["status", "extra"], "extra"),
+        (["undo", "extra"], "extra"),
+        (["diff", "--to", "s1"], "--to needs --from"),
+        (["diff", "--run", "s1", "--from", "s1"], "exclude each other"),
+        (["diff", "--stat", "--tool", "true"], "exclude each other"),
+        (["apply", "-m", "text"], "needs --branch"),
+        (["apply", "-p", "--branch", "work"], "exclude each other"),
+        (["resolve", "a"], "--take host"),
+        (["resolve", "a", "--take", "mine"], "--take host"),
         (["apply", "--exclude"], "--exclude needs a value"),
         (["apply", "--force=no"], "--force takes no value"),
         (["discard", "-w", ""], "not empty"),
@@ -210,7 +217,15 @@ def test_log_show_and_gc(own_box):
 
 def test_hostile_text_never_reaches_the_terminal(box):
     run = box.run(argv=["sh", "-c", 'echo "$0" | tee "$0"', HOSTILE])["run"]
-    commands = (["status"], ["log", "-C", "."], ["show", run], ["apply", "-n"], ["run", "cp", HOSTILE, HOSTILE + "2"])
+    commands = (
+        ["status"],
+        ["history"],
+        ["diff", "--stat"],
+        ["log", "-C", "."],
+        ["show", run],
+        ["apply", "-n"],
+        ["run", "cp", HOSTILE, HOSTILE + "2"],
+    )
     for arguments in (*commands, ["apply", "missing" + HOSTILE]):
         result = box.sbxctl(*arguments, check=False)
         assert ESCAPED in result.stdout + result.stderr
@@ -223,7 +238,7 @@ def test_hostile_text_never_reaches_the_terminal(box):
         assert terminal.wait() == 0
         assert b"\x1b[32m+evil\\x1b[2J\\u202e" in terminal.output
         assert b"\x1b[2J" not in terminal.output
-    with Terminal(box, ["sbxctl", "diff"], NO_COLOR="1") as terminal:
+    with Terminal(box, ["sbxctl", "--no-pager", "diff"], NO_COLOR="1") as terminal:
         assert terminal.wait() == 0
         assert b"+evil" in terminal.output
         assert b"\x1b" not in terminal.output
@@ -319,7 +334,11 @@ def test_doctor_says_why_a_backend_is_missing(own_box):
         ("sbxctl --json apply --d", ["--directory", "--dry-run"]),
         ("sbxctl run --mode = t", ["tmpfs"]),
         ("sbxctl diff -w default pend", [r"pending\ \$\(id\)"]),
-        ("sbxctl rollback s", ["saved"]),
+        ("sbxctl rollback s", ["saved", "s1"]),
+        ("sbxctl revert s", ["s1"]),
+        ("sbxctl diff --run l", ["last"]),
+        ("sbxctl diff --from def", ["default"]),
+        ("sbxctl resolve --take m", ["markers"]),
         ("sbxctl run ls --al", []),
     ],
 )

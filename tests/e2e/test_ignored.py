@@ -136,7 +136,7 @@ def test_status_folds_them_but_not_what_is_sensitive(installed):
 
 def test_a_diff_folds_them_only_on_a_terminal_and_only_if_no_path_is_named(installed):
     def on_terminal(*paths):
-        with Terminal(installed, ["sbxctl", "diff", *paths]) as terminal:
+        with Terminal(installed, ["sbxctl", "diff", "--no-pager", *paths]) as terminal:
             assert terminal.wait() == 0
             return terminal.text
 

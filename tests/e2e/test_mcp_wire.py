@@ -94,3 +94,46 @@ def test_require_and_image_amend_the_servers_policy(box, more):
     policy = json.loads(box.sbxctl("policy", "show").stdout)
     assert (policy["require"]["resources"], policy["container"]["image"]) == ("off", "some/image")
     assert policy["network"]["allow"] == more[1:]
+
+
+def texts(replies):
+    return [reply["result"]["content"][0]["text"] for reply in replies]
+
+
+def test_a_model_finds_a_step_in_the_history_and_takes_it_back(box):
+    work = [call(1, "run", command="echo 1 > one"), call(2, "write_file", path="two", content="2\n")]
+    everything, narrowed = texts(exchange(box, *work, call(3, "history"), call(4, "history", path="one")))[2:]
+    assert everything.endswith(narrowed)
+    assert (len(everything.splitlines()), narrowed.endswith(": echo 1 > one\n")) == (2, True)
+
+    step = narrowed.split(",")[0]
+    calls = [
+        call(1, "diff", step=step),
+        call(2, "revert", step=step),
+        call(3, "changes"),
+        call(4, "revert", step="s99"),
+    ]
+    patch, _, left, refusal = texts(exchange(box, *calls))
+    assert ("+1" in patch, "+2" in patch, left.startswith("added two\n[1 change")) == (True, False, True)
+    assert ("s99" in refusal, "history tool" in refusal) == (True, True)
+
+
+def test_changes_names_refs_and_folds_gits_files(box):
+    box.host("git init -qb main; git commit -qm first --allow-empty")
+    box.run("git commit -qm second --allow-empty")
+    folded, named = texts(exchange(box, call(1, "changes"), call(2, "changes", paths=[".git"])))
+    assert folded.startswith("branch main advanced, 1 new commit\n")
+    assert (" second\n" in folded, ".git/refs" in folded, ".git/refs/heads/main" in named) == (True, False, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "network"),
+    [
+        ([], "no network"),
+        (["--allow-net", "example.invalid"], "example.invalid"),
+        (["--policy", "none"], "can use the"),
+    ],
+)
+def test_the_instructions_say_where_the_project_is_and_what_network_there_is(box, flags, network):
+    instructions = json.loads(box.sbxctl("mcp", *flags, input=line(1, "initialize")).stdout)["result"]["instructions"]
+    assert (f" at {box.source}." in instructions, network in instructions) == (True, True)

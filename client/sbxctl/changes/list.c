@@ -47,6 +47,7 @@ static void change_free(struct change *change)
     free(change->old_path);
     free(change->root);
     free(change->conflict);
+    free(change->hunks);
 }
 
 void change_table_free(struct change_table *list)
@@ -55,6 +56,12 @@ void change_table_free(struct change_table *list)
         change_free(&list->items[i]);
     free(list->items);
     *list = (struct change_table){0};
+}
+
+bool change_lies_in_git(const struct change *change)
+{
+    cleanup_free char *path = xasprintf("/%s/", change->path);
+    return strstr(path, "/.git/") != NULL;
 }
 
 static int byte_rank(char byte)
@@ -72,7 +79,7 @@ int change_compare_paths(const struct change *a, const struct change *b)
 
 static int urgency(const struct change *change)
 {
-    return change->conflict ? 2 : change->sensitive;
+    return change->is_git_state ? 1 : change->conflict ? 3 : change->sensitive ? 2 : 0;
 }
 
 static int compare_for_display(const void *left, const void *right)
@@ -179,10 +186,18 @@ void rows_unfold(struct rows *rows, const struct change_table *list, struct row 
     fold_entries(rows, list, first, end, folded.fold_length + 1, limit);
 }
 
+void rows_add(struct rows *rows, const struct change_table *list, size_t index)
+{
+    if (list->items[index].is_git_state && index > 0 && list->items[index - 1].is_git_state)
+        rows->items[rows->count - 1].count++;
+    else
+        ARRAY_APPEND(rows, (struct row){index, 1, 0});
+}
+
 void rows_fold(struct rows *rows, const struct change_table *list, size_t limit)
 {
     size_t first = 0;
-    for (; first < list->count && (limit == SIZE_MAX || change_needs_attention(&list->items[first])); first++)
-        ARRAY_APPEND(rows, (struct row){first, 1, 0});
+    for (; first < list->count && (limit == SIZE_MAX || urgency(&list->items[first]) > 0); first++)
+        rows_add(rows, list, first);
     fold_entries(rows, list, first, list->count, 0, limit);
 }

@@ -21,7 +21,11 @@ struct change {
     bool is_directory;
     bool sensitive;
     bool ignored;
-    bool selected; /* for review */
+    /* For review. */
+    bool is_git_state; /* one of the files that hold git's commits, refs and index, which share one row */
+    bool selected;
+    bool *hunks; /* which are selected, if only some are; else NULL */
+    size_t hunk_count;
     /* A stand-in for a directory whose changes were not fetched. Borrowed from the result. */
     struct json_object *group;
 };
@@ -32,7 +36,8 @@ struct change_table {
     size_t capacity;
 };
 
-/* One change, or with `fold_length` the consecutive changes within the directory that so many bytes of path name. */
+/* One change, git's state, or with `fold_length` the consecutive changes within the directory that so many bytes of
+ * path name. */
 struct row {
     size_t first;
     size_t count;
@@ -60,9 +65,13 @@ static inline bool change_needs_attention(const struct change *change)
     return change->conflict || change->sensitive;
 }
 
+bool change_lies_in_git(const struct change *change);
+
 /* Orders paths so that a directory comes directly before its content. */
 int change_compare_paths(const struct change *a, const struct change *b);
 
+/* Appends a row for one change. Git's state must be added whole and in order, and gets one row. */
+void rows_add(struct rows *rows, const struct change_table *list, size_t index);
 /* Appends the rows of a sorted list. A directory is folded if it would take more than `limit` rows; with SIZE_MAX
  * nothing is. */
 void rows_fold(struct rows *rows, const struct change_table *list, size_t limit);

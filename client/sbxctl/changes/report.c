@@ -1,7 +1,24 @@
 #include "client/sbxctl/changes/report.h"
 
+#include "client/sbxctl/changes/refs.h"
 #include "client/sbxctl/format.h"
 #include "client/sbxctl/print.h"
+
+static void report_branch(const struct cli *cli, struct json_object *result)
+{
+    const char *branch = format_member(result, "branch", "");
+    struct phrase summary = format_summary(json_get(result, "summary"));
+    if (json_get_bool(result, "dry_run")) {
+        print_line(stdout, PLAIN, "Would put %s on the new branch %s.", summary.text, branch);
+    } else if (!json_get(result, "commit")) {
+        print_line(stdout, PLAIN, "Nothing to put on a branch.");
+    } else {
+        print_line(stdout, PLAIN, "Put %s on the new branch %s of %s, at %.*s.", summary.text, branch,
+                   cli->target.source, SHORT_ID_DIGITS, format_member(result, "commit", ""));
+        if (print_is_terminal(stdout))
+            print_hint("your checkout is as it was: merge or rebase the branch with git");
+    }
+}
 
 void report_apply(const struct cli *cli, struct json_object *result)
 {
@@ -9,6 +26,10 @@ void report_apply(const struct cli *cli, struct json_object *result)
     struct json_object *merged = json_get(result, "merged");
     bool dry_run = json_get_bool(result, "dry_run");
     print_warnings(stderr, result);
+    if (json_get(result, "branch")) {
+        report_branch(cli, result);
+        return;
+    }
     if (json_get_int(summary, "total", 0) == 0) {
         print_line(stdout, PLAIN, "Nothing to apply.");
         return;

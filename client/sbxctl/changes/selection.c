@@ -1,5 +1,7 @@
 #include "client/sbxctl/changes/selection.h"
 
+#include <sys/stat.h>
+
 #include "client/sbxctl/source.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -77,18 +79,27 @@ static int add_word(struct strv *globs, const struct target *target, const char 
     return r;
 }
 
+static void add_checked_word(struct cli *cli, const char *word, bool anchored, struct strv *out)
+{
+    /* An unset shell variable must not select everything. */
+    if (!*word || string_equal(word, "!"))
+        cli_refuse(cli, ERROR_INVALID_PARAMS, "'.' selects everything in the current directory",
+                   "an empty argument selects nothing");
+    if (add_word(out, &cli->target, word, anchored) < 0)
+        cli_refuse(cli, ERROR_INVALID_PATH, NULL, "%s is outside the source %s", word, cli->target.source);
+}
+
+void selection_globs(struct cli *cli, const struct strv *words, bool anchored, struct strv *out)
+{
+    STRV_EACH (word, words)
+        add_checked_word(cli, word, anchored, out);
+}
+
 static void set_globs(struct cli *cli, const struct strv *words, bool anchored, struct json_object *params,
                       const char *key)
 {
     cleanup_strv struct strv globs = {0};
-    STRV_EACH (word, words) {
-        /* An unset shell variable must not select everything. */
-        if (!*word || string_equal(word, "!"))
-            cli_refuse(cli, ERROR_INVALID_PARAMS, "'.' selects everything in the current directory",
-                       "an empty argument selects nothing");
-        if (add_word(&globs, &cli->target, word, anchored) < 0)
-            cli_refuse(cli, ERROR_INVALID_PATH, NULL, "%s is outside the source %s", word, cli->target.source);
-    }
+    selection_globs(cli, words, anchored, &globs);
     json_set_strv(params, key, &globs);
 }
 
@@ -100,6 +111,64 @@ struct json_object *selection_params(struct cli *cli, const struct strv *words, 
     if (cli->drops_ignored)
         json_set_bool(params, "ignored", false);
     return params;
+}
+
+bool selection_is_on_host(const struct cli *cli, const char *word)
+{
+    const struct target *target = &cli->target;
+    cleanup_free char *rebased = word[0] == '/' ? rebase_absolute(target, word) : NULL;
+    cleanup_free char *path =
+        xasprintf("%s/%s/%s", target->source, rebased ? "" : target->subdirectory, rebased ?: word);
+    struct stat status;
+    return lstat(path, &status) == 0;
+}
+
+static bool matches_a_change(struct cli *cli, const char *glob, struct json_object *params)
+{
+    static const char *const keys[] = {"run", "from", "to"};
+    struct json_object *probe = target_params(cli);
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+        json_set_optional(probe, keys[i], json_get_string(params, keys[i]));
+    json_append(json_set_array(probe, "include"), json_new_text("!*"));
+    json_set_strv(probe, "require", &(struct strv){(char *[]){(char *)glob, NULL}, 1});
+    cleanup_json struct json_object *result = NULL;
+    return cli_try(cli, "workspace.diff", probe, &result) == 0;
+}
+
+void selection_require(struct cli *cli, const struct strv *words, bool anchored, struct json_object *params)
+{
+    cleanup_strv struct strv required = {0};
+    STRV_EACH (word, words) {
+        if (word[0] == '!' || selection_is_on_host(cli, word))
+            continue;
+        cleanup_strv struct strv globs = {0};
+        add_checked_word(cli, word, anchored, &globs);
+        /* Of a word with two meanings, one is enough. */
+        strv_add(&required, globs.items[globs.count > 1 && matches_a_change(cli, globs.items[1], params)]);
+    }
+    if (required.count > 0)
+        json_set_strv(params, "require", &required);
+}
+
+bool selection_names_git(const struct strv *words)
+{
+    STRV_EACH (word, words) {
+        cleanup_free char *path = xasprintf("/%s/", word);
+        if (strstr(path, "/" GIT_GLOB "/"))
+            return true;
+    }
+    return false;
+}
+
+bool selection_open(struct cli *cli)
+{
+    if (target_open_optional(cli))
+        return true;
+    STRV_EACH (word, &cli->operands)
+        if (word[0] != '!' && !selection_is_on_host(cli, word))
+            cli_refuse(cli, ERROR_NOT_FOUND, "the source has no workspace 'default': 'sbxctl ls' lists the others",
+                       "no change matches %s", word);
+    return false;
 }
 
 void selection_check(struct cli *cli, struct json_object *result)

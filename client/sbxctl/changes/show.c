@@ -96,7 +96,7 @@ void row_text_free(struct row_text *text)
     free(text->note);
 }
 
-static void row_print(FILE *out, const struct change_table *list, struct row row)
+void row_print(FILE *out, const struct change_table *list, struct row row)
 {
     CLEANUP(row_text_free) struct row_text text;
     row_describe(list, row, &text);
@@ -133,7 +133,8 @@ void folded_print(FILE *out, struct json_object *result)
             continue;
         enum change_op op = OP_MODIFIED;
         cleanup_free char *counts = describe_counts(&list, (struct row){0, 1}, &op);
-        print_line(out, DIM, "  %c %s/  %s, ignored", ops[op].letter, list.items[0].path, counts);
+        print_line(out, DIM, "  %c %s/  %s, %s", ops[op].letter, list.items[0].path, counts,
+                   json_get_bool(group, "git") ? "git's own" : "ignored");
     }
 }
 

@@ -17,6 +17,7 @@ struct row_text {
 
 void row_describe(const struct change_table *list, struct row row, struct row_text *ret);
 void row_text_free(struct row_text *text);
+void row_print(FILE *out, const struct change_table *list, struct row row);
 
 /* Prints the rows, but no more than `max_rows` ordinary ones. Returns how many changes those printed stand for. */
 int64_t change_table_print(FILE *out, const struct change_table *list, size_t fold_limit, size_t max_rows);

@@ -21,12 +21,33 @@ _sbxctl_checkpoints() {
     _sbxctl_offer < <(_sbxctl_ask status | sed -n '/^Checkpoints: /{s///; s/, /\n/g; p}')
 }
 
+_sbxctl_steps() {
+    _sbxctl_words last
+    _sbxctl_offer < <(_sbxctl_ask history | awk -F '  +' 'NR > 1 { print $1; if ($3 ~ /^r_/ && !seen[$3]++) print $3 }')
+}
+
+_sbxctl_points() {
+    _sbxctl_checkpoints
+    _sbxctl_steps
+}
+
+_sbxctl_workspaces() {
+    _sbxctl_offer < <(_sbxctl_ask ls | awk -F '  +' 'NR > 1 { print $2 == "-" ? $1 : $2 }' | sort -u)
+}
+
 _sbxctl_value() {
     case $1 in
     -C | --directory) compopt -o dirnames 2>/dev/null ;;
     --socket) compopt -o default 2>/dev/null ;;
-    -w | --workspace) _sbxctl_offer < <(_sbxctl_ask ls | awk -F '  +' 'NR > 1 { print $2 == "-" ? $1 : $2 }' | sort -u) ;;
-    --checkpoint) _sbxctl_checkpoints ;;
+    -w | --workspace) _sbxctl_workspaces ;;
+    --checkpoint) _sbxctl_points ;;
+    --from | --to)
+        _sbxctl_points
+        [[ $verb == diff ]] && _sbxctl_workspaces
+        ;;
+    --run) _sbxctl_steps ;;
+    --take) _sbxctl_words host workspace markers ;;
+    --tool) _sbxctl_offer < <(compgen -c -- "$current") ;;
     --mode) _sbxctl_words auto overlay tmpfs copy worktree direct ;;
     --backend) _sbxctl_words auto native bwrap landlock container host ;;
     --color) _sbxctl_words auto always never ;;
@@ -48,8 +69,10 @@ _sbxctl_operand() {
     show:0) _sbxctl_offer < <(_sbxctl_ask log | grep -o '^r_[0-9a-f]*') ;;
     kill:0) _sbxctl_offer < <(_sbxctl_ask log --status running | grep -o '^r_[0-9a-f]*') ;;
     approve:0 | deny:0) _sbxctl_offer < <(_sbxctl_ask approve | grep -o '^a_[0-9a-f]*') ;;
-    rollback:0) _sbxctl_checkpoints ;;
-    diff:* | apply:* | discard:*)
+    rollback:0) _sbxctl_points ;;
+    revert:0) _sbxctl_steps ;;
+    resolve:*) _sbxctl_offer < <(_sbxctl_ask status | sed -n '/^! [AMDR] \(.*conflict: \)/{s//\1/; s/  .*//; s/.* -> //; p}') ;;
+    status:* | history:0 | diff:* | apply:* | discard:*)
         _sbxctl_offer < <(_sbxctl_ask status | sed -n '/^[ !] [AMDR] /{s///; s/  .*//; s/.* -> //; p}')
         compopt -o default 2>/dev/null
         ;;

@@ -20,6 +20,23 @@ _sbxctl_checkpoints() {
   _sbxctl_offer '/^Checkpoints: /{s///; s/, /\n/g; p}' status
 }
 
+_sbxctl_steps() {
+  compadd last
+  _sbxctl_offer 's/^(s[0-9]+)  +[^_]*  (r_[0-9a-f]+)  .*/\1\n\2/p; t; s/^(s[0-9]+) .*/\1/p' history
+}
+
+_sbxctl_points() {
+  _alternative 'checkpoints:checkpoint:_sbxctl_checkpoints' 'steps:step:_sbxctl_steps'
+}
+
+_sbxctl_ends() {
+  _alternative 'points:point:_sbxctl_points' 'workspaces:workspace:_sbxctl_workspaces'
+}
+
+_sbxctl_conflicts() {
+  _sbxctl_offer '/^! [AMDR] (.*conflict: )/{s//\1/; s/  .*//; s/.* -> //; p}' status
+}
+
 _sbxctl_changes() {
   _sbxctl_offer '/^[ !] [AMDR] /{s///; s/  .*//; s/.* -> //; p}' status || _files
 }
@@ -47,7 +64,12 @@ _sbxctl_read_options() {
     --directory '_files -/'
     --socket _files
     --workspace _sbxctl_workspaces
-    --checkpoint _sbxctl_checkpoints
+    --checkpoint _sbxctl_points
+    --from _sbxctl_ends
+    --to _sbxctl_ends
+    --run _sbxctl_steps
+    --take '(host workspace markers)'
+    --tool '_command_names -e'
     --policy _sbxctl_policies
     --exclude _sbxctl_changes
     --env '_parameters -g "*export*"'
@@ -85,9 +107,11 @@ _sbxctl() {
   _sbxctl_read_options $verb
   case $verb in
     run) specs+=('(-)1:command:_command_names -e' '*::argument:_files') ;;
-    diff|apply|discard) specs+=('*:path:_sbxctl_changes') ;;
+    status|history|diff|apply|discard) specs+=('*:path:_sbxctl_changes') ;;
     export) specs+=('1:directory:_files -/' '*:path:_sbxctl_changes') ;;
-    rollback) specs+=('1:checkpoint:_sbxctl_checkpoints') ;;
+    rollback) specs+=('1:point:_sbxctl_points') ;;
+    revert) specs+=('1:step:_sbxctl_steps') ;;
+    resolve) specs+=('*:path:_sbxctl_conflicts') ;;
     show|kill|approve|deny) specs+=('1:id:_sbxctl_ids') ;;
     policy) specs+=('1:action:(show check masks set)' '2:path:_files') ;;
   esac

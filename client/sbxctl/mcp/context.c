@@ -85,7 +85,7 @@ static void allow_hosts(struct cli *cli, struct json_object *setup)
     json_set(setup, "policy", json_object_get(json_get(resolved, "policy")));
 }
 
-void context_open(struct tool_context *context)
+struct json_object *context_open(struct tool_context *context)
 {
     struct cli *cli = context->cli;
     struct target *target = &cli->target;
@@ -107,11 +107,12 @@ void context_open(struct tool_context *context)
         environment_inherit(context->setup);
 
     bool existed = target_find(cli);
-    cleanup_json struct json_object *workspace = cli_call(cli, context->setup_method, json_object_get(context->setup));
+    struct json_object *workspace = cli_call(cli, context->setup_method, json_object_get(context->setup));
     print_warnings(stderr, workspace);
     if (existed && !json_object_equal(json_get(target->info, "policy_hash"), json_get(workspace, "policy_hash")))
         print_line(stderr, YELLOW, "sbxctl: the policy of workspace %s is now that of this server's options",
                    target_label(cli));
+    return workspace;
 }
 
 static void close_shell(struct sbx *sbx, const char *shell)

@@ -19,8 +19,8 @@ struct tool_context {
     struct json_object *jobs; /* the background runs started here: by id, the cursor in their output */
 };
 
-/* Reads the flags' policy, once, and sets the workspace up. */
-void context_open(struct tool_context *context);
+/* Reads the flags' policy, once, and sets the workspace up. Gives the daemon's description of it. */
+struct json_object *context_open(struct tool_context *context);
 /* Ends the shell. Background runs end with the connection. */
 void context_close(struct tool_context *context);
 /* Before each tool: the person may have discarded the workspace or changed its policy, or the daemon restarted. */

@@ -4,6 +4,7 @@ mcp_sources = files(
   'server.c',
   'context.c',
   'tool_files.c',
+  'tool_history.c',
   'tool_review.c',
   'tool_run.c',
   'tools.c',

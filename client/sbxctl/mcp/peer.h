@@ -20,6 +20,7 @@ struct tool_call {
 };
 
 struct mcp_peer {
+    const char *instructions; /* for the model, on how to use the tools */
     /* Answers any request but tools/call, at once. */
     void (*answer)(struct mcp_peer *peer, const struct rpc_request *request);
 

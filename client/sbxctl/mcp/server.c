@@ -2,6 +2,7 @@
  * stateless ones, whose every request names its revision. */
 #include "client/sbxctl/mcp/tools.h"
 #include "client/sbxctl/verbs.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 #define META_PREFIX "io.modelcontextprotocol/"
@@ -11,10 +12,29 @@
 static const char *const revisions[] = {"2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", NULL};
 static const char *const *const handshake_revisions = revisions + 1;
 
-static const char instructions[] =
-    "These tools work in a sandbox over the user's project. Whatever you change there is pending: the project itself "
-    "stays as it is until the user reviews it with 'sbxctl diff' and accepts it with 'sbxctl apply'. You cannot apply, "
-    "and you cannot change what the sandbox allows. When it refuses something that you need, tell the user.";
+static char *describe_network(struct json_object *network)
+{
+    cleanup_free char *hosts = format_list(json_get(network, "allow"));
+    if (json_string_is(network, "mode", "host"))
+        return xstrdup("Commands can use the network.");
+    if (json_string_is(network, "mode", "allowlist") && *hosts)
+        return xasprintf(
+            "Commands can reach only these hosts on the network, through the proxy that their environment names: %s.",
+            hosts);
+    return xstrdup("There is no network: commands cannot download or install anything from it.");
+}
+
+static char *write_instructions(const struct cli *cli, struct json_object *workspace)
+{
+    cleanup_free char *source = text_escaped(cli->target.source);
+    cleanup_free char *network = describe_network(json_get(json_get(workspace, "policy"), "network"));
+    return xasprintf("These tools work in a sandbox over the user's project, which is at %s. Commands start there, and "
+                     "relative paths begin there. %s Whatever you change is pending: the project itself stays as it is "
+                     "until the user reviews it with 'sbxctl diff' and accepts it with 'sbxctl apply'. You cannot "
+                     "apply, and you cannot change what the sandbox allows. When it refuses something that you need, "
+                     "tell the user.",
+                     source, network);
+}
 
 static void list_revisions(struct json_object *object, const char *key)
 {
@@ -61,10 +81,10 @@ static void reply(struct mcp_peer *peer, const struct rpc_request *request, stru
     peer_reply(peer, request->id, "result", result);
 }
 
-static void describe_server(struct json_object *result)
+static void describe_server(const struct mcp_peer *peer, struct json_object *result)
 {
     json_set_object(json_set_object(result, "capabilities"), "tools");
-    json_set_string(result, "instructions", instructions);
+    json_set_string(result, "instructions", peer->instructions);
 }
 
 static void forbid_caching(struct json_object *result)
@@ -83,10 +103,10 @@ static void answer(struct mcp_peer *peer, const struct rpc_request *request)
         json_set_string(result, "protocolVersion",
                         names_find(handshake_revisions, wanted) >= 0 ? wanted : handshake_revisions[0]);
         name_server(result, "serverInfo");
-        describe_server(result);
+        describe_server(peer, result);
     } else if (string_equal(request->method, "server/discover")) {
         list_revisions(result, "supportedVersions");
-        describe_server(result);
+        describe_server(peer, result);
         forbid_caching(result);
     } else if (string_equal(request->method, "tools/list")) {
         json_set(result, "tools", tools_describe());
@@ -131,7 +151,9 @@ static void mcp_main(struct cli *cli, char **argv)
 
     struct mcp_peer peer = {.answer = answer};
     struct tool_context context = {.cli = cli, .peer = &peer};
-    context_open(&context);
+    cleanup_json struct json_object *workspace = context_open(&context);
+    cleanup_free char *instructions = write_instructions(cli, workspace);
+    peer.instructions = instructions;
     peer_open(&peer, cli);
     for (const struct tool_call *call; (call = peer_begin_call(&peer)); peer_end_call(&peer))
         serve_call(&context, call);

@@ -1,4 +1,6 @@
-/* The tools `changes`, `diff`, `checkpoint` and `rollback`: the model's view of its own pending work. */
+/* The tools `changes` and `diff`: the model's view of its own pending work. */
+#include "client/sbxctl/changes/refs.h"
+#include "client/sbxctl/changes/selection.h"
 #include "client/sbxctl/format.h"
 #include "client/sbxctl/mcp/excerpt.h"
 #include "client/sbxctl/mcp/tools.h"
@@ -58,8 +60,16 @@ static void show_groups(struct buffer *out, struct json_object *groups)
 static void show_folded(struct buffer *out, struct json_object *page)
 {
     if (json_length(json_get(page, "folded")) > 0)
-        excerpt_note(out, "what git ignores is only counted; name it in paths to see it");
+        excerpt_note(out, "git's own files and what it ignores are only counted; name them in paths to see them");
     show_groups(out, json_get(page, "folded"));
+}
+
+static void show_refs(struct buffer *out, struct json_object *page)
+{
+    CLEANUP(ref_lines_free) struct ref_lines lines = {0};
+    refs_describe(page, false, &lines);
+    for (size_t i = 0; i < lines.count; i++)
+        buffer_printf(out, "%s\n", lines.items[i].text + REF_LINE_MARGIN);
 }
 
 static int call_changes(struct tool_context *context, struct json_object *arguments, struct buffer *out)
@@ -69,12 +79,14 @@ static int call_changes(struct tool_context *context, struct json_object *argume
     if (r < 0)
         return r;
     struct json_object *params = paths_params(context, &paths);
+    json_set_bool(params, "fold_git", !selection_names_git(&paths));
     json_set_int(params, "limit", SHOWN_CHANGES);
     cleanup_json struct json_object *page = NULL;
     r = context_wait(context, "workspace.changes", params, &page);
     if (r < 0)
         return r;
 
+    show_refs(out, page);
     struct json_object *changes = json_get(page, "changes");
     for (size_t i = 0; i < json_length(changes); i++)
         show_change(out, json_object_array_get_idx(changes, i));
@@ -90,7 +102,7 @@ static int call_changes(struct tool_context *context, struct json_object *argume
 const struct tool tool_changes = {
     .name = "changes",
     .title = "List pending changes",
-    .description = "Lists the paths in which the sandbox differs from the user's project.",
+    .description = "Lists the git refs and the paths in which the sandbox differs from the user's project.",
     .arguments = {PATHS_ARGUMENT},
     .read_only = true,
     .call = call_changes,
@@ -99,14 +111,16 @@ const struct tool tool_changes = {
 static int call_diff(struct tool_context *context, struct json_object *arguments, struct buffer *out)
 {
     cleanup_strv struct strv paths = {0};
+    const char *step = NULL;
     struct window window = {.out = out, .first = 1, .count = DEFAULT_WINDOW_LINES};
     int r = FIELDS_DECODE(arguments, "arguments", &context->cli->err, FIELD_STRV("paths", &paths),
-                          FIELD_INT("offset", &window.first, 0, INT32_MAX / 2));
+                          FIELD_STRING("step", &step), FIELD_INT("offset", &window.first, 0, INT32_MAX / 2));
     if (r < 0)
         return r;
     window.first = MAX(window.first, 1);
 
     cleanup_json struct json_object *params = paths_params(context, &paths);
+    json_set_optional(params, "run", step);
     json_set_int(params, "max_lines", window.first + window.count); /* one line past the window shows there is more */
     cleanup_json struct json_object *page = NULL;
     do {
@@ -124,7 +138,7 @@ static int call_diff(struct tool_context *context, struct json_object *arguments
     if (!window.full)
         show_folded(out, page);
     if (out->size == 0)
-        excerpt_note(out, "no changes");
+        excerpt_note(out, "no changes%s", paths.count > 0 ? " match these paths" : "");
     return 0;
 }
 
@@ -133,59 +147,9 @@ const struct tool tool_diff = {
     .title = "Show pending changes as a patch",
     .description = "Returns a git-style patch from the user's project to the sandbox. A long one comes in parts: a "
                    "last line in brackets then gives the offset of the next.",
-    .arguments = {PATHS_ARGUMENT, {"offset", "integer", "The first line of the patch, counted from 1."}},
+    .arguments = {PATHS_ARGUMENT,
+                  {"offset", "integer", "The first line of the patch, counted from 1."},
+                  {"step", "string", "Only what this step of the history did, or with \"last\" the newest command."}},
     .read_only = true,
     .call = call_diff,
-};
-
-static int call_with_name(struct tool_context *context, const char *method, struct json_object *arguments,
-                          bool required, struct json_object **ret)
-{
-    const char *name = NULL;
-    int r =
-        FIELDS_DECODE(arguments, "arguments", &context->cli->err, FIELD_STRING("name", &name, .required = required));
-    if (r < 0)
-        return r;
-    struct json_object *params = context_params(context);
-    json_set_string(params, "checkpoint", name);
-    r = context_call(context, method, params, ret);
-    if (r < 0 && context->cli->err.kind == ERROR_BUSY)
-        error_hint(&context->cli->err, "stop the background commands first, with the job tool or with kill");
-    return r;
-}
-
-static int call_checkpoint(struct tool_context *context, struct json_object *arguments, struct buffer *out)
-{
-    cleanup_json struct json_object *result = NULL;
-    int r = call_with_name(context, "workspace.checkpoint", arguments, false, &result);
-    if (r == 0)
-        buffer_printf(out, "Saved checkpoint %s.\n", format_member(result, "checkpoint", ""));
-    return r;
-}
-
-const struct tool tool_checkpoint = {
-    .name = "checkpoint",
-    .title = "Save a checkpoint",
-    .description = "Saves the present state of the project's files in the sandbox under a name, for rollback. It is "
-                   "cheap.",
-    .arguments = {{"name", "string", "The checkpoint's name. One is made up if it is absent."}},
-    .call = call_checkpoint,
-};
-
-static int call_rollback(struct tool_context *context, struct json_object *arguments, struct buffer *out)
-{
-    int r = call_with_name(context, "workspace.rollback", arguments, true, NULL);
-    if (r == 0)
-        buffer_printf(out, "Rolled back to checkpoint %s.\n", format_member(arguments, "name", ""));
-    return r;
-}
-
-const struct tool tool_rollback = {
-    .name = "rollback",
-    .title = "Roll back to a checkpoint",
-    .description = "Drops every change made in the sandbox since a checkpoint.",
-    .arguments = {{"name", "string", "The checkpoint's name.", .required = true}},
-    .destructive = true,
-    .idempotent = true,
-    .call = call_rollback,
 };

@@ -7,8 +7,8 @@
 #define SHOWN_DENIALS 10
 
 static const struct tool *const tools[] = {
-    &tool_run,     &tool_job,  &tool_read_file,  &tool_write_file, &tool_edit_file,
-    &tool_changes, &tool_diff, &tool_checkpoint, &tool_rollback,
+    &tool_run,  &tool_job,     &tool_read_file, &tool_write_file, &tool_edit_file, &tool_changes,
+    &tool_diff, &tool_history, &tool_revert,    &tool_checkpoint, &tool_rollback,
 };
 
 static struct json_object *describe_arguments(const struct tool *tool)

@@ -30,7 +30,7 @@ struct tool {
 #define TOOL_FAILED 1
 
 extern const struct tool tool_run, tool_job, tool_read_file, tool_write_file, tool_edit_file, tool_changes, tool_diff,
-    tool_checkpoint, tool_rollback;
+    tool_history, tool_revert, tool_checkpoint, tool_rollback;
 
 /* The `tools` of tools/list. */
 struct json_object *tools_describe(void);

@@ -13,6 +13,7 @@
 #define FAR INT32_MAX
 
 struct chooser {
+    struct cli *cli;
     struct choices *choices;
     struct screen screen;
     struct preview preview;
@@ -43,14 +44,15 @@ static void propose(struct chooser *chooser, enum decision decision)
 {
     struct tally tally = choices_tally(chooser->choices, decision == DECISION_APPLY_SELECTION);
     struct phrase changes = format_counted(tally.total, "change");
+    if (tally.partial > 0)
+        changes = format_phrase("%s (%s in part)", changes.text, format_count(tally.partial).text);
     chooser->screen.message = chooser->question.text;
     if (tally.total == 0) {
         chooser->question = format_phrase("Nothing is selected.");
         return;
     }
     if (tally.conflicts > 0 && decision != DECISION_DISCARD) {
-        chooser->question =
-            format_phrase("Conflicts cannot be applied here: leave them out, or use 'sbxctl apply --force'.");
+        chooser->question = format_phrase("Conflicts cannot be applied here: leave them out, or use 'sbxctl resolve'.");
         return;
     }
 
@@ -99,6 +101,26 @@ static void navigate(struct chooser *chooser, int key)
         edit_filter(chooser, KEY_ESCAPE);
 }
 
+static void update_preview(struct chooser *chooser)
+{
+    struct screen *screen = &chooser->screen;
+    screen_measure(screen, chooser->choices);
+    screen->stale |= !preview_update(&chooser->preview, chooser->cli, chooser->choices, screen->width);
+}
+
+static void handle_hunk_key(struct chooser *chooser, int key)
+{
+    struct preview *preview = &chooser->preview;
+    /* After keys that came at once, it may still be that of another row. */
+    update_preview(chooser);
+    if (preview->hunks.count == 0)
+        chooser->screen.message = "This row has no hunks to choose from: Space toggles it whole.";
+    else if (key == 'x')
+        choices_toggle_hunk(chooser->choices, preview->hunk, preview->hunks.count);
+    else
+        preview_move_hunk(preview, key == ']' ? 1 : -1);
+}
+
 static enum decision handle_command(struct chooser *chooser, int key)
 {
     switch (key) {
@@ -111,6 +133,11 @@ static enum decision handle_command(struct chooser *chooser, int key)
         break;
     case 'a':
         choices_toggle_all(chooser->choices);
+        break;
+    case '[':
+    case ']':
+    case 'x':
+        handle_hunk_key(chooser, key);
         break;
     case '/':
         chooser->screen.filtering = true;
@@ -165,13 +192,12 @@ static void handle_signals(void)
     }
 }
 
-static void refresh(struct chooser *chooser, struct cli *cli)
+static void refresh(struct chooser *chooser)
 {
-    struct screen *screen = &chooser->screen;
-    screen_measure(screen, chooser->choices);
-    screen->stale |= !preview_update(&chooser->preview, cli, chooser->choices, screen->width);
-    preview_scroll(&chooser->preview, 0, screen->diff_height);
-    screen_draw(screen, chooser->choices, &chooser->preview);
+    update_preview(chooser);
+    preview_scroll(&chooser->preview, 0, chooser->screen.diff_height);
+    preview_mark_hunks(&chooser->preview, chooser->choices);
+    screen_draw(&chooser->screen, chooser->choices, &chooser->preview);
 }
 
 enum decision chooser_run(struct cli *cli, struct choices *choices)
@@ -180,16 +206,16 @@ enum decision chooser_run(struct cli *cli, struct choices *choices)
     signals_catch(cli, numbers, ARRAY_SIZE(numbers));
 
     cleanup_free char *title = xasprintf("%s of %s", target_label(cli), cli->target.source);
-    struct chooser chooser = {.choices = choices, .screen.title = title};
+    struct chooser chooser = {.cli = cli, .choices = choices, .screen.title = title};
     enum decision decision = DECISION_NONE;
     screen_enter();
-    refresh(&chooser, cli);
+    refresh(&chooser);
     while (decision == DECISION_NONE) {
         decision = handle_key(&chooser, key_read());
         handle_signals();
         /* A key that is held down must not fetch every diff that it passes. */
         if (decision == DECISION_NONE && !key_is_waiting())
-            refresh(&chooser, cli);
+            refresh(&chooser);
     }
     terminal_restore();
     signals_release();

@@ -4,6 +4,7 @@
 #include "client/sbxctl/format.h"
 #include "client/sbxctl/table.h"
 #include "client/sbxctl/terminal.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
@@ -92,16 +93,27 @@ static void put_name(struct frame *frame, enum style style, const char *name, si
     put(frame, style, escaped + skipped);
 }
 
+static void describe_git_state(const struct choices *choices, struct row row, struct row_text *ret)
+{
+    bool is_sensitive = false;
+    for (size_t i = row.first; i < row.first + row.count; i++)
+        is_sensitive |= choices->list.items[i].sensitive;
+    *ret = (struct row_text){'M', YELLOW, xasprintf("git: %s", choices->git_summary),
+                             xstrdup(is_sensitive ? "(sensitive)" : ""), YELLOW};
+}
+
 static void draw_row(struct frame *frame, const struct choices *choices, size_t index)
 {
     struct row row = choices->rows.items[index];
     CLEANUP(row_text_free) struct row_text text;
-    row_describe(&choices->list, row, &text);
-    size_t selected = choices_selected_in(choices, row);
+    if (choices->list.items[row.first].is_git_state)
+        describe_git_state(choices, row, &text);
+    else
+        row_describe(&choices->list, row, &text);
     enum style style = index == choices->cursor ? BOLD : PLAIN;
 
     put(frame, style, index == choices->cursor ? "> " : "  ");
-    put(frame, style, selected == row.count ? "[x] " : selected > 0 ? "[-] " : "[ ] ");
+    put(frame, style, format_phrase("[%c] ", choices_mark(choices, row)).text);
     put(frame, text.style, (char[]){text.letter, ' ', '\0'});
     put_name(frame, style, text.name, *text.note ? strlen(text.note) + 2 : 0);
     put(frame, PLAIN, "  ");
@@ -133,8 +145,10 @@ static void draw_keys(struct frame *frame, const char *const *keys)
     }
 }
 
-static void draw_footer(struct frame *frame, const struct screen *screen, const struct choices *choices)
+static void draw_footer(struct frame *frame, const struct screen *screen, const struct choices *choices,
+                        const struct preview *preview)
 {
+    static const char *const hunks[] = {"] [ x", "hunks", NULL};
     static const char *const browsing[] = {"j/k", "move",   "Space", "toggle", "a", "toggle all",
                                            "/",   "filter", "Enter", "open",   NULL};
     static const char *const reading[] = {"j/k",   "scroll", "n/p", "next, previous", "Space", "toggle",
@@ -150,6 +164,8 @@ static void draw_footer(struct frame *frame, const struct screen *screen, const 
         put(frame, RED, "The workspace has changed since this list was made: r reloads it.");
     } else if (!screen->message) {
         draw_keys(frame, screen->zoomed ? reading : browsing);
+        if (preview->hunks.count > 0)
+            draw_keys(frame, hunks);
     }
     next_line(frame);
     if (screen->message)
@@ -176,7 +192,7 @@ void screen_draw(const struct screen *screen, const struct choices *choices, con
             put(&frame, preview->items[i].style, preview->items[i].text);
     }
     next_line(&frame);
-    draw_footer(&frame, screen, choices);
+    draw_footer(&frame, screen, choices, preview);
     write_all(STDOUT_FILENO, frame.out.data, frame.out.size);
     buffer_free(&frame.out);
 }

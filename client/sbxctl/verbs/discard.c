@@ -16,12 +16,17 @@ static void discard_main(struct cli *cli, char **argv)
         report_nothing(cli, "Nothing to discard.", NULL);
 
     struct json_object *params = selection_params(cli, &cli->operands, false);
+    /* A slip in an exclusion would drop for good what it was to keep. */
+    cleanup_strv struct strv words = {0};
+    strv_extend(&words, &cli->operands);
+    strv_extend(&words, &cli->exclude);
+    selection_require(cli, &words, false, params);
     if (force)
         json_set_bool(params, "force", true);
     json_set_optional(params, "revision", revision);
     struct json_object *result = cli_call(cli, "workspace.discard", params);
     selection_check(cli, result);
-    cli_conclude(cli, result);
+    print_warnings(stderr, cli_conclude(cli, result));
 
     struct phrase summary = format_summary(json_get(result, "summary"));
     if (json_get_bool(result, "removed"))

@@ -158,7 +158,7 @@ static void doctor_main(struct cli *cli, char **argv)
     examine(cli, "Modes", json_get(info, "modes"), "mode");
     struct json_object *defaults = json_set_object(info, "defaults");
     try_out(cli, NULL, defaults);
-    scratch_source_remove(TAKE_PTR(cli->target.source));
+    scratch_remove(TAKE_PTR(cli->target.source));
 
     cli->exit_code = json_get_bool(defaults, "works") ? EXIT_SUCCESS : EXIT_FAILURE;
     cli_conclude(cli, info);

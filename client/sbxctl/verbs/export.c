@@ -14,6 +14,7 @@ static void export_main(struct cli *cli, char **argv)
     target_open(cli);
 
     struct json_object *params = selection_params(cli, &globs, false);
+    selection_require(cli, &globs, false, params);
     json_set_string(params, "directory", directory);
     json_set_bool(params, "progress", true);
     struct json_object *result = cli_conclude(cli, cli_call(cli, "workspace.export", params));

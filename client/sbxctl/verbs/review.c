@@ -10,12 +10,12 @@ static void apply(struct cli *cli, const struct choices *choices, bool only_sele
     json_set_string(params, "revision", choices->revision);
     json_set_bool(params, "allow_sensitive", tally.sensitive > 0);
     json_set_bool(params, "progress", true);
-    if (tally.total < (int64_t)choices->list.count)
-        choices_set_globs(choices, params);
+    if (tally.total < (int64_t)choices->list.count || tally.partial > 0)
+        choices_set_selection(choices, &(struct strv){0}, params);
 
     cleanup_json struct json_object *result = cli_call(cli, "workspace.apply", params);
     report_apply(cli, result);
-    int64_t left = (int64_t)choices->list.count - json_get_int(json_get(result, "summary"), "total", 0);
+    int64_t left = (int64_t)choices->list.count - json_get_int(json_get(result, "summary"), "total", 0) + tally.partial;
     if (left > 0)
         print_line(stdout, PLAIN, "Still pending: %s.", format_counted(left, "change").text);
 }
@@ -41,9 +41,7 @@ static void review_main(struct cli *cli, char **argv)
     CLEANUP(choices_free) struct choices choices = {0};
     enum decision decision = DECISION_RELOAD;
     while (decision == DECISION_RELOAD) {
-        struct json_object *result = cli_call_paged(cli, "workspace.changes", target_params(cli), "changes", 0);
-        choices_load(&choices, result);
-        json_object_put(result);
+        choices_load(&choices, cli);
         if (choices.list.count == 0)
             report_nothing(cli, "No pending changes.", NULL);
         decision = chooser_run(cli, &choices);
@@ -64,8 +62,9 @@ const struct verb verb_review = {
     .details = "  j k    Move               Space  Toggle one    s  Apply the selection\n"
                "  f b    Scroll the diff    a      Toggle all    A  Apply all\n"
                "  Enter  Open a row         /      Filter        D  Discard all\n"
-               "  Esc    Go back            r      Reload        q  Keep all and quit\n\n"
-               "Conflicts and sensitive changes start unselected. If the changes are no longer those\n"
-               "that you saw, nothing is applied.",
+               "  Esc    Go back            r      Reload        q  Keep all and quit\n"
+               "  ] [    Choose a hunk      x      Toggle the hunk\n\n"
+               "Conflicts and sensitive changes start unselected. Git's commits, refs and index are one\n"
+               "row. If the changes are no longer those that you saw, nothing is applied.",
     .main = review_main,
 };

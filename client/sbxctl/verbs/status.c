@@ -1,4 +1,5 @@
 /* sbxctl status: what is pending, with what needs attention first. */
+#include "client/sbxctl/changes/refs.h"
 #include "client/sbxctl/changes/report.h"
 #include "client/sbxctl/changes/selection.h"
 #include "client/sbxctl/changes/show.h"
@@ -10,11 +11,15 @@
 #define UNFETCHED_LIMIT 1000 /* a directory with more changes than this is only counted */
 #define PROCESS_LIMIT 20     /* without --all */
 
+/* What is asked for by name is not folded. */
 static struct json_object *listing_params(struct cli *cli, bool folds)
 {
-    struct json_object *params = selection_params(cli, &cli->operands, false);
-    if (folds)
+    struct json_object *params = selection_params(cli, &cli->operands, true);
+    selection_require(cli, &cli->operands, true, params);
+    if (folds && cli->operands.count == 0)
         json_set_bool(params, "fold_ignored", true);
+    if (folds && !selection_names_git(&cli->operands))
+        json_set_bool(params, "fold_git", true);
     return params;
 }
 
@@ -50,7 +55,7 @@ static void add_unlisted_conflicts(struct change_table *list, struct json_object
 static void fetch_the_rest(struct cli *cli, struct json_object *first_page, bool all, struct change_table *list)
 {
     cleanup_strv struct strv counted = {0};
-    struct json_object *groups = all ? NULL : json_get(first_page, "groups");
+    struct json_object *groups = all || cli->operands.count > 0 ? NULL : json_get(first_page, "groups");
     JSON_EACH (group, groups) {
         cleanup_free char *path = json_get_path(group, "path");
         if (path && json_get_int(json_get(group, "summary"), "total", 0) > UNFETCHED_LIMIT) {
@@ -64,7 +69,7 @@ static void fetch_the_rest(struct cli *cli, struct json_object *first_page, bool
     fetch_into(cli, params, list);
     if (counted.count == 0 || json_get_int(first_page, "sensitive", 0) == 0)
         return;
-    params = listing_params(cli, false);
+    params = listing_params(cli, true);
     json_set_bool(params, "sensitive_only", true);
     fetch_into(cli, params, list);
 }
@@ -99,8 +104,14 @@ static void print_advice(const struct cli *cli, struct json_object *result)
         print_hint("the machine stopped before these changes were safe on disk: check them, then apply with "
                    "--accept-unsynced");
     if (has_conflicts)
-        print_hint("a conflict stops apply: leave the path out with --exclude, or overwrite the host's with --force");
-    if (has_sensitive)
+        print_hint(
+            "a conflict stops apply: settle it with 'sbxctl resolve%s PATH --take host|workspace|markers', leave it "
+            "out with --exclude, or put the work on a new branch with 'sbxctl apply%s --branch NAME'",
+            flags, flags);
+    if (refs_are_sensitive(result))
+        print_hint("a sensitive change could lose commits or run on the host: check it, then apply with "
+                   "--allow-sensitive, or leave git's state out with --exclude .git");
+    else if (has_sensitive)
         print_hint("a sensitive change could run on the host: read it, then apply with --allow-sensitive or --exclude");
     if (!has_conflicts && !has_sensitive && print_is_terminal(stdout))
         print_hint("'sbxctl diff%s' shows them; settle them with review, apply or discard", flags);
@@ -118,11 +129,13 @@ static void print_status(struct cli *cli, bool all)
 
     print_header(cli, all);
     if (list.count + json_length(json_get(result, "folded")) == 0) {
-        print_line(stdout, PLAIN, "No pending changes%s.", cli->drops_ignored ? " outside ignored files" : "");
+        print_line(stdout, PLAIN, "No pending changes%s%s.", cli->operands.count > 0 ? " there" : "",
+                   cli->drops_ignored ? " outside ignored files" : "");
         report_other_workspaces(cli);
         return;
     }
-    change_table_print(stdout, &list, all ? SIZE_MAX : FOLD_LIMIT, SIZE_MAX);
+    refs_print(result, all);
+    change_table_print(stdout, &list, all || cli->operands.count > 0 ? SIZE_MAX : FOLD_LIMIT, SIZE_MAX);
     folded_print(stdout, result);
     print_line(stdout, BOLD, "%s", format_summary(json_get(result, "summary")).text);
     print_advice(cli, result);
@@ -131,9 +144,9 @@ static void print_status(struct cli *cli, bool all)
 static void status_main(struct cli *cli, char **argv)
 {
     bool all = false;
-    OPTIONS_PARSE(cli, argv, NO_OPERANDS, TARGET_OPTIONS(cli), NO_IGNORED_OPTION(cli),
-                  OPTION_FLAG('a', "all", &all, "List every path and process, folding nothing"));
-    if (!target_open_optional(cli))
+    OPTIONS_PARSE(cli, argv, OPERANDS(0, SIZE_MAX), TARGET_OPTIONS(cli), NO_IGNORED_OPTION(cli),
+                  OPTION_FLAG('a', "all", &all, "List every path, ref and process, folding nothing"));
+    if (!selection_open(cli))
         report_nothing(cli, "No pending changes.", "changes");
     if (!cli->json) {
         print_status(cli, all);
@@ -149,10 +162,11 @@ static void status_main(struct cli *cli, char **argv)
 
 const struct verb verb_status = {
     .name = "status",
-    .usage = "[OPTIONS]",
+    .usage = "[OPTIONS] [PATH...]",
     .summary = "List the pending changes, and what is alive",
     .details = "A added, M modified, D deleted, R renamed; paths are relative to the source.\n"
-               "Conflicts and sensitive changes come first, marked with !, and are never folded.\n"
-               "What git ignores comes last, as a line for each directory.",
+               "Branches, tags and stashes come first, with the commits that they gain (+) and lose (-).\n"
+               "Conflicts and sensitive changes are marked with !, and are never folded. Git's own files\n"
+               "and what it ignores come last, as a line for each directory, unless a PATH names them.",
     .main = status_main,
 };

@@ -27,15 +27,19 @@ export type {
   Applied,
   Change,
   Changes,
+  Commit,
   Denial,
   Diff,
   FileInfo,
   FileKind,
   Output,
   ProcessInfo,
+  RefChange,
+  Reverted,
   Status,
+  Step,
   Summary,
 } from "./results.js";
 export { Shell } from "./shell.js";
 export type { Bytes, Json } from "./wire.js";
-export { type ApplyOptions, type DiscardOptions, Workspace } from "./workspace.js";
+export { type ApplyOptions, type DiscardOptions, type Span, Workspace } from "./workspace.js";

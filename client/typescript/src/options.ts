@@ -49,6 +49,8 @@ export interface Input {
 export interface Selection extends Abortable {
   include?: string | readonly Bytes[];
   exclude?: string | readonly Bytes[];
+  /** Each must match some change, or `NotFoundError` is thrown before anything is done. They select nothing. */
+  require?: string | readonly Bytes[];
   /** With false, leaves out what git ignores on the host. */
   ignored?: boolean;
 }
@@ -83,13 +85,13 @@ export function environmentParams(environment: Environment, extra?: Variables): 
 }
 
 /** @internal */
-export function selectionParams({ include, exclude, ignored, ...rest }: Omit<Selection, "signal">): Json {
+export function selectionParams({ include, exclude, require, ignored, ...rest }: Omit<Selection, "signal">): Json {
   refuseUnknown(rest);
   // On the wire no globs means everything, which is the opposite of what an empty selection asks for.
   if (include?.length === 0) throw new TypeError("include is empty: leave it out to select everything");
   const put = (key: string, globs: Selection["include"]): Json =>
     globs?.length ? putList(key, typeof globs === "string" ? [globs] : globs) : {};
-  return { ...put("include", include), ...put("exclude", exclude), ignored };
+  return { ...put("include", include), ...put("exclude", exclude), ...put("require", require), ignored };
 }
 
 /** @internal */

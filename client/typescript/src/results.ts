@@ -44,11 +44,40 @@ export interface ProcessInfo {
   shell?: string;
 }
 
+export interface Commit {
+  id: string;
+  subject: string;
+}
+
+/** A branch, tag or other ref that the changes move. A detached HEAD is "HEAD"; all stashes are one "refs/stash". */
+export interface RefChange {
+  ref: string;
+  op: "created" | "advanced" | "rewritten" | "deleted";
+  old: string | null;
+  new: string | null;
+  /** The newest 20 of those that no ref had. */
+  commits: Commit[];
+  commitCount: number;
+  /** The newest 20 of those that it had, and no ref has any more. */
+  dropped: Commit[];
+  droppedCount: number;
+  /** Apply needs `allowSensitive`: it is rewritten or deleted, or its commits change `sensitivePaths`. */
+  sensitive: boolean;
+  sensitivePaths: string[];
+  /** Its git directory, unless that is the source's own. */
+  gitDir: string | undefined;
+}
+
 /** Everything that is pending. Pass `revision` to `apply` to write only what was reviewed. */
 export interface Changes {
   changes: Change[];
   summary: Summary;
   revision: string;
+  /** What the changes in git directories mean: the first 1,000 of `refCount`, and further sensitive ones. */
+  refs: RefChange[];
+  refCount: number;
+  /** The full name of the branch, or the id of the commit, that HEAD was moved to. */
+  checkedOut: string | null;
 }
 
 export interface Diff {
@@ -63,6 +92,30 @@ export interface Applied {
   summary: Summary;
   /** The paths that were merged with edits made on the host. */
   merged: string[];
+  warnings: string[];
+  /** With `branch`, its tip. Null in a dry run, or if there was nothing to put on it. */
+  commit: string | null;
+}
+
+/** One entry of a workspace's history. A long run has a step for each burst of writes. */
+export interface Step {
+  id: string;
+  kind: "run" | "file" | "discard" | "rollback" | "revert" | "resolve" | "branch" | "merged";
+  run: string | null;
+  /** Milliseconds since the epoch. */
+  atMs: number;
+  summary: Summary;
+  /** What the run or file call was. */
+  commands: string[];
+  /** What a step of another kind acted on. */
+  subject: string | undefined;
+}
+
+export interface Reverted {
+  summary: Summary;
+  /** The step that the revert itself is; null if it changed nothing. */
+  step: string | null;
+  /** With `force`, the files that were left as they are. */
   warnings: string[];
 }
 
@@ -106,6 +159,36 @@ export function changeOf(change: Json): Change {
     ignored: change.ignored === true,
     conflict: change.conflict as string | undefined,
     root: change.root as string | undefined,
+  };
+}
+
+/** @internal */
+export function refChangeOf(ref: Json): RefChange {
+  return {
+    ref: ref.ref as string,
+    op: ref.op as RefChange["op"],
+    old: ref.old as string | null,
+    new: ref.new as string | null,
+    commits: ref.commits as Commit[],
+    commitCount: ref.commit_count as number,
+    dropped: ref.dropped as Commit[],
+    droppedCount: ref.dropped_count as number,
+    sensitive: ref.sensitive as boolean,
+    sensitivePaths: ref.sensitive_paths as string[],
+    gitDir: ref.git_dir as string | undefined,
+  };
+}
+
+/** @internal */
+export function stepOf(step: Json): Step {
+  return {
+    id: step.step as string,
+    kind: step.kind as Step["kind"],
+    run: step.run as string | null,
+    atMs: step.at as number,
+    summary: summaryOf(step),
+    commands: step.commands as string[],
+    subject: step.subject as string | undefined,
   };
 }
 

@@ -28,7 +28,11 @@ import {
   type FileInfo,
   fileInfoOf,
   type ProcessInfo,
+  refChangeOf,
+  type Reverted,
   type Run,
+  type Step,
+  stepOf,
   type Summary,
   summaryOf,
 } from "./results.js";
@@ -45,6 +49,22 @@ export interface ApplyOptions extends Selection {
   acceptUnsynced?: boolean;
   /** Take the workspace's side in a conflict. */
   force?: boolean;
+  /** Put the workspace's commits, then its uncommitted work, on this new branch. The host's checkout stays. */
+  branch?: string;
+  /** With `branch`, for the commit of the uncommitted work. */
+  message?: string;
+  /** Only these hunks of edited text files. They count from 0 in the file's part of the diff that had `revision`. */
+  hunks?: readonly { path: Bytes; numbers: readonly number[] }[];
+}
+
+/** A part of the history, in place of what is pending. */
+export interface Span {
+  /** What one run or step did. "last" is the newest run. */
+  run?: string;
+  /** A point: a checkpoint, the state after a step or a run, or another workspace of the source. */
+  from?: string;
+  /** Another point. The default is the present. */
+  to?: string;
 }
 
 export interface DiscardOptions extends Omit<Selection, "ignored"> {
@@ -63,6 +83,11 @@ export interface Disposal {
 export function discardsOnExit(onExit: string | undefined): boolean {
   if (onExit === undefined || onExit === "keep" || onExit === "discard") return onExit === "discard";
   throw new TypeError(`onExit must be "keep" or "discard", not "${onExit}"`);
+}
+
+function warnOf(result: Json): Json {
+  for (const warning of (result.warnings ?? []) as string[]) process.emitWarning(warning);
+  return result;
 }
 
 /**
@@ -191,12 +216,21 @@ export class Workspace extends Handle {
     const pages = await this.#pool.pages("workspace.changes", params, signal);
     const changes = pages.flatMap((page) => page.changes as Json[]).map(changeOf);
     // The first page's revision makes apply refuse if anything moved while the others were read.
-    return { changes, summary: summaryOf(pages[0]), revision: pages[0].revision as string };
+    const [first] = pages;
+    return {
+      changes,
+      summary: summaryOf(first),
+      revision: first.revision as string,
+      refs: ((first.refs ?? []) as Json[]).map(refChangeOf),
+      refCount: (first.ref_count ?? 0) as number,
+      checkedOut: (first.checked_out ?? null) as string | null,
+    };
   }
 
-  /** The pending changes as a git-style patch. */
-  async diff({ maxLines, signal, ...selection }: Selection & { maxLines?: number } = {}): Promise<Diff> {
-    const params = { workspace: this.id, max_lines: maxLines, ...selectionParams(selection) };
+  /** The pending changes, or a part of the history, as a git-style patch. */
+  async diff(options: Selection & Span & { maxLines?: number } = {}): Promise<Diff> {
+    const { maxLines, run, from, to, signal, ...selection } = options;
+    const params = { workspace: this.id, max_lines: maxLines, run, from, to, ...selectionParams(selection) };
     const pages = await this.#pool.pages("workspace.diff", params, signal);
     const data = Buffer.concat(pages.map((page) => getBytes(page, "patch")));
     const truncated = pages.some((page) => page.truncated);
@@ -208,7 +242,8 @@ export class Workspace extends Handle {
    * and `PolicyDeniedError` for sensitive changes. Aborting stops the waiting; the apply may still complete.
    */
   async apply(options: ApplyOptions = {}): Promise<Applied> {
-    const { revision, dryRun, allowSensitive, acceptUnsynced, force, signal, ...selection } = options;
+    const { revision, dryRun, allowSensitive, acceptUnsynced, force, branch, message, hunks, signal, ...selection } =
+      options;
     const params = {
       ...selectionParams(selection),
       revision,
@@ -216,10 +251,19 @@ export class Workspace extends Handle {
       allow_sensitive: allowSensitive,
       accept_unsynced: acceptUnsynced,
       force,
+      branch,
+      message,
+      hunks: hunks?.map(({ path, numbers }) => ({ ...putBytes("path", path), numbers })),
     };
     const result = await this.#call("workspace.apply", params, signal);
     const warnings = (result.warnings ?? []) as string[];
-    return { summary: summaryOf(result), merged: result.merged as string[], warnings };
+    const commit = (result.commit ?? null) as string | null;
+    return { summary: summaryOf(result), merged: result.merged as string[], warnings, commit };
+  }
+
+  /** Settles the conflict at exactly this path inside the workspace: with one side, or both between markers. */
+  async resolve(path: Bytes, take: "host" | "workspace" | "markers"): Promise<void> {
+    warnOf(await this.#call("workspace.resolve", { ...putBytes("path", path), take }));
   }
 
   /** Drops pending changes. With no globs, removes the workspace. */
@@ -227,14 +271,13 @@ export class Workspace extends Handle {
     if (selection.include === undefined && selection.exclude?.length === 0) {
       throw new TypeError("exclude is empty: leave it out to remove the whole workspace");
     }
-    return summaryOf(await this.#call("workspace.discard", { ...selectionParams(selection), revision, force }, signal));
+    const params = { ...selectionParams(selection), revision, force };
+    return summaryOf(warnOf(await this.#call("workspace.discard", params, signal)));
   }
 
   /** Reverts the last apply. Emits a process warning if `redo` will not be able to take that back. */
   async undo({ force }: { force?: boolean } = {}): Promise<Summary> {
-    const result = await this.#call("workspace.undo", { force });
-    for (const warning of (result.warnings ?? []) as string[]) process.emitWarning(warning);
-    return summaryOf(result);
+    return summaryOf(warnOf(await this.#call("workspace.undo", { force })));
   }
 
   /** Takes back the last undo. */
@@ -242,10 +285,27 @@ export class Workspace extends Handle {
     return summaryOf(await this.#call("workspace.redo", { force }));
   }
 
-  /** Writes the changed files to a directory on the host. */
-  async export(directory: string, { signal, ...selection }: Selection = {}): Promise<Summary> {
-    const params = { directory: absolute(directory), ...selectionParams(selection) };
+  /** Writes the changed files to a directory on the host, or with `original` what they were made from. */
+  async export(directory: string, options: Selection & Span & { original?: boolean } = {}): Promise<Summary> {
+    const { run, from, to, original, signal, ...selection } = options;
+    const params = { directory: absolute(directory), run, from, to, original, ...selectionParams(selection) };
     return summaryOf(await this.#call("workspace.export", params, signal));
+  }
+
+  /** The steps, newest first; or those that changed what the glob `path` matches. */
+  async history(path?: Bytes, { signal }: Abortable = {}): Promise<Step[]> {
+    const params = { workspace: this.id, ...putBytes("path", path) };
+    return (await this.#pool.items("workspace.history", params, "steps", signal)).map(stepOf);
+  }
+
+  /**
+   * Takes back a step or a run, and keeps the later ones. Throws `ConflictError` if they changed the same lines, and
+   * `LimitExceededError` for files that the history has not kept; `force` leaves those and does the rest.
+   */
+  async revert(step: string, { force }: { force?: boolean } = {}): Promise<Reverted> {
+    const result = await this.#call("workspace.revert", { step, force });
+    const warnings = (result.warnings ?? []) as string[];
+    return { summary: summaryOf(result), step: result.step as string | null, warnings };
   }
 
   /** Names the present state, and returns the name. */
@@ -253,16 +313,24 @@ export class Workspace extends Handle {
     return (await this.#call("workspace.checkpoint", { checkpoint: name })).checkpoint as string;
   }
 
-  async rollback(checkpoint: string): Promise<void> {
-    await this.#call("workspace.rollback", { checkpoint });
+  /**
+   * Returns to a checkpoint, or to the state after a step or a run. `force` is as for `revert`, and emits a process
+   * warning for what it leaves.
+   */
+  async rollback(checkpoint: string, { force }: { force?: boolean } = {}): Promise<void> {
+    const result = await this.#call("workspace.rollback", { checkpoint, force });
+    if (force) warnOf(result);
   }
 
-  /** A new workspace that starts with this one's changes, or with those of a checkpoint. */
-  async fork(options: Disposal & { checkpoint?: string; name?: string } = {}): Promise<Workspace> {
-    const { checkpoint, name, onExit, ...rest } = options;
+  /**
+   * A new workspace that starts with this one's changes, or with those at a checkpoint, step or run. `keepHome` copies
+   * the home and /tmp too, with their caches.
+   */
+  async fork(options: Disposal & { checkpoint?: string; name?: string; keepHome?: boolean } = {}): Promise<Workspace> {
+    const { checkpoint, name, keepHome, onExit, ...rest } = options;
     refuseUnknown(rest);
     const discards = discardsOnExit(onExit);
-    const record = await this.#call("workspace.fork", { checkpoint, name });
+    const record = await this.#call("workspace.fork", { checkpoint, name, keep_home: keepHome });
     return new Workspace(this.#pool, this.#client, record, this.#environment, discards);
   }
 

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
+import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { describe, test } from "node:test";
@@ -44,6 +45,46 @@ describe("the client", () => {
     const { changes, revision } = await workspace.changes();
     assert.deepEqual([changes.length, changes[0].ignored], [1, true]);
     assert.equal((await workspace.discard({ include: "*", revision })).added, 1);
+  });
+
+  test("refs are listed, and the work goes on a branch", async (t) => {
+    const { source, workspace } = await project(t);
+    const identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"];
+    const git = (...words) => execFileSync("git", [...identity, ...words], { cwd: source, encoding: "utf8" });
+    git("init", "-qb", "main");
+    git("commit", "-qm", "first", "--allow-empty");
+    (await workspace.run(["git", ...identity, "commit", "-qm", "second", "--allow-empty"])).check();
+    const [ref] = (await workspace.changes()).refs;
+    assert.deepEqual([ref.ref, ref.op, ref.commitCount], ["refs/heads/main", "advanced", 1]);
+    const { commit } = await workspace.apply({ branch: "work" });
+    assert.equal(git("log", "-1", "--format=%H %s", "work"), `${commit} ${ref.commits[0].subject}\n`);
+  });
+
+  test("steps can be shown, reverted and returned to", async (t) => {
+    const { source, workspace } = await project(t, { a: "old\n" });
+    const first = await workspace.run("echo new > a");
+    const second = await workspace.run("echo 1 | tee b /tmp/cache");
+    const [step] = await workspace.history("b");
+    assert.deepEqual([step.run, step.commands], [second.id, ["echo 1 | tee b /tmp/cache"]]);
+    assert.equal((await workspace.diff({ run: step.id })).patch, (await workspace.diff({ from: first.id })).patch);
+    await workspace.export(`${source}/before`, { run: first.id, original: true });
+    assert.equal(readFileSync(`${source}/before/a`, "utf8"), "old\n");
+    assert.equal((await workspace.revert(first.id)).step, (await workspace.history())[0].id);
+    assert.deepEqual(paths(await workspace.changes()), ["b"]);
+    await workspace.rollback(first.id);
+    const fork = await workspace.fork({ keepHome: true, onExit: "discard" });
+    assert.equal((await fork.run("cat a /tmp/cache")).stdout, "new\n1\n");
+  });
+
+  test("a conflict is resolved, and some hunks are applied", async (t) => {
+    const middle = "line\n".repeat(20);
+    const { source, workspace } = await project(t, { long: `old\n${middle}old\n`, both: "base\n" });
+    await workspace.run("sed -i s/old/new/ long; echo ours > both");
+    writeFileSync(`${source}/both`, "theirs\n");
+    await workspace.resolve("both", "host");
+    await assert.rejects(workspace.apply({ require: "typo" }), sandboxd.NotFoundError);
+    await workspace.apply({ hunks: [{ path: "long", numbers: [1] }], revision: (await workspace.diff()).revision });
+    assert.equal(readFileSync(`${source}/long`, "utf8"), `old\n${middle}new\n`);
   });
 
   test("a failure is a result until it is checked", async (t) => {

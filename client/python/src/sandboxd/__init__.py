@@ -29,7 +29,22 @@ from ._errors import (
 from ._lifetime import Opening
 from ._options import Command, CommandOptions, Policy, RunOptions
 from ._process import AsyncProcess
-from ._results import Applied, Change, Changes, Denial, Diff, FileInfo, Output, ProcessInfo, Run, Summary
+from ._results import (
+    Applied,
+    Change,
+    Changes,
+    Commit,
+    Denial,
+    Diff,
+    FileInfo,
+    Output,
+    ProcessInfo,
+    RefChange,
+    Reverted,
+    Run,
+    Step,
+    Summary,
+)
 from ._shell import AsyncShell
 from ._sync import Client, Process, Shell, Workspace
 from ._workspace import AsyncWorkspace
@@ -49,6 +64,7 @@ __all__ = [
     "Command",
     "CommandError",
     "CommandOptions",
+    "Commit",
     "ConflictError",
     "DaemonConnectionError",
     "Denial",
@@ -67,11 +83,14 @@ __all__ = [
     "PolicyDeniedError",
     "Process",
     "ProcessInfo",
+    "RefChange",
+    "Reverted",
     "Run",
     "RunOptions",
     "SandboxError",
     "SandboxIOError",
     "Shell",
+    "Step",
     "Summary",
     "UnavailableError",
     "Workspace",

@@ -66,12 +66,15 @@ def source_params(source: StrPath | None) -> Json:
     return put_path("source", os.path.join(os.getcwd(), source))
 
 
-def glob_params(include: Globs | None, exclude: Globs | None, ignored: bool = True) -> Json:
+def glob_params(include: Globs | None, exclude: Globs | None, require: Globs | None, ignored: bool = True) -> Json:
     # On the wire no globs means everything, which is the opposite of what an empty selection asks for.
     if include is not None and not include:
         raise ValueError("include is empty: pass None to select everything")
     return (
-        put_paths("include", include) | put_paths("exclude", exclude or None) | ({} if ignored else {"ignored": False})
+        put_paths("include", include)
+        | put_paths("exclude", exclude or None)
+        | put_paths("require", require or None)
+        | ({} if ignored else {"ignored": False})
     )
 
 

@@ -60,12 +60,60 @@ class Change:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Commit:
+    id: str
+    subject: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RefChange:
+    """A branch, tag or other ref that the changes move. A detached HEAD is "HEAD"; all stashes are one "refs/stash"."""
+
+    ref: str
+    op: Literal["created", "advanced", "rewritten", "deleted"]
+    old: str | None
+    new: str | None
+    #: The newest 20 of those that no ref had.
+    commits: list[Commit]
+    commit_count: int
+    #: The newest 20 of those that it had, and no ref has any more.
+    dropped: list[Commit]
+    dropped_count: int
+    #: Apply needs `allow_sensitive`: it is rewritten or deleted, or its commits change `sensitive_paths`.
+    sensitive: bool
+    sensitive_paths: list[str]
+    #: Its git directory, unless that is the source's own.
+    git_dir: str | None
+
+    @classmethod
+    def _of(cls, ref: Json) -> Self:
+        return cls(
+            ref=get_path(ref, "ref"),
+            op=ref["op"],
+            old=ref["old"],
+            new=ref["new"],
+            commits=[Commit(id=commit["id"], subject=commit["subject"]) for commit in ref["commits"]],
+            commit_count=ref["commit_count"],
+            dropped=[Commit(id=commit["id"], subject=commit["subject"]) for commit in ref["dropped"]],
+            dropped_count=ref["dropped_count"],
+            sensitive=ref["sensitive"],
+            sensitive_paths=get_paths(ref, "sensitive_paths"),
+            git_dir=get_path(ref, "git_dir") or None,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
 class Changes:
     """Everything that is pending. Pass `revision` to `apply` to write only what was reviewed."""
 
     changes: list[Change]
     summary: Summary
     revision: str
+    #: What the changes in git directories mean: the first 1,000 of `ref_count`, and further sensitive ones.
+    refs: list[RefChange] = field(default_factory=list)
+    ref_count: int = 0
+    #: The full name of the branch, or the id of the commit, that HEAD was moved to.
+    checked_out: str | None = None
 
     @property
     def paths(self) -> list[str]:
@@ -90,10 +138,54 @@ class Applied:
     #: The paths that were merged with edits made on the host.
     merged: list[str]
     warnings: list[str]
+    #: With `branch`, its tip. None in a dry run, or if there was nothing to put on it.
+    commit: str | None = None
 
     @classmethod
     def _of(cls, result: Json) -> Self:
-        return cls(summary=Summary._of(result), merged=get_paths(result, "merged"), warnings=result.get("warnings", []))
+        return cls(
+            summary=Summary._of(result),
+            merged=get_paths(result, "merged"),
+            warnings=result.get("warnings", []),
+            commit=result.get("commit"),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """One entry of a workspace's history. A long run has a step for each burst of writes."""
+
+    id: str
+    kind: Literal["run", "file", "discard", "rollback", "revert", "resolve", "branch", "merged"]
+    run: str | None
+    #: Milliseconds since the epoch.
+    at_ms: int
+    summary: Summary
+    #: What the run or file call was.
+    commands: list[str]
+    #: What a step of another kind acted on.
+    subject: str | None
+
+    @classmethod
+    def _of(cls, step: Json) -> Self:
+        return cls(
+            id=step["step"],
+            kind=step["kind"],
+            run=step["run"],
+            at_ms=step["at"],
+            summary=Summary._of(step),
+            commands=step["commands"],
+            subject=get_path(step, "subject") or None,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reverted:
+    summary: Summary
+    #: The step that the revert itself is; None if it changed nothing.
+    step: str | None
+    #: With `force`, the files that were left as they are.
+    warnings: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,16 +4,29 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from ._connection import Pool
 from ._errors import BusyError, NotFoundError
 from ._lifetime import Handle, Opening
 from ._options import Command, Environment, Globs, OnExit, Policy, RunOptions, execute_params, glob_params
 from ._process import AsyncProcess, run_to_end, start_detached, start_streamed
-from ._results import Applied, Change, Changes, Denial, Diff, FileInfo, ProcessInfo, Run, Summary
+from ._results import (
+    Applied,
+    Change,
+    Changes,
+    Denial,
+    Diff,
+    FileInfo,
+    ProcessInfo,
+    RefChange,
+    Reverted,
+    Run,
+    Step,
+    Summary,
+)
 from ._shell import AsyncShell
 from ._wire import CHUNK_BYTES, Json, StrPath, chunks, get_bytes, get_path, put_bytes, put_path, to_bytes
 
@@ -110,30 +123,52 @@ class AsyncWorkspace(Handle):
         await self._call("file.remove", **put_path("path", path), recursive=recursive)
 
     async def changes(
-        self, include: Globs | None = None, *, exclude: Globs | None = None, ignored: bool = True
+        self,
+        include: Globs | None = None,
+        *,
+        exclude: Globs | None = None,
+        require: Globs | None = None,
+        ignored: bool = True,
     ) -> Changes:
         """Everything that is pending against the source. Globs follow gitignore rules.
 
-        Here and in `diff`, `apply` and `export`, `ignored=False` leaves out what git ignores on the host.
+        Here and in `diff`, `apply` and `export`, `ignored=False` leaves out what git ignores on the host, and
+        each glob in `require` must match some change, or `NotFoundError` is raised before anything is done.
         """
         pages = await self._pool.pages(
-            "workspace.changes", {"workspace": self.id, **glob_params(include, exclude, ignored)}
+            "workspace.changes", {"workspace": self.id, **glob_params(include, exclude, require, ignored)}
         )
         changes = [Change._of(change) for page in pages for change in page["changes"]]
         # The first page's revision makes apply refuse if anything moved while the others were read.
-        return Changes(changes=changes, summary=Summary._of(pages[0]), revision=pages[0]["revision"])
+        first = pages[0]
+        return Changes(
+            changes=changes,
+            summary=Summary._of(first),
+            revision=first["revision"],
+            refs=[RefChange._of(ref) for ref in first.get("refs", ())],
+            ref_count=first.get("ref_count", 0),
+            checked_out=get_path(first, "checked_out") or None,
+        )
 
     async def diff(
         self,
         include: Globs | None = None,
         *,
         exclude: Globs | None = None,
+        require: Globs | None = None,
         ignored: bool = True,
         max_lines: int | None = None,
+        run: str | None = None,
+        from_: str | None = None,
+        to: str | None = None,
     ) -> Diff:
-        """The pending changes as a git-style patch."""
-        params = {"workspace": self.id, "max_lines": max_lines, **glob_params(include, exclude, ignored)}
-        pages = await self._pool.pages("workspace.diff", params)
+        """The pending changes as a git-style patch; or what one `run` or step did; or what lies between two points.
+
+        A point is a checkpoint, a step or a run ("last" is the newest), or another workspace of the source. Without
+        `to`, the other end is the present.
+        """
+        params = {"workspace": self.id, "max_lines": max_lines, **glob_params(include, exclude, require, ignored)}
+        pages = await self._pool.pages("workspace.diff", params | given(run=run, from_=from_, to=to))
         return Diff(
             data=b"".join(get_bytes(page, "patch") for page in pages),
             truncated=any(page["truncated"] for page in pages),
@@ -145,75 +180,132 @@ class AsyncWorkspace(Handle):
         include: Globs | None = None,
         *,
         exclude: Globs | None = None,
+        require: Globs | None = None,
         ignored: bool = True,
         revision: str | None = None,
         dry_run: bool = False,
         allow_sensitive: bool = False,
         accept_unsynced: bool = False,
         force: bool = False,
+        branch: str | None = None,
+        message: str | None = None,
+        hunks: Mapping[str, Iterable[int]] | None = None,
     ) -> Applied:
         """Writes pending changes to the source, all or nothing.
 
         Raises `ConflictError` where the host changed the same lines, and `PolicyDeniedError` for sensitive changes.
+
+        With `branch`, the workspace's commits and then its uncommitted work, as a commit with `message`, go on that new
+        branch, and the host's checkout stays. `hunks` limits edited text files to some of their hunks, which count from
+        0 in the file's part of the `diff` that had `revision`.
         """
+        chosen = [put_path("path", path) | {"numbers": list(numbers)} for path, numbers in (hunks or {}).items()]
         result = await self._call(
             "workspace.apply",
-            **glob_params(include, exclude, ignored),
+            **glob_params(include, exclude, require, ignored),
             revision=revision,
             dry_run=dry_run,
             allow_sensitive=allow_sensitive,
             accept_unsynced=accept_unsynced or None,
             force=force,
+            **given(branch=branch, message=message, hunks=chosen or None),
         )
         return Applied._of(result)
+
+    async def resolve(self, path: StrPath, take: Literal["host", "workspace", "markers"]) -> None:
+        """Settles the conflict at exactly this path inside the workspace: with one side, or both between markers."""
+        warn_of(await self._call("workspace.resolve", **put_path("path", path), take=take))
 
     async def discard(
         self,
         include: Globs | None = None,
         *,
         exclude: Globs | None = None,
+        require: Globs | None = None,
         revision: str | None = None,
         force: bool = False,
     ) -> Summary:
         """Drops pending changes. With no globs, removes the workspace. `force` does `stop` first."""
         if include is None and exclude is not None and not exclude:
             raise ValueError("exclude is empty: pass None to remove the whole workspace")
-        params = glob_params(include, exclude)
-        return Summary._of(await self._call("workspace.discard", **params, revision=revision, force=force or None))
+        params = glob_params(include, exclude, require)
+        return Summary._of(
+            warn_of(await self._call("workspace.discard", **params, revision=revision, force=force or None))
+        )
 
     async def undo(self, *, force: bool = False) -> Summary:
         """Reverts the last apply. Issues a `RuntimeWarning` if `redo` will not be able to take that back."""
-        result = await self._call("workspace.undo", force=force)
-        for warning in result.get("warnings", []):
-            warnings.warn(warning, RuntimeWarning, stacklevel=2)
-        return Summary._of(result)
+        return Summary._of(warn_of(await self._call("workspace.undo", force=force)))
 
     async def redo(self, *, force: bool = False) -> Summary:
         """Takes back the last undo."""
         return Summary._of(await self._call("workspace.redo", force=force))
 
     async def export(
-        self, directory: StrPath, include: Globs | None = None, *, exclude: Globs | None = None, ignored: bool = True
+        self,
+        directory: StrPath,
+        include: Globs | None = None,
+        *,
+        exclude: Globs | None = None,
+        require: Globs | None = None,
+        ignored: bool = True,
+        run: str | None = None,
+        from_: str | None = None,
+        to: str | None = None,
+        original: bool = False,
     ) -> Summary:
-        """Writes the changed files to a directory on the host."""
-        target = put_path("directory", os.path.abspath(directory))
-        return Summary._of(await self._call("workspace.export", **target, **glob_params(include, exclude, ignored)))
+        """Writes the changed files to a directory on the host, or with `original` what they were made from.
+
+        `run`, `from_` and `to` are as for `diff`.
+        """
+        params = put_path("directory", os.path.abspath(directory)) | glob_params(include, exclude, require, ignored)
+        params |= given(run=run, from_=from_, to=to, original=original or None)
+        return Summary._of(await self._call("workspace.export", **params))
+
+    async def history(self, path: StrPath | None = None) -> list[Step]:
+        """The steps, newest first; or those that changed what the glob `path` matches."""
+        steps = await self._pool.items("workspace.history", {"workspace": self.id, **put_path("path", path)}, "steps")
+        return [Step._of(step) for step in steps]
+
+    async def revert(self, step: str, *, force: bool = False) -> Reverted:
+        """Takes back a step or a run, and keeps the later ones. Raises `ConflictError` if they changed the same lines.
+
+        Raises `LimitExceededError` for files that the history has not kept; `force` leaves those and does the rest.
+        """
+        result = await self._call("workspace.revert", step=step, force=force)
+        return Reverted(summary=Summary._of(result), step=result["step"], warnings=result.get("warnings", []))
 
     async def checkpoint(self, name: str | None = None) -> str:
         """Names the present state, and returns the name."""
         return str((await self._call("workspace.checkpoint", checkpoint=name))["checkpoint"])
 
-    async def rollback(self, checkpoint: str) -> None:
-        await self._call("workspace.rollback", checkpoint=checkpoint)
+    async def rollback(self, checkpoint: str, *, force: bool = False) -> None:
+        """Returns to a checkpoint, or to the state after a step or a run.
+
+        `force` is as for `revert`, and issues a `RuntimeWarning` for what it leaves.
+        """
+        result = await self._call("workspace.rollback", checkpoint=checkpoint, **given(force=force or None))
+        if force:
+            warn_of(result)
 
     def fork(
-        self, *, checkpoint: str | None = None, name: str | None = None, on_exit: OnExit = "keep"
+        self,
+        *,
+        checkpoint: str | None = None,
+        name: str | None = None,
+        keep_home: bool = False,
+        on_exit: OnExit = "keep",
     ) -> Opening[AsyncWorkspace]:
-        """A new workspace that starts with this one's changes, or with those of a checkpoint."""
+        """A new workspace that starts with this one's changes, or with those at a checkpoint, step or run.
+
+        `keep_home` copies the home and /tmp too, with their caches.
+        """
         check_on_exit(on_exit)
 
         async def opening() -> AsyncWorkspace:
-            record = await self._call("workspace.fork", checkpoint=checkpoint, name=name)
+            record = await self._call(
+                "workspace.fork", checkpoint=checkpoint, name=name, **given(keep_home=keep_home or None)
+            )
             return AsyncWorkspace(self._pool, self._client, record, self._environment, on_exit)
 
         return Opening(opening())
@@ -259,6 +351,17 @@ class AsyncWorkspace(Handle):
                 with suppress(NotFoundError):
                     await self._pool.call(method, {key: live})
             await self.discard()
+
+
+def given(**params: Any) -> Json:
+    """Leaves out what is None, as an earlier daemon refuses a key that it does not know. `from_` is `from`."""
+    return {key.removesuffix("_"): value for key, value in params.items() if value is not None}
+
+
+def warn_of(result: Json) -> Json:
+    for warning in result.get("warnings", []):
+        warnings.warn(warning, RuntimeWarning, stacklevel=3)
+    return result
 
 
 def check_on_exit(on_exit: str) -> None:
