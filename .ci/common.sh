@@ -68,6 +68,23 @@ need() {
     [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
 }
 
+# Debian's git is too old for reftable. Where micromamba is, this installs conda-forge's and names it to the tests.
+# They run it as other users, so it cannot lie in a home.
+provide_new_git() {
+    local directory=/var/tmp/sandboxd-git-$UID lock
+    if [ -n "${SANDBOXD_NEW_GIT:-}" ] || ! command -v micromamba >/dev/null; then return; fi
+    mkdir -m 755 "$directory" 2>/dev/null || true
+    if [ ! -O "$directory" ] || [ -L "$directory" ]; then die "$directory belongs to someone else"; fi
+    exec {lock}<"$directory"
+    flock "$lock"
+    if [ ! -x "$directory/env/bin/git" ]; then
+        say "installing a newer git in $directory"
+        (umask 022 && quietly micromamba create --yes --always-copy --prefix "$directory/env" --channel conda-forge 'git>=2.45')
+    fi
+    exec {lock}<&-
+    export SANDBOXD_NEW_GIT=$directory/env/bin/git
+}
+
 # Shows a command's output only if it fails.
 quietly() {
     local output

@@ -33,6 +33,25 @@ def spawn(argv: Sequence[str | Path], env: Mapping[str, str] | None = None) -> f
     return elapsed
 
 
+def spawn_on_terminal(argv: Sequence[str | Path], most_lines: int) -> float:
+    """The same with its output on a terminal, which that must fit."""
+    words = [str(word) for word in argv]
+    ours, theirs = os.openpty()
+    os.set_blocking(ours, False)
+    start = time.perf_counter()
+    pid = os.posix_spawnp(
+        words[0], words, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, theirs, fd) for fd in (1, 2)]
+    )
+    _, status = os.waitpid(pid, 0)
+    elapsed = (time.perf_counter() - start) * 1000
+    shown = os.read(ours, 1 << 16)
+    os.close(ours)
+    os.close(theirs)
+    if status != 0 or shown.count(b"\n") > most_lines:
+        raise RuntimeError(f"{words} ended with status {status} after writing {shown!r}")
+    return elapsed
+
+
 def in_turn(actions: Sequence[Action], rounds: int, pause_s: float = 0.02, warm_up: int = WARM_UP) -> list[list[float]]:
     """Each action once a round, so that a change in the machine's mood falls on all of them alike."""
     samples: list[list[float]] = [[] for _ in actions]

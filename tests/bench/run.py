@@ -30,6 +30,7 @@ GROUPS: dict[str, Callable[[Subject], Iterator[Row]]] = {
     "compiling": scale.compiling,
     "large-source": scale.large_source,
     "pending-files": scale.pending_files,
+    "reviewing": scale.reviewing,
     "change-sets": scale.change_sets,
 }
 PR_SET_DUMPABLE = 4

@@ -10,11 +10,14 @@ from pathlib import Path
 
 from harness.site import PROGRAMS
 
-from .measure import Row, in_turn, spawn
+from .measure import Row, in_turn, spawn, spawn_on_terminal
 from .subject import Subject, fill, pack
 
 ROUNDS = 200
 MEMORY_GOAL_MIB = 96
+SCREEN_LINES = 24
+REPOSITORY = """git init -q && printf 'node_modules/\\n*.tar\\n' >.gitignore && echo code >main.js && git add -A &&
+    git -c user.name=bench -c user.email=bench@example.invalid commit -qm first"""
 
 
 def large_source(subject: Subject) -> Iterator[Row]:
@@ -105,6 +108,33 @@ def change_sets(subject: Subject) -> Iterator[Row]:
     yield Row("Applying them", times[1:], "20,000", applied, at_most=12)
     peak = [subject.peak_memory_mib()]
     yield Row("The daemon's peak memory so far", peak, "the bound", [MEMORY_GOAL_MIB], at_most=1, unit="MiB")
+
+
+def reviewing(subject: Subject) -> Iterator[Row]:
+    """As after `npm install`: 30,000 ignored files in 3,000 directories, and one edit."""
+    install = "tar -xmf packages.tar && echo edited >>main.js"
+    tree = subject.scratch / "packages" / "node_modules"
+    for package in range(1500):
+        for number in range(20):
+            file = tree / f"package{package}" / ("lib" if number >= 3 else "") / f"file{number}.js"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(f"module.exports = {package * 20 + number}\n")
+    source, direct = subject.new_source(), subject.new_source()
+    for project in (source, direct):
+        os.chdir(project)
+        spawn(["sh", "-c", f"tar -cf packages.tar -C {tree.parent} node_modules && {REPOSITORY}"])
+    spawn(["sh", "-c", install])
+    os.chdir(source)
+    spawn(["sbxctl", "run", "-q", "-c", install])
+    settle()
+
+    def on_terminal(*argv: str | Path) -> Callable[[], float]:
+        return lambda: spawn_on_terminal(argv, SCREEN_LINES)
+
+    actions = [on_terminal("sbxctl", "status"), on_terminal("sbxctl", "diff", "--no-pager")]
+    status, diff, git = in_turn([*actions, on_terminal("git", "-C", direct, "--no-pager", "status", "--ignored")], 20)
+    yield Row("`sbxctl status` after installing 30,000 ignored files", status, "`git status --ignored`", git, at_most=2)
+    yield Row("`sbxctl diff` on a terminal there", diff, "the same", git, at_most=2)
 
 
 def compiling(subject: Subject) -> Iterator[Row]:

@@ -26,6 +26,8 @@ FORMATS = {
     "submodule": f"""top=$PWD; mkdir ../scratch/origin; cd ../scratch/origin; {INIT}; {FILES}; cd "$top"
         {INIT}; git -c protocol.file.allow=always submodule -q add ../scratch/origin lib; git commit -qm lib""",
 }
+# With a sparse index, fsck writes trees as it goes and then reports them missing, unless they were there before.
+SETTLE_INDEX = "git write-tree >/dev/null 2>&1 || true"
 every_format = pytest.mark.parametrize("form", FORMATS)
 common_formats = pytest.mark.parametrize("form", ["files", "packed", "reftable", "linked"])
 PAIRS = {
@@ -96,6 +98,7 @@ class Project:
 
     def check(self):
         """git's own verdict on the repository."""
+        self.host(SETTLE_INDEX)
         done = self.box.host(
             f"cd {self.top}; git fsck --strict --no-dangling --no-progress && git status -s >/dev/null", check=False
         )

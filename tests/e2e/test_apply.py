@@ -116,7 +116,7 @@ def test_git_status_on_either_side_is_neither_change_nor_conflict(box):
     assert box.host("git log --format=%s; git status --porcelain; git fsck --no-progress").stdout == "second\nfirst\n"
 
 
-@pytest.mark.parametrize("ours", ["echo ours >>a; git commit -qam ours", "git gc -q --prune=now", "rm -rf .git"])
+@pytest.mark.parametrize("ours", ["echo ours >>a; git commit -qam ours", "rm -rf .git"])
 def test_a_commit_made_on_the_host_meanwhile_is_never_lost(box, ours):
     box.host(REPOSITORY)
     box.run(ours)

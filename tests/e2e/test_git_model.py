@@ -4,7 +4,7 @@ import os
 import random
 
 import pytest
-from git_tools import PAIRS, Project, every_format
+from git_tools import PAIRS, SETTLE_INDEX, Project, every_format
 
 from harness import RpcError
 
@@ -91,7 +91,7 @@ def test_random_commands_on_both_sides_lose_nothing(box, form, seed):
         for _ in range(TURNS):
             chance.choice(sides).turn()
         assert foreign_files(project) == []
-        project.agent("git fsck --no-dangling --no-reflogs")
+        project.agent(f"{SETTLE_INDEX}; git fsck --no-dangling --no-reflogs")
         applied = settle(project, round_number)
         project.check()
         # The person tidies up, as the files of both branches are in the one work tree now.

@@ -2,6 +2,7 @@
 foreach target, dependencies : {
   'command': [policy_json_dep],
   'config': [server_dep],
+  'git': [git_dep],
   'glob': [policy_dep],
   'index': [masks_dep],
   'launcher': [confine_dep],

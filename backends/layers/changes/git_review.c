@@ -233,6 +233,14 @@ static struct object_id id_of(const struct ref *ref)
     return ref ? ref->id : (struct object_id){0};
 }
 
+/* What the workspace's git says that the ref named before it first moved it. */
+static struct object_id first_logged(const struct survey *survey, const char *name)
+{
+    const struct ref_logs log = ref_log_of(&survey->workspace.logs, name);
+    size_t known = ref_log_of(&survey->base.logs, name).count;
+    return known < log.count ? log.items[known].old : (struct object_id){0};
+}
+
 /* HEAD counts as a ref of its own only while it is detached. */
 static void review_ref(struct survey *survey, const char *name)
 {
@@ -254,6 +262,9 @@ static void review_ref(struct survey *survey, const char *name)
     if (!is_named || change.old.size + change.new.size == 0 ||
         (!base && host && graph_is_ancestor(&survey->dir->graph, &change.new, &change.old)))
         return;
+    /* Without a base, a move that does not advance the host's ref is a conflict, and says nothing of a rewrite. */
+    if (!base && host && !graph_is_ancestor(&survey->dir->graph, &change.old, &change.new))
+        change.old = first_logged(survey, name);
     describe_move(survey, &change);
     add_ref_change(survey, &change);
 }
