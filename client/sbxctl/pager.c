@@ -32,7 +32,7 @@ static bool wait_for_pager(void)
     if (pager_pid == 0)
         return true;
     dup2(terminal_fd, STDOUT_FILENO);
-    bool has_run = user_command_wait(pager_pid);
+    bool has_run = user_command_wait(pager_pid); /* NOLINT(bugprone-signal-handler): it only calls waitpid() */
     pager_pid = 0;
     return has_run;
 }

@@ -6,5 +6,6 @@
 
 /* Returns the process, or a negative errno. */
 pid_t user_command_start(const char *script, int input_fd);
-/* Waits for its end, whatever signals are caught. Returns false if the shell could not run it, and has said so. */
+/* Waits for its end, whatever signals are caught. Returns false if the shell could not run it, and has said so. Safe in
+ * a signal handler. */
 bool user_command_wait(pid_t pid);

@@ -78,8 +78,13 @@ async def test_a_model_works_with_every_tool_and_the_person_applies(box, mode, r
 async def test_tools_have_schemas_that_match_what_they_take(box):
     async with serve(box) as host:
         tools = (await host.client.list_tools()).tools
-        assert {tool.name for tool in tools if tool.annotations.read_only_hint} == {"read_file", "changes", "diff"}
-        assert len(tools) == 9
+        assert {tool.name for tool in tools if tool.annotations.read_only_hint} == {
+            "read_file",
+            "changes",
+            "diff",
+            "history",
+        }
+        assert len(tools) == 11
         for tool in tools:
             jsonschema.Draft202012Validator.check_schema(tool.input_schema)
             refusal = await host.call(tool.name, error=True, unknown=1)

@@ -7,14 +7,13 @@
 static void report_branch(const struct cli *cli, struct json_object *result)
 {
     const char *branch = format_member(result, "branch", "");
-    struct phrase summary = format_summary(json_get(result, "summary"));
-    if (json_get_bool(result, "dry_run")) {
-        print_line(stdout, PLAIN, "Would put %s on the new branch %s.", summary.text, branch);
+    if (json_get_bool(result, "dry_run") && json_get_int(json_get(result, "summary"), "total", 0) > 0) {
+        print_line(stdout, PLAIN, "Would put the work on the new branch %s.", branch);
     } else if (!json_get(result, "commit")) {
         print_line(stdout, PLAIN, "Nothing to put on a branch.");
     } else {
-        print_line(stdout, PLAIN, "Put %s on the new branch %s of %s, at %.*s.", summary.text, branch,
-                   cli->target.source, SHORT_ID_DIGITS, format_member(result, "commit", ""));
+        print_line(stdout, PLAIN, "Put the work on the new branch %s of %s, at %.*s.", branch, cli->target.source,
+                   SHORT_ID_DIGITS, format_member(result, "commit", ""));
         if (print_is_terminal(stdout))
             print_hint("your checkout is as it was: merge or rebase the branch with git");
     }
