@@ -114,7 +114,7 @@ static int call_diff(struct tool_context *context, struct json_object *arguments
     const char *step = NULL;
     struct window window = {.out = out, .first = 1, .count = DEFAULT_WINDOW_LINES};
     int r = FIELDS_DECODE(arguments, "arguments", &context->cli->err, FIELD_STRV("paths", &paths),
-                          FIELD_STRING("step", &step), FIELD_INT("offset", &window.first, 0, INT32_MAX / 2));
+                          FIELD_INT("offset", &window.first, 0, INT32_MAX / 2), FIELD_STRING("step", &step));
     if (r < 0)
         return r;
     window.first = MAX(window.first, 1);
