@@ -1,9 +1,6 @@
 #include "backends/git/bytes.h"
 
 #include <string.h>
-#include <zlib.h>
-
-#include "protocol/base/alloc.h"
 
 const uint8_t *bytes_take(struct byte_reader *reader, uint64_t size)
 {
@@ -57,23 +54,4 @@ void bytes_put_varint(struct buffer *out, uint64_t value)
     while (value >>= 7)
         bytes[--at] = 0x80 | (--value & 0x7f);
     buffer_append(out, bytes + at, sizeof(bytes) - at);
-}
-
-bool bytes_inflate(struct byte_reader *reader, size_t limit, struct buffer *out)
-{
-    uLongf size = limit;
-    uLong used = reader->left;
-    if (reader->failed || uncompress2((Bytef *)buffer_reserve(out, limit), &size, reader->at, &used) != Z_OK)
-        return false;
-    buffer_commit(out, size);
-    return bytes_take(reader, used) != NULL;
-}
-
-void bytes_deflate(const struct buffer *content, struct buffer *out)
-{
-    uLongf size = compressBound(content->size);
-    if (compress2((Bytef *)buffer_reserve(out, size), &size, (const Bytef *)buffer_string(content), content->size,
-                  Z_BEST_SPEED) != Z_OK)
-        out_of_memory();
-    buffer_commit(out, size);
 }

@@ -25,7 +25,3 @@ const char *bytes_take_string(struct byte_reader *reader);
 
 void bytes_put_number(struct buffer *out, uint64_t value, size_t size);
 void bytes_put_varint(struct buffer *out, uint64_t value);
-
-/* Appends the zlib stream that begins at the reader, which is left behind it. False beyond `limit` bytes. */
-bool bytes_inflate(struct byte_reader *reader, size_t limit, struct buffer *out);
-void bytes_deflate(const struct buffer *content, struct buffer *out);

@@ -132,6 +132,8 @@ static void reach(struct walk *walk, const struct object_id *id, bool is_known)
 int graph_list(struct commit_graph *graph, const struct object_id *tip, const struct id_list *known,
                struct commit_list *out)
 {
+    if (object_store_check_time(graph->store) < 0)
+        return -ETIME;
     struct walk walk = {graph};
     graph->walks++;
     for (size_t i = 0; i < known->count; i++)

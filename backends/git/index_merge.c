@@ -8,8 +8,6 @@
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
-#define LIMIT_SPELLED_OUT 5000000
-
 enum side {
     BASE,
     OURS,
@@ -41,6 +39,7 @@ static bool stages_same(struct stages a, struct stages b)
 }
 
 struct spelling {
+    struct object_store *store;
     struct index_file *out;
     const char *directory;
 };
@@ -51,7 +50,7 @@ static int add_spelled(void *context, const struct git_leaf *old, const struct g
     const struct spelling *spelling = context;
     cleanup_free char *path = xasprintf("%s%s", spelling->directory, new->path);
     index_add(spelling->out, &(struct index_entry){path, new->mode, new->id, .more_flags = INDEX_SKIP_WORKTREE});
-    return spelling->out->count > LIMIT_SPELLED_OUT ? -E2BIG : 0;
+    return object_store_spend(spelling->store, strlen(spelling->directory));
 }
 
 /* Replaces each sparse directory that the two others do not share by its files. Git folds them up again. */
@@ -70,7 +69,7 @@ static int spell_out(struct object_store *store, struct index_file *index, const
             continue;
         }
         r = trees_compare(store, &(struct object_id){0}, &entry.id, add_spelled,
-                          &(struct spelling){&files, entry.path});
+                          &(struct spelling){store, &files, entry.path});
         free(entry.path);
     }
     index->count = kept;

@@ -2,14 +2,17 @@ git_deps = [wire_dep, libgit2, libmd, zlib]
 git_lib = static_library(
   'git',
   files(
+    'attributes.c',
     'bytes.c',
     'commits.c',
+    'deflate.c',
     'files.c',
     'ignore.c',
     'index.c',
     'index_merge.c',
     'index_quiet.c',
     'linked.c',
+    'object_files.c',
     'object_id.c',
     'objects.c',
     'pack.c',

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "backends/git/bytes.h"
+#include "backends/git/deflate.h"
 #include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -12,12 +12,13 @@
 #define LIMIT_PACKS 1000
 #define LIMIT_HEAD_BYTES 32
 
-static const char *const type_names[] = {"", "commit", "tree", "blob", "tag", NULL};
+static const char *const type_names[] = {"", "commit", "tree", "blob", "tag"};
 
 struct object_store {
     const struct git_files *files;
     size_t id_size;
     int64_t deadline_ns; /* on the thread's processor clock */
+    size_t spent_bytes;
     struct {
         struct plain_git_files *items;
         size_t count;
@@ -69,6 +70,12 @@ size_t object_store_id_size(const struct object_store *store)
 int object_store_check_time(struct object_store *store)
 {
     return clock_ns(CLOCK_THREAD_CPUTIME_ID) > store->deadline_ns ? -ETIME : 0;
+}
+
+int object_store_spend(struct object_store *store, size_t bytes)
+{
+    store->spent_bytes += bytes;
+    return store->spent_bytes > LIMIT_VISITED_BYTES ? -E2BIG : 0;
 }
 
 static void open_packs_in(struct object_store *store, const struct git_files *files, const char *directory)
@@ -135,20 +142,37 @@ static bool is_empty_tree(const struct object_id *id)
 
 bool object_exists(struct object_store *store, const struct object_id *id)
 {
+    if (find_packed(store, id, &(uint64_t){0}))
+        return true;
     cleanup_fd int fd = open_loose(store, id);
-    return fd >= 0 || find_packed(store, id, &(uint64_t){0});
+    return fd >= 0;
+}
+
+static char *head_of(enum object_type type, size_t size)
+{
+    return xasprintf("%s %zu", type_names[type], size);
+}
+
+int object_read_loose(int fd, struct buffer *out)
+{
+    int64_t end = inflate_file(fd, 0, LIMIT_OBJECT_BYTES + LIMIT_HEAD_BYTES, out);
+    if (end < 0)
+        return (int)end;
+    size_t head_size = strlen(buffer_string(out)) + 1;
+    for (int type = OBJECT_COMMIT; type <= OBJECT_TAG && head_size <= out->size; type++) {
+        cleanup_free char *head = head_of((enum object_type)type, out->size - head_size);
+        if (string_equal(head, out->data) && pread(fd, &(char){0}, 1, end) == 0) {
+            buffer_consume(out, head_size);
+            return type;
+        }
+    }
+    return -EBADMSG;
 }
 
 static int read_loose(const struct object_store *store, const struct object_id *id, struct buffer *out)
 {
     cleanup_fd int fd = open_loose(store, id);
-    int r = fd < 0 ? -ENOENT : inflate_file(fd, 0, LIMIT_OBJECT_BYTES + LIMIT_HEAD_BYTES, out);
-    if (r < 0)
-        return r == -ENOENT && is_empty_tree(id) ? OBJECT_TREE : r;
-    cleanup_free char *name = xmemdup(buffer_string(out), strcspn(buffer_string(out), " "));
-    int type = names_find(type_names, name);
-    buffer_consume(out, MIN(strlen(buffer_string(out)) + 1, out->size));
-    return type > 0 ? type : -EBADMSG;
+    return fd >= 0 ? object_read_loose(fd, out) : is_empty_tree(id) ? OBJECT_TREE : -ENOENT;
 }
 
 int object_read(struct object_store *store, const struct object_id *id, struct buffer *out)
@@ -168,11 +192,6 @@ int object_read_as(struct object_store *store, const struct object_id *id, enum 
 {
     int r = object_read(store, id, out);
     return r < 0 ? r : r == (int)type ? 0 : -EBADMSG;
-}
-
-static char *head_of(enum object_type type, size_t size)
-{
-    return xasprintf("%s %zu", type_names[type], size);
 }
 
 struct object_id object_id_of(size_t id_size, enum object_type type, const char *content, size_t size)

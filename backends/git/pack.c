@@ -1,9 +1,11 @@
 /* The files are read, never mapped: a live command can cut them short. */
 #include "backends/git/pack.h"
 
-#include <zlib.h>
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "backends/git/bytes.h"
+#include "backends/git/deflate.h"
 #include "protocol/base/alloc.h"
 
 #define INDEX_SIGNATURE 0xff744f6300000002ULL
@@ -14,7 +16,10 @@
 #define DELTA_BY_ID 7
 #define LIMIT_DELTA_DEPTH 4096 /* git's own */
 #define LIMIT_CHAIN_BYTES (16 * LIMIT_OBJECT_BYTES)
-#define PIECE_BYTES 4096
+#define LIMIT_PACKED_OBJECTS 10000000
+#define PACK_SIGNATURE 0x5041434b00000002ULL
+#define CACHE_SLOTS 4093
+#define CACHE_BYTES (64L * 1024 * 1024)
 
 static bool read_at(int fd, void *data, size_t size, uint64_t offset)
 {
@@ -56,27 +61,6 @@ uint64_t pack_find(const struct pack *pack, const struct object_id *id)
             high = middle;
     }
     return 0;
-}
-
-int inflate_file(int fd, uint64_t offset, size_t limit, struct buffer *out)
-{
-    uint8_t input[PIECE_BYTES];
-    z_stream stream = {0};
-    int status = inflateInit(&stream);
-    /* No compressor makes its input much larger, but a stream can be endless and yield nothing. */
-    while (status == Z_OK && stream.total_out <= limit && stream.total_in <= 2 * limit + PIECE_BYTES) {
-        if (stream.avail_in == 0) {
-            stream.next_in = input;
-            stream.avail_in = (uInt)MAX(pread(fd, input, sizeof(input), (off_t)(offset + stream.total_in)), 0);
-        }
-        stream.next_out = (Bytef *)buffer_reserve(out, PIECE_BYTES);
-        stream.avail_out = PIECE_BYTES;
-        status = inflate(&stream, Z_NO_FLUSH);
-        buffer_commit(out, PIECE_BYTES - stream.avail_out);
-    }
-    bool is_too_large = stream.total_out > limit;
-    inflateEnd(&stream);
-    return is_too_large ? -EFBIG : status == Z_STREAM_END ? 0 : -EBADMSG;
 }
 
 /* Seven bits to a byte, the lowest first. */
@@ -125,6 +109,7 @@ static int apply_delta(const struct buffer *base, const struct buffer *delta, st
 
 struct stored {
     int type;
+    uint64_t size; /* of the object or the delta, unpacked */
     uint64_t data_at;
     uint64_t base_at; /* of a delta */
 };
@@ -135,10 +120,7 @@ static int read_head(const struct pack *pack, size_t id_size, uint64_t offset, s
     ssize_t size = offset > 0 && offset < INT64_MAX / 2 ? pread(pack->data_fd, head, sizeof(head), (off_t)offset) : 0;
     struct byte_reader reader = BYTE_READER(head, (size_t)MAX(size, 0));
     uint64_t first = bytes_take_number(&reader, 1);
-    if (first & 0x80)
-        take_size(&reader);
-
-    *ret = (struct stored){.type = first >> 4 & 0x07};
+    *ret = (struct stored){first >> 4 & 0x07, (first & 0x0f) | (first & 0x80 ? take_size(&reader) << 4 : 0)};
     if (ret->type == DELTA_BY_OFFSET)
         ret->base_at = offset - bytes_take_varint(&reader);
     const uint8_t *base = ret->type == DELTA_BY_ID ? bytes_take(&reader, id_size) : NULL;
@@ -150,29 +132,140 @@ static int read_head(const struct pack *pack, size_t id_size, uint64_t offset, s
     return reader.failed ? -EBADMSG : 0;
 }
 
-int pack_read(const struct pack *pack, size_t id_size, uint64_t offset, struct buffer *out)
+static int unpack(const struct pack *pack, const struct stored *stored, struct buffer *out)
 {
-    uint64_t deltas[LIMIT_DELTA_DEPTH];
+    int64_t r = inflate_file(pack->data_fd, stored->data_at, LIMIT_OBJECT_BYTES, out);
+    return r < 0 ? (int)r : out->size == stored->size ? 0 : -EBADMSG;
+}
+
+/* The objects that were read last. In the order of a pack, these are the bases of the next deltas. */
+struct cache {
+    struct cached {
+        uint64_t offset;
+        int type;
+        struct buffer content;
+    } slots[CACHE_SLOTS];
+    size_t bytes;
+};
+
+static void cache_empty(struct cache *cache)
+{
+    for (size_t i = 0; i < CACHE_SLOTS; i++)
+        buffer_free(&cache->slots[i].content);
+    memset(cache, 0, sizeof(*cache));
+}
+
+static const struct buffer *cache_take(struct cache *cache, struct cached object)
+{
+    if (cache->bytes + object.content.size > CACHE_BYTES)
+        cache_empty(cache);
+    struct cached *slot = &cache->slots[object.offset % CACHE_SLOTS];
+    cache->bytes += object.content.size - slot->content.size;
+    buffer_free(&slot->content);
+    *slot = object;
+    return &slot->content;
+}
+
+static const struct cached *cache_find(const struct cache *cache, uint64_t offset)
+{
+    const struct cached *slot = cache ? &cache->slots[offset % CACHE_SLOTS] : NULL;
+    return slot && offset > 0 && slot->offset == offset ? slot : NULL;
+}
+
+/* `cache` may be NULL. */
+static int read_chain(const struct pack *pack, size_t id_size, uint64_t offset, const struct cache *cache,
+                      struct buffer *out)
+{
+    cleanup_free struct stored *chain = xmalloc((LIMIT_DELTA_DEPTH + 1) * sizeof(*chain));
+    const struct cached *cached = NULL;
     size_t depth = 0;
-    struct stored stored;
     int r;
-    while ((r = read_head(pack, id_size, offset, &stored)) == 0 && stored.type >= DELTA_BY_OFFSET &&
-           depth < LIMIT_DELTA_DEPTH) {
-        deltas[depth++] = stored.data_at;
-        offset = stored.base_at;
+    while ((r = read_head(pack, id_size, offset, &chain[depth])) == 0 && chain[depth].type >= DELTA_BY_OFFSET &&
+           depth < LIMIT_DELTA_DEPTH && !cached) {
+        offset = chain[depth++].base_at;
+        cached = cache_find(cache, offset);
     }
-    if (r < 0 || stored.type < OBJECT_COMMIT || stored.type > OBJECT_TAG)
+    int type = cached ? cached->type : r < 0 ? 0 : chain[depth].type;
+    if (type < OBJECT_COMMIT || type > OBJECT_TAG)
         return -EBADMSG;
 
-    r = inflate_file(pack->data_fd, stored.data_at, LIMIT_OBJECT_BYTES, out);
+    if (cached)
+        buffer_append(out, buffer_string(&cached->content), cached->content.size);
+    r = cached ? 0 : unpack(pack, &chain[depth], out);
     for (size_t bytes = 0; r == 0 && depth > 0;) {
         cleanup_buffer struct buffer base = *out;
         cleanup_buffer struct buffer delta = {0};
         *out = (struct buffer){0};
-        r = inflate_file(pack->data_fd, deltas[--depth], LIMIT_OBJECT_BYTES, &delta);
+        r = unpack(pack, &chain[--depth], &delta);
         bytes += base.size + delta.size;
         if (r == 0)
             r = bytes > LIMIT_CHAIN_BYTES ? -EFBIG : apply_delta(&base, &delta, out);
     }
-    return r < 0 ? r : stored.type;
+    return r < 0 ? r : type;
+}
+
+int pack_read(const struct pack *pack, size_t id_size, uint64_t offset, struct buffer *out)
+{
+    return read_chain(pack, id_size, offset, NULL, out);
+}
+
+/* What git asks of the two files before it uses them. Returns the number of objects. */
+static int64_t check_frame(const struct pack *pack, size_t id_size)
+{
+    uint64_t count = 0;
+    for (uint64_t at = FANOUT_AT; at < IDS_AT; at += 4) {
+        if (number_at(pack->index_fd, at, 4) < count)
+            return -EBADMSG;
+        count = number_at(pack->index_fd, at, 4);
+    }
+    struct stat index;
+    struct stat data;
+    uint8_t sums[2][SHA256_ID_BYTES];
+    uint64_t least = IDS_AT + count * (id_size + 8) + 2 * id_size;
+    if (fstat(pack->index_fd, &index) < 0 || fstat(pack->data_fd, &data) < 0 || (uint64_t)index.st_size < least ||
+        (uint64_t)index.st_size > least + (MAX(count, 1) - 1) * 8 ||
+        number_at(pack->index_fd, 0, 8) != INDEX_SIGNATURE || number_at(pack->data_fd, 0, 8) != PACK_SIGNATURE ||
+        number_at(pack->data_fd, 8, 4) != count ||
+        !read_at(pack->index_fd, sums[0], id_size, (uint64_t)index.st_size - 2 * id_size) ||
+        !read_at(pack->data_fd, sums[1], id_size, (uint64_t)data.st_size - id_size) ||
+        memcmp(sums[0], sums[1], id_size) != 0)
+        return -EBADMSG;
+    return count > LIMIT_PACKED_OBJECTS ? -EFBIG : (int64_t)count;
+}
+
+struct place {
+    uint64_t offset;
+    uint64_t position; /* in the index */
+};
+
+static int compare_places(const void *a, const void *b)
+{
+    const struct place *left = a;
+    const struct place *right = b;
+    return (left->offset > right->offset) - (left->offset < right->offset);
+}
+
+int pack_each(const struct pack *pack, size_t id_size, bool reads, packed_object_fn *visit, void *context)
+{
+    int64_t count = check_frame(pack, id_size);
+    if (count < 0)
+        return (int)count;
+    cleanup_free struct place *places = xcalloc((size_t)count + 1, sizeof(*places));
+    for (uint64_t i = 0; i < (uint64_t)count; i++)
+        places[i] = (struct place){reads ? offset_of(pack->index_fd, id_size, i) : i, i};
+    qsort(places, (size_t)count, sizeof(*places), compare_places);
+
+    cleanup_free struct cache *cache = xcalloc(1, sizeof(*cache));
+    int r = 0;
+    for (const struct place *place = places; r == 0 && place < places + count; place++) {
+        uint8_t bytes[SHA256_ID_BYTES] = {0};
+        (void)read_at(pack->index_fd, bytes, id_size, IDS_AT + place->position * id_size);
+        const struct object_id id = id_from_bytes(bytes, id_size);
+        struct cached object = {place->offset};
+        object.type = reads ? read_chain(pack, id_size, place->offset, cache, &object.content) : 0;
+        const struct buffer *content = cache_take(cache, object);
+        r = object.type < 0 ? object.type : visit(context, &id, object.type, content);
+    }
+    cache_empty(cache);
+    return r;
 }

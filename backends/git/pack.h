@@ -24,5 +24,8 @@ uint64_t pack_find(const struct pack *pack, const struct object_id *id);
 /* Fills the empty `out`, and returns the object's type or a negative errno. */
 int pack_read(const struct pack *pack, size_t id_size, uint64_t offset, struct buffer *out);
 
-/* Appends the zlib stream that begins at `offset`. -EFBIG beyond `limit` bytes. */
-int inflate_file(int fd, uint64_t offset, size_t limit, struct buffer *out);
+/* Stops the pass with a negative result. */
+typedef int packed_object_fn(void *context, const struct object_id *id, int type, const struct buffer *content);
+/* Visits all that the index lists; unless it `reads`, with neither type nor content. -EBADMSG for a pack that git would
+ * not use. */
+int pack_each(const struct pack *pack, size_t id_size, bool reads, packed_object_fn *visit, void *context);

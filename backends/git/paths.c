@@ -78,6 +78,27 @@ bool git_is_checkout_state(const char *inner)
     return is_at_any(inner, places);
 }
 
+static bool is_unfinished_place(const char *inner)
+{
+    return is_at_any(
+        inner, (const char *[]){"MERGE_HEAD", "MERGE_AUTOSTASH", "rebase-apply", "rebase-merge", "sequencer", NULL});
+}
+
+bool git_is_unfinished(const char *inner)
+{
+    return holds_in_any_directory(inner, is_unfinished_place);
+}
+
+static bool is_shared_index_place(const char *inner)
+{
+    return string_starts_with(inner, "sharedindex.");
+}
+
+bool git_is_shared_index(const char *inner)
+{
+    return holds_in_any_directory(inner, is_shared_index_place);
+}
+
 bool git_is_ref_storage(const char *inner)
 {
     return is_at_any(inner, (const char *[]){"HEAD", "refs", "packed-refs", "reftable", "logs", NULL});
@@ -88,23 +109,19 @@ bool git_is_state(const char *inner)
     return git_is_index(inner) || holds_in_any_directory(inner, git_is_ref_storage);
 }
 
+bool git_is_object_guide(const char *inner)
+{
+    return inner &&
+           (string_starts_with(inner, "objects/info/commit-graph") || string_starts_with(inner, MULTI_PACK_INDEX));
+}
+
 static bool is_expendable_place(const char *inner)
 {
     static const char *const places[] = {
-        "ORIG_HEAD",
-        "FETCH_HEAD",
-        "REBASE_HEAD",
-        "AUTO_MERGE",
-        "gc.log",
-        "objects/info/packs",
-        "objects/info/commit-graph",
-        "objects/info/commit-graphs",
-        "info/refs",
-        "COMMIT_EDITMSG",
-        "TAG_EDITMSG",
-        NULL,
+        "ORIG_HEAD",          "FETCH_HEAD", "REBASE_HEAD",    "AUTO_MERGE",  "gc.log",
+        "objects/info/packs", "info/refs",  "COMMIT_EDITMSG", "TAG_EDITMSG", NULL,
     };
-    return is_at_any(inner, places) || string_starts_with(inner, "objects/pack/multi-pack-index");
+    return is_at_any(inner, places) || git_is_object_guide(inner);
 }
 
 bool git_is_expendable(const char *inner)
@@ -123,8 +140,8 @@ bool git_may_name_commits(const char *inner, bool is_directory)
 bool git_is_command_place(const char *inner)
 {
     static const char *const places[] = {
-        "config",      "config.worktree",        "commondir", "hooks", "rebase-merge/git-rebase-todo",
-        "info/grafts", "objects/info/alternates"};
+        "config",      "config.worktree",         "commondir", "hooks", "rebase-merge/git-rebase-todo",
+        "info/grafts", "objects/info/alternates", "shallow"};
     for (size_t i = 0; inner && i < ARRAY_SIZE(places); i++)
         if (path_is_within_any_case(inner, places[i]))
             return true;

@@ -6,6 +6,7 @@
 
 #define GIT_DIR_NAME ".git"
 #define GIT_INDEX_PATH GIT_DIR_NAME "/index"
+#define MULTI_PACK_INDEX "objects/pack/multi-pack-index"
 #define GIT_LINK_PREFIX "gitdir: " /* begins a file of that name, which says where the directory is */
 
 /* The part of a work tree's `path` that is inside a git directory ("" for that directory itself), or NULL. */
@@ -17,6 +18,12 @@ bool git_is_lock(const char *inner);
 bool git_is_object(const char *inner);
 /* What belongs to one checkout and not to the repository: HEAD, the index, a merge or rebase in progress. */
 bool git_is_checkout_state(const char *inner);
+/* A merge, rebase or cherry-pick in progress, which git acts on at the next commit or "--continue". */
+bool git_is_unfinished(const char *inner);
+/* The other half of a split index. Like an object, it is named after its content. */
+bool git_is_shared_index(const char *inner);
+/* A commit graph or a multi-pack index, which git believes in place of the objects. */
+bool git_is_object_guide(const char *inner);
 /* Where a git directory keeps its refs and their logs, in either format. */
 bool git_is_ref_storage(const char *inner);
 /* That or an index, in the directory of a submodule or a linked worktree too: what is merged by its meaning. */
@@ -31,7 +38,7 @@ const char *git_find_objects(const char *inner);
 
 /* The next three ignore case, as some file systems do. */
 /* Whether `inner`, directly in a git directory, is configuration, a hook, a rebase's list of commands, or a file
- * that gives commits other content. */
+ * that gives commits other content or parents. */
 bool git_is_command_place(const char *inner);
 /* The same, in the directories of submodules and linked worktrees too. A sample hook is never run. */
 bool git_can_run_commands(const char *inner);

@@ -49,8 +49,8 @@ static int read_loose(const struct git_files *files, size_t id_size, const char 
         value += strlen(SYMBOLIC_PREFIX);
         value += strspn(value, SPACES);
         ref->target = xmemdup(value, strcspn(value, SPACES));
-    } else {
-        (void)id_from_hex(value, id_size, &ref->id);
+    } else if (id_from_hex(value, id_size, &ref->id) && !strchr(SPACES, value[2 * id_size])) {
+        ref->id = (struct object_id){0};
     }
     return 0;
 }

@@ -115,13 +115,11 @@ bool ref_same(const struct ref *a, const struct ref *b)
     return id_equal(&a->id, &b->id) && string_equal(a->target, b->target);
 }
 
-struct object_id refs_resolve_head(const struct ref_set *own, const struct ref_set *common, const char **ret_branch)
+struct object_id refs_resolve(const struct ref_set *refs, const struct ref *ref, const char **name)
 {
-    *ret_branch = HEAD_REF;
-    const struct ref *ref = refs_find(own, HEAD_REF);
     for (int depth = 0; ref && ref->target && depth < LIMIT_SYMBOLIC_DEPTH; depth++) {
-        *ret_branch = ref->target;
-        ref = refs_find(common, ref->target);
+        *name = ref->target;
+        ref = refs_find(refs, ref->target);
     }
     return ref ? ref->id : (struct object_id){0};
 }

@@ -73,8 +73,8 @@ const struct ref *refs_find(const struct ref_set *refs, const char *name);
 void refs_put(struct ref_set *refs, const struct ref *ref);
 /* Either may be NULL, which is like a deleted one. */
 bool ref_same(const struct ref *a, const struct ref *b);
-/* Follows symbolic refs from `own`'s HEAD into `common`. `ret_branch` gets the last name, which may be HEAD. */
-struct object_id refs_resolve_head(const struct ref_set *own, const struct ref_set *common, const char **ret_branch);
+/* Follows `ref`, which may be NULL, through the symbolic ones of `refs`. Each step puts its name in `name`. */
+struct object_id refs_resolve(const struct ref_set *refs, const struct ref *ref, const char **name);
 /* Whether git takes this for the full name of a ref. */
 bool ref_name_is_valid(const char *name);
 /* Another ref that cannot exist beside `name`, as one of the two would be a directory; or NULL. */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <zlib.h>
 
-#include "backends/git/bytes.h"
+#include "backends/git/deflate.h"
 #include "backends/git/refs.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
@@ -59,7 +59,7 @@ static void take_ref(struct stack *stack, struct byte_reader *reader, const stru
     uint64_t length = type == VALUE_TARGET ? bytes_take_varint(reader) : 0;
     const uint8_t *target = bytes_take(reader, length);
     ref->target = target && length > 0 ? xmemdup(target, length) : NULL;
-    reader->failed |= type > VALUE_TARGET || strlen(ref->name) != key->size;
+    reader->failed |= type > VALUE_TARGET || strlen(ref->name) != key->size || stack->table_refs.count > LIMIT_REFS;
 }
 
 static void take_log_entry(struct stack *stack, struct byte_reader *reader, const struct buffer *key, uint64_t type)

@@ -7,6 +7,8 @@
 #include "protocol/base/path.h"
 
 #define LIMIT_TREE_DEPTH 256
+#define LIMIT_OPEN_TREE_BYTES (64L * 1024 * 1024) /* of those above a path */
+#define BYTES_PER_LEAF 128
 
 /* One tree. Its entries are sorted by name alone, which is not git's order. */
 struct listing {
@@ -51,6 +53,7 @@ struct comparison {
     struct object_store *store;
     tree_difference_fn *visit;
     void *context;
+    size_t open_bytes;
 };
 
 static struct git_leaf part_of(const struct git_leaf *leaf, const char *path, bool wants_tree)
@@ -72,7 +75,9 @@ static int compare_entries(const struct comparison *comparison, const char *dire
     cleanup_free char *path = path_join(directory, old ? old->path : new->path);
     const struct git_leaf files[] = {part_of(old, path, false), part_of(new, path, false)};
     const struct git_leaf trees[] = {part_of(old, path, true), part_of(new, path, true)};
-    int r = files[0].mode || files[1].mode ? comparison->visit(comparison->context, &files[0], &files[1]) : 0;
+    int r = object_store_spend(comparison->store, strlen(path) + BYTES_PER_LEAF);
+    if (r == 0 && (files[0].mode || files[1].mode))
+        r = comparison->visit(comparison->context, &files[0], &files[1]);
     return r < 0 || (!trees[0].mode && !trees[1].mode) ? r : compare(comparison, &trees[0], &trees[1], depth + 1);
 }
 
@@ -84,9 +89,13 @@ static int compare(const struct comparison *comparison, const struct git_leaf *o
     int r = depth > LIMIT_TREE_DEPTH ? -ELOOP : listing_read(comparison->store, &old->id, &before);
     if (r == 0)
         r = listing_read(comparison->store, &new->id, &after);
+    struct comparison inner = *comparison;
+    inner.open_bytes += before.content.size + after.content.size;
+    if (inner.open_bytes > LIMIT_OPEN_TREE_BYTES)
+        return -E2BIG;
     for (size_t b = 0, a = 0; r == 0 && (b < before.count || a < after.count);) {
         int order = b == before.count ? 1 : a == after.count ? -1 : strcmp(before.items[b].path, after.items[a].path);
-        r = compare_entries(comparison, old->path, order <= 0 ? &before.items[b] : NULL,
+        r = compare_entries(&inner, old->path, order <= 0 ? &before.items[b] : NULL,
                             order >= 0 ? &after.items[a] : NULL, depth);
         b += order <= 0;
         a += order >= 0;

@@ -1,5 +1,5 @@
 /* Git's trees: comparing two, looking into one, and making one from another. An id of none is the empty tree. Errors
- * are those of objects.h, and -ELOOP for a tree that is nested too deeply. */
+ * are those of objects.h, -ELOOP for a tree that is nested too deeply, and -E2BIG for one that is too large. */
 #pragma once
 
 #include "backends/git/objects.h"

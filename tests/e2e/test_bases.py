@@ -50,12 +50,13 @@ def test_objects_that_the_workspace_pruned_stay_once_the_host_has_built_on_them(
 
 
 @staged_modes
-def test_a_prune_is_applied_when_the_host_stood_still(box, mode):
+def test_a_prune_is_not_applied_even_when_the_host_stood_still(box, mode):
     box.host(REPOSITORY)
     blob = box.host("echo x | git hash-object -w --stdin").stdout.strip()
     box.run("git prune --expire=now", mode=mode)
-    assert apply(box)["warnings"] == []
-    assert box.host(f"git cat-file -e {blob}", check=False).returncode != 0
+    assert "pruned" in apply(box)["warnings"][0]
+    assert box.host(f"git cat-file -p {blob}").stdout == "x\n"
+    assert pending(box) == {}
 
 
 def test_a_loose_ref_does_not_cover_a_commit_that_the_host_has_packed(box):

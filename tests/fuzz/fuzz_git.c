@@ -37,7 +37,7 @@ static void list_files(const struct git_files *files, const char *directory, str
 {
     const struct git_writes *writes = &((const struct directory *)files)->writes;
     for (size_t i = 0; i < writes->count; i++)
-        if (starts_with(writes->items[i].path, directory))
+        if (string_starts_with(writes->items[i].path, directory))
             strv_add(out, writes->items[i].path);
     strv_sort_unique(out);
 }
@@ -105,6 +105,7 @@ static void try_pack(const struct buffer *input)
 
 static int check_difference(void *context, const struct git_leaf *old, const struct git_leaf *new)
 {
+    (void)context;
     PROPERTY(old->mode == 0 && new->mode != 0);
     return 0;
 }

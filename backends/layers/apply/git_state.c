@@ -133,8 +133,8 @@ static void plan_refs(struct plan_of_tree *plan, struct git_dir *dir, bool is_re
 
     cleanup_ref_merge struct ref_merge merge = {&dir->graph, &base, &workspace, &host};
     ref_merge_run(&merge);
-    /* A workspace's own tables never reach the host: git reads them through indexes, which the review has not. */
-    if (is_as_seen && merge.conflicts.count == 0 && (is_reversal || !dir->format.is_reftable))
+    /* A workspace's own files never reach the host: git might read in them what the review has not. */
+    if (is_as_seen && merge.conflicts.count == 0 && is_reversal)
         return;
     drop_actions(plan, dir, git_is_ref_storage);
     if (write_refs(plan, dir, &merge.edits) < 0)

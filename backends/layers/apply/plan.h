@@ -59,6 +59,13 @@ struct parts {
     size_t capacity;
 };
 
+/* Checking new git objects takes as long as unpacking them, so a mere listing of conflicts does without. */
+enum object_check {
+    OBJECTS_UNCHECKED,
+    OBJECTS_CHECKED,
+    OBJECTS_CHECKED_IF_POSSIBLE, /* those beyond a limit pass */
+};
+
 /* All but `paths` may be NULL. */
 struct plan_order {
     const struct strv *paths; /* sorted */
@@ -67,6 +74,7 @@ struct plan_order {
     const struct strv *unstaged; /* sorted: entries that are not taken from the workspace's index */
     const struct parts *parts;   /* at further paths */
     const struct new_branch *branch;
+    enum object_check object_check;
 };
 
 int plan_make(const struct tree *tree, const struct plan_order *order, struct plan_of_tree *out, struct error *err);
@@ -99,7 +107,7 @@ void plan_refuse(struct plan_of_tree *plan, const char *path, const char *reason
 /* Before the actions are judged: merges git's state. Returns what the next gave before it read that from the host. */
 uint64_t plan_git_state(struct plan_of_tree *plan, const struct plan_order *order);
 uint64_t plan_fingerprint_git(const struct plan_of_tree *plan);
-/* Afterwards: keeps the commits that were made on the host meanwhile whole. */
+/* Afterwards: keeps the host's objects whole. */
 void plan_guard_git(struct plan_of_tree *plan, const struct plan_order *order);
 /* Before the actions are judged: gives every member of a changed database one, and none to those of an unchanged. */
 void plan_complete_databases(struct plan_of_tree *plan);

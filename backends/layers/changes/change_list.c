@@ -4,6 +4,7 @@
 
 #include "backends/layers/database.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/text.h"
 
 #define REVISION_DIGITS 32
 
@@ -192,7 +193,8 @@ static int require_match(const struct change_list *list, char *glob, struct erro
             return 0;
     if (r < 0)
         return r;
-    error_raise(err, ERROR_NOT_FOUND, "no change matches %.900s", glob + (glob[0] == '/'));
+    error_raise(err, ERROR_NOT_FOUND, "no change matches %.900s",
+                glob + (string_starts_with(glob, "**/") ? 3 : glob[0] == '/'));
     return error_hint(err, "'sbxctl status --all' lists the changes; a glob is written as in .gitignore");
 }
 

@@ -169,6 +169,18 @@ static void name_dropped(struct survey *survey, struct ref_change *change)
     free((void *)commits.items);
 }
 
+/* A merge can bring an old version back, though no commit seems to change it. */
+static void inspect_outcome(struct survey *survey, struct ref_change *change)
+{
+    struct commit_graph *graph = &survey->dir->graph;
+    struct inspection inspection = {survey->dir, survey->inquiry, &(struct commit){.error = 0}, &change->contents};
+    if (!change->contents.is_unread && !change->contents.is_incomplete)
+        change->contents.is_unread =
+            trees_compare(graph->store, &graph_find(graph, &change->old)->tree, &graph_find(graph, &change->new)->tree,
+                          inspect_leaf, &inspection) < 0;
+    strv_sort_unique(&change->contents.sensitive);
+}
+
 static void describe_move(struct survey *survey, struct ref_change *change)
 {
     bool can_advance = !string_starts_with(change->ref, "refs/tags/");
@@ -181,8 +193,8 @@ static void describe_move(struct survey *survey, struct ref_change *change)
                             &change->contents);
     if (change->op >= REF_REWRITTEN)
         name_dropped(survey, change);
-    /* Git shows and checks out such a commit in place of another. */
-    change->contents.is_unread |= change->new.size > 0 && string_starts_with(change->ref, REPLACEMENT_PREFIX);
+    if (change->op == REF_ADVANCED)
+        inspect_outcome(survey, change);
 }
 
 /* The stash is a list, and its ref only names the first. Returns whether the list has changed. */
@@ -228,9 +240,28 @@ static void add_ref_change(struct survey *survey, struct ref_change *change)
     ARRAY_APPEND(survey->review, *change);
 }
 
-static struct object_id id_of(const struct ref *ref)
+/* HEAD counts as a ref of its own only while it is detached. */
+static struct object_id id_of(const struct ref_set *refs, const char *name)
 {
-    return ref ? ref->id : (struct object_id){0};
+    const struct ref *ref = refs_find(refs, name);
+    return ref && ref->target && string_equal(name, HEAD_REF) ? (struct object_id){0} : refs_resolve(refs, ref, &name);
+}
+
+/* Git shows a replacement in place of another commit, and a symbolic ref can lead to any file of the directory. */
+static bool is_out_of_sight(const char *name, const struct ref *ref)
+{
+    return !ref_same(ref, NULL) &&
+           (string_starts_with(name, REPLACEMENT_PREFIX) ||
+            (ref->target && !(string_starts_with(ref->target, "refs/") && ref_name_is_valid(ref->target))));
+}
+
+/* The commits of a detached HEAD may be on no branch. */
+static bool strands_commits(struct survey *survey, const struct object_id *tip)
+{
+    struct commit_list commits = {0};
+    (void)graph_list(&survey->dir->graph, tip, &survey->kept, &commits);
+    free((void *)commits.items);
+    return commits.count > 0;
 }
 
 /* What the workspace's git says that the ref named before it first moved it. */
@@ -241,13 +272,13 @@ static struct object_id first_logged(const struct survey *survey, const char *na
     return known < log.count ? log.items[known].old : (struct object_id){0};
 }
 
-/* HEAD counts as a ref of its own only while it is detached. */
 static void review_ref(struct survey *survey, const char *name)
 {
     const struct ref *base = refs_find(&survey->base.refs, name);
     const struct ref *workspace = refs_find(&survey->workspace.refs, name);
     const struct ref *host = refs_find(&survey->host.refs, name);
-    struct ref_change change = {(char *)name, .old = id_of(base ?: host), .new = id_of(workspace)};
+    struct ref_change change = {(char *)name, .old = id_of(base ? &survey->base.refs : &survey->host.refs, name),
+                                .new = id_of(&survey->workspace.refs, name)};
     if (string_equal(name, STASH_REF) && describe_stash(survey, &change)) {
         add_ref_change(survey, &change);
         return;
@@ -258,9 +289,13 @@ static void review_ref(struct survey *survey, const char *name)
     bool is_head = string_equal(name, HEAD_REF);
     if (is_head && workspace && is_sources_own(survey->dir) && survey->dir->is_on_host && !survey->review->checked_out)
         survey->review->checked_out = xstrdup(workspace->target ?: id_to_hex(&workspace->id).text);
-    bool is_named = is_head ? change.new.size > 0 : string_starts_with(name, "refs/");
-    if (!is_named || change.old.size + change.new.size == 0 ||
-        (!base && host && graph_is_ancestor(&survey->dir->graph, &change.new, &change.old)))
+    change.contents.is_unread = is_out_of_sight(name, workspace);
+    bool is_named =
+        is_head ? change.new.size > 0 || (change.old.size > 0 && workspace && strands_commits(survey, &change.old))
+                : string_starts_with(name, "refs/");
+    if (!change.contents.is_unread &&
+        (!is_named || change.old.size + change.new.size == 0 ||
+         (!base && host && graph_is_ancestor(&survey->dir->graph, &change.new, &change.old))))
         return;
     /* Without a base, a move that does not advance the host's ref is a conflict, and says nothing of a rewrite. */
     if (!base && host && !graph_is_ancestor(&survey->dir->graph, &change.old, &change.new))
@@ -269,17 +304,25 @@ static void review_ref(struct survey *survey, const char *name)
     add_ref_change(survey, &change);
 }
 
+static void mark_all_refs(const struct survey *survey)
+{
+    const char *const places[] = {HEAD_REF, "refs", PACKED_REFS_FILE, "reftable", "logs"};
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+        mark_sensitive(survey, places[i], false);
+}
+
 static void review_refs(struct survey *survey)
 {
     struct git_dir *dir = survey->dir;
     (void)git_dir_read_refs(dir, GIT_BASE, &survey->base);
     (void)git_dir_read_refs(dir, GIT_HOST, &survey->host);
     if (git_dir_read_refs(dir, GIT_WORKSPACE, &survey->workspace) < 0) {
-        const char *const places[] = {HEAD_REF, "refs", PACKED_REFS_FILE, "reftable", "logs"};
-        for (size_t i = 0; i < ARRAY_SIZE(places); i++)
-            mark_sensitive(survey, places[i], false);
+        mark_all_refs(survey);
         return;
     }
+    /* Without a HEAD, git takes the directory for no repository. A worktree's goes when git removes that. */
+    if (ref_same(refs_find(&survey->workspace.refs, HEAD_REF), NULL) && string_equal(dir->path, dir->common))
+        mark_all_refs(survey);
     git_dir_list_known(dir, &survey->known);
     for (size_t i = 0; i < survey->workspace.refs.count; i++)
         if (survey->workspace.refs.items[i].id.size > 0)
@@ -288,8 +331,13 @@ static void review_refs(struct survey *survey)
     cleanup_strv struct strv names = {0};
     strv_add(&names, STASH_REF);
     refs_list_differences(&survey->base.refs, &survey->workspace.refs, &names);
-    STRV_EACH (name, &names)
+    STRV_EACH (name, &names) {
+        if (object_store_check_time(dir->graph.store) < 0) {
+            mark_all_refs(survey);
+            return;
+        }
         review_ref(survey, name);
+    }
 }
 
 /* The next commit on the host would take whatever is staged. */
@@ -314,9 +362,10 @@ static void review_index(struct survey *survey)
     struct inspection inspection = {dir, survey->inquiry, .out = &contents};
     for (size_t i = 0; r == 0 && i < staged.count; i++) {
         const struct index_entry *entry = index_find(&workspace, staged.items[i]);
-        const struct git_leaf leaf =
-            entry ? (struct git_leaf){entry->path, entry->mode, entry->id} : (struct git_leaf){0};
-        r = entry ? inspect_leaf(&inspection, &leaf, &leaf) : 0;
+        struct git_leaf leaf = {staged.items[i]};
+        if (entry)
+            leaf = (struct git_leaf){entry->path, entry->mode, entry->id};
+        r = inspect_leaf(&inspection, &leaf, &leaf);
     }
     strv_extend(&survey->review->unstaged, &contents.excluded);
     if (r < 0 || contents.sensitive.count > contents.excluded.count)

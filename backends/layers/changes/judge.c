@@ -131,9 +131,12 @@ static void mark_ignored(struct change_list *list, const struct tree *source, co
 static bool is_sensitive(struct sensitivity *sensitivity, const struct change *change)
 {
     const struct tree *tree = change->tree;
-    /* Git checks few of the objects that it reads against their names. */
-    if (change->op == CHANGE_MODIFIED && change->new.entry && change->new.entry->stamp != 0 &&
-        git_is_object(tree_git_path(tree, change->new.path)))
+    const char *inner = tree_git_path(tree, change->new.path);
+    /* Git never rewrites an object, and the file behind a link is not the one that was checked. */
+    bool is_rewritten = change->op == CHANGE_MODIFIED && ((change->new.entry && change->new.entry->stamp != 0) ||
+                                                          !node_same_type(change->before, change->after));
+    if (git_is_object(inner) ? is_rewritten || S_ISLNK(change->after->mode)
+                             : node_has_content(change->after) && git_is_unfinished(inner))
         return true;
     bool sides_differ = change->op != CHANGE_MODIFIED || !node_same_type(change->before, change->after);
     return (sensitivity_test(sensitivity, tree, change->new.path, change->after->mode) ||

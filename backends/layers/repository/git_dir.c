@@ -66,6 +66,8 @@ static int open_in_view(const struct git_files *files, const char *inner)
     bool is_own = item.entry && entry_is_kept(item.entry) && !tree_withholds(dir->tree, path, item.entry);
     bool is_chosen = is_own && (!dir->chosen || !entry_is_change(item.entry) || paths_contain(dir->chosen, path));
 
+    if (view->side == GIT_APPLIED)
+        return is_chosen && entry_is_change(item.entry) ? open_staged(&item) : open_plain(dir->tree, false, path);
     if (view->side == GIT_HOST || view->side == GIT_OBJECTS) {
         int fd = open_plain(dir->tree, false, path);
         return fd == -ENOENT && is_chosen ? open_staged(&item) : fd;
@@ -79,7 +81,7 @@ static void list_in_view(const struct git_files *files, const char *directory, s
 {
     const struct git_view *view = (const struct git_view *)files;
     const struct tree *tree = view->dir->tree;
-    bool is_hosts = view->side == GIT_HOST || view->side == GIT_OBJECTS;
+    bool is_hosts = view->side != GIT_BASE && view->side != GIT_WORKSPACE;
     const struct plain_git_files plain = plain_git_files(is_hosts ? tree->host_fd : tree->origin_fd, view->path);
     plain.files.list(&plain.files, directory, out);
 
@@ -235,10 +237,25 @@ int git_dir_read_head(const struct git_dir *dir, enum git_side side, struct obje
     int r = refs_read(&own_view.files, format_of(dir, side), &own);
     if (r == 0 && is_linked)
         r = refs_read(&common_view.files, format_of(dir, side), &common);
-    const char *branch = NULL;
-    *ret = refs_resolve_head(&own, is_linked ? &common : &own, &branch);
+    const char *branch = HEAD_REF;
+    *ret = refs_resolve(is_linked ? &common : &own, refs_find(&own, HEAD_REF), &branch);
     *ret_branch = xstrdup(branch);
     return r == 0 && !refs_find(&own, HEAD_REF) ? -ENOENT : r;
+}
+
+void git_dir_list_moved(const struct tree *tree, const char *path, struct strv *out)
+{
+    cleanup_git_dirs struct git_dirs dirs = {0};
+    const struct git_dir *dir = git_dirs_add(&dirs, tree, path, NULL);
+    CLEANUP(ref_state_free) struct ref_state base = {0};
+    CLEANUP(ref_state_free) struct ref_state workspace = {0};
+    cleanup_strv struct strv moved = {0};
+    (void)git_dir_read_refs(dir, GIT_BASE, &base);
+    (void)git_dir_read_refs(dir, GIT_WORKSPACE, &workspace);
+    refs_list_differences(&base.refs, &workspace.refs, &moved);
+    STRV_EACH (name, &moved)
+        if (string_starts_with(name, "refs/"))
+            strv_add(out, name);
 }
 
 void git_dir_list_known(const struct git_dir *dir, struct id_list *out)

@@ -13,6 +13,7 @@ enum git_side {
     GIT_BASE, /* what the workspace's changes were made from; a file whose base is unknown reads as empty */
     GIT_WORKSPACE,
     GIT_OBJECTS, /* the host's files, and those that the workspace adds */
+    GIT_APPLIED, /* the host's files, with the chosen changes made */
 };
 
 struct git_view {
@@ -59,6 +60,8 @@ struct git_view git_dir_common_view(const struct git_dir *dir, enum git_side sid
 int git_dir_read_refs(const struct git_dir *dir, enum git_side side, struct ref_state *out);
 /* `ret_branch` is a new string: the ref that HEAD names, or HEAD if that is detached. */
 int git_dir_read_head(const struct git_dir *dir, enum git_side side, struct object_id *ret, char **ret_branch);
+/* Adds the refs beneath "refs" that the workspace has changed in the git directory at `path`. */
+void git_dir_list_moved(const struct tree *tree, const char *path, struct strv *out);
 /* Adds what every ref names, on the host and in the base. */
 void git_dir_list_known(const struct git_dir *dir, struct id_list *out);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "backends/git/index_merge.h"
 #include "backends/layers/merge.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -302,16 +303,27 @@ static int make_branch(struct drafting *drafting, const char *message, struct er
 
 static bool has_moved_other_refs(const struct drafting *drafting)
 {
-    cleanup_git_dirs struct git_dirs dirs = {0};
-    const struct git_dir *common = git_dirs_add(&dirs, drafting->own->tree, drafting->own->common, NULL);
-    CLEANUP(ref_state_free) struct ref_state base = {0};
-    CLEANUP(ref_state_free) struct ref_state workspace = {0};
     cleanup_strv struct strv moved = {0};
-    (void)git_dir_read_refs(common, GIT_BASE, &base);
-    (void)git_dir_read_refs(common, GIT_WORKSPACE, &workspace);
-    refs_list_differences(&base.refs, &workspace.refs, &moved);
-    STRV_EACH (name, &moved)
-        if (string_starts_with(name, "refs/") && !string_equal(name, drafting->own_branch))
+    git_dir_list_moved(drafting->own->tree, drafting->own->common, &moved);
+    return moved.count > (size_t)strv_contains(&moved, drafting->own_branch);
+}
+
+/* A rebase that has stopped holds commits and an autostash, and an index can hold a version that no file has. */
+static bool has_work_elsewhere(struct drafting *drafting)
+{
+    TREE_EACH (item, drafting->own->tree)
+        if (entry_is_change(item.entry) && node_has_content(&item.entry->staged) &&
+            git_is_unfinished(git_dir_inner(drafting->own, item.path)))
+            return true;
+
+    struct committing *committing = &drafting->committing;
+    const struct git_view view = git_dir_view(drafting->own, GIT_BASE);
+    cleanup_index_file struct index_file base = {0};
+    cleanup_strv struct strv staged = {0};
+    (void)index_read(&view.files, drafting->own->format.id_size, &base);
+    (void)index_list_differences(committing->store, &base, &committing->index, &staged);
+    STRV_EACH (path, &staged)
+        if (committing_lacks_staged(committing, path))
             return true;
     return false;
 }
@@ -330,7 +342,7 @@ static bool add_git_changes(struct drafting *drafting)
             continue;
         if (has_others && (string_equal(shared, PACKED_REFS_FILE) || path_is_within(shared, "reftable")))
             return false;
-        bool is_checkouts = git_is_checkout_state(own) || (own && string_starts_with(own, "sharedindex.")) ||
+        bool is_checkouts = git_is_checkout_state(own) || git_is_shared_index(own) ||
                             string_equal(shared, drafting->own_branch) || string_equal(shared, own_log);
         bool is_history = git_is_ref_storage(own) || git_is_ref_storage(shared) || holds_objects(shared) ||
                           (git_is_expendable(shared) && !path_is_within(shared, "modules"));
@@ -355,9 +367,12 @@ int branch_draft_make(struct review *review, const char *name, const char *messa
         r = make_branch(&drafting, message, err);
     if (r < 0 || !drafting.has_commits)
         return r;
-    out->keeps_all = !add_git_changes(&drafting);
-    if (out->keeps_all)
-        strv_add(warnings, "the work also stays pending, as the workspace has changed other refs that are stored in "
-                           "one file with its branch");
+    const char *reason = has_work_elsewhere(&drafting) ? "its index, or a merge or rebase in progress, holds more"
+                         : !add_git_changes(&drafting)
+                             ? "it has changed other refs that are stored in one file with its branch"
+                             : NULL;
+    out->keeps_all = reason != NULL;
+    if (reason)
+        strv_take(warnings, xasprintf("the work also stays pending in the workspace, as %s", reason));
     return 0;
 }

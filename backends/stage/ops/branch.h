@@ -37,3 +37,5 @@ struct committing {
 
 /* branch_files.c: what a commit is to have at a path, going by the work tree. `leaf` starts as what HEAD has. */
 int committing_take_file(struct committing *committing, struct git_leaf *leaf, struct error *err);
+/* Whether the index has a version of the path that is neither HEAD's nor the work tree's. */
+bool committing_lacks_staged(const struct committing *committing, const char *path);

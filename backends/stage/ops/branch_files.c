@@ -1,4 +1,5 @@
 /* Turns a file of the work tree into a blob. No filter of git's is run, so what can be told without one stands in. */
+#include "backends/git/attributes.h"
 #include "backends/git/bytes.h"
 #include "backends/git/patch.h"
 #include "backends/layers/merge.h"
@@ -60,26 +61,72 @@ static void keep_own_edits(const struct committing *committing, const struct ite
     buffer_append(content, buffer_string(&own), own.size);
 }
 
+static struct entry work_file(const struct tree *tree, struct item *item)
+{
+    item->entry = item->entry && entry_is_change(item->entry) ? item->entry : NULL;
+    const struct node origin = item->entry ? (struct node){0} : node_at(tree->origin_fd, item->path);
+    return item->entry ? *item->entry : (struct entry){origin, origin};
+}
+
+static bool is_blob_of(const struct object_id *id, const struct buffer *content)
+{
+    struct object_id real = object_id_of(id->size ?: SHA1_ID_BYTES, OBJECT_BLOB, buffer_string(content), content->size);
+    return id_equal(id, &real);
+}
+
+bool committing_lacks_staged(const struct committing *committing, const char *path)
+{
+    const struct index_entry *staged = index_find(&committing->index, path);
+    struct git_leaf tip = {0};
+    (void)trees_find(committing->store, &committing->tip_tree, path, &tip);
+    if (!staged || staged->more_flags || id_equal(&tip.id, &staged->id))
+        return false;
+    struct item item = tree_find(committing->source, 0, path);
+    const struct entry file = work_file(committing->source, &item);
+    cleanup_buffer struct buffer content = {0};
+    return !find_staged(committing, path, &file.staged) &&
+           (content_read(NULL, committing->source, path, &file, LIMIT_OBJECT_BYTES, &content) < 0 ||
+            !is_blob_of(&staged->id, &content));
+}
+
+static bool is_converted(const struct tree *tree, const char *path)
+{
+    const struct plain_git_files host = plain_git_files(tree->host_fd, "");
+    return git_attributes_convert(&host.files, path);
+}
+
+/* Whether git has made the staged blob from `content` by dropping its carriage returns. */
+static bool has_other_line_ends(const struct index_entry *staged, const struct buffer *content)
+{
+    cleanup_buffer struct buffer text = {0};
+    buffer_append(&text, buffer_string(content), content->size);
+    drop_carriage_returns(&text);
+    return text.size < content->size && is_blob_of(&staged->id, &text);
+}
+
 int committing_take_file(struct committing *committing, struct git_leaf *leaf, struct error *err)
 {
     const struct tree *tree = committing->source;
     struct item item = tree_find(tree, 0, leaf->path);
-    item.entry = item.entry && entry_is_change(item.entry) ? item.entry : NULL;
-    const struct node origin = item.entry ? (struct node){0} : node_at(tree->origin_fd, leaf->path);
-    const struct entry *entry = item.entry ?: &(struct entry){origin, origin};
+    const struct entry file = work_file(tree, &item);
     const struct git_leaf tip = *leaf;
-    *leaf = (struct git_leaf){leaf->path, git_patch_mode(entry->staged.mode)};
+    *leaf = (struct git_leaf){leaf->path, git_patch_mode(file.staged.mode)};
     if (leaf->mode == 0)
         return 0;
 
+    /* The index is the command's, so it is believed only where the file alone cannot tell. */
     cleanup_buffer struct buffer content = {0};
-    int r = content_read(NULL, tree, leaf->path, entry, LIMIT_OBJECT_BYTES, &content);
-    const struct index_entry *staged = find_staged(committing, leaf->path, &entry->staged);
-    struct object_id plain =
-        object_id_of(object_store_id_size(committing->store), OBJECT_BLOB, buffer_string(&content), content.size);
-    if (staged && (r < 0 || !id_equal(&staged->id, &plain))) {
+    int r = content_read(NULL, tree, leaf->path, &file, LIMIT_OBJECT_BYTES, &content);
+    const struct index_entry *staged = find_staged(committing, leaf->path, &file.staged);
+    bool needs_git = S_ISREG(leaf->mode) && is_converted(tree, leaf->path);
+    if (staged && (needs_git || r == -EFBIG || has_other_line_ends(staged, &content))) {
         leaf->id = staged->id;
         return 0;
+    }
+    if (needs_git && r == 0 && !is_blob_of(&tip.id, &content)) {
+        error_raise(err, ERROR_UNAVAILABLE,
+                    "nothing was applied: git stores %.800s through a filter, which only git can run", leaf->path);
+        return error_hint(err, "'git add' it inside the workspace first, or leave it out with --exclude");
     }
     if (r == 0 && S_ISREG(leaf->mode))
         keep_own_edits(committing, &item, &tip, &content);

@@ -4,6 +4,7 @@
 
 #include "backends/layers/database.h"
 #include "backends/layers/merge.h"
+#include "backends/layers/repository/git_dir.h"
 #include "backends/stage/history_content.h"
 #include "backends/stage/ops/edit.h"
 #include "backends/stage/ops/runs.h"
@@ -47,9 +48,30 @@ static void list_git_companions(const struct tree *tree, const char *path, struc
         tree_list_beneath(tree, tree->layer_count, directory, out);
 }
 
+static int refuse_other_refs(const struct tree *tree, const char *path, struct error *err)
+{
+    const char *inner = tree_git_path(tree, path);
+    const char *tables = git_is_state(inner) ? strstr(inner, REFTABLE_LIST_FILE) : NULL;
+    if (!tables)
+        return 0;
+    cleanup_free char *git_dir = xmemdup(path, (size_t)MAX(tables - path, 1) - 1);
+    cleanup_strv struct strv moved = {0};
+    git_dir_list_moved(tree, git_dir, &moved);
+    if (moved.count <= 1)
+        return 0;
+    cleanup_free char *named = report_name_paths(&moved);
+    error_raise(err, ERROR_CONFLICT,
+                "nothing was resolved: a reftable holds all its refs together, and these would go: %s", named);
+    return error_hint(
+        err, "move the one ref with git inside the workspace, or save the work with 'sbxctl apply --branch NAME'");
+}
+
 static int take_host(struct review *review, const struct tree *tree, const char *path, struct report *out,
                      struct error *err)
 {
+    int r = refuse_other_refs(tree, path, err);
+    if (r < 0)
+        return r;
     struct dropped *dropped = &review->dropped[tree->role];
     for (size_t i = 0; i < TREE_ROLE_COUNT; i++)
         strv_free(&review->dropped[i].paths);

@@ -94,7 +94,8 @@ int review_plan(struct review *review, const struct parts *parts, struct error *
         dropped->applied = dropped->is_merged_in_git = true;
         selection_make(&review->changes, &stage->trees[i], dropped);
         const struct plan_order order = {&dropped->paths, apply->progress, .unstaged = &review->git.unstaged,
-                                         .parts = i == TREE_SOURCE ? parts : NULL};
+                                         .parts = i == TREE_SOURCE ? parts : NULL,
+                                         .object_check = review->object_check};
         r = plan_make(&stage->trees[i], &order, &apply->plans[apply->plan_count++], err);
     }
     return r;

@@ -17,6 +17,7 @@ struct review {
     struct sensitivity sensitivity;
     struct glob_list *excluded;
     struct git_inquiry inquiry;
+    enum object_check object_check;
     bool selects_all;
     struct git_review git; /* by review_git() */
 

@@ -117,11 +117,34 @@ int transaction_carry_out(struct apply *apply, struct report *report, struct err
     return r;
 }
 
+/* The review and the plan have each read git's state from the layer. Both saw the same if no file of it was touched. */
+static int refuse_restless_git(const struct stage *stage, struct report *report, struct error *err)
+{
+    for (const struct tree *tree = stage->trees; tree < stage->trees + stage->tree_count; tree++) {
+        struct tree_pass pass = tree_pass_from(tree, 0, 1, "");
+        for (struct item item; tree_pass_next(&pass, &item);) {
+            const struct entry *entry = item.entry;
+            const char *inner = tree_git_path(tree, item.path);
+            struct node now;
+            if (!entry_is_kept(entry) || entry->flags & ENTRY_BORROWED || !S_ISREG(entry->staged.mode) ||
+                !(git_is_state(inner) || git_is_shared_index(inner)) ||
+                (owned_stat(layer_files(item.layer), item.path, &now) == 0 && node_same_file(&entry->staged, &now)))
+                continue;
+            strv_add(&report->paths, item.path);
+            return apply_refuse_restless(item.path, err);
+        }
+    }
+    return 0;
+}
+
 static int commit(struct review *review, struct report *report, struct error *err)
 {
     struct stage *stage = &review->stage;
     cleanup_keeper struct keeper *keeper = NULL;
     int r = stage->spec.is_live ? keeper_require(stage, &keeper, err) : 0;
+    if (r == 0 && keeper &&
+        review->apply.plans[TREE_SOURCE].git_dirs.count + review->apply.plans[TREE_GIT_DIR].git_dirs.count > 0)
+        r = refuse_restless_git(stage, report, err);
     if (r == 0)
         r = prepare_remainder(review, err);
     if (r == 0)
@@ -214,7 +237,7 @@ static int plan_branch(struct review *review, const struct branch_draft *draft, 
     for (size_t i = 0; r == 0 && i < review->stage.tree_count; i++) {
         bool has_git_dir = i == draft->role;
         const struct plan_order order = {has_git_dir ? &draft->objects : &nothing, apply->progress,
-                                         .branch = has_git_dir ? &draft->branch : NULL};
+                                         .branch = has_git_dir ? &draft->branch : NULL, review->object_check};
         r = plan_make(&review->stage.trees[i], &order, &apply->plans[apply->plan_count++], err);
         if (!draft->keeps_all)
             selection_make(&review->changes, &review->stage.trees[i], &review->dropped[i]);
@@ -267,6 +290,7 @@ int transaction_apply(const struct stage_spec *spec, const struct apply_options 
 
     review.apply = (struct apply){spec->durable_fd, spec->progress, undo_new_name(REVERSAL_UNDO), spec->id,
                                   .is_live = spec->is_live};
+    review.object_check = options->allow_sensitive ? OBJECTS_CHECKED_IF_POSSIBLE : OBJECTS_CHECKED;
     out->is_pending = stage_is_pending(stage);
     return (options->branch ? apply_to_branch : apply_to_source)(&review, options, out, err);
 }
