@@ -17,7 +17,7 @@ static int read_text(const struct git_files *files, const char *path, struct buf
     return r == -ENOENT ? 0 : r == 0 && strlen(buffer_string(out)) != out->size ? -EBADMSG : r;
 }
 
-static int read_packed(const struct git_files *files, size_t id_size, struct ref_set *out)
+int refs_read_packed(const struct git_files *files, size_t id_size, struct ref_set *out)
 {
     cleanup_buffer struct buffer text = {0};
     cleanup_ref_set struct ref_set packed = {0};
@@ -67,7 +67,7 @@ int ref_files_read(const struct git_files *files, size_t id_size, struct ref_set
     for (size_t i = 0; r == 0 && i < names.count; i++)
         r = git_is_lock(names.items[i]) ? 0 : read_loose(files, id_size, names.items[i], &loose);
     if (r == 0)
-        r = read_packed(files, id_size, out);
+        r = refs_read_packed(files, id_size, out);
     return r < 0 || refs_overlay(out, &loose) ? r : -EBADMSG;
 }
 

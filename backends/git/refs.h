@@ -50,6 +50,8 @@ struct ref_logs {
 
 /* Errors are those of `files`, and -EBADMSG. */
 int refs_read(const struct git_files *files, struct git_format format, struct ref_set *out);
+/* Only those in "packed-refs". */
+int refs_read_packed(const struct git_files *files, size_t id_size, struct ref_set *out);
 /* The logs of the sorted `names`; in a reftable, all. */
 int ref_logs_read(const struct git_files *files, struct git_format format, const struct strv *names,
                   struct ref_logs *out);

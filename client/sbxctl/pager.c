@@ -1,12 +1,13 @@
 #include "client/sbxctl/pager.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 
-#include "client/sbxctl/git_config.h"
 #include "client/sbxctl/print.h"
 #include "client/sbxctl/user_command.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
 #define DEFAULT_PAGER "if command -v less >/dev/null; then exec less; else exec cat; fi"
@@ -15,10 +16,20 @@ static const int ending_signals[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGPIPE};
 static volatile sig_atomic_t pager_pid;
 static int terminal_fd = -1;
 
+/* NULL if it is unset. Git is asked outside any repository, whose configuration a command may have written. */
+static char *ask_git_for_pager(void)
+{
+    cleanup_buffer struct buffer value = {0};
+    FILE *git =
+        popen("git -C / --git-dir=/dev/null config --null core.pager 2>/dev/null", "re"); /* NOLINT(cert-env33-c) */
+    bool has_read = git && read_all(fileno(git), PATH_MAX, &value) == 0;
+    return git && pclose(git) == 0 && has_read ? buffer_take(&value) : NULL;
+}
+
 /* NULL for none. */
 static char *choose_pager(void)
 {
-    char *command = xstrdup_or_null(getenv("GIT_PAGER")) ?: git_config_find("core.pager") ?: xstrdup_or_null(getenv("PAGER"));
+    char *command = xstrdup_or_null(getenv("GIT_PAGER")) ?: ask_git_for_pager() ?: xstrdup_or_null(getenv("PAGER"));
     if (!command)
         return string_equal(getenv("TERM") ?: "dumb", "dumb") ? NULL : xstrdup(DEFAULT_PAGER);
     if (!*command || string_equal(command, "cat"))

@@ -85,6 +85,15 @@ def test_other_refs_of_the_workspace_are_not_lost(box, form):
     assert project.log("work") == ["main", "first"]
 
 
+def test_deleting_another_packed_branch_does_not_keep_the_work_pending(box):
+    project = Project(box)
+    project.host("git branch old; git pack-refs --all")
+    project.agent(f"{commit('agent')}; git branch -qD old")
+    assert not project.call("apply", branch="work").get("warnings")
+    assert project.refs() == {"refs/heads/old": ("deleted", [])}
+    assert project.agent("git status -s; git log --format=%s") == "first\n"
+
+
 @pytest.mark.parametrize("name", ["main", "main/x", "", "-x", "a..b", "a b", "x.lock", "../hooks/pre-commit", "HEAD"])
 def test_a_name_that_is_taken_or_invalid_is_refused(box, name):
     project = Project(box)

@@ -328,6 +328,22 @@ static bool has_work_elsewhere(struct drafting *drafting)
     return false;
 }
 
+static struct object_id find_packed(const struct drafting *drafting, enum git_side side)
+{
+    const struct git_view view = git_dir_common_view(drafting->own, side);
+    cleanup_ref_set struct ref_set packed = {0};
+    (void)refs_read_packed(&view.files, drafting->own->format.id_size, &packed);
+    const struct ref *ref = refs_find(&packed, drafting->own_branch);
+    return ref ? ref->id : (struct object_id){0};
+}
+
+/* Whether the branch would stay moved without its loose file. */
+static bool has_packed_own_branch(const struct drafting *drafting)
+{
+    const struct object_id ids[] = {find_packed(drafting, GIT_BASE), find_packed(drafting, GIT_WORKSPACE)};
+    return !id_equal(&ids[0], &ids[1]);
+}
+
 /* Adds the changes of the git directory that the branch makes needless. Other refs stay pending, with the objects.
  * Returns false if one file holds both kinds. */
 static bool add_git_changes(struct drafting *drafting)
@@ -340,7 +356,8 @@ static bool add_git_changes(struct drafting *drafting)
         const char *shared = git_dir_inner(&common, item.path);
         if (!shared || !entry_is_change(item.entry))
             continue;
-        if (has_others && (string_equal(shared, PACKED_REFS_FILE) || path_is_within(shared, "reftable")))
+        if (has_others && (path_is_within(shared, "reftable") ||
+                           (string_equal(shared, PACKED_REFS_FILE) && has_packed_own_branch(drafting))))
             return false;
         bool is_checkouts = git_is_checkout_state(own) || git_is_shared_index(own) ||
                             string_equal(shared, drafting->own_branch) || string_equal(shared, own_log);
