@@ -10,6 +10,7 @@
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
+#define SEEK_HINTS 16 /* so that the layers of a tree seldom share one */
 #define BASES_PIECE_BYTES (256L * 1024)
 #define INDEX_MAGIC 0x5844495842530a00ULL
 
@@ -178,15 +179,18 @@ const char *layer_path(const struct layer *layer, const struct entry *entry)
 /* The position of the first of the index's own entries whose path is not less than `path`. */
 static size_t seek(const struct layer *index, const char *path)
 {
+    /* Most callers ask in the order of the paths, so the first two looks are at the last answer and behind it. */
+    static _Thread_local size_t answers[SEEK_HINTS];
+    size_t *last = &answers[index->count % SEEK_HINTS];
     size_t low = 0;
-    for (size_t high = index->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (strcmp(layer_path(index, &index->entries[middle]), path) < 0)
-            low = middle + 1;
-        else
-            high = middle;
+    for (size_t high = index->count, looks = 0; low < high; looks++) {
+        size_t near = *last + looks;
+        size_t middle = looks < 2 && near >= low && near < high ? near : low + (high - low) / 2;
+        int order = strcmp(layer_path(index, &index->entries[middle]), path);
+        low = order <= 0 ? middle + (order < 0) : low;
+        high = order >= 0 ? middle : high;
     }
-    return low;
+    return *last = low;
 }
 
 static const struct entry *find_own(const struct layer *index, const char *path)

@@ -20,7 +20,7 @@ const char *path_name(const char *path)
 
 char *path_join(const char *directory, const char *name)
 {
-    return xasprintf("%s%s%s", directory, directory[0] && name[0] ? "/" : "", name);
+    return directory[0] && name[0] ? xasprintf("%s/%s", directory, name) : xstrdup(directory[0] ? directory : name);
 }
 
 const char *path_after_first(const char *path)
@@ -31,6 +31,9 @@ const char *path_after_first(const char *path)
 
 bool path_is_within_any_case(const char *path, const char *place)
 {
+    /* Spares nearly every full comparison. The two cases of a letter differ in one bit. */
+    if (place[0] && (path[0] ^ place[0]) & ~('a' ^ 'A'))
+        return false;
     size_t length = strlen(place);
     return strncasecmp(path, place, length) == 0 && (path[length] == '\0' || path[length] == '/');
 }

@@ -131,10 +131,19 @@ def reviewing(subject: Subject) -> Iterator[Row]:
     def on_terminal(*argv: str | Path) -> Callable[[], float]:
         return lambda: spawn_on_terminal(argv, SCREEN_LINES)
 
+    def status_after_command(pause_s: float) -> float:
+        spawn(["sbxctl", "run", "-q", "true"])
+        time.sleep(pause_s)
+        return actions[0]()
+
     actions = [on_terminal("sbxctl", "status"), on_terminal("sbxctl", "diff", "--no-pager")]
-    status, diff, git = in_turn([*actions, on_terminal("git", "-C", direct, "--no-pager", "status", "--ignored")], 20)
+    of_git = on_terminal("git", "-C", direct, "--no-pager", "status", "--ignored")
+    firsts = [lambda: status_after_command(0), lambda: status_after_command(2)]
+    at_once, later, status, diff, git = in_turn([*firsts, *actions, of_git], 10, warm_up=1)
     yield Row("`sbxctl status` after installing 30,000 ignored files", status, "`git status --ignored`", git, at_most=2)
     yield Row("`sbxctl diff` on a terminal there", diff, "the same", git, at_most=2)
+    yield Row("The first `sbxctl status` there, 2 s after a command", later, "the same", git, at_most=2)
+    yield Row("The same at once", at_once, "the same", git, at_most=2)
 
 
 def compiling(subject: Subject) -> Iterator[Row]:

@@ -241,3 +241,10 @@ def test_a_fork_can_keep_the_home_and_tmp(each, kind):
     assert each.run(look, workspace=kept)["stdout"] == "new\ntemporary\nnew\n"
     assert each.run(look, workspace=plain)["stdout"] == "gone old\nnew\n"
     assert work.out("cat /tmp/t") == "temporary\n"
+
+
+def test_a_review_finds_a_write_that_no_event_names_also_after_an_earlier_review(box):
+    box.run("echo old >f", name="kept")
+    assert box.call("workspace.changes", workspace=box.workspace)["changes"][0]["size"] == 4
+    box.run("mkdir d; ln f d/other; exec 3>>d/other; rm -r d; sleep 0.6; echo hidden >&3", name="kept")
+    assert box.call("workspace.changes", workspace=box.workspace)["changes"][0]["size"] == 11

@@ -30,7 +30,7 @@ const char *const sensitive_names[] = {
 /* Installed packages are full of their authors' editor and CI files, which nothing on the host reads there. */
 static const char *const package_directories[] = {"node_modules", "site-packages", NULL};
 
-/* Spares nearly every full comparison. The two cases of a letter differ in one bit. */
+/* Spares the calls. The two cases of a letter differ in one bit. */
 static bool may_begin_alike(const char *a, const char *b)
 {
     return ((a[0] ^ b[0]) & ~('a' ^ 'A')) == 0;

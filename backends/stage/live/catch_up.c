@@ -212,6 +212,7 @@ static void set_vacant(struct keeper *keeper, bool vacant)
     pthread_mutex_lock(&keeper->events_lock);
     keeper->is_vacant = vacant;
     pthread_mutex_unlock(&keeper->events_lock);
+    keeper->knows_layers = false;
     if (vacant)
         forget_before(keeper, boottime_us());
     /* What came while nobody was listening, and a rescan that is now due every second, need the acting thread. */
@@ -243,8 +244,10 @@ static int catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occa
         r = writes_record(keeper, stage, occasion == KEEPER_REVIEW, NULL, err);
         for (size_t i = 0; r == 0 && ends && i < keeper->tree_count; i++)
             r = keeper_tend_checkout(keeper, stage, i, false, err);
-        if (occasion == KEEPER_LAST_RUN_ENDS)
+        if (occasion == KEEPER_LAST_RUN_ENDS) {
             set_vacant(keeper, true);
+            keeper_plan_scan(keeper, stage);
+        }
         return r;
     }
 

@@ -22,6 +22,11 @@
 #define RETRY_DELAY_MS 100
 #define MOST_RETRIES 20
 #define RESCAN_INTERVAL_MS 500
+/* A review would wait for the scan of a large layer, so that is done in a pause, with at most a tenth of a processor.
+ */
+#define LARGE_LAYER_ENTRIES 2000
+#define SCAN_DELAY_MS 500
+#define REST_PER_SCAN 9
 
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct keeper *registry;
@@ -182,6 +187,25 @@ static int learn_trees(struct keeper *keeper, struct error *err)
     return r;
 }
 
+void keeper_plan_scan(struct keeper *keeper, const struct stage *stage)
+{
+    if (stage->trees[TREE_SOURCE].layers[0]->count < LARGE_LAYER_ENTRIES)
+        return;
+    keeper->scan_due_ms = MAX(monotonic_ms() + SCAN_DELAY_MS, keeper->scan_rested_ms);
+    keeper_wake(keeper);
+}
+
+static int scan_ahead(struct keeper *keeper, struct stage *stage, struct error *err)
+{
+    int64_t began_ms = monotonic_ms();
+    if (began_ms < keeper->scan_due_ms)
+        return 0;
+    int r = keeper_catch_up(keeper, stage, KEEPER_REVIEW, err);
+    keeper->scan_due_ms = NEVER;
+    keeper->scan_rested_ms = monotonic_ms() + (monotonic_ms() - began_ms) * REST_PER_SCAN;
+    return r;
+}
+
 static int take_turn(struct keeper *keeper, bool is_first, struct error *err)
 {
     cleanup_stage struct stage stage = {0};
@@ -194,8 +218,9 @@ static int take_turn(struct keeper *keeper, bool is_first, struct error *err)
 
     pthread_mutex_lock(&keeper->acting_lock);
     r = stage_load_masks(&stage, NULL, err);
-    if (r == 0 && (is_first || !keeper->is_vacant))
-        r = keeper_catch_up(keeper, &stage, KEEPER_BY_ITSELF, err);
+    if (r == 0)
+        r = is_first || !keeper->is_vacant ? keeper_catch_up(keeper, &stage, KEEPER_BY_ITSELF, err)
+                                           : scan_ahead(keeper, &stage, err);
     int64_t wait_ms = keeper->is_vacant ? NEVER : history_end_burst(&stage, false);
     keeper->burst_due_ms = wait_ms == NEVER ? NEVER : monotonic_ms() + wait_ms;
     pthread_mutex_unlock(&keeper->acting_lock);
@@ -216,9 +241,10 @@ static int64_t delay_of_events(struct keeper *keeper)
 }
 
 /* When to take a turn although no event has come. */
-static int64_t plan_next_turn(struct keeper *keeper, int *retries)
+static int64_t plan_next_turn(struct keeper *keeper, bool has_failed, int *retries)
 {
     HOLD(&keeper->acting_lock);
+    keeper->scan_due_ms = has_failed ? NEVER : keeper->scan_due_ms;
     bool retries_soon =
         keeper->trees[TREE_SOURCE].retries_soon || keeper->trees[TREE_GIT_DIR].retries_soon || keeper->must_rescan_host;
     *retries = retries_soon ? *retries + 1 : 0;
@@ -226,7 +252,8 @@ static int64_t plan_next_turn(struct keeper *keeper, int *retries)
                        : retries_soon && *retries <= MOST_RETRIES ? RETRY_DELAY_MS
                        : keeper->lacks_watches                    ? RESCAN_INTERVAL_MS
                                                                   : NEVER;
-    return MIN(delay_ms == NEVER ? NEVER : monotonic_ms() + delay_ms, keeper->is_vacant ? NEVER : keeper->burst_due_ms);
+    return MIN(delay_ms == NEVER ? NEVER : monotonic_ms() + delay_ms,
+               keeper->is_vacant ? keeper->scan_due_ms : keeper->burst_due_ms);
 }
 
 static int act_until_stopped(struct keeper *keeper, struct error *err)
@@ -235,7 +262,7 @@ static int act_until_stopped(struct keeper *keeper, struct error *err)
     struct pollfd fds[] = {{setup->stop_fd, POLLRDHUP}, {setup->helper_fd, POLLRDHUP}, {keeper->wake_fd, POLLIN}};
     int retries = 0;
     bool has_complained = false;
-    for (int64_t due_ms = plan_next_turn(keeper, &retries), rested_ms = 0;;) {
+    for (int64_t due_ms = plan_next_turn(keeper, false, &retries), rested_ms = 0;;) {
         int64_t wait_ms = due_ms == NEVER ? -1 : MAX(MAX(due_ms, rested_ms) - monotonic_ms(), 0);
         int ready = poll(fds, ARRAY_SIZE(fds), (int)wait_ms);
         if (fds[0].revents)
@@ -256,7 +283,7 @@ static int act_until_stopped(struct keeper *keeper, struct error *err)
         has_complained = failed;
 
         int64_t rest_ms = (monotonic_ms() - began_ms) * REST_PER_WORK;
-        due_ms = plan_next_turn(keeper, &retries);
+        due_ms = plan_next_turn(keeper, failed, &retries);
         rested_ms = monotonic_ms() + (keeper->lacks_watches ? rest_ms : MIN(rest_ms, LONGEST_REST_MS));
     }
 }
@@ -321,6 +348,7 @@ int keeper_serve(const struct keeper_setup *setup, struct error *err)
         .suspects.layer_is_in_memory = setup->spec->mode == MODE_TMPFS,
         .forgot_us = boottime_us(),
         .burst_due_ms = NEVER,
+        .scan_due_ms = NEVER,
         .carry_budget = find_carry_budget(setup->spec),
     };
     watches_open(&keeper.watches, &keeper.events_lock);

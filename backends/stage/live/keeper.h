@@ -41,7 +41,7 @@ enum keeper_occasion {
     KEEPER_RUN_BEGINS, /* fails with ERROR_BUSY if the command would see a directory wrongly */
     KEEPER_RUN_ENDS,
     KEEPER_LAST_RUN_ENDS,
-    KEEPER_REVIEW, /* trusts no event: the whole top layer is scanned */
+    KEEPER_REVIEW, /* trusts no event: the whole top layer is scanned, if anything can have written it */
 };
 
 /* Brings the indexes up to date, and unless a run ends, the workspace's view of the host too. The stage must have its

@@ -65,6 +65,9 @@ struct keeper {
     struct suspects suspects;
     bool lacks_watches;
     bool must_rescan_host;
+    bool knows_layers;       /* they were scanned whole, and no sandbox has been alive since */
+    int64_t scan_due_ms;     /* when to scan them ahead of a review, if the mount is still vacant; or NEVER */
+    int64_t scan_rested_ms;  /* not before this */
     int64_t host_scanned_ns; /* every change of the host's before this is noted */
     int64_t unnoticed_us;    /* commands that began before this may have done what no event told of */
     int64_t last_shown_us;   /* when the workspace was last shown a change of the host's; 0 if that is past mattering */
@@ -77,6 +80,8 @@ struct keeper {
 /* keeper.c */
 bool keeper_has_waiting_changes(struct keeper *keeper);
 void keeper_wake(struct keeper *keeper);
+/* The last run has ended. */
+void keeper_plan_scan(struct keeper *keeper, const struct stage *stage);
 
 /* catch_up.c */
 /* events_take() for whoever acts, who must also make up for lost events. */

@@ -232,7 +232,8 @@ int writes_record(struct keeper *keeper, struct stage *stage, bool whole, struct
                   struct error *err)
 {
     int r = 0;
-    whole |= stage->run_log.live == RUN_LOG_UNRECORDED;
+    whole = (whole && !keeper->knows_layers) || stage->run_log.live == RUN_LOG_UNRECORDED;
+    bool scans_all = whole;
     stage->run_log.live = true;
     for (size_t i = 0; r == 0 && i < keeper->tree_count; i++) {
         struct kept_tree *kept = &keeper->trees[i];
@@ -253,5 +254,6 @@ int writes_record(struct keeper *keeper, struct stage *stage, bool whole, struct
             r = record_round(keeper, stage, i, &round, err);
         kept->must_rescan_layer |= r < 0;
     }
+    keeper->knows_layers |= scans_all && r == 0 && keeper->is_vacant;
     return r;
 }

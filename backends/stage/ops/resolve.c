@@ -220,7 +220,7 @@ int resolve_conflict(const struct stage_spec *spec, const char *path, enum resol
     int r = stage_open_current(spec, stage, err) ?: stage_require_layers(stage, "resolve a conflict", err);
     if (r < 0)
         return r;
-    review_list(&review);
+    review_list(&review, true);
     if ((r = review_plan(&review, NULL, err)) < 0)
         return r;
 

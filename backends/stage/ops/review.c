@@ -5,6 +5,8 @@
 #include "backends/layers/changes/selection.h"
 #include "backends/stage/history.h"
 #include "backends/stage/ops/runs.h"
+#include "backends/sys/beneath.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 static void take_revision(struct review *review)
@@ -13,13 +15,14 @@ static void take_revision(struct review *review)
     review->revision = change_list_revision(&review->changes);
 }
 
-void review_list(struct review *review)
+void review_list(struct review *review, bool takes_revision)
 {
     const struct stage *stage = &review->stage;
     change_list_free(&review->changes);
     for (size_t i = 0; i < stage->tree_count; i++)
         change_list_add_pending(&review->changes, &stage->trees[i]);
-    take_revision(review);
+    if (takes_revision)
+        take_revision(review);
 }
 
 static int list_span(struct review *review, const struct review_scope *scope, struct error *err)
@@ -48,7 +51,7 @@ int review_open(const struct stage_spec *spec, const struct review_scope *scope,
     if (r == 0 && scope && (scope->step || scope->from.name))
         return list_span(out, scope, err);
     if (r == 0)
-        review_list(out);
+        review_list(out, true);
     return r;
 }
 
@@ -107,11 +110,46 @@ static const char *conflict_at(const struct plan_of_tree *plan, const char *path
     return action ? action->conflict : NULL;
 }
 
+static bool is_plain_addition(const struct change *change)
+{
+    return change->op == CHANGE_ADDED && !(change->new.entry->flags &(ENTRY_BASE_UNKNOWN | ENTRY_UNRESOLVED));
+}
+
+static bool has_room_on_host(const struct change *change)
+{
+    const char *name;
+    cleanup_fd int parent_fd = open_parent_beneath(change->tree->host_fd, change->new.path, &name);
+    return parent_fd >= 0 && node_at(parent_fd, name).mode == 0;
+}
+
+/* Nothing that is added beneath a directory which the host lacks can conflict, and that is most of an installation. */
+static void list_contested(const struct change_list *all, struct change_list *out)
+{
+    const struct change *directory = NULL;
+    for (const struct change *change = all->items; change < all->items + all->count; change++) {
+        bool is_plain = is_plain_addition(change);
+        if (is_plain && directory && directory->tree == change->tree &&
+            path_is_within(change->new.path, directory->new.path))
+            continue;
+        if (is_plain && S_ISDIR(change->after->mode) && !change_is_in_git(change) && has_room_on_host(change))
+            directory = change;
+        ARRAY_APPEND(out, *change);
+    }
+}
+
 void review_mark_conflicts(struct review *review)
 {
+    struct change_list all = review->changes;
+    review->changes = (struct change_list){0};
+    list_contested(&all, &review->changes);
     if (review->changes.count > 0)
         (void)review_plan(review, NULL, NULL);
-    for (size_t i = 0; i < review->changes.count; i++) {
+    change_list_free(&review->changes);
+    review->changes = all;
+
+    struct conflict_list conflicts = {0};
+    apply_list_conflicts(&review->apply, false, 0, &conflicts);
+    for (size_t i = 0; conflicts.total > 0 && i < review->changes.count; i++) {
         struct change *change = &review->changes.items[i];
         const struct plan_of_tree *plan = &review->apply.plans[change->tree->role];
         change->conflict = conflict_at(plan, change->new.path) ?: conflict_at(plan, change->old.path);

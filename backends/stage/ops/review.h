@@ -36,7 +36,7 @@ struct review_scope {
 /* Opens the stage, and lists the changes. `scope` may be NULL. */
 int review_open(const struct stage_spec *spec, const struct review_scope *scope, struct review *out, struct error *err);
 /* Lists the pending changes anew, from a stage that is open and whose indexes are up to date. */
-void review_list(struct review *review);
+void review_list(struct review *review, bool takes_revision);
 /* Says which are sensitive and which are ignored, and keeps those that the filter selects. */
 int review_judge(struct review *review, const struct change_filter *filter, struct error *err);
 /* After that: finds out what the pending ones in git directories mean. */

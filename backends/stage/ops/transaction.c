@@ -167,7 +167,7 @@ static int list_quiet_changes(struct review *review, const struct apply_options 
     for (int64_t deadline = monotonic_ms() + RESTLESS_PATIENCE_MS;; usleep(RESTLESS_PAUSE_US)) {
         int r = stage_catch_up(stage, !stage->spec.is_live, err);
         if (r == 0) {
-            review_list(review);
+            review_list(review, true);
             r = review_judge(review, &options->filter, err);
         }
         if (r < 0 || !stage->spec.is_live || options->dry_run)
@@ -322,7 +322,7 @@ int transaction_discard(const struct stage_spec *spec, const struct change_filte
     int r = stage_open_current(spec, stage, err);
     if (r < 0)
         return r;
-    review_list(&review);
+    review_list(&review, true);
     /* What the policy holds back can be discarded too. */
     change_list_add_withheld(&review.changes, &stage->trees[TREE_SOURCE]);
     r = refuse_other_revision(&review, revision, "discarded", out, err)

@@ -84,9 +84,12 @@ int stage_usage_job(struct job *job, struct error *err)
 int stage_status_job(struct job *job, struct error *err)
 {
     cleanup_review struct review review = {0};
-    int r = review_open(&job->stage, NULL, &review, err);
     /* The discard of a whole workspace passes its params on. */
-    if (r == 0 && (r = review_check_revision(&review, json_get_string(job->params, "revision"), "discarded", err)) < 0)
+    const char *revision = json_get_string(job->params, "revision");
+    int r = stage_open(&job->stage, &review.stage, err) ?: stage_catch_up(&review.stage, false, err);
+    if (r == 0)
+        review_list(&review, revision != NULL);
+    if (r == 0 && (r = review_check_revision(&review, revision, "discarded", err)) < 0)
         json_set_string(job->details, "revision", review.revision);
     if (r < 0)
         return r;
