@@ -244,7 +244,7 @@ def test_a_fork_can_keep_the_home_and_tmp(each, kind):
 
 
 def test_a_review_finds_a_write_that_no_event_names_also_after_an_earlier_review(box):
-    box.run("echo old >f", name="kept")
+    box.run("echo old >f")
     assert box.call("workspace.changes", workspace=box.workspace)["changes"][0]["size"] == 4
-    box.run("mkdir d; ln f d/other; exec 3>>d/other; rm -r d; sleep 0.6; echo hidden >&3", name="kept")
+    box.run("mkdir d; ln f d/other; exec 3>>d/other; rm -r d; sleep 0.6; echo hidden >&3")
     assert box.call("workspace.changes", workspace=box.workspace)["changes"][0]["size"] == 11
