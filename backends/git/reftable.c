@@ -188,10 +188,10 @@ static int compare_in_place(const void *left, const void *right)
 /* An entry with no id at all only says that its ref has a log. */
 static void settle_logs(const struct ref_logs *read, struct ref_logs *out)
 {
-    cleanup_free const struct log_entry **sorted = (const struct log_entry **)xcalloc(read->count + 1, sizeof(*sorted));
+    cleanup_free const struct log_entry **sorted = (const struct log_entry **)xcalloc(read->count + 1, sizeof(void *));
     for (size_t i = 0; i < read->count; i++)
         sorted[i] = &read->items[i];
-    qsort((void *)sorted, read->count, sizeof(*sorted), compare_in_place);
+    qsort((void *)sorted, read->count, sizeof(void *), compare_in_place);
     for (size_t i = 0; i < read->count; i++)
         if (sorted[i]->old.size + sorted[i]->new.size > 0 && (!sorted[i + 1] || compare_keys(sorted[i], sorted[i + 1])))
             ref_logs_add(out, sorted[i]);

@@ -1,5 +1,6 @@
 #include "backends/git/trees.h"
 
+#include <assert.h>
 #include <sys/stat.h>
 
 #include "backends/git/bytes.h"
@@ -66,12 +67,13 @@ static struct git_leaf part_of(const struct git_leaf *leaf, const char *path, bo
 static int compare(const struct comparison *comparison, const struct git_leaf *old, const struct git_leaf *new,
                    int depth);
 
-/* Either may be NULL. */
+/* One of the two may be NULL. */
 static int compare_entries(const struct comparison *comparison, const char *directory, const struct git_leaf *old,
                            const struct git_leaf *new, int depth)
 {
     if (old && new && old->mode == new->mode && id_equal(&old->id, &new->id))
         return 0;
+    assert(old || new);
     cleanup_free char *path = path_join(directory, old ? old->path : new->path);
     const struct git_leaf files[] = {part_of(old, path, false), part_of(new, path, false)};
     const struct git_leaf trees[] = {part_of(old, path, true), part_of(new, path, true)};

@@ -407,6 +407,11 @@ struct layer *layer_in_memory(struct index_draft *draft, int files_fd)
 /* Both are indexes; their own amendments do not count. */
 static void merge_indexes(struct layer older, struct layer *newer, bool keeps_removals, struct index_draft *out)
 {
+    /* With room for the rest of the index, which take_draft() puts behind the entries. */
+    size_t count = older.count + newer->count;
+    buffer_reserve(&out->paths, older.paths_size + newer->paths_size);
+    buffer_reserve(&out->entries, count * (sizeof(struct entry) + sizeof(uint32_t)) + older.paths_size +
+                                      newer->paths_size + sizeof(struct trailer));
     older.recent = newer;
     struct layer_pass pass = {&older, .shows_removals = keeps_removals};
     for (const struct entry *entry; (entry = layer_pass_next(&pass));)

@@ -34,7 +34,10 @@ bool strv_contains(const struct strv *strv, const char *text)
 
 void strv_sort_unique(struct strv *strv)
 {
-    if (strv->count < 2)
+    size_t sorted = 1;
+    while (sorted < strv->count && strcmp(strv->items[sorted - 1], strv->items[sorted]) < 0)
+        sorted++;
+    if (sorted >= strv->count)
         return;
     qsort(strv->items, strv->count, sizeof(char *), path_table_compare);
     size_t kept = 1;

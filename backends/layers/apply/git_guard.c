@@ -154,16 +154,14 @@ static void guard_apply(const struct object_actions *objects)
     for (struct action *action = objects->first; action < objects->end; action++) {
         const char *inner = action->item.path + objects->prefix;
         bool is_removal = !node_exists(&action->wanted) && !S_ISDIR(action->host.mode) && !action->skipped;
-        if (git_is_object_guide(inner) ||
-            (node_exists(&action->wanted) && (has_suffix(inner, ".bitmap") || has_suffix(inner, ".rev")))) {
+        bool is_derived = git_is_object_guide(inner) ||
+                          (node_exists(&action->wanted) && (has_suffix(inner, ".bitmap") || has_suffix(inner, ".rev")));
+        bool is_needed = is_removal && git_is_object(inner) &&
+                         !(follows && object_file_is_needless(dir->graph.store, &host.files, inner));
+        if (is_derived || is_needed ||
+            (!node_exists(&action->wanted) && S_ISDIR(action->host.mode) && has_newcomer(objects, action)))
             keep_file(objects, action);
-        } else if (is_removal && git_is_object(inner) &&
-                   !(follows && object_file_is_needless(dir->graph.store, &host.files, inner))) {
-            keep_file(objects, action);
-            has_kept = true;
-        } else if (!node_exists(&action->wanted) && S_ISDIR(action->host.mode) && has_newcomer(objects, action)) {
-            keep_file(objects, action);
-        }
+        has_kept |= is_needed;
     }
     if (has_kept && is_final)
         strv_add(&objects->plan->warnings,

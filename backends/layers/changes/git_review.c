@@ -250,7 +250,7 @@ static struct object_id id_of(const struct ref_set *refs, const char *name)
 /* Git shows a replacement in place of another commit, and a symbolic ref can lead to any file of the directory. */
 static bool is_out_of_sight(const char *name, const struct ref *ref)
 {
-    return !ref_same(ref, NULL) &&
+    return ref && !ref_same(ref, NULL) &&
            (string_starts_with(name, REPLACEMENT_PREFIX) ||
             (ref->target && !(string_starts_with(ref->target, "refs/") && ref_name_is_valid(ref->target))));
 }

@@ -6,6 +6,10 @@
 #include "protocol/base/text.h"
 
 #define FORGET_INTERVAL_US 2000000
+/* Forgetting records the writes once more, and a run that ends has to wait for that. After a long turn it is put off.
+ */
+#define LONG_TURN_US 50000
+#define BUSY_FORGET_INTERVAL_US 30000000
 #define HOLDERS_NAMED 5
 #define HELD_ATTEMPTS 4
 #define HELD_PAUSE_US 25000
@@ -252,6 +256,7 @@ static int catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occa
     }
 
     keeper->last_begin_ns = begins ? realtime_ns() : keeper->last_begin_ns;
+    int64_t began_us = boottime_us();
     int shown = record_and_refresh(keeper, stage, occasion == KEEPER_REVIEW, err);
     /* A watcher holds a directory too, for as long as it lists it. */
     for (int attempt = 0; begins && shown >= 0 && attempt < HELD_ATTEMPTS && has_unlistable(keeper); attempt++) {
@@ -261,7 +266,8 @@ static int catch_up(struct keeper *keeper, struct stage *stage, enum keeper_occa
     if (shown < 0)
         return shown;
     bool order_matters = keeper->last_shown_us > 0 || keeper->unnoticed_us > 0;
-    bool may_forget = occasion == KEEPER_BY_ITSELF && boottime_us() - keeper->forgot_us >= FORGET_INTERVAL_US;
+    int64_t interval_us = boottime_us() - began_us < LONG_TURN_US ? FORGET_INTERVAL_US : BUSY_FORGET_INTERVAL_US;
+    bool may_forget = occasion == KEEPER_BY_ITSELF && boottime_us() - keeper->forgot_us >= interval_us;
     if (keeper->is_vacant || (order_matters && (begins || shown)) || may_forget)
         r = restart_suspects(keeper, stage, begins, err);
     if (r == 0 && begins && (r = check_view(keeper, stage, err)) == 0)

@@ -222,7 +222,7 @@ int rewind_revert(const struct stage_spec *spec, const char *name, bool force, s
     cleanup_stage struct stage stage = {0};
     cleanup_span struct span span = {0};
     cleanup_edit struct edit edit = {&stage};
-    struct step_range range;
+    struct step_range range = {0};
     int r = rewind_open(spec, "revert a step", &stage, &span, err) ?: span_find_steps(&span, name, &range, err);
     if (r < 0)
         return r;
