@@ -193,7 +193,7 @@ def test_a_ref_that_is_swapped_between_review_and_plan_does_not_arrive(project):
     with box.connect() as connection:
         request = connection.send("workspace.apply", workspace=box.workspace)
         time.sleep(0.3)
-        agent.out("echo $evil 1<>.git/refs/heads/zz")
+        agent.out("f=.git/refs/heads/zz; touch -r $f /tmp/time; echo $evil 1<>$f; touch -r /tmp/time $f")
         try:
             connection.result(request)
         except RpcError as error:

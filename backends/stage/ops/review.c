@@ -19,6 +19,7 @@ void review_list(struct review *review, bool takes_revision)
 {
     const struct stage *stage = &review->stage;
     change_list_free(&review->changes);
+    review->listed_ns = realtime_ns();
     for (size_t i = 0; i < stage->tree_count; i++)
         change_list_add_pending(&review->changes, &stage->trees[i]);
     if (takes_revision)

@@ -18,6 +18,7 @@ struct review {
     struct glob_list *excluded;
     struct git_inquiry inquiry;
     enum object_check object_check;
+    int64_t listed_ns; /* a command can set a file's other times, but not make its change time earlier than this */
     bool selects_all;
     struct git_review git; /* by review_git() */
 

@@ -118,8 +118,9 @@ int transaction_carry_out(struct apply *apply, struct report *report, struct err
 }
 
 /* The review and the plan have each read git's state from the layer. Both saw the same if no file of it was touched. */
-static int refuse_restless_git(const struct stage *stage, struct report *report, struct error *err)
+static int refuse_restless_git(const struct review *review, struct report *report, struct error *err)
 {
+    const struct stage *stage = &review->stage;
     for (const struct tree *tree = stage->trees; tree < stage->trees + stage->tree_count; tree++) {
         struct tree_pass pass = tree_pass_from(tree, 0, 1, "");
         for (struct item item; tree_pass_next(&pass, &item);) {
@@ -128,7 +129,8 @@ static int refuse_restless_git(const struct stage *stage, struct report *report,
             struct node now;
             if (!entry_is_kept(entry) || entry->flags & ENTRY_BORROWED || !S_ISREG(entry->staged.mode) ||
                 !(git_is_state(inner) || git_is_shared_index(inner)) ||
-                (owned_stat(layer_files(item.layer), item.path, &now) == 0 && node_same_file(&entry->staged, &now)))
+                (owned_stat(layer_files(item.layer), item.path, &now) == 0 && node_same_file(&entry->staged, &now) &&
+                 now.ctime_ns < review->listed_ns))
                 continue;
             strv_add(&report->paths, item.path);
             return apply_refuse_restless(item.path, err);
@@ -144,7 +146,7 @@ static int commit(struct review *review, struct report *report, struct error *er
     int r = stage->spec.is_live ? keeper_require(stage, &keeper, err) : 0;
     if (r == 0 && keeper &&
         review->apply.plans[TREE_SOURCE].git_dirs.count + review->apply.plans[TREE_GIT_DIR].git_dirs.count > 0)
-        r = refuse_restless_git(stage, report, err);
+        r = refuse_restless_git(review, report, err);
     if (r == 0)
         r = prepare_remainder(review, err);
     if (r == 0)
