@@ -6,8 +6,14 @@ const char *const dimension_names[] = {"filesystem", "process", "network", "envi
 const char *const requirement_names[] = {"off", "preferred", "required", NULL};
 const char *const network_mode_names[] = {"none", "allowlist", "host", NULL};
 const char *const mask_mode_names[] = {"hide", "empty", "placeholder", "readonly", NULL};
-const char *const home_mode_names[] = {"overlay", "empty", NULL};
+const char *const home_mode_names[] = {"overlay", "empty", "tools", NULL};
 const char *const preset_names[] = {"agent", "supply-chain", "strict", "none", NULL};
+
+bool home_mode_shows_more(enum home_mode mode, enum home_mode than)
+{
+    static const int breadth[] = {[HOME_EMPTY] = 0, [HOME_TOOLS] = 1, [HOME_OVERLAY] = 2};
+    return breadth[mode] > breadth[than];
+}
 
 void policy_add_mask(struct policy *policy, const struct mask_rule *rule)
 {
@@ -17,14 +23,14 @@ void policy_add_mask(struct policy *policy, const struct mask_rule *rule)
 }
 
 struct lists {
-    struct strv *all[10];
+    struct strv *all[11];
 };
 
 static struct lists lists_of(struct policy *policy)
 {
     return (struct lists){{&policy->read, &policy->write, &policy->hide, &policy->protect, &policy->sensitive,
                            &policy->unmask, &policy->network_allow, &policy->env_allow, &policy->commands_allow,
-                           &policy->commands_deny}};
+                           &policy->commands_deny, &policy->devices}};
 }
 
 struct policy policy_copy(const struct policy *policy)

@@ -10,7 +10,7 @@
 #define NO_LIMIT 0
 
 #define LIMIT_POLICY_LIST 10000 /* globs or hosts in one list */
-#define LIMIT_POLICY_PATHS 256  /* in `read`, `write` or `hide`: each may cost a mount */
+#define LIMIT_POLICY_PATHS 256  /* in one list of paths: each may cost a mount */
 #define LIMIT_POLICY_PORTS 64
 #define LIMIT_POLICY_ITEM_BYTES 4095
 #define LIMIT_POLICY_BYTES (1024L * 1024) /* of all its strings together */
@@ -33,6 +33,7 @@ enum requirement {
 enum home_mode {
     HOME_OVERLAY,
     HOME_EMPTY,
+    HOME_TOOLS, /* between the two in what it shows; last, because the numbers are hashed */
 };
 
 enum network_mode {
@@ -85,6 +86,7 @@ struct policy {
     struct strv read;
     struct strv write;
     struct strv hide;
+    struct strv devices; /* beneath /dev */
     /* Globs in the source. */
     struct strv protect;
     struct strv sensitive;
@@ -99,6 +101,9 @@ struct policy {
     uint16_t publish[LIMIT_POLICY_PORTS];
     size_t publish_count;
 
+    bool nested;    /* the command may build sandboxes of its own */
+    bool ssh_agent; /* it may have the caller's agent sign */
+
     struct strv env_allow;
     struct strv commands_allow;
     struct strv commands_deny;
@@ -109,6 +114,8 @@ struct policy {
     char hash[POLICY_HASH_CHARS + 1];
     char *text; /* the whole of it as JSON, on one line */
 };
+
+bool home_mode_shows_more(enum home_mode mode, enum home_mode than);
 
 /* Copies the pattern. */
 void policy_add_mask(struct policy *policy, const struct mask_rule *rule);

@@ -6,6 +6,7 @@ static void pass_plan(struct pass pass, struct plan *plan)
     PASS_RANGE(pass, &plan->kind, PLAN_COMMAND, PLAN_ESCALATED);
     PASS_RANGE(pass, &plan->backend, 0, BACKEND_COUNT - 1);
     pass_string(pass, &plan->run_id);
+    PASS_BOOL(pass, &plan->is_traced);
     PASS_BOOL(pass, &plan->is_prebuilt);
 
     pass_strv(pass, &plan->argv);
@@ -27,6 +28,8 @@ static void pass_plan(struct pass pass, struct plan *plan)
 
     PASS_RANGE(pass, &plan->network, NETWORK_NONE, NETWORK_HOST);
     PASS_BOOL(pass, &plan->publishes);
+    PASS_BOOL(pass, &plan->nested);
+    PASS_BOOL(pass, &plan->ssh_agent);
     PASS_COUNT(pass, &plan->limits.memory_bytes);
     PASS_COUNT(pass, &plan->limits.processes);
     PASS_COUNT(pass, &plan->limits.cpu_ms);

@@ -26,6 +26,7 @@ struct plan {
     enum backend_id backend;
     struct credentials credentials;
     char *run_id;
+    bool is_traced;   /* init looks at every path that the command uses, not only at those that it writes */
     bool is_prebuilt; /* built before its run is known: CONTROL_GO brings `kind`, `argv` and the withheld values */
 
     struct strv argv;
@@ -49,6 +50,8 @@ struct plan {
     /* From the policy. */
     enum network_mode network;
     bool publishes; /* ports will be forwarded into the sandbox */
+    bool nested;
+    bool ssh_agent;
     struct resource_limits limits;
     char *container_image;
 };

@@ -59,7 +59,7 @@ static int decode(struct request *request, struct execution *execution, struct e
                            FIELD_BOOL("allow_sensitive", &spec->allow_sensitive), FIELD_PATH("cwd", &spec->cwd),
                            FIELD_ENV("inherit_env", &spec->inherit_env), FIELD_ENV("env", &spec->env),
                            FIELD_STRV("allow_net", &spec->allow_net), FIELD_OBJECT("tty", &tty),
-                           FIELD_STRING("escalate", &execution->escalate),
+                           FIELD_STRING("escalate", &execution->escalate), FIELD_BOOL("trace", &spec->is_traced),
                            FIELD_BOOL("progress", &request->wants_progress), RUN_REQUEST_FIELDS(&execution->asked));
     execution->wanted.inherit_env = &spec->inherit_env;
     spec->policy = json_object_get(execution->wanted.policy);
@@ -83,7 +83,7 @@ static int find_workspace(struct request *request, struct execution *execution, 
         return workspace_obtain_by_id(&request->caller, execution->workspace_id, wanted, ret, err);
 
     struct run_spec *spec = &execution->asked.spec;
-    *ret = execution->escalate ? NULL : prebuilt_take(&request->caller, wanted, spec);
+    *ret = execution->escalate || spec->is_traced ? NULL : prebuilt_take(&request->caller, wanted, spec);
     int r = *ret ? 0 : workspace_obtain(&request->caller, wanted, ret, err);
     if (r < 0)
         return r;

@@ -56,6 +56,7 @@ struct run_spec {
     struct json_object *escalation; /* for the audit; with it, run_command_driver runs the command unconfined */
     enum on_exit on_exit;
     bool allow_sensitive;
+    bool is_traced;      /* its denials name every masked and hidden path that it looks for */
     bool owns_workspace; /* made for this run alone, and removed when nothing is left in it */
     bool holds_place;    /* the run gives it back (admission.h) */
     int64_t requested_us;

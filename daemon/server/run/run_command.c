@@ -35,6 +35,7 @@ struct sandbox_spec run_sandbox_spec(const struct run_spec *spec, const struct p
         .tty_rows = spec->tty_rows,
         .tty_cols = spec->tty_cols,
         .has_no_input = spec->input.size == 0 && !spec->open_stdin,
+        .is_traced = spec->is_traced,
     };
 }
 

@@ -30,6 +30,7 @@ struct sandbox_spec {
     int64_t tty_cols;
     int stdio[3];
     bool has_no_input; /* nothing will ever arrive on stdio[0] */
+    bool is_traced;
     /* Both or neither. They make it a prebuilt sandbox, and stand in for a command and the two environments. */
     const struct strv *prebuilt_env;
     const struct strv *prebuilt_view_variables;

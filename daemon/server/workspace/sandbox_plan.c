@@ -87,6 +87,9 @@ static struct plan make_plan(const struct caller *caller, const struct sandbox *
     plan.pid_range = sandbox->pid_range;
     plan.network = spec->policy->network;
     plan.publishes = spec->policy->publish_count > 0;
+    plan.nested = spec->policy->nested;
+    plan.ssh_agent = spec->policy->ssh_agent && spec->kind != PLAN_FILE_CALL;
+    plan.is_traced = spec->is_traced;
     plan.limits = spec->policy->limits;
     plan.container_image = spec->policy->container_image;
     return plan;

@@ -124,6 +124,19 @@ static void encode_settings(const struct policy *policy, struct buffer *out)
     }
 }
 
+/* Keys that the first release lacks count only when they are used, each behind its name. */
+static void encode_later_keys(const struct policy *policy, struct buffer *out)
+{
+    if (policy->devices.count > 0) {
+        record_put_string(out, "filesystem.devices");
+        record_put_strv(out, &policy->devices);
+    }
+    if (policy->nested)
+        record_put_string(out, "process.nested");
+    if (policy->ssh_agent)
+        record_put_string(out, "process.ssh_agent");
+}
+
 void policy_canonicalize(struct policy *policy)
 {
     struct strv *sets[] = {&policy->read,      &policy->write,          &policy->hide,         &policy->network_allow,
@@ -142,7 +155,9 @@ void policy_canonicalize(struct policy *policy)
     }
     masks_canonicalise(policy);
     ports_canonicalise(policy);
+    strv_sort_unique(&policy->devices);
     encode_settings(policy, &encoded);
+    encode_later_keys(policy, &encoded);
     SHA256Data((const uint8_t *)encoded.data, encoded.size, policy->hash);
 
     cleanup_json struct json_object *full = policy_to_json(policy);

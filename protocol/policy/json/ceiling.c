@@ -66,8 +66,10 @@ static enum requirement least_requirement(const struct draft *ceiling, enum dime
     const struct policy *policy = &ceiling->policy;
     const bool is_bounded[DIMENSION_COUNT] = {
         [DIMENSION_FILESYSTEM] = ceiling->said.read || ceiling->said.write || ceiling->said.unmask ||
-                                 policy->home == HOME_EMPTY || policy->hide.count > 0 || policy->protect.count > 0 ||
-                                 policy->mask_count > 0,
+                                 policy->home != HOME_OVERLAY || ceiling->said.devices || policy->hide.count > 0 ||
+                                 policy->protect.count > 0 || policy->mask_count > 0,
+        [DIMENSION_PROCESS] =
+            (ceiling->said.nested && !policy->nested) || (ceiling->said.ssh_agent && !policy->ssh_agent),
         [DIMENSION_NETWORK] = widest_network(ceiling) != NETWORK_HOST,
     };
     return is_bounded[dimension] && !ceiling->said.require[dimension] ? REQUIRE_REQUIRED : policy->require[dimension];
@@ -88,13 +90,18 @@ static int bound_requirements(struct draft *request, const struct draft *ceiling
     return 0;
 }
 
+static bool bounds_paths(const struct draft *ceiling)
+{
+    return ceiling->said.preset || ceiling->said.read || ceiling->said.write;
+}
+
 static int bound_filesystem(struct draft *request, const struct draft *ceiling, struct error *err)
 {
     struct policy *policy = &request->policy;
-    if (ceiling->policy.home == HOME_EMPTY) {
-        if (request->said.home && policy->home != HOME_EMPTY)
+    if (home_mode_shows_more(policy->home, ceiling->policy.home)) {
+        if (request->said.home)
             return refuse("filesystem.home", home_mode_names[policy->home], err);
-        policy->home = HOME_EMPTY;
+        policy->home = ceiling->policy.home;
     }
     strv_extend(&policy->hide, &ceiling->policy.hide);
     strv_extend(&policy->protect, &ceiling->policy.protect);
@@ -110,7 +117,20 @@ static int bound_filesystem(struct draft *request, const struct draft *ceiling, 
         r = check_list("filesystem.write", &policy->write, &ceiling->policy.write, directories_cover, err);
     if (r == 0 && bounds_reading)
         r = check_list("filesystem.write", &policy->write, &readable, directories_cover, err);
+    /* A ceiling that bounds writing, and does not speak of devices, would be no bound if it let them all through. */
+    if (r == 0 && (bounds_paths(ceiling) || ceiling->said.devices))
+        r = check_list("filesystem.devices", &policy->devices, &ceiling->policy.devices, directories_cover, err);
     return r;
+}
+
+static int bound_process(struct draft *request, const struct draft *ceiling, struct error *err)
+{
+    if (request->policy.nested && !ceiling->policy.nested && (ceiling->said.preset || ceiling->said.nested))
+        return refuse("process.nested", "true", err);
+    /* The agent's socket is a path of the host, too. */
+    if (request->policy.ssh_agent && !ceiling->policy.ssh_agent && (bounds_paths(ceiling) || ceiling->said.ssh_agent))
+        return refuse("process.ssh_agent", "true", err);
+    return 0;
 }
 
 static int bound_masks(struct draft *request, const struct draft *ceiling, struct error *err)
@@ -216,8 +236,8 @@ static int bound_container(struct draft *request, const struct draft *ceiling, s
 int draft_apply_ceiling(struct draft *request, const struct draft *ceiling, struct error *err)
 {
     static int (*const steps[])(struct draft *, const struct draft *, struct error *) = {
-        bound_preset, bound_requirements, bound_filesystem, bound_masks,  bound_network,
-        bound_ports,  bound_environment,  bound_commands,   bound_limits, bound_container,
+        bound_preset,      bound_requirements, bound_filesystem, bound_masks,     bound_network, bound_ports,
+        bound_environment, bound_commands,     bound_limits,     bound_container, bound_process,
     };
     int r = 0;
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(steps); i++)

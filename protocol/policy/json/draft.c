@@ -54,6 +54,12 @@ static int check_path(char **item, struct error *err)
     return 0;
 }
 
+static int check_device(char **item, struct error *err)
+{
+    int r = check_path(item, err);
+    return r == 0 && !string_starts_with(*item, "/dev/") ? refuse_item(*item, "does not lie beneath /dev", err) : r;
+}
+
 static int check_glob(char **item, struct error *err)
 {
     cleanup_glob_list struct glob_list *list = NULL;
@@ -113,7 +119,8 @@ static int check_item(struct decoder *decoder, const char *key, size_t index, ch
 
 static int check_list(struct decoder *decoder, const char *key, struct strv *list, item_check *check)
 {
-    int r = check_count(decoder, key, list->count, check == check_path ? LIMIT_POLICY_PATHS : LIMIT_POLICY_LIST);
+    bool has_paths = check == check_path || check == check_device;
+    int r = check_count(decoder, key, list->count, has_paths ? LIMIT_POLICY_PATHS : LIMIT_POLICY_LIST);
     for (size_t i = 0; r == 0 && i < list->count; i++)
         r = check_item(decoder, key, i, &list->items[i], check);
     return r;
@@ -136,6 +143,7 @@ static int decode_filesystem(struct decoder *decoder, struct json_object *object
         object, decoder->label, decoder->err, FIELD_STRV("read", &policy->read, .present = &draft->said.read),
         FIELD_STRV("write", &policy->write, .present = &draft->said.write), FIELD_STRV("hide", &policy->hide),
         FIELD_STRV("protect", &policy->protect), FIELD_STRV("sensitive", &policy->sensitive),
+        FIELD_STRV("devices", &policy->devices, .present = &draft->said.devices),
         FIELD_CHOICE("home", (int *)&policy->home, home_mode_names, .present = &draft->said.home));
     if (r == 0)
         r = check_list(decoder, "read", &policy->read, check_path);
@@ -143,6 +151,8 @@ static int decode_filesystem(struct decoder *decoder, struct json_object *object
         r = check_list(decoder, "write", &policy->write, check_path);
     if (r == 0)
         r = check_list(decoder, "hide", &policy->hide, check_path);
+    if (r == 0)
+        r = check_list(decoder, "devices", &policy->devices, check_device);
     if (r == 0)
         r = check_list(decoder, "protect", &policy->protect, check_glob);
     if (r == 0)
@@ -212,6 +222,15 @@ static int decode_network(struct decoder *decoder, struct json_object *object)
     return r < 0 ? r : decode_ports(decoder, ports);
 }
 
+static int decode_process(struct decoder *decoder, struct json_object *object)
+{
+    struct policy *policy = decoder->policy;
+    struct draft *draft = decoder->draft;
+    return FIELDS_DECODE(object, decoder->label, decoder->err,
+                         FIELD_BOOL("nested", &policy->nested, .present = &draft->said.nested),
+                         FIELD_BOOL("ssh_agent", &policy->ssh_agent, .present = &draft->said.ssh_agent));
+}
+
 static int decode_env(struct decoder *decoder, struct json_object *object)
 {
     struct strv *allow = &decoder->policy->env_allow;
@@ -263,7 +282,7 @@ static const struct {
     {"require", decode_require},     {"filesystem", decode_filesystem},
     {"network", decode_network},     {"env", decode_env},
     {"commands", decode_commands},   {"limits", decode_limits},
-    {"container", decode_container},
+    {"container", decode_container}, {"process", decode_process},
 };
 
 static void preset_apply(struct policy *policy, enum policy_preset preset)

@@ -12,7 +12,10 @@ struct draft {
         bool require[DIMENSION_COUNT];
         bool read;
         bool write;
+        bool devices;
         bool home;
+        bool nested;
+        bool ssh_agent;
         bool unmask;
         bool network;
         bool network_allow;

@@ -101,6 +101,7 @@ static void write_filesystem(struct json_object *object, const struct policy *po
     json_set_strv(object, "read", &policy->read);
     json_set_strv(object, "write", &policy->write);
     json_set_strv(object, "hide", &policy->hide);
+    json_set_strv(object, "devices", &policy->devices);
     json_set_strv(object, "protect", &policy->protect);
     json_set_strv(object, "sensitive", &policy->sensitive);
     json_set_string(object, "home", home_mode_names[policy->home]);
@@ -124,6 +125,12 @@ static void write_network(struct json_object *object, const struct policy *polic
     struct json_object *ports = json_set_array(object, "publish");
     for (size_t i = 0; i < policy->publish_count; i++)
         json_append(ports, json_object_new_int(policy->publish[i]));
+}
+
+static void write_process(struct json_object *object, const struct policy *policy)
+{
+    json_set_bool(object, "nested", policy->nested);
+    json_set_bool(object, "ssh_agent", policy->ssh_agent);
 }
 
 static void write_commands(struct json_object *object, const struct policy *policy)
@@ -159,6 +166,7 @@ struct json_object *policy_to_json(const struct policy *policy)
     write_masks(json_set_array(object, "masks"), policy);
     json_set_strv(object, "unmask", &policy->unmask);
     write_network(json_set_object(object, "network"), policy);
+    write_process(json_set_object(object, "process"), policy);
     json_set_strv(json_set_object(object, "env"), "allow", &policy->env_allow);
     write_commands(json_set_object(object, "commands"), policy);
     write_limits(json_set_object(object, "limits"), &policy->limits);
