@@ -188,6 +188,7 @@ void pass_view(struct pass pass, struct view *view)
 {
     PASS_ARRAY(pass, &view->entries, &view->count, LIMIT_VIEW_ENTRIES, pass_entry);
     pass_strv(pass, &view->warnings);
+    pass_strv(pass, &view->git_cautions);
     pass_strv(pass, &view->wide_grants);
     pass_strv(pass, &view->unsearched);
     PASS_COUNT(pass, &view->fingerprint);

@@ -69,9 +69,10 @@ struct view {
     size_t count;
     size_t capacity;
     struct strv warnings;
-    struct strv wide_grants; /* sentences about the grants that open much */
-    struct strv unsearched;  /* the shown directories whose search for secrets has reached a limit */
-    int64_t fingerprint;     /* equal for views that give the same sandbox; 0 if that cannot be told */
+    struct strv git_cautions; /* sentences to add to the warnings of a git command that has failed */
+    struct strv wide_grants;  /* sentences about the grants that open much */
+    struct strv unsearched;   /* the shown directories whose search for secrets has reached a limit */
+    int64_t fingerprint;      /* equal for views that give the same sandbox; 0 if that cannot be told */
 };
 
 /* What the worker needs for a view, besides the policy, the home and the workspace. */
