@@ -13,6 +13,7 @@ init_lib = static_library(
     'init.c',
     'inner_init.c',
     'notifier.c',
+    'owner_calls.c',
     'privileged.c',
     'rename_calls.c',
     'shell/fifos.c',
