@@ -13,7 +13,8 @@ declare -A package_groups=(
         libseccomp-dev libsqlite3-dev libsystemd-dev libuv1-dev libxxhash-dev zlib1g-dev"
     [test]="libcmocka-dev python3-pytest python3-pytest-timeout python3-pytest-xdist python3-fastjsonschema
         python3-jsonschema python3-venv attr bubblewrap curl git iproute2 jq make nodejs:node npm:npm procps
-        python3-pip ripgrep:rg socat vim:vim"
+        python3-pip ripgrep:rg socat vim:vim acl fakeroot openssh-client libnss-wrapper libwrap0 maven:mvn redis-tools
+        postgresql-client:psql libxml2"
     [lint]="clang-format clang-tidy shellcheck python3-venv git libcmocka-dev nodejs:node npm:npm"
     [package]="build-essential debhelper lintian"
     [vm]="mmdebstrap e2fsprogs qemu-system-x86 qemu-utils"
@@ -68,21 +69,71 @@ need() {
     [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
 }
 
-# Debian's git is too old for reftable. Where micromamba is, this installs conda-forge's and names it to the tests.
-# They run it as other users, so it cannot lie in a home.
-provide_new_git() {
-    local directory=/var/tmp/sandboxd-git-$UID lock
-    if [ -n "${SANDBOXD_NEW_GIT:-}" ] || ! command -v micromamba >/dev/null; then return; fi
-    mkdir -m 755 "$directory" 2>/dev/null || true
+# provide NAME COMMAND...: prints the directory that `COMMAND... DIRECTORY` fills, once. The tests run its programs as
+# other users, so it cannot lie in a home.
+provide() (
+    local directory=/var/tmp/sandboxd-$1-$UID
+    shift
+    umask 022
+    mkdir "$directory" 2>/dev/null || true
     if [ ! -O "$directory" ] || [ -L "$directory" ]; then die "$directory belongs to someone else"; fi
-    exec {lock}<"$directory"
-    flock "$lock"
-    if [ ! -x "$directory/env/bin/git" ]; then
-        say "installing a newer git in $directory"
-        (umask 022 && quietly micromamba create --yes --always-copy --prefix "$directory/env" --channel conda-forge 'git>=2.45')
+    exec 9<"$directory"
+    flock 9
+    if [ "$(cat "$directory/ready" 2>/dev/null)" != "$*" ]; then
+        say "filling $directory: $*"
+        rm -rf "$directory/env" "$directory/ready"
+        "$@" "$directory/env"
+        echo "$*" >"$directory/ready"
     fi
-    exec {lock}<&-
-    export SANDBOXD_NEW_GIT=$directory/env/bin/git
+    echo "$directory/env"
+)
+
+# from_conda_forge SPEC DIRECTORY
+from_conda_forge() {
+    quietly micromamba create --yes --always-copy --prefix "$2" --channel conda-forge "$1"
+}
+
+# unpack_packages PACKAGE... DIRECTORY: runs none of their scripts.
+unpack_packages() {
+    local directory=${*: -1} archive
+    mkdir "$directory"
+    # Without lists, or with old ones, apt finds no archive.
+    env -C "$directory" apt-get download "${@:1:$#-1}" &>/dev/null || {
+        [ "$(id -u)" != 0 ] || apt-get -qq update </dev/null >&2 || true
+        quietly env -C "$directory" apt-get download "${@:1:$#-1}"
+    }
+    for archive in "$directory"/*.deb; do
+        quietly dpkg-deb --extract "$archive" "$directory"
+        rm "$archive"
+    done
+}
+
+# Debian's git is too old for reftable. Where micromamba is, this installs conda-forge's and names it to the tests.
+provide_new_git() {
+    if [ -n "${SANDBOXD_NEW_GIT:-}" ] || ! command -v micromamba >/dev/null; then return; fi
+    SANDBOXD_NEW_GIT=$(provide git from_conda_forge 'git>=2.45')/bin/git
+    export SANDBOXD_NEW_GIT
+}
+
+# The same for Node, whose permission model has changed since version 20.
+provide_new_node() {
+    if [ -n "${SANDBOXD_NEW_NODE:-}" ] || ! command -v micromamba >/dev/null; then return; fi
+    SANDBOXD_NEW_NODE=$(provide node from_conda_forge 'nodejs>=25')/bin/node
+    export SANDBOXD_NEW_NODE
+}
+
+# Installing a server's package would start a service. So those that are missing are only unpacked, under a root that
+# is named to the tests. The group test has their libraries.
+provide_servers() {
+    local client missing=()
+    if [ -n "${SANDBOXD_SERVERS:-}" ] || ! command -v dpkg-query >/dev/null; then return; fi
+    is_installed openssh-server || missing+=(openssh-server)
+    for client in /usr/lib/postgresql/*/bin/psql; do
+        [ ! -e "$client" ] || [ -e "${client%/*}/postgres" ] || missing+=("postgresql-$(cut -d/ -f5 <<<"$client")")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    SANDBOXD_SERVERS=$(provide servers unpack_packages "${missing[@]}")
+    export SANDBOXD_SERVERS
 }
 
 # Shows a command's output only if it fails.
