@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 
+#include "client/sbxctl/amend.h"
 #include "client/sbxctl/pager.h"
 #include "client/sbxctl/print.h"
 #include "client/sbxctl/progress.h"
@@ -176,7 +177,7 @@ int cli_finish(struct cli *cli, int exit_code)
     strv_free(&cli->exclude);
     strv_free(&cli->env);
     strv_free(&cli->allow_net);
-    strv_free(&cli->target.require);
+    amendments_free(&cli->target.amendments);
     free(cli->target.source);
     free(cli->target.subdirectory);
     json_object_put(cli->target.info);

@@ -29,6 +29,23 @@ struct verb {
     void (*main)(struct cli *cli, char **argv);
 };
 
+/* The options that change a policy: see amend.h. */
+struct amendments {
+    const char *image;
+    struct strv require;
+    struct strv read;
+    struct strv write;
+    struct strv devices;
+    struct strv publish;
+    struct strv unmask;
+    struct strv unprotect;
+    struct strv commands;
+    struct strv limits;
+    bool nested;
+    bool ssh_agent;
+    bool any_command;
+};
+
 /* What a verb acts on: see target.h. */
 struct target {
     /* The options; NULL where not given. The first two may also come before the verb. */
@@ -38,8 +55,7 @@ struct target {
     const char *backend;
     const char *policy;
     const char *branch;
-    const char *image;
-    struct strv require;
+    struct amendments amendments;
     bool shared_processes;
 
     /* From target_locate(). */

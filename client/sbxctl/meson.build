@@ -4,6 +4,7 @@ sbxctl_program = declare_dependency(
   sources: [
     mcp_sources,
     files(
+      'amend.c',
       'cli.c',
       'environment.c',
       'format.c',

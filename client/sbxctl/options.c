@@ -45,9 +45,9 @@ static void print_help(const struct verb *verb, const struct option_spec *specs,
     for (const struct option_spec *spec = specs; spec < specs + count; spec++) {
         cleanup_free char *form = xasprintf("--%s %s", spec->name, spec->value_name ? spec->value_name : "");
         if (spec->letter)
-            print_line(stdout, PLAIN, "  -%c, %-24s%s", spec->letter, form, spec->help);
+            print_line(stdout, PLAIN, "  -%c, %-25s%s", spec->letter, form, spec->help);
         else
-            print_line(stdout, PLAIN, "      %-24s%s", form, spec->help);
+            print_line(stdout, PLAIN, "      %-25s%s", form, spec->help);
     }
     if (!verb)
         fputs("\n'sbxctl VERB --help' describes a verb, and 'man sbxctl' all of them.\n", stdout);

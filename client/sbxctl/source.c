@@ -79,3 +79,9 @@ char *path_make_absolute(struct cli *cli, const char *path)
     }
     return xasprintf("%s/%s", here, path);
 }
+
+char *source_argument_path(struct cli *cli, const char *path)
+{
+    return cli->target.directory && path[0] != '/' ? xasprintf("%s/%s", cli->target.source, path)
+                                                   : path_make_absolute(cli, path);
+}

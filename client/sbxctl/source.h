@@ -11,3 +11,5 @@ char *source_subdirectory(const char *source);
 const char *source_relative(const char *source, const char *path);
 /* A new string: `path`, taken from the current directory if it is relative. It need not exist. */
 char *path_make_absolute(struct cli *cli, const char *path);
+/* The same, but with -C taken from the source, which must be located. */
+char *source_argument_path(struct cli *cli, const char *path);

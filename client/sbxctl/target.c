@@ -103,27 +103,12 @@ static struct json_object *base_policy(struct cli *cli, bool one_shot)
     return json_object_is_type(current, json_type_object) ? json_object_get(current) : json_new_object();
 }
 
-static void amend(struct cli *cli, struct json_object *policy, const char *section, const char *key, const char *value)
-{
-    struct json_object *object = json_get(policy, section);
-    if (object && !json_object_is_type(object, json_type_object))
-        cli_refuse(cli, ERROR_INVALID_PARAMS, NULL, "policy.%s must be an object", section);
-    json_set_string(object ? object : json_set_object(policy, section), key, value);
-}
-
 struct json_object *target_policy(struct cli *cli, bool one_shot)
 {
-    const struct target *target = &cli->target;
-    if (!target->policy && !target->image && target->require.count == 0)
+    if (!cli->target.policy && !amendments_are_given(&cli->target.amendments))
         return NULL;
     struct json_object *policy = base_policy(cli, one_shot);
-    if (target->image)
-        amend(cli, policy, "container", "image", target->image);
-    STRV_EACH (item, &target->require) {
-        size_t length = strcspn(item, "=");
-        cleanup_free char *dimension = xmemdup(item, length);
-        amend(cli, policy, "require", dimension, item[length] ? item + length + 1 : "required");
-    }
+    amendments_apply(cli, policy);
     return policy;
 }
 

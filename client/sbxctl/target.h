@@ -1,7 +1,7 @@
 /* What a verb acts on: a source and one of its workspaces, and how to set that up if it is new. */
 #pragma once
 
-#include "client/sbxctl/options.h"
+#include "client/sbxctl/amend.h"
 
 #define DEFAULT_WORKSPACE "default"
 
@@ -13,12 +13,10 @@
 #define POLICY_OPTION(cli) \
     OPTION_TEXT(0, "policy", "PRESET|FILE", &(cli)->target.policy, \
                 "agent, supply-chain, strict, none, or a JSON file"), \
-        OPTION_LIST(0, "require", "DIM=LEVEL", &(cli)->target.require, \
-                    "Change what the policy demands: process=preferred"), \
-        OPTION_TEXT(0, "image", "IMAGE", &(cli)->target.image, "The image for backend container")
+        REQUIRE_OPTIONS(&(cli)->target.amendments)
 
 #define SETUP_OPTIONS(cli) \
-    POLICY_OPTION(cli), \
+    POLICY_OPTION(cli), GRANT_OPTIONS(&(cli)->target.amendments), \
         OPTION_TEXT(0, "mode", "MODE", &(cli)->target.mode, "auto, overlay, tmpfs, copy, worktree or direct"), \
         OPTION_TEXT(0, "backend", "BACKEND", &(cli)->target.backend, \
                     "auto, native, bwrap, landlock, container or host"), \
@@ -45,7 +43,7 @@ struct json_object *target_refer(struct cli *cli);
  * take them. */
 struct json_object *target_describe(struct cli *cli, bool one_shot);
 
-/* The policy that the options ask for, or NULL if they name none. Without --policy, --require and --image amend that
+/* The policy that the options ask for, or NULL if they name none. Without --policy, the options of amend.h change that
  * of the workspace, unless it is `one_shot`. */
 struct json_object *target_policy(struct cli *cli, bool one_shot);
 

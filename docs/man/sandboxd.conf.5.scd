@@ -131,6 +131,15 @@ no bound, unless *preset* is given.
 *filesystem.read*, *filesystem.write*, *unmask*, *network.allow*, *network.publish*, *env.allow* = _list_
 	The most that a policy may grant. An empty list allows nothing.
 
+*filesystem.devices* = _list_
+	The devices, and directories of devices, that a policy may grant. If it is
+	left out while *filesystem.read* or *filesystem.write* is given, none.
+
+*process.nested*, *process.ssh_agent* = *yes* | *no*
+	Whether a policy may let commands build sandboxes, and use the caller's ssh
+	agent. If *process.ssh_agent* is left out while *filesystem.read* or
+	*filesystem.write* is given, it is *no*.
+
 *commands.allow* = _list_
 	The only programs that a command line may name.
 
@@ -140,7 +149,10 @@ no bound, unless *preset* is given.
 *masks.hide*, *masks.empty*, *masks.placeholder*, *masks.readonly* = _list_
 	Globs masked in every source, which no policy can unmask.
 
-*filesystem.home* = *empty*, *commands.node_permissions* = *yes*
+*filesystem.home* = *empty* | *tools* | *overlay*
+	The most of the home that a policy may show, in that order.
+
+*commands.node_permissions* = *yes*
 	Forced on every policy.
 
 *limits.memory_bytes*, *limits.layer_bytes* = _size_, *limits.processes* = _number_, *limits.cpu_ms* = _duration_

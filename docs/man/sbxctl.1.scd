@@ -104,6 +104,10 @@ Both take:
 	Such as _30s_ or _5m_; _0_ is none. The default is ten minutes, and none on
 	a terminal.
 
+*--trace*
+	Name the masked and hidden paths that the command looks for. Calls on paths
+	are slower.
+
 *-q*, *--quiet*
 	Print no summary.
 
@@ -120,6 +124,45 @@ Both take:
 
 *--escalate* _REASON_
 	Wait for *approve*, then run once, unconfined, in the source itself.
+
+# GRANTS
+
+*run*, *shell*, *new* and *mcp* take these. Like *--require*, each amends the
+policy, and the workspace keeps the result. Those with a value may be repeated.
+A _PATH_ may be relative or begin with _~_. A denial names the one that it needs.
+
+*--read* _PATH_
+	Show a path of the host, read-only.
+
+*--write* _PATH_
+	Let commands write straight to a path of the host. Such writes are not staged
+	and cannot be undone.
+
+*--publish* _PORT_
+	Forward a port of the host's loopback to the same port inside.
+
+*--device* _PATH_
+	Let commands use a device beneath _/dev_.
+
+*--nested*
+	Let commands build sandboxes of their own.
+
+*--ssh-agent*
+	Let commands use your ssh agent. They can sign with its keys, not read them.
+
+*--unmask* _GLOB_
+	Show the masked files that match. The glob is read at the top of the source.
+
+*--unprotect* _GLOB_
+	Take this entry out of _filesystem.protect_.
+
+*--allow-command* _PROGRAM_, *--any-command*
+	Take the entries that match _PROGRAM_ out of _commands.deny_, and add it to
+	_commands.allow_ unless that is empty; empty both lists.
+
+*--limit* _NAME_=_VALUE_
+	Set _memory_bytes_ or _layer_bytes_ to a size such as _2G_, or _processes_ or
+	_cpu_ms_ to a number. _none_ leaves only the administrator's limit.
 
 # PENDING CHANGES
 

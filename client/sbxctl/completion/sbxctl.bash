@@ -38,7 +38,11 @@ _sbxctl_workspaces() {
 _sbxctl_value() {
     case $1 in
     -C | --directory) compopt -o dirnames 2>/dev/null ;;
-    --socket) compopt -o default 2>/dev/null ;;
+    --limit)
+        _sbxctl_words memory_bytes= layer_bytes= processes= cpu_ms=
+        compopt -o nospace 2>/dev/null
+        ;;
+    --socket | --read | --write | --device | --unmask | --unprotect) compopt -o default 2>/dev/null ;;
     -w | --workspace) _sbxctl_workspaces ;;
     --checkpoint) _sbxctl_points ;;
     --from | --to)
@@ -47,7 +51,7 @@ _sbxctl_value() {
         ;;
     --run) _sbxctl_steps ;;
     --take) _sbxctl_words host workspace markers ;;
-    --tool) _sbxctl_offer < <(compgen -c -- "$current") ;;
+    --tool | --allow-command) _sbxctl_offer < <(compgen -c -- "$current") ;;
     --mode) _sbxctl_words auto overlay tmpfs copy worktree direct ;;
     --backend) _sbxctl_words auto native bwrap landlock container host ;;
     --color) _sbxctl_words auto always never ;;

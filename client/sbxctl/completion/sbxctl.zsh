@@ -63,6 +63,13 @@ _sbxctl_read_options() {
   local -A actions=(
     --directory '_files -/'
     --socket _files
+    --read _files
+    --write _files
+    --device _files
+    --unmask _files
+    --unprotect _files
+    --allow-command '_command_names -e'
+    --limit '(memory_bytes= layer_bytes= processes= cpu_ms=)'
     --workspace _sbxctl_workspaces
     --checkpoint _sbxctl_points
     --from _sbxctl_ends

@@ -18,8 +18,8 @@ static struct json_object *lenient_policy(struct cli *cli)
     struct json_object *require = json_set_object(policy, "require");
     for (size_t i = 0; i < ARRAY_SIZE(dimensions); i++)
         json_set_string(require, dimensions[i], "preferred");
-    if (cli->target.image)
-        json_set_string(json_set_object(policy, "container"), "image", cli->target.image);
+    if (cli->target.amendments.image)
+        json_set_string(json_set_object(policy, "container"), "image", cli->target.amendments.image);
     return policy;
 }
 
@@ -118,7 +118,8 @@ static void examine(struct cli *cli, const char *heading, struct json_object *en
         const char *name = json_get_string(entry, "name");
         if (string_equal(name, "auto") || string_equal(name, "macos") || string_equal(name, "windows"))
             continue;
-        if (key && json_get_bool(entry, "available") && (cli->target.image || !string_equal(name, "container")))
+        if (key && json_get_bool(entry, "available") &&
+            (cli->target.amendments.image || !string_equal(name, "container")))
             try_out(cli, key, entry);
         if (!cli->json)
             print_entry(entry, key);
@@ -145,8 +146,9 @@ static void print_verdict(struct json_object *defaults)
 
 static void doctor_main(struct cli *cli, char **argv)
 {
-    OPTIONS_PARSE(cli, argv, NO_OPERANDS,
-                  OPTION_TEXT(0, "image", "IMAGE", &cli->target.image, "Try backend container on this image"));
+    OPTIONS_PARSE(
+        cli, argv, NO_OPERANDS,
+        OPTION_TEXT(0, "image", "IMAGE", &cli->target.amendments.image, "Try backend container on this image"));
     struct json_object *info = cli_call(cli, "daemon.info", NULL);
     cli->target.source = scratch_source_make(cli);
 

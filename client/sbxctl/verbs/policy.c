@@ -4,7 +4,6 @@
 #include "client/sbxctl/processes.h"
 #include "client/sbxctl/source.h"
 #include "client/sbxctl/verbs.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 #define SHOWN_PROCESSES 10
@@ -34,8 +33,7 @@ static void policy_show(struct cli *cli)
 static void policy_check(struct cli *cli, const char *path, const char *access)
 {
     struct json_object *params = name_the_policy(cli, true);
-    cleanup_free char *absolute = cli->target.directory && path[0] != '/' ? xasprintf("%s/%s", cli->target.source, path)
-                                                                          : path_make_absolute(cli, path);
+    cleanup_free char *absolute = source_argument_path(cli, path);
     json_set_string(params, "path", absolute);
     json_set_string(params, "access", access);
     environment_inherit(params);

@@ -20,6 +20,7 @@ struct invocation {
     bool allow_sensitive;
     bool discard;
     bool detach;
+    bool trace;
     bool quiet;
 };
 
@@ -31,6 +32,7 @@ struct invocation {
         OPTION_FLAG(0, "apply", &(invocation)->apply, "Apply the changes if the command exits 0"), \
         OPTION_FLAG(0, "allow-sensitive", &(invocation)->allow_sensitive, "With --apply: include sensitive changes"), \
         OPTION_FLAG(0, "discard", &(invocation)->discard, "Drop the changes afterwards"), \
+        OPTION_FLAG(0, "trace", &(invocation)->trace, "Name the masked and hidden paths that it looks for"), \
         OPTION_FLAG('q', "quiet", &(invocation)->quiet, "Print no summary")
 
 static const char *find_contradiction(const struct cli *cli, const struct invocation *invocation)
@@ -45,6 +47,8 @@ static const char *find_contradiction(const struct cli *cli, const struct invoca
         return "--json holds the output back until the end, so it cannot serve a terminal";
     if (invocation->escalate && (invocation->apply || invocation->discard))
         return "--escalate writes to the source itself, so there is nothing to apply or discard";
+    if (invocation->escalate && invocation->trace)
+        return "--escalate runs unconfined, so nothing is kept from it that --trace could name";
     return NULL;
 }
 
@@ -80,6 +84,8 @@ static void describe_command(const struct cli *cli, const struct invocation *inv
         json_set_string(params, "on_exit", invocation->apply ? "apply" : "discard");
     if (invocation->allow_sensitive)
         json_set_bool(params, "allow_sensitive", true);
+    if (invocation->trace)
+        json_set_bool(params, "trace", true);
     json_set_optional(params, "escalate", invocation->escalate);
     if (!invocation->quiet)
         json_set_bool(params, "progress", true);
@@ -159,7 +165,7 @@ static void report_policy(const struct invocation *invocation, struct json_objec
     cleanup_free char *relaxed = format_list(json_get(audit, "relaxed"));
     print_tagged(stderr, YELLOW, "sbxctl:", "the workspace keeps a policy that is weaker than the default: %s",
                  relaxed);
-    if (invocation->cli->target.require.count == 0)
+    if (!amendments_are_given(&invocation->cli->target.amendments))
         print_hint("'sbxctl policy set%s agent' goes back to the default", flags);
 }
 
