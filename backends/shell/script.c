@@ -193,7 +193,10 @@ static void append_body(const struct script *script, const struct script_command
     else
         buffer_append_string(&body, " </dev/null");
     append_redirection(&body, ">|", directory, NAME_STDOUT);
-    append_redirection(&body, "2>|", directory, NAME_STDERR);
+    if (command->merges_stderr)
+        buffer_append_string(&body, " 2>&1");
+    else
+        append_redirection(&body, "2>|", directory, NAME_STDERR);
     buffer_printf(&body, " || \\%s exit %d", builtin, EXIT_NO_STREAMS);
     if (script->cwd_link)
         append_notice_if_gone(builtin, command->cwd, &body);

@@ -56,6 +56,7 @@ struct script_command {
     const char *text;
     const char *cwd; /* as last reported */
     bool has_input;
+    bool merges_stderr;
     int last_status; /* what $? reads at first */
 };
 

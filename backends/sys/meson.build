@@ -14,6 +14,7 @@ sys_lib = static_library(
     'linux/privilege.c',
     'linux/process.c',
     'linux/process_tree.c',
+    'linux/rlimits.c',
     'linux/socket.c',
     'linux/watcher.c',
   ),

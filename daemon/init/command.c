@@ -13,12 +13,13 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 
 #include "backends/sys/fd.h"
 #include "backends/sys/linux/command_mark.h"
 #include "backends/sys/privilege.h"
+#include "daemon/init/attributes_apply.h"
 #include "daemon/init/evidence_collect.h"
+#include "daemon/init/job_control.h"
 #include "daemon/init/notifier.h"
 #include "daemon/init/shell/shell.h"
 #include "protocol/base/alloc.h"
@@ -115,7 +116,7 @@ static int take_late_command(struct sandbox *sandbox, const struct message *mess
 static int start_group(const struct sandbox *sandbox)
 {
     int input_fd = sandbox->streams[STDIN_FILENO];
-    if (sandbox_leads_terminal(sandbox))
+    if (init_leads_terminal(sandbox))
         return setpgid(0, 0) < 0 || tcsetpgrp(input_fd, getpid()) < 0 ? -errno : 0;
     return setsid() < 0 || (sandbox->plan.tty_rows && ioctl(input_fd, TIOCSCTTY, 0) < 0) ? -errno : 0;
 }
@@ -153,7 +154,6 @@ static int confine_process(struct sandbox *sandbox, struct error *err)
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
-    umask(022);
 
     r = take_streams(sandbox, err);
     if (r == 0)
@@ -162,6 +162,8 @@ static int confine_process(struct sandbox *sandbox, struct error *err)
         r = limiter_enter(&sandbox->limiter, &sandbox->ready.evidence, err);
     if (r == 0 && sandbox->backend->confine)
         r = sandbox->backend->confine(sandbox, err);
+    if (r == 0)
+        r = job_control_shield_init(sandbox, err);
     if (r < 0)
         return r;
     evidence_collect(sandbox);
@@ -217,15 +219,16 @@ static _Noreturn void exec_command(struct sandbox *sandbox)
     static char *no_variables[] = {NULL};
     environ = command->env.items ? command->env.items : no_variables;
     (void)command_mark_set(0);
+    /* The second call is for a descriptor that has that number already. */
+    if (command->script_fd >= 0 && (dup2(command->script_fd, SCRIPT_FD) < 0 || fcntl(SCRIPT_FD, F_SETFD, 0) < 0))
+        exit_without_exec("sh", errno);
+    attributes_apply(&sandbox->plan);
     if (sandbox->plan.kind == PLAN_FILE_CALL) {
         (void)close_range(SANDBOX_STREAMS, UINT_MAX, 0);
         _exit(file_call_main());
     }
 
     const char *program = command->is_script ? "sh" : command->argv.items[0];
-    /* The second call is for a descriptor that has that number already. */
-    if (command->script_fd >= 0 && (dup2(command->script_fd, SCRIPT_FD) < 0 || fcntl(SCRIPT_FD, F_SETFD, 0) < 0))
-        exit_without_exec(program, errno);
     if (command->is_script)
         exec_shell(&command->argv);
     else
@@ -319,12 +322,12 @@ static int finish_forked(struct sandbox *sandbox, struct error *err)
     return r < 0 ? error_set(err, r, "cannot report to the daemon") : 0;
 }
 
-/* Not where other runs share the pid namespace: they could stop the process, and with it init. */
+/* Not where Ctrl-Z, or other runs that share the pid namespace, could stop the process, and with it init. */
 static bool can_lend_memory(const struct sandbox *sandbox)
 {
     const struct plan *plan = &sandbox->plan;
-    return sandbox->backend->may_share_memory && !plan->shares_processes && sandbox->command.script_fd < 0 &&
-           (plan->kind == PLAN_COMMAND || plan->kind == PLAN_SCRIPT);
+    return sandbox->backend->may_share_memory && !plan->shares_processes && !plan->has_job_control &&
+           sandbox->command.script_fd < 0 && (plan->kind == PLAN_COMMAND || plan->kind == PLAN_SCRIPT);
 }
 
 /* Returns once the process has called exec or has ended. */
@@ -345,7 +348,10 @@ static pid_t lend_memory(struct sandbox *sandbox)
 int command_spawn(struct sandbox *sandbox, struct error *err)
 {
     int own_fd = -1;
-    int r = socket_pair_new(&own_fd, &sandbox->link_fd);
+    int r = job_control_begin(sandbox, err);
+    if (r < 0)
+        return r;
+    r = socket_pair_new(&own_fd, &sandbox->link_fd);
     if (r < 0)
         return error_set(err, r, "cannot make a socket pair");
     bool lends = can_lend_memory(sandbox);

@@ -2,6 +2,7 @@ init_deps = [confine_dep, git_dep, masks_dep, shell_dep]
 init_lib = static_library(
   'init',
   files(
+    'attributes_apply.c',
     'background/drain.c',
     'background/process_report.c',
     'command.c',
@@ -12,6 +13,7 @@ init_lib = static_library(
     'file_call/file_call.c',
     'init.c',
     'inner_init.c',
+    'job_control.c',
     'notifier.c',
     'owner_calls.c',
     'privileged.c',

@@ -9,6 +9,7 @@
 #include "backends/sys/process_tree.h"
 #include "daemon/init/background/drain.h"
 #include "daemon/init/background/process_report.h"
+#include "daemon/init/job_control.h"
 #include "daemon/init/notifier.h"
 #include "daemon/init/shell/shell.h"
 #include "protocol/base/io.h"
@@ -112,9 +113,8 @@ static void note_stop(const struct sandbox *sandbox, pid_t pid, int signal)
     /* A child that asked to be traced by its parent, which is init, reports stops too. */
     if (ptrace(PTRACE_DETACH, pid, 0, signal == SIGTRAP ? 0 : signal) == 0)
         return;
-    /* There is no shell to resume the command after Ctrl-Z. The kernel sees to this for the leader of a session. */
-    if (pid == sandbox->command_pid && signal == SIGTSTP)
-        (void)kill(-pid, SIGCONT);
+    if (pid == sandbox->command_pid)
+        job_control_note_stop(sandbox, signal);
 }
 
 /* Returns whether any child is left. Every process of the run is init's child or a descendant of one. */
@@ -123,7 +123,7 @@ static bool reap(struct supervisor *supervisor)
     struct signalfd_siginfo ignored;
     while (read(supervisor->fds[WATCH_CHILDREN].fd, &ignored, sizeof(ignored)) < 0 && errno == EINTR)
         continue;
-    int options = WNOHANG | __WALL | (sandbox_leads_terminal(supervisor->sandbox) ? WUNTRACED : 0);
+    int options = WNOHANG | __WALL | (init_leads_terminal(supervisor->sandbox) ? WUNTRACED : 0);
     for (;;) {
         int status = 0;
         struct rusage usage;
@@ -150,6 +150,8 @@ static void forward_signal(const struct supervisor *supervisor, struct record *r
     const struct sandbox *sandbox = supervisor->sandbox;
     pid_t group = sandbox->ready.terminal_fd >= 0 ? tcgetpgrp(sandbox->ready.terminal_fd) : 0;
     (void)kill(group > 1 ? -group : -sandbox->command_pid, signal);
+    if (signal == SIGCONT)
+        job_control_resume(sandbox);
 }
 
 static void resize_terminal(const struct sandbox *sandbox, struct record *record)

@@ -16,6 +16,7 @@ server_lib = static_library(
     'loop/wait.c',
     'loop/watch.c',
     'methods/approval.c',
+    'methods/attribute_params.c',
     'methods/change_methods.c',
     'methods/connection.c',
     'methods/daemon_methods.c',

@@ -49,6 +49,7 @@ enum event_type {
     EVENT_SHELL_JOBS,
     EVENT_COMMAND_ENDED, /* a struct outcome */
     EVENT_LISTENER,      /* only from the command's process to its init. fds: a seccomp listener */
+    EVENT_SUSPENDED,     /* with `has_job_control`; not again before CONTROL_SIGNAL has brought SIGCONT */
 };
 
 struct ready {

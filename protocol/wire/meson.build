@@ -2,6 +2,7 @@ wire_deps = [policy_dep, sys_dep, libmd]
 wire_lib = static_library(
   'wire',
   files(
+    'attributes.c',
     'backend.c',
     'control.c',
     'credentials.c',

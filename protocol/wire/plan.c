@@ -15,7 +15,9 @@ static void pass_plan(struct pass pass, struct plan *plan)
     pass_string(pass, &plan->home);
     PASS_RANGE(pass, &plan->tty_rows, 0, UINT16_MAX);
     PASS_RANGE(pass, &plan->tty_cols, 0, UINT16_MAX);
+    PASS_BOOL(pass, &plan->has_job_control);
     PASS_BOOL(pass, &plan->has_no_input);
+    pass_attributes(pass, &plan->attributes);
 
     pass_string(pass, &plan->store);
     pass_bytes(pass, &plan->staging);
@@ -69,11 +71,13 @@ int plan_decode(struct record *record, struct plan *out, struct error *err)
     return 0;
 }
 
-void late_command_encode(enum plan_kind kind, const struct strv *argv, const struct strv *env, struct buffer *out)
+void late_command_encode(enum plan_kind kind, const struct strv *argv, const struct strv *env,
+                         const struct attributes *attributes, struct buffer *out)
 {
     record_put_int(out, kind);
     record_put_strv(out, argv);
     record_put_strv(out, env);
+    pass_attributes(PASS_WRITE(out), (struct attributes *)attributes);
 }
 
 int late_command_decode(struct record *record, struct plan *plan, struct strv *out_env)
@@ -81,6 +85,7 @@ int late_command_decode(struct record *record, struct plan *plan, struct strv *o
     plan->kind = (enum plan_kind)record_get_range(record, PLAN_COMMAND, PLAN_SCRIPT);
     record_get_strv(record, &plan->argv);
     record_get_strv(record, out_env);
+    pass_attributes(PASS_READ(record), &plan->attributes);
     return plan->argv.count == 0 ? -EBADMSG : record_end(record);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "protocol/policy/policy.h"
+#include "protocol/wire/attributes.h"
 #include "protocol/wire/credentials.h"
 #include "protocol/wire/staging.h"
 #include "protocol/wire/view.h"
@@ -27,7 +28,7 @@ struct plan {
     struct credentials credentials;
     char *run_id;
     bool is_traced;   /* init looks at every path that the command uses, not only at those that it writes */
-    bool is_prebuilt; /* built before its run is known: CONTROL_GO brings `kind`, `argv` and the withheld values */
+    bool is_prebuilt; /* built before its run is known: CONTROL_GO brings what late_command_encode() takes */
 
     struct strv argv;
     struct strv env;  /* filtered already; the backend adds HOME, TMPDIR, TMP, TEMP, PWD and the proxy variables */
@@ -35,7 +36,9 @@ struct plan {
     char *home;       /* the caller's home on the host, or NULL */
     int64_t tty_rows; /* 0 without a terminal */
     int64_t tty_cols;
-    bool has_no_input; /* stdin is /dev/null: given an empty pipe, ripgrep would search that */
+    bool has_job_control; /* see daemon/init/job_control.h */
+    bool has_no_input;    /* stdin is /dev/null: given an empty pipe, ripgrep would search that */
+    struct attributes attributes;
 
     char *store;           /* the absolute path of the caller's store; NULL when that is the memory store */
     struct buffer staging; /* see staging_decode() */
@@ -67,5 +70,6 @@ int plan_decode(struct record *record, struct plan *out, struct error *err);
 void plan_free(struct plan *plan);
 
 /* What CONTROL_GO brings a prebuilt sandbox. `env` is the whole environment, with all its values. */
-void late_command_encode(enum plan_kind kind, const struct strv *argv, const struct strv *env, struct buffer *out);
+void late_command_encode(enum plan_kind kind, const struct strv *argv, const struct strv *env,
+                         const struct attributes *attributes, struct buffer *out);
 int late_command_decode(struct record *record, struct plan *plan, struct strv *out_env);

@@ -15,9 +15,10 @@
 
 #include "protocol/wire/control.h"
 
-/* A command is a string and an int that says whether it has input. fds: stdin, stdout, stderr. */
-void shell_command_encode(const char *text, bool has_input, struct buffer *out);
-int shell_command_decode(const struct message *message, char **ret_text, bool *ret_has_input);
+/* A command is its text, whether it has input, and whether its stderr goes to its stdout. fds: stdin, stdout, stderr.
+ */
+void shell_command_encode(const char *text, bool has_input, bool merges_stderr, struct buffer *out);
+int shell_command_decode(const struct message *message, char **ret_text, bool *ret_has_input, bool *ret_merges_stderr);
 
 struct shell_done {
     struct outcome outcome; /* of this command alone */

@@ -134,7 +134,7 @@ static void begin_command(struct sandbox *sandbox, struct message *message)
         return;
     cleanup_free char *text = NULL;
     struct script_command command = {.cwd = shell.cwd, .last_status = shell.status};
-    if (shell_command_decode(message, &text, &command.has_input) < 0 ||
+    if (shell_command_decode(message, &text, &command.has_input, &command.merges_stderr) < 0 ||
         open_streams(&message->fds, command.has_input) < 0) {
         kill(sandbox->command_pid, SIGKILL);
         return;

@@ -1,6 +1,7 @@
 /* The method `execute`: a workspace, a place, and a run. */
 
 #include "daemon/server/methods/approval.h"
+#include "daemon/server/methods/attribute_params.h"
 #include "daemon/server/methods/run_request.h"
 #include "daemon/server/run/prebuilt.h"
 #include "daemon/server/service/admission.h"
@@ -52,6 +53,7 @@ static int decode(struct request *request, struct execution *execution, struct e
     bool has_argv = false;
     bool use_shell = true;
     struct json_object *tty = NULL;
+    struct json_object *rlimits = NULL;
     int r = REQUEST_DECODE(request, err, FIELD_STRV("argv", &spec->argv, .present = &has_argv),
                            FIELD_PATH("command", &spec->command), FIELD_BOOL("shell", &use_shell),
                            FIELD_STRING("workspace", &execution->workspace_id), WORKSPACE_FIELDS(&execution->wanted),
@@ -60,14 +62,18 @@ static int decode(struct request *request, struct execution *execution, struct e
                            FIELD_ENV("inherit_env", &spec->inherit_env), FIELD_ENV("env", &spec->env),
                            FIELD_STRV("allow_net", &spec->allow_net), FIELD_OBJECT("tty", &tty),
                            FIELD_STRING("escalate", &execution->escalate), FIELD_BOOL("trace", &spec->is_traced),
-                           FIELD_BOOL("progress", &request->wants_progress), RUN_REQUEST_FIELDS(&execution->asked));
+                           FIELD_BOOL("progress", &request->wants_progress), RUN_REQUEST_FIELDS(&execution->asked),
+                           ATTRIBUTE_FIELDS(&spec->attributes, &rlimits));
     execution->wanted.inherit_env = &spec->inherit_env;
     spec->policy = json_object_get(execution->wanted.policy);
     if (r == 0 && tty) {
         spec->tty_rows = DEFAULT_ROWS;
         spec->tty_cols = DEFAULT_COLUMNS;
-        r = FIELDS_DECODE(tty, "params.tty", err, TERMINAL_SIZE_FIELDS(&spec->tty_rows, &spec->tty_cols));
+        r = FIELDS_DECODE(tty, "params.tty", err, TERMINAL_SIZE_FIELDS(&spec->tty_rows, &spec->tty_cols),
+                          FIELD_BOOL("job_control", &spec->has_job_control));
     }
+    if (r == 0)
+        r = rlimits_decode(rlimits, &spec->attributes, err);
     if (r == 0)
         r = check_command(spec, has_argv, use_shell, err);
     if (r == 0)

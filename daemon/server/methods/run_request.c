@@ -60,6 +60,11 @@ static void on_started(void *context, const struct run *run)
     request_notify(streamer->request, "run.started", params);
 }
 
+static void on_suspended(void *context, const struct run *run)
+{
+    request_notify(((struct streamer *)context)->request, "run.stopped", json_new_object_with("run", run->id));
+}
+
 static void send_output(struct streamer *streamer, const struct run *run, int stream, const char *data, size_t size)
 {
     if (size == 0)
@@ -109,7 +114,8 @@ int run_request_serve(struct request *request, const struct run_request *asked, 
     struct streamer streamer = {.request = request, .raw = asked->raw_output};
     run->observer = (struct run_observer){.caller = &request->caller};
     if (asked->stream)
-        run->observer = (struct run_observer){on_started, on_output, is_congested, &request->caller, &streamer};
+        run->observer =
+            (struct run_observer){on_started, on_output, is_congested, &request->caller, &streamer, on_suspended};
     if (!asked->detach && request->connection->fd < 0)
         run_stop(run, STATUS_CANCELLED);
     else if (!asked->detach)

@@ -26,6 +26,7 @@ void run_request_free(struct run_request *asked);
         FIELD_INT("max_output_bytes", &(asked)->spec.max_output_bytes, 0, INT64_MAX), \
         FIELD_BOOL("stream", &(asked)->stream), FIELD_BOOL("raw_output", &(asked)->raw_output), \
         FIELD_INT("yield_ms", &(asked)->yield_ms, 0, LONGEST_WAIT_MS), FIELD_BOOL("detach", &(asked)->detach), \
+        FIELD_BOOL("merge_stderr", &(asked)->spec.attributes.merges_stderr), \
         FIELD_OBJECT("metadata", &(asked)->metadata)
 
 /* After decoding, and before the first wait. */

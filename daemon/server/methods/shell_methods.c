@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/server/methods/attribute_params.h"
 #include "daemon/server/methods/run_request.h"
 #include "daemon/server/run/shell.h"
 #include "protocol/base/io.h"
@@ -34,7 +35,8 @@ static int send_command(struct run *run, struct shell *shell, const int stdio[3]
     shell->is_new = false;
 
     cleanup_buffer struct buffer payload = {0};
-    shell_command_encode(script.items[0], run->spec.input.size > 0 || run->spec.open_stdin, &payload);
+    shell_command_encode(script.items[0], run->spec.input.size > 0 || run->spec.open_stdin,
+                         run->spec.attributes.merges_stderr, &payload);
     const struct fd_list fds = {.fds = {stdio[0], stdio[1], stdio[2]}, .count = 3};
     return sandbox_send(run->sandbox, CONTROL_SHELL_EXEC, &payload, &fds, err);
 }
@@ -118,14 +120,19 @@ static int method_shell_open(struct request *request, struct error *err)
     cleanup_strv struct strv inherit_env = {0};
     cleanup_strv struct strv env = {0};
     cleanup_free char *cwd = NULL;
+    struct attributes attributes = {0};
+    struct json_object *rlimits = NULL;
     cleanup_workspace struct workspace *workspace = NULL;
     struct shell *shell = NULL;
     int r = REQUEST_DECODE(request, err, FIELD_STRING("workspace", &workspace_id, .required = true),
-                           FIELD_ENV("inherit_env", &inherit_env), FIELD_ENV("env", &env), FIELD_PATH("cwd", &cwd));
+                           FIELD_ENV("inherit_env", &inherit_env), FIELD_ENV("env", &env), FIELD_PATH("cwd", &cwd),
+                           ATTRIBUTE_FIELDS(&attributes, &rlimits));
+    if (r >= 0)
+        r = rlimits_decode(rlimits, &attributes, err);
     if (r >= 0)
         r = workspace_find(&request->caller, workspace_id, &workspace, err);
     if (r >= 0)
-        r = shell_open(&request->caller, workspace, &inherit_env, &env, cwd, &shell, err);
+        r = shell_open(&request->caller, workspace, &inherit_env, &env, cwd, &attributes, &shell, err);
     if (r < 0)
         return r;
 

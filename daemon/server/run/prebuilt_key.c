@@ -26,7 +26,8 @@ static void write_key(struct prebuilt_key *key, const struct workspace_spec *wan
 {
     const struct sandbox_spec *spec = &key->spec;
     const char *const texts[] = {wanted->source, home, key->workspace_policy.hash, key->policy.hash, spec->cwd};
-    const int64_t numbers[] = {wanted->mode, wanted->backend, spec->tty_rows, spec->tty_cols, spec->has_no_input};
+    const int64_t numbers[] = {wanted->mode,   wanted->backend,       spec->tty_rows,
+                               spec->tty_cols, spec->has_job_control, spec->has_no_input};
     credentials_encode(&key->credentials, &key->bytes);
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
         record_put_string(&key->bytes, texts[i]);

@@ -144,7 +144,7 @@ void run_refuse(struct run *run, const char *target, const char *reason, const c
     begin(run, audit);
     tell_of_start(run);
     cleanup_free char *line = xasprintf("sandboxd: %s\n", reason);
-    run_streams_emit(run, 1, line, strlen(line));
+    run_streams_emit(run, run->spec.attributes.merges_stderr ? 0 : 1, line, strlen(line));
     run_record_denial(run, "command", target, reason, allow);
     run->outcome.exit_code = EXIT_REFUSED;
 }

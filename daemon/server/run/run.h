@@ -50,6 +50,8 @@ struct run_spec {
     bool open_stdin;
     int64_t tty_rows;
     int64_t tty_cols;
+    bool has_job_control;
+    struct attributes attributes;
     int64_t timeout_ms;
     int64_t max_output_bytes;
     struct json_object *metadata;
@@ -92,6 +94,7 @@ struct run_observer {
     bool (*is_congested)(void *context);
     const struct caller *caller; /* hears of its progress */
     void *context;
+    void (*suspended)(void *context, const struct run *run);
 };
 
 struct run_stream {

@@ -34,6 +34,7 @@ struct sandbox_spec run_sandbox_spec(const struct run_spec *spec, const struct p
         .cwd = spec->cwd,
         .tty_rows = spec->tty_rows,
         .tty_cols = spec->tty_cols,
+        .has_job_control = spec->has_job_control,
         .has_no_input = spec->input.size == 0 && !spec->open_stdin,
         .is_traced = spec->is_traced,
     };
@@ -77,6 +78,7 @@ static int start(struct run *run, const int stdio[3], struct error *err)
     wanted.id = run->id;
     wanted.doing = &doing;
     wanted.argv = &argv;
+    wanted.attributes = spec->attributes;
     memcpy(wanted.stdio, stdio, sizeof(wanted.stdio));
 
     struct caller caller = run_caller(run);
@@ -90,8 +92,18 @@ static int start(struct run *run, const int stdio[3], struct error *err)
     return sandbox_send(sandbox, CONTROL_GO, &late_command, NULL, err);
 }
 
+/* What a program writes before it stops gives the terminal back, so that has to arrive first. */
+static void tell_of_suspension(struct run *run)
+{
+    run_streams_catch_up(run);
+    if (run->observer.suspended)
+        run->observer.suspended(run->observer.context, run);
+}
+
 static bool on_event(struct run *run, const struct message *message)
 {
+    if (message->type == EVENT_SUSPENDED)
+        tell_of_suspension(run);
     if (message->type != EVENT_COMMAND_ENDED)
         return false;
     struct record record = message_record(message);

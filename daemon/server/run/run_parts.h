@@ -10,7 +10,7 @@ void run_set_state(struct run *run, enum run_state state);
 /* The one place where the status changes. The first reason stands; returns whether this was it. */
 bool run_set_status(struct run *run, enum run_status status);
 
-/* run_command.c. All but the command, the id and the streams. */
+/* run_command.c. All but the command, its attributes, the id and the streams. */
 struct sandbox_spec run_sandbox_spec(const struct run_spec *spec, const struct policy *policy);
 
 /* run_streams.c. `ours` gets the server's ends, also after a failure, and `out_stdio` the command's. */
@@ -20,6 +20,8 @@ int run_streams_open(struct run *run, struct fd_list *out_stdio, struct error *e
 /* Begins to move data, over the sandbox's terminal if it has one. */
 void run_streams_start(struct run *run);
 void run_streams_emit(struct run *run, int stream, const char *data, size_t size);
+/* Takes what the command has written so far, even if the observer is congested. */
+void run_streams_catch_up(struct run *run);
 /* Takes what the pipes still hold, without waiting for writers that may be left, and closes everything but
  * what it moves to `unread_streams`. */
 void run_streams_close(struct run *run);

@@ -213,14 +213,22 @@ void run_streams_start(struct run *run)
     buffer_free(&run->spec.input);
 }
 
-void run_streams_close(struct run *run)
+void run_streams_catch_up(struct run *run)
 {
-    close_input(run);
     for (int i = 0; i < 2; i++) {
         struct run_stream *stream = &run->streams[i];
         size_t moved = 1;
         for (size_t total = 0; stream->watch && moved > 0 && total <= 2 * PIPE_BYTES; total += moved)
             moved = pump(stream);
+    }
+}
+
+void run_streams_close(struct run *run)
+{
+    close_input(run);
+    run_streams_catch_up(run);
+    for (int i = 0; i < 2; i++) {
+        struct run_stream *stream = &run->streams[i];
         watch_free(&stream->watch);
         if (stream->fd >= 0 && run->sandbox && run->sandbox->shares_processes)
             fd_list_add(&run->unread_streams, TAKE_FD(stream->fd));

@@ -174,6 +174,7 @@ static int start_sandbox(struct shell *shell, const struct caller *caller, const
         .inherit_env = &shell->inherit_env,
         .env = &shell->env,
         .cwd = cwd,
+        .attributes = shell->attributes,
         .stdio = {output_fd, output_fd, output_fd},
         .has_no_input = true,
     };
@@ -433,14 +434,15 @@ static int start_first(struct shell *shell, const struct caller *caller, const c
 }
 
 int shell_open(const struct caller *caller, struct workspace *workspace, struct strv *inherit_env, struct strv *env,
-               const char *cwd, struct shell **ret, struct error *err)
+               const char *cwd, const struct attributes *attributes, struct shell **ret, struct error *err)
 {
     int r = admission_enter(err);
     if (r < 0)
         return r;
 
     struct shell *shell = xmalloc(sizeof(*shell));
-    *shell = (struct shell){.workspace = workspace_ref(workspace), .inherit_env = *inherit_env, .env = *env};
+    *shell = (struct shell){
+        .workspace = workspace_ref(workspace), .inherit_env = *inherit_env, .env = *env, .attributes = *attributes};
     *inherit_env = *env = (struct strv){0};
     /* The workspace's may be replaced, and what a later policy withholds is judged by what this shell was given. */
     if (shell->inherit_env.count == 0)

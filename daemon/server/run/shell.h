@@ -13,6 +13,7 @@ struct shell {
     struct workspace *workspace;
     struct strv inherit_env;
     struct strv env;
+    struct attributes attributes;
     size_t charged_bytes;
 
     struct lock turn;
@@ -36,7 +37,7 @@ struct shell {
 
 /* Takes the content of both lists. `cwd` may be NULL. Waits until the shell is ready for a command. */
 int shell_open(const struct caller *caller, struct workspace *workspace, struct strv *inherit_env, struct strv *env,
-               const char *cwd, struct shell **ret, struct error *err);
+               const char *cwd, const struct attributes *attributes, struct shell **ret, struct error *err);
 /* Borrowed: valid until the next wait, or for as long as the task holds the turn or waits for it. */
 int shell_find(const char *id, struct shell **ret, struct error *err);
 /* Cancels its command, ends its background jobs, and waits for both. */

@@ -26,7 +26,7 @@ static int run_unseen(struct shell *shell, const char *script, int input_fd, int
     struct sandbox *sandbox = shell->sandbox;
     cleanup_fd int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     cleanup_buffer struct buffer payload = {0};
-    shell_command_encode(script, input_fd >= 0, &payload);
+    shell_command_encode(script, input_fd >= 0, false, &payload);
     const struct fd_list fds = {{input_fd >= 0 ? input_fd : null_fd, output_fd >= 0 ? output_fd : null_fd, null_fd}, 3};
     if (null_fd < 0 || sandbox_send(sandbox, CONTROL_SHELL_EXEC, &payload, &fds, NULL) < 0)
         return -1;

@@ -362,7 +362,7 @@ int sandbox_assign(struct sandbox *sandbox, const struct sandbox_spec *spec, str
     }
     cleanup_strv struct strv env = {0};
     sandbox_environment(workspace->source, spec, &env);
-    late_command_encode(spec->kind, spec->argv, &env, out_go);
+    late_command_encode(spec->kind, spec->argv, &env, &spec->attributes, out_go);
     workspace_unlock(workspace);
     return 0;
 }

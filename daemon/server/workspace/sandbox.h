@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/server/workspace/workspace.h"
+#include "protocol/wire/attributes.h"
 #include "protocol/wire/control.h"
 
 /* What a sandbox is doing, for the workspace's history: see struct run_label. Zero-initialised is no step. */
@@ -28,6 +29,8 @@ struct sandbox_spec {
     const char *cwd;                /* absolute for an escalated run */
     int64_t tty_rows;
     int64_t tty_cols;
+    bool has_job_control;
+    struct attributes attributes;
     int stdio[3];
     bool has_no_input; /* nothing will ever arrive on stdio[0] */
     bool is_traced;

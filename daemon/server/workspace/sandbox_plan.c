@@ -72,6 +72,8 @@ static struct plan make_plan(const struct caller *caller, const struct sandbox *
         .has_no_input = spec->has_no_input,
         .tty_rows = spec->tty_rows,
         .tty_cols = spec->tty_cols,
+        .has_job_control = spec->has_job_control,
+        .attributes = spec->attributes,
         .network = NETWORK_HOST,
     };
     if (spec->kind == PLAN_ESCALATED)

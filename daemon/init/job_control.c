@@ -1,0 +1,67 @@
+#include "daemon/init/job_control.h"
+
+#include <linux/filter.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+
+#include "backends/confine/seccomp_filter.h"
+
+/* Until the client answers, a command that stops over and over causes no more events. */
+static bool awaits_resume;
+
+bool init_leads_terminal(const struct sandbox *sandbox)
+{
+    return sandbox->plan.has_job_control || sandbox_leads_terminal(sandbox);
+}
+
+int job_control_begin(const struct sandbox *sandbox, struct error *err)
+{
+    if (!sandbox->plan.has_job_control || sandbox_leads_terminal(sandbox))
+        return 0;
+    /* The command can make init's group the foreground one, which gets the terminal's signals. */
+    sigset_t all;
+    sigfillset(&all);
+    /* A container's first process leads a session already. */
+    if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || (getsid(0) != getpid() && setsid() < 0) ||
+        ioctl(sandbox->streams[STDIN_FILENO], TIOCSCTTY, 0) < 0)
+        return error_set(err, -errno, "cannot take the terminal");
+    return 0;
+}
+
+/* Without a pid namespace, a process that joined init's group could kill init by signalling its own group. */
+int job_control_shield_init(const struct sandbox *sandbox, struct error *err)
+{
+    const struct backend_traits *traits = &backend_traits[sandbox->plan.backend];
+    if (!sandbox->plan.has_job_control || !traits->confines || !traits->works_in_place)
+        return 0;
+    struct filter filter = filter_begin(SCMP_ACT_ALLOW);
+    filter_rule(&filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setpgid), ARG_IS(1, getppid()));
+    cleanup_buffer struct buffer code = {0};
+    int r = filter_finish(&filter, &code);
+    struct sock_fprog program = {(unsigned short)(code.size / sizeof(struct sock_filter)), (void *)code.data};
+    if (r >= 0)
+        r = or_errno(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0));
+    return r < 0 ? error_set(err, r, "cannot keep the command out of init's process group") : 0;
+}
+
+void job_control_note_stop(const struct sandbox *sandbox, int signal)
+{
+    if (!sandbox->plan.has_job_control) {
+        /* Nobody would resume the command after Ctrl-Z. */
+        if (signal == SIGTSTP)
+            (void)kill(-sandbox->command_pid, SIGCONT);
+        return;
+    }
+    if (!awaits_resume)
+        (void)message_send(sandbox->control_fd, EVENT_SUSPENDED, NULL, NULL);
+    awaits_resume = true;
+}
+
+void job_control_resume(const struct sandbox *sandbox)
+{
+    /* The signal has gone to the foreground group, which may be a job of the command's own. */
+    if (awaits_resume && tcgetpgrp(sandbox->ready.terminal_fd) != sandbox->command_pid)
+        (void)kill(-sandbox->command_pid, SIGCONT);
+    awaits_resume = false;
+}
