@@ -1,5 +1,6 @@
 #include "client/sbxctl/environment.h"
 
+#include "client/sbxctl/attributes.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -34,6 +35,7 @@ void environment_inherit(struct json_object *params)
 
 void environment_set(struct json_object *params, const struct strv *settings)
 {
+    attributes_inherit(params);
     STRV_EACH (setting, settings) {
         size_t length = strcspn(setting, "=");
         cleanup_free char *name = xmemdup(setting, length);

@@ -1,10 +1,13 @@
 subdir('mcp')
 
+terminal_filter_dep = declare_dependency(sources: files('filter/allowed.c', 'filter/filter.c'), dependencies: base_dep)
+
 sbxctl_program = declare_dependency(
   sources: [
     mcp_sources,
     files(
       'amend.c',
+      'attributes.c',
       'cli.c',
       'environment.c',
       'format.c',
@@ -66,7 +69,7 @@ sbxctl_program = declare_dependency(
       'verbs/undo.c',
     ),
   ],
-  dependencies: [sbx_dep, policy_dep],
+  dependencies: [sbx_dep, policy_dep, terminal_filter_dep],
 )
 
 custom_target(

@@ -62,11 +62,21 @@ int signals_take(void)
     return number;
 }
 
-void signals_suspend(void)
+static void suspend(pid_t target)
 {
     set_action(SIGTSTP, SIG_DFL);
-    raise(SIGTSTP);
+    kill(target, SIGTSTP);
     set_action(SIGTSTP, on_signal);
+}
+
+void signals_suspend(void)
+{
+    suspend(getpid());
+}
+
+void signals_suspend_job(void)
+{
+    suspend(0);
 }
 
 void signals_die(int number)

@@ -13,5 +13,7 @@ int signals_take(void);
 
 /* Stops as Ctrl-Z would have, and returns once continued. */
 void signals_suspend(void);
+/* The same for the whole job, with the rest of its pipeline and any script around it: the shell waits for them all. */
+void signals_suspend_job(void);
 /* Restores the terminal and ends by the signal's default action. */
 _Noreturn void signals_die(int number);

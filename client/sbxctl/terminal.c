@@ -13,25 +13,26 @@
 /* The private modes that make a shell unusable when they are left switched. */
 static struct {
     long number;
-    char normal; /* 'h' or 'l' */
-    const char *reset;
+    char normal;        /* 'h' or 'l' */
+    const char *prefix; /* of the sequences that switch it */
     bool switched;
 } modes[] = {
-    {1049, 'l', "\033[?1049l"}, /* the alternate screen */
-    {25, 'h', "\033[?25h"},     /* the cursor */
-    {7, 'h', "\033[?7h"},       /* wrapping */
-    {1, 'l', "\033[?1l"},       /* cursor keys */
-    {1000, 'l', "\033[?1000l"}, /* mouse clicks */
-    {1002, 'l', "\033[?1002l"}, /* mouse drags */
-    {1003, 'l', "\033[?1003l"}, /* mouse moves */
-    {1004, 'l', "\033[?1004l"}, /* focus events */
-    {1006, 'l', "\033[?1006l"}, /* mouse encoding */
-    {2004, 'l', "\033[?2004l"}, /* bracketed paste */
+    {1049, 'l', "\033[?1049"}, /* the alternate screen */
+    {25, 'h', "\033[?25"},     /* the cursor */
+    {7, 'h', "\033[?7"},       /* wrapping */
+    {1, 'l', "\033[?1"},       /* cursor keys */
+    {1000, 'l', "\033[?1000"}, /* mouse clicks */
+    {1002, 'l', "\033[?1002"}, /* mouse drags */
+    {1003, 'l', "\033[?1003"}, /* mouse moves */
+    {1004, 'l', "\033[?1004"}, /* focus events */
+    {1006, 'l', "\033[?1006"}, /* mouse encoding */
+    {2004, 'l', "\033[?2004"}, /* bracketed paste */
 };
 
 static struct termios saved;
 static volatile sig_atomic_t is_raw;
 static bool mid_line;
+static bool was_driven;
 /* An escape sequence can be split between two writes. */
 static char sequence[LONGEST_SEQUENCE + 1];
 static size_t sequence_size;
@@ -44,6 +45,28 @@ struct terminal_size terminal_size(void)
             return (struct terminal_size){size.ws_row, size.ws_col};
     }
     return (struct terminal_size){24, 80};
+}
+
+bool terminal_is_controlling(void)
+{
+    return tcgetpgrp(STDIN_FILENO) > 0;
+}
+
+bool terminal_is_taken(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    return foreground > 0 && foreground != getpgrp();
+}
+
+/* Sets each mode that the output has switched either to normal, or back to what the output chose. */
+static void write_modes(bool to_normal)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
+        if (!modes[i].switched)
+            continue;
+        write_all(STDOUT_FILENO, modes[i].prefix, strlen(modes[i].prefix));
+        write_all(STDOUT_FILENO, (modes[i].normal == 'h') == to_normal ? "h" : "l", 1);
+    }
 }
 
 static void on_fatal_signal(int number)
@@ -65,7 +88,8 @@ static void restore_on_any_signal(void)
 
 void terminal_make_raw(void)
 {
-    if (is_raw || tcgetattr(STDIN_FILENO, &saved) < 0)
+    /* In the background the first call waits for the foreground, so that the shell's own settings are not saved. */
+    if (is_raw || TEMP_FAILURE_RETRY(tcdrain(STDIN_FILENO)) < 0 || tcgetattr(STDIN_FILENO, &saved) < 0)
         return;
     restore_on_any_signal();
     struct termios raw = saved;
@@ -74,14 +98,25 @@ void terminal_make_raw(void)
     TEMP_FAILURE_RETRY(tcsetattr(STDIN_FILENO, TCSADRAIN, &raw));
 }
 
+void terminal_resume(void)
+{
+    if (is_raw)
+        return;
+    terminal_make_raw();
+    if (is_raw)
+        write_modes(false);
+}
+
 /* `sequence` is ESC [ ? followed by numbers, and `action` is the letter that ended it. */
 static void note_modes(char action)
 {
     for (char *next = sequence + strlen(MODE_PREFIX); *next; next += *next == ';') {
         long number = strtol(next, &next, 10);
-        for (size_t i = 0; i < ARRAY_SIZE(modes); i++)
+        for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
             if (modes[i].number == number)
                 modes[i].switched = action != modes[i].normal;
+            was_driven |= modes[i].switched;
+        }
     }
 }
 
@@ -111,6 +146,11 @@ void terminal_observe(const char *data, size_t size)
     }
 }
 
+bool terminal_was_driven(void)
+{
+    return was_driven;
+}
+
 bool terminal_is_mid_line(void)
 {
     return mid_line;
@@ -121,10 +161,6 @@ void terminal_restore(void)
     if (!is_raw)
         return;
     is_raw = false;
-    for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
-        if (modes[i].switched)
-            write_all(STDOUT_FILENO, modes[i].reset, strlen(modes[i].reset));
-        modes[i].switched = false;
-    }
+    write_modes(true);
     TEMP_FAILURE_RETRY(tcsetattr(STDIN_FILENO, TCSANOW, &saved));
 }

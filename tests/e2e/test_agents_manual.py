@@ -9,7 +9,7 @@ from harness import REPO
 def test_examples_run_in_order(own_box):
     box = own_box()
     examples = re.findall(r"```python\n(.*?)```", (REPO / "docs/agents.md").read_text(), re.DOTALL)
-    assert len(examples) == 6
+    assert len(examples) == 7
     shutil.copytree(REPO / "client/python/src/sandboxd", box.scratch / "sandboxd")
     script = box.write(box.scratch / "examples.py", "\n".join(examples))
     box.host(f"PATH={box.bin}:$PATH python3 {script}", timeout=120)

@@ -9,6 +9,7 @@ foreach target, dependencies : {
   'proxy': [proxy_dep],
   'request': [policy_json_dep],
   'secrets': [masks_dep],
+  'terminal': [terminal_filter_dep],
 }
   executable(
     'fuzz-' + target,

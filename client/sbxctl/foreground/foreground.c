@@ -2,7 +2,9 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/stat.h>
 
+#include "client/sbxctl/filter/filter.h"
 #include "client/sbxctl/foreground/input.h"
 #include "client/sbxctl/format.h"
 #include "client/sbxctl/print.h"
@@ -27,6 +29,11 @@ struct foreground {
     char *run; /* NULL until it has started */
     struct json_object *result;
     struct input input;
+    struct output_filter filters[2]; /* of stdout and stderr */
+
+    /* With `tty`, after a suspension. */
+    bool lacks_terminal;
+    bool command_is_stopped;
 
     int64_t closed_at_ms[STDERR_FILENO + 1]; /* when that output lost its reader, or 0 */
     bool broken_pipe;
@@ -77,6 +84,7 @@ static void cancel(struct foreground *foreground)
     foreground->cancelled = true;
 }
 
+/* For a SIGTSTP to this process. */
 static void suspend(struct foreground *foreground)
 {
     bool stops_command = foreground->run && !foreground->tty;
@@ -86,9 +94,42 @@ static void suspend(struct foreground *foreground)
     signals_suspend();
     if (stops_command)
         send_signal(foreground, SIGCONT);
-    else if (foreground->run)
-        terminal_make_raw();
-    send_size(foreground);
+    foreground->lacks_terminal = foreground->run && foreground->tty;
+}
+
+/* In raw mode Ctrl-Z is just a key, so it has stopped only the command, on its own terminal. */
+static void follow_suspension(struct foreground *foreground)
+{
+    foreground->lacks_terminal = foreground->command_is_stopped = true;
+    if (foreground->ending_signal)
+        return;
+    terminal_restore();
+    if (terminal_is_taken())
+        signals_suspend();
+    else
+        signals_suspend_job();
+}
+
+/* After `bg`, a program that drives the terminal would stop again at its first use of it, and any other would go on. */
+static bool must_await_foreground(const struct foreground *foreground)
+{
+    return terminal_is_taken() && terminal_was_driven() && !foreground->ending_signal;
+}
+
+static void resume(struct foreground *foreground)
+{
+    if (must_await_foreground(foreground))
+        raise(SIGTTOU);
+    if (must_await_foreground(foreground))
+        return;
+    if (!terminal_is_taken()) {
+        terminal_resume();
+        send_size(foreground);
+        foreground->lacks_terminal = false;
+    }
+    if (foreground->command_is_stopped)
+        send_signal(foreground, SIGCONT);
+    foreground->command_is_stopped = false;
 }
 
 static void interrupt(struct foreground *foreground)
@@ -180,14 +221,17 @@ static int move_output(struct foreground *foreground, int fd)
 static int move_output_to_terminal(struct foreground *foreground, int fd)
 {
     char chunk[TERMINAL_CHUNK_BYTES];
+    cleanup_buffer struct buffer passed = {0};
     int r = 0;
     for (ssize_t size; r == 0 && (size = sbx_output_read(foreground->cli->sbx, chunk, sizeof(chunk))) != 0;) {
         r = await_output(foreground, fd, size);
-        terminal_observe(chunk, (size_t)MAX(size, 0));
-        for (ssize_t done = 0; r == 0 && done < size;) {
-            ssize_t written = write(fd, chunk + done, (size_t)(size - done));
+        buffer_truncate(&passed, 0);
+        output_filter_pass(&foreground->filters[fd == STDERR_FILENO], chunk, (size_t)MAX(size, 0), &passed);
+        terminal_observe(passed.data, passed.size);
+        for (size_t done = 0; r == 0 && done < passed.size;) {
+            ssize_t written = write(fd, passed.data + done, passed.size - done);
             r = await_output(foreground, fd, written < 0 ? -errno : written);
-            done += MAX(written, 0);
+            done += (size_t)MAX(written, 0);
         }
     }
     return r;
@@ -220,6 +264,8 @@ static void handle_notification(struct foreground *foreground, const struct sbx_
         foreground->run = xstrdup(format_member(message->value, "run", ""));
         if (foreground->tty)
             terminal_make_raw();
+    } else if (string_equal(message->method, "run.stopped")) {
+        follow_suspension(foreground);
     } else if (string_equal(message->method, "approval.pending")) {
         print_line(stderr, YELLOW, "sbxctl: waiting for approval: run 'sbxctl approve %s' in another terminal",
                    format_member(message->value, "approval", ""));
@@ -256,8 +302,15 @@ static int receive_messages(struct foreground *foreground)
 static int wait_and_forward(struct foreground *foreground, int timeout_ms)
 {
     struct sbx *sbx = foreground->cli->sbx;
+    if (foreground->lacks_terminal) {
+        handle_signals(foreground);
+        resume(foreground);
+    }
+    if (foreground->lacks_terminal && timeout_ms < 0)
+        timeout_ms = BACKGROUND_RECHECK_MS;
+    bool reads_input = foreground->run && !foreground->lacks_terminal;
     struct pollfd waits[] = {
-        {.fd = foreground->run ? input_poll_fd(&foreground->input, &timeout_ms) : -1, .events = POLLIN},
+        {.fd = reads_input ? input_poll_fd(&foreground->input, &timeout_ms) : -1, .events = POLLIN},
         {.fd = sbx_fd(sbx), .events = sbx_events(sbx)},
         {.fd = signals_fd(), .events = POLLIN},
     };
@@ -289,6 +342,23 @@ static int foreground_loop(struct foreground *foreground)
     return MIN(r, 0);
 }
 
+/* /dev/null keeps no order, so the run's record may as well keep the streams apart. */
+static bool outputs_are_one(void)
+{
+    struct stat output;
+    struct stat errors;
+    return fstat(STDOUT_FILENO, &output) == 0 && fstat(STDERR_FILENO, &errors) == 0 && output.st_dev == errors.st_dev &&
+           output.st_ino == errors.st_ino && (!S_ISCHR(output.st_mode) || print_is_terminal(stdout));
+}
+
+static void describe_terminal(struct json_object *tty)
+{
+    set_size(tty);
+    /* Otherwise there is no shell to say `fg`. */
+    if (terminal_is_controlling())
+        json_set_bool(tty, "job_control", true);
+}
+
 struct json_object *foreground_execute(struct cli *cli, struct json_object *params,
                                        const struct foreground_options *options, bool *ret_broken_pipe)
 {
@@ -298,7 +368,11 @@ struct json_object *foreground_execute(struct cli *cli, struct json_object *para
     if (foreground.input.open)
         json_set_bool(params, "open_stdin", true);
     if (options->tty)
-        set_size(json_set_object(params, "tty"));
+        describe_terminal(json_set_object(params, "tty"));
+    else if (!cli->json && outputs_are_one())
+        json_set_bool(params, "merge_stderr", true);
+    if (print_is_terminal(stdout) || print_is_terminal(stderr))
+        foreground.filters[0].encoding = foreground.filters[1].encoding = terminal_encoding_find();
     json_set_bool(params, "stream", true);
     json_set_bool(params, "raw_output", true);
 

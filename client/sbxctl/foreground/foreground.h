@@ -1,4 +1,5 @@
-/* Makes a run behave like a local process: its output comes here, and stdin, signals and the window's size go there. */
+/* Makes a run behave like a local process: its output comes here, and stdin, signals and the window's size go there.
+ * Output passes through a filter (filter/filter.h) on its way to a terminal, and is exact anywhere else. */
 #pragma once
 
 #include "client/sbxctl/cli.h"

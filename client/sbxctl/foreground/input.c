@@ -3,13 +3,13 @@
 #include <poll.h>
 #include <sys/stat.h>
 
+#include "client/sbxctl/terminal.h"
 #include "protocol/base/io.h"
 #include "protocol/limits.h"
 
 #define CHUNK_BYTES (256 * KIB_BYTES)
 /* What is typed during a short command is nearly always the shell's next line, so a terminal is left alone at first. */
 #define TYPE_AHEAD_GRACE_MS 400
-#define BACKGROUND_RECHECK_MS 250
 
 static bool is_exhausted(void)
 {
@@ -31,13 +31,6 @@ void input_init(struct input *input, bool for_tty)
         input->resume_ms = monotonic_ms() + TYPE_AHEAD_GRACE_MS;
 }
 
-/* Reading the terminal from a background job would stop it, and the keys belong to the foreground. */
-static bool is_in_background(void)
-{
-    pid_t foreground = tcgetpgrp(STDIN_FILENO);
-    return foreground > 0 && foreground != getpgrp();
-}
-
 int input_poll_fd(struct input *input, int *timeout_ms)
 {
     if (!input->open || input->request != 0)
@@ -52,7 +45,7 @@ int input_poll_fd(struct input *input, int *timeout_ms)
 
 int input_forward(struct input *input, struct cli *cli, const char *run)
 {
-    if (input->shared_terminal && is_in_background()) {
+    if (input->shared_terminal && terminal_is_taken()) {
         input->resume_ms = monotonic_ms() + BACKGROUND_RECHECK_MS;
         return 0;
     }
