@@ -1,14 +1,25 @@
 #include "daemon/init/job_control.h"
 
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 
 #include "backends/confine/seccomp_filter.h"
+#include "backends/sys/process_tree.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
+#include "protocol/limits.h"
+
+#define WATCH_INTERVAL_MS 250
+#define LIMIT_STATUS_BYTES (64 * KIB_BYTES)
+#define STATE_KEY "\nState:\t"
+#define PENDING_KEY "\nShdPnd:\t"
 
 /* Until the client answers, a command that stops over and over causes no more events. */
 static bool awaits_resume;
+static int64_t watch_at_ms;
 
 bool init_leads_terminal(const struct sandbox *sandbox)
 {
@@ -56,6 +67,43 @@ void job_control_note_stop(const struct sandbox *sandbox, int signal)
     if (!awaits_resume)
         (void)message_send(sandbox->control_fd, EVENT_SUSPENDED, NULL, NULL);
     awaits_resume = true;
+}
+
+/* Whether the process is stopped, or would be if it were not in a wait that only a fatal signal ends. */
+static bool is_stopping(pid_t pid)
+{
+    cleanup_free char *path = xasprintf("/proc/%d/status", (int)pid);
+    cleanup_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+    cleanup_buffer struct buffer status = {0};
+    if (fd < 0 || read_all(fd, LIMIT_STATUS_BYTES, &status) < 0)
+        return false;
+    const char *text = buffer_string(&status);
+    const char *pending = strstr(text, PENDING_KEY);
+    bool has_signal = pending && (strtoull(pending + strlen(PENDING_KEY), NULL, 16) & 1ULL << (SIGTSTP - 1));
+    return strstr(text, STATE_KEY "T") || (has_signal && strstr(text, STATE_KEY "D"));
+}
+
+static bool has_stopped_child(pid_t pid)
+{
+    cleanup_process_list struct process_list tree = {0};
+    (void)process_list_descendants(pid, &tree);
+    for (size_t i = 0; i < tree.count; i++)
+        if (tree.items[i].parent == pid && is_stopping(tree.items[i].pid))
+            return true;
+    return false;
+}
+
+/* Ctrl-Z may catch a child between vfork() and exec. Its parent then cannot stop before the child has been resumed. */
+int64_t job_control_watch(const struct sandbox *sandbox)
+{
+    if (!sandbox->plan.has_job_control || awaits_resume)
+        return NEVER;
+    if (monotonic_ms() >= watch_at_ms) {
+        watch_at_ms = monotonic_ms() + WATCH_INTERVAL_MS;
+        if (is_stopping(sandbox->command_pid) && has_stopped_child(sandbox->command_pid))
+            job_control_note_stop(sandbox, SIGTSTP);
+    }
+    return watch_at_ms;
 }
 
 void job_control_resume(const struct sandbox *sandbox)

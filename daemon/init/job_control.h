@@ -14,5 +14,7 @@ int job_control_begin(const struct sandbox *sandbox, struct error *err);
 int job_control_shield_init(const struct sandbox *sandbox, struct error *err);
 /* The command's process has been stopped by `signal`. */
 void job_control_note_stop(const struct sandbox *sandbox, int signal);
+/* Before each poll: looks for a stop that wait() cannot report. Returns when to look again, or NEVER. */
+int64_t job_control_watch(const struct sandbox *sandbox);
 /* A client has sent SIGCONT. */
 void job_control_resume(const struct sandbox *sandbox);

@@ -231,6 +231,8 @@ static void wait_for_events(struct supervisor *supervisor)
     fds[WATCH_DRAIN] = (struct pollfd){drain_fd(), POLLIN};
     int64_t deadline_ms = MIN(next_sample_ms(supervisor), supervisor->report_at_ms);
     deadline_ms = MIN(deadline_ms, MIN(supervisor->term_at_ms, supervisor->kill_at_ms));
+    if (!supervisor->command_ended)
+        deadline_ms = MIN(deadline_ms, job_control_watch(supervisor->sandbox));
     size_t count = supervisor->is_shell ? ARRAY_SIZE(supervisor->fds) : WATCH_SHELL;
     if (supervisor->is_shell)
         deadline_ms = MIN(deadline_ms, shell_watch(fds + WATCH_SHELL));

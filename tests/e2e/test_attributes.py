@@ -124,6 +124,23 @@ def test_ctrl_z_suspends_until_cont(each, backend):
     assert connection.result(request)["stdout"].endswith("got this\r\n")
 
 
+def test_ctrl_z_between_vfork_and_exec_suspends_too(each):
+    # The child of posix_spawn waits to open a FIFO, with all signals blocked, so it is stopped by hand.
+    spawn = "import os; os.posix_spawn('/bin/true', ['true'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'f', 0, 0)])"
+    each.write("spawn.py", spawn)
+    helper = "trap '' TSTP; until pkill -STOP -P $$ python; do sleep 0.02; done; echo ready; read -r </dev/tty; : >f"
+    connection = each.connect()
+    params = {"workspace": each.workspace, "tty": JOB_CONTROL, "stream": True}
+    request = connection.send("execute", command=f"mkfifo f; ({helper}) & exec python3 spawn.py", **params)
+    run = connection.notification("run.started")["run"]
+    wait_for_output(each, run, "ready")
+    each.call("run.input", run=run, data="\x1a")
+    connection.notification("run.stopped")
+    each.call("run.signal", run=run, signal="CONT")
+    each.call("run.input", run=run, data="\n")
+    assert connection.result(request)["exit_code"] == 0
+
+
 def test_without_job_control_ctrl_z_does_nothing(box):
     run = box.run("echo ready; read -r line; echo got $line", tty={}, detach=True)["run"]
     wait_for_output(box, run, "ready")
