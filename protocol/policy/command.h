@@ -22,7 +22,7 @@ bool command_is_allowed(const struct policy *policy, const struct strv *argv, co
 void environment_build(const struct policy *policy, const char *source, const struct strv *inherited,
                        const struct strv *explicit, struct strv *out);
 
-/* Node renamed its permission flag, and only the sandbox knows which Node it has. Where the policy asks for the flags,
- * this makes a command first run a line of POSIX shell that puts the right name into NODE_OPTIONS. For a script, `argv`
- * holds the script alone. */
+/* Node's permission flags differ by version, and only the sandbox knows which Node it has. Where the policy asks for
+ * the flags, this makes a command first run a line of POSIX shell that puts the right ones into NODE_OPTIONS. For a
+ * script, `argv` holds the script alone. */
 void node_permissions_wrap(const struct policy *policy, struct strv *argv, bool is_script);

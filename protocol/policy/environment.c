@@ -102,15 +102,42 @@ void environment_build(const struct policy *policy, const char *source, const st
         add_node_permissions(policy, source, out);
 }
 
+/* Appends, as a word of shell, the Node that the command names as its program, or else the one on PATH. */
+static void append_node_program(struct buffer *out, const struct strv *argv, bool is_script)
+{
+    static const char *const names[] = {"node", "nodejs", NULL};
+    cleanup_strv struct strv words = {0};
+    if (is_script)
+        command_split(argv->items[0], &words, NULL);
+    const char *program = !is_script ? argv->items[0] : words.count > 0 ? words.items[0] : "";
+    const char *slash = strrchr(program, '/');
+    if (names_find(names, slash ? slash + 1 : program) < 0 || (is_script && strpbrk(program, "$`~=")))
+        program = names[0];
+    buffer_append_byte(out, '"');
+    text_backslash(out, program, strlen(program), "\"\\$`");
+    buffer_append_byte(out, '"');
+}
+
+/* A Node that takes the new flag gets it. From version 25 that flag also shuts the network, even the loopback; what a
+ * command may reach is for the policy's `network` to say. A persistent shell may run this more than once. */
+static char *node_prelude(const struct strv *argv, bool is_script)
+{
+    struct buffer prelude = {0};
+    buffer_append_string(&prelude, "case ${NODE_OPTIONS-} in " NODE_FLAG "*) case $(NODE_OPTIONS=--permission ");
+    append_node_program(&prelude, argv, is_script);
+    buffer_append_string(&prelude, " --version 2>/dev/null </dev/null) in "
+                                   "v2[0-4].*) NODE_OPTIONS=\"--permission${NODE_OPTIONS#" NODE_FLAG "}\";; "
+                                   "v*) NODE_OPTIONS=\"--permission --allow-net${NODE_OPTIONS#" NODE_FLAG "}\";; "
+                                   "esac;; esac; ");
+    return buffer_take(&prelude);
+}
+
 void node_permissions_wrap(const struct policy *policy, struct strv *argv, bool is_script)
 {
-    /* A persistent shell may run it more than once. */
-    static const char prelude[] = "case ${NODE_OPTIONS-} in " NODE_FLAG "*) "
-                                  "case $(NODE_OPTIONS=--permission node --version 2>/dev/null </dev/null) in "
-                                  "v*) NODE_OPTIONS=\"--permission${NODE_OPTIONS#" NODE_FLAG "}\";; esac;; esac; ";
     if (!policy->node_permissions || argv->count == 0)
         return;
 
+    cleanup_free char *prelude = node_prelude(argv, is_script);
     struct strv wrapped = {0};
     if (is_script) {
         strv_take(&wrapped, xasprintf("%s%s", prelude, argv->items[0]));
