@@ -1,5 +1,6 @@
 #include "daemon/proxy/http.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 #include "protocol/base/alloc.h"
@@ -9,7 +10,9 @@
 #define TOKEN_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz" DIGITS "!#$%&'*+-.^_`|~"
 #define SCHEME "http://"
 #define VERSION "HTTP/1."
+#define CONNECTION_HEADER "Connection:"
 #define HTTP_PORT 80
+#define SWITCHING_PROTOCOLS 101
 #define CHUNK_LINE_BYTES 4096
 
 static int malformed(struct error *err, const char *what)
@@ -61,10 +64,44 @@ static char *header_split(char *line)
     return value;
 }
 
-static bool is_hop_header(const char *name)
+static void make_lower_case(char *text)
 {
-    return strcasecmp(name, "Connection") == 0 || strcasecmp(name, "Keep-Alive") == 0 ||
-           strncasecmp(name, "Proxy-", strlen("Proxy-")) == 0;
+    for (; *text; text++)
+        *text = (char)tolower((unsigned char)*text);
+}
+
+/* Collects what the head's Connection headers list, in lower case and sorted. */
+static void find_connection_options(const struct strv *lines, struct strv *out)
+{
+    for (size_t i = 1; i < lines->count; i++) {
+        if (strncasecmp(lines->items[i], CONNECTION_HEADER, strlen(CONNECTION_HEADER)) != 0)
+            continue;
+        cleanup_free char *list = xstrdup(lines->items[i] + strlen(CONNECTION_HEADER));
+        make_lower_case(list);
+        char *rest = NULL;
+        for (char *option = strtok_r(list, ", \t", &rest); option; option = strtok_r(NULL, ", \t", &rest))
+            strv_add(out, option);
+    }
+    strv_sort_unique(out);
+}
+
+static int compare_option(const void *name, const void *item)
+{
+    return strcmp(name, *(char *const *)item);
+}
+
+/* Whether a header is meant for this hop alone (RFC 9110, 7.6.1). Bodies pass as they are framed, so the headers that
+ * frame them stay whatever Connection says: without them the next hop would read a body as another message. */
+static bool is_hop_header(const char *name, const struct strv *connection_options)
+{
+    static const char *const always[] = {"connection", "keep-alive", NULL};
+    static const char *const framing[] = {"content-length", "transfer-encoding", NULL};
+    cleanup_free char *lower = xstrdup(name);
+    make_lower_case(lower);
+    if (names_find(always, lower) >= 0 || string_starts_with(lower, "proxy-"))
+        return true;
+    return connection_options->count > 0 && names_find(framing, lower) < 0 &&
+           bsearch(lower, connection_options->items, connection_options->count, sizeof(char *), compare_option);
 }
 
 static int parse_url(const char *url, struct http_request *request, struct error *err)
@@ -121,6 +158,8 @@ static int parse_framing(const char *name, const char *value, struct http_reques
 
 static int parse_request_headers(const struct strv *lines, struct http_request *request, struct error *err)
 {
+    cleanup_strv struct strv options = {0};
+    find_connection_options(lines, &options);
     int framings = 0;
     for (size_t i = 1; i < lines->count; i++) {
         char *name = lines->items[i];
@@ -129,8 +168,14 @@ static int parse_request_headers(const struct strv *lines, struct http_request *
         if (r < 0)
             return r;
         framings += r;
-        request->upgrades |= strcasecmp(name, "Upgrade") == 0;
-        if (!is_hop_header(name) && strcasecmp(name, "Host") != 0 && strcasecmp(name, "Max-Forwards") != 0)
+        /* The proxy takes part in an upgrade, so it asks the next hop for the same one. That to HTTP/2 is only an
+         * offer, and is void without the HTTP2-Settings that Connection names. */
+        bool is_upgrade = strcasecmp(name, "Upgrade") == 0;
+        if (is_upgrade && strcasecmp(value, "h2c") == 0)
+            continue;
+        request->upgrades |= is_upgrade;
+        if (is_upgrade ||
+            (!is_hop_header(name, &options) && strcasecmp(name, "Host") != 0 && strcasecmp(name, "Max-Forwards") != 0))
             buffer_printf(&request->headers, "%s: %s\r\n", name, value);
     }
     return framings > 1 ? malformed(err, "the body has more than one length") : 0;
@@ -158,6 +203,21 @@ static int parse_status_line(const char *line)
     return strspn(code, DIGITS) == 3 && code[0] != '0' ? (int)strtol(code, NULL, 10) : 0;
 }
 
+/* Joins to its header each line that continues one, so that they are kept or dropped together. */
+static void unfold(struct strv *lines)
+{
+    struct strv joined = {0};
+    for (size_t i = 0; i < lines->count;) {
+        struct buffer line = {0};
+        buffer_append_string(&line, lines->items[i++]);
+        while (joined.count > 0 && i < lines->count && strspn(lines->items[i], " \t") > 0)
+            buffer_append_string(&line, lines->items[i++]);
+        strv_take(&joined, buffer_take(&line));
+    }
+    strv_free(lines);
+    *lines = joined;
+}
+
 ssize_t http_response_parse(const char *data, size_t size, int *ret_status, struct buffer *out)
 {
     cleanup_strv struct strv lines = {0};
@@ -168,14 +228,21 @@ ssize_t http_response_parse(const char *data, size_t size, int *ret_status, stru
     if (*ret_status == 0)
         return -EPROTO;
 
-    bool is_final = *ret_status >= 200;
+    cleanup_strv struct strv options = {0};
+    unfold(&lines);
+    find_connection_options(&lines, &options);
+    bool switches = *ret_status == SWITCHING_PROTOCOLS;
     buffer_printf(out, "%s\r\n", lines.items[0]);
     for (size_t i = 1; i < lines.count; i++) {
-        cleanup_free char *name = xmemdup(lines.items[i], strcspn(lines.items[i], ":"));
-        if (!is_final || !is_hop_header(name))
+        cleanup_free char *name = xmemdup(lines.items[i], strcspn(lines.items[i], ": \t"));
+        if (!is_hop_header(name, &options) || (switches && strcasecmp(name, "Upgrade") == 0))
             buffer_printf(out, "%s\r\n", lines.items[i]);
     }
-    buffer_append_string(out, is_final ? "Connection: close\r\nProxy-Connection: close\r\n\r\n" : "\r\n");
+    if (switches)
+        buffer_append_string(out, "Connection: Upgrade\r\n");
+    else if (*ret_status >= 200)
+        buffer_append_string(out, "Connection: close\r\nProxy-Connection: close\r\n");
+    buffer_append_string(out, "\r\n");
     return head_size;
 }
 
