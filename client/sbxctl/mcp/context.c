@@ -67,6 +67,8 @@ int context_refresh(struct tool_context *context)
         return r;
     free(context->workspace);
     context->workspace = json_get_path(workspace, "workspace");
+    json_release(&context->policy);
+    context->policy = json_object_get(json_get(workspace, "policy"));
     return 0;
 }
 
@@ -129,6 +131,7 @@ void context_close(struct tool_context *context)
     if (context->shell && context->cli->sbx)
         close_shell(context->cli->sbx, context->shell);
     json_release(&context->setup);
+    json_release(&context->policy);
     json_release(&context->jobs);
     free(context->workspace);
     free(context->shell);

@@ -2,6 +2,7 @@
  * Tools name no workspace, policy or variable of their own, so nothing that a model sends can reach those params. */
 #pragma once
 
+#include "client/sbxctl/mcp/denials.h"
 #include "client/sbxctl/mcp/peer.h"
 #include "client/sbxctl/target.h"
 
@@ -14,9 +15,11 @@ struct tool_context {
     struct json_object *setup;
 
     char *workspace;
-    char *shell;              /* NULL until the first command */
-    char *cwd;                /* where the shell last was, or NULL */
-    struct json_object *jobs; /* the background runs started here: by id, the cursor in their output */
+    struct json_object *policy; /* its policy, filled in */
+    struct denials denials;     /* of the running call */
+    char *shell;                /* NULL until the first command */
+    char *cwd;                  /* where the shell last was, or NULL */
+    struct json_object *jobs;   /* the background runs started here: by id, the cursor in their output */
 };
 
 /* Reads the flags' policy, once, and sets the workspace up. Gives the daemon's description of it. */

@@ -1,5 +1,6 @@
 mcp_sources = files(
   'peer.c',
+  'denials.c',
   'excerpt.c',
   'server.c',
   'context.c',

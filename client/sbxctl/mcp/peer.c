@@ -11,6 +11,7 @@
 
 #define READ_BYTES (64 * KIB_BYTES)
 #define QUEUE_BYTES MIB_BYTES /* with more than this behind the running call, stdin is left unread */
+#define EXACT_INTEGERS 0x1p53 /* in a double */
 #define TICK_MS 1000
 #define PROGRESS_INTERVAL_MS 5000
 /* A host ends its server by closing stdin. A script that pipes requests in does the same, and still wants answers. */
@@ -49,11 +50,31 @@ static void send_line(struct mcp_peer *peer, const struct buffer *line)
 
 void peer_reply(struct mcp_peer *peer, struct json_object *id, const char *member, struct json_object *value)
 {
+    cleanup_json struct json_object *reply = json_new_object_with("jsonrpc", "2.0");
+    if (id || peer->unknown_id_is_null)
+        json_set(reply, "id", json_object_get(id));
+    json_set(reply, member, value);
+    if (peer->batch) {
+        buffer_append_byte(&peer->batch->replies, peer->batch->replies.size > 0 ? ',' : '[');
+        json_write(&peer->batch->replies, reply);
+        return;
+    }
     cleanup_buffer struct buffer line = {0};
-    rpc_write_reply(&line, id, member, value);
-    json_object_put(value);
+    json_write(&line, reply);
     buffer_append_byte(&line, '\n');
     send_line(peer, &line);
+}
+
+static void batch_release(struct mcp_peer *peer, struct batch *batch)
+{
+    if (!batch || --batch->holders > 0)
+        return;
+    if (batch->replies.size > 0) {
+        buffer_append_string(&batch->replies, "]\n");
+        send_line(peer, &batch->replies);
+    }
+    buffer_free(&batch->replies);
+    free(batch);
 }
 
 void peer_reply_error(struct mcp_peer *peer, struct json_object *id, const struct error *err)
@@ -68,7 +89,10 @@ static void queue_call(struct mcp_peer *peer, struct json_object *message, const
     while (*last)
         last = &(*last)->next;
     *last = xmalloc(sizeof(**last));
-    **last = (struct tool_call){.message = json_object_get(message), .request = *request, .size = size};
+    **last = (struct tool_call){
+        .message = json_object_get(message), .request = *request, .batch = peer->batch, .size = size};
+    if (peer->batch)
+        peer->batch->holders++;
     peer->queued_bytes += size;
 }
 
@@ -79,13 +103,40 @@ static void cancel_call(struct mcp_peer *peer, struct json_object *id)
             call->cancelled = true;
 }
 
-static void take_line(struct mcp_peer *peer, const char *line, size_t size)
+static bool is_string_or_integer(struct json_object *value)
 {
-    cleanup_json struct json_object *message = NULL;
+    /* 1.0 is an integer to JSON Schema. */
+    double number = json_object_is_type(value, json_type_double) ? json_object_get_double(value) : 0.5;
+    return json_object_is_type(value, json_type_string) || json_object_is_type(value, json_type_int) ||
+           (number > -EXACT_INTEGERS && number < EXACT_INTEGERS && number == (double)(int64_t)number);
+}
+
+static bool has_member(struct json_object *message, const char *key)
+{
+    return json_object_is_type(message, json_type_object) && json_object_object_get_ex(message, key, NULL);
+}
+
+/* MCP allows fewer ids than JSON-RPC does. */
+static int decode_request(struct json_object *message, struct rpc_request *ret, struct error *err)
+{
+    int r = rpc_request_decode(message, ret, err);
+    if (!ret->has_id || is_string_or_integer(json_get(message, "id")))
+        return r;
+    ret->id = NULL;
+    error_raise(err, ERROR_INVALID_REQUEST, "id must be a string or an integer");
+    return error_hint(err, "a notification has no id at all");
+}
+
+static void take_message(struct mcp_peer *peer, struct json_object *message, size_t size)
+{
+    /* This server asks nothing. To answer a response, as if it were a bad request, could go on for ever. */
+    if (!has_member(message, "method") && (has_member(message, "result") || has_member(message, "error")))
+        return;
     struct rpc_request request = {0};
     struct error err;
-    if (json_parse(line, size, &message, &err) < 0 || rpc_request_decode(message, &request, &err) < 0) {
-        peer_reply_error(peer, request.id, &err);
+    if (decode_request(message, &request, &err) < 0) {
+        if (request.has_id || err.kind != ERROR_INVALID_PARAMS)
+            peer_reply_error(peer, request.id, &err);
     } else if (!request.has_id) {
         if (string_equal(request.method, "notifications/cancelled"))
             cancel_call(peer, json_get(request.params, "requestId"));
@@ -94,6 +145,36 @@ static void take_line(struct mcp_peer *peer, const char *line, size_t size)
     } else {
         peer->answer(peer, &request);
     }
+}
+
+static void take_batch(struct mcp_peer *peer, struct json_object *messages, size_t size)
+{
+    size_t count = json_length(messages);
+    if (count == 0 || count > LIMIT_BATCH_REQUESTS) {
+        struct error err;
+        error_format_kind(&err, ERROR_INVALID_REQUEST, "a batch must hold from 1 to %d messages", LIMIT_BATCH_REQUESTS);
+        peer_reply_error(peer, NULL, &err);
+        return;
+    }
+    struct batch *batch = xmalloc(sizeof(*batch));
+    *batch = (struct batch){.holders = 1};
+    peer->batch = batch;
+    JSON_EACH (message, messages)
+        take_message(peer, message, size / count);
+    peer->batch = NULL;
+    batch_release(peer, batch);
+}
+
+static void take_line(struct mcp_peer *peer, const char *line, size_t size)
+{
+    cleanup_json struct json_object *message = NULL;
+    struct error err;
+    if (json_parse(line, size, &message, &err) < 0)
+        peer_reply_error(peer, NULL, &err);
+    else if (peer->takes_batches && json_object_is_type(message, json_type_array))
+        take_batch(peer, message, size);
+    else
+        take_message(peer, message, size);
 }
 
 static void read_input(struct mcp_peer *peer)
@@ -109,6 +190,7 @@ static void read_input(struct mcp_peer *peer)
     }
     frame_commit(&peer->reader, (size_t)count);
 
+    struct batch *of_running_call = TAKE_PTR(peer->batch);
     const char *line;
     size_t size;
     for (enum frame_status status; (status = frame_next(&peer->reader, &line, &size)) != FRAME_NEED_MORE;) {
@@ -120,6 +202,7 @@ static void read_input(struct mcp_peer *peer)
             take_line(peer, line, size);
         }
     }
+    peer->batch = of_running_call;
 }
 
 /* Hosts give up on a silent call, and many restart that clock at each progress notification. */
@@ -128,7 +211,8 @@ static void show_life(struct mcp_peer *peer)
     const struct tool_call *call = peer->calls;
     struct json_object *token = call ? json_get(json_get(call->request.params, "_meta"), "progressToken") : NULL;
     int64_t now = monotonic_ms();
-    if (!token || call->cancelled || peer->progress_ms == 0 || now < peer->progress_ms + PROGRESS_INTERVAL_MS)
+    if (!call || !is_string_or_integer(token) || call->cancelled || peer->progress_ms == 0 ||
+        now < peer->progress_ms + PROGRESS_INTERVAL_MS)
         return;
     peer->progress_ms = now;
 
@@ -168,6 +252,7 @@ struct tool_call *peer_begin_call(struct mcp_peer *peer)
             peer->progress_ms = monotonic_ms();
             if (peer->input_ended_ms)
                 peer->input_ended_ms = peer->progress_ms; /* each call gets the whole grace */
+            peer->batch = peer->calls->batch;
             return peer->calls;
         }
     }
@@ -180,6 +265,8 @@ void peer_end_call(struct mcp_peer *peer)
     peer->calls = call->next;
     peer->queued_bytes -= call->size;
     peer->progress_ms = 0;
+    peer->batch = NULL;
+    batch_release(peer, call->batch);
     json_object_put(call->message);
     free(call);
 }

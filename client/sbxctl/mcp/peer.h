@@ -10,11 +10,18 @@
 #include "protocol/frame.h"
 #include "protocol/rpc.h"
 
+/* The replies to an array of requests, which go out together once the last is in. */
+struct batch {
+    struct buffer replies;
+    size_t holders; /* its calls, and whoever is still reading it */
+};
+
 /* A tools/call that is waiting or running. */
 struct tool_call {
     struct tool_call *next;
     struct json_object *message;
     struct rpc_request request; /* borrowed from `message` */
+    struct batch *batch;        /* or NULL */
     size_t size;
     bool cancelled;
 };
@@ -23,8 +30,12 @@ struct mcp_peer {
     const char *instructions; /* for the model, on how to use the tools */
     /* Answers any request but tools/call, at once. */
     void (*answer)(struct mcp_peer *peer, const struct rpc_request *request);
+    /* What the revision that `initialize` agreed on says. */
+    bool takes_batches;
+    bool unknown_id_is_null; /* as in JSON-RPC; later revisions leave it out */
 
     struct frame_reader reader;
+    struct batch *batch;     /* that of the request being answered, or NULL */
     struct tool_call *calls; /* the first is the one that runs */
     size_t queued_bytes;
     int64_t input_ended_ms; /* 0 while stdin is open */
@@ -44,6 +55,6 @@ bool peer_call_is_unwanted(const struct mcp_peer *peer);
 /* Serves the host for up to a second, or until `other`, which may be NULL, is ready. */
 void peer_wait(struct mcp_peer *peer, const struct pollfd *other);
 
-/* Takes ownership of `value`. `member` is "result" or "error". */
+/* Takes ownership of `value`. `member` is "result" or "error". `id` is NULL if it could not be read. */
 void peer_reply(struct mcp_peer *peer, struct json_object *id, const char *member, struct json_object *value);
 void peer_reply_error(struct mcp_peer *peer, struct json_object *id, const struct error *err);

@@ -7,6 +7,8 @@
 
 #define META_PREFIX "io.modelcontextprotocol/"
 #define UNSUPPORTED_REVISION (-32022)
+#define REVISION_WITH_BATCHES "2025-03-26"
+#define FIRST_REVISION_WITHOUT_NULL_ID "2025-11-25"
 
 /* Newest first; ends with NULL. Only the first is stateless. */
 static const char *const revisions[] = {"2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", NULL};
@@ -18,9 +20,7 @@ static char *describe_network(struct json_object *network)
     if (json_string_is(network, "mode", "host"))
         return xstrdup("Commands can use the network.");
     if (json_string_is(network, "mode", "allowlist") && *hosts)
-        return xasprintf(
-            "Commands can reach only these hosts on the network, through the proxy that their environment names: %s.",
-            hosts);
+        return xasprintf("Commands can reach only these hosts on the network: %s.", hosts);
     return xstrdup("There is no network: commands cannot download or install anything from it.");
 }
 
@@ -74,7 +74,7 @@ static void name_server(struct json_object *object, const char *key)
 
 static void reply(struct mcp_peer *peer, const struct rpc_request *request, struct json_object *result)
 {
-    if (request_revision(request)) {
+    if (request_revision(request) || string_equal(request->method, "server/discover")) {
         json_set_string(result, "resultType", "complete");
         name_server(json_set_object(result, "_meta"), META_PREFIX "serverInfo");
     }
@@ -93,6 +93,23 @@ static void forbid_caching(struct json_object *result)
     json_set_string(result, "cacheScope", "private");
 }
 
+static void refuse_params(struct mcp_peer *peer, const struct rpc_request *request, const char *message,
+                          const char *hint)
+{
+    struct error err;
+    error_format_kind(&err, ERROR_INVALID_PARAMS, "%s", message);
+    error_hint(&err, "%s", hint);
+    peer_reply_error(peer, request->id, &err);
+}
+
+static const char *agree_on_revision(struct mcp_peer *peer, const char *wanted)
+{
+    const char *revision = names_find(handshake_revisions, wanted) >= 0 ? wanted : handshake_revisions[0];
+    peer->takes_batches = string_equal(revision, REVISION_WITH_BATCHES);
+    peer->unknown_id_is_null = strcmp(revision, FIRST_REVISION_WITHOUT_NULL_ID) < 0;
+    return revision;
+}
+
 static void answer(struct mcp_peer *peer, const struct rpc_request *request)
 {
     if (refuse_revision(peer, request))
@@ -100,8 +117,7 @@ static void answer(struct mcp_peer *peer, const struct rpc_request *request)
     cleanup_json struct json_object *result = json_new_object();
     if (string_equal(request->method, "initialize")) {
         const char *wanted = json_get_string(request->params, "protocolVersion");
-        json_set_string(result, "protocolVersion",
-                        names_find(handshake_revisions, wanted) >= 0 ? wanted : handshake_revisions[0]);
+        json_set_string(result, "protocolVersion", agree_on_revision(peer, wanted));
         name_server(result, "serverInfo");
         describe_server(peer, result);
     } else if (string_equal(request->method, "server/discover")) {
@@ -109,6 +125,11 @@ static void answer(struct mcp_peer *peer, const struct rpc_request *request)
         describe_server(peer, result);
         forbid_caching(result);
     } else if (string_equal(request->method, "tools/list")) {
+        const char *cursor = json_get_string(request->params, "cursor");
+        if (cursor && cursor[0]) {
+            refuse_params(peer, request, "that cursor is not this server's", "the list has one page: send no cursor");
+            return;
+        }
         json_set(result, "tools", tools_describe());
         if (request_revision(request))
             forbid_caching(result);
@@ -130,13 +151,16 @@ static void serve_call(struct tool_context *context, const struct tool_call *cal
     const char *name = json_get_string(request->params, "name");
     const struct tool *tool = tools_find(name);
     if (!tool) {
-        struct error err;
-        error_format_kind(&err, ERROR_INVALID_PARAMS, "no tool \"%.100s\"", name ? name : "");
-        error_hint(&err, "tools/list names them");
-        peer_reply_error(context->peer, request->id, &err);
+        cleanup_free char *message = xasprintf("no tool \"%.100s\"", name ? name : "");
+        refuse_params(context->peer, request, message, "tools/list names them");
         return;
     }
-    cleanup_json struct json_object *result = tools_call(tool, context, json_get(request->params, "arguments"));
+    struct json_object *arguments = json_get(request->params, "arguments");
+    if (arguments && !json_object_is_type(arguments, json_type_object)) {
+        refuse_params(context->peer, request, "arguments must be an object", "tools/list has each tool's schema");
+        return;
+    }
+    cleanup_json struct json_object *result = tools_call(tool, context, arguments);
     if (!call->cancelled)
         reply(context->peer, request, TAKE_PTR(result));
 }

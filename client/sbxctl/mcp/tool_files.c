@@ -25,13 +25,15 @@ static int read_chunk(struct tool_context *context, const char *path, size_t off
     json_set_int(params, "length", CHUNK_BYTES);
     cleanup_json struct json_object *chunk = NULL;
     int r = context_wait(context, "file.read", params, &chunk);
+    if (offset == 0)
+        denials_explain_file_call(context, path, false, r);
     if (r < 0)
         return r;
     json_get_bytes(chunk, "content", out);
     return !json_get_bool(chunk, "eof");
 }
 
-static int write_whole(struct tool_context *context, const char *path, const struct buffer *content, struct buffer *out)
+static int write_whole(struct tool_context *context, const char *path, const struct buffer *content)
 {
     size_t offset = 0;
     do {
@@ -43,10 +45,11 @@ static int write_whole(struct tool_context *context, const char *path, const str
             json_set_int(params, "offset", (int64_t)offset);
         cleanup_json struct json_object *written = NULL;
         int r = context_call(context, "file.write", params, &written);
-        if (r < 0)
+        if (r < 0) {
+            denials_explain_file_call(context, path, true, r);
             return r;
-        if (offset == 0)
-            tools_note_denials(out, written);
+        }
+        denials_add(&context->denials, written);
         offset += size;
     } while (offset < content->size);
     return 0;
@@ -104,7 +107,7 @@ static int call_write_file(struct tool_context *context, struct json_object *arg
     int r = FIELDS_DECODE(arguments, "arguments", &context->cli->err, FIELD_STRING("path", &path, .required = true),
                           FIELD_BYTES("content", &content, .required = true));
     if (r == 0)
-        r = write_whole(context, path, &content, out);
+        r = write_whole(context, path, &content);
     if (r == 0)
         buffer_printf(out, "Wrote %s to %s.\n", format_counted((int64_t)content.size, "byte").text, path);
     return r;
@@ -190,7 +193,7 @@ static int call_edit_file(struct tool_context *context, struct json_object *argu
     if (after.size > LIMIT_EDIT_BYTES)
         return too_large_to_edit(err, path);
 
-    r = write_whole(context, path, &after, out);
+    r = write_whole(context, path, &after);
     if (r == 0)
         buffer_printf(out, "Made %s in %s.\n", format_counted(count, "replacement").text, path);
     return r;

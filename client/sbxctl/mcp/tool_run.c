@@ -45,11 +45,12 @@ static void show_outcome(struct buffer *out, struct json_object *run)
 }
 
 /* An exit code, whichever, is an answer. A command that was cut short is a failure of the tool. */
-static int show_run(struct buffer *out, struct json_object *run)
+static int show_run(struct tool_context *context, struct buffer *out, struct json_object *run)
 {
     show_stream(out, run, "stdout", "stdout_omitted");
     show_stream(out, run, "stderr", "stderr_omitted");
-    tools_note_denials(out, run);
+    denials_add(&context->denials, run);
+    denials_note(&context->denials, out);
     if (json_get_int(json_get(run, "summary"), "total", 0) > 0)
         excerpt_note(out, "%s", format_summary(json_get(run, "summary")).text);
     show_outcome(out, run);
@@ -126,7 +127,7 @@ static int run_in_shell(struct tool_context *context, const char *command, int64
     context->cwd = json_get_path(run, "cwd");
     if (gone || json_get_bool(run, "restarted"))
         excerpt_note(out, "this is a new shell: earlier variables and functions are gone");
-    return show_run(out, run);
+    return show_run(context, out, run);
 }
 
 static void remember_job(struct tool_context *context, struct json_object *run)
@@ -149,7 +150,7 @@ static int run_in_background(struct tool_context *context, const char *command, 
         return r;
     if (is_running(run))
         remember_job(context, run);
-    return show_run(out, run);
+    return show_run(context, out, run);
 }
 
 static int call_run(struct tool_context *context, struct json_object *arguments, struct buffer *out)
@@ -211,7 +212,7 @@ static int call_job(struct tool_context *context, struct json_object *arguments,
     if (r < 0)
         return r;
     remember_job(context, run);
-    r = show_run(out, run);
+    r = show_run(context, out, run);
     return stop ? 0 : r;
 }
 

@@ -1,10 +1,7 @@
 #include "client/sbxctl/mcp/tools.h"
 
-#include "client/sbxctl/format.h"
 #include "client/sbxctl/mcp/excerpt.h"
 #include "protocol/base/text.h"
-
-#define SHOWN_DENIALS 10
 
 static const struct tool *const tools[] = {
     &tool_run,  &tool_job,     &tool_read_file, &tool_write_file, &tool_edit_file, &tool_changes,
@@ -58,9 +55,20 @@ const struct tool *tools_find(const char *name)
     return NULL;
 }
 
+/* Valid UTF-8 of about `limit` bytes as JSON, at most. */
+static struct json_object *fit_text(const struct buffer *text, size_t limit)
+{
+    cleanup_buffer struct buffer capped = {0};
+    cleanup_buffer struct buffer valid = {0};
+    excerpt_ends(&capped, buffer_string(text), text->size, 0, 0, limit);
+    utf8_append_lossy(&valid, buffer_string(&capped), capped.size);
+    return json_object_new_string_len(buffer_string(&valid), (int)valid.size);
+}
+
 struct json_object *tools_call(const struct tool *tool, struct tool_context *context, struct json_object *arguments)
 {
     cleanup_buffer struct buffer text = {0};
+    context->denials = (struct denials){0};
     int r = context_refresh(context);
     if (r == 0)
         r = tool->call(context, arguments, &text);
@@ -68,29 +76,24 @@ struct json_object *tools_call(const struct tool *tool, struct tool_context *con
         const struct error *err = &context->cli->err;
         buffer_truncate(&text, 0);
         buffer_printf(&text, "%s\n", err->message);
-        if (err->hint[0])
+        if (err->hint[0] && !context->denials.list)
             buffer_printf(&text, "hint: %s\n", err->hint);
     }
-
-    cleanup_buffer struct buffer capped = {0};
-    cleanup_buffer struct buffer valid = {0};
-    excerpt_ends(&capped, buffer_string(&text), text.size, 0, 0, RESULT_BYTES);
-    utf8_append_lossy(&valid, buffer_string(&capped), capped.size);
+    denials_note(&context->denials, &text);
 
     struct json_object *block = json_new_object_with("type", "text");
-    json_set_bytes(block, "text", buffer_string(&valid), valid.size);
     struct json_object *result = json_new_object();
     json_append(json_set_array(result, "content"), block);
     json_set_bool(result, "isError", r != 0);
-    return result;
-}
-
-void tools_note_denials(struct buffer *out, struct json_object *result)
-{
-    struct json_object *denials = json_get(result, "denials");
-    for (size_t i = 0; i < MIN(json_length(denials), SHOWN_DENIALS); i++) {
-        struct json_object *denial = json_object_array_get_idx(denials, i);
-        excerpt_note(out, "the sandbox refused %.200s: %.200s; only the user can allow it",
-                     format_member(denial, "target", ""), format_member(denial, "reason", ""));
+    if (!context->denials.list) {
+        json_set(block, "text", fit_text(&text, RESULT_BYTES));
+        return result;
     }
+    /* Some hosts show the model the structured result in place of the text, so it has the text too. */
+    struct json_object *shown = fit_text(&text, (RESULT_BYTES - context->denials.bytes) / 2);
+    struct json_object *structured = json_set_object(result, "structuredContent");
+    json_set(block, "text", shown);
+    json_set(structured, "text", json_object_get(shown));
+    json_set(structured, "denials", TAKE_PTR(context->denials.list));
+    return result;
 }

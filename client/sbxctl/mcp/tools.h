@@ -37,6 +37,3 @@ struct json_object *tools_describe(void);
 const struct tool *tools_find(const char *name);
 /* The result of tools/call. A failure is a result too, so that the model can read it. */
 struct json_object *tools_call(const struct tool *tool, struct tool_context *context, struct json_object *arguments);
-
-/* Tells the model of the `denials` in a result. */
-void tools_note_denials(struct buffer *out, struct json_object *result);
