@@ -6,6 +6,7 @@ confine_lib = static_library(
     'bwrap/bwrap.c',
     'bwrap/home.c',
     'bwrap/session.c',
+    'choice/apparmor.c',
     'choice/choice.c',
     'choice/pairs.c',
     'choice/probe.c',

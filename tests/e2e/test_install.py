@@ -35,6 +35,7 @@ def test_everything_lands_under_the_prefix(installed):
         "share/man/man1/sbxctl.1",
         "share/man/man5/sandboxd.conf.5",
         "share/man/man8/sandboxd.8",
+        "share/sandboxd/sandboxd.apparmor",
         "share/zsh/site-functions/_sbxctl",
     }
 
@@ -45,3 +46,9 @@ def test_the_programs_work_from_a_prefix_that_has_moved(installed, own_box):
     box.daemon.start()
     box.sbxctl("run", "--apply", "-c", "echo moved >file")
     assert (box.source / "file").read_text() == "moved\n"
+
+
+def test_the_apparmor_profile_names_the_launcher_where_it_is_installed(installed):
+    root, prefix = installed
+    [launcher] = root.rglob("sandboxd-launcher")
+    assert f' "/{launcher.relative_to(root)}" ' in (prefix / "share/sandboxd/sandboxd.apparmor").read_text()

@@ -20,6 +20,7 @@
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
+#include "backends/confine/choice/apparmor.h"
 #include "backends/confine/choice/pairs.h"
 #include "backends/confine/choice/programs.h"
 #include "backends/sys/fd.h"
@@ -51,6 +52,7 @@ static const struct {
     const char *value;
     const char *reason;
     const char *hint;
+    void (*advise)(struct error *finding); /* may give a better hint */
 } user_namespace_switches[] = {
     {"/proc/sys/user/max_user_namespaces", "0\n", "user namespaces are switched off (user.max_user_namespaces is 0)",
      "as root, run 'sysctl -w user.max_user_namespaces=15000', or use the system service"},
@@ -59,7 +61,7 @@ static const struct {
      "as root, run 'sysctl -w kernel.unprivileged_userns_clone=1', or use the system service"},
     {"/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n",
      "AppArmor restricts user namespaces (kernel.apparmor_restrict_unprivileged_userns is 1)",
-     "use the system service, or give sandboxd-launcher an AppArmor profile with the rule 'userns,'"},
+     "use the system service, or give sandboxd-launcher an AppArmor profile with the rule 'userns,'", apparmor_advise},
 };
 
 /* Root stays root where there is no other id, as in a one-user container: it can then have no other caller. */
@@ -229,6 +231,8 @@ static const struct {
 
 static bool setting_is(const char *path, const char *value)
 {
+    if (string_equal(test_hook("SETTING_THAT_HOLDS"), path))
+        return true;
     cleanup_buffer struct buffer text = {0};
     return read_file_at(AT_FDCWD, path, SETTING_BYTES, &text) >= 0 && string_equal(buffer_string(&text), value);
 }
@@ -240,6 +244,8 @@ static void explain_user_namespaces(struct error *finding)
             continue;
         error_raise(finding, ERROR_UNAVAILABLE, "%s", user_namespace_switches[i].reason);
         error_hint(finding, "%s", user_namespace_switches[i].hint);
+        if (user_namespace_switches[i].advise)
+            user_namespace_switches[i].advise(finding);
         return;
     }
 }

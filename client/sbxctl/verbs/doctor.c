@@ -126,6 +126,25 @@ static void examine(struct cli *cli, const char *heading, struct json_object *en
     }
 }
 
+/* What lifts AppArmor's restriction, if that is why the daemon cannot make namespaces. */
+static const char *find_apparmor_fix(struct json_object *features)
+{
+    JSON_EACH (feature, features)
+        if (json_string_is(feature, "name", "namespaces") &&
+            string_starts_with(format_member(feature, "reason", ""), "AppArmor"))
+            return json_get_string(feature, "hint");
+    return NULL;
+}
+
+/* The refusal of a run suggests a weaker backend. This fix is the better one, so it comes last. */
+static void print_apparmor_fix(const char *fix)
+{
+    print_newline(stdout);
+    print_line(stdout, YELLOW,
+               "AppArmor keeps user namespaces from this daemon. Give it a profile, and start it anew:");
+    print_line(stdout, PLAIN, "  %s", fix);
+}
+
 static void print_verdict(struct json_object *defaults)
 {
     struct json_object *audit = json_get(defaults, "audit");
@@ -165,6 +184,9 @@ static void doctor_main(struct cli *cli, char **argv)
     cli->exit_code = json_get_bool(defaults, "works") ? EXIT_SUCCESS : EXIT_FAILURE;
     cli_conclude(cli, info);
     print_verdict(defaults);
+    const char *apparmor_fix = find_apparmor_fix(json_get(info, "features"));
+    if (apparmor_fix)
+        print_apparmor_fix(apparmor_fix);
 }
 
 const struct verb verb_doctor = {
