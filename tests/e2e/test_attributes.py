@@ -56,7 +56,9 @@ def test_an_escalated_run_has_them(each):
 def test_a_prebuilt_sandbox_takes_them_from_its_own_run(own_box):
     box = own_box(env={"SANDBOXD_TEST_LOG_PREBUILT": "1"})
     assert served(box, f"{LOOK}; {STEPS}", last={**ASKED, "merge_stderr": True})["stdout"] == locally(box)
-    run = served(box, "umask; echo apart >&2", umask=0o077, merge_stderr=True, last={"umask": None, "merge_stderr": None})
+    run = served(
+        box, "umask; echo apart >&2", umask=0o077, merge_stderr=True, last={"umask": None, "merge_stderr": None}
+    )
     assert (run["stdout"], run["stderr"]) == ("0022\n", "apart\n")
 
 
