@@ -31,6 +31,7 @@ static int allow_writable(const struct sandbox *sandbox, bool home_is_bound, int
     const struct view *view = &sandbox->plan.view;
     VIEW_EACH (entry, view) {
         bool is_writable = entry->access == VIEW_WRITE || entry->access == VIEW_STAGED ||
+                           view_borrows_elsewhere(view, entry) ||
                            (entry->access == VIEW_PRIVATE && entry->reason != REASON_KERNEL);
         if (!is_writable ||
             (view_find(view, entry->path) != entry && view_find(view, entry->path)->access != VIEW_HIDDEN))

@@ -2,6 +2,7 @@
 
 #include <git2.h>
 #include <limits.h>
+#include <pthread.h>
 #include <sys/stat.h>
 
 #include "backends/git/tracking.h"
@@ -11,10 +12,8 @@
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
-#define LIMIT_CONFIG_BYTES (256L * 1024)
-#define LIMIT_CONFIG_FILES 64
+#define REMEMBERED_CONFIGS 16
 #define LIMIT_HOOK_DIRECTORIES 32
-#define LIMIT_INCLUDE_DEPTH 10 /* as in git */
 /* libgit2 would follow an include by itself, wherever it leads, so it is shown those sections under another name. */
 #define INCLUDE_SECTION "[include"
 #define DISGUISED_INCLUDE "xnclude"
@@ -28,13 +27,12 @@ struct reading {
     bool is_repositorys;
 };
 
-/* NULL for a value that names no path here. */
-static char *expand(const struct reading *reading, const char *value, const char *directory)
+char *git_setting_path(const char *value, const char *home, const char *directory)
 {
     if (!value || !value[0])
         return NULL;
     if (value[0] == '~')
-        return reading->home && (!value[1] || value[1] == '/') ? xasprintf("%s%s", reading->home, value + 1) : NULL;
+        return home && (!value[1] || value[1] == '/') ? xasprintf("%s%s", home, value + 1) : NULL;
     return value[0] == '/' ? xstrdup(value) : directory ? xasprintf("%s/%s", directory, value) : NULL;
 }
 
@@ -50,6 +48,41 @@ static void parse_config(struct buffer *text, git_config_foreach_cb take, void *
     git_config_free(config);
 }
 
+static int list_entry(const git_config_entry *entry, void *entries)
+{
+    bool is_include = string_starts_with(entry->name, DISGUISED_INCLUDE);
+    strv_take(entries, xasprintf("%s%s", is_include ? "i" : "", entry->name + is_include));
+    strv_add(entries, entry->value ? entry->value : "true");
+    return 0;
+}
+
+void git_config_list(const char *file, struct strv *out)
+{
+    /* Every run asks for the same few, and libgit2 takes many times as long as reading them does. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct {
+        struct buffer text;
+        struct strv entries;
+    } remembered[REMEMBERED_CONFIGS];
+    static size_t next;
+
+    cleanup_buffer struct buffer text = {0};
+    if (host_file_read(file, LIMIT_CONFIG_BYTES, &text) < 0 || text.size == 0)
+        return;
+    HOLD(&lock);
+    size_t slot = 0;
+    while (slot < REMEMBERED_CONFIGS && !buffer_equal(&remembered[slot].text, &text))
+        slot++;
+    if (slot == REMEMBERED_CONFIGS) {
+        slot = next++ % REMEMBERED_CONFIGS;
+        buffer_free(&remembered[slot].text);
+        strv_free(&remembered[slot].entries);
+        buffer_append(&remembered[slot].text, text.data, text.size);
+        parse_config(&text, list_entry, &remembered[slot].entries);
+    }
+    strv_extend(out, &remembered[slot].entries);
+}
+
 static void read_config(struct reading reading, const char *file);
 
 /* NOLINTBEGIN(misc-no-recursion): LIMIT_INCLUDE_DEPTH bounds it */
@@ -57,7 +90,7 @@ static int take_entry(const git_config_entry *entry, void *context)
 {
     const struct reading *reading = context;
     struct git_settings *settings = reading->settings;
-    cleanup_free char *path = expand(reading, entry->value, settings->work_tree);
+    cleanup_free char *path = git_setting_path(entry->value, reading->home, settings->work_tree);
     if (string_equal(entry->name, "core.hookspath") && path) {
         /* The last one that is read is the one that counts. */
         struct strv *directories = &settings->hook_directories;
@@ -78,7 +111,7 @@ static int take_entry(const git_config_entry *entry, void *context)
         inner.depth++;
         inner.is_conditional |= !string_equal(entry->name, DISGUISED_INCLUDE ".path");
         cleanup_free char *directory = xmemdup(reading->file, path_parent_length(reading->file));
-        cleanup_free char *included = expand(reading, entry->value, directory);
+        cleanup_free char *included = git_setting_path(entry->value, reading->home, directory);
         read_config(inner, included);
     }
     return 0;

@@ -49,3 +49,6 @@ bool fd_is_mount_root(int fd);
 char *mount_point_beneath(const char *path);
 /* A descriptor on which poll() reports POLLPRI once after each change of the mounts. */
 int mount_table_open(void);
+
+/* The directory in which the kernel describes the device of a node, as a new string, or NULL. It need not exist. */
+char *device_description_path(const char *node);

@@ -44,6 +44,7 @@ uint64_t fingerprint_of_entries(const struct view *view)
     VIEW_EACH (entry, view) {
         hash_text(&hash, entry->path);
         hash_text(&hash, entry->target ?: "");
+        hash_text(&hash, entry->content ?: "");
         hash_number(&hash, (uint64_t)entry->type << 16 | entry->reason << 8 | entry->access);
         hash_number(&hash, (uint64_t)entry->inode);
     }
@@ -85,9 +86,8 @@ static void hash_entries(struct identities *files, const struct view *view)
 {
     VIEW_EACH (entry, view) {
         /* These are rendered by name, and nothing is looked up for them. */
-        if (entry->access == VIEW_ABSENT || entry->access == VIEW_LINK || entry->reason == REASON_SETTINGS ||
-            entry->reason == REASON_CACHE || entry->reason == REASON_KERNEL || entry->reason == REASON_TEMPORARY ||
-            (entry->reason == REASON_TOOL && !S_ISDIR(entry->type)))
+        if (entry->access == VIEW_ABSENT || entry->access == VIEW_LINK || entry->reason == REASON_KERNEL ||
+            entry->reason == REASON_TEMPORARY || (entry->access == VIEW_BORROWED && !S_ISDIR(entry->type)))
             continue;
         hash_way(files, entry->path, 0, false);
         if (entry->access != VIEW_HIDDEN || entry->inode != 0)
@@ -142,6 +142,8 @@ int64_t fingerprint_take(const struct view_draft *draft)
     uint64_t hash = fingerprint_of_entries(draft->view);
     STRV_EACH (warning, &draft->view->warnings)
         hash_text(&hash, warning);
+    STRV_EACH (caution, &draft->view->git_cautions)
+        hash_text(&hash, caution);
     STRV_EACH (path, &draft->view->unsearched)
         hash_text(&hash, path);
     if (!draft->spec->request->is_prebuilt)

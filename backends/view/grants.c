@@ -153,7 +153,13 @@ void grants_note_wide(struct view_draft *draft)
 {
     /* The parts of the whole host need no lines of their own. */
     bool has_whole_host = draft->view->wide_grants.count > 0;
+    if (draft->spec->policy->ssh_agent)
+        strv_add(&draft->view->wide_grants,
+                 "the caller's ssh agent signs for the command, with every key that it holds");
     VIEW_EACH (entry, draft->view) {
+        const char *device = entry->access == VIEW_DEVICE ? device_describe_width(entry) : NULL;
+        if (device)
+            strv_take(&draft->view->wide_grants, xasprintf("%s, %s, can be opened", entry->path, device));
         if ((entry->reason != REASON_READ && entry->reason != REASON_WRITE) ||
             (has_whole_host && !strchr(entry->path + 1, '/')))
             continue;

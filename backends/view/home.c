@@ -1,5 +1,5 @@
-/* The home that a command sees: a private directory, which borrows the real one's dot-entries and the trees of the
- * tools on PATH. */
+/* The home that a command sees: a private directory, which borrows the real one's dot-entries, or with
+ * HOME_TOOLS those on a list. */
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -13,46 +13,35 @@
 
 /* For a caller with no home, or with one where the sandbox needs something else. */
 #define STAND_IN_HOME "/home/sandbox"
-#define LIMIT_TOOL_DIRECTORIES 256 /* of PATH; those after them are not shown */
-#define LIMIT_TOOL_LINKS 256       /* that are followed from one of those */
-
-/* Tools fail when they cannot write these, and lose nothing when they start empty. */
-static const char *const caches[] = {".cache", ".npm", ".ccache", NULL};
-static const char *const git_identity_files[] = {".gitconfig", ".config/git/config", NULL};
 
 /* clang-format off */
-static const char *const program_directories[] = {"bin", "sbin", "shims", "condabin", NULL};
-/* What an installation has beside its programs. */
-static const char *const installation_parts[] = {
-    "bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "etc", "conf", "man", "pkg", "platform",
-    "jre", "plugins", "versions", "pyvenv.cfg", NULL,
+/* All that HOME_TOOLS borrows by name. */
+static const char *const toolchains[] = {
+    /* Version managers and compilers. */
+    ".nvm", ".fnm", ".volta", ".nodenv", ".asdf", ".tool-versions", ".pyenv", ".rbenv", ".rvm", ".rubies", ".goenv",
+    ".jenv", ".jdks", ".sdkman", ".rustup", ".ghcup", ".opam", ".juliaup", ".dotnet", ".bun", ".deno", ".nix-profile",
+    ".config/nvm", ".config/mise", ".local/share/mise", ".local/state/mise", ".local/share/fnm",
+    ".local/share/uv/python", ".local/share/uv/tools", ".local/share/pipx", ".local/pipx", ".local/bin", ".local/lib",
+    ".cargo/bin", ".cargo/env",
+    /* What package managers have installed or downloaded. */
+    ".cargo/registry", ".cargo/git", ".m2/repository", ".m2/wrapper", ".gradle/caches", ".gradle/wrapper",
+    ".gradle/jdks", ".ivy2/cache", ".sbt/boot", ".npm/_cacache", ".npm-global", ".yarn/berry", ".pnpm-store",
+    ".local/share/pnpm", ".gem/ruby", ".local/share/gem/ruby", ".conda/envs", ".conda/pkgs", ".nuget/packages",
+    ".cabal/packages", ".cabal/store", ".stack/programs", ".pub-cache/hosted", ".julia/packages", ".julia/artifacts",
+    ".hex/packages", ".mix/archives", ".ccache", ".cache/pip", ".cache/uv", ".cache/pypoetry", ".cache/go-build",
+    ".cache/yarn", ".cache/pnpm", ".cache/node", ".cache/node-gyp", ".cache/deno", ".cache/ccache", ".cache/sccache",
+    ".cache/composer", ".cache/coursier", ".cache/ms-playwright",
+    /* Their settings. Those that are credential stores get copies in any case. */
+    ".cargo/config", ".cargo/config.toml", ".m2/toolchains.xml", ".config/pip", ".pip/pip.conf", ".config/uv",
+    ".config/go/env", ".condarc", ".gemrc", ".bunfig.toml",
+    /* What git reads beside its configuration. */
+    ".config/git/ignore", ".config/git/attributes", NULL,
 };
-static const char *const project_marks[] = {
-    ".git", ".hg", ".svn", "package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "Gemfile", "pom.xml",
-    "Makefile", "CMakeLists.txt", "meson.build", NULL,
-};
-/* Installations with a layout of their own, which are shown whole: conda, Go, a JDK, Flutter. */
-static const char *const installation_marks[] = {"conda-meta", "pkg/tool", "jmods", "packages/flutter", NULL};
 /* clang-format on */
 
-static bool is_listed(const char *name, const char *const *list)
+bool home_entry_is_cache(const char *name)
 {
-    return names_find(list, name) >= 0;
-}
-
-static char *parent_of(const char *path)
-{
-    return xmemdup(path, path_parent_length(path));
-}
-
-static bool holds_any(const char *directory, const char *const *names)
-{
-    for (; *names; names++) {
-        cleanup_free char *path = xasprintf("%s/%s", directory, *names);
-        if (host_path_type(path) != 0)
-            return true;
-    }
-    return false;
+    return names_find((const char *const[]){".cache", ".npm", ".ccache", NULL}, name) >= 0;
 }
 
 static bool can_be_home(const struct view_draft *draft, const char *path)
@@ -72,6 +61,7 @@ static bool can_be_home(const struct view_draft *draft, const char *path)
 void home_add_private(struct view_draft *draft)
 {
     const struct view_spec *spec = draft->spec;
+    draft->shows_tools = spec->policy->home != HOME_EMPTY && !backend_traits[spec->request->backend].uses_image;
     cleanup_free char *home = spec->home && spec->home[0] == '/' ? draft_follow(draft, spec->home) : NULL;
     if (home && home[1] && S_ISDIR(host_path_type(home)))
         draft->home = TAKE_PTR(home);
@@ -82,17 +72,9 @@ void home_add_private(struct view_draft *draft)
         return;
     }
     /* A grant of the home itself lies on top, and leaves nothing to borrow. */
-    draft->borrows_home =
-        has_listing && spec->policy->home == HOME_OVERLAY && !backend_traits[spec->request->backend].uses_image &&
-        !strv_contains(&draft->granted, draft->home) && !path_is_within_any(draft->home, &draft->forbidden);
+    draft->borrows_home = has_listing && draft->shows_tools && !strv_contains(&draft->granted, draft->home) &&
+                          !path_is_within_any(draft->home, &draft->forbidden);
     draft_add(draft, draft->home, VIEW_PRIVATE, draft->borrows_home ? REASON_HOME : REASON_EMPTY_HOME, S_IFDIR);
-}
-
-/* Whether `path` lies in the home, and no rule has spoken of it yet. */
-static bool is_undecided(const struct view_draft *draft, const char *path)
-{
-    const struct view_entry *entry = view_find(draft->view, path);
-    return entry && entry->reason == REASON_HOME && !string_equal(entry->path, path);
 }
 
 static void borrow_dot_entries(struct view_draft *draft)
@@ -104,137 +86,42 @@ static void borrow_dot_entries(struct view_draft *draft)
         const struct view_entry *entry = view_find(draft->view, path);
         bool is_granted = entry->access == VIEW_READ || entry->access == VIEW_WRITE;
         if (is_granted ? view_find_under(draft->view, entry)->access != VIEW_ABSENT : entry->reason == REASON_HOME)
-            draft_add(draft, path, VIEW_BORROWED, is_listed(name, caches) ? REASON_CACHE : REASON_SETTINGS, 0);
+            draft_add(draft, path, VIEW_BORROWED, home_entry_is_cache(name) ? REASON_CACHE : REASON_SETTINGS, 0);
     }
 }
 
-static void borrow_tool_part(struct view_draft *draft, const char *path)
+/* `root` is the home, or where a variable has moved the directory `prefix` of it. */
+static void borrow_toolchains(struct view_draft *draft, const char *root, const char *prefix)
 {
-    mode_t type = is_undecided(draft, path) ? host_path_type(path) : 0;
-    if (S_ISDIR(type) || S_ISREG(type) || S_ISLNK(type))
-        draft_add(draft, path, VIEW_BORROWED, REASON_TOOL, type);
+    for (const char *const *name = toolchains; root && *name; name++) {
+        cleanup_free char *first = xmemdup(*name, strcspn(*name, "/"));
+        if (prefix[0] ? !string_starts_with(*name, prefix) : !paths_contain(&draft->names, first))
+            continue;
+        cleanup_free char *path = xasprintf("%s/%s", root, *name + strlen(prefix));
+        cleanup_free char *alias = xasprintf("%s/%s", draft->home, *name);
+        enum view_reason reason = home_entry_is_cache(first) ? REASON_CACHE : REASON_TOOL;
+        draft_show_reached(draft, path, (struct showing){reason, alias, .is_written = true});
+    }
 }
 
-static bool names_any(const struct strv *names, const char *const *wanted)
+void home_borrow_entries(struct view_draft *draft)
 {
-    STRV_EACH (name, names)
-        if (is_listed(name, wanted))
-            return true;
-    return false;
-}
-
-/* Whether `path` lies in the directory that holds the source, where other projects are to be expected. */
-static bool is_among_projects(const struct view_draft *draft, const char *path)
-{
-    cleanup_free char *projects = parent_of(draft->spec->staging->trees[0].path);
-    return path_is_within(path, projects) && !path_is_within(draft->home, projects);
-}
-
-/* `prefix` holds a directory of programs, or with `is_on_path` is one. It may as well be a project, or a directory of
- * projects, so it is shown only in part. */
-static void borrow_installation(struct view_draft *draft, const char *prefix, bool is_on_path)
-{
-    if (!is_undecided(draft, prefix))
+    if (!draft->borrows_home)
         return;
-    bool holds_source = path_is_within(draft->spec->staging->trees[0].path, prefix);
-    if (!holds_source && holds_any(prefix, installation_marks)) {
-        borrow_tool_part(draft, prefix);
+    if (draft->spec->policy->home == HOME_OVERLAY) {
+        borrow_dot_entries(draft);
         return;
     }
-    cleanup_strv struct strv names = {0};
-    (void)directory_names(AT_FDCWD, prefix, &names);
-    strv_sort_unique(&names);
-    bool shows_parts = !holds_source && !names_any(&names, project_marks);
-    bool shows_files = shows_parts && !is_among_projects(draft, prefix);
-    STRV_EACH (name, &names) {
-        cleanup_free char *path = xasprintf("%s/%s", prefix, name);
-        bool is_shown = false;
-        if (is_listed(name, installation_parts))
-            is_shown = shows_parts && !holds_any(path, (const char *const[]){".git", NULL});
-        else if (name[0] != '.' && (shows_files || is_on_path) && !S_ISDIR(host_path_type(path)))
-            is_shown = shows_files || access(path, X_OK) == 0;
-        if (is_shown)
-            borrow_tool_part(draft, path);
-    }
-}
-
-/* `directory` is resolved, and holds programs. */
-static void borrow_tool(struct view_draft *draft, const char *directory)
-{
-    cleanup_free char *parent = parent_of(directory);
-    if (string_equal(path_name(directory), ".bin") && string_equal(path_name(parent), "node_modules")) {
-        borrow_tool_part(draft, parent);
-    } else if (is_listed(path_name(directory), program_directories)) {
-        borrow_installation(draft, parent, false);
-        borrow_tool_part(draft, directory);
-    } else {
-        borrow_installation(draft, directory, true);
-    }
-}
-
-/* Returns `path` resolved, if that is a place in the home that no rule has spoken of. Borrows the links on the way. */
-static char *follow_into_home(struct view_draft *draft, const char *path)
-{
-    cleanup_strv struct strv links = {0};
-    cleanup_free char *resolved = NULL;
-    if (host_path_resolve(draft->home, path, NULL, &links, &resolved) < 0 || !path_is_within(resolved, draft->home) ||
-        host_path_type(resolved) == 0)
-        return NULL;
-    STRV_EACH (link, &links)
-        borrow_tool_part(draft, link);
-    return is_undecided(draft, resolved) ? TAKE_PTR(resolved) : NULL;
-}
-
-static int note_link(void *names, const struct listed_entry *entry)
-{
-    if (entry->type == DT_LNK || entry->type == DT_UNKNOWN)
-        strv_add(names, entry->name);
-    return ((struct strv *)names)->count < LIMIT_TOOL_LINKS ? 0 : -E2BIG;
-}
-
-/* Such as tools/bin/node, which leads to tools/node-20/bin/node. */
-static void borrow_linked_programs(struct view_draft *draft, const char *directory)
-{
-    cleanup_free char *prefix = parent_of(directory);
-    if (!is_listed(path_name(directory), program_directories) || !is_undecided(draft, prefix))
-        return;
-    cleanup_strv struct strv names = {0};
-    cleanup_fd int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0)
-        (void)directory_each(fd, note_link, &names);
-    STRV_EACH (name, &names) {
-        cleanup_free char *link = xasprintf("%s/%s", directory, name);
-        cleanup_free char *program = follow_into_home(draft, link);
-        if (!program || !path_is_within(program, prefix) || !S_ISREG(host_path_type(program)))
-            continue;
-        cleanup_free char *holder = parent_of(program);
-        if (is_listed(path_name(holder), program_directories))
-            borrow_tool(draft, holder);
-        borrow_tool_part(draft, program);
-    }
-}
-
-static void borrow_tools(struct view_draft *draft)
-{
-    cleanup_free char *search_path = xstrdup(strv_getenv(&draft->spec->request->variables, "PATH") ?: "");
-    char *rest = search_path;
-    for (size_t i = 0; rest && i < LIMIT_TOOL_DIRECTORIES; i++) {
-        const char *given = strsep(&rest, ":");
-        const char *home = path_is_within(given, draft->home) ? draft->home : draft->spec->home;
-        if (!path_is_within(given, home))
-            continue;
-        cleanup_free char *directory = follow_into_home(draft, given);
-        if (!directory || !S_ISDIR(host_path_type(directory)))
-            continue;
-        borrow_tool(draft, directory);
-        borrow_linked_programs(draft, directory);
-    }
+    borrow_toolchains(draft, draft->home, "");
+    borrow_toolchains(draft, named_variable(draft, "XDG_CACHE_HOME"), ".cache/");
+    borrow_toolchains(draft, named_variable(draft, "XDG_CONFIG_HOME"), ".config/");
+    borrow_toolchains(draft, named_variable(draft, "XDG_DATA_HOME"), ".local/share/");
 }
 
 static bool borrows_beneath(const struct view *view, const char *directory)
 {
     VIEW_EACH_BENEATH (entry, view, directory)
-        if (entry->access == VIEW_BORROWED)
+        if (entry->access == VIEW_BORROWED || (entry->content && entry->reason != REASON_SSH))
             return true;
     return false;
 }
@@ -244,10 +131,11 @@ static bool borrows_beneath(const struct view *view, const char *directory)
 static void mark_absent(struct view_draft *draft, const char *directory, const struct strv *names)
 {
     STRV_EACH (name, names) {
-        if (name[0] == '.' && names == &draft->names)
+        if (name[0] == '.' && names == &draft->names && draft->spec->policy->home == HOME_OVERLAY)
             continue;
         cleanup_free char *path = xasprintf("%s/%s", directory, name);
-        if (view_find(draft->view, path)->access == VIEW_BORROWED)
+        const struct view_entry *entry = view_find(draft->view, path);
+        if (entry->access == VIEW_BORROWED || (entry->content && entry->access == VIEW_HIDDEN))
             continue;
         cleanup_strv struct strv inner = {0};
         if (borrows_beneath(draft->view, path) && directory_names(AT_FDCWD, path, &inner) == 0) {
@@ -259,29 +147,8 @@ static void mark_absent(struct view_draft *draft, const char *directory, const s
     }
 }
 
-/* Dotfile managers make these links into a directory that is not shown, and a commit needs an identity. */
-static void add_git_identity(struct view_draft *draft)
+void home_mark_absent(struct view_draft *draft)
 {
-    for (const char *const *name = git_identity_files; *name; name++) {
-        cleanup_free char *path = xasprintf("%s/%s", draft->home, *name);
-        cleanup_free char *resolved = access(path, F_OK) == 0 ? draft_follow(draft, path) : NULL;
-        if (!resolved || !resolved[1])
-            continue;
-        strv_add(&draft->identity, resolved);
-        const struct view_entry *entry = view_find(draft->view, resolved);
-        bool is_missing = !entry || entry->access == VIEW_PRIVATE || entry->access == VIEW_ABSENT;
-        if (draft->borrows_home && is_missing && S_ISREG(host_path_type(resolved)))
-            draft_add(draft, resolved, VIEW_READ, REASON_GIT_IDENTITY, S_IFREG);
-    }
-}
-
-void home_borrow_entries(struct view_draft *draft)
-{
-    if (draft->borrows_home) {
-        borrow_dot_entries(draft);
-        borrow_tools(draft);
+    if (draft->borrows_home)
         mark_absent(draft, draft->home, &draft->names);
-    }
-    if (draft->home)
-        add_git_identity(draft);
 }

@@ -4,8 +4,10 @@
 #include "backends/view/search.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 
+#include "backends/sys/fd.h"
 #include "backends/sys/listing.h"
 #include "backends/sys/watcher.h"
 #include "backends/view/draft.h"
@@ -15,7 +17,7 @@
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
-#define SEARCH_CACHES 6
+#define SEARCH_CACHES 10
 /* Past this many, with those that only earlier requests needed, a cache starts anew. */
 #define LIMIT_CACHED_DIRECTORIES (2 * LIMIT_SEARCH_DIRECTORIES)
 /* A file that changed this lately could change again and keep its stamp. */
@@ -24,6 +26,7 @@
 /* An entry that is not SEARCH_IGNORE. */
 struct item {
     char *path;
+    char *alias; /* if not NULL, it is judged by this */
     mode_t type;
     enum search_verdict verdict;
     struct ruling ruling;
@@ -51,10 +54,11 @@ struct cache {
     char *key;
     struct search_rules rules;
     struct watcher *watcher;
-    struct directory roots; /* an item for each root that has been asked for, in no order */
+    struct directory roots; /* an item for each root that has been asked for */
     size_t directories;
 
-    struct view result;
+    struct places findings;
+    struct strv unsearched;
     uint64_t result_key; /* of the request that it answers; 0 if it cannot be reused */
 };
 
@@ -75,6 +79,7 @@ struct walk {
     size_t unwatched;
     size_t names;
     size_t files;
+    size_t links;
     bool is_reusable;
 };
 
@@ -90,6 +95,23 @@ struct reading {
 static pthread_mutex_t caches_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct cache caches[SEARCH_CACHES] = {[0 ... SEARCH_CACHES - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER}};
 
+void places_add(struct places *places, const struct place *place)
+{
+    ARRAY_APPEND(places,
+                 (struct place){xstrdup(place->path), xstrdup_or_null(place->alias), place->type, place->reason});
+}
+
+void places_free(struct places *places)
+{
+    PLACES_EACH(place, places)
+    {
+        free(place->path);
+        free(place->alias);
+    }
+    free(places->items);
+    *places = (struct places){0};
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by LIMIT_SEARCH_DEPTH */
 static void directory_clear(struct cache *cache, struct directory *directory)
 {
@@ -101,6 +123,7 @@ static void directory_clear(struct cache *cache, struct directory *directory)
         }
         free(item->directory);
         free(item->path);
+        free(item->alias);
     }
     free(directory->items);
     lease_drop(cache->watcher, &directory->lease);
@@ -111,19 +134,29 @@ static struct item *directory_append(struct directory *directory, const struct i
 {
     struct item *added = ARRAY_APPEND(directory, *item);
     added->path = xstrdup(item->path);
+    added->alias = xstrdup_or_null(item->alias);
     return added;
 }
 
-static void examine_file(const struct reading *reading, const char *name, const struct item *old, struct item *item)
+static void examine_file(int dir_fd, const char *name, const struct item *old, struct item *item)
 {
     struct stat status;
-    if (fstatat(reading->fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
+    if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
         return;
     if (realtime_ms() - status.st_ctim.tv_sec * 1000 > UNSETTLED_MS)
         item->stamp = status_stamp(&status);
     bool is_known = old && item->stamp != 0 && old->stamp == item->stamp;
     item->is_secret =
-        is_known ? old->is_secret : search_file_is_secret(&item->ruling, reading->fd, name, status.st_size);
+        is_known ? old->is_secret
+                 : search_file_is_secret(&item->ruling, item->alias ?: item->path, dir_fd, name, status.st_size);
+}
+
+/* At the top of the home, every link leads out of the settings. */
+static bool link_leads_out(const struct reading *reading, const char *name)
+{
+    char text[PATH_MAX] = {0};
+    return readlinkat(reading->fd, name, text, sizeof(text) - 1) > 0 &&
+           (text[0] == '/' || strstr(text, "..") || string_equal(reading->item->path, reading->walk->request->home));
 }
 
 static int reading_add(void *context, const struct listed_entry *listed)
@@ -139,9 +172,11 @@ static int reading_add(void *context, const struct listed_entry *listed)
 
     buffer_truncate(&reading->path, strlen(reading->item->path) + 1);
     buffer_append_string(&reading->path, listed->name);
-    struct item item = {.path = reading->path.data, .type = (mode_t)type};
-    item.verdict = search_rules_judge(&walk->cache->rules, &reading->item->ruling, item.path, item.type, &item.ruling);
-    if (item.verdict == SEARCH_IGNORE)
+    cleanup_free char *alias = reading->item->alias ? xasprintf("%s/%s", reading->item->alias, listed->name) : NULL;
+    struct item item = {.path = reading->path.data, .alias = alias, .type = (mode_t)type};
+    item.verdict =
+        search_rules_judge(&walk->cache->rules, &reading->item->ruling, alias ?: item.path, item.type, &item.ruling);
+    if (item.verdict == SEARCH_IGNORE || (item.verdict == SEARCH_LINK && !link_leads_out(reading, listed->name)))
         return 0;
 
     const struct directory *known = reading->item->directory;
@@ -150,7 +185,7 @@ static int reading_add(void *context, const struct listed_entry *listed)
         item.directory = TAKE_PTR(old->directory);
     if (item.verdict == SEARCH_READ) {
         fresh->files++;
-        examine_file(reading, listed->name, old, &item);
+        examine_file(reading->fd, listed->name, old, &item);
     }
     directory_append(fresh, &item);
     return 0;
@@ -185,12 +220,12 @@ static int directory_reread(const struct walk *walk, const struct item *item)
 
 static void report(const struct walk *walk, const struct item *item, enum view_reason reason)
 {
-    view_add(&walk->cache->result, &(struct view_entry){item->path, VIEW_HIDDEN, reason, item->type});
+    places_add(&walk->cache->findings, &(struct place){item->path, item->alias, item->type, reason});
 }
 
 static void give_up(const struct walk *walk, const struct visit *visit)
 {
-    struct strv *unsearched = &walk->cache->result.unsearched;
+    struct strv *unsearched = &walk->cache->unsearched;
     if (!strv_contains(unsearched, visit->root))
         strv_add(unsearched, visit->root);
 }
@@ -210,9 +245,17 @@ static bool is_in_scope(const struct search_request *request, const struct item 
     /* A deeper `read` path is a root of its own. */
     if (request->scope == SEARCH_READ_PATHS)
         return entry->reason == REASON_READ && !string_equal(entry->path, item->path);
+    if (request->scope == SEARCH_REACHED)
+        return entry->access == VIEW_BORROWED ||
+               (entry->access == VIEW_READ && entry->reason != REASON_READ && !entry->content);
     if (entry->access == VIEW_WRITE)
         return path_is_in_settings(item->path, request->home) && item->verdict != SEARCH_CHANNEL;
-    return entry->access == VIEW_BORROWED || (entry->reason == REASON_HOME && item->verdict == SEARCH_ENTER);
+    if (entry->reason != REASON_HOME || item->verdict != SEARCH_ENTER)
+        return entry->access == VIEW_BORROWED;
+    VIEW_EACH_BENEATH (inner, request->view, item->path)
+        if (inner->access == VIEW_BORROWED || inner->access == VIEW_WRITE)
+            return true;
+    return false;
 }
 
 static void visit_items(struct walk *walk, const struct visit *visit)
@@ -225,7 +268,12 @@ static void visit_items(struct walk *walk, const struct visit *visit)
         if (item->verdict == SEARCH_ENTER) {
             bool has_entries = visit->has_entries && view_first_beneath(request->view, item->path);
             enqueue(walk, &(struct visit){item, visit->root, visit->depth + 1, has_entries});
-        } else if (walk->cache->result.count == LIMIT_SEARCH_FINDINGS) {
+        } else if (item->verdict == SEARCH_LINK) {
+            if (walk->links < LIMIT_SEARCH_LINKS) {
+                walk->links++;
+                report(walk, item, REASON_LINK);
+            }
+        } else if (walk->cache->findings.count - walk->links >= LIMIT_SEARCH_FINDINGS) {
             give_up(walk, visit);
         } else if (item->verdict != SEARCH_CHANNEL) {
             report(walk, item, REASON_SECRET);
@@ -257,7 +305,7 @@ static void visit_directory(struct walk *walk, struct visit visit)
     if (!lease_is_valid(walk->cache->watcher, &item->directory->lease))
         r = walk->unwatched < LIMIT_SEARCH_UNWATCHED ? directory_reread(walk, item) : -E2BIG;
 
-    if (r == -EACCES && visit.depth > 0) {
+    if (r == -EACCES && (visit.depth > 0 || walk->request->scope == SEARCH_REACHED)) {
         if (command_could_enter(item->path))
             report(walk, item, REASON_UNLISTABLE);
     } else if (r < 0 && r != -ENOENT && r != -ENOTDIR && r != -ELOOP) {
@@ -272,41 +320,79 @@ static void visit_directory(struct walk *walk, struct visit visit)
     visit_items(walk, &visit);
 }
 
-static struct item *find_root(struct cache *cache, const char *path)
+static struct item *find_root(const struct cache *cache, const char *path)
 {
-    for (size_t i = 0; i < cache->roots.count; i++)
-        if (string_equal(cache->roots.items[i].path, path))
-            return &cache->roots.items[i];
-    return directory_append(&cache->roots, &(struct item){(char *)path, S_IFDIR, SEARCH_ENTER});
+    return path_table_find(cache->roots.items, cache->roots.count, sizeof(struct item), path);
 }
 
-/* No event tells that a directory above a root has been replaced. Returns whether all roots are as they were. */
-static bool check_roots(struct cache *cache, const struct strv *roots)
+/* Gives each root of the request an item. Returns whether all had one, and are to be judged as before. */
+static bool add_roots(struct cache *cache, const struct search_request *request)
 {
     bool are_same = true;
-    STRV_EACH (path, roots) {
-        struct directory *directory = find_root(cache, path)->directory;
-        struct stat status;
-        if (directory &&
-            (lstat(path, &status) < 0 || status.st_dev != directory->device || status.st_ino != directory->inode)) {
-            directory_clear(cache, directory);
-            are_same = false;
+    PLACES_EACH(root, request->roots)
+    {
+        struct item *item = find_root(cache, root->path);
+        if (item && item->type == root->type && string_equal(item->alias, root->alias))
+            continue;
+        are_same = false;
+        if (!item) {
+            directory_append(&cache->roots, &(struct item){root->path});
+            path_table_sort(cache->roots.items, cache->roots.count, sizeof(*item));
+            item = find_root(cache, root->path);
         }
+        if (item->directory)
+            directory_clear(cache, item->directory);
+        free(item->alias);
+        *item = (struct item){item->path, xstrdup_or_null(root->alias), root->type, SEARCH_ENTER,
+                              .directory = item->directory};
+        if (request->scope == SEARCH_REACHED)
+            item->verdict = search_rules_judge_root(&cache->rules, root->path, root->alias, root->type, &item->ruling);
     }
     return are_same;
+}
+
+/* No event tells that a directory above a root has been replaced, or that a root which is a file has changed. Returns
+ * whether the item is as it was. */
+static bool check_root(struct cache *cache, struct item *item)
+{
+    if (item->verdict == SEARCH_READ) {
+        const struct item old = *item;
+        cleanup_free char *parent = xmemdup(item->path, path_parent_length(item->path) + 1);
+        cleanup_fd int parent_fd = open(parent, O_HANDLE | O_DIRECTORY | O_CLOEXEC);
+        item->stamp = 0;
+        examine_file(parent_fd, path_name(item->path), &old, item);
+        return item->is_secret == old.is_secret;
+    }
+    struct directory *directory = item->directory;
+    struct stat status;
+    if (!directory ||
+        (lstat(item->path, &status) == 0 && status.st_dev == directory->device && status.st_ino == directory->inode))
+        return true;
+    directory_clear(cache, directory);
+    return false;
 }
 
 static void cache_update(struct cache *cache, const struct search_request *request)
 {
     uint64_t key = fingerprint_of_entries(request->view) | 1;
-    bool has_events = watcher_poll(cache->watcher);
-    if (check_roots(cache, request->roots) && !has_events && key == cache->result_key)
+    bool is_same = !watcher_poll(cache->watcher);
+    is_same &= add_roots(cache, request);
+    PLACES_EACH(root, request->roots)
+    is_same &= check_root(cache, find_root(cache, root->path));
+    if (is_same && key == cache->result_key)
         return;
 
-    view_free(&cache->result);
+    places_free(&cache->findings);
+    strv_free(&cache->unsearched);
     struct walk walk = {.cache = cache, .request = request, .is_reusable = true};
-    STRV_EACH (root, request->roots)
-        enqueue(&walk, &(struct visit){find_root(cache, root), root, .has_entries = true});
+    PLACES_EACH(root, request->roots)
+    {
+        struct item *item = find_root(cache, root->path);
+        if (item->verdict == SEARCH_ENTER)
+            enqueue(&walk, &(struct visit){item, root->path, .has_entries = true});
+        else if (item->verdict == SEARCH_SECRET || item->is_secret)
+            report(&walk, item, REASON_SECRET);
+    }
     for (size_t next = 0; next < walk.count; next++)
         visit_directory(&walk, walk.items[next]);
     free(walk.items);
@@ -343,16 +429,17 @@ static struct cache *cache_acquire(const char *key)
     return chosen;
 }
 
-void search_run(const struct search_request *request, struct view *out)
+void search_run(const struct search_request *request, struct places *out, struct strv *out_unsearched)
 {
-    cleanup_free char *key = xasprintf("%d %d %s", request->scope, request->preset, request->home ?: "");
+    cleanup_free char *key =
+        xasprintf("%d %d %d %s", request->scope, request->round, request->preset, request->home ?: "");
     struct cache *cache = cache_acquire(key);
     if (!string_equal(cache->key, key) || cache->directories > LIMIT_CACHED_DIRECTORIES ||
-        cache->roots.count > 2 * LIMIT_POLICY_PATHS)
+        cache->roots.count > 2 * LIMIT_SEARCH_ROOTS)
         cache_reset(cache, key, request);
     cache_update(cache, request);
-    VIEW_EACH (entry, &cache->result)
-        view_add(out, entry);
-    strv_extend(&out->unsearched, &cache->result.unsearched);
+    PLACES_EACH(finding, &cache->findings)
+    places_add(out, finding);
+    strv_extend(out_unsearched, &cache->unsearched);
     pthread_mutex_unlock(&cache->lock);
 }

@@ -15,20 +15,45 @@
 #define LIMIT_SEARCH_NAMES 1000000
 #define LIMIT_SEARCH_FILES 16384 /* whose content is read */
 #define LIMIT_SEARCH_FINDINGS 8192
+#define LIMIT_SEARCH_LINKS 1024 /* among the settings, that are reported */
+#define LIMIT_SEARCH_ROOTS 2048
 #define LIMIT_SEARCH_DEPTH 64
 
 enum search_scope {
     SEARCH_HOME,       /* what the view borrows, and the dot-entries that it makes writable */
     SEARCH_READ_PATHS, /* what it shows for filesystem.read */
+    SEARCH_REACHED,    /* what links, variables and tools lead to; a root may be a file, and may be a secret itself */
 };
+
+struct place {
+    char *path;
+    char *alias; /* the entry among the home's settings that it stands for, or NULL */
+    mode_t type;
+    enum view_reason reason; /* of a finding: why it is to be hidden; or REASON_LINK */
+};
+
+struct places {
+    struct place *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* Copies the strings. */
+void places_add(struct places *places, const struct place *place);
+void places_free(struct places *places);
+#define cleanup_places CLEANUP(places_free)
+#define PLACES_EACH(each, list) \
+    for (const struct place *each = (list)->items; each && each < (list)->items + (list)->count; each++)
 
 struct search_request {
     enum search_scope scope;
+    int round; /* of the searches of one scope for one view: each has a cache of its own */
     enum policy_preset preset;
     const char *home; /* may be NULL */
     const struct view *view;
-    const struct strv *roots;
+    const struct places *roots;
 };
 
-/* Adds a VIEW_HIDDEN entry for each finding, and to `unsearched` each root that was not searched to its end. */
-void search_run(const struct search_request *request, struct view *out);
+/* Appends the findings, among them the links in the home's settings that lead out of their directory, and each root
+ * that was not searched to its end. */
+void search_run(const struct search_request *request, struct places *out, struct strv *out_unsearched);

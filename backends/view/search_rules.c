@@ -5,14 +5,14 @@
 #include <sys/stat.h>
 
 #include "backends/masks/backup_names.h"
+#include "backends/masks/redact.h"
 #include "backends/sys/beneath.h"
 #include "backends/view/draft.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 #include "protocol/policy/glob.h"
-
-#define LIMIT_SETTINGS_BYTES (256L * 1024) /* a bigger file is taken for data, and is not read */
 
 /* clang-format off */
 /* What package managers have downloaded. It is public and vast, and its test keys are needed to build it. */
@@ -21,6 +21,7 @@ static const char *const package_trees[] = {
     "**/lib/python[23]*", "**/lib/ruby", "**/lib/perl5", "**/pkg/mod", "**/gems/gems", "**/ruby/*/gems",
     "**/*cargo/registry", "**/*cargo/git", "**/*rustup/toolchains", "**/.pyenv/versions", "**/.pyenv/plugins",
     "**/.rbenv/versions", "**/.nvm/versions", "**/.nvm/test", "**/.asdf/installs", "**/mise/installs",
+    "**/fnm/node-versions", "**/.fnm/node-versions", "**/.nodenv/versions", "**/.goenv/versions", "**/.rbenv/plugins",
     "**/.sdkman/candidates", "**/.volta/tools", "**/.bun/install", "**/pnpm/store", ".pnpm-store", "**/.yarn/berry",
     "**/.m2/repository", "**/*gradle/caches", "**/*gradle/wrapper", "**/.ivy2/cache", "**/.nuget/packages",
     "**/.dotnet/sdk", "**/.opam/repo", ".opam-switch", "**/.cabal/store", "**/.stack/programs", ".ghcup",
@@ -135,12 +136,37 @@ enum search_verdict search_rules_judge(const struct search_rules *rules, const s
     if (S_ISDIR(type))
         return ret->git_depth > 1 || glob_list_select(rules->packages, path + 1, true) >= 0 ? SEARCH_IGNORE
                                                                                             : SEARCH_ENTER;
+    if (S_ISLNK(type))
+        return ret->git_depth == 0 && path_is_in_settings(path, rules->home) ? SEARCH_LINK : SEARCH_IGNORE;
     if (in_home == SEARCH_READ && (ret->origin == ORIGIN_NONE || ret->test == CONTENT_PRIVATE_KEY))
         ret->test = CONTENT_SETTINGS;
-    return S_ISREG(type) && ret->test != CONTENT_ANY ? SEARCH_READ : SEARCH_IGNORE;
+    return ret->test != CONTENT_ANY ? SEARCH_READ : SEARCH_IGNORE;
 }
 
-bool search_file_is_secret(const struct ruling *ruling, int dir_fd, const char *name, off_t size)
+enum search_verdict search_rules_judge_root(const struct search_rules *rules, const char *path, const char *alias,
+                                            mode_t type, struct ruling *ret)
+{
+    cleanup_free char *parent = xmemdup(path, path_parent_length(path));
+    struct ruling above = parent[0] ? mask_rules_judge_path(rules->masks, parent + 1, true) : (struct ruling){0};
+    enum search_verdict verdict = search_rules_judge(rules, &above, path, type, ret);
+    if (alias && verdict != SEARCH_SECRET) {
+        struct ruling ruling;
+        enum search_verdict as_alias = search_rules_judge(rules, &above, alias, type, &ruling);
+        if (as_alias != SEARCH_IGNORE || S_ISDIR(type)) {
+            /* A name that is doubtful stays so, under the test that finds more. */
+            ruling.origin = (enum mask_origin)MAX(ruling.origin, ret->origin);
+            ruling.test = verdict == SEARCH_READ && ret->test == CONTENT_CREDENTIAL ? ret->test : ruling.test;
+            *ret = ruling;
+            verdict = as_alias;
+        }
+    }
+    if (verdict != SEARCH_IGNORE || !S_ISREG(type) || !rules->finds_secrets)
+        return verdict;
+    ret->test = CONTENT_PRIVATE_KEY;
+    return SEARCH_READ;
+}
+
+bool search_file_is_secret(const struct ruling *ruling, const char *path, int dir_fd, const char *name, off_t size)
 {
     /* As in the source, a file whose name is doubtful is hidden unless it can be cleared. */
     bool is_doubtful = ruling->origin != ORIGIN_NONE;
@@ -151,5 +177,6 @@ bool search_file_is_secret(const struct ruling *ruling, int dir_fd, const char *
     cleanup_fd int fd = open_beneath(dir_fd, name, O_RDONLY, 0);
     if (fd < 0 || read_all(fd, (size_t)limit, &content) < 0)
         return is_doubtful;
-    return content_is_secret(ruling->test, buffer_string(&content), content.size);
+    return content_is_secret(ruling->test, buffer_string(&content), content.size) ||
+           (ruling->test == CONTENT_SETTINGS && redact_finds_address_secret(path, buffer_string(&content)));
 }

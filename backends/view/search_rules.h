@@ -3,6 +3,8 @@
 
 #include "backends/masks/mask_rules.h"
 
+#define LIMIT_SETTINGS_BYTES (256L * 1024) /* a bigger file is taken for data, and is not read */
+
 struct search_rules {
     struct mask_rules *masks;
     struct glob_list *packages;
@@ -17,6 +19,7 @@ enum search_verdict {
     SEARCH_READ, /* the content decides: see search_file_is_secret() */
     SEARCH_SECRET,
     SEARCH_CHANNEL,
+    SEARCH_LINK, /* among the settings */
 };
 
 void search_rules_init(struct search_rules *rules, enum policy_preset preset, const char *home);
@@ -27,5 +30,8 @@ bool path_is_in_settings(const char *path, const char *home);
 /* By the absolute path and the S_IFMT bits alone. `parent` is the ruling on the directory that holds it. */
 enum search_verdict search_rules_judge(const struct search_rules *rules, const struct ruling *parent, const char *path,
                                        mode_t type, struct ruling *ret);
-/* For SEARCH_READ. */
-bool search_file_is_secret(const struct ruling *ruling, int dir_fd, const char *name, off_t size);
+/* The same for a file or a directory that has been reached from elsewhere. `alias` may be NULL. */
+enum search_verdict search_rules_judge_root(const struct search_rules *rules, const char *path, const char *alias,
+                                            mode_t type, struct ruling *ret);
+/* For SEARCH_READ, on a file that was judged by `path`. */
+bool search_file_is_secret(const struct ruling *ruling, const char *path, int dir_fd, const char *name, off_t size);

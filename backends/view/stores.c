@@ -95,11 +95,9 @@ static const struct relocation *find_relocation(const char *assignment)
     return NULL;
 }
 
-void view_select_variables(const struct strv *env, struct strv *out)
+bool variable_moves_store(const char *assignment)
 {
-    for (size_t i = 0; env && i < env->count; i++)
-        if (find_relocation(env->items[i]))
-            strv_add(out, env->items[i]);
+    return find_relocation(assignment) != NULL;
 }
 
 static bool is_history(const char *name)
@@ -134,6 +132,8 @@ void store_hide_target(struct view_draft *draft, const char *path, enum view_rea
     if (!can_be_store(draft, resolved, type))
         return;
     strv_add(&draft->stores, resolved);
+    if (reason == REASON_STORE && S_ISREG(type))
+        strv_add(&draft->settings, path);
     if (!strv_contains(&draft->granted, resolved))
         draft_add(draft, resolved, VIEW_HIDDEN, reason, type);
     else if (draft->borrows_home && path_is_within(resolved, draft->home) &&

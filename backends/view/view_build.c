@@ -41,8 +41,9 @@ static void draft_free(struct view_draft *draft)
 {
     free(draft->home);
     view_free(&draft->links);
-    struct strv *lists[] = {&draft->names,  &draft->forbidden, &draft->granted,
-                            &draft->stores, &draft->identity,  &draft->system_secrets};
+    places_free(&draft->unsearched);
+    struct strv *lists[] = {&draft->names,    &draft->forbidden,      &draft->granted, &draft->stores,
+                            &draft->identity, &draft->system_secrets, &draft->settings};
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
         strv_free(lists[i]);
 }
@@ -85,8 +86,8 @@ static void note_covered_inodes(struct view *view)
     for (struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++) {
         const struct view_entry *under =
             entry->access == VIEW_HIDDEN && entry->type ? view_find_under(view, entry) : NULL;
-        bool is_covered =
-            under && under->access != VIEW_BORROWED && (view_shows_host(under) || under->access == VIEW_STAGED);
+        bool is_covered = under && (under->access != VIEW_BORROWED || view_borrows_elsewhere(view, under)) &&
+                          (view_shows_host(under) || under->access == VIEW_STAGED);
         struct stat status;
         if (is_covered && lstat(entry->path, &status) == 0)
             entry->inode = (int64_t)status.st_ino;
@@ -124,17 +125,27 @@ int view_build(const struct view_spec *spec, struct view *out, struct error *err
         draft_add(&draft, spec->staging->trees[i].path, VIEW_STAGED, REASON_SOURCE, S_IFDIR);
     grants_add_forbidden(&draft);
     grants_add(&draft);
+    int r = devices_add(&draft, err);
+    if (r < 0)
+        return r;
     home_add_private(&draft);
     stores_hide(&draft);
     home_borrow_entries(&draft);
+    named_show(&draft);
+    tools_show(&draft);
+    git_files_show(&draft);
+    git_objects_show(&draft);
+    ssh_show(&draft);
+    settings_copy_stores(&draft);
     if (!backend->uses_image && spec->policy->network == NETWORK_HOST)
         add_resolver(&draft);
     secrets_hide(&draft);
+    home_mark_absent(&draft);
     add_links(&draft);
     grants_pin_parents(&draft);
     grants_note_wide(&draft);
     note_covered_inodes(out);
-    int r = backend->init_mounts ? 0 : check_hidden_in_trees(&draft, err);
+    r = backend->init_mounts ? 0 : check_hidden_in_trees(&draft, err);
     out->fingerprint = fingerprint_take(&draft);
     if (r < 0 || (out->fingerprint != 0 && out->fingerprint == spec->request->known)) {
         view_free(out);

@@ -3,9 +3,11 @@
  *
  * From the weakest rule to the strongest:
  *   1. system directories are read-only, and /tmp, /var/tmp, /dev/shm and /run are private;
- *   2. the home is private, and with HOME_OVERLAY borrows the real one's dot-entries and the tools on PATH;
+ *   2. the home is private. Unless it is to be empty, it borrows the real one's dot-entries or a list of toolchains,
+ * and what those, PATH, the command's variables and git's configuration lead to is shown too, wherever it lies;
  *   3. `read` paths are read-only and `write` paths are the host's own; where they nest, the deeper one counts;
- *   4. credential stores, and the secrets that a search finds, are hidden unless a grant names them;
+ *   4. credential stores, and the secrets that a search finds, are hidden unless a grant names them; a file of
+ *      settings gets a copy without its credentials;
  *   5. the source is staged, whatever lies above it;
  *   6. `hide` and the daemon's own files are hidden, whatever names them. */
 #pragma once
@@ -25,8 +27,9 @@ struct view_spec {
  * a home or a `read` path searches it. `out` needs freeing even after a failure. */
 int view_build(const struct view_spec *spec, struct view *out, struct error *err);
 
-/* Appends the variables of `env`, which may be NULL, that move a credential store. */
-void view_select_variables(const struct strv *env, struct strv *out);
+/* Appends the variables that decide a view, of the client's and of those that a request sets. Reads no file. */
+void view_select_variables(const struct policy *policy, const struct strv *inherited, const struct strv *explicit,
+                           struct strv *out);
 
 /* Replaces "~" in `read`, `write` and `hide`; with no home, such paths are left out. The policy's hash stays. */
 void policy_expand_home(struct policy *policy, const char *home);

@@ -60,7 +60,7 @@ static int prepare(struct sandbox *sandbox, struct error *err)
     if (uses_image)
         adopt_image_environment(&plan->env);
 
-    int r = uses_image ? 0 : bwrap_shield_kernel(err);
+    int r = uses_image ? 0 : bwrap_shield_kernel(&plan->view, err);
     if (r >= 0)
         r = privilege_drop_capabilities(err);
     if (r >= 0 && !uses_image)

@@ -12,7 +12,7 @@
 /* The sandbox has its own idea of these. */
 static const char *const set_by_sandbox[] = {"HOME", "PWD", "OLDPWD", "TMPDIR", "TMP", "TEMP", NULL};
 
-static bool variable_passes(const struct policy *policy, const char *name, const char *value)
+bool variable_passes(const struct policy *policy, const char *name, const char *value)
 {
     bool is_proxy = variable_is_proxy_setting(name);
     if (names_find(set_by_sandbox, name) >= 0 || (is_proxy && policy->network != NETWORK_HOST))

@@ -27,7 +27,8 @@ static const char *const toolchain_names[] = {
     /* Python */
     "PYTHON*", "VIRTUAL_ENV", "PYENV_*", "CONDA_*", "MAMBA_ROOT_PREFIX", "PIP_*", "PIPX_*", "UV_*", "POETRY_HOME",
     /* JavaScript */
-    "NODE_ENV", "NODE_PATH", "NODE_OPTIONS", "NVM_*", "FNM_DIR", "VOLTA_HOME", "PNPM_HOME", "COREPACK_HOME",
+    "NODE_ENV", "NODE_PATH", "NODE_OPTIONS", "NVM_*", "FNM_*", "NODENV_*", "VOLTA_HOME", "PNPM_HOME",
+    "COREPACK_HOME", "NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "YARN_CACHE_FOLDER",
     "BUN_INSTALL", "DENO_DIR", "NPM_CONFIG_REGISTRY", "NPM_CONFIG_PREFIX", "NPM_CONFIG_CACHE", "NPM_CONFIG_CAFILE",
     "npm_config_registry", "npm_config_prefix", "npm_config_cache", "npm_config_cafile",
     /* Rust and Go */
@@ -37,9 +38,9 @@ static const char *const toolchain_names[] = {
     "GOSUMDB", "GONOSUMDB", "GONOPROXY", "GOPRIVATE", "GOTOOLCHAIN", "GOWORK", "GO111MODULE", "CGO_*",
     /* Other languages and version managers */
     "JAVA_HOME", "JDK_HOME", "CLASSPATH", "M2_HOME", "MAVEN_HOME", "GRADLE_HOME", "GRADLE_USER_HOME", "ANDROID_HOME",
-    "SDKMAN_DIR", "DOTNET_ROOT", "GEM_HOME", "GEM_PATH", "RBENV_*", "RUBYLIB", "BUNDLE_PATH", "PERL5LIB", "LUA_PATH",
-    "LUA_CPATH", "R_LIBS*", "JULIA_DEPOT_PATH", "OPAM_SWITCH_PREFIX", "ASDF_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR",
-    "HOMEBREW_PREFIX",
+    "SDKMAN_*", "DOTNET_ROOT", "GEM_HOME", "GEM_PATH", "RBENV_*", "RUBYLIB", "BUNDLE_PATH", "PERL5LIB", "LUA_PATH",
+    "LUA_CPATH", "R_LIBS*", "JULIA_DEPOT_PATH", "OPAM_SWITCH_PREFIX", "ASDF_*", "MISE_DATA_DIR", "MISE_CONFIG_DIR",
+    "MISE_CACHE_DIR", "MISE_STATE_DIR", "MISE_GLOBAL_CONFIG_FILE", "MISE_ENV", "GOENV_*", "JENV_*", "HOMEBREW_PREFIX",
 };
 /* clang-format on */
 

@@ -5,6 +5,8 @@
 
 /* Whether the preset lets a variable of this name through, unless its value has a credential in it. */
 bool variable_is_standard(enum policy_preset preset, const char *name);
+/* environment.c: whether a variable of the client's reaches the command. */
+bool variable_passes(const struct policy *policy, const char *name, const char *value);
 /* Whether a pattern of `env.allow` matches `name`. With '*' as the only wildcard, a pattern that matches another's text
  * matches all that the other does. */
 bool variable_patterns_match(const struct strv *patterns, const char *name);

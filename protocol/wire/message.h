@@ -12,7 +12,7 @@
 #include "backends/sys/socket.h"
 #include "protocol/base/record.h"
 
-#define MESSAGE_MAX_FDS 28
+#define MESSAGE_MAX_FDS 36
 #define MESSAGE_MAX_BYTES (64L * 1024 * 1024)
 
 struct fd_list {

@@ -15,9 +15,15 @@ const char *const view_reason_texts[REASON_COUNT] = {
     [REASON_EMPTY_HOME] = "it is not among the visible entries of the home directory; see filesystem.read",
     [REASON_NOT_SHOWN] = "it is not among the visible entries of the home directory; see filesystem.read",
     [REASON_SETTINGS] = "it is in the home directory, where writes never reach the host",
-    [REASON_CACHE] = "it is a cache in the home directory, where writes never reach the host",
-    [REASON_TOOL] = "it belongs to a tool on PATH in the home directory, where writes never reach the host",
-    [REASON_GIT_IDENTITY] = "it is git's configuration, which is read-only",
+    [REASON_CACHE] = "it is a cache, and writes there never reach the host",
+    [REASON_TOOL] = "it belongs to one of the caller's tools, and writes there never reach the host",
+    [REASON_LINKED] = "a link among the home's settings leads to it, and writes there never reach the host",
+    [REASON_NAMED] = "a variable of the command's names it, and writes there never reach the host",
+    [REASON_GIT_IDENTITY] = "it is git's configuration, and writes there never reach the host",
+    [REASON_GIT_OBJECTS] = "it holds git objects that the source borrows, and writes there never reach the host",
+    [REASON_SSH] = "it is ssh's configuration or a public key, which is read-only",
+    [REASON_DEVICE] = "it is in filesystem.devices",
+    [REASON_DRIVER] = "it describes a device of filesystem.devices, and is read-only",
     [REASON_LINK] = "it is a link on the way to a path that is shown",
     [REASON_READ] = "it is in filesystem.read, which is read-only",
     [REASON_WRITE] = "it is in filesystem.write",
@@ -94,9 +100,19 @@ void view_add(struct view *view, const struct view_entry *entry)
     struct view_entry copy = *entry;
     copy.path = xmemdup(entry->path, size);
     copy.target = xstrdup_or_null(entry->target);
+    copy.content = xstrdup_or_null(entry->content);
     view->entries = array_reserve(view->entries, &view->capacity, view->count + 1, sizeof(copy));
     memmove(view->entries + index + 1, view->entries + index, (view->count++ - index) * sizeof(copy));
     view->entries[index] = copy;
+}
+
+void view_set_content(struct view *view, const char *path, enum view_access access, const char *content)
+{
+    size_t index = count_before(view, path, strlen(path), (int)access);
+    if (index == view->count || compare_entry(&view->entries[index], path, strlen(path), (int)access) != 0)
+        return;
+    free(view->entries[index].content);
+    view->entries[index].content = xstrdup(content);
 }
 
 /* At `path` itself, only entries whose access is less than `limit` count. */
@@ -137,10 +153,16 @@ const struct view_entry *view_home(const struct view *view)
     return NULL;
 }
 
+bool view_borrows_elsewhere(const struct view *view, const struct view_entry *entry)
+{
+    const struct view_entry *home = entry->access == VIEW_BORROWED && S_ISDIR(entry->type) ? view_home(view) : NULL;
+    return home && !path_is_within(entry->path, home->path);
+}
+
 bool view_shows_host(const struct view_entry *entry)
 {
     return entry && (entry->access == VIEW_SYSTEM || entry->access == VIEW_BORROWED || entry->access == VIEW_READ ||
-                     entry->access == VIEW_WRITE);
+                     entry->access == VIEW_WRITE || entry->access == VIEW_DEVICE);
 }
 
 bool view_hides_more(const struct view *now, const struct view *built, bool home_follows, bool closes_sockets)
@@ -154,7 +176,9 @@ bool view_hides_more(const struct view *now, const struct view *built, bool home
         /* The host removes a cover when it replaces the file beneath. */
         if (before->access == VIEW_HIDDEN && string_equal(before->path, entry->path) && before->inode != entry->inode)
             return true;
-        bool is_out_of_reach = before->access == VIEW_BORROWED && (home_follows || entry->reason == REASON_CHANNEL);
+        bool is_out_of_reach =
+            before->access == VIEW_BORROWED &&
+            ((home_follows && !view_borrows_elsewhere(built, before)) || entry->reason == REASON_CHANNEL);
         if (view_shows_host(before) && !is_out_of_reach)
             return true;
     }
@@ -170,6 +194,7 @@ static void pass_entry(struct pass pass, void *item)
     PASS_RANGE(pass, &entry->type, 0, S_IFMT);
     PASS_INT(pass, &entry->inode);
     pass_string(pass, &entry->target);
+    pass_string(pass, &entry->content);
 }
 
 static bool view_is_sound(const struct view *view)

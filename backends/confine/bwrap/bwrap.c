@@ -42,7 +42,10 @@ static int list_mounts(struct mounts *mounts, const struct sandbox *sandbox, con
     mounts_add(mounts, MOUNT_TMPFS, "/dev/shm", NULL);
     /* Whatever this sandbox is for: a shell may join it. */
     mounts_add(mounts, MOUNT_TMPFS, SHELL_CHANNEL_DIRECTORY, NULL);
-    if (view_home(&plan->view)->reason == REASON_HOME)
+    bool borrows = false;
+    VIEW_EACH (entry, &plan->view)
+        borrows |= entry->access == VIEW_BORROWED;
+    if (borrows)
         r = bwrap_borrow_home(mounts, has_overlays(program, sandbox), err);
     return r < 0 ? r : mounts_render(mounts, err);
 }
@@ -50,13 +53,10 @@ static int list_mounts(struct mounts *mounts, const struct sandbox *sandbox, con
 static void add_mount(struct strv *argv, const struct mount *mount)
 {
     static const char *const options[] = {
-        [MOUNT_READ] = "--ro-bind",
-        [MOUNT_WRITE] = "--bind",
-        [MOUNT_PRIVATE] = "--bind",
-        [MOUNT_TMPFS] = "--tmpfs",
-        [MOUNT_SYMLINK] = "--symlink",
-        [MOUNT_OVERLAY] = "--overlay",
-        [MOUNT_READ_OVERLAY] = "--ro-overlay",
+        [MOUNT_READ] = "--ro-bind",    [MOUNT_WRITE] = "--bind",
+        [MOUNT_PRIVATE] = "--bind",    [MOUNT_DEVICE_NODE] = "--dev-bind",
+        [MOUNT_TMPFS] = "--tmpfs",     [MOUNT_SYMLINK] = "--symlink",
+        [MOUNT_OVERLAY] = "--overlay", [MOUNT_READ_OVERLAY] = "--ro-overlay",
     };
     STRV_EACH (lower, &mount->lowers)
         ADD_ARGUMENTS(argv, "--overlay-src", lower);

@@ -101,7 +101,7 @@ static int enter_as_owner(const int *session)
 }
 
 /* Root owns the kernel's settings and the host's device nodes, and needs no capability to change them. */
-int bwrap_shield_kernel(struct error *err)
+int bwrap_shield_kernel(const struct view *view, struct error *err)
 {
     if (geteuid() != 0)
         return 0;
@@ -109,6 +109,13 @@ int bwrap_shield_kernel(struct error *err)
         int r = mount_bind(AT_FDCWD, *path, AT_FDCWD, *path, false, MOUNT_DEVICE);
         if (r < 0 && r != -ENOENT)
             return error_set(err, r, "cannot make %s read-only", *path);
+    }
+    VIEW_EACH (entry, view) {
+        int r = entry->access == VIEW_DEVICE
+                    ? mount_bind(AT_FDCWD, entry->path, AT_FDCWD, entry->path, false, MOUNT_DEVICE)
+                    : 0;
+        if (r < 0 && r != -ENOENT)
+            return error_set(err, r, "cannot make %s read-only", entry->path);
     }
     cleanup_fd int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     int r = root_fd < 0 ? -errno : mount_shield_proc(root_fd);

@@ -5,7 +5,7 @@
 #include "backends/confine/inner/outer.h"
 
 /* In the inner init, with whatever capabilities bubblewrap has left it. */
-int bwrap_shield_kernel(struct error *err);
+int bwrap_shield_kernel(const struct view *view, struct error *err);
 /* In the first inner init: fills ready.session. */
 int bwrap_session_offer(struct sandbox *sandbox, struct error *err);
 

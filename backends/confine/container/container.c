@@ -68,6 +68,11 @@ static void add_mounts(struct strv *argv, const struct mounts *mounts)
         const struct mount *mount = &mounts->items[i];
         if (mount->kind == MOUNT_SYMLINK || mount->is_covered)
             continue;
+        /* An engine also has to let the node through its device cgroup. A colon would end the option's path. */
+        if (mount->kind == MOUNT_DEVICE_NODE && !strchr(mount->source, ':')) {
+            strv_take(argv, xasprintf("--device=%s:%s:rw", mount->source, mount->target));
+            continue;
+        }
         if (mount->kind == MOUNT_TMPFS) {
             strv_take(argv, xasprintf("--tmpfs=%s:mode=1777", mount->target));
             continue;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "backends/confine/file_copy.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -147,8 +148,24 @@ static int add_private(struct mounts *mounts, const struct view_entry *entry, st
     return 0;
 }
 
+/* A command may change its copy of the home's settings, as it may the rest of its home. */
+static int add_copy(struct mounts *mounts, const struct view_entry *entry, struct error *err)
+{
+    const struct sandbox *sandbox = mounts->sandbox;
+    bool is_kept = file_copy_is_writable(&sandbox->plan.view, entry);
+    cleanup_free char *home = xasprintf("%s/%s", sandbox->plan.store, sandbox->staging.home_upper);
+    cleanup_free char *source = NULL;
+    int r = file_copy_keep(entry, is_kept ? home : mounts->scratch, &source);
+    if (r < 0)
+        return error_set(err, r, "cannot make the sandbox's copy of %s", entry->path);
+    mounts_add(mounts, is_kept ? MOUNT_WRITE : MOUNT_READ, entry->path, source);
+    return 0;
+}
+
 static int add_entry(struct mounts *mounts, const struct view_entry *entry, struct error *err)
 {
+    if (entry->content && entry->access != VIEW_ABSENT)
+        return add_copy(mounts, entry, err);
     switch (entry->access) {
     case VIEW_PRIVATE:
         return add_private(mounts, entry, err);
@@ -160,6 +177,9 @@ static int add_entry(struct mounts *mounts, const struct view_entry *entry, stru
     case VIEW_WRITE:
         if (access(entry->path, entry->access == VIEW_SYSTEM ? X_OK : F_OK) == 0)
             mounts_add(mounts, entry->access == VIEW_WRITE ? MOUNT_WRITE : MOUNT_READ, entry->path, entry->path);
+        break;
+    case VIEW_DEVICE:
+        mounts_add(mounts, MOUNT_DEVICE_NODE, entry->path, entry->path);
         break;
     case VIEW_STAGED:
         return mounts_add_tree(mounts, sandbox_tree_at(mounts->sandbox, entry->path), err);

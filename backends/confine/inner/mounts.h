@@ -10,6 +10,7 @@ enum mount_kind {
     MOUNT_READ,
     MOUNT_WRITE,
     MOUNT_PRIVATE, /* writable, and the workspace's own: whatever is in the way of a mount point may be removed */
+    MOUNT_DEVICE_NODE,
     MOUNT_TMPFS,
     MOUNT_SYMLINK,      /* `source` is the link's text */
     MOUNT_OVERLAY,      /* `upper` over `lowers` */

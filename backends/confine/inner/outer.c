@@ -29,7 +29,8 @@ enum watched {
 
 static bool is_writable(enum mount_kind kind)
 {
-    return kind == MOUNT_WRITE || kind == MOUNT_PRIVATE || kind == MOUNT_TMPFS || kind == MOUNT_OVERLAY;
+    return kind == MOUNT_WRITE || kind == MOUNT_PRIVATE || kind == MOUNT_DEVICE_NODE || kind == MOUNT_TMPFS ||
+           kind == MOUNT_OVERLAY;
 }
 
 static void encode_context(const struct tool *tool, struct buffer *out)

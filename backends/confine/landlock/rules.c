@@ -37,6 +37,8 @@ static uint64_t rights_of(const struct sandbox *sandbox, const struct view_entry
     if (entry->access == VIEW_WRITE ||
         (entry->access == VIEW_STAGED && sandbox_tree_at(sandbox, entry->path)->kind == STAGED_DIRECT))
         return LANDLOCK_GRANT_WRITE;
+    if (entry->access == VIEW_DEVICE)
+        return LANDLOCK_GRANT_DEVICE;
     return view_shows_host(entry) ? LANDLOCK_GRANT_READ : 0;
 }
 

@@ -3,11 +3,13 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "backends/confine/file_copy.h"
 #include "backends/confine/mount_calls.h"
 #include "backends/confine/native/namespaces.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 static int open_in_store(const struct native_build *build, const char *path, struct error *err)
@@ -17,7 +19,7 @@ static int open_in_store(const struct native_build *build, const char *path, str
 }
 
 int build_mount_overlay(struct native_build *build, const int *lowers, size_t lower_count, const char *upper,
-                        const char *work, enum shared_part context, struct error *err)
+                        const char *work, int *ret_context_fd, struct error *err)
 {
     const char *obstacle = namespaces_overlay_obstacle(geteuid());
     if (obstacle)
@@ -29,8 +31,9 @@ int build_mount_overlay(struct native_build *build, const int *lowers, size_t lo
         return r;
     cleanup_fd int place = rootfs_scratch_directory(&build->rootfs, 0700);
     cleanup_fd int fd = place < 0 ? place : mount_overlay(place, "merged", lowers, lower_count, upper_fd, work_fd);
-    int context_fd = fd < 0 ? fd : or_errno(fspick(fd, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC));
-    build->shared.fds[context] = MAX(context_fd, -1);
+    int context_fd = fd < 0 || !ret_context_fd ? fd : or_errno(fspick(fd, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC));
+    if (ret_context_fd)
+        *ret_context_fd = MAX(context_fd, -1);
     r = capabilities_switch(false, err);
     if (r < 0)
         return r;
@@ -73,9 +76,48 @@ static void add_host_path(struct native_build *build, int host_fd, const struct 
     } else if (r < 0 || S_ISLNK(status.st_mode)) {
         strv_take(&build->sandbox->ready.warnings,
                   xasprintf("%s is left out: %s", entry->path, strerror(r < 0 ? -r : ELOOP)));
-    } else {
+    } else if (access != VIEW_DEVICE || S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) {
         mount_list_add(&build->mounts, access, entry->path)->origin_fd = TAKE_FD(fd);
     }
+}
+
+/* Without an overlay it is read-only, and a cache is empty. */
+static void add_borrowed_elsewhere(struct native_build *build, int host_fd, const struct view_entry *entry)
+{
+    cleanup_fd int directory_fd = open_beneath(host_fd, entry->path + 1, O_PATH | O_DIRECTORY, 0);
+    int *share_fd = NULL;
+    int fd = directory_fd < 0 ? directory_fd : elsewhere_open(build, entry->path, directory_fd, &share_fd);
+    if (fd >= 0) {
+        struct mount_entry *mount = mount_list_add(&build->mounts, VIEW_BORROWED, entry->path);
+        mount->origin_fd = fd;
+        mount->share_fd = share_fd;
+    } else if (entry->reason == REASON_CACHE && (fd = rootfs_private_directory(&build->rootfs, 0700)) >= 0) {
+        mount_list_add(&build->mounts, VIEW_PRIVATE, entry->path)->origin_fd = fd;
+    } else {
+        add_host_path(build, host_fd, entry, VIEW_READ);
+    }
+}
+
+/* The home's mask layer has the copy already, where a command can also change it. But a sandbox that joins may find a
+ * deeper name held by a live process, from before it was concealed. */
+static bool layer_has_copy(const struct native_build *build, const struct view_entry *entry)
+{
+    const struct view *view = &build->sandbox->plan.view;
+    return !build->home_is_bound && build->shared.fds[SHARED_HOME_CONTEXT] >= 0 && file_copy_is_writable(view, entry) &&
+           (!build->sandbox->plan.joins || path_parent_length(entry->path) == strlen(view_home(view)->path));
+}
+
+static int add_copy(struct native_build *build, const struct view_entry *entry, struct error *err)
+{
+    if (entry->access == VIEW_ABSENT || layer_has_copy(build, entry))
+        return 0;
+    cleanup_free char *name = xasprintf("%u", build->rootfs.serial++);
+    int r = file_copy_write(entry, build->rootfs.scratch_fd, name);
+    int fd = r < 0 ? r : open_beneath(build->rootfs.scratch_fd, name, O_PATH, 0);
+    if (fd < 0)
+        return error_set(err, fd, "cannot make the sandbox's copy of %s", entry->path);
+    mount_list_add(&build->mounts, VIEW_READ, entry->path)->origin_fd = fd;
+    return 0;
 }
 
 static bool needs_cover(const struct native_build *build, const struct view_entry *entry)
@@ -102,6 +144,8 @@ static int add_own_directory(struct native_build *build, const struct view_entry
 
 static int add_entry(struct native_build *build, int host_fd, const struct view_entry *entry, struct error *err)
 {
+    if (entry->content)
+        return add_copy(build, entry, err);
     switch (entry->access) {
     case VIEW_SYSTEM:
         if (!rootfs_has(&build->rootfs, entry->path))
@@ -115,11 +159,14 @@ static int add_entry(struct native_build *build, int host_fd, const struct view_
         mount_list_add(&build->mounts, VIEW_LINK, entry->path)->target = xstrdup(entry->target);
         break;
     case VIEW_BORROWED:
-        if (build->home_is_bound && entry->reason != REASON_CACHE)
+        if (view_borrows_elsewhere(&build->sandbox->plan.view, entry))
+            add_borrowed_elsewhere(build, host_fd, entry);
+        else if (build->home_is_bound && entry->reason != REASON_CACHE)
             add_host_path(build, host_fd, entry, VIEW_READ);
         break;
     case VIEW_READ:
     case VIEW_WRITE:
+    case VIEW_DEVICE:
         add_host_path(build, host_fd, entry, entry->access);
         break;
     case VIEW_HIDDEN:

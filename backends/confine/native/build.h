@@ -17,9 +17,9 @@ struct native_build {
     struct mount_list mounts;
 };
 
-/* An overlay of the store's `upper` and `work` over `lowers`. Puts its context among the shared mounts at `context`. */
+/* An overlay of the store's `upper` and `work` over `lowers`. `ret_context_fd` may be NULL. */
 int build_mount_overlay(struct native_build *build, const int *lowers, size_t lower_count, const char *upper,
-                        const char *work, enum shared_part context, struct error *err);
+                        const char *work, int *ret_context_fd, struct error *err);
 /* What has come with the plan at `part`; otherwise, unless the plan joins, the store's directory `path`. */
 int build_open_shared(struct native_build *build, enum shared_part part, const char *path, struct error *err);
 
@@ -28,3 +28,5 @@ int build_list_mounts(struct native_build *build, struct error *err);
 /* For that, in trees.c and home.c. Each returns what `mount` is to show. */
 int tree_open(struct native_build *build, struct mount_entry *mount, struct error *err);
 int home_open(struct native_build *build, struct mount_entry *mount, struct error *err);
+/* In elsewhere.c: an overlay of the directory `host_fd`, or a negative errno where it cannot have one. */
+int elsewhere_open(struct native_build *build, const char *path, int host_fd, int **ret_share_fd);

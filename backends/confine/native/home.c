@@ -23,7 +23,7 @@ static int mount_overlay_on_home(struct native_build *build, const char *path, s
     const struct staging *staging = &build->sandbox->staging;
     int lowers[] = {build->home_masks_fd, home_fd};
     int fd = build_mount_overlay(build, lowers, ARRAY_SIZE(lowers), staging->home_upper, staging->home_work,
-                                 SHARED_HOME_CONTEXT, err);
+                                 &build->shared.fds[SHARED_HOME_CONTEXT], err);
     if (fd >= 0) {
         build->shared.fds[SHARED_HOME_LOWER] = TAKE_FD(home_fd);
         build->shared.fds[SHARED_HOME_MASKS] = TAKE_FD(build->home_masks_fd);

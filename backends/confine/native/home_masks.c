@@ -1,9 +1,13 @@
 #include "backends/confine/native/home_masks.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
+#include "backends/confine/file_copy.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 #include "protocol/base/text.h"
 
 /* Beside the layer, in the directory that holds it. */
@@ -44,16 +48,38 @@ static int conceal(int layer_fd, int home_fd, const char *path)
     return r;
 }
 
+static bool has_content(int layer_fd, const char *path, const char *content)
+{
+    struct stat status;
+    cleanup_buffer struct buffer text = {0};
+    return fstatat(layer_fd, path, &status, 0) == 0 && S_ISREG(status.st_mode) &&
+           read_file_at(layer_fd, path, strlen(content), &text) == 0 && string_equal(buffer_string(&text), content);
+}
+
+/* It takes the place of a whiteout or an older copy in one step, so the host's file never shows. */
+static int put_copy(int layer_fd, int home_fd, const char *path, const struct view_entry *entry)
+{
+    int r = conceal(layer_fd, home_fd, path);
+    if (r < 0 || has_content(layer_fd, path, entry->content))
+        return r;
+    cleanup_free char *temporary = xasprintf("../copy-%" PRId64, monotonic_us());
+    if (file_copy_write(entry, layer_fd, temporary) == 0 && renameat(layer_fd, temporary, layer_fd, path) < 0)
+        unlinkat(layer_fd, temporary, 0);
+    return 0;
+}
+
 int home_masks_render(int layer_fd, int home_fd, const struct view *view)
 {
     const char *home = view_home(view)->path;
     VIEW_EACH_BENEATH (entry, view, home) {
         const char *path = entry->path + strlen(home) + 1;
         int r = 0;
-        /* The real trees go too, or moving their mount points away would uncover them, masks and all. */
-        if (entry->access == VIEW_ABSENT || entry->access == VIEW_HIDDEN || entry->access == VIEW_STAGED) {
+        if (file_copy_is_writable(view, entry)) {
+            r = put_copy(layer_fd, home_fd, path, entry);
+        } else if (entry->access == VIEW_ABSENT || entry->access == VIEW_HIDDEN || entry->access == VIEW_STAGED) {
+            /* The real trees go too, or moving their mount points away would uncover them, masks and all. */
             r = conceal(layer_fd, home_fd, path);
-        } else if (entry->reason == REASON_TOOL && S_ISDIR(entry->type)) {
+        } else if (entry->access == VIEW_BORROWED && S_ISDIR(entry->type)) {
             /* It takes the name that the whiteout of a run with another PATH would. */
             cleanup_free char *directory = xasprintf("%s/", path);
             r = mirror_directories(layer_fd, home_fd, directory);

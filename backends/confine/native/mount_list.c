@@ -1,6 +1,7 @@
 #include "backends/confine/native/mount_list.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "backends/confine/mount_calls.h"
@@ -67,7 +68,7 @@ static int attach_cover(struct mount_entry *mount, struct rootfs *rootfs)
     return mount->mount_fd < 0 ? mount->mount_fd : mount_attach(mount->mount_fd, target, "");
 }
 
-/* Whatever a command has left under this name stays. */
+/* Whatever a command has left under this name stays, but for a link: that may be an earlier view's. */
 static void make_link(const struct mount_entry *link, const struct rootfs *rootfs)
 {
     const char *name = strrchr(link->path, '/') + 1;
@@ -75,11 +76,18 @@ static void make_link(const struct mount_entry *link, const struct rootfs *rootf
     cleanup_fd int parent_fd = open_beneath(rootfs->root_fd, parent + 1, O_PATH | O_DIRECTORY, 0);
     if (parent_fd == -ENOENT)
         parent_fd = mount_point_open(rootfs->root_fd, parent, true, true);
-    (void)!symlinkat(link->target, parent_fd, name);
+    if (symlinkat(link->target, parent_fd, name) == 0 || errno != EEXIST)
+        return;
+    char text[PATH_MAX] = {0};
+    if (readlinkat(parent_fd, name, text, sizeof(text) - 1) > 0 && !string_equal(text, link->target) &&
+        unlinkat(parent_fd, name, 0) == 0)
+        (void)!symlinkat(link->target, parent_fd, name);
 }
 
 static unsigned attributes_of(const struct mount_entry *mount)
 {
+    if (mount->access == VIEW_DEVICE)
+        return MOUNT_DEVICE;
     unsigned attributes = mount->access == VIEW_READ ? MOUNT_READ_ONLY : MOUNT_WRITABLE;
     bool names_device = mount->access == VIEW_WRITE && path_is_within(mount->path, "/dev");
     return names_device ? attributes & ~(unsigned)MOUNT_ATTR_NODEV : attributes;
@@ -139,7 +147,7 @@ int mount_list_attach(struct mount_list *list, struct rootfs *rootfs, struct err
 void mount_list_name_writable(const struct mount_list *list, struct strv *out)
 {
     for (const struct mount_entry *mount = list->items; mount < list->items + list->count; mount++)
-        if (mount->origin_fd >= 0 && mount->access != VIEW_READ)
+        if (mount->origin_fd >= 0 && mount->access != VIEW_READ && mount->access != VIEW_DEVICE)
             strv_take(out, xasprintf("%s%s", mount->path, shows_host(mount) ? "/" : ""));
 }
 

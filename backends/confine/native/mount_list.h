@@ -5,7 +5,7 @@
 #include "backends/confine/native/rootfs.h"
 
 struct mount_entry {
-    enum view_access access; /* never VIEW_SYSTEM, VIEW_ABSENT or VIEW_BORROWED */
+    enum view_access access; /* never VIEW_SYSTEM or VIEW_ABSENT; VIEW_BORROWED only outside the home */
     const char *path;
     ssize_t above; /* the index of the entry that it lies in, or -1 */
     int origin_fd; /* what is shown, somewhere in this namespace; -1 for VIEW_HIDDEN and VIEW_LINK */

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "backends/confine/mount_calls.h"
@@ -9,17 +10,25 @@
 #include "backends/sys/fd.h"
 #include "backends/sys/privilege.h"
 
-/* The parts that exist, in order, and then a file with a bit for each of them. */
+struct index {
+    uint64_t present; /* a bit for each part */
+    uint64_t elsewhere_keys[LIMIT_BORROWED_ELSEWHERE];
+};
+
+/* The parts that exist, in order, and then a file with their index. */
 int shared_mounts_pack(struct shared_mounts *shared, struct fd_list *out)
 {
-    uint32_t present = 0;
+    struct index index = {0};
     for (size_t i = 0; i < SHARED_PART_COUNT; i++) {
         if (shared->fds[i] < 0)
             continue;
-        present |= 1U << i;
+        index.present |= UINT64_C(1) << i;
         fd_list_add(out, TAKE_FD(shared->fds[i]));
     }
-    int index_fd = memory_file_new("sandboxd-shared-mounts", &present, sizeof(present));
+    for (size_t i = 0; i < LIMIT_BORROWED_ELSEWHERE; i++)
+        if (index.present >> (SHARED_ELSEWHERE + i) & 1)
+            index.elsewhere_keys[i] = shared->elsewhere_keys[i];
+    int index_fd = memory_file_new("sandboxd-shared-mounts", &index, sizeof(index));
     if (index_fd >= 0)
         fd_list_add(out, index_fd);
     return MIN(index_fd, 0);
@@ -27,13 +36,14 @@ int shared_mounts_pack(struct shared_mounts *shared, struct fd_list *out)
 
 int shared_mounts_unpack(struct fd_list *packed, struct shared_mounts *shared, struct error *err)
 {
-    uint32_t present = 0;
-    if (packed->count == 0 || pread(packed->fds[packed->count - 1], &present, sizeof(present), 0) != sizeof(present) ||
-        (size_t)__builtin_popcount(present) != packed->count - 1)
+    struct index index = {0};
+    if (packed->count == 0 || pread(packed->fds[packed->count - 1], &index, sizeof(index), 0) != sizeof(index) ||
+        (size_t)__builtin_popcountll(index.present) != packed->count - 1)
         return error_raise(err, ERROR_INTERNAL, "the workspace's live session is not one of backend native");
+    memcpy(shared->elsewhere_keys, index.elsewhere_keys, sizeof(index.elsewhere_keys));
     size_t next = 0;
     for (size_t i = 0; i < SHARED_PART_COUNT; i++) {
-        if (present & 1U << i) {
+        if (index.present >> i & 1) {
             shared->fds[i] = TAKE_FD(packed->fds[next]);
             next++;
         }

@@ -15,7 +15,8 @@ enum shared_part {
     SHARED_TMP,
     SHARED_VAR_TMP,
     SHARED_HOME,
-    SHARED_TREES,
+    SHARED_ELSEWHERE,
+    SHARED_TREES = SHARED_ELSEWHERE + LIMIT_BORROWED_ELSEWHERE,
     /* The file system contexts of the overlays among them. */
     SHARED_HOME_CONTEXT = SHARED_TREES + LIMIT_STAGED_TREES,
     SHARED_TREE_CONTEXTS,
@@ -27,7 +28,8 @@ enum shared_part {
 };
 
 struct shared_mounts {
-    int fds[SHARED_PART_COUNT]; /* -1 for a part that it lacks */
+    int fds[SHARED_PART_COUNT];                        /* -1 for a part that it lacks */
+    uint64_t elsewhere_keys[LIMIT_BORROWED_ELSEWHERE]; /* which directory each of those shows; 0 for none */
 };
 
 #define SHARED_MOUNTS_NONE ((struct shared_mounts){{[0 ... SHARED_PART_COUNT - 1] = -1}})

@@ -80,7 +80,7 @@ static int mount_tree(struct native_build *build, struct mount_entry *mount, siz
         return r;
     lowers.fds[lowers.count] = mount->source_fd;
     int fd = build_mount_overlay(build, lowers.fds, lowers.count + 1, mount->tree->upper, mount->tree->work,
-                                 SHARED_TREE_CONTEXTS + index, err);
+                                 &build->shared.fds[SHARED_TREE_CONTEXTS + index], err);
     if (fd >= 0)
         return fd;
     error_prefix(err, "%s", mount->path);

@@ -168,3 +168,12 @@ ssize_t link_read(int handle_fd, char *target, size_t size)
 {
     return or_errno(readlinkat(handle_fd, "", target, size));
 }
+
+char *device_description_path(const char *node)
+{
+    struct stat status;
+    if (stat(node, &status) < 0)
+        return NULL;
+    return xasprintf("/sys/dev/%s/%u:%u", S_ISBLK(status.st_mode) ? "block" : "char", major(status.st_rdev),
+                     minor(status.st_rdev));
+}

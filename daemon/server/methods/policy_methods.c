@@ -63,7 +63,7 @@ static int ask_worker(struct request *request, struct error *err)
     /* The answers are those of the backend that can render any view. */
     CLEANUP(view_request_free) struct view_request view = {0};
     sandbox_view_request(BACKEND_NATIVE, &view);
-    sandbox_view_variables(&env, NULL, &view.variables);
+    sandbox_view_variables(&policy, &env, NULL, &view.variables);
     struct job_order order = {
         .kind = request->method->job,
         .arguments.check_path = {view},

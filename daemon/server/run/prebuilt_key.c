@@ -53,7 +53,7 @@ struct prebuilt_key *prebuilt_key_of_run(const struct caller *caller, const stru
     *spec = run_sandbox_spec(run, &key->policy);
     sandbox_environment(wanted->source, spec, &key->env);
     withhold_values(&key->env);
-    sandbox_view_variables(spec->inherit_env, spec->env, &key->view_variables);
+    sandbox_view_variables(spec->policy, spec->inherit_env, spec->env, &key->view_variables);
     spec->id = "prebuilt";
     spec->prebuilt_view_variables = &key->view_variables;
     spec->prebuilt_env = &key->env;

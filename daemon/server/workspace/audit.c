@@ -7,6 +7,8 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
+#define LIMIT_LISTED_PATHS 64
+
 static void add_fact(struct json_object *evidence, const struct fact *fact)
 {
     switch (fact->type) {
@@ -46,10 +48,23 @@ static void list_relaxations(const struct policy *policy, struct strv *out)
             !(dimension == DIMENSION_NETWORK && policy->network == NETWORK_HOST))
             strv_take(out, xasprintf("%s isolation is not required", dimension_names[dimension]));
 
+    if (policy->nested)
+        strv_add(out, "process.nested lets the command make namespaces and mounts");
+    if (policy->ssh_agent)
+        strv_add(out, "process.ssh_agent lets the command use the caller's ssh agent");
+
+    cleanup_strv struct strv ports = {0};
+    for (size_t i = 0; i < policy->publish_count; i++)
+        strv_take(&ports, xasprintf("%u", policy->publish[i]));
     const struct {
         const char *key;
         const struct strv *items;
-    } lists[] = {{"filesystem.write", &policy->write}, {"unmask", &policy->unmask}, {"env.allow", &policy->env_allow}};
+    } lists[] = {{"filesystem.read", &policy->read},
+                 {"filesystem.write", &policy->write},
+                 {"filesystem.devices", &policy->devices},
+                 {"network.publish", &ports},
+                 {"unmask", &policy->unmask},
+                 {"env.allow", &policy->env_allow}};
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
         const struct strv *items = lists[i].items;
         if (items->count == 1)
@@ -57,6 +72,23 @@ static void list_relaxations(const struct policy *policy, struct strv *out)
         else if (items->count > 1)
             strv_take(out, xasprintf("%s has %s and %zu more", lists[i].key, items->items[0], items->count - 1));
     }
+}
+
+/* `relaxed` names only the first of each list. */
+static void add_grants(struct json_object *audit, const struct policy *policy)
+{
+    if (policy->read.count + policy->write.count + policy->devices.count + policy->publish_count == 0 &&
+        !policy->nested && !policy->ssh_agent)
+        return;
+    struct json_object *grants = json_set_object(audit, "grants");
+    json_set_strv(grants, "read", &policy->read);
+    json_set_strv(grants, "write", &policy->write);
+    json_set_strv(grants, "devices", &policy->devices);
+    struct json_object *ports = json_set_array(grants, "publish");
+    for (size_t i = 0; i < policy->publish_count; i++)
+        json_append(ports, json_object_new_int(policy->publish[i]));
+    json_set_bool(grants, "nested", policy->nested);
+    json_set_bool(grants, "ssh_agent", policy->ssh_agent);
 }
 
 static char *describe(enum backend_id backend, enum stage_mode mode, const struct policy *policy,
@@ -70,6 +102,7 @@ static char *describe(enum backend_id backend, enum stage_mode mode, const struc
     list_relaxations(policy, &relaxed);
     if (relaxed.count > 0)
         json_set_strv(object, "relaxed", &relaxed);
+    add_grants(object, policy);
     if (view->wide_grants.count > 0)
         json_set_strv(object, "wide_grants", &view->wide_grants);
 
@@ -139,23 +172,37 @@ static void set_list_if_any(struct evidence *evidence, const char *name, const s
         evidence_set_list(evidence, DIMENSION_FILESYSTEM, name, items);
 }
 
+/* Shown because a link, a variable, PATH or git leads there, and not by a grant. */
+static bool is_reached_outside_home(const struct view *view, const struct view_entry *entry)
+{
+    if (entry->access != VIEW_READ)
+        return view_borrows_elsewhere(view, entry);
+    return entry->reason != REASON_READ && entry->reason != REASON_RESOLVER && !entry->content &&
+           !path_is_within(entry->path, view_home(view)->path);
+}
+
 /* These facts say what the sandbox was built to show. They are not read back, so no verdict rests on them. */
 static void add_view_facts(struct sandbox *sandbox, struct evidence *evidence)
 {
     const struct workspace *workspace = sandbox->workspace;
     cleanup_strv struct strv writable = {0};
     cleanup_strv struct strv readable = {0};
+    cleanup_strv struct strv reached = {0};
+    const struct view *view = &sandbox->found.run.view;
     int64_t secrets = 0;
-    VIEW_EACH (entry, &sandbox->found.run.view) {
+    VIEW_EACH (entry, view) {
         secrets += entry->access == VIEW_HIDDEN && entry->reason == REASON_SECRET;
         if (entry->reason == REASON_WRITE)
             strv_add(&writable, entry->path);
-        if (entry->reason == REASON_READ && S_ISDIR(entry->type))
+        if (entry->access == VIEW_READ && S_ISDIR(entry->type))
             strv_add(&readable, entry->path);
+        if (reached.count < LIMIT_LISTED_PATHS && is_reached_outside_home(view, entry))
+            strv_add(&reached, entry->path);
     }
     evidence_set_int(evidence, DIMENSION_FILESYSTEM, "secrets_found_outside_source", secrets);
     set_list_if_any(evidence, "writes_reach_host_under", &writable);
-    set_list_if_any(evidence, "searched_only_in_part", &sandbox->found.run.view.unsearched);
+    set_list_if_any(evidence, "shown_outside_home", &reached);
+    set_list_if_any(evidence, "searched_only_in_part", &view->unsearched);
 
     /* The sockets and FIFOs that exist by now are hidden. */
     set_list_if_any(evidence, "new_fifos_reachable_under", &readable);

@@ -168,7 +168,7 @@ static void describe_view(struct sandbox *sandbox, const struct sandbox_spec *sp
         request->cwd = xstrdup_or_null(spec->cwd);
         strv_extend(&request->variables, spec->prebuilt_view_variables);
     } else {
-        sandbox_view_variables(spec->inherit_env, spec->env, &request->variables);
+        sandbox_view_variables(spec->policy, spec->inherit_env, spec->env, &request->variables);
     }
 }
 

@@ -9,7 +9,8 @@ bool sandbox_is_exposed(const struct sandbox *sandbox);
 /* sandbox_plan.c */
 void sandbox_environment(const char *source, const struct sandbox_spec *spec, struct strv *out);
 /* The variables of struct view_request. Either list may be NULL. */
-void sandbox_view_variables(const struct strv *inherit_env, const struct strv *env, struct strv *out);
+void sandbox_view_variables(const struct policy *policy, const struct strv *inherit_env, const struct strv *env,
+                            struct strv *out);
 /* Fills all but `variables`. */
 void sandbox_view_request(enum backend_id backend, struct view_request *out);
 /* Sends the plan to the launcher and returns the control socket. */

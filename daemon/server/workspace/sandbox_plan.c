@@ -12,13 +12,11 @@
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-void sandbox_view_variables(const struct strv *inherit_env, const struct strv *env, struct strv *out)
+void sandbox_view_variables(const struct policy *policy, const struct strv *inherit_env, const struct strv *env,
+                            struct strv *out)
 {
-    const char *search_path = env ? strv_getenv(env, "PATH") : NULL;
-    strv_setenv(out, "PATH", search_path || !inherit_env ? search_path : strv_getenv(inherit_env, "PATH"));
-    /* The client's too, whether or not the command gets them: they say where the caller's stores are. */
-    view_select_variables(inherit_env, out);
-    view_select_variables(env, out);
+    const struct strv none = {0};
+    view_select_variables(policy, inherit_env ? inherit_env : &none, env ? env : &none, out);
 }
 
 void sandbox_view_request(enum backend_id backend, struct view_request *out)

@@ -90,7 +90,7 @@ static struct answer judge(const struct question *question)
         return (struct answer){!question->writes, "it is in the source, but the policy makes it read-only", mask};
     if (string_equal(question->path, "/dev/null"))
         return answer_of(true, "it is the null device");
-    bool is_writable = entry->access == VIEW_WRITE || entry->access == VIEW_STAGED;
+    bool is_writable = entry->access == VIEW_WRITE || entry->access == VIEW_DEVICE || entry->access == VIEW_STAGED;
     return answer_of(is_writable || (view_shows_host(entry) && !question->writes), view_reason_texts[entry->reason]);
 }
 
