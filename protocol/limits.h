@@ -15,6 +15,7 @@
 #define LIMIT_NAME_BYTES 128 /* workspaces and checkpoints */
 
 #define LIMIT_RUN_CHANGES 1000
+#define LIMIT_DENIALS 100 /* of a run: so many of hosts, and so many of paths and calls */
 #define LIMIT_LISTED_PROCESSES 200
 #define LIMIT_LISTED_COMMAND_BYTES 256 /* of a listed process's command line */
 #define DEFAULT_PAGE_ITEMS 1000

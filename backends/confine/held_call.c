@@ -3,10 +3,15 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/ioctl.h>
+#include <sys/pidfd.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "backends/confine/sandbox.h"
+#include "backends/sys/linux/kernel_file.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
 
 #define PAGE_BYTES_MIN 4096
@@ -40,6 +45,26 @@ int held_call_give_fd(const struct held_call *held, int fd, int number, bool clo
         .newfd_flags = close_on_exec ? O_CLOEXEC : 0,
     };
     return or_errno(ioctl(held->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &add));
+}
+
+int held_call_borrow_fd(const struct held_call *held, int number)
+{
+    long process = process_file_number(held->pid, "status", "Tgid:");
+    cleanup_fd int pidfd = process < 0 ? -1 : pidfd_open((pid_t)process, 0);
+    if (pidfd < 0 || test_hook("NO_PIDFD_GETFD"))
+        return -EPERM;
+    return held_call_is_waiting(held) ? or_errno(pidfd_getfd(pidfd, number, 0)) : -ESRCH;
+}
+
+bool held_call_is_nested(const struct held_call *held, const char *kind)
+{
+    if (!held->sandbox->plan.nested)
+        return false;
+    cleanup_free char *own_path = xasprintf("/proc/self/ns/%s", kind);
+    cleanup_free char *their_path = xasprintf("/proc/%d/ns/%s", held->pid, kind);
+    struct stat own;
+    struct stat theirs;
+    return stat(own_path, &own) < 0 || stat(their_path, &theirs) < 0 || own.st_ino != theirs.st_ino;
 }
 
 int held_call_read(const struct held_call *held, uint64_t address, void *out, size_t size)

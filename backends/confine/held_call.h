@@ -34,6 +34,11 @@ int held_call_read_string(const struct held_call *held, uint64_t address, char *
 /* Opens, as O_PATH, what the command means by `path` from `dir_fd`; with an empty path, `dir_fd` itself. */
 int held_call_open(const struct held_call *held, int dir_fd, const char *path, bool follow);
 
+/* The same open file as the command's descriptor `number`. Container engines forbid this: -EPERM or -ENOSYS. */
+int held_call_borrow_fd(const struct held_call *held, int number);
+/* Whether the call comes from a sandbox of the command's own making, with another namespace of this kind ("net"). */
+bool held_call_is_nested(const struct held_call *held, const char *kind);
+
 /* Gives the command a copy of `fd`: as `number`, or if that is -1 as the lowest free one. Returns the number. */
 int held_call_give_fd(const struct held_call *held, int fd, int number, bool close_on_exec);
 void held_call_reply(const struct held_call *held, long result);

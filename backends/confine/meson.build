@@ -50,6 +50,7 @@ confine_lib = static_library(
     'native/shared_mounts.c',
     'native/template.c',
     'native/trees.c',
+    'path_calls.c',
     'pid_range.c',
     'root_ruleset.c',
     'sandbox.c',

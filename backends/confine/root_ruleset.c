@@ -52,6 +52,11 @@ int root_ruleset_write(struct sandbox *sandbox, bool home_is_bound, struct error
     /* Runs that share a pid namespace are meant to signal each other, and it holds nothing else. */
     if (!sandbox->plan.shares_processes)
         scopes |= LANDLOCK_SCOPED_SIGNALS;
+    /* No process can mount under rules about files, so a command that may build sandboxes gets only the scopes. */
+    if (sandbox->plan.nested) {
+        sandbox->ruleset_fd = landlock_open_scopes(scopes);
+        return 0;
+    }
     /* The first ABI forbids every rename across directories, which would break more than it is worth here. */
     if (landlock_abi() < LANDLOCK_ABI_REFER || (sandbox->ruleset_fd = landlock_open(0, scopes)) < 0)
         return 0;

@@ -14,11 +14,12 @@ void sandbox_init(struct sandbox *sandbox)
         .control_fd = -1,
         .streams = {-1, -1, -1},
         .dial_fd = -1,
+        .door_fd = -1,
         .link_fd = -1,
         .ruleset_fd = -1,
         .command.script_fd = -1,
         .limiter = {.cgroup_fd = -1, .procs_fd = -1},
-        .ready = {.terminal_fd = -1, .proxy_fd = -1, .dial_fd = -1},
+        .ready = READY_EMPTY,
     };
 }
 

@@ -61,6 +61,7 @@ struct sandbox {
      * evidence names any other. */
     struct strv writable;
     int dial_fd; /* the inside end of the session's channel (protocol/wire/forward.h), which init serves; or -1 */
+    int door_fd; /* the inside end of its own door (protocol/wire/door.h); or -1 */
 
     int ruleset_fd; /* see root_ruleset.h; or -1 */
     struct limiter limiter;

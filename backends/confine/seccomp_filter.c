@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "backends/confine/path_calls.h"
 #include "backends/sys/fd.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -21,8 +22,8 @@ static const char allowed_calls[] =
     "close_range lseek dup dup2 dup3 fcntl flock fsync fdatasync sync syncfs sync_file_range fallocate fadvise64 "
     "readahead truncate ftruncate sendfile splice tee vmsplice copy_file_range pipe pipe2 stat fstat lstat newfstatat "
     "statx statfs fstatfs access faccessat faccessat2 getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir "
-    "unlink unlinkat symlink symlinkat readlink readlinkat mknod mknodat chmod fchmod fchmodat fchmodat2 chown "
-    "fchown lchown fchownat umask utime utimes utimensat futimesat getxattr lgetxattr fgetxattr listxattr llistxattr "
+    "unlink unlinkat symlink symlinkat readlink readlinkat mknod mknodat chmod fchmod fchmodat fchmodat2 "
+    "umask utime utimes utimensat futimesat getxattr lgetxattr fgetxattr listxattr llistxattr "
     "flistxattr setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr name_to_handle_at cachestat "
     "io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents "
     /* Waiting. */
@@ -57,16 +58,21 @@ static const char allowed_calls[] =
 static const char judged_calls[] = "clone unshare ioctl";
 static const char building_calls[] =
     "mount umount2 pivot_root fsopen fsconfig fsmount fspick open_tree move_mount mount_setattr";
-static const char naming_calls[] = "rename renameat renameat2 link linkat";
+/* Init needs this one for a held connect(). */
+static const char init_calls[] = "pidfd_getfd";
+/* Init answers these where an overlay or a user namespace would not answer as the host does. */
+static const char mended_calls[] = "rename renameat renameat2 link linkat chown fchown lchown fchownat";
 
 /* These get the answer that programs expect when they lack a privilege. */
-static const char forbidden_calls[] = "chroot setns sethostname setdomainname settimeofday clock_settime reboot swapon "
-                                      "swapoff syslog bpf perf_event_open userfaultfd";
+static const char nesting_calls[] = "chroot setns sethostname setdomainname";
+static const char forbidden_calls[] =
+    "settimeofday clock_settime reboot swapon swapoff syslog bpf perf_event_open userfaultfd";
 
 static struct buffer allow_list;
 static struct buffer seal;
 static struct buffer notifying_seal;
 static bool allow_list_is_loaded;
+static uint8_t refused_calls[1024]; /* an enum refused_as for each number */
 
 struct filter filter_begin(uint32_t default_action)
 {
@@ -105,10 +111,12 @@ static int compile_allow_list(void)
     struct filter filter = filter_begin(SCMP_ACT_ERRNO(ENOSYS));
     if (filter.result == 0)
         filter.result = seccomp_attr_set(filter.context, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary tree */
-    static const char *const lists[] = {allowed_calls, judged_calls, building_calls, naming_calls};
+    static const char *const lists[] = {allowed_calls, judged_calls, building_calls,
+                                        nesting_calls, init_calls,   mended_calls};
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
         add_calls(&filter, SCMP_ACT_ALLOW, lists[i]);
-    add_calls(&filter, SCMP_ACT_ERRNO(EPERM), forbidden_calls);
+    /* With no tracer this is a refusal too, but one that the seal's answer comes before. */
+    add_calls(&filter, SCMP_ACT_TRACE(0), forbidden_calls);
 
     /* AF_VSOCK, for one, ignores network namespaces. */
     static const int families[] = {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK};
@@ -118,34 +126,68 @@ static int compile_allow_list(void)
     return filter_finish(&filter, &allow_list);
 }
 
-static int compile_seal(bool notifying)
+static int compile_seal(const struct plan *plan, bool notifying, struct buffer *out)
 {
-    const uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
+    /* Init refuses a held call of these itself, whatever its arguments, and notes the denial. */
+    const uint32_t refuse = notifying ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM);
     struct filter filter = filter_begin(SCMP_ACT_ALLOW);
-    add_calls(&filter, refuse, building_calls);
-    /* Every other namespace takes a capability, which only a new user namespace could give. */
-    filter_rule(&filter, refuse, SCMP_SYS(clone), ARG_HAS(0, CLONE_NEWUSER, CLONE_NEWUSER));
-    filter_rule(&filter, refuse, SCMP_SYS(unshare), ARG_HAS(0, CLONE_NEWUSER, CLONE_NEWUSER));
+    add_calls(&filter, refuse, forbidden_calls);
+    add_calls(&filter, SCMP_ACT_ERRNO(ENOSYS), init_calls);
+    if (!plan->nested) {
+        add_calls(&filter, refuse, building_calls);
+        add_calls(&filter, refuse, nesting_calls);
+        /* Every other namespace takes a capability, which only a new user namespace could give. */
+        filter_rule(&filter, refuse, SCMP_SYS(clone), ARG_HAS(0, CLONE_NEWUSER, CLONE_NEWUSER));
+        filter_rule(&filter, refuse, SCMP_SYS(unshare), ARG_HAS(0, CLONE_NEWUSER, CLONE_NEWUSER));
+    }
     /* The two requests that type into a terminal. */
-    filter_rule(&filter, refuse, SCMP_SYS(ioctl), ARG_IS(1, TIOCSTI));
-    filter_rule(&filter, refuse, SCMP_SYS(ioctl), ARG_IS(1, TIOCLINUX));
-    if (notifying)
-        add_calls(&filter, SCMP_ACT_NOTIFY, naming_calls);
-    return filter_finish(&filter, notifying ? &notifying_seal : &seal);
+    filter_rule(&filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(ioctl), ARG_IS(1, TIOCSTI));
+    filter_rule(&filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(ioctl), ARG_IS(1, TIOCLINUX));
+    if (notifying) {
+        add_calls(&filter, SCMP_ACT_NOTIFY, mended_calls);
+        filter_rule(&filter, SCMP_ACT_NOTIFY, SCMP_SYS(connect));
+        path_calls_add_rules(&filter, plan->is_traced);
+    }
+    return filter_finish(&filter, out);
+}
+
+static int compile_seals(const struct plan *plan, struct error *err)
+{
+    buffer_free(&seal);
+    buffer_free(&notifying_seal);
+    int r = compile_seal(plan, false, &seal);
+    if (r < 0)
+        return error_set(err, r, "cannot compile the seccomp filter");
+    /* libseccomp refuses this one where the kernel has no notifications, and then the plain one serves. */
+    (void)compile_seal(plan, true, &notifying_seal);
+    return 0;
+}
+
+static void mark_calls(const char *names, enum refused_as how)
+{
+    cleanup_free char *list = xstrdup(names);
+    for (char *rest = list; rest;) {
+        int number = seccomp_syscall_resolve_name(strsep(&rest, " "));
+        if (number >= 0 && (size_t)number < ARRAY_SIZE(refused_calls))
+            refused_calls[number] = (uint8_t)how;
+    }
 }
 
 int seccomp_filter_compile(struct error *err)
 {
     if (seal.size)
         return 0;
+    mark_calls(forbidden_calls, REFUSED_ALWAYS);
+    mark_calls(building_calls, REFUSED_UNLESS_NESTED);
+    mark_calls(nesting_calls, REFUSED_UNLESS_NESTED);
+    mark_calls("clone unshare", REFUSED_UNLESS_NESTED);
     int r = compile_allow_list();
-    if (r == 0)
-        r = compile_seal(false);
-    if (r < 0)
-        return error_set(err, r, "cannot compile the seccomp filter");
-    /* libseccomp refuses this one where the kernel has no notifications, and then the plain one serves. */
-    (void)compile_seal(true);
-    return 0;
+    return r < 0 ? error_set(err, r, "cannot compile the seccomp filter") : compile_seals(&(struct plan){0}, err);
+}
+
+enum refused_as seccomp_call_refusal(int number)
+{
+    return number >= 0 && (size_t)number < ARRAY_SIZE(refused_calls) ? refused_calls[number] : REFUSED_NEVER;
 }
 
 static int load(const struct buffer *code, unsigned flags)
@@ -178,13 +220,16 @@ int seccomp_filter_listen(const struct buffer *program)
     return r == -EINVAL ? load(program, SECCOMP_FILTER_FLAG_NEW_LISTENER) : r;
 }
 
-int seccomp_filter_install(const struct sandbox *sandbox, bool holds_renames, struct error *err)
+int seccomp_filter_install(const struct sandbox *sandbox, bool notifies, struct error *err)
 {
     int r = seccomp_filter_preload(err);
     if (r < 0 || !allow_list_is_loaded)
         return r;
+    const struct plan *plan = &sandbox->plan;
+    if ((plan->nested || plan->is_traced) && (r = compile_seals(plan, err)) < 0)
+        return r;
 
-    cleanup_fd int listener = holds_renames ? seccomp_filter_listen(&notifying_seal) : -1;
+    cleanup_fd int listener = notifies ? seccomp_filter_listen(&notifying_seal) : -1;
     if (listener >= 0)
         return sandbox_send_listener(sandbox, listener, err);
     r = load(&seal, 0);

@@ -11,10 +11,19 @@
 int seccomp_filter_compile(struct error *err);
 /* Sets no-new-privs and installs the allow-list alone, ahead of seccomp_filter_install(). */
 int seccomp_filter_preload(struct error *err);
-/* In the command's process: sets no-new-privs and installs both filters. With `holds_renames`, rename and link calls
- * wait for init, if the kernel has a listener to give. Returns 0 without a filter where the kernel has no seccomp: the
- * evidence tells. */
-int seccomp_filter_install(const struct sandbox *sandbox, bool holds_renames, struct error *err);
+/* In the command's process: sets no-new-privs and installs both filters. With `notifies`, the calls that init mends or
+ * names as refused wait for it, if the kernel has a listener to give. Returns 0 without a filter where the kernel has
+ * no seccomp: the evidence tells. */
+int seccomp_filter_install(const struct sandbox *sandbox, bool notifies, struct error *err);
+
+enum refused_as {
+    REFUSED_NEVER,
+    REFUSED_UNLESS_NESTED,
+    REFUSED_ALWAYS,
+};
+
+/* What it means that the seal holds a call of this number. After seccomp_filter_compile(). */
+enum refused_as seccomp_call_refusal(int number);
 
 /* A filter that is being written. It remembers its first failure, for filter_finish() to return. */
 struct filter {

@@ -30,8 +30,8 @@ int memory_file_new_capped(const char *label, off_t size);
 bool fd_is_memory_file(int fd);
 
 bool pipe_enlarge(int fd, int bytes);
-/* Moves up to `size` bytes into a pipe without copying them, and returns how many. May wait. */
-ssize_t pipe_fill_from(int pipe_fd, int from_fd, size_t size);
+/* Moves up to `size` bytes into or out of a pipe without copying them, and returns how many. May wait. */
+ssize_t pipe_move(int to_fd, int from_fd, size_t size);
 
 /* A timer for waits below a millisecond. Once it has expired, eight bytes can be read from it. */
 int timer_fd_new(void);

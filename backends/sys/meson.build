@@ -16,6 +16,7 @@ sys_lib = static_library(
     'linux/process_tree.c',
     'linux/rlimits.c',
     'linux/socket.c',
+    'linux/tcp_listener.c',
     'linux/watcher.c',
   ),
   dependencies: sys_deps,

@@ -352,7 +352,7 @@ ssize_t sbx_output_write(struct sbx *sbx, int fd)
 {
     const char *next = NULL;
     if (sbx->output_left >= SPLICE_MIN_BYTES && frame_peek_raw(&sbx->reader, &next) == 0) {
-        ssize_t moved = pipe_fill_from(fd, sbx->fd, sbx->output_left);
+        ssize_t moved = pipe_move(fd, sbx->fd, sbx->output_left);
         if (moved > 0) {
             sbx->output_left -= (size_t)moved;
             sbx->splicing = true;

@@ -121,22 +121,6 @@ char *format_list(struct json_object *array)
     return buffer_take(&list);
 }
 
-char *format_word(const char *word)
-{
-    static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=/.,:@%";
-    if (*word && !word[strspn(word, plain)])
-        return xstrdup(word);
-    cleanup_free char *escaped = text_escaped(word);
-    if (string_equal(escaped, word) && !strchr(word, '\''))
-        return xasprintf("'%s'", word);
-
-    /* In $'...' the escapes mean what they stand for, so a real backslash must be told apart from them. */
-    cleanup_buffer struct buffer quoted = {0};
-    text_backslash(&quoted, word, strlen(word), "\\'");
-    cleanup_free char *inner = text_escaped(buffer_string(&quoted));
-    return xasprintf("$'%s'", inner);
-}
-
 char *format_command(struct json_object *run)
 {
     char *command = json_get_path(run, "command");
@@ -151,7 +135,7 @@ char *format_command(struct json_object *run)
         cleanup_buffer struct buffer bytes = {0};
         if (exact && base64_decode(&bytes, item, strlen(item)) == 0)
             item = buffer_string(&bytes);
-        strv_take(&words, format_word(item));
+        strv_take(&words, text_shell_word(item));
     }
     return strv_join(&words, " ");
 }

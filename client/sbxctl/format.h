@@ -35,8 +35,6 @@ const char *format_member(struct json_object *object, const char *key, const cha
 const char *format_item(struct json_object *array, size_t index);
 /* The items with ", " between them, as a new string. */
 char *format_list(struct json_object *array);
-/* As a new string that a shell reads as one word, and in which escaping changes nothing. */
-char *format_word(const char *word);
 /* What one of the steps of workspace.history did, as a new string. */
 char *format_step(struct json_object *step);
 /* The `command` or the quoted `argv` of a run or an approval, as a new string. */

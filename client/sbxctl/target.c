@@ -144,11 +144,11 @@ char *target_flags(const struct cli *cli, const char *workspace)
 {
     struct buffer flags = {0};
     if (cli->target.directory && !target_is_id(workspace)) {
-        cleanup_free char *word = format_word(cli->target.directory);
+        cleanup_free char *word = text_shell_word(cli->target.directory);
         buffer_printf(&flags, " -C %s", word);
     }
     if (workspace && !string_equal(workspace, DEFAULT_WORKSPACE)) {
-        cleanup_free char *word = format_word(workspace);
+        cleanup_free char *word = text_shell_word(workspace);
         buffer_printf(&flags, " -w %s", word);
     }
     return buffer_take(&flags);

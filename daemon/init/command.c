@@ -21,6 +21,7 @@
 #include "daemon/init/evidence_collect.h"
 #include "daemon/init/job_control.h"
 #include "daemon/init/notifier.h"
+#include "daemon/init/refusals.h"
 #include "daemon/init/shell/shell.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
@@ -251,8 +252,9 @@ static _Noreturn __attribute__((noinline)) void command_main(struct sandbox *san
     struct error err = {0};
     struct message go = {0};
     int r = confine_process(sandbox, &err);
-    struct ready for_init = {sandbox->ready.evidence, sandbox->ready.warnings, .terminal_fd = -1, .proxy_fd = -1,
-                             .dial_fd = -1};
+    struct ready for_init = READY_EMPTY;
+    for_init.evidence = sandbox->ready.evidence;
+    for_init.warnings = sandbox->ready.warnings;
     if (r == 0 && (r = ready_send(peer_fd, peer_fd == sandbox->link_fd ? &for_init : &sandbox->ready)) < 0)
         error_set(&err, r, "cannot report the evidence");
     if (r == 0 && !await_go(sandbox, peer_fd, &go)) {
@@ -316,18 +318,22 @@ static int finish_forked(struct sandbox *sandbox, struct error *err)
     int r = receive_report(sandbox, err);
     if (r < 0)
         return r;
+    /* Those were the attempts that the evidence rests on. */
+    refusals_clear();
     if (sandbox->backend->confined)
         sandbox->backend->confined(sandbox);
     r = ready_send(sandbox->control_fd, &sandbox->ready);
     return r < 0 ? error_set(err, r, "cannot report to the daemon") : 0;
 }
 
-/* Not where Ctrl-Z, or other runs that share the pid namespace, could stop the process, and with it init. */
+/* Not where Ctrl-Z, or other runs that share the pid namespace, could stop the process, and with it init. Nor in a
+ * trace, whose calls wait for init. */
 static bool can_lend_memory(const struct sandbox *sandbox)
 {
     const struct plan *plan = &sandbox->plan;
     return sandbox->backend->may_share_memory && !plan->shares_processes && !plan->has_job_control &&
-           sandbox->command.script_fd < 0 && (plan->kind == PLAN_COMMAND || plan->kind == PLAN_SCRIPT);
+           !plan->is_traced && sandbox->command.script_fd < 0 &&
+           (plan->kind == PLAN_COMMAND || plan->kind == PLAN_SCRIPT);
 }
 
 /* Returns once the process has called exec or has ended. */

@@ -208,6 +208,10 @@ void evidence_collect(struct sandbox *sandbox)
     note_process(facts, &sandbox->host, &own);
     if (sandbox->plan.shares_processes)
         evidence_set_bool(facts, DIMENSION_PROCESS, "shared_processes", true);
+    if (sandbox->plan.nested)
+        evidence_set_bool(facts, DIMENSION_PROCESS, "nested", true);
+    if (sandbox->ready.agent_fd >= 0)
+        evidence_set_bool(facts, DIMENSION_PROCESS, "ssh_agent", true);
     if (own.namespaces[NAMESPACE_NETWORK] != sandbox->host.namespaces[NAMESPACE_NETWORK])
         note_interfaces(facts);
     else

@@ -7,6 +7,7 @@
 #include <termios.h>
 
 #include "backends/confine/memory_files.h"
+#include "daemon/init/agent_socket.h"
 #include "daemon/init/command.h"
 #include "daemon/init/supervise.h"
 
@@ -60,6 +61,8 @@ static int set_up(struct sandbox *sandbox, struct error *err)
     int r = become_reaper(plan, err);
     if (r < 0)
         return r;
+    if (plan->ssh_agent && (r = agent_socket_open(sandbox, err)) < 0)
+        return r;
     if (plan->tty_rows)
         return open_terminal(sandbox, err);
     return plan->has_no_input ? open_no_input(sandbox, err) : 0;
@@ -84,10 +87,11 @@ void init_continue(struct sandbox *sandbox)
         sandbox_fail(sandbox, &err);
     /* These have gone to the server with EVENT_READY. */
     fd_list_close(&sandbox->ready.session);
-    fd_close(&sandbox->ready.proxy_fd);
-    fd_close(&sandbox->ready.dial_fd);
+    ready_close_network(&sandbox->ready);
 
-    if (supervise(sandbox) == 0)
+    r = supervise(sandbox);
+    agent_socket_remove(sandbox);
+    if (r == 0)
         await_dismissal(sandbox);
     _exit(EXIT_SUCCESS);
 }

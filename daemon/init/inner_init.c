@@ -94,7 +94,7 @@ static int confine(struct sandbox *sandbox, struct error *err)
         evidence_set_bool(&sandbox->ready.evidence, DIMENSION_RESOURCES, "in_cgroup", true);
     }
     int r = root_ruleset_enforce(sandbox, err);
-    return r < 0 ? r : seccomp_filter_install(sandbox, sandbox->staging.trees[0].kind == STAGED_OVERLAY, err);
+    return r < 0 ? r : seccomp_filter_install(sandbox, true, err);
 }
 
 static void confined(struct sandbox *sandbox)

@@ -4,6 +4,11 @@
 #include <pthread.h>
 #include <sys/ioctl.h>
 
+#include "backends/confine/seccomp_filter.h"
+#include "daemon/init/connect_calls.h"
+#include "daemon/init/owner_calls.h"
+#include "daemon/init/refusals.h"
+#include "daemon/init/refused_paths.h"
 #include "daemon/init/rename_calls.h"
 
 /* Linux 6.6: wake the other side on the same CPU. */
@@ -21,17 +26,32 @@ static struct {
     pthread_t thread;
 } notifier;
 
-/* To hold another call, add it to `naming_calls` in backends/confine/seccomp_filter.c, and its handler here. */
+/* To hold another call, add it in compile_seal() of backends/confine/seccomp_filter.c, and its handler here. */
+static long answer(const struct held_call *held)
+{
+    long result = 0;
+    call_handler *backend_answer = held->sandbox->backend->answer;
+    /* In a sandbox of the command's own making, paths and ids mean other things than they do to init. */
+    bool is_nested = held_call_is_nested(held, "user");
+    bool names_path = !is_nested && refused_paths_note(held);
+    if ((backend_answer && backend_answer(held, &result)) || connect_calls_answer(held, &result))
+        return result;
+    if (seccomp_call_refusal(held->data.nr) != REFUSED_NEVER)
+        return refusals_refuse_call(held);
+    if (is_nested)
+        return REPLY_CONTINUE;
+    if (rename_calls_answer(held, &result) || owner_calls_answer(held, &result))
+        return result;
+    return names_path ? REPLY_CONTINUE : -ENOSYS;
+}
+
 static void answer_one(void)
 {
     struct seccomp_notif call = {0};
     if (ioctl(notifier.listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return;
     struct held_call held = {notifier.sandbox, notifier.listener, call.id, (pid_t)call.pid, call.data};
-    long result = 0;
-    call_handler *backend_answer = notifier.sandbox->backend->answer;
-    bool is_known = (backend_answer && backend_answer(&held, &result)) || rename_calls_answer(&held, &result);
-    held_call_reply(&held, is_known ? result : -ENOSYS);
+    held_call_reply(&held, answer(&held));
 }
 
 /* The listener hangs up when the last process under the filter has been reaped. */
@@ -49,6 +69,8 @@ static void *answer_all(void *unused)
 void notifier_open(const struct sandbox *sandbox, int listener)
 {
     assert(notifier.state == NOTIFIER_OFF);
+    /* The launcher has done this for all but an init that another program has started. */
+    (void)seccomp_filter_compile(NULL);
     notifier.state = NOTIFIER_POLLED;
     notifier.sandbox = sandbox;
     notifier.listener = listener;

@@ -11,6 +11,7 @@
 #include "daemon/init/background/process_report.h"
 #include "daemon/init/job_control.h"
 #include "daemon/init/notifier.h"
+#include "daemon/init/refusals.h"
 #include "daemon/init/shell/shell.h"
 #include "protocol/base/io.h"
 #include "protocol/limits.h"
@@ -40,6 +41,7 @@ struct supervisor {
     struct outcome outcome;
     bool command_ended;
     bool stopping;
+    bool is_tidying;      /* it is stopping only because the command has ended */
     int64_t report_at_ms; /* that the command has ended, though other processes have not */
     int64_t term_at_ms;
     int64_t kill_at_ms;
@@ -91,11 +93,13 @@ static void note_command_end(struct supervisor *supervisor, int status)
         supervisor->report_at_ms = monotonic_ms() + LINGER_MS;
     else
         end_tree(supervisor, LINGER_MS, LINGER_MS + STRAGGLER_GRACE_MS);
+    supervisor->is_tidying = supervisor->stopping && !supervisor->is_shell;
 }
 
 static int send_outcome(const struct supervisor *supervisor, enum event_type type)
 {
     const struct limiter *limiter = &supervisor->sandbox->limiter;
+    refusals_send(supervisor->sandbox);
     struct rusage usage = {0};
     (void)getrusage(RUSAGE_CHILDREN, &usage);
     struct outcome outcome = supervisor->outcome;
@@ -214,6 +218,7 @@ static void run_timers(struct supervisor *supervisor)
         supervisor->report_at_ms = NEVER;
     }
     if (monotonic_ms() >= supervisor->term_at_ms) {
+        supervisor->outcome.ended_background = supervisor->is_tidying;
         signal_tree(SIGTERM);
         signal_tree(SIGCONT);
         supervisor->term_at_ms = NEVER;

@@ -23,15 +23,14 @@ static void cut(int fd)
         (void)shutdown(fd, SHUT_RDWR);
 }
 
-void access_change(struct access *access, const struct policy *policy)
+void access_change(struct access *access, const struct strv *hosts, const uint16_t *ports, size_t port_count)
 {
     HOLD(&access->lock);
     strv_free(&access->allow);
-    if (policy->network == NETWORK_ALLOWLIST)
-        strv_extend(&access->allow, &policy->network_allow);
-    access->port_count = MIN(policy->publish_count, LIMIT_POLICY_PORTS);
+    strv_extend(&access->allow, hosts);
+    access->port_count = MIN(port_count, LIMIT_POLICY_PORTS);
     for (size_t i = 0; i < access->port_count; i++)
-        access->ports[i] = policy->publish[i];
+        access->ports[i] = ports[i];
 
     for (struct passage *passage = access->passages; passage; passage = passage->next) {
         if (is_allowed(access, passage))
@@ -45,6 +44,12 @@ bool access_allows_host(struct access *access, const struct endpoint *target)
 {
     HOLD(&access->lock);
     return host_rules_allow(&access->allow, target);
+}
+
+bool access_allows_name(struct access *access, const struct endpoint *name)
+{
+    HOLD(&access->lock);
+    return host_rules_name(&access->allow, name);
 }
 
 bool access_allows_address(struct access *access, const union address *address)

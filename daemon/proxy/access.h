@@ -1,5 +1,5 @@
-/* What a session's gateway lets through at this moment, and the connections that are open because of it. A change cuts
- * those that it no longer allows. Safe from several threads at once. Runs as the caller. */
+/* What a gateway lets through for one guest at this moment, and the connections that are open because of it. A change
+ * cuts those that it no longer allows. Safe from several threads at once. Runs as the caller. */
 #pragma once
 
 #include <pthread.h>
@@ -26,10 +26,12 @@ struct access {
     struct passage *passages;
 };
 
-/* When this returns, no byte moves any more on a connection that `policy` does not allow. */
-void access_change(struct access *access, const struct policy *policy);
+/* When this returns, no byte moves any more on a connection to another host or published port. */
+void access_change(struct access *access, const struct strv *hosts, const uint16_t *ports, size_t port_count);
 
 bool access_allows_host(struct access *access, const struct endpoint *target);
+/* On any port. */
+bool access_allows_name(struct access *access, const struct endpoint *name);
 bool access_allows_address(struct access *access, const union address *address);
 
 /* Returns false if the connection is not allowed, which may have changed while it was being made. */

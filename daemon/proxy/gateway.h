@@ -1,5 +1,5 @@
-/* All of one session's traffic with the outside: the proxy's connections and those to published ports, each on a
- * thread of its own. Runs as the caller. */
+/* All of one session's traffic with the outside: its name lookups, and on a thread of its own each
+ * connection through a door, to the proxy, to a published port or to the ssh agent. Runs as the caller. */
 #pragma once
 
 #include "daemon/proxy/proxy.h"
@@ -10,9 +10,10 @@
 
 struct gateway_options {
     const struct policy *policy;
-    const struct strv *upstream; /* the caller's proxy variables, as NAME=VALUE */
-    int proxy_fd;                /* listens in the sandbox; or -1 */
-    int dial_fd;                 /* see forward.h; or -1 */
+    struct guest *first; /* whose policy that is */
+    int resolver_fd;     /* bound in the sandbox; or -1 */
+    int proxy_fd;        /* listens in the sandbox; or -1 */
+    int dial_fd;         /* see forward.h; or -1 */
     /* Called by one thread at a time, and never after gateway_close(). */
     void (*report)(void *context, const struct net_denial *denial);
     void *context;
@@ -20,12 +21,14 @@ struct gateway_options {
 
 struct gateway;
 
-/* Binds the published ports. Takes the descriptors, and keeps copies of the rest. */
+/* Binds the published ports. Takes the guest and the descriptors. */
 int gateway_open(const struct gateway_options *options, struct gateway **ret, struct error *err);
 /* Accepts connections until the peer of the socket `until_fd` shuts down (0), or `change_fd` is readable (1). */
 int gateway_serve(struct gateway *gateway, int until_fd, int change_fd, struct error *err);
-/* Goes on under the network section of `policy`, and cuts the connections that it does not allow. A failure changes
- * nothing. */
+/* Takes the guest, who keeps its own hosts until the next change. */
+void gateway_add_guest(struct gateway *gateway, struct guest *guest);
+/* Puts all guests under the network section of `policy`, and cuts the connections that it does not allow. A failure
+ * changes nothing. */
 int gateway_change(struct gateway *gateway, const struct policy *policy, struct error *err);
 /* Frees the ports at once. Connections end in the background, as a name lookup cannot be interrupted. */
 void gateway_close(struct gateway *gateway);

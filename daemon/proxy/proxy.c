@@ -4,11 +4,13 @@
 #include <strings.h>
 
 #include "daemon/proxy/dial.h"
+#include "daemon/proxy/door.h"
 #include "daemon/proxy/http.h"
 #include "daemon/proxy/relay.h"
 #include "daemon/proxy/upstream.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
+#include "protocol/base/text.h"
 
 #define STATUS_SWITCHING_PROTOCOLS 101
 
@@ -20,6 +22,7 @@ enum phase {
 
 struct exchange {
     struct proxy *proxy;
+    struct guest *guest;
     struct relay relay;
     struct passage passage;
     struct http_request request;
@@ -29,21 +32,26 @@ struct exchange {
     struct error err;
 };
 
-/* Reports that `reason` stands in the way, and that listing `missing` would clear it. */
-static int deny(struct exchange *exchange, struct endpoint missing, const char *reason)
+int proxy_deny(struct proxy *proxy, const struct guest *guest, const struct endpoint *target,
+               const struct endpoint *missing, const char *reason, struct error *err)
 {
-    if (!missing.is_address && (missing.port == 80 || missing.port == 443))
-        missing.port = 0;
-    cleanup_free char *rule = endpoint_format(&missing);
-    cleanup_free char *allow = xasprintf("--allow-net %s", rule);
-    cleanup_free char *target = endpoint_format(&exchange->request.target);
-    struct proxy *proxy = exchange->proxy;
+    struct endpoint entry = *missing;
+    if (!entry.is_address && (entry.port == 80 || entry.port == 443))
+        entry.port = 0;
+    cleanup_free char *rule = endpoint_format(&entry);
+    cleanup_free char *word = text_shell_word(rule);
+    cleanup_free char *allow = xasprintf("--allow-net %s", word);
+    cleanup_free char *spelled = endpoint_format(target);
     pthread_mutex_lock(&proxy->report_lock);
     if (proxy->report)
-        proxy->report(proxy->context, &(struct net_denial){target, reason, allow});
+        proxy->report(proxy->context, &(struct net_denial){guest ? guest->id : NULL, spelled, reason, allow});
     pthread_mutex_unlock(&proxy->report_lock);
-    return error_raise(&exchange->err, ERROR_POLICY_DENIED, "%s is refused: %s; %s would allow it", target, reason,
-                       allow);
+    return error_raise(err, ERROR_POLICY_DENIED, "%s is refused: %s; %s would allow it", spelled, reason, allow);
+}
+
+static int deny(struct exchange *exchange, struct endpoint missing, const char *reason)
+{
+    return proxy_deny(exchange->proxy, exchange->guest, &exchange->request.target, &missing, reason, &exchange->err);
 }
 
 /* Keeps the addresses that the policy allows, and refuses if that leaves none. An upstream proxy chooses among them
@@ -53,7 +61,7 @@ static int check_addresses(struct exchange *exchange, struct address_list *addre
     struct address_list allowed = {0};
     const union address *refused = NULL;
     for (size_t i = 0; i < addresses->count; i++) {
-        if (access_allows_address(&exchange->proxy->access, &addresses->items[i]))
+        if (access_allows_address(&exchange->guest->access, &addresses->items[i]))
             allowed.items[allowed.count++] = addresses->items[i];
         else if (!refused)
             refused = &addresses->items[i];
@@ -93,24 +101,23 @@ static int connect_upstream(struct exchange *exchange, const char *url)
     return r;
 }
 
-static int connect_server(struct exchange *exchange)
+/* Before any lookup, for a query would carry the name out. */
+static int check_host(struct exchange *exchange)
 {
-    struct proxy *proxy = exchange->proxy;
     const struct endpoint *target = &exchange->request.target;
-    /* To a command, loopback is first of all the sandbox's own, and that needs no permission. */
-    int inside_fd = target->port == proxy->own_port ? -1 : dial_inside(proxy->dial_fd, target);
-    if (inside_fd >= 0) {
-        exchange->relay.server_fd = inside_fd;
+    if (access_allows_host(&exchange->guest->access, target))
         return 0;
-    }
-    /* Before any lookup, for a query would carry the name out. */
-    if (!access_allows_host(&proxy->access, target))
-        return deny(exchange, *target,
-                    endpoint_is_loopback(target)
-                        ? "nothing listens there in the sandbox, and the host's port is not in network.allow"
-                        : "the host is not in network.allow");
+    return deny(exchange, *target,
+                endpoint_is_loopback(target)
+                    ? "nothing listens there in the sandbox, and the host's port is not in network.allow"
+                : access_allows_name(&exchange->guest->access, target) ? "that port of the host is not in network.allow"
+                                                                       : "the host is not in network.allow");
+}
 
-    const char *url = upstream_choose(&proxy->upstream, target, !exchange->request.path);
+static int connect_outside(struct exchange *exchange)
+{
+    const struct endpoint *target = &exchange->request.target;
+    const char *url = upstream_choose(&exchange->guest->upstream, target, !exchange->request.path);
     exchange->through_upstream = url != NULL;
     if (url && strcasecmp(exchange->request.method, "TRACE") == 0)
         return error_raise(&exchange->err, ERROR_POLICY_DENIED,
@@ -123,16 +130,33 @@ static int connect_server(struct exchange *exchange)
         r = 0; /* on such networks it is often the upstream alone that knows outside names */
     if (r == 0)
         r = url ? connect_upstream(exchange, url) : connect_to(exchange, &addresses, target);
-    if (r < 0)
-        return r;
+    exchange->passage = (struct passage){.target = *target, .addresses = addresses};
+    return r;
+}
 
-    exchange->passage = (struct passage){.client_fd = exchange->relay.client_fd,
-                                         .server_fd = exchange->relay.server_fd,
-                                         .target = *target,
-                                         .addresses = addresses};
-    if (!access_enter(&proxy->access, &exchange->passage))
-        return deny(exchange, *target, "the host is no longer in network.allow");
+static int enter(struct exchange *exchange)
+{
+    exchange->passage.client_fd = exchange->relay.client_fd;
+    exchange->passage.server_fd = exchange->relay.server_fd;
+    if (!access_enter(&exchange->guest->access, &exchange->passage))
+        return deny(exchange, exchange->request.target, "the host is no longer in network.allow");
     return 0;
+}
+
+static int connect_server(struct exchange *exchange)
+{
+    struct proxy *proxy = exchange->proxy;
+    const struct endpoint *target = &exchange->request.target;
+    /* To a command, loopback is first of all the sandbox's own, and that needs no permission. */
+    int inside_fd = target->port == proxy->own_port ? -1 : dial_inside(proxy->dial_fd, target);
+    if (inside_fd >= 0) {
+        exchange->relay.server_fd = inside_fd;
+        return 0;
+    }
+    int r = check_host(exchange);
+    if (r == 0)
+        r = connect_outside(exchange);
+    return r < 0 ? r : enter(exchange);
 }
 
 static int read_request(struct exchange *exchange)
@@ -247,7 +271,7 @@ static void prepare_error(struct exchange *exchange)
 {
     struct relay *relay = &exchange->relay;
     cleanup_free char *body = xasprintf("sandboxd: %s\n", exchange->err.message);
-    access_leave(&exchange->proxy->access, &exchange->passage);
+    access_leave(&exchange->guest->access, &exchange->passage);
     fd_close(&relay->server_fd);
     buffer_free(&relay->from_server.received);
     buffer_printf(&relay->from_server.to_send,
@@ -257,10 +281,18 @@ static void prepare_error(struct exchange *exchange)
     relay->from_client.closed = true;
 }
 
-void proxy_serve(struct proxy *proxy, int client_fd)
+static void exchange_free(struct exchange *exchange)
 {
-    struct exchange exchange = {.proxy = proxy,
-                                .relay = {.client_fd = client_fd, .server_fd = -1, .stop_fd = proxy->stop_fd}};
+    access_leave(&exchange->guest->access, &exchange->passage);
+    relay_free(&exchange->relay);
+    http_request_free(&exchange->request);
+    buffer_free(&exchange->upstream_headers);
+}
+
+void proxy_serve(struct proxy *proxy, struct guest *guest, int client_fd)
+{
+    CLEANUP(exchange_free)
+    struct exchange exchange = {proxy, guest, {.client_fd = client_fd, .server_fd = -1, .stop_fd = proxy->stop_fd}};
     int r = read_request(&exchange);
     if (r == 0)
         r = connect_server(&exchange);
@@ -271,9 +303,35 @@ void proxy_serve(struct proxy *proxy, int client_fd)
     if (r < 0)
         prepare_error(&exchange);
     relay_run(&exchange.relay);
+}
 
-    access_leave(&proxy->access, &exchange.passage);
-    relay_free(&exchange.relay);
-    http_request_free(&exchange.request);
-    buffer_free(&exchange.upstream_headers);
+static int errno_of(const struct error *err)
+{
+    if (err->kind == ERROR_POLICY_DENIED)
+        return ENETUNREACH;
+    return err->code == -ECONNREFUSED ? ECONNREFUSED : EHOSTUNREACH;
+}
+
+void proxy_serve_plain(struct proxy *proxy, struct guest *guest, const struct endpoint *target, int reply_fd)
+{
+    CLEANUP(exchange_free)
+    struct exchange exchange = {proxy,
+                                guest,
+                                {.client_fd = -1, .server_fd = -1, .stop_fd = proxy->stop_fd},
+                                .request = {xstrdup("CONNECT"), *target, .minor_version = 1}};
+    int r = check_host(&exchange);
+    if (r == 0) {
+        door_answer(reply_fd, DOOR_ALLOWED, 0);
+        r = connect_outside(&exchange);
+    }
+    if (r == 0 && exchange.through_upstream)
+        r = open_upstream_tunnel(&exchange);
+    door_answer(reply_fd, r < 0 ? DOOR_FAILED : DOOR_CONNECTED, errno_of(&exchange.err));
+
+    /* Init may not have waited to hear of a failure. */
+    exchange.relay.client_fd = door_take_client(reply_fd, proxy->stop_fd);
+    if (exchange.relay.client_fd >= 0 && r == 0 && enter(&exchange) == 0)
+        relay_run(&exchange.relay);
+    else
+        relay_reset(exchange.relay.client_fd);
 }

@@ -1,13 +1,16 @@
 #include "daemon/proxy/relay.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "backends/sys/fd.h"
 #include "protocol/base/io.h"
 
 #define READ_BYTES 65536
+#define PIPE_BYTES (256 * 1024)
 #define HELD_BYTES (2L * READ_BYTES) /* a filter that holds this much back is given no more */
 
 static int receive_some(int fd, struct buffer *out)
@@ -34,6 +37,23 @@ void relay_pass(struct buffer *received, size_t size, struct buffer *to_send)
     buffer_consume(received, size);
 }
 
+static bool flow_has_output(const struct flow *flow)
+{
+    return flow->to_send.size > 0 || flow->piped > 0;
+}
+
+static ssize_t flow_send(struct flow *flow, int to_fd)
+{
+    if (flow->piped > 0) {
+        ssize_t sent = pipe_move(to_fd, flow->pipe_fds[0], flow->piped);
+        flow->piped -= (size_t)MAX(sent, 0);
+        return sent;
+    }
+    ssize_t sent = or_errno(send(to_fd, flow->to_send.data, flow->to_send.size, MSG_NOSIGNAL));
+    buffer_consume(&flow->to_send, (size_t)MAX(sent, 0));
+    return sent;
+}
+
 /* Filters what has come and sends what the socket takes. Negative ends the relay. */
 static int flow_advance(struct flow *flow, struct flow *opposite, int to_fd, void *context)
 {
@@ -42,18 +62,17 @@ static int flow_advance(struct flow *flow, struct flow *opposite, int to_fd, voi
     else if (flow->filter(context, &flow->received, &flow->to_send) < 0)
         return -EBADMSG;
 
-    if (flow->to_send.size > 0 && !flow->closed) {
-        ssize_t sent = send(to_fd, flow->to_send.data, flow->to_send.size, MSG_NOSIGNAL);
+    if (flow_has_output(flow) && !flow->closed) {
+        ssize_t sent = flow_send(flow, to_fd);
         /* The kernel reports a reset once: after this, reading would find a clean end. */
-        opposite->broken |= sent < 0 && errno == ECONNRESET;
-        if (sent > 0)
-            buffer_consume(&flow->to_send, (size_t)sent);
-        else if (errno != EAGAIN)
-            flow->closed = true;
+        opposite->broken |= sent == -ECONNRESET;
+        flow->closed = sent <= 0 && sent != -EAGAIN;
     }
-    if (flow->closed)
+    if (flow->closed) {
         buffer_free(&flow->to_send);
-    if (flow->ended && flow->to_send.size == 0 && !flow->closed) {
+        flow->piped = 0;
+    }
+    if (flow->ended && !flow_has_output(flow) && !flow->closed) {
         if (flow->broken)
             return -ECONNRESET;
         (void)shutdown(to_fd, SHUT_WR);
@@ -64,12 +83,12 @@ static int flow_advance(struct flow *flow, struct flow *opposite, int to_fd, voi
 
 static bool flow_wants_input(const struct flow *flow)
 {
-    return !flow->ended && flow->to_send.size == 0 && flow->received.size < HELD_BYTES;
+    return !flow->ended && !flow_has_output(flow) && flow->received.size < HELD_BYTES;
 }
 
 static struct pollfd socket_interest(int fd, const struct flow *from, const struct flow *to)
 {
-    short events = (short)((flow_wants_input(from) ? POLLIN : 0) | (to->to_send.size > 0 ? POLLOUT : 0));
+    short events = (short)((flow_wants_input(from) ? POLLIN : 0) | (flow_has_output(to) ? POLLOUT : 0));
     return (struct pollfd){.fd = events ? fd : -1, .events = events};
 }
 
@@ -77,7 +96,14 @@ static void flow_receive(struct flow *flow, const struct pollfd *from)
 {
     if (!(from->events & POLLIN) || !(from->revents & ~POLLOUT))
         return;
-    int size = receive_some(from->fd, &flow->received);
+    bool pipes = flow->has_pipe && !flow->closed;
+    ssize_t size = pipes ? pipe_move(flow->pipe_fds[1], from->fd, PIPE_BYTES) : receive_some(from->fd, &flow->received);
+    if (pipes)
+        flow->piped = (size_t)MAX(size, 0);
+    if (size == READ_BYTES && !flow->filter && !flow->has_pipe && pipe2(flow->pipe_fds, O_CLOEXEC | O_NONBLOCK) == 0) {
+        flow->has_pipe = true;
+        (void)pipe_enlarge(flow->pipe_fds[0], PIPE_BYTES);
+    }
     flow->ended = size <= 0 && size != -EAGAIN;
     flow->broken |= flow->ended && size < 0;
 }
@@ -113,6 +139,11 @@ static void relay_pump(struct relay *relay)
     }
 }
 
+void relay_reset(int fd)
+{
+    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+}
+
 /* Makes closing `to_fd` a reset if the flow broke. A reset drops what is unsent, so that is waited for. */
 static void flow_pass_reset(const struct flow *flow, int to_fd, int stop_fd)
 {
@@ -121,7 +152,7 @@ static void flow_pass_reset(const struct flow *flow, int to_fd, int stop_fd)
     struct pollfd fds[] = {{.fd = to_fd, .events = POLLOUT}, {.fd = stop_fd, .events = POLLIN}};
     (void)setsockopt(to_fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){1}, sizeof(int));
     (void)poll(fds, ARRAY_SIZE(fds), RELAY_LINGER_MS);
-    (void)setsockopt(to_fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    relay_reset(to_fd);
 }
 
 void relay_run(struct relay *relay)
@@ -131,12 +162,18 @@ void relay_run(struct relay *relay)
     flow_pass_reset(&relay->from_client, relay->server_fd, relay->stop_fd);
 }
 
+static void flow_free(struct flow *flow)
+{
+    buffer_free(&flow->received);
+    buffer_free(&flow->to_send);
+    for (size_t i = 0; flow->has_pipe && i < ARRAY_SIZE(flow->pipe_fds); i++)
+        fd_close(&flow->pipe_fds[i]);
+}
+
 void relay_free(struct relay *relay)
 {
     fd_close(&relay->client_fd);
     fd_close(&relay->server_fd);
-    buffer_free(&relay->from_client.received);
-    buffer_free(&relay->from_client.to_send);
-    buffer_free(&relay->from_server.received);
-    buffer_free(&relay->from_server.to_send);
+    flow_free(&relay->from_client);
+    flow_free(&relay->from_server);
 }

@@ -16,6 +16,9 @@ struct flow {
     relay_filter *filter; /* NULL passes everything */
     struct buffer received;
     struct buffer to_send;
+    bool has_pipe; /* once much has come with no filter, it goes through that instead of the buffers */
+    int pipe_fds[2];
+    size_t piped;
     bool ended;  /* no more will be received */
     bool closed; /* nor sent */
     bool broken; /* the sender's connection failed, so its end is no clean one */
@@ -36,5 +39,7 @@ void relay_run(struct relay *relay);
 void relay_pass(struct buffer *received, size_t size, struct buffer *to_send);
 /* Waits, unless the session ends first, and appends what came. Returns how much, 0 at the end, or an error. */
 int relay_receive(const struct relay *relay, int fd, int timeout_ms, struct buffer *out);
+/* Makes closing the socket a reset. */
+void relay_reset(int fd);
 /* Closes both sockets. */
 void relay_free(struct relay *relay);

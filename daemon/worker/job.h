@@ -36,6 +36,6 @@ typedef int job_handler(struct job *job, struct error *err);
 job_handler source_inspect_job, stage_create_job, stage_fork_job, stage_destroy_job, stage_tidy_job, stage_sync_job,
     stage_usage_job, stage_status_job, stage_keep_job;
 job_handler run_begin_job, run_confirm_job, run_end_job, store_usage_job, store_recover_job, store_gc_job,
-    store_trim_job, store_find_reversal_job, net_serve_job;
+    store_trim_job, store_find_reversal_job, net_serve_job, judge_refusals_job;
 job_handler changes_job, diff_job, export_job, apply_job, discard_job, undo_job, redo_job, checkpoint_job, rollback_job,
     history_job, revert_job, resolve_job, check_path_job, masks_job;

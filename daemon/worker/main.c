@@ -40,6 +40,7 @@ static job_handler *const handlers[JOB_KIND_COUNT] = {
     [JOB_STORE_TRIM] = store_trim_job,
     [JOB_STORE_FIND_REVERSAL] = store_find_reversal_job,
     [JOB_NET_SERVE] = net_serve_job,
+    [JOB_JUDGE_REFUSALS] = judge_refusals_job,
     [JOB_CHANGES] = changes_job,
     [JOB_DIFF] = diff_job,
     [JOB_EXPORT] = export_job,

@@ -5,6 +5,7 @@ worker_program = declare_dependency(
     'net_job.c',
     'policy/check_path.c',
     'policy/masks.c',
+    'policy/refusals.c',
     'stage/apply_jobs.c',
     'stage/change_json.c',
     'stage/changes_job.c',

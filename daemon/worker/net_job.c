@@ -1,4 +1,4 @@
-/* JOB_NET_SERVE: carries a session's proxy traffic and published ports until the server cancels the job. */
+/* JOB_NET_SERVE: carries a session's traffic with the outside until the server cancels the job. */
 
 #include "daemon/proxy/gateway.h"
 #include "daemon/worker/job.h"
@@ -11,7 +11,32 @@ static void send_denial(void *context, const struct net_denial *denial)
     json_set_string(object, "target", denial->target);
     json_set_string(object, "reason", denial->reason);
     json_set_string(object, "allow", denial->allow);
+    json_set_optional(object, "guest", denial->guest);
     job_send_event(context, JOB_EVENT_DENIAL, object);
+}
+
+static void change_policy(struct gateway *gateway, const struct message *change, int change_fd)
+{
+    cleanup_policy struct policy policy = {0};
+    cleanup_buffer struct buffer answer = {0};
+    struct error failure = {0};
+    if (policy_resolve_text(buffer_string(&change->payload), NULL, &policy, &failure) < 0 ||
+        gateway_change(gateway, &policy, &failure) < 0)
+        record_put_error(&answer, &failure);
+    (void)message_send(change_fd, JOB_CHANGE_POLICY, &answer, NULL);
+}
+
+static int add_guest(struct gateway *gateway, struct message *message, struct error *err)
+{
+    struct guest_request request = {0};
+    struct record record = message_record(message);
+    pass_guest_request(PASS_READ(&record), &request);
+    struct guest *guest = record_end(&record) < 0 ? NULL : guest_new(&request, &message->fds, 0);
+    pass_guest_request(PASS_FREE, &request);
+    if (!guest)
+        return error_raise(err, ERROR_INTERNAL, "a sandbox's request for the network is malformed");
+    gateway_add_guest(gateway, guest);
+    return 0;
 }
 
 static int serve(struct gateway *gateway, const struct job *job, struct error *err)
@@ -22,14 +47,10 @@ static int serve(struct gateway *gateway, const struct job *job, struct error *e
         int r = gateway_serve(gateway, job->socket_fd, change_fd, err);
         if (r <= 0 || message_receive(change_fd, &change) <= 0)
             return MIN(r, 0);
-
-        cleanup_policy struct policy policy = {0};
-        cleanup_buffer struct buffer answer = {0};
-        struct error failure = {0};
-        if (policy_resolve_text(buffer_string(&change.payload), NULL, &policy, &failure) < 0 ||
-            gateway_change(gateway, &policy, &failure) < 0)
-            record_put_error(&answer, &failure);
-        (void)message_send(change_fd, JOB_CHANGE_POLICY, &answer, NULL);
+        if (change.type == JOB_CHANGE_POLICY)
+            change_policy(gateway, &change, change_fd);
+        else if ((r = add_guest(gateway, &change, err)) < 0)
+            return r;
     }
 }
 
@@ -37,14 +58,18 @@ int net_serve_job(struct job *job, struct error *err)
 {
     bool has_proxy = job->arguments->net.has_proxy;
     bool has_dial = job->arguments->net.has_dial;
-    if (job->extra_fds.count != 1 + (size_t)has_proxy + has_dial)
-        return error_raise(err, ERROR_INTERNAL, "the proxy's job came with %zu descriptors", job->extra_fds.count);
+    bool has_resolver = job->arguments->net.has_resolver;
+    struct fd_list *fds = &job->extra_fds;
+    struct guest *first = guest_new(&job->arguments->net.first, fds, 1 + (size_t)has_proxy + has_dial + has_resolver);
+    if (!first)
+        return error_raise(err, ERROR_INTERNAL, "the proxy's job came with %zu descriptors", fds->count);
 
     const struct gateway_options options = {
         .policy = &job->policy,
-        .upstream = &job->arguments->net.upstream,
-        .proxy_fd = has_proxy ? TAKE_FD(job->extra_fds.fds[1]) : -1,
-        .dial_fd = has_dial ? TAKE_FD(job->extra_fds.fds[1 + has_proxy]) : -1,
+        .first = first,
+        .proxy_fd = has_proxy ? TAKE_FD(fds->fds[1]) : -1,
+        .dial_fd = has_dial ? TAKE_FD(fds->fds[1 + has_proxy]) : -1,
+        .resolver_fd = has_resolver ? TAKE_FD(fds->fds[1 + has_proxy + has_dial]) : -1,
         .report = send_denial,
         .context = job,
     };

@@ -12,6 +12,7 @@ base_lib = static_library(
     'record.c',
     'strv.c',
     'text.c',
+    'thread.c',
     'units.c',
   ),
   dependencies: base_deps,

@@ -12,6 +12,11 @@ size_t path_parent_length(const char *path)
     return slash ? (size_t)(slash - path) : 0;
 }
 
+char *path_absolute_parent(const char *path)
+{
+    return xmemdup(path, path_parent_length(path) ?: 1);
+}
+
 const char *path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

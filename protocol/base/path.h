@@ -5,6 +5,8 @@
 
 /* The length of the directory part of `path`, without the slash; 0 at the top. */
 size_t path_parent_length(const char *path);
+/* The directory of an absolute path, as a new string. */
+char *path_absolute_parent(const char *path);
 const char *path_name(const char *path);
 char *path_join(const char *directory, const char *name);
 /* What follows the first component, or NULL. */

@@ -2,6 +2,8 @@
 
 #include <stdint.h>
 
+#include "protocol/base/alloc.h"
+
 int names_find(const char *const *names, const char *name)
 {
     for (int i = 0; names[i]; i++)
@@ -208,4 +210,20 @@ void text_backslash(struct buffer *out, const char *data, size_t size, const cha
             buffer_append_byte(out, '\\');
         buffer_append_byte(out, data[i]);
     }
+}
+
+char *text_shell_word(const char *word)
+{
+    static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=/.,:@%";
+    if (*word && !word[strspn(word, plain)])
+        return xstrdup(word);
+    cleanup_free char *escaped = text_escaped(word);
+    if (string_equal(escaped, word) && !strchr(word, '\''))
+        return xasprintf("'%s'", word);
+
+    /* In $'...' the escapes mean what they stand for, so a real backslash must be told apart from them. */
+    cleanup_buffer struct buffer quoted = {0};
+    text_backslash(&quoted, word, strlen(word), "\\'");
+    cleanup_free char *inner = text_escaped(buffer_string(&quoted));
+    return xasprintf("$'%s'", inner);
 }

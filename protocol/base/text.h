@@ -44,3 +44,5 @@ void text_escape(struct buffer *out, const char *data, size_t size, bool keep_la
 char *text_escaped(const char *text);
 /* Appends `data` with a backslash before each of the `special` characters. */
 void text_backslash(struct buffer *out, const char *data, size_t size, const char *special);
+/* `word` as a shell reads it back, and safe for a terminal, as a new string. */
+char *text_shell_word(const char *word);

@@ -138,3 +138,17 @@ bool host_rules_allow(const struct strv *rules, const struct endpoint *target)
 {
     return any_rule_covers(rules, &(struct host_rule){.endpoint = *target});
 }
+
+bool host_rules_name(const struct strv *rules, const struct endpoint *host)
+{
+    STRV_EACH (text, rules) {
+        struct host_rule rule;
+        struct host_rule wanted = {.endpoint = *host};
+        if (host_rule_parse(text, &rule) < 0)
+            continue;
+        wanted.endpoint.port = rule.endpoint.port;
+        if (rule_covers(&rule, &wanted))
+            return true;
+    }
+    return false;
+}

@@ -30,3 +30,5 @@ char *host_rule_format(const struct host_rule *rule);
 /* Whether one of `rules` allows all that the rule `wanted` does. Malformed rules allow nothing. */
 bool host_rules_cover(const struct strv *rules, const char *wanted);
 bool host_rules_allow(const struct strv *rules, const struct endpoint *target);
+/* Whether they allow some port of it. */
+bool host_rules_name(const struct strv *rules, const struct endpoint *host);

@@ -2,6 +2,16 @@
 
 #include <signal.h>
 
+struct network_fds {
+    int *all[5];
+};
+
+static struct network_fds network_fds_of(struct ready *ready)
+{
+    return (struct network_fds){
+        {&ready->door_fd, &ready->agent_fd, &ready->proxy_fd, &ready->dial_fd, &ready->resolver_fd}};
+}
+
 static void put_optional_fd(struct buffer *payload, struct fd_list *fds, int fd)
 {
     record_put_int(payload, fd >= 0);
@@ -18,8 +28,9 @@ int ready_send(int control_fd, const struct ready *ready)
     record_put_int(&payload, ready->home_is_overlay);
     record_put_int(&payload, ready->is_sealed);
     put_optional_fd(&payload, &fds, ready->terminal_fd);
-    put_optional_fd(&payload, &fds, ready->proxy_fd);
-    put_optional_fd(&payload, &fds, ready->dial_fd);
+    struct network_fds network = network_fds_of((struct ready *)ready);
+    for (size_t i = 0; i < ARRAY_SIZE(network.all); i++)
+        put_optional_fd(&payload, &fds, *network.all[i]);
     for (size_t i = 0; i < ready->session.count; i++)
         fd_list_add(&fds, ready->session.fds[i]);
     return message_send(control_fd, EVENT_READY, &payload, &fds);
@@ -47,8 +58,9 @@ int ready_decode(struct message *message, struct ready *out, struct error *err)
     out->is_sealed = record_get_range(&record, 0, 1);
     size_t next = 0;
     out->terminal_fd = take_optional_fd(&record, &message->fds, &next);
-    out->proxy_fd = take_optional_fd(&record, &message->fds, &next);
-    out->dial_fd = take_optional_fd(&record, &message->fds, &next);
+    struct network_fds network = network_fds_of(out);
+    for (size_t i = 0; i < ARRAY_SIZE(network.all); i++)
+        *network.all[i] = take_optional_fd(&record, &message->fds, &next);
     for (; next < message->fds.count; next++)
         fd_list_add(&out->session, TAKE_FD(message->fds.fds[next]));
 
@@ -57,14 +69,20 @@ int ready_decode(struct message *message, struct ready *out, struct error *err)
     return 0;
 }
 
+void ready_close_network(struct ready *ready)
+{
+    struct network_fds network = network_fds_of(ready);
+    for (size_t i = 0; i < ARRAY_SIZE(network.all); i++)
+        fd_close(network.all[i]);
+}
+
 void ready_free(struct ready *ready)
 {
     evidence_free(&ready->evidence);
     strv_free(&ready->warnings);
     fd_close(&ready->terminal_fd);
     fd_list_close(&ready->session);
-    fd_close(&ready->proxy_fd);
-    fd_close(&ready->dial_fd);
+    ready_close_network(ready);
 }
 
 void pass_outcome(struct pass pass, struct outcome *outcome)
@@ -74,6 +92,7 @@ void pass_outcome(struct pass pass, struct outcome *outcome)
     PASS_RANGE(pass, &outcome->limit, 0, LIMIT_HIT_COUNT - 1);
     PASS_COUNT(pass, &outcome->cpu_ms);
     PASS_COUNT(pass, &outcome->max_rss_bytes);
+    PASS_BOOL(pass, &outcome->ended_background);
 }
 
 void failure_send(int socket_fd, const struct error *err)

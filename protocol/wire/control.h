@@ -49,6 +49,7 @@ enum event_type {
     EVENT_SHELL_JOBS,
     EVENT_COMMAND_ENDED, /* a struct outcome */
     EVENT_LISTENER,      /* only from the command's process to its init. fds: a seccomp listener */
+    EVENT_REFUSALS,      /* a struct refusals, just before the end of a command */
     EVENT_SUSPENDED,     /* with `has_job_control`; not again before CONTROL_SIGNAL has brought SIGCONT */
 };
 
@@ -58,11 +59,17 @@ struct ready {
     bool home_is_overlay; /* one that LAUNCH_REFRESH can conceal more of */
     bool is_sealed;       /* it shares neither a directory nor a network with the host, so no descriptor can leave */
     int terminal_fd;      /* the master side, or -1 */
+    int door_fd;          /* see protocol/wire/door.h; or -1. It ends when the sandbox does */
+    int agent_fd;         /* with `ssh_agent`: listens where SSH_AUTH_SOCK points; else -1 */
     /* Set by the first sandbox of a session; empty or -1 in those that join. */
     struct fd_list session; /* opaque to the server, which hands it back to join or refresh the session */
     int proxy_fd;           /* with NETWORK_ALLOWLIST: listens where the proxy variables point */
-    int dial_fd;            /* with `publishes`: see protocol/wire/forward.h */
+    int dial_fd;            /* see protocol/wire/forward.h */
+    int resolver_fd;        /* a UDP socket, for daemon/proxy/resolver.h */
 };
+
+#define READY_EMPTY \
+    ((struct ready){.terminal_fd = -1, .door_fd = -1, .agent_fd = -1, .proxy_fd = -1, .dial_fd = -1, .resolver_fd = -1})
 
 enum limit_hit {
     LIMIT_HIT_NONE,
@@ -79,11 +86,14 @@ struct outcome {
     enum limit_hit limit;
     int64_t cpu_ms;
     int64_t max_rss_bytes;
+    bool ended_background; /* the command left processes, which had to be signalled */
 };
 
 int ready_send(int control_fd, const struct ready *ready);
 /* Takes the descriptors out of `message`. `out` must be freed even after a failure. */
 int ready_decode(struct message *message, struct ready *out, struct error *err);
+/* Closes all its single descriptors but the terminal's. */
+void ready_close_network(struct ready *ready);
 void ready_free(struct ready *ready);
 
 void pass_outcome(struct pass pass, struct outcome *outcome);

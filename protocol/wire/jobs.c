@@ -11,6 +11,7 @@ const struct job_traits job_traits[JOB_KIND_COUNT] = {
     [JOB_STORE_RECOVER] = {.can_be_repeated = true},
     [JOB_STORE_FIND_REVERSAL] = {.can_be_repeated = true},
     [JOB_NET_SERVE] = {.lasts = true},
+    [JOB_JUDGE_REFUSALS] = {.can_be_repeated = true},
     [JOB_CHANGES] = {.can_be_repeated = true},
     [JOB_DIFF] = {.can_be_repeated = true},
     [JOB_HISTORY] = {.can_be_repeated = true},
@@ -29,6 +30,16 @@ static void pass_label(struct pass pass, struct run_label *label)
     pass_text(pass, &label->run);
     pass_text(pass, &label->command);
     PASS_BOOL(pass, &label->is_one_shot);
+}
+
+void pass_guest_request(struct pass pass, struct guest_request *request)
+{
+    pass_string(pass, &request->id);
+    PASS_BOOL(pass, &request->has_proxy);
+    pass_strv(pass, &request->allow);
+    pass_strv(pass, &request->upstream);
+    PASS_BOOL(pass, &request->has_door);
+    pass_string(pass, &request->agent_path);
 }
 
 static void pass_arguments(struct pass pass, enum job_kind kind, union job_arguments *arguments)
@@ -83,7 +94,11 @@ static void pass_arguments(struct pass pass, enum job_kind kind, union job_argum
     case JOB_NET_SERVE:
         PASS_BOOL(pass, &arguments->net.has_proxy);
         PASS_BOOL(pass, &arguments->net.has_dial);
-        pass_strv(pass, &arguments->net.upstream);
+        PASS_BOOL(pass, &arguments->net.has_resolver);
+        pass_guest_request(pass, &arguments->net.first);
+        break;
+    case JOB_JUDGE_REFUSALS:
+        pass_refusals(pass, &arguments->refusals);
         break;
     case JOB_CHECK_PATH:
         pass_view_request(pass, &arguments->check_path.view);

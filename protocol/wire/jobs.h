@@ -11,6 +11,7 @@
 #pragma once
 
 #include "protocol/wire/message.h"
+#include "protocol/wire/refusal.h"
 #include "protocol/wire/staging.h"
 #include "protocol/wire/view.h"
 
@@ -21,12 +22,13 @@ enum job_message {
     JOB_REPLY,
     JOB_ERROR,          /* the `error` member of a JSON-RPC reply */
     JOB_EVENT_PROGRESS, /* the params of the public notification */
-    JOB_EVENT_DENIAL,   /* an item of a run's `denials` */
+    JOB_EVENT_DENIAL,   /* an item of a run's `denials`, with `guest`: the id of the sandbox, if it is known */
     JOB_EVENT_READY,    /* a job that lasts has started to serve */
     JOB_EVENT_WRITTEN,  /* a keeper has changed the layers, which are yet to be synced */
     JOB_EVENT_RELEASED, /* the job needs the workspace no longer */
     /* To JOB_NET_SERVE, on its first extra descriptor: a policy's text. The answer is empty, or holds an error. */
     JOB_CHANGE_POLICY,
+    JOB_ADD_GUEST, /* the same way, with no answer: a struct guest_request */
 };
 
 enum job_fd {
@@ -55,6 +57,7 @@ enum job_kind {
     JOB_STORE_TRIM,
     JOB_STORE_FIND_REVERSAL, /* which workspace an undo or a redo of the source means */
     JOB_NET_SERVE,
+    JOB_JUDGE_REFUSALS, /* its result has `denials` */
     /* Each of the rest carries out the public method of its name. */
     JOB_CHANGES,
     JOB_DIFF,
@@ -97,6 +100,18 @@ struct run_label {
     const char *command; /* NULL for what is no step: a read, or a shell that only waits */
     bool is_one_shot;    /* its workspace is likely to go with it */
 };
+
+/* One sandbox of a session, for the job that serves the session's network. */
+struct guest_request {
+    char *id;
+    bool has_proxy;       /* its network is an allow-list */
+    struct strv allow;    /* the hosts on that list */
+    struct strv upstream; /* the caller's proxy variables, as NAME=VALUE */
+    bool has_door;        /* this and the next: whether that descriptor comes along */
+    char *agent_path;     /* the caller's ssh agent, or NULL */
+};
+
+void pass_guest_request(struct pass pass, struct guest_request *request);
 
 /* A member for each kind that takes arguments. */
 union job_arguments {
@@ -146,10 +161,12 @@ union job_arguments {
         bool is_redo;
     } reversal;
     struct {
-        bool has_proxy; /* this and the next: whether that descriptor follows the one for JOB_CHANGE_POLICY */
+        bool has_proxy; /* this and the next two: whether that descriptor follows the one for JOB_CHANGE_POLICY */
         bool has_dial;
-        struct strv upstream; /* NAME=VALUE */
+        bool has_resolver;
+        struct guest_request first; /* its descriptors come last */
     } net;
+    struct refusals refusals;
     struct {
         struct view_request view;
     } check_path;

@@ -14,6 +14,7 @@ wire_lib = static_library(
     'message.c',
     'mount_requests.c',
     'plan.c',
+    'refusal.c',
     'shell_messages.c',
     'staging.c',
     'view.c',

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -123,6 +124,9 @@ static bool descriptors_are_harmless(const struct ready *ready)
     }
     return ready->session.count <= LIMIT_SESSION_FDS &&
            (ready->proxy_fd < 0 || has_option(ready->proxy_fd, SO_ACCEPTCONN, 1)) &&
+           (ready->agent_fd < 0 || has_option(ready->agent_fd, SO_ACCEPTCONN, 1)) &&
+           (ready->resolver_fd < 0 || has_option(ready->resolver_fd, SO_PROTOCOL, IPPROTO_UDP)) &&
+           (ready->door_fd < 0 || has_option(ready->door_fd, SO_DOMAIN, AF_UNIX)) &&
            (ready->dial_fd < 0 || has_option(ready->dial_fd, SO_DOMAIN, AF_UNIX));
 }
 

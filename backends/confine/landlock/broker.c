@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "backends/confine/path_calls.h"
 #include "backends/sys/fd.h"
 
 int broker_open_writable(const struct held_call *held, int dir_fd, const char *path, bool follow)
@@ -27,6 +28,7 @@ int broker_install_filter(const struct plan *plan, int abi, struct error *err)
     process_calls_add_rules(&filter, abi);
     shm_calls_add_rules(&filter);
     socket_calls_add_rules(&filter, plan->network, abi);
+    path_calls_add_rules(&filter, plan->is_traced);
     cleanup_buffer struct buffer program = {0};
     int r = filter_finish(&filter, &program);
     if (r < 0)

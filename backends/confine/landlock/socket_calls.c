@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <stddef.h>
 #include <stdio.h>
-#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/xattr.h>
@@ -15,7 +14,6 @@
 #include "backends/sys/fd.h"
 #include "backends/sys/linux/kernel_file.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
 
 #define LIMIT_CONNECTING 256
@@ -33,16 +31,6 @@ struct connection {
         struct sockaddr_storage storage;
     } address;
 };
-
-/* The same socket as the one in the caller's first argument. */
-static int borrow_socket(const struct held_call *held)
-{
-    long process = process_file_number(held->pid, "status", "Tgid:");
-    cleanup_fd int pidfd = process < 0 ? -1 : pidfd_open((pid_t)process, 0);
-    if (pidfd < 0 || test_hook("NO_PIDFD_GETFD"))
-        return -EPERM;
-    return or_errno(pidfd_getfd(pidfd, (int)held->data.args[0], 0));
-}
 
 /* A new socket of the kind that the caller's is. */
 static int socket_like(pid_t pid, int number, int flags)
@@ -119,7 +107,7 @@ static int connection_prepare(struct connection *connection)
         r = check_address(connection);
     if (r < 0)
         return r;
-    connection->socket_fd = borrow_socket(held);
+    connection->socket_fd = held_call_borrow_fd(held, (int)held->data.args[0]);
     if (connection->socket_fd == -EPERM || connection->socket_fd == -ENOSYS)
         connection->socket_fd = replace_socket(held);
     if (connection->socket_fd >= 0 && broker_of(held)->proxy.port != 0 && connection->address.any.sa_family == AF_INET)
@@ -166,7 +154,7 @@ static long answer_connect(const struct held_call *held)
 /* listen() binds a TCP socket by itself, past Landlock. */
 static long answer_listen(const struct held_call *held)
 {
-    cleanup_fd int fd = borrow_socket(held);
+    cleanup_fd int fd = held_call_borrow_fd(held, (int)held->data.args[0]);
     int family = 0;
     socklen_t size = sizeof(family);
     if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size) < 0 || family != AF_UNIX)

@@ -182,7 +182,8 @@ int namespaces_become_caller(const struct credentials *caller, struct error *err
         r = privilege_assume(caller, err);
     if (r < 0 || !namespaces_hold_root_rights(caller))
         return r;
-    r = capabilities_keep(1ULL << CAP_SYS_ADMIN | 1ULL << CAP_SYS_CHROOT | 1ULL << CAP_NET_ADMIN);
+    r = capabilities_keep(1ULL << CAP_SYS_ADMIN | 1ULL << CAP_SYS_CHROOT | 1ULL << CAP_NET_ADMIN |
+                          1ULL << CAP_NET_BIND_SERVICE);
     return r < 0 ? error_set(err, r, "cannot drop capabilities") : 0;
 }
 

@@ -45,7 +45,7 @@ static int enter_network(struct native_build *build, const struct plan *plan, st
         return setns(*network_fd, CLONE_NEWNET) < 0 ? error_set(err, -errno, "cannot join the workspace's network") : 0;
     if (unshare(CLONE_NEWNET) < 0 || (*network_fd = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC)) < 0)
         return error_set(err, -errno, "cannot make a network namespace");
-    return loopback_bring_up(err);
+    return loopback_bring_up(build->sandbox, err);
 }
 
 static int clone_shared_mounts(struct native_build *build, struct error *err)

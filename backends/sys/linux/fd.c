@@ -46,9 +46,9 @@ bool pipe_enlarge(int fd, int bytes)
     return fcntl(fd, F_SETPIPE_SZ, bytes) > 0;
 }
 
-ssize_t pipe_fill_from(int pipe_fd, int from_fd, size_t size)
+ssize_t pipe_move(int to_fd, int from_fd, size_t size)
 {
-    return or_errno(splice(from_fd, NULL, pipe_fd, NULL, size, 0));
+    return or_errno(splice(from_fd, NULL, to_fd, NULL, size, 0));
 }
 
 int timer_fd_new(void)

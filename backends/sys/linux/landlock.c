@@ -46,6 +46,14 @@ int landlock_open(uint64_t tcp, uint64_t scopes)
     return (int)or_errno(syscall(SYS_landlock_create_ruleset, &attributes, sizeof(attributes), 0));
 }
 
+int landlock_open_scopes(uint64_t scopes)
+{
+    if (landlock_abi() < LANDLOCK_ABI_SCOPES)
+        return -EOPNOTSUPP;
+    struct ruleset_attributes attributes = {0, 0, scopes};
+    return (int)or_errno(syscall(SYS_landlock_create_ruleset, &attributes, sizeof(attributes), 0));
+}
+
 int landlock_allow_fd(int ruleset, int fd, uint64_t rights)
 {
     struct stat status;

@@ -35,6 +35,8 @@ int landlock_abi(void);
 /* The descriptor of a new ruleset. It denies every file access that the kernel knows, plus `tcp` and `scopes` where the
  * kernel knows those. */
 int landlock_open(uint64_t tcp, uint64_t scopes);
+/* One that denies only `scopes`. Fails where the kernel has none. */
+int landlock_open_scopes(uint64_t scopes);
 /* Rights that the kernel does not know, or that do not apply to a file, are left out. */
 int landlock_allow_fd(int ruleset, int fd, uint64_t rights);
 int landlock_allow_path(int ruleset, const char *path, uint64_t rights);

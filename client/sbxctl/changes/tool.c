@@ -10,6 +10,7 @@
 #include "client/sbxctl/user_command.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
+#include "protocol/base/text.h"
 
 /* Returns how many changes there are. */
 static int64_t export_side(struct cli *cli, struct json_object *params, const char *directory, bool is_original)
@@ -23,8 +24,8 @@ static int64_t export_side(struct cli *cli, struct json_object *params, const ch
 
 static int run_tool(struct cli *cli, const char *command, const char *old, const char *new)
 {
-    cleanup_free char *old_word = format_word(old);
-    cleanup_free char *new_word = format_word(new);
+    cleanup_free char *old_word = text_shell_word(old);
+    cleanup_free char *new_word = text_shell_word(new);
     cleanup_free char *script = xasprintf("%s %s %s", command, old_word, new_word);
     pid_t pid = user_command_start(script, STDIN_FILENO);
     /* Such programs exit with 1 to say that they found a difference. */

@@ -26,7 +26,7 @@ static void print_request(FILE *out, struct json_object *approval)
     cleanup_free char *variables = format_list(json_get(approval, "env_names"));
     /* Escaping would show a newline and a typed \n alike, so a script with a newline is quoted. */
     cleanup_free char *escaped = text_escaped(command);
-    cleanup_free char *quoted = string_equal(escaped, command) ? NULL : format_word(command);
+    cleanup_free char *quoted = string_equal(escaped, command) ? NULL : text_shell_word(command);
 
     print_line(out, BOLD, "%s asks to run unconfined, with all your rights:", format_member(approval, "approval", ""));
     print(out, PLAIN, "  Command    ");

@@ -6,6 +6,7 @@
 
 #include "backends/confine/memory_files.h"
 #include "backends/shell/script.h"
+#include "daemon/init/refusals.h"
 #include "daemon/init/shell/interrupt.h"
 #include "daemon/init/shell/streams.h"
 #include "protocol/base/alloc.h"
@@ -98,6 +99,7 @@ int shell_describe(struct sandbox *sandbox, struct error *err)
 
 static void send_done(const struct sandbox *sandbox)
 {
+    refusals_send(sandbox);
     cleanup_buffer struct buffer payload = {0};
     pass_shell_done(PASS_WRITE(&payload), &shell.turn.done);
     message_send(sandbox->control_fd, EVENT_SHELL_DONE, &payload, NULL);

@@ -61,7 +61,7 @@ static int change_live_parts(struct workspace *workspace, const struct policy *w
     if (!has_lasting_member(session) || policy_tighter_key(&shared, wanted, workspace->backend))
         return 0;
 
-    int r = string_equal(shared.hash, session->policy.hash) ? 0 : session_change_network(workspace, &shared, err);
+    int r = session_change_network(workspace, &shared, err);
     if (r < 0)
         return has_lasting_member(session) ? r : 0;
 

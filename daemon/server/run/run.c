@@ -296,11 +296,24 @@ static void log_end(const struct run *run)
              run->spec.escalation ? " escalation" : "");
 }
 
+/* Causes that are no denial, but that a user would not guess. */
+static void explain_end(struct run *run)
+{
+    if (run->outcome.ended_background && !run->spec.escalation)
+        run_record_warning(run,
+                           "the command left processes in the background, which were ended with it; "
+                           "--shared-processes lets them live on, and --detach starts a run that nobody waits for");
+    if (run->outcome.exit_code > 0 && strstr(run_doing(run).command, "git "))
+        STRV_EACH (caution, &run->sandbox->found.run.view.git_cautions)
+            run_record_warning(run, caution);
+}
+
 static void finish(struct run *run)
 {
     json_set_int(run->record, "duration_ms", monotonic_ms() - run->started_ms);
     run_set_state(run, RUN_SCANNING);
     if (run->sandbox) {
+        explain_end(run);
         cleanup_json struct json_object *scan = run->driver->finish(run);
         run->sandbox = NULL;
         fd_list_close(&run->unread_streams);

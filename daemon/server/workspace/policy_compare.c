@@ -193,6 +193,7 @@ const char *policy_unshared_key(const struct policy *held, const struct policy *
         {"filesystem.read", shares_root && lists_differ(&held->read, &wanted->read)},
         {"filesystem.write", shares_root && lists_differ(&held->write, &wanted->write)},
         {"filesystem.devices", shares_root && lists_differ(&held->devices, &wanted->devices)},
+        {"process.ssh_agent", shares_root && held->ssh_agent != wanted->ssh_agent},
         {"process.nested", shares_root && held->nested != wanted->nested},
         {"filesystem.hide", lists_differ(&held->hide, &wanted->hide)},
         {"filesystem.protect", lists_differ(&held->protect, &wanted->protect)},

@@ -75,6 +75,14 @@ bool sandbox_next_event(struct sandbox *sandbox, int64_t deadline, struct messag
             sandbox->pid_fd = TAKE_FD(message.fds.fds[0]);
         return false;
     }
+    if (message.type == EVENT_REFUSALS) {
+        struct record record = message_record(&message);
+        refusals_free(&sandbox->refusals);
+        pass_refusals(PASS_READ(&record), &sandbox->refusals);
+        if (record_end(&record) < 0)
+            refusals_free(&sandbox->refusals);
+        return false;
+    }
     *ret = message;
     message = (struct message){0};
     return true;
@@ -257,6 +265,8 @@ static int build(const struct caller *caller, struct sandbox *sandbox, const str
     r = launch(caller, sandbox, spec, err);
     buffer_free(&sandbox->found.run.staging);
     service.sandboxes_in_making--;
+    if (r == 0 && staged)
+        session_note_other_hosts(sandbox);
     if (r == 0)
         r = audit_from_evidence(sandbox, spec->policy, &ready->evidence, &sandbox->audit, err);
     evidence_free(&ready->evidence);
@@ -296,7 +306,7 @@ static struct sandbox *sandbox_new(struct workspace *workspace, const struct san
         .control_fd = -1,
         .pid_fd = -1,
         .is_prebuilt = spec->prebuilt_env != NULL,
-        .ready = {.terminal_fd = -1, .proxy_fd = -1, .dial_fd = -1},
+        .ready = READY_EMPTY,
         .warnings = json_new_array(),
         .denials = json_new_array(),
     };

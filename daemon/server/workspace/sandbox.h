@@ -65,6 +65,7 @@ struct sandbox {
     char *audit;                  /* JSON */
     struct json_object *warnings; /* arrays that fill while it lives, until a scan hands them on */
     struct json_object *denials;
+    struct refusals refusals;         /* of the command that has just ended, until a scan has them judged */
     int64_t cursor;                   /* where the change set of its current command begins; 0 before the first */
     struct job_reply found;           /* by the worker: the masks and the view that it was built with */
     struct view_request view_request; /* with `home`, gives the view again; it knows the one that is in force */

@@ -42,8 +42,26 @@ static void hand_on(struct json_object *scan, const char *key, struct json_objec
     *list = json_new_array();
 }
 
+static void judge_refusals(struct sandbox *sandbox)
+{
+    CLEANUP(refusals_free) struct refusals refusals = sandbox->refusals;
+    sandbox->refusals = (struct refusals){0};
+    struct job_order order = {
+        JOB_JUDGE_REFUSALS, {.refusals = refusals}, .policy = &sandbox->policy, .home = sandbox->home};
+    cleanup_job_reply struct job_reply reply = {0};
+    struct error err;
+    if (workspace_job(sandbox->workspace, &order, &reply, &err) < 0) {
+        error_prefix(&err, "what the sandbox refused could not be listed");
+        json_append(sandbox->warnings, json_new_text(err.message));
+    }
+    cleanup_json struct json_object *result = json_parse_object(buffer_string(&reply.result));
+    json_extend(sandbox->denials, json_get(result, "denials"));
+}
+
 static struct json_object *scan(struct sandbox *sandbox, bool last)
 {
+    if (sandbox->refusals.count > 0 && sandbox->kind != PLAN_ESCALATED)
+        judge_refusals(sandbox);
     struct json_object *result = sandbox->cursor ? run_end(sandbox, last) : NULL;
     if (!result)
         result = json_new_object();
@@ -116,6 +134,7 @@ static void tear_down(void *argument)
     free(sandbox->audit);
     json_object_put(sandbox->warnings);
     json_object_put(sandbox->denials);
+    refusals_free(&sandbox->refusals);
     ready_free(&sandbox->ready);
     job_reply_free(&sandbox->found);
     view_request_free(&sandbox->view_request);

@@ -9,7 +9,7 @@ struct session {
     struct list members;
     struct fd_list handle;    /* for the launcher, to join or refresh it */
     struct policy policy;     /* that holds for what its members share */
-    struct list network_jobs; /* its proxy and forwarded ports */
+    struct list network_jobs; /* that serve its doors, its proxy and its forwarded ports */
     bool was_shared;
     /* What the sandbox that mounted the trees was built for; see mount.h. */
     struct {
@@ -35,7 +35,10 @@ void session_add(struct sandbox *sandbox, const struct policy *policy);
  * stands for the last one. The first call is optional: it lets most of that happen during other work. */
 void session_begin_refresh(struct session *session);
 int session_refresh_home(struct workspace *workspace, const struct view *view, struct error *err);
-/* Serves the proxy and the ports that its `ready` asks for, until the session ends. Waits until they are bound. */
+/* Runs share files and a loopback, so one can use another's hosts if that one helps. This puts such hosts into the
+ * evidence of a sandbox that joins, and warns the others of its own. */
+void session_note_other_hosts(struct sandbox *sandbox);
+/* Serves the door, the proxy and the ports that its `ready` asks for. Waits until they are bound. */
 int session_serve_network(struct sandbox *sandbox, const struct policy *policy, const struct strv *inherit_env,
                           struct error *err);
 /* Whether a proxy and published ports can be added to the live session, and taken away. */

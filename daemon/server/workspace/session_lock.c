@@ -4,15 +4,30 @@
 #include "daemon/server/workspace/processes.h"
 #include "daemon/server/workspace/session.h"
 
-/* The key that keeps a sandbox under `policy` out of the session, or NULL. It never joins processes that can do more
- * than it may, since they could do it on its behalf. */
+/* `policy` with the hosts of `held`, where each sandbox can have its own. It borrows from both. */
+static struct policy hosts_aside(const struct workspace *workspace, const struct policy *policy,
+                                 const struct policy *held)
+{
+    struct policy aside = *policy;
+    if (session_can_add_doors(workspace) && policy->network != NETWORK_HOST && held->network != NETWORK_HOST) {
+        aside.network = held->network;
+        aside.network_allow = held->network_allow;
+    }
+    return aside;
+}
+
+/* The key that keeps a sandbox under `policy` out of the session, or NULL. Hosts aside, it never joins processes that
+ * can do more than it may, since they could do it on its behalf. */
 static const char *key_in_the_way(const struct workspace *workspace, const struct policy *policy)
 {
     const struct session *session = workspace->session;
-    const char *key = policy_unshared_key(&session->policy, policy, workspace->backend)
-                          ?: policy_tighter_key(&session->policy, policy, workspace->backend);
-    LIST_EACH (struct sandbox, member, &session->members, link)
-        key = key ?: policy_tighter_key(&member->policy, policy, workspace->backend);
+    struct policy wanted = hosts_aside(workspace, policy, &session->policy);
+    const char *key = policy_unshared_key(&session->policy, &wanted, workspace->backend)
+                          ?: policy_tighter_key(&session->policy, &wanted, workspace->backend);
+    LIST_EACH (struct sandbox, member, &session->members, link) {
+        wanted = hosts_aside(workspace, policy, &member->policy);
+        key = key ?: policy_tighter_key(&member->policy, &wanted, workspace->backend);
+    }
     return key;
 }
 

@@ -1,0 +1,88 @@
+#include "daemon/proxy/door.h"
+
+#include <netdb.h>
+#include <poll.h>
+
+#include "backends/sys/tcp_listener.h"
+#include "protocol/base/text.h"
+#include "protocol/policy/proxy_env.h"
+
+#define ENTER_TIMEOUT_MS 10000
+
+void door_answer(int reply_fd, enum door_message answer, int failure)
+{
+    cleanup_buffer struct buffer payload = {0};
+    record_put_int(&payload, failure);
+    (void)message_send(reply_fd, answer, &payload, NULL);
+}
+
+int door_take_client(int reply_fd, int stop_fd)
+{
+    struct pollfd fds[] = {{reply_fd, POLLIN}, {stop_fd, POLLIN}};
+    cleanup_message struct message message = {0};
+    if (poll(fds, ARRAY_SIZE(fds), ENTER_TIMEOUT_MS) <= 0 || !fds[0].revents ||
+        message_receive(reply_fd, &message) <= 0 || message.type != DOOR_ENTER || message.fds.count != 1)
+        return -1;
+    return TAKE_FD(message.fds.fds[0]);
+}
+
+static bool take_allowed_name(struct guest *guest, const char *name, struct endpoint *target)
+{
+    struct endpoint named;
+    if (endpoint_parse(name, strlen(name), &named) < 0 || !access_allows_name(&guest->access, &named))
+        return false;
+    named.port = target->port;
+    *target = named;
+    return true;
+}
+
+/* A name in /etc/hosts never comes to the resolver, so the program has its real address. */
+static void restore_from_hosts_file(struct guest *guest, const union address *address, struct endpoint *target)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    HOLD(&lock);
+    bool found = false;
+    for (const struct hostent *entry; !found && (entry = gethostent());) {
+        if (entry->h_addrtype != AF_INET || address->any.sa_family != AF_INET ||
+            memcmp(entry->h_addr_list[0], &address->v4.sin_addr, sizeof(address->v4.sin_addr)) != 0)
+            continue;
+        found = take_allowed_name(guest, entry->h_name, target);
+        for (char **alias = entry->h_aliases; !found && *alias; alias++)
+            found = take_allowed_name(guest, *alias, target);
+    }
+    endhostent();
+}
+
+/* A program that waits for a server of its own, or tries both of localhost's addresses, has been refused nothing. */
+static bool is_worth_a_denial(struct guest *guest, const union address *address, uint16_t port)
+{
+    const struct endpoint sibling = {"127.0.0.1", true, port};
+    return tcp_has_listener(&address->any) &&
+           !(address->any.sa_family == AF_INET6 && access_allows_host(&guest->access, &sibling));
+}
+
+void door_serve(struct proxy *proxy, struct guest *guest, struct endpoint target, int reply_fd)
+{
+    cleanup_fd int fd = reply_fd;
+    union address address;
+    if (address_parse(target.host, target.port, &address) < 0)
+        return;
+    bool is_loopback = endpoint_is_loopback(&target);
+    if (is_loopback && target.port == PROXY_PORT && guest->has_proxy) {
+        door_answer(fd, DOOR_ALLOWED, 0);
+        door_answer(fd, DOOR_CONNECTED, 0);
+        int client_fd = door_take_client(fd, proxy->stop_fd);
+        fd_close(&fd);
+        if (client_fd >= 0)
+            proxy_serve(proxy, guest, client_fd);
+        return;
+    }
+
+    if (!names_restore(&proxy->names, &target) && !access_allows_host(&guest->access, &target)) {
+        if (!is_loopback)
+            restore_from_hosts_file(guest, &address, &target);
+        else if (!is_worth_a_denial(guest, &address, target.port))
+            return;
+    }
+    proxy_serve_plain(proxy, guest, &target, fd);
+}

@@ -1,0 +1,166 @@
+/* JOB_JUDGE_REFUSALS: turns what a sandbox has kept from its command into denials, each with the option that would
+ * allow it. What the host would have refused too, or lacks as well, is no denial. */
+
+#include <sys/stat.h>
+
+#include "backends/sys/host_path.h"
+#include "daemon/worker/job.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
+#include "protocol/base/text.h"
+#include "protocol/limits.h"
+#include "protocol/policy/glob.h"
+
+#define ESCALATE_OPTION "--escalate 'it needs a system call that the sandbox refuses'"
+
+struct denial {
+    const char *kind;
+    char *reason;
+    char *allow; /* NULL where no option would */
+};
+
+static void denial_free(struct denial *denial)
+{
+    free(denial->reason);
+    free(denial->allow);
+}
+
+static char *option(const char *flag, const char *value)
+{
+    cleanup_free char *word = text_shell_word(value);
+    return xasprintf("%s %s", flag, word);
+}
+
+static bool judge_call(const struct refusal *refusal, struct denial *ret)
+{
+    if (refusal->kind == REFUSED_NAMESPACE_CALL)
+        *ret = (struct denial){"system_call", xstrdup("the command may not make namespaces or mounts of its own"),
+                               xstrdup("--nested")};
+    else
+        *ret = (struct denial){"system_call", xstrdup("no sandbox allows this call"), xstrdup(ESCALATE_OPTION)};
+    return true;
+}
+
+static bool is_protected(const struct policy *policy, const char *relative)
+{
+    cleanup_glob_list struct glob_list *globs = NULL;
+    return glob_list_new(&policy->protect, &globs, NULL) == 0 && glob_list_matches(globs, relative, true);
+}
+
+static bool judge_masked(const struct job *job, const struct refusal *refusal, struct denial *ret)
+{
+    if (!refusal->is_read_only && !host_path_type(refusal->target))
+        return false;
+    ret->kind = refusal->is_read_only ? "write" : "read";
+    if (path_is_within_any(refusal->target, &job->policy.hide)) {
+        ret->reason = xstrdup(view_reason_texts[REASON_HIDE]);
+    } else if (refusal->is_read_only && is_protected(&job->policy, refusal->place)) {
+        ret->reason = xstrdup("it is in filesystem.protect");
+    } else {
+        cleanup_free char *glob = glob_for_path(refusal->place);
+        ret->reason = xstrdup(refusal->is_read_only ? "a mask makes it read-only" : "it is masked");
+        ret->allow = option("--unmask", glob);
+    }
+    return true;
+}
+
+static bool can_be_granted(const struct refusal *refusal)
+{
+    return refusal->reason != REASON_HIDE && refusal->reason != REASON_DAEMON &&
+           refusal->reason != REASON_SYSTEM_SECRET;
+}
+
+static bool is_secret(const struct refusal *refusal)
+{
+    return refusal->reason == REASON_STORE || refusal->reason == REASON_SECRET;
+}
+
+static const char *reason_of(const struct refusal *refusal)
+{
+    bool is_unshown = refusal->reason == REASON_COUNT || refusal->reason == REASON_NOT_SHOWN ||
+                      refusal->reason == REASON_HOME || refusal->reason == REASON_EMPTY_HOME;
+    return is_unshown ? "it is outside the source, and the sandbox does not show it"
+                      : view_reason_texts[refusal->reason];
+}
+
+/* A file comes with its directory, where the command will want more, unless that would show much or show secrets. */
+static char *read_grant(const struct job *job, const struct refusal *refusal, mode_t type)
+{
+    cleanup_free char *parent = path_absolute_parent(refusal->target);
+    bool is_alone = S_ISDIR(type) || is_secret(refusal) || path_is_within(job->stage.source, parent) ||
+                    (job->stage.home && path_is_within(job->stage.home, parent)) || !strchr(parent + 1, '/') ||
+                    (refusal->reason == REASON_TEMPORARY && string_equal(parent, refusal->place));
+    return option("--read", is_alone ? refusal->target : parent);
+}
+
+/* What the host would let the command write: the file if it is there, else the directory that it would be made in. */
+static char *write_grant(const struct refusal *refusal, mode_t type)
+{
+    if (type && refusal->kind == REFUSED_MKDIR)
+        return NULL;
+    if (!type && refusal->kind == REFUSED_REMOVE)
+        return NULL;
+    cleanup_free char *place =
+        type && refusal->kind == REFUSED_WRITE ? xstrdup(refusal->target) : path_absolute_parent(refusal->target);
+    return access(place, W_OK) == 0 ? option("--write", place) : NULL;
+}
+
+static bool judge_outside(const struct job *job, const struct refusal *refusal, struct denial *ret)
+{
+    const char *path = refusal->target;
+    mode_t type = host_path_type(path);
+    bool reads = refusal->kind == REFUSED_READ;
+    /* Python tries this beside every module that it loads, and minds no failure. */
+    if (!reads && strstr(path, "/__pycache__"))
+        return false;
+    if (S_ISCHR(type) || S_ISBLK(type))
+        ret->allow = access(path, reads ? R_OK : W_OK) == 0 ? option("--device", path) : NULL;
+    else if (!reads || S_ISSOCK(type) || S_ISFIFO(type))
+        ret->allow = reads ? option("--write", path) : write_grant(refusal, type);
+    else
+        ret->allow = access(path, R_OK) == 0 ? read_grant(job, refusal, type) : NULL;
+    if (!ret->allow)
+        return false;
+
+    if (!can_be_granted(refusal))
+        free(TAKE_PTR(ret->allow));
+    ret->kind = reads ? "read" : "write";
+    ret->reason =
+        xstrdup(refusal->went_astray ? "it is outside the source, so the write stayed in the sandbox's own home "
+                                       "and will not be applied"
+                                     : reason_of(refusal));
+    return true;
+}
+
+/* One grant for many writes is told once. */
+static bool repeats(struct json_object *denials, const struct refusal *refusal, const struct denial *denial)
+{
+    JSON_EACH (known, denials)
+        if (json_string_is(known, "kind", denial->kind) &&
+            (json_string_is(known, "target", refusal->target) ||
+             (string_equal(denial->kind, "write") && denial->allow && json_string_is(known, "allow", denial->allow))))
+            return true;
+    return false;
+}
+
+int judge_refusals_job(struct job *job, struct error *err)
+{
+    (void)err;
+    const struct refusals *refusals = &job->arguments->refusals;
+    struct json_object *denials = json_set_array(job->result, "denials");
+    for (size_t i = 0; i < refusals->count && json_length(denials) < LIMIT_DENIALS; i++) {
+        const struct refusal *refusal = &refusals->items[i];
+        CLEANUP(denial_free) struct denial denial = {0};
+        bool counts = refusal->kind >= REFUSED_NAMESPACE_CALL ? judge_call(refusal, &denial)
+                      : refusal->reason == REASON_SOURCE      ? judge_masked(job, refusal, &denial)
+                                                              : judge_outside(job, refusal, &denial);
+        if (!counts || repeats(denials, refusal, &denial))
+            continue;
+        struct json_object *object = json_new_object_with("kind", denial.kind);
+        json_set_string(object, "target", refusal->target);
+        json_set_string(object, "reason", denial.reason);
+        json_set_string(object, "allow", denial.allow);
+        json_append(denials, object);
+    }
+    return 0;
+}
