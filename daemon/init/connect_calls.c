@@ -143,14 +143,21 @@ static long enter(const struct knock *knock, int reply_fd)
 static long go_through_door(const struct knock *knock)
 {
     bool is_local = is_loopback(&knock->target);
-    bool can_wait = is_local || !(fcntl(knock->socket_fd, F_GETFL) & O_NONBLOCK);
+    bool has_hosts = knock->held.sandbox->plan.network == NETWORK_ALLOWLIST;
     cleanup_fd int reply_fd = send_knock(knock);
-    int r = reply_fd < 0 ? -ENETUNREACH : await_answer(reply_fd, DOOR_ALLOWED, VERDICT_TIMEOUT_MS);
+    if (reply_fd >= 0 && has_hosts && is_local && port_of(&knock->target) == PROXY_PORT)
+        return enter(knock, reply_fd);
+
+    /* A worker with too many connections answers only when one has ended, which may be up to this very command. */
+    int r = reply_fd < 0 ? -ENETUNREACH
+                         : await_answer(reply_fd, DOOR_ALLOWED, has_hosts ? PATIENCE_MS : VERDICT_TIMEOUT_MS);
     if (r == 0) {
+        bool can_wait = is_local || !(fcntl(knock->socket_fd, F_GETFL) & O_NONBLOCK);
         r = await_answer(reply_fd, DOOR_CONNECTED, can_wait ? PATIENCE_MS : NONBLOCKING_PATIENCE_MS);
-        if (r == 0 || r == -ETIMEDOUT)
-            return enter(knock, reply_fd);
+        r = r == -ETIMEDOUT ? 0 : r;
     }
+    if (r == 0 || (r == -ETIMEDOUT && has_hosts && !is_local))
+        return enter(knock, reply_fd);
     /* The kernel refuses in its own way, or finds a server that has started meanwhile. */
     return is_local ? REPLY_CONTINUE : r;
 }

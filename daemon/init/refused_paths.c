@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "backends/confine/path_calls.h"
 #include "backends/sys/host_path.h"
@@ -100,15 +101,26 @@ static bool goes_astray(const struct view *view, const struct view_entry *entry,
 }
 
 /* Writing over a concealed file is the worker's to report, as `masked_write`. */
-static void note_in_source(const char *inside, const struct mask *mask, struct refusal *refusal)
+static void note_in_source(const struct sandbox *sandbox, const char *inside, const struct mask *mask,
+                           struct refusal *refusal)
 {
     refusal->is_read_only = mask->mode == MASK_READONLY;
-    if (refusal->is_read_only == (refusal->kind == REFUSED_READ) ||
-        (mask->mode == MASK_HIDE && access(inside, R_OK) == 0))
+    /* A mount can only make a hidden file empty. Elsewhere, one that is there is the command's own. */
+    bool is_own = mask->mode == MASK_HIDE && sandbox->staging.trees[0].kind != STAGED_DIRECT && host_path_type(inside);
+    if (is_own || refusal->is_read_only == (refusal->kind == REFUSED_READ))
         return;
     refusal->reason = REASON_SOURCE;
     refusal->place = mask->path;
     refusals_add(refusal);
+}
+
+static bool needs_no_grant(const struct sandbox *sandbox, const struct view_entry *entry, const char *path)
+{
+    bool is_on_the_way = view_first_beneath(&sandbox->plan.view, path) || !path[1] ||
+                         (entry && entry->access == VIEW_PRIVATE && string_equal(entry->path, path));
+    return view_shows_host(entry) || (!entry && backend_traits[sandbox->plan.backend].uses_image) ||
+           (!has_own_root(sandbox) &&
+            (is_on_the_way || path_is_within(sandbox->plan.store, path) || S_ISLNK(host_path_type(path))));
 }
 
 static void note_outside(const struct sandbox *sandbox, const char *inside, const struct view_entry *entry,
@@ -116,9 +128,8 @@ static void note_outside(const struct sandbox *sandbox, const char *inside, cons
 {
     const char *path = refusal->target;
     bool reads = refusal->kind == REFUSED_READ;
-    if (path_is_within(path, "/proc") || path_is_within(path, "/sys") || (reads && view_shows_host(entry)) ||
-        (!has_own_root(sandbox) && path_is_within(path, "/dev")) ||
-        (!entry && backend_traits[sandbox->plan.backend].uses_image && reads))
+    if (path_is_within(path, "/proc") || path_is_within(path, "/sys") ||
+        (!has_own_root(sandbox) && path_is_within(path, "/dev")) || (reads && needs_no_grant(sandbox, entry, path)))
         return;
     bool is_covered = reads && entry && entry->access == VIEW_HIDDEN;
     bool is_own = has_own_root(sandbox) || !string_equal(inside, path);
@@ -153,7 +164,7 @@ bool refused_paths_note(const struct held_call *held)
     const struct view_entry *entry = view_find(&sandbox->plan.view, on_host);
     const struct mask *mask = mask_at(sandbox, on_host);
     if (mask)
-        note_in_source(inside, mask, &refusal);
+        note_in_source(sandbox, inside, mask, &refusal);
     else if (sandbox->plan.view.count > 0 && !(entry && (entry->access == VIEW_STAGED || entry->access == VIEW_WRITE)))
         note_outside(sandbox, inside, entry, &refusal);
     return true;

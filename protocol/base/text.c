@@ -220,6 +220,8 @@ char *text_shell_word(const char *word)
     cleanup_free char *escaped = text_escaped(word);
     if (string_equal(escaped, word) && !strchr(word, '\''))
         return xasprintf("'%s'", word);
+    if (string_equal(escaped, word) && !strpbrk(word, "\"\\$`!"))
+        return xasprintf("\"%s\"", word);
 
     /* In $'...' the escapes mean what they stand for, so a real backslash must be told apart from them. */
     cleanup_buffer struct buffer quoted = {0};

@@ -8,7 +8,7 @@
  *     connects the command's socket to one of its own
  *     DOOR_ENTER, with that one                        relays between it and the host
  *
- * Init need not wait for the second answer. The network namespace stays the boundary: the command never gets a socket
+ * Init need not wait for the answers. The network namespace stays the boundary: the command never gets a socket
  * of the host's network, and the worker trusts no address that init names. */
 #pragma once
 

@@ -219,8 +219,7 @@ def test_runs_that_are_starting_do_not_slip_past_a_tighter_policy(box):
         ("masks", {"policy": HIDE_NOTES}),
         ("limits.cpu_ms", {"policy": {"limits": {"cpu_ms": 60000}}}),
         ("unmask", {"policy": {"unmask": [".env"]}}),
-        ("network.mode", {"policy": allow("127.0.0.1:9")}),
-        ("network.mode", {"allow_net": ["127.0.0.1:9"]}),
+        ("network.mode", {"policy": {"network": {"mode": "host"}}}),
     ],
 )
 def test_a_policy_that_comes_with_a_run_never_touches_live_processes(box, key, params):

@@ -181,7 +181,7 @@ class Waiter:
     def reaches(self, server):
         before = len(self.output())
         self.box.call("run.input", run=self.run, data=f"{server.port}\n")
-        wait_for(lambda: len(self.output()) > before)
+        wait_for(lambda: "".join(self.output()[before:]).endswith("end"))
         return self.output()[-1]
 
     def end(self):

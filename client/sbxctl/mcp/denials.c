@@ -10,7 +10,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
-#define LIMIT_DENIALS 20
+#define DENIALS_SHOWN 20
 #define LIMIT_DENIALS_BYTES (8 * KIB_BYTES)
 
 static void add_one(struct denials *denials, struct json_object *denial)
@@ -21,7 +21,7 @@ static void add_one(struct denials *denials, struct json_object *denial)
     cleanup_free char *text = json_to_text(denial);
     if (!denials->list)
         denials->list = json_new_array();
-    if (json_length(denials->list) == LIMIT_DENIALS || denials->bytes + strlen(text) > LIMIT_DENIALS_BYTES) {
+    if (json_length(denials->list) == DENIALS_SHOWN || denials->bytes + strlen(text) > LIMIT_DENIALS_BYTES) {
         denials->left_out++;
         return;
     }
@@ -102,7 +102,7 @@ static char *find_remedy(struct tool_context *context, const char *path, bool wr
     cleanup_free char *grant = nearest_existing(path);
     if (!would_allow(context, "filesystem", key, grant, path, writes))
         return NULL;
-    cleanup_free char *word = format_word(grant);
+    cleanup_free char *word = text_shell_word(grant);
     return xasprintf("--%s %s", key, word);
 }
 
