@@ -13,7 +13,7 @@ declare -A package_groups=(
         libseccomp-dev libsqlite3-dev libsystemd-dev libuv1-dev libxxhash-dev zlib1g-dev"
     [test]="libcmocka-dev python3-pytest python3-pytest-timeout python3-pytest-xdist python3-fastjsonschema
         python3-jsonschema python3-venv attr bubblewrap curl git iproute2 jq make nodejs:node npm:npm procps
-        python3-pip ripgrep:rg socat vim:vim acl fakeroot openssh-client libnss-wrapper libwrap0 maven:mvn redis-tools
+        python3-pip ripgrep:rg socat tmux vim:vim acl fakeroot openssh-client libnss-wrapper libwrap0 maven:mvn redis-tools
         postgresql-client:psql libxml2"
     [lint]="clang-format clang-tidy shellcheck python3-venv git libcmocka-dev nodejs:node npm:npm"
     [package]="build-essential debhelper lintian"

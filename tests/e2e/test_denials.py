@@ -80,7 +80,7 @@ def test_a_trace_names_masked_and_hidden_files_and_its_hints_work(box, backend, 
         box.write(box.home / "notes" / "n", "notes\n"),
     ]
     (box.source / "link").symlink_to(wanted[1])
-    script = "cat 'sub dir/.env' link ~/.aws/credentials ~/notes/n"
+    script = f"cat 'sub dir/.env' link {wanted[2]} {wanted[3]}"
     options = ("--backend", backend, "--mode", mode, "--require", "process=preferred")
     assert run(box, script, *options)["denials"] == []
 
