@@ -191,7 +191,8 @@ static bool names_strong_secret(const char *text)
 bool redact_git_setting_is_secret(const char *name, const char *value)
 {
     const char *key = strrchr(name, '.') + 1;
-    if (names_strong_secret(key) || string_equal(key, "extraheader") || string_equal(key, "smtppass"))
+    bool is_harmless = string_starts_with(name, "alias.") || string_starts_with(key, "user");
+    if ((!is_harmless && redact_name_is_secret(key, strlen(key))) || string_equal(key, "smtppass"))
         return true;
     cleanup_free char *line = xasprintf("%s = %s", name, value);
     /* Any name before a host may be a token, but for git's own. */

@@ -28,11 +28,11 @@ static const char *skip_quoted(const char *at)
 static const char *read_setting(const char *at, struct buffer *out)
 {
     int open_brackets = 0;
+    const char *first = at + strspn(at, BLANKS);
     for (const char *start = at; *at;) {
         bool follows_blank = at == start || strchr(BLANKS "\n", at[-1]);
-        bool begins_line = at == start + strspn(start, BLANKS);
         const char *end = at + 1;
-        if ((follows_blank && (*at == '#' || *at == ';')) || (begins_line && *at == '!')) {
+        if ((follows_blank && (*at == '#' || *at == ';')) || (at == first && *at == '!')) {
             at = strchrnul(at, '\n');
             continue;
         }
@@ -63,13 +63,28 @@ static bool speaks_of_secret(const char *setting)
     return false;
 }
 
+static const char *value_of(const char *setting)
+{
+    const char *value = setting + strcspn(setting, "=: \t");
+    return value + strspn(value, "=: \t");
+}
+
+/* Such as always-auth=true. */
+static bool is_switch(const char *setting)
+{
+    const char *value = value_of(setting);
+    size_t size = strcspn(value, BLANKS);
+    return !value[size + strspn(value + size, BLANKS)] &&
+           ((size == strlen("true") && string_starts_with(value, "true")) ||
+            (size == strlen("false") && string_starts_with(value, "false")));
+}
+
 static bool is_trusted(const struct settings_format *format, const char *setting)
 {
     for (const char *const *prefix = format->trusted; prefix && *prefix; prefix++)
         if (string_starts_with(setting, *prefix))
             return true;
-    const char *value = setting + strcspn(setting, "=: \t");
-    value += strspn(value, "=: \t");
+    const char *value = value_of(setting);
     return !format->trusted || redact_value_is_plain(value, strlen(value));
 }
 
@@ -102,8 +117,9 @@ bool redact_lines(const struct settings_format *format, const char *text, struct
             continue;
 
         cleanup_buffer struct buffer clean = {0};
-        bool is_kept = (indent > 0 || has_setting_form(setting)) && !speaks_of_secret(setting) &&
-                       is_trusted(format, setting) && redact_clean_value(line.data, line.size, &clean) &&
+        bool is_kept = (indent > 0 || has_setting_form(setting)) &&
+                       (is_switch(setting) || !speaks_of_secret(setting)) && is_trusted(format, setting) &&
+                       redact_clean_value(line.data, line.size, &clean) &&
                        !content_is_secret(CONTENT_SETTINGS, buffer_string(&clean), clean.size);
         if (is_kept)
             buffer_printf(out, "%s\n", buffer_string(&clean));

@@ -7,10 +7,12 @@
 struct view_draft {
     const struct view_spec *spec;
     struct view *view;
-    char *home;        /* the real one, resolved; or NULL */
-    struct strv names; /* of its entries, sorted */
-    bool borrows_home; /* the home's entry has REASON_HOME */
-    bool shows_tools;  /* the caller's tools and settings are wanted, also those outside the home */
+    uid_t caller;
+    char *last_reached; /* a resolved directory, which spares draft_reach_link() its steps */
+    char *home;         /* the real one, resolved; or NULL */
+    struct strv names;  /* of its entries, sorted */
+    bool borrows_home;  /* the home's entry has REASON_HOME */
+    bool shows_tools;   /* the caller's tools and settings are wanted, also those outside the home */
     bool has_searched_home;
     size_t borrowed_elsewhere;
     struct strv forbidden;    /* `hide` and the daemon's files, resolved */
@@ -40,6 +42,8 @@ struct reach {
 
 /* False if `path` is not absolute, or leads nowhere. `ret` is zero-initialised, and needs freeing either way. */
 bool draft_reach(const struct view_draft *draft, const char *path, struct reach *ret);
+/* The same for a link whose directory is resolved. */
+bool draft_reach_link(struct view_draft *draft, const char *link, struct reach *ret);
 void reach_free(struct reach *reach);
 #define cleanup_reach CLEANUP(reach_free)
 /* Whether a source or a command decides what the resolved `path` holds. */
@@ -126,8 +130,8 @@ void links_follow(struct view_draft *draft, const struct place *link);
 void tools_show_program(struct view_draft *draft, const char *path);
 /* Shows a virtual environment of Python's and its base interpreter. */
 void tools_show_environment(struct view_draft *draft, const char *path);
-/* Shows `path` if it holds a public key of ssh's and nothing else. */
-void ssh_show_public_key(struct view_draft *draft, const char *path);
+/* Shows a list of ssh's public keys, or with `is_key` one such key, unless the file holds a private one. */
+void ssh_show_public(struct view_draft *draft, const char *path, bool is_key);
 /* The git directory that the source's worktrees share. It need not exist. */
 char *git_common_directory(const struct view_draft *draft);
 /* What makes the grant of a device wide, or NULL. */

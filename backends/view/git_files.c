@@ -121,15 +121,18 @@ static void show_named(struct view_draft *draft, const char *name, const char *v
     cleanup_free char *path = git_setting_path(value, draft->home, NULL);
     if (!path)
         return;
+    bool has_agent = draft->spec->policy->ssh_agent;
     if (!is_key) {
         cleanup_free char *alias =
             draft->home ? xasprintf("%s/.config/git/%s", draft->home, strrchr(name, '.') + 1) : NULL;
-        draft_show_reached(draft, path, (struct showing){REASON_GIT_IDENTITY, alias});
-    } else if (draft->spec->policy->ssh_agent) {
+        if (!draft_show_reached(draft, path, (struct showing){REASON_GIT_IDENTITY, alias}) && has_agent &&
+            string_equal(name, "gpg.ssh.allowedsignersfile"))
+            ssh_show_public(draft, path, false);
+    } else if (has_agent) {
         /* Given a private key that it cannot read, ssh-keygen takes the public one beside it to the agent. */
         cleanup_free char *beside = xasprintf("%s.pub", path);
-        ssh_show_public_key(draft, path);
-        ssh_show_public_key(draft, beside);
+        ssh_show_public(draft, path, true);
+        ssh_show_public(draft, beside, true);
     }
 }
 
@@ -167,7 +170,7 @@ static void read_file(struct reading *reading, const char *path, struct origin o
     if (draft->shows_tools && origin.depth > 0) {
         show_include(draft, &file, &settings, origin.is_hostile);
     } else if (draft->shows_tools && !origin.is_hostile) {
-        draft_show(draft, file.path, file.type, (struct showing){REASON_GIT_IDENTITY});
+        draft_show(draft, file.path, file.type, (struct showing){REASON_GIT_IDENTITY, path});
         draft_show_links(draft, &file.links);
     }
     if (origin.depth == 0 && !origin.is_hostile)
@@ -229,10 +232,12 @@ void git_files_show(struct view_draft *draft)
     const char *global = named_variable(draft, "GIT_CONFIG_GLOBAL");
     const char *config_home = named_variable(draft, "XDG_CONFIG_HOME");
     read_file_in(&reading, "/etc", "gitconfig", false);
-    read_file_in(&reading, config_home, "git/config", false);
     read_file_in(&reading, draft->home, ".config/git/config", false);
     read_file_in(&reading, draft->home, ".gitconfig", false);
-    read_file(&reading, global, (struct origin){0});
+    /* Only those may keep a token, so these count as included. */
+    cleanup_free char *moved = config_home ? path_join(config_home, "git/config") : NULL;
+    read_file(&reading, moved, (struct origin){.depth = 1});
+    read_file(&reading, global, (struct origin){.depth = 1});
     cleanup_free char *repository = git_common_directory(draft);
     read_file_in(&reading, repository, "config", true);
     if (reading.signs)

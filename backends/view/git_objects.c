@@ -16,6 +16,7 @@
 #include "backends/sys/watcher.h"
 #include "backends/view/draft.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
@@ -23,6 +24,7 @@
 #define LIMIT_ALTERNATE_DEPTH 5 /* as in git */
 #define LIMIT_PROOF_COMMITS 20000
 #define REMEMBERED_PROOFS 32
+#define DISPROOF_LIFETIME_MS 10000
 
 static bool is_object_directory(const struct reach *reach)
 {
@@ -95,11 +97,11 @@ static bool borrows_from(const char *git_dir, const struct strv *chain)
         return false;
     struct commit_graph own = {object_store_new(&files.files, format.id_size, &(struct strv){0})};
     struct object_store *theirs = object_store_new(&nothing.files, format.id_size, chain);
-    bool is_proven = history_leads_to(&own, &refs, theirs);
+    bool is_found = history_leads_to(&own, &refs, theirs);
     graph_free(&own);
     object_store_free(own.store);
     object_store_free(theirs);
-    return is_proven;
+    return is_found;
 }
 
 static void append_identity(struct buffer *key, const char *path)
@@ -109,11 +111,15 @@ static void append_identity(struct buffer *key, const char *path)
     buffer_printf(key, "%s %ju %ju\n", path, (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
 }
 
-/* A proof holds for as long as the file that names the chain is the same. */
+/* A proof holds for as long as the file that names the chain is the same. A fetch may bring one that was missing. */
 static bool is_proven(const char *git_dir, const struct strv *chain)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static struct buffer proofs[REMEMBERED_PROOFS];
+    static struct proof {
+        struct buffer key;
+        bool holds;
+        int64_t expires_ms;
+    } proofs[REMEMBERED_PROOFS];
     static size_t next;
 
     cleanup_free char *file = path_join(git_dir, "objects/info/alternates");
@@ -127,16 +133,16 @@ static bool is_proven(const char *git_dir, const struct strv *chain)
     {
         HOLD(&lock);
         for (size_t i = 0; i < REMEMBERED_PROOFS; i++)
-            if (buffer_equal(&proofs[i], &key))
-                return true;
+            if (buffer_equal(&proofs[i].key, &key) && monotonic_ms() < proofs[i].expires_ms)
+                return proofs[i].holds;
     }
-    if (!borrows_from(git_dir, chain))
-        return false;
+    bool holds = borrows_from(git_dir, chain);
     HOLD(&lock);
-    struct buffer *slot = &proofs[next++ % REMEMBERED_PROOFS];
-    buffer_truncate(slot, 0);
-    buffer_append(slot, key.data, key.size);
-    return true;
+    struct proof *proof = &proofs[next++ % REMEMBERED_PROOFS];
+    buffer_free(&proof->key);
+    *proof = (struct proof){key, holds, holds ? NEVER : monotonic_ms() + DISPROOF_LIFETIME_MS};
+    key = (struct buffer){0};
+    return holds;
 }
 
 static bool show_alternate(struct view_draft *draft, const char *git_dir, const char *path)

@@ -66,7 +66,7 @@ void links_follow(struct view_draft *draft, const struct place *link)
     const char *alias = link->alias ?: link->path;
     const char *name = alias + strlen(draft->home) + 1;
     cleanup_reach struct reach target = {0};
-    if (!draft->shows_tools || !draft_reach(draft, link->path, &target) || target.is_steered)
+    if (!draft->shows_tools || !draft_reach_link(draft, link->path, &target) || target.is_steered)
         return;
     if (S_ISREG(target.type) && is_in_program_directory(name)) {
         tools_show_program(draft, link->path);

@@ -3,6 +3,7 @@
  * or a source; a link that the caller may not have made is reported; and all that is shown gets searched for secrets.
  */
 
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "backends/sys/host_path.h"
@@ -58,19 +59,45 @@ static bool is_steering(const struct view_draft *draft, const char *link)
     struct stat status;
     if (entry && entry->access == VIEW_SYSTEM)
         return false;
-    return draft_distrusts(draft, link) || lstat(link, &status) < 0 ||
-           (status.st_uid != geteuid() && status.st_uid != 0);
+    return draft_distrusts(draft, link) || path_is_within_any(link, &draft->forbidden) || lstat(link, &status) < 0 ||
+           (status.st_uid != draft->caller && status.st_uid != 0);
 }
 
-bool draft_reach(const struct view_draft *draft, const char *path, struct reach *ret)
+/* `known` is a resolved directory, or NULL. */
+static bool reach_from(const struct view_draft *draft, const char *known, const char *path, struct reach *ret)
 {
-    if (!path || path[0] != '/' || access(path, F_OK) < 0 ||
-        host_path_resolve(draft->home, path, NULL, &ret->links, &ret->path) < 0 || !ret->path[1])
+    if (host_path_resolve(known, path, NULL, &ret->links, &ret->path) < 0 || !ret->path[1])
         return false;
     STRV_EACH (link, &ret->links)
         ret->is_steered |= is_steering(draft, link);
     ret->type = host_path_type(ret->path);
     return ret->type != 0;
+}
+
+bool draft_reach(const struct view_draft *draft, const char *path, struct reach *ret)
+{
+    return path && path[0] == '/' && access(path, F_OK) == 0 && reach_from(draft, draft->home, path, ret);
+}
+
+bool draft_reach_link(struct view_draft *draft, const char *link, struct reach *ret)
+{
+    char text[PATH_MAX] = {0};
+    if (readlink(link, text, sizeof(text) - 1) <= 0)
+        return false;
+    cleanup_free char *start = xmemdup(link, text[0] == '/' ? 0 : path_parent_length(link));
+    const char *rest = text + (text[0] == '/');
+    for (; string_starts_with(rest, "../"); rest += strlen("../"))
+        start[path_parent_length(start)] = '\0';
+    cleanup_free char *path = xasprintf("%s/%s", start, rest);
+
+    /* A home may have hundreds of links, and neighbours mostly lead into one directory. */
+    bool is_near = draft->last_reached && path_is_within(path, draft->last_reached);
+    strv_add(&ret->links, link);
+    if (!reach_from(draft, is_near ? draft->last_reached : draft->home, path, ret))
+        return false;
+    free(draft->last_reached);
+    draft->last_reached = xmemdup(ret->path, path_parent_length(ret->path));
+    return true;
 }
 
 void reach_free(struct reach *reach)

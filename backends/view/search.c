@@ -355,7 +355,10 @@ static bool add_roots(struct cache *cache, const struct search_request *request)
  * whether the item is as it was. */
 static bool check_root(struct cache *cache, struct item *item)
 {
+    struct stat status;
     if (item->verdict == SEARCH_READ) {
+        if (item->stamp != 0 && lstat(item->path, &status) == 0 && status_stamp(&status) == item->stamp)
+            return true;
         const struct item old = *item;
         cleanup_free char *parent = xmemdup(item->path, path_parent_length(item->path) + 1);
         cleanup_fd int parent_fd = open(parent, O_HANDLE | O_DIRECTORY | O_CLOEXEC);
@@ -364,7 +367,6 @@ static bool check_root(struct cache *cache, struct item *item)
         return item->is_secret == old.is_secret;
     }
     struct directory *directory = item->directory;
-    struct stat status;
     if (!directory ||
         (lstat(item->path, &status) == 0 && status.st_dev == directory->device && status.st_ino == directory->inode))
         return true;

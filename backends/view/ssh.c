@@ -67,7 +67,7 @@ static void show_copy(struct view_draft *draft, const char *path, const struct r
         draft_show_links(draft, &file->links);
 }
 
-static void show_public(struct view_draft *draft, const char *path, bool is_key)
+void ssh_show_public(struct view_draft *draft, const char *path, bool is_key)
 {
     cleanup_reach struct reach file = {0};
     cleanup_buffer struct buffer text = {0};
@@ -77,11 +77,6 @@ static void show_public(struct view_draft *draft, const char *path, bool is_key)
     if (!is_key || string_starts_with(content, "ssh-") || string_starts_with(content, "ecdsa-") ||
         string_starts_with(content, "sk-"))
         show_copy(draft, path, &file, content, true);
-}
-
-void ssh_show_public_key(struct view_draft *draft, const char *path)
-{
-    show_public(draft, path, true);
 }
 
 static bool has_keyword(const char *line, const char *keyword)
@@ -181,7 +176,7 @@ static void show_callers_files(struct view_draft *draft)
         bool is_key = string_equal(strrchr(name, '.'), ".pub");
         cleanup_free char *path = path_join(directory, name);
         if (names_find(public_lists, name) >= 0 || (is_key && count++ < LIMIT_SSH_FILES))
-            show_public(draft, path, is_key);
+            ssh_show_public(draft, path, is_key);
     }
     show_config(draft, directory, "config", false);
 }

@@ -17,6 +17,10 @@
 #define ENVIRONMENT_MARK "pyvenv.cfg"
 
 /* clang-format off */
+/* Every PATH has them, and they need no look. */
+static const char *const system_programs[] = {
+    "/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", NULL,
+};
 static const char *const program_directories[] = {"bin", "sbin", "shims", "condabin", NULL};
 /* What an installation has beside its programs. */
 static const char *const installation_parts[] = {
@@ -137,13 +141,6 @@ static void show_program(struct view_draft *draft, const struct reach *program)
         draft_show_links(draft, &program->links);
 }
 
-void tools_show_program(struct view_draft *draft, const char *path)
-{
-    cleanup_reach struct reach program = {0};
-    if (draft_reach(draft, path, &program) && !program.is_steered)
-        show_program(draft, &program);
-}
-
 /* A source's own environment says where its interpreter is, so only an installed Python counts. */
 static void show_python(struct view_draft *draft, const char *directory, const char *name)
 {
@@ -178,6 +175,19 @@ static void show_base_interpreter(struct view_draft *draft, const char *environm
         show_python(draft, line + strlen("home = "), "python");
         break;
     }
+}
+
+void tools_show_program(struct view_draft *draft, const char *path)
+{
+    cleanup_reach struct reach program = {0};
+    if (!draft_reach(draft, path, &program) || program.is_steered)
+        return;
+    bool is_new = draft_is_undecided(draft, program.path);
+    show_program(draft, &program);
+    cleanup_free char *holder = parent_of(program.path);
+    cleanup_free char *prefix = parent_of(holder);
+    if (is_new)
+        show_base_interpreter(draft, prefix);
 }
 
 void tools_show_environment(struct view_draft *draft, const char *path)
@@ -229,11 +239,7 @@ static bool is_wanted(const struct view_draft *draft, const struct reach *direct
 
 static void show_path_entry(struct view_draft *draft, const char *given)
 {
-    /* Most are the system's own, and cost nothing this way. */
-    const struct view_entry *entry =
-        given[0] == '/' ? view_find(draft->view, given) ?: view_find(&draft->links, given) : NULL;
-    if (entry && (path_is_within(entry->path, "/usr") || path_parent_length(given) == 0) &&
-        entry->access != VIEW_PRIVATE)
+    if (is_listed(given, system_programs))
         return;
     cleanup_reach struct reach directory = {0};
     if (!draft_reach(draft, given, &directory) || !S_ISDIR(directory.type))

@@ -40,6 +40,7 @@ char *draft_follow(struct view_draft *draft, const char *path)
 static void draft_free(struct view_draft *draft)
 {
     free(draft->home);
+    free(draft->last_reached);
     view_free(&draft->links);
     places_free(&draft->unsearched);
     struct strv *lists[] = {&draft->names,    &draft->forbidden,      &draft->granted, &draft->stores,
@@ -118,7 +119,7 @@ int view_build(const struct view_spec *spec, struct view *out, struct error *err
     if (!backend->confines)
         return 0;
 
-    CLEANUP(draft_free) struct view_draft draft = {.spec = spec, .view = out};
+    CLEANUP(draft_free) struct view_draft draft = {.spec = spec, .view = out, .caller = geteuid()};
     system_add(&draft);
     add_private_directories(&draft);
     for (size_t i = 0; i < spec->staging->tree_count; i++)

@@ -59,26 +59,38 @@ static int byte_rank(char byte)
     return byte == '/' ? 1 : byte ? (unsigned char)byte + 1 : 0;
 }
 
-/* Compares the entry with the first `size` bytes of `path`, and then with `access`. */
-static int compare_entry(const struct view_entry *entry, const char *path, size_t size, int access)
+/* Compares the entry with the first `size` bytes of `path`, and then with `access`. `*same` is how many bytes the two
+ * are known to share, and becomes how many they do. */
+static int compare_from(const struct view_entry *entry, const char *path, size_t size, int access, size_t *same)
 {
-    size_t same = 0;
-    while (same < size && entry->path[same] == path[same])
-        same++;
-    int order = byte_rank(entry->path[same]) - (same < size ? byte_rank(path[same]) : 0);
+    size_t at = *same;
+    while (at < size && entry->path[at] == path[at])
+        at++;
+    *same = at;
+    int order = byte_rank(entry->path[at]) - (at < size ? byte_rank(path[at]) : 0);
     return order ? order : (int)entry->access - access;
 }
 
-/* How many entries sort before that path and access. */
+static int compare_entry(const struct view_entry *entry, const char *path, size_t size, int access)
+{
+    return compare_from(entry, path, size, access, &(size_t){0});
+}
+
+/* How many entries sort before that path and access. What the path shares with both bounds, it shares with all between.
+ */
 static size_t count_before(const struct view *view, const char *path, size_t size, int access)
 {
     size_t low = 0;
-    for (size_t high = view->count; low < high;) {
+    for (size_t high = view->count, same_low = 0, same_high = 0; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (compare_entry(&view->entries[middle], path, size, access) < 0)
+        size_t same = MIN(same_low, same_high);
+        if (compare_from(&view->entries[middle], path, size, access, &same) < 0) {
             low = middle + 1;
-        else
+            same_low = same;
+        } else {
             high = middle;
+            same_high = same;
+        }
     }
     return low;
 }

@@ -195,7 +195,6 @@ def test_gits_includes_and_the_files_that_it_names_are_there(box, backend):
     work += f'[url "https://{VALUE}@example.org/"]\ninsteadOf = x\n[alias]\nq = "!echo \\"a\\\\b\\""\n'
     fill(box, box.home, {"work/gitconfig": work})
     fill(box, box.scratch, {"ignore": "ignored\n"})
-    # Backend landlock cannot put a copy at the host's own path, but git finds one by way of $HOME.
     fill(box, box.home, {"work/more": "[commit]\ntemplate = ~/work/template\n"})
     script = "git config user.email; git config alias.q; git status -s; cat $(git config --path commit.template)"
     assert_same(box, script, backend)
@@ -350,6 +349,26 @@ def test_the_agents_grant_shows_the_public_part_of_dot_ssh(box, backend, layout)
     assert_same(box, f"cd ~/.ssh; cat {shlex.join(public)} conf.d/b", backend, agent)
     assert run(box, "cat ~/.ssh/config", backend, agent)["stdout"] == "Include conf.d/*\nHost a\n  Port 2\n"
     assert_hidden(box, ["~/.ssh/id", "~/.ssh/fake.pub", "~/.ssh/config", top / "id", top / "config"], backend, agent)
+
+
+@pytest.mark.parametrize("variable", ["GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME"])
+def test_gits_configuration_in_another_place_loses_its_token(box, variable):
+    fill(box, box.scratch, {"git/config": f"[test]\nname = me\n[github]\ntoken = {MARK}\n"})
+    box.env[variable] = str(box.scratch / "git/config" if variable == "GIT_CONFIG_GLOBAL" else box.scratch)
+    assert_same(box, "git config test.name")
+    assert_hidden(box, [box.scratch / "git/config"])
+
+
+def test_a_shell_loses_sight_of_a_new_secret_behind_a_link(box, backend):
+    fill(box, box.scratch, {"tool/login.json": "{}\n"})
+    box.host(f"ln -s {box.scratch} ~/.config; echo retries=1 >~/.npmrc")
+    created = box.call("workspace.create", source=box.source, backend=backend, policy=BEST_EFFORT, inherit_env=box.env)
+    shell = box.call("shell.open", workspace=created["workspace"], inherit_env=box.env)["shell"]
+    script = "cat ~/.config/tool/login.json ~/.npmrc"
+    assert box.call("shell.exec", shell=shell, command=script)["stdout"] == "{}\nretries=1\n"
+    fill(box, box.scratch, {"tool/login.json": f'{{"token": "{MARK}"}}'})
+    fill(box, box.home, {".npmrc": f"retries=2\n_authToken={MARK}\n"})
+    assert box.call("shell.exec", shell=shell, command=script)["stdout"] == "retries=2\n"
 
 
 def opens(path):
