@@ -12,24 +12,24 @@ static const struct shape {
     int open_flags;
     enum refusal_kind kind;
     bool follows_link;
-    bool is_rare; /* so that only a trace holds it, although it writes */
+    bool needs_trace; /* although it writes: it is seldom the first to be refused, and holding a call has a price */
 } shapes[] = {
     {SCMP_SYS(open), NONE, 0, 1, REFUSED_READ, true},
     {SCMP_SYS(openat), 0, 1, 2, REFUSED_READ, true},
     {SCMP_SYS(creat), NONE, 0, NONE, REFUSED_WRITE, true},
     {SCMP_SYS(mkdir), NONE, 0, NONE, REFUSED_MKDIR},
     {SCMP_SYS(mkdirat), 0, 1, NONE, REFUSED_MKDIR},
-    {SCMP_SYS(symlink), NONE, 1, NONE, REFUSED_WRITE},
-    {SCMP_SYS(symlinkat), 1, 2, NONE, REFUSED_WRITE},
+    {SCMP_SYS(symlink), NONE, 1, NONE, REFUSED_WRITE, .needs_trace = true},
+    {SCMP_SYS(symlinkat), 1, 2, NONE, REFUSED_WRITE, .needs_trace = true},
     {SCMP_SYS(rename), NONE, 1, NONE, REFUSED_WRITE},
     {SCMP_SYS(renameat), 2, 3, NONE, REFUSED_WRITE},
     {SCMP_SYS(renameat2), 2, 3, NONE, REFUSED_WRITE},
-    {SCMP_SYS(unlink), NONE, 0, NONE, REFUSED_REMOVE},
-    {SCMP_SYS(unlinkat), 0, 1, NONE, REFUSED_REMOVE},
-    {SCMP_SYS(rmdir), NONE, 0, NONE, REFUSED_REMOVE, .is_rare = true},
-    {SCMP_SYS(truncate), NONE, 0, NONE, REFUSED_WRITE, true, .is_rare = true},
-    {SCMP_SYS(chmod), NONE, 0, NONE, REFUSED_WRITE, true, .is_rare = true},
-    {SCMP_SYS(fchmodat), 0, 1, NONE, REFUSED_WRITE, true, .is_rare = true},
+    {SCMP_SYS(unlink), NONE, 0, NONE, REFUSED_REMOVE, .needs_trace = true},
+    {SCMP_SYS(unlinkat), 0, 1, NONE, REFUSED_REMOVE, .needs_trace = true},
+    {SCMP_SYS(rmdir), NONE, 0, NONE, REFUSED_REMOVE, .needs_trace = true},
+    {SCMP_SYS(truncate), NONE, 0, NONE, REFUSED_WRITE, true, .needs_trace = true},
+    {SCMP_SYS(chmod), NONE, 0, NONE, REFUSED_WRITE, true, .needs_trace = true},
+    {SCMP_SYS(fchmodat), 0, 1, NONE, REFUSED_WRITE, true, .needs_trace = true},
     {SCMP_SYS(openat2), 0, 1, NONE, REFUSED_READ, true},
     {SCMP_SYS(stat), NONE, 0, NONE, REFUSED_READ, true},
     {SCMP_SYS(lstat), NONE, 0, NONE, REFUSED_READ},
@@ -45,7 +45,7 @@ static const struct shape {
     {SCMP_SYS(execveat), 0, 1, NONE, REFUSED_READ, true},
 };
 
-/* A program that works relative to a descriptor, as `rm -r` does, has opened that directory by its name. */
+/* A program that works relative to a descriptor, as `cp -r` does, has opened that directory by its name. */
 static void hold_by_name(struct filter *filter, const struct shape *shape, unsigned open_flag)
 {
     struct scmp_arg_cmp conditions[2];
@@ -65,7 +65,7 @@ void path_calls_add_rules(struct filter *filter, bool is_traced)
         } else if (shape->open_flags != NONE) {
             hold_by_name(filter, shape, O_CREAT);
             hold_by_name(filter, shape, O_TRUNC);
-        } else if (shape->kind != REFUSED_READ && !shape->is_rare) {
+        } else if (shape->kind != REFUSED_READ && !shape->needs_trace) {
             hold_by_name(filter, shape, 0);
         }
     }

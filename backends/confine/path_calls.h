@@ -12,7 +12,7 @@ struct path_call {
     bool follows_link;
 };
 
-/* Holds the calls that make or remove a name relative to the working directory, and with `is_traced` all of them. */
+/* Holds the calls that make or rewrite a file or a directory by its path, and with `is_traced` all of them. */
 void path_calls_add_rules(struct filter *filter, bool is_traced);
 /* False for a call that is not one of them. */
 bool path_call_decode(const struct seccomp_data *data, struct path_call *ret);

@@ -63,7 +63,8 @@ static const struct mask *mask_at(const struct sandbox *sandbox, const char *pat
     return tree && path[strlen(tree->path)] ? mask_set_find(&tree->masks, path + strlen(tree->path) + 1) : NULL;
 }
 
-/* Most calls end here, with no look at the disk. A link that leads out of such a place is seen only by a trace. */
+/* Most calls end here, with one look at the disk at the most. A link that leads out of such a place is seen only by a
+ * trace. */
 static bool is_plainly_writable(const struct sandbox *sandbox, const char *path)
 {
     if (!path_is_plain(path + 1))
@@ -74,9 +75,11 @@ static bool is_plainly_writable(const struct sandbox *sandbox, const char *path)
         return !on_host;
     if (entry->access == VIEW_STAGED)
         return !mask_at(sandbox, on_host);
-    return entry->access == VIEW_WRITE || string_equal(path, "/dev/null") ||
-           (entry->reason == REASON_TEMPORARY && has_own_root(sandbox) &&
-            path_parent_length(path) == strlen(entry->path));
+    if (entry->reason != REASON_TEMPORARY || !has_own_root(sandbox))
+        return entry->access == VIEW_WRITE || string_equal(path, "/dev/null");
+    cleanup_free char *parent = path_absolute_parent(path);
+    return string_equal(parent, entry->path) ||
+           (!view_first_beneath(&sandbox->plan.view, parent) && host_path_type(parent));
 }
 
 static bool succeeds(const char *path, enum refusal_kind kind)
@@ -89,10 +92,13 @@ static bool succeeds(const char *path, enum refusal_kind kind)
     return access(parent, W_OK) == 0;
 }
 
-/* Tools keep their state in the home's dot-entries, and Go in ~/go. Whatever else a command writes in the home, it
- * means to be found there afterwards. */
+/* Tools keep their state in the home's dot-entries, and Go in ~/go. Whatever else a command writes in the home, or
+ * beside a source in a temporary directory, it means to be found there afterwards. */
 static bool goes_astray(const struct view *view, const struct view_entry *entry, const char *path)
 {
+    cleanup_free char *parent = path_absolute_parent(path);
+    if (entry && entry->reason == REASON_TEMPORARY)
+        return !string_equal(parent, entry->path) && view_first_beneath(view, parent);
     const struct view_entry *home = view_home(view);
     if (!entry || !home || !path_is_within(path, home->path) || !path[strlen(home->path)] || view_shows_host(entry))
         return false;

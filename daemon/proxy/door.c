@@ -1,9 +1,10 @@
 #include "daemon/proxy/door.h"
 
-#include <netdb.h>
 #include <poll.h>
 
 #include "backends/sys/tcp_listener.h"
+#include "daemon/proxy/hosts_file.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 #include "protocol/policy/proxy_env.h"
 
@@ -26,31 +27,29 @@ int door_take_client(int reply_fd, int stop_fd)
     return TAKE_FD(message.fds.fds[0]);
 }
 
-static bool take_allowed_name(struct guest *guest, const char *name, struct endpoint *target)
+/* Whether `guest` may reach the address under a name that /etc/hosts gives it, which then replaces it. Else it is
+ * denied. */
+static bool restore_from_hosts_file(struct proxy *proxy, struct guest *guest, const union address *address,
+                                    struct endpoint *target)
 {
-    struct endpoint named;
-    if (endpoint_parse(name, strlen(name), &named) < 0 || !access_allows_name(&guest->access, &named))
-        return false;
-    named.port = target->port;
-    *target = named;
-    return true;
-}
-
-/* A name in /etc/hosts never comes to the resolver, so the program has its real address. */
-static void restore_from_hosts_file(struct guest *guest, const union address *address, struct endpoint *target)
-{
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    HOLD(&lock);
-    bool found = false;
-    for (const struct hostent *entry; !found && (entry = gethostent());) {
-        if (entry->h_addrtype != AF_INET || address->any.sa_family != AF_INET ||
-            memcmp(entry->h_addr_list[0], &address->v4.sin_addr, sizeof(address->v4.sin_addr)) != 0)
+    cleanup_strv struct strv names = {0};
+    hosts_file_names_of(address, &names);
+    STRV_EACH (name, &names) {
+        struct endpoint named;
+        if (endpoint_parse(name, strlen(name), &named) < 0)
             continue;
-        found = take_allowed_name(guest, entry->h_name, target);
-        for (char **alias = entry->h_aliases; !found && *alias; alias++)
-            found = take_allowed_name(guest, *alias, target);
+        named.port = target->port;
+        if (access_allows_host(&guest->access, &named)) {
+            *target = named;
+            return true;
+        }
     }
-    endhostent();
+    cleanup_free char *known = strv_join(&names, ", ");
+    cleanup_free char *reason = xasprintf("%s is not in network.allow%s%.200s",
+                                          endpoint_is_loopback(target) ? "this port of the host" : "the address",
+                                          names.count > 0 ? "; /etc/hosts calls it " : "", known);
+    proxy_deny(proxy, guest, target, target, reason, NULL);
+    return false;
 }
 
 /* A program that waits for a server of its own, or tries both of localhost's addresses, has been refused nothing. */
@@ -78,11 +77,10 @@ void door_serve(struct proxy *proxy, struct guest *guest, struct endpoint target
         return;
     }
 
-    if (!names_restore(&proxy->names, &target) && !access_allows_host(&guest->access, &target)) {
-        if (!is_loopback)
-            restore_from_hosts_file(guest, &address, &target);
-        else if (!is_worth_a_denial(guest, &address, target.port))
-            return;
-    }
-    proxy_serve_plain(proxy, guest, &target, fd);
+    bool is_known = names_restore(&proxy->names, &target) || access_allows_host(&guest->access, &target);
+    if (is_known || ((!is_loopback || is_worth_a_denial(guest, &address, target.port)) &&
+                     restore_from_hosts_file(proxy, guest, &address, &target)))
+        proxy_serve_plain(proxy, guest, &target, fd);
+    else
+        door_answer(fd, DOOR_FAILED, ENETUNREACH);
 }

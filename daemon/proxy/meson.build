@@ -10,6 +10,7 @@ proxy_lib = static_library(
     'door.c',
     'gateway.c',
     'guest.c',
+    'hosts_file.c',
     'http.c',
     'listeners.c',
     'names.c',

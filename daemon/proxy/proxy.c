@@ -5,6 +5,7 @@
 
 #include "daemon/proxy/dial.h"
 #include "daemon/proxy/door.h"
+#include "daemon/proxy/hosts_file.h"
 #include "daemon/proxy/http.h"
 #include "daemon/proxy/relay.h"
 #include "daemon/proxy/upstream.h"
@@ -26,6 +27,7 @@ struct exchange {
     struct relay relay;
     struct passage passage;
     struct http_request request;
+    struct endpoint destination; /* the request's target, or the address that network.allow has for it */
     bool through_upstream;
     struct buffer upstream_headers;
     enum phase phase;
@@ -101,22 +103,44 @@ static int connect_upstream(struct exchange *exchange, const char *url)
     return r;
 }
 
+/* The local address that a program which knows no proxy would connect to for `name`, without asking a name server. */
+static bool find_local_address(const struct endpoint *name, struct endpoint *ret)
+{
+    union address address;
+    if (name->is_address ? string_equal(name->host, "0.0.0.0") : endpoint_is_loopback(name))
+        (void)address_parse("127.0.0.1", name->port, &address);
+    else if (name->is_address || !hosts_file_address_of(name, &address) || address_scope_of(&address) == SCOPE_PUBLIC)
+        return false;
+    *ret = address_to_endpoint(&address);
+    return true;
+}
+
 /* Before any lookup, for a query would carry the name out. */
 static int check_host(struct exchange *exchange)
 {
+    struct guest *guest = exchange->guest;
     const struct endpoint *target = &exchange->request.target;
-    if (access_allows_host(&exchange->guest->access, target))
+    struct endpoint *destination = &exchange->destination;
+    *destination = *target;
+    if (access_allows_host(&guest->access, target))
         return 0;
-    return deny(exchange, *target,
-                endpoint_is_loopback(target)
-                    ? "nothing listens there in the sandbox, and the host's port is not in network.allow"
-                : access_allows_name(&exchange->guest->access, target) ? "that port of the host is not in network.allow"
-                                                                       : "the host is not in network.allow");
+    /* An upstream proxy would be given the name, and might take it for another host. */
+    struct endpoint local;
+    if (find_local_address(target, &local) && !upstream_choose(&guest->upstream, &local, !exchange->request.path))
+        *destination = local;
+    if (access_allows_host(&guest->access, destination))
+        return 0;
+    if (endpoint_is_loopback(destination))
+        return deny(exchange, *destination,
+                    "nothing listens there in the sandbox, and the host's port is not in network.allow");
+    return deny(exchange, *destination,
+                access_allows_name(&guest->access, target) ? "that port of the host is not in network.allow"
+                                                           : "the host is not in network.allow");
 }
 
 static int connect_outside(struct exchange *exchange)
 {
-    const struct endpoint *target = &exchange->request.target;
+    const struct endpoint *target = &exchange->destination;
     const char *url = upstream_choose(&exchange->guest->upstream, target, !exchange->request.path);
     exchange->through_upstream = url != NULL;
     if (url && strcasecmp(exchange->request.method, "TRACE") == 0)

@@ -22,7 +22,7 @@ struct refusal {
     enum view_reason reason; /* of the view's entry that decides for the path; REASON_COUNT if there is none */
     char *place;             /* that entry's path; in the source, that of the mask, relative to the source */
     bool is_read_only;       /* the mask only forbids writing */
-    bool went_astray;        /* the write succeeded, in the workspace's own home */
+    bool went_astray;        /* the write succeeded, in the workspace's own home or /tmp */
 };
 
 struct refusals {

@@ -41,7 +41,7 @@ def test_a_write_to_a_read_path_is_named_for_each_command_of_a_shell(each):
     file = each.write(each.scratch / "old")
     each.run("true", policy={"filesystem": {"read": [str(each.scratch)]}})
     shell = each.call("shell.open", workspace=each.workspace)["shell"]
-    for script, expected in [(f"rm {file}", [("write", str(file))]), ("true", [])] * 2:
+    for script, expected in [(f"echo x >{file}", [("write", str(file))]), ("true", [])] * 2:
         assert named(each.call("shell.exec", shell=shell, command=script)) == expected
 
 
@@ -50,6 +50,14 @@ def test_a_write_that_stays_in_the_sandbox_s_home_is_named_once(each):
     result = each.run("mkdir ../beside && echo x >../beside/f && touch ../beside/g", source=source)
     assert (result["exit_code"], named(result)) == (0, [("write", str(each.home / "code" / "beside"))])
     assert "outside the source" in result["denials"][0]["reason"]
+
+
+def test_a_write_beside_a_source_in_a_temporary_directory_is_named(box):
+    script = "mkdir -p ../scratch/out && echo x >../scratch/out/f"
+    result = run(box, script)
+    assert named(result) == [("write", str(box.scratch))]
+    assert follow_hints(box, script, result, "--new")["denials"] == []
+    assert (box.scratch / "out" / "f").read_text() == "x\n"
 
 
 def test_a_protected_file_is_named(box):

@@ -118,6 +118,14 @@ def test_only_listed_hosts_are_reached(each, serve):
     assert each.run(script, allow_net=[other.address])["stdout"] == "hello" * 4
 
 
+@pytest.mark.parametrize("name", ["localhost", "0.0.0.0", "127.0.0.1"])
+@pytest.mark.parametrize("earlier", [[], ["example.test"]])
+def test_the_hint_for_a_port_of_the_host_works_with_and_without_the_proxy(box, serve, name, earlier):
+    script = f"curl -sf {name}:{serve().server_port}/hello"
+    [denial] = box.run(script, allow_net=earlier)["denials"]
+    assert box.sbxctl("run", "-n", *denial["allow"].split(), "-c", script).stdout == "hello"
+
+
 def test_an_empty_list_is_no_way_out(box, serve):
     server = serve()
     script = f"curl -s --noproxy '*' {server.address}/hello"

@@ -1,4 +1,5 @@
 /* What the proxy reads: a confined command's requests, servers' responses, hosts and the upstream proxy's URL. */
+#include "daemon/proxy/dns.h"
 #include "daemon/proxy/http.h"
 #include "daemon/proxy/upstream.h"
 #include "tests/fuzz/fuzz.h"
@@ -83,11 +84,24 @@ static void check_upstream(const char *text)
     PROPERTY(!chosen || string_equal(chosen, "proxy.example:3128"));
 }
 
+static void check_dns(const uint8_t *data, size_t size)
+{
+    struct dns_query query;
+    struct dns_query again;
+    if (!dns_query_parse(data, size, &query))
+        return;
+    cleanup_buffer struct buffer answer = {0};
+    dns_answer_write(data, &query, &(struct in_addr){1}, &answer);
+    PROPERTY(query.size <= size && answer.size <= query.size + 16);
+    PROPERTY(!dns_query_parse((const uint8_t *)answer.data, answer.size, &again));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     cleanup_free char *text = xmemdup(data, size);
     check_request((const char *)data, size);
     check_response((const char *)data, size);
+    check_dns(data, size);
     check_host_rule(text);
     check_upstream(text);
     return 0;

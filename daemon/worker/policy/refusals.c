@@ -96,8 +96,9 @@ static char *read_grant(const struct job *job, const struct refusal *refusal, mo
 /* What the host would let the command write: the file if it is there, else the directory that it would be made in. */
 static char *write_grant(const struct refusal *refusal, mode_t type)
 {
+    /* `mkdir -p` has met a hidden directory on its way to one that is not known. */
     if (type && refusal->kind == REFUSED_MKDIR)
-        return NULL;
+        return option(access(refusal->target, W_OK) == 0 ? "--write" : "--read", refusal->target);
     if (!type && refusal->kind == REFUSED_REMOVE)
         return NULL;
     cleanup_free char *place =
@@ -125,10 +126,9 @@ static bool judge_outside(const struct job *job, const struct refusal *refusal, 
     if (!can_be_granted(refusal))
         free(TAKE_PTR(ret->allow));
     ret->kind = reads ? "read" : "write";
-    ret->reason =
-        xstrdup(refusal->went_astray ? "it is outside the source, so the write stayed in the sandbox's own home "
-                                       "and will not be applied"
-                                     : reason_of(refusal));
+    ret->reason = xstrdup(refusal->went_astray ? "it is outside the source, so the write stayed in the sandbox "
+                                                 "and will not be applied"
+                                               : reason_of(refusal));
     return true;
 }
 
