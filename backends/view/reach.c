@@ -148,7 +148,8 @@ bool draft_show(struct view_draft *draft, const char *path, mode_t type, struct 
         return false;
 
     bool is_at_home = lies_in_borrowed_home(draft, path);
-    bool is_borrowed = is_at_home;
+    /* Variables differ from run to run, and a mount serves a run that shares the overlay of another's home. */
+    bool is_borrowed = is_at_home && !(how.reason == REASON_NAMED && S_ISREG(type));
     if (!is_at_home && how.is_written && S_ISDIR(type) && draft->borrowed_elsewhere < LIMIT_BORROWED_ELSEWHERE &&
         !path_is_within(path, view_home(draft->view)->path)) {
         draft->borrowed_elsewhere++;

@@ -150,7 +150,7 @@ enum search_verdict search_rules_judge_root(const struct search_rules *rules, co
     struct ruling above = parent[0] ? mask_rules_judge_path(rules->masks, parent + 1, true) : (struct ruling){0};
     enum search_verdict verdict = search_rules_judge(rules, &above, path, type, ret);
     if (alias && verdict != SEARCH_SECRET) {
-        struct ruling ruling;
+        struct ruling ruling = {0};
         enum search_verdict as_alias = search_rules_judge(rules, &above, alias, type, &ruling);
         if (as_alias != SEARCH_IGNORE || S_ISDIR(type)) {
             /* A name that is doubtful stays so, under the test that finds more. */

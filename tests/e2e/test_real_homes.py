@@ -158,6 +158,13 @@ def test_a_passed_variable_shows_what_it_names_less_the_secrets(box, backend):
     assert_hidden(box, [box.home / name for name in hidden], backend, policy)
 
 
+def test_a_run_that_joins_gets_the_file_that_its_variable_names(box):
+    fill(box, box.home, {"certs/ca.pem": "bundle\n"})
+    live = box.run("read -r", open_stdin=True, detach=True)["run"]
+    assert box.run("cat $SSL_CERT_FILE", env={"SSL_CERT_FILE": f"{box.home}/certs/ca.pem"})["stdout"] == "bundle\n"
+    box.call("run.input", run=live, data="\n")
+
+
 def test_an_empty_home_shows_only_the_certificates_that_a_variable_names(box):
     fill(box, box.home, {"ca.pem": "bundle\n", "lib/m.py": MARK})
     box.env |= {"SSL_CERT_FILE": f"{box.home}/ca.pem", "PYTHONPATH": f"{box.home}/lib"}
@@ -253,8 +260,8 @@ SETTINGS = {
     ),
     ".yarnrc": (f'registry "https://m.test"\n"//m.test/:_authToken" "{VALUE}"\n', 'registry "https://m.test"\n'),
     ".yarnrc.yml": (
-        f"npmScopes:\n  corp:\n    npmAuthToken: >\n      {VALUE}\n    npmRegistryServer: https://m.test\nnodeLinker: pnp\n",
-        "npmScopes:\n  corp:\n    npmRegistryServer: https://m.test\nnodeLinker: pnp\n",
+        f"npmScopes:\n  corp:\n    npmAuthToken: >\n      {VALUE}\n    npmRegistryServer: https://m.test\nlogs: 1\n",
+        "npmScopes:\n  corp:\n    npmRegistryServer: https://m.test\nlogs: 1\n",
     ),
     ".config/pip/pip.conf": (
         f"[global]\nextra-index-url =\n  https://{VALUE}@a.test/simple\n  https://b.test/?sig={VALUE}\ntimeout = 60\n",
@@ -322,7 +329,9 @@ def test_a_home_of_tools_has_toolchains_caches_and_gits_identity_and_no_more(box
     hidden = [".bashrc", ".config/app/rc", ".local/share/app/db", ".cache/app/a", ".cargo/credentials.toml", "notes"]
     fill(box, box.home, shown | dict.fromkeys([*hidden, ".nvm/.env"], MARK))
     box.env["PATH"] = f"{box.home}/.local/bin:{box.env['PATH']}"
-    assert_same(box, f"cd; cat {shlex.join(shown)}; tool; git config test.name; mkdir -p .config/a", backend, TOOLS_HOME)
+    assert_same(
+        box, f"cd; cat {shlex.join(shown)}; tool; git config test.name; mkdir -p .config/a", backend, TOOLS_HOME
+    )
     assert_hidden(box, [box.home / name for name in [*hidden, ".nvm/.env"]], backend, TOOLS_HOME)
 
 
@@ -340,7 +349,11 @@ def test_ssh_accepts_the_systems_configuration_as_an_include(each, backend):
 @pytest.mark.parametrize("layout", ["plain", "linked"])
 def test_the_agents_grant_shows_the_public_part_of_dot_ssh(box, backend, layout):
     top = box.home / (".ssh" if layout == "plain" else "dotfiles/ssh")
-    public = {"id.pub": "ssh-ed25519 AAAA me\n", "known_hosts": "a ssh-ed25519 AAAA\n", "allowed_signers": "me ssh-rsa\n"}
+    public = {
+        "id.pub": "ssh-ed25519 AAAA me\n",
+        "known_hosts": "a ssh-ed25519 AAAA\n",
+        "allowed_signers": "me ssh-rsa\n",
+    }
     config = f"Include conf.d/*\nHost a\n  ControlPath ~/.ssh/%C\n  ProxyCommand sshpass -p {MARK} ssh b\n  Port 2\n"
     fill(box, top, public | {"id": KEY, "fake.pub": KEY, "config": config, "conf.d/b": "Host b\n"})
     box.host(f"test -e ~/.ssh || ln -s {top} ~/.ssh")

@@ -8,6 +8,7 @@
 #include "backends/confine/file_copy.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 /* Beside the layer, in the directory that holds it. */
@@ -71,6 +72,7 @@ static int put_copy(int layer_fd, int home_fd, const char *path, const struct vi
 int home_masks_render(int layer_fd, int home_fd, const struct view *view)
 {
     const char *home = view_home(view)->path;
+    const char *last_file = "";
     VIEW_EACH_BENEATH (entry, view, home) {
         const char *path = entry->path + strlen(home) + 1;
         int r = 0;
@@ -83,6 +85,10 @@ int home_masks_render(int layer_fd, int home_fd, const struct view *view)
             /* It takes the name that the whiteout of a run with another PATH would. */
             cleanup_free char *directory = xasprintf("%s/", path);
             r = mirror_directories(layer_fd, home_fd, directory);
+        } else if (entry->access == VIEW_BORROWED && path_parent_length(path) > 0 &&
+                   strncmp(path, last_file, path_parent_length(path) + 1) != 0) {
+            /* So do the directories above a file. */
+            r = mirror_directories(layer_fd, home_fd, last_file = path);
         }
         if (r < 0)
             return r;
