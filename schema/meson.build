@@ -1,6 +1,11 @@
 embedded_source = custom_target(
   'embedded.c',
-  input: files('openrpc.json', 'sql/0001-workspaces-and-runs.sql', 'sql/0002-shared-processes.sql'),
+  input: files(
+    'openrpc.json',
+    'sql/0001-workspaces-and-runs.sql',
+    'sql/0002-shared-processes.sql',
+    'sql/0003-default-policies.sql',
+  ),
   output: 'embedded.c',
   command: [find_program('embed.py'), '@OUTPUT@', '@INPUT@'],
 )

@@ -57,6 +57,7 @@ struct target {
     const char *branch;
     struct amendments amendments;
     bool shared_processes;
+    bool resets_policy; /* the options amend the default policy, whichever the workspace has */
 
     /* From target_locate(). */
     char *source;       /* canonical */

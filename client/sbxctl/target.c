@@ -95,19 +95,23 @@ struct json_object *target_refer(struct cli *cli)
     return target_params(cli);
 }
 
-static struct json_object *base_policy(struct cli *cli, bool one_shot)
+static struct json_object *base_policy(struct cli *cli, bool ignores_workspace)
 {
     if (cli->target.policy)
         return policy_file_load(cli, cli->target.policy);
-    struct json_object *current = !one_shot && target_find(cli) ? json_get(cli->target.info, "policy") : NULL;
+    cleanup_json struct json_object *holder =
+        !ignores_workspace && target_find(cli)
+            ? json_object_get(cli->target.info)
+            : cli_call(cli, "policy.resolve", json_new_object_with("source", cli->target.source));
+    struct json_object *current = json_get(holder, "policy");
     return json_object_is_type(current, json_type_object) ? json_object_get(current) : json_new_object();
 }
 
-struct json_object *target_policy(struct cli *cli, bool one_shot)
+struct json_object *target_policy(struct cli *cli, bool ignores_workspace)
 {
     if (!cli->target.policy && !amendments_are_given(&cli->target.amendments))
         return NULL;
-    struct json_object *policy = base_policy(cli, one_shot);
+    struct json_object *policy = base_policy(cli, ignores_workspace);
     amendments_apply(cli, policy);
     return policy;
 }
@@ -128,7 +132,7 @@ struct json_object *target_describe(struct cli *cli, bool one_shot)
     json_set_optional(params, "branch", target->branch);
     if (target->shared_processes)
         json_set_bool(params, "shared_processes", true);
-    struct json_object *policy = target_policy(cli, one_shot);
+    struct json_object *policy = target_policy(cli, one_shot || target->resets_policy);
     if (policy)
         json_set(params, "policy", policy);
     return params;

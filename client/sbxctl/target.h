@@ -44,8 +44,8 @@ struct json_object *target_refer(struct cli *cli);
 struct json_object *target_describe(struct cli *cli, bool one_shot);
 
 /* The policy that the options ask for, or NULL if they name none. Without --policy, the options of amend.h change that
- * of the workspace, unless it is `one_shot`. */
-struct json_object *target_policy(struct cli *cli, bool one_shot);
+ * of the workspace, or the located source's default if there is no workspace or it is to be ignored. */
+struct json_object *target_policy(struct cli *cli, bool ignores_workspace);
 
 bool target_is_id(const char *workspace);
 /* The name of the open workspace, else its id. */

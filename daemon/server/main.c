@@ -22,6 +22,7 @@
 #include "daemon/server/service/standing.h"
 #include "daemon/server/upkeep/gc.h"
 #include "daemon/server/upkeep/recovery.h"
+#include "daemon/server/workspace/default_policy.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
@@ -207,6 +208,7 @@ static void release_everything(void)
     workers_retire(0);
     db_close();
     workspaces_unload();
+    default_policies_unload();
     uv_stop(uv_default_loop());
 }
 

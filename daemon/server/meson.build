@@ -51,6 +51,7 @@ server_lib = static_library(
     'upkeep/gc.c',
     'upkeep/recovery.c',
     'workspace/audit.c',
+    'workspace/default_policy.c',
     'workspace/disk.c',
     'workspace/job.c',
     'workspace/layer_sync.c',

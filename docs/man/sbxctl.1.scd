@@ -286,8 +286,9 @@ newest run. None of these verbs touches the source.
 
 # POLICY AND HOST
 
-*policy show*
-	Print the workspace's full policy, or the one given with *--policy*.
+*policy show* [*--user*]
+	Print the workspace's full policy, or the one given with *--policy*, and where
+	it comes from. *--user* prints your default.
 
 *policy check* [*--write*] _PATH_
 	Tell whether a command may read, or write, _PATH_. Exits with 1 if not.
@@ -295,10 +296,19 @@ newest run. None of these verbs touches the source.
 *policy masks* [*--dockerignore*]
 	List the masked files, or print them as lines for _.dockerignore_.
 
-*policy set* _PRESET_|_FILE_
-	Give the workspace another policy. Hosts, published ports and the limit on
-	its size change at once for live processes. Those that the policy tightens
-	in another way are ended, and listed.
+*policy set* [*--user*] _PRESET_|_FILE_
+	Store the project's policy, or with *--user* that of all your projects that
+	have none. It holds wherever no policy is named, and outlives *discard*. The
+	project's also goes to its workspace _default_ at once. With *-w*, change only
+	that workspace.
+
+	Hosts, published ports and the limit on its size change at once for the
+	workspace's live processes. Those that the policy tightens in another way are
+	ended, and listed.
+
+*policy unset* [*--user*]
+	Remove what *set* has stored. The workspace _default_ follows the default
+	policy again, unless *--user* is given. With *-w*, only that workspace does.
 
 *doctor* [*--image* _IMAGE_]
 	Try each backend and mode on a scratch source, and say what is missing and

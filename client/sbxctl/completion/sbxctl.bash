@@ -69,8 +69,8 @@ _sbxctl_operand() {
     case $verb:$operands in
     :0 | help:0) _sbxctl_offer < <(_sbxctl_ask --help | sed -n 's/^  \([a-z]\+\)  \+[A-Z].*/\1/p') ;;
     run:0) _sbxctl_offer < <(compgen -c -- "$current") ;;
-    policy:0) _sbxctl_words show check masks set ;;
-    show:0) _sbxctl_offer < <(_sbxctl_ask log | grep -o '^r_[0-9a-f]*') ;;
+    policy:0) _sbxctl_words show check masks set unset ;;
+    show:0 | why:0) _sbxctl_offer < <(_sbxctl_ask log | grep -o '^r_[0-9a-f]*') ;;
     kill:0) _sbxctl_offer < <(_sbxctl_ask log --status running | grep -o '^r_[0-9a-f]*') ;;
     approve:0 | deny:0) _sbxctl_offer < <(_sbxctl_ask approve | grep -o '^a_[0-9a-f]*') ;;
     rollback:0) _sbxctl_points ;;

@@ -43,7 +43,7 @@ _sbxctl_changes() {
 
 _sbxctl_ids() {
   case $verb in
-    show) _sbxctl_offer 's/^(r_[0-9a-f]+).*/\1/p' log ;;
+    show|why) _sbxctl_offer 's/^(r_[0-9a-f]+).*/\1/p' log ;;
     kill) _sbxctl_offer 's/^(r_[0-9a-f]+).*/\1/p' log --status running ;;
     *) _sbxctl_offer 's/^(a_[0-9a-f]+).*/\1/p' approve ;;
   esac
@@ -119,8 +119,8 @@ _sbxctl() {
     rollback) specs+=('1:point:_sbxctl_points') ;;
     revert) specs+=('1:step:_sbxctl_steps') ;;
     resolve) specs+=('*:path:_sbxctl_conflicts') ;;
-    show|kill|approve|deny) specs+=('1:id:_sbxctl_ids') ;;
-    policy) specs+=('1:action:(show check masks set)' '2:path:_files') ;;
+    show|why|kill|approve|deny) specs+=('1:id:_sbxctl_ids') ;;
+    policy) specs+=('1:action:(show check masks set unset)' '2:path:_files') ;;
   esac
   _arguments -s -S $specs
 }

@@ -76,6 +76,7 @@ int context_refresh(struct tool_context *context)
 static void allow_hosts(struct cli *cli, struct json_object *setup)
 {
     struct json_object *params = json_new_object();
+    json_set_string(params, "source", cli->target.source);
     json_set(params, "policy", json_object_get(json_get(setup, "policy")));
     cleanup_json struct json_object *resolved = cli_call(cli, "policy.resolve", params);
     struct json_object *network = json_get(json_get(resolved, "policy"), "network");
@@ -92,12 +93,13 @@ struct json_object *context_open(struct tool_context *context)
     struct cli *cli = context->cli;
     struct target *target = &cli->target;
     /* Set even without a flag, so that the model does not inherit a looser policy from an earlier run. */
-    if (!target->policy)
-        target->policy = "agent";
+    target->resets_policy = true;
     context->jobs = json_new_object();
     context->setup = target_describe(cli, false);
     if (cli->allow_net.count > 0)
         allow_hosts(cli, context->setup);
+    if (!json_get(context->setup, "policy"))
+        json_set_bool(context->setup, "default_policy", true);
     bool by_id = target_is_id(target->workspace);
     context->setup_method = by_id ? "workspace.set_policy" : "workspace.create";
     if (by_id && json_get(context->setup, "shared_processes"))

@@ -190,7 +190,7 @@ const struct verb verb_mcp = {
     .usage = "[OPTIONS]",
     .summary = "Serve the workspace to a model over MCP, on stdio",
     .details = "The model can run commands and read and edit files in the workspace. It cannot apply: review its\n"
-               "work with 'sbxctl diff' and 'sbxctl apply'. These options alone set the workspace's policy, which is\n"
-               "the preset agent unless --policy is given.",
+               "work with 'sbxctl diff' and 'sbxctl apply'. These options set the workspace's policy. Without\n"
+               "--policy they start from the default ('sbxctl policy set'), never from an earlier run's.",
     .main = mcp_main,
 };

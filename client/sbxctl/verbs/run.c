@@ -153,20 +153,61 @@ static void report_changes(const struct invocation *invocation, struct json_obje
     print_warnings(stderr, apply);
 }
 
-/* A workspace keeps the policy of its last run, so a loose one is named unless this command line asked for it. */
-static void report_policy(const struct invocation *invocation, struct json_object *audit, const char *flags)
+/* Where a request with these params, which it takes, would get its policy from. The run is over, so a failure is no
+ * reason to exit. */
+static struct phrase ask_origin(struct cli *cli, struct json_object *params)
 {
-    struct json_object *wide = json_get(audit, "wide_grants");
+    cleanup_json struct json_object *resolved = NULL;
+    (void)cli_try(cli, "policy.resolve", params, &resolved);
+    return format_phrase("%s", format_member(resolved, "origin", ""));
+}
+
+static void report_weak_default(const struct cli *cli, bool is_users, const char *relaxed)
+{
+    cleanup_free char *place = format_word(cli->target.source);
+    bool is_elsewhere = !is_users && (cli->target.directory || target_is_id(cli->target.workspace));
+    print_tagged(stderr, YELLOW, "sbxctl:", "%s is weaker than the default preset: %s",
+                 is_users ? "the policy for all your projects" : "the project's policy", relaxed);
+    print_hint("'sbxctl policy unset%s%s%s' removes it", is_users ? " --user" : "", is_elsewhere ? " -C " : "",
+               is_elsewhere ? place : "");
+}
+
+/* A policy outlives the command line that asked for it, so a loose one is named unless this one did. */
+static void report_weak_policy(const struct invocation *invocation, struct json_object *run)
+{
+    struct cli *cli = invocation->cli;
+    struct json_object *ways = json_get(json_get(run, "audit"), "relaxed");
+    bool is_amended = amendments_are_given(&cli->target.amendments);
+    if (!ways || cli->target.policy || invocation->escalate || (is_one_shot(invocation) && is_amended))
+        return;
+
+    cleanup_free char *relaxed = format_list(ways);
+    struct phrase fallback = ask_origin(cli, json_new_object_with("source", cli->target.source));
+    struct phrase own = is_one_shot(invocation)
+                            ? fallback
+                            : ask_origin(cli, json_new_object_with("workspace", json_get_string(run, "workspace")));
+    if (string_equal(own.text, "user") || string_equal(own.text, "source")) {
+        report_weak_default(cli, string_equal(own.text, "user"), relaxed);
+        return;
+    }
+
+    bool is_built_in = string_equal(fallback.text, "built_in");
+    print_tagged(stderr, YELLOW, "sbxctl:", "the workspace keeps a policy that is weaker than the default%s: %s",
+                 is_built_in ? "" : " preset", relaxed);
+    /* Without -w, the command would also remove the project's policy. */
+    cleanup_free char *flags = target_flags(cli, cli->target.workspace);
+    bool is_unnamed = !cli->target.workspace || string_equal(cli->target.workspace, DEFAULT_WORKSPACE);
+    if (!is_amended)
+        print_hint("'sbxctl policy unset%s%s' goes back to %s", flags, is_unnamed ? " -w " DEFAULT_WORKSPACE : "",
+                   is_built_in ? "the default" : "the stored policy");
+}
+
+static void report_policy(const struct invocation *invocation, struct json_object *run)
+{
+    struct json_object *wide = json_get(json_get(run, "audit"), "wide_grants");
     for (size_t i = 0; i < json_length(wide); i++)
         print_tagged(stderr, YELLOW, "wide grant:", "%s", format_item(wide, i));
-    if (invocation->cli->target.policy || invocation->escalate || is_one_shot(invocation) ||
-        !json_get(audit, "relaxed"))
-        return;
-    cleanup_free char *relaxed = format_list(json_get(audit, "relaxed"));
-    print_tagged(stderr, YELLOW, "sbxctl:", "the workspace keeps a policy that is weaker than the default: %s",
-                 relaxed);
-    if (!amendments_are_given(&invocation->cli->target.amendments))
-        print_hint("'sbxctl policy set%s agent' goes back to the default", flags);
+    report_weak_policy(invocation, run);
 }
 
 static void report_apply_error(struct json_object *error, const char *flags)
@@ -187,7 +228,7 @@ static void report(const struct invocation *invocation, struct json_object *run,
     if (!invocation->quiet) {
         outcome_print_denials(stderr, run);
         print_warnings(stderr, run);
-        report_policy(invocation, json_get(run, "audit"), flags);
+        report_policy(invocation, run);
         report_changes(invocation, run, flags);
         if (json_get_bool(run, "left_processes"))
             print_hint("it left processes running: 'sbxctl status%s' lists them, and 'sbxctl stop%s' ends them", flags,

@@ -3,6 +3,7 @@
 #include "daemon/server/methods/run_request.h"
 #include "daemon/server/run/live_policy.h"
 #include "daemon/server/run/stop.h"
+#include "daemon/server/workspace/default_policy.h"
 #include "daemon/server/workspace/job.h"
 #include "daemon/server/workspace/lifecycle.h"
 #include "daemon/server/workspace/processes.h"
@@ -23,6 +24,7 @@ int workspace_describe(struct workspace *workspace, struct json_object *out, str
     json_set_string(out, "backend", backend_names[workspace->backend]);
     json_set(out, "policy", json_new_verbatim(workspace->policy_text));
     json_set_string(out, "policy_hash", policy.hash);
+    json_set_string(out, "policy_origin", policy_origin_names[workspace_policy_origin(workspace)]);
     json_set_bool(out, "shared_processes", workspace->shares_processes);
     json_set_int(out, "created_at", workspace->created_at);
     json_set_int(out, "used_at", workspace->used_at);
@@ -59,10 +61,13 @@ static int create(struct request *request, struct error *err)
     struct workspace_spec wanted = {.inherit_env = &inherit_env};
     int r = REQUEST_DECODE(request, err, WORKSPACE_FIELDS(&wanted), FIELD_ENV("inherit_env", &inherit_env),
                            FIELD_INT("timeout_ms", &wanted.timeout_ms, 0, LONGEST_WAIT_MS),
+                           FIELD_BOOL("default_policy", &wanted.default_policy),
                            FIELD_BOOL("progress", &request->wants_progress));
     cleanup_free char *source = wanted.source;
     if (r == 0 && !source)
         r = error_raise(err, ERROR_INVALID_PARAMS, "params.source is required");
+    if (r == 0 && wanted.policy && wanted.default_policy)
+        r = error_raise(err, ERROR_INVALID_PARAMS, "params.policy and params.default_policy exclude each other");
     if (r == 0 && inherit_env.count > 0)
         r = workspace_check_environment_room(err);
     if (r < 0)
@@ -163,9 +168,14 @@ static int set_policy(struct request *request, struct error *err)
 {
     const char *id = NULL;
     struct json_object *policy = NULL;
+    bool wants_default = false;
     bool live = true;
-    int r = REQUEST_DECODE(request, err, FIELD_STRING("workspace", &id, .required = true),
-                           FIELD_ANY("policy", &policy, .required = true), FIELD_BOOL("live", &live));
+    int r = REQUEST_DECODE(request, err, FIELD_STRING("workspace", &id, .required = true), FIELD_ANY("policy", &policy),
+                           FIELD_BOOL("default_policy", &wants_default), FIELD_BOOL("live", &live));
+    if (r == 0 && (policy != NULL) == wants_default)
+        r = error_raise(err, ERROR_INVALID_PARAMS,
+                        policy ? "params.policy and params.default_policy exclude each other"
+                               : "params.policy is required");
     cleanup_workspace struct workspace *workspace = NULL;
     if (r == 0)
         r = workspace_find(&request->caller, id, &workspace, err);

@@ -168,7 +168,7 @@ int workspace_impose_policy(struct workspace *workspace, struct json_object *req
         return r;
     }
 
-    bool is_new = workspace_replace_policy(workspace, &policy);
+    bool is_new = workspace_take_policy(workspace, request, &policy);
     struct json_object *ended = json_set_array(out, "ended");
     cancel_looser_starts(workspace, &policy, ended);
     if (workspace->session)

@@ -168,7 +168,7 @@ struct workspace *prebuilt_take(const struct caller *caller, const struct worksp
 
     struct workspace *workspace = prebuilt->sandbox->workspace;
     bool fits = sandbox_confirm(prebuilt->sandbox, wanted->source, &spec->prebuilt_key->policy) &&
-                is_current(prebuilt) && workspace_enlist(workspace);
+                is_current(prebuilt) && workspace_enlist(workspace, wanted);
     series = series_find(spec->prebuilt_key);
     trace(fits ? "taken" : "stale", workspace);
     if (fits) {
@@ -244,6 +244,9 @@ void prebuilt_replenish(struct run *run)
 {
     if (run->failure.code != 0 || !backend_traits[run->workspace->backend].init_mounts ||
         run->workspace->mode != MODE_OVERLAY || !prebuilt_is_in_demand(run->spec.prebuilt_key))
+        return;
+    /* The key has the wrong default policy where the client has named the source through a link. */
+    if (strcmp(run->policy.hash, run->spec.prebuilt_key->policy.hash) != 0)
         return;
     struct series *series = series_find(run->spec.prebuilt_key);
     if (series->skipping > 0) {

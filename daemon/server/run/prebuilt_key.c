@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/server/run/run_parts.h"
+#include "daemon/server/workspace/default_policy.h"
 #include "daemon/server/workspace/job.h"
 #include "daemon/server/workspace/sandbox_parts.h"
 #include "protocol/base/alloc.h"
@@ -42,10 +43,12 @@ struct prebuilt_key *prebuilt_key_of_run(const struct caller *caller, const stru
 {
     CLEANUP(prebuilt_key_release) struct prebuilt_key *key = xcalloc(1, sizeof(*key));
     struct error ignored;
+    struct json_object *request = wanted->policy;
+    cleanup_json struct json_object *stored = request ? NULL : default_policy_request(wanted->source);
     /* Limits count from the moment when their sandbox is built. */
     if (wanted->name || wanted->branch || wanted->shared_processes ||
-        policy_resolve_for_run(wanted->policy, &(struct strv){0}, &key->workspace_policy, &ignored) < 0 ||
-        policy_resolve_for_run(wanted->policy, &run->allow_net, &key->policy, &ignored) < 0 ||
+        policy_resolve_for_run(request ?: stored, &(struct strv){0}, &key->workspace_policy, &ignored) < 0 ||
+        policy_resolve_for_run(request ?: stored, &run->allow_net, &key->policy, &ignored) < 0 ||
         limits_bound_processes(&key->policy.limits))
         return NULL;
 

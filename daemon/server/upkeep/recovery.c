@@ -3,6 +3,7 @@
 #include "backends/sys/process.h"
 #include "daemon/server/loop/watch.h"
 #include "daemon/server/run/run.h"
+#include "daemon/server/workspace/default_policy.h"
 #include "daemon/server/workspace/job.h"
 #include "daemon/server/workspace/layer_sync.h"
 #include "daemon/server/workspace/lifecycle.h"
@@ -12,6 +13,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
+#include "protocol/policy/json/policy_json.h"
 
 /* By then the sandboxes of a dead server have ended themselves. */
 #define ORPHAN_PATIENCE_MS (KILL_GRACE_MS + 500)
@@ -78,6 +80,18 @@ static void repair_workspace(void *argument)
     condition_broadcast(&user.recovered);
 }
 
+/* An older row does not say whether its policy was named. One that is not the built-in policy was. */
+static enum policy_choice infer_policy_choice(const struct workspace *workspace)
+{
+    cleanup_policy struct policy stored = {0};
+    cleanup_policy struct policy built_in = {0};
+    struct error ignored = {0};
+    bool is_built_in = workspace_stored_policy(workspace, &stored, &ignored) == 0 &&
+                       policy_resolve(NULL, service.config.ceiling, &built_in, &ignored) == 0 &&
+                       string_equal(stored.hash, built_in.hash);
+    return is_built_in ? POLICY_FOLLOWS_DEFAULT : POLICY_WAS_NAMED;
+}
+
 /* Takes the workspace's own runs out of `unfinished`. */
 static void restore_workspace(struct workspace *workspace, struct run_rows *unfinished)
 {
@@ -87,6 +101,9 @@ static void restore_workspace(struct workspace *workspace, struct run_rows *unfi
         return;
     }
     user_set_credentials(&workspace->credentials);
+    if (workspace->policy_choice == POLICY_CHOICE_UNKNOWN)
+        workspace->policy_choice = infer_policy_choice(workspace);
+    workspace_update_default(workspace);
     bool is_lost = workspace->mode == MODE_TMPFS && workspace->state == WORKSPACE_READY;
     workspace_set_state(workspace, is_lost ? WORKSPACE_LOST : workspace->state);
 
@@ -114,7 +131,9 @@ int recovery_start(struct error *err)
 {
     struct list workspaces = {0};
     CLEANUP(run_rows_free) struct run_rows unfinished = {0};
-    int r = workspaces_load(&workspaces, err);
+    int r = default_policies_load(err);
+    if (r == 0)
+        r = workspaces_load(&workspaces, err);
     if (r == 0)
         r = db_list_unfinished_runs(&unfinished, err);
 

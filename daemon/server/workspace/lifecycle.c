@@ -4,6 +4,7 @@
 #include <uv.h>
 
 #include "daemon/server/ipc/launcher.h"
+#include "daemon/server/workspace/default_policy.h"
 #include "daemon/server/workspace/job.h"
 #include "daemon/server/workspace/layer_sync.h"
 #include "daemon/server/workspace/mount.h"
@@ -43,24 +44,33 @@ static int choose(enum backend_id backend, enum stage_mode mode, const struct po
     return choice_make(&request, ret, err);
 }
 
+static int resolve_or_default(struct json_object *request, const char *source, struct policy *ret, struct error *err)
+{
+    return request ? policy_resolve(request, service.config.ceiling, ret, err)
+                   : default_policy_resolve(source, ret, err);
+}
+
+static enum policy_choice choice_of(const struct json_object *request)
+{
+    return request ? POLICY_WAS_NAMED : POLICY_FOLLOWS_DEFAULT;
+}
+
 int workspace_check_policy(const struct workspace *workspace, struct json_object *request, struct policy *ret,
                            struct error *err)
 {
     int r = workspace_check_ready(workspace, err);
     if (r == 0)
-        r = policy_resolve(request, service.config.ceiling, ret, err);
+        r = resolve_or_default(request, workspace->source, ret, err);
     if (r < 0 || string_equal(ret->text, workspace->policy_text))
         return r;
     return choose(workspace->backend, workspace->mode, ret, NULL, &(struct choice){0}, err);
 }
 
-bool workspace_replace_policy(struct workspace *workspace, const struct policy *policy)
+bool workspace_take_policy(struct workspace *workspace, struct json_object *request, const struct policy *policy)
 {
-    if (string_equal(policy->text, workspace->policy_text))
-        return false;
-    free(workspace->policy_text);
-    workspace->policy_text = xstrdup(policy->text);
-    return true;
+    bool was_chosen_otherwise = workspace->policy_choice != choice_of(request);
+    workspace->policy_choice = choice_of(request);
+    return workspace_replace_policy(workspace, policy) || was_chosen_otherwise;
 }
 
 int workspace_set_policy(struct workspace *workspace, struct json_object *request, struct error *err)
@@ -69,7 +79,7 @@ int workspace_set_policy(struct workspace *workspace, struct json_object *reques
     int r = workspace_check_policy(workspace, request, &policy, err);
     if (r < 0)
         return r;
-    return workspace_replace_policy(workspace, &policy) ? workspace_save(workspace, DB_COMMITTED, err) : 0;
+    return workspace_take_policy(workspace, request, &policy) ? workspace_save(workspace, DB_COMMITTED, err) : 0;
 }
 
 static int check_room(struct error *err)
@@ -155,12 +165,14 @@ int workspace_create_prebuilt(const struct caller *caller, const struct workspac
                     ret);
 }
 
-bool workspace_enlist(struct workspace *workspace)
+bool workspace_enlist(struct workspace *workspace, const struct workspace_spec *wanted)
 {
     struct error ignored;
     if (check_room(&ignored) < 0)
         return false;
     workspace->created_at = workspace->used_at = realtime_ms();
+    workspace->policy_choice = choice_of(wanted->policy);
+    workspace_update_default(workspace);
     workspace_set_state(workspace, WORKSPACE_READY);
     return true;
 }
@@ -172,7 +184,7 @@ static int create(const struct caller *caller, const struct workspace_spec *want
     struct choice choice = {0};
     int r = check_room(err);
     if (r == 0)
-        r = policy_resolve(wanted->policy, service.config.ceiling, &policy, err);
+        r = resolve_or_default(wanted->policy, found->source.path, &policy, err);
     if (r == 0)
         r = choose(wanted->backend, wanted->mode, &policy, found->source.overlay_obstacle, &choice, err);
     if (r == 0 && wanted->branch && choice.mode != MODE_WORKTREE)
@@ -186,6 +198,7 @@ static int create(const struct caller *caller, const struct workspace_spec *want
         .source = found->source.path, .home = (char *)home, .mode = choice.mode, .backend = choice.backend};
     cleanup_workspace struct workspace *workspace = new_like(caller, &model, policy.text);
     workspace->name = xstrdup_or_null(wanted->name);
+    workspace->policy_choice = choice_of(wanted->policy);
     workspace->shares_processes = wanted->shared_processes;
     workspace_set_state(workspace, WORKSPACE_CREATING);
     return conclude(workspace, stage(caller, workspace, wanted, &policy, err), WORKSPACE_READY, ret);
@@ -238,8 +251,10 @@ static int reuse(const struct caller *caller, struct workspace *workspace, const
     workspace_touch(workspace, caller);
     cleanup_workspace struct workspace *held = workspace_ref(workspace);
     int r = wanted->shared_processes ? share_processes(caller, workspace, err) : 0;
-    if (r == 0 && wanted->policy)
+    if (r == 0 && (wanted->policy || wanted->default_policy))
         r = workspace_set_policy(workspace, wanted->policy, err);
+    /* The ceiling may be another by now. */
+    workspace_update_default(workspace);
     if (r == 0)
         *ret = TAKE_PTR(held);
     return r;
@@ -256,7 +271,8 @@ static int replace(const struct caller *caller, struct workspace *workspace, con
         r = refuse_unsuitable(old, err);
     } else {
         /* The policy stays with the name, unless the request has its own. */
-        cleanup_json struct json_object *policy = json_parse_object(old->policy_text);
+        bool keeps_policy = old->policy_choice == POLICY_WAS_NAMED && !wanted->default_policy;
+        cleanup_json struct json_object *policy = keeps_policy ? json_parse_object(old->policy_text) : NULL;
         struct workspace_spec full_spec = *wanted;
         full_spec.policy = wanted->policy ?: policy;
         old->is_being_replaced = true;
@@ -344,6 +360,7 @@ int workspace_fork(const struct caller *caller, struct workspace *parent, const 
 
     cleanup_workspace struct workspace *child = new_like(caller, parent, parent->policy_text);
     child->name = xstrdup_or_null(name);
+    child->policy_choice = parent->policy_choice;
     child->shares_processes = parent->shares_processes;
     child->pending = parent->pending;
     child->memory = parent->memory;

@@ -10,6 +10,7 @@ struct workspace_spec {
     enum stage_mode mode;
     enum backend_id backend;
     struct json_object *policy; /* NULL: the default, or the one that it has */
+    bool default_policy;        /* one that exists is to follow the default again */
     const struct strv *inherit_env;
     const char *branch;
     bool shared_processes; /* false: off, or as it has it */
@@ -26,15 +27,16 @@ int workspace_obtain_by_id(const struct caller *caller, const char *id, const st
 int workspace_create_prebuilt(const struct caller *caller, const struct workspace *model, const struct policy *policy,
                               struct workspace **ret, struct error *err);
 /* Makes that the user's, as if it had been created now, unless a quota forbids it. Does not wait. */
-bool workspace_enlist(struct workspace *workspace);
+bool workspace_enlist(struct workspace *workspace, const struct workspace_spec *wanted);
 int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
                    bool keeps_home, struct workspace **ret, struct error *err);
 
-/* Resolves a policy that the workspace is asked to take, if its backend can enforce that. Does not wait. */
+/* Resolves a policy that the workspace is asked to take, if its backend can enforce that. Here and in the next two, a
+ * NULL `request` is the default, which the workspace then follows. Does not wait. */
 int workspace_check_policy(const struct workspace *workspace, struct json_object *request, struct policy *ret,
                            struct error *err);
-/* Returns whether it is another one, which the caller then saves. Does not wait. */
-bool workspace_replace_policy(struct workspace *workspace, const struct policy *policy);
+/* Gives it the `policy` that `request` has resolved to. Returns whether it must be saved. Does not wait. */
+bool workspace_take_policy(struct workspace *workspace, struct json_object *request, const struct policy *policy);
 /* Both, for what starts from now on. Live processes are left exactly as they are, and a run that cannot share their
  * session gets ERROR_BUSY. This is what a policy does that only comes along with another request. */
 int workspace_set_policy(struct workspace *workspace, struct json_object *request, struct error *err);

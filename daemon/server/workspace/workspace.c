@@ -199,6 +199,15 @@ static int resolve(const struct workspace *workspace, const struct strv *allow_n
     return r;
 }
 
+bool workspace_replace_policy(struct workspace *workspace, const struct policy *policy)
+{
+    if (string_equal(policy->text, workspace->policy_text))
+        return false;
+    free(workspace->policy_text);
+    workspace->policy_text = xstrdup(policy->text);
+    return true;
+}
+
 int workspace_stored_policy(const struct workspace *workspace, struct policy *ret, struct error *err)
 {
     return resolve(workspace, NULL, NULL, ret, err);

@@ -17,6 +17,13 @@ enum workspace_state {
 /* The public names, indexed by the enum; ends with NULL. */
 extern const char *const workspace_state_names[];
 
+/* Stored. */
+enum policy_choice {
+    POLICY_CHOICE_UNKNOWN = -1, /* only in a row from before there were default policies */
+    POLICY_WAS_NAMED,
+    POLICY_FOLLOWS_DEFAULT, /* see default_policy.h */
+};
+
 /* A tmpfs that a workspace of mode tmpfs shares with its forks. */
 struct memory_store {
     int64_t references;
@@ -50,6 +57,7 @@ struct workspace {
     enum stage_mode mode;
     enum backend_id backend;
     char *policy_text; /* resolved */
+    enum policy_choice policy_choice;
     bool shares_processes;
     struct memory_store *memory;
     struct workspace_disk disk;
@@ -111,6 +119,8 @@ int workspace_check_ready(const struct workspace *workspace, struct error *err);
 int workspace_lock(struct workspace *workspace, struct error *err);
 void workspace_unlock(struct workspace *workspace);
 
+/* Returns whether it is another one, which the caller then saves. */
+bool workspace_replace_policy(struct workspace *workspace, const struct policy *policy);
 /* Its policy as it was stored. */
 int workspace_stored_policy(const struct workspace *workspace, struct policy *ret, struct error *err);
 /* Its policy for a run: with `allow_net`, which may be NULL, added, and under today's ceiling. */

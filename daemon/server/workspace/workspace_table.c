@@ -8,7 +8,7 @@
 
 #define COLUMNS \
     "id, credentials, source, home, name, mode, backend, policy, state, pending, applying, session_pid, " \
-    "created_at, used_at, applied_at, shared_processes"
+    "created_at, used_at, applied_at, shared_processes, follows_default"
 
 static int write_row(void *argument, struct error *err)
 {
@@ -17,7 +17,7 @@ static int write_row(void *argument, struct error *err)
     credentials_encode(&workspace->credentials, &credentials);
 
     cleanup_query struct query query =
-        query_begin("REPLACE INTO workspaces (uid, " COLUMNS ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
+        query_begin("REPLACE INTO workspaces (uid, " COLUMNS ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
     query_bind_int(&query, workspace->credentials.uid);
     query_bind_text(&query, workspace->id);
     query_bind_blob(&query, &credentials);
@@ -35,6 +35,7 @@ static int write_row(void *argument, struct error *err)
     query_bind_int(&query, workspace->used_at);
     query_bind_int(&query, workspace->applied_at);
     query_bind_int(&query, workspace->shares_processes);
+    query_bind_int(&query, workspace->policy_choice);
     return query_next(&query, err);
 }
 
@@ -100,6 +101,7 @@ static int read_row(struct query *query, struct workspace **ret, struct error *e
     workspace->used_at = query_int(query);
     workspace->applied_at = query_int(query);
     workspace->shares_processes = query_int(query) != 0;
+    workspace->policy_choice = (enum policy_choice)query_int(query);
     if (!has_credentials || !workspace->source || !workspace->policy_text)
         return error_raise(err, ERROR_IO, "the database is damaged: the row of workspace %s is malformed",
                            workspace->id);
