@@ -5,6 +5,7 @@ embedded_source = custom_target(
     'sql/0001-workspaces-and-runs.sql',
     'sql/0002-shared-processes.sql',
     'sql/0003-default-policies.sql',
+    'sql/0004-run-recipes.sql',
   ),
   output: 'embedded.c',
   command: [find_program('embed.py'), '@OUTPUT@', '@INPUT@'],

@@ -6,7 +6,7 @@
 #include "protocol/base/text.h"
 
 const struct verb_group verb_groups[] = {
-    {"Run", {&verb_run, &verb_shell, &verb_stop}},
+    {"Run", {&verb_run, &verb_shell, &verb_why, &verb_stop}},
     {"Pending changes",
      {&verb_status, &verb_diff, &verb_review, &verb_apply, &verb_resolve, &verb_discard, &verb_undo, &verb_redo}},
     {"History", {&verb_history, &verb_revert, &verb_checkpoint, &verb_rollback}},

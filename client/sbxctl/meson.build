@@ -67,6 +67,7 @@ sbxctl_program = declare_dependency(
       'verbs/status.c',
       'verbs/stop.c',
       'verbs/undo.c',
+      'verbs/why.c',
     ),
   ],
   dependencies: [sbx_dep, policy_dep, terminal_filter_dep],

@@ -44,16 +44,19 @@ enum style outcome_style(struct json_object *run)
     return outcome_exit_code(run) == 0 ? GREEN : RED;
 }
 
+void outcome_print_denial(FILE *out, struct json_object *denial)
+{
+    print_tagged(out, RED, "denied:", "%s: %s", format_member(denial, "target", ""),
+                 format_member(denial, "reason", ""));
+    if (*format_member(denial, "allow", ""))
+        print_line(out, PLAIN, "  to allow it: %s", format_member(denial, "allow", ""));
+}
+
 void outcome_print_denials(FILE *out, struct json_object *run)
 {
     struct json_object *denials = json_get(run, "denials");
-    for (size_t i = 0; i < MIN(json_length(denials), DENIALS_SHOWN); i++) {
-        struct json_object *denial = json_object_array_get_idx(denials, i);
-        print_tagged(out, RED, "denied:", "%s: %s", format_member(denial, "target", ""),
-                     format_member(denial, "reason", ""));
-        if (*format_member(denial, "allow", ""))
-            print_line(out, PLAIN, "  to allow it: %s", format_member(denial, "allow", ""));
-    }
+    for (size_t i = 0; i < MIN(json_length(denials), DENIALS_SHOWN); i++)
+        outcome_print_denial(out, json_object_array_get_idx(denials, i));
     if (json_length(denials) > DENIALS_SHOWN)
         print_line(out, DIM, "  and %zu more, which 'sbxctl --json show %s' lists",
                    json_length(denials) - DENIALS_SHOWN, format_member(run, "run", ""));

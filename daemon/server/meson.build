@@ -35,6 +35,8 @@ server_lib = static_library(
     'run/output.c',
     'run/prebuilt.c',
     'run/prebuilt_key.c',
+    'run/replay.c',
+    'run/replay_policy.c',
     'run/run.c',
     'run/run_command.c',
     'run/run_dispose.c',

@@ -276,6 +276,14 @@ newest run. None of these verbs touches the source.
 	Show a run's result, audit, changes and output; follow its output; print
 	only its output; add the facts behind the audit.
 
+*why* [*-e*, *--env* _NAME_[=_VALUE_]] [*--timeout* _DURATION_] [_RUN_]
+	Name what the sandbox kept from _RUN_, or from the newest run of the source or
+	of *-w*, with the options that would allow it. It replays the command on a copy
+	of the workspace as it was before the run, with no network, no input and no
+	grant that reaches the host, and throws the copy away. Variables are not
+	stored, so give *-e* again. In mode _direct_ and with backend _host_ it refuses;
+	use *run --trace*.
+
 *kill* [*-s*, *--signal* _SIGNAL_] _RUN_
 	End a run and all its processes, or only send it a signal.
 
@@ -316,7 +324,7 @@ newest run. None of these verbs touches the source.
 
 *mcp*
 	Serve the workspace to a model over MCP on standard input and output. It
-	takes the policy, mode, backend, *--shared-processes*, *--env* and
+	takes the grants, and the policy, mode, backend, *--shared-processes*, *--env* and
 	*--allow-net* options of *run*.
 
 # FINDING THE DAEMON

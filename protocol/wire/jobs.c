@@ -53,6 +53,7 @@ static void pass_arguments(struct pass pass, enum job_kind kind, union job_argum
         pass_text(pass, &arguments->fork.into);
         pass_text(pass, &arguments->fork.checkpoint);
         PASS_BOOL(pass, &arguments->fork.keeps_home);
+        PASS_BOOL(pass, &arguments->fork.is_before);
         break;
     case JOB_DIFF:
     case JOB_EXPORT:

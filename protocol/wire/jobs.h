@@ -123,6 +123,7 @@ union job_arguments {
         const char *into;       /* the new workspace's id */
         const char *checkpoint; /* NULL: the present */
         bool keeps_home;
+        bool is_before; /* `checkpoint` is a run: see rewind_fork() */
     } fork;
     struct {
         const char *from; /* the ids of the workspaces that `from` and `to` may name; each may be NULL */

@@ -65,17 +65,38 @@ static int restore(struct edit *edit, const struct span *span, size_t tree, cons
     return edit_put(edit, tree, path, &version, err);
 }
 
+static int edit_back_to_end_of(struct edit *edit, struct span *span, struct step_range range, struct strv *unkept,
+                               struct error *err)
+{
+    int r = 0;
+    span_set_since(span, range);
+    for (size_t tree = 0; tree < edit->stage->tree_count; tree++)
+        for (size_t i = 0; r == 0 && i < span->deltas[tree].count; i++)
+            r = restore(edit, span, tree, &span->deltas[tree].items[i], unkept, err);
+    return r;
+}
+
 /* Fills the edit with what leads from the present back to the state after the named steps. */
 static int edit_back_to(struct edit *edit, struct span *span, const char *name, struct strv *unkept, struct error *err)
 {
     struct step_range range;
     int r = span_find_steps(span, name, &range, err);
-    if (r < 0)
-        return r;
-    span_set_since(span, range);
-    for (size_t tree = 0; tree < edit->stage->tree_count; tree++)
-        for (size_t i = 0; r == 0 && i < span->deltas[tree].count; i++)
-            r = restore(edit, span, tree, &span->deltas[tree].items[i], unkept, err);
+    return r < 0 ? r : edit_back_to_end_of(edit, span, range, unkept, err);
+}
+
+static int edit_back_before(struct edit *edit, struct span *span, const struct fork_point *point, struct error *err)
+{
+    struct step_range range;
+    if (span_find_steps(span, point->name, &range, &(struct error){0}) < 0) {
+        strv_add(point->warnings, "the workspace's history lacks this run, so its files were taken as they are now");
+        return 0;
+    }
+    cleanup_strv struct strv unkept = {0};
+    int r = edit_back_to_end_of(edit, span, (struct step_range){.end = range.first}, &unkept, err);
+    if (unkept.count > 0) {
+        cleanup_free char *named = report_name_paths(&unkept);
+        strv_take(point->warnings, xasprintf("the history has not kept %s from before this run", named));
+    }
     return r;
 }
 
@@ -124,7 +145,7 @@ static int copy_home(const struct stage *stage, const char *id, struct error *er
 }
 
 /* Under live processes the captured layers are loose. The child rewrites those, and saving the parent removes them. */
-static int fork_from_history(struct stage *stage, struct span *span, const char *id, const char *point,
+static int fork_from_history(struct stage *stage, struct span *span, const char *id, const struct fork_point *point,
                              struct error *err)
 {
     CLEANUP(checkpoint_free) struct checkpoint present = {0};
@@ -134,8 +155,11 @@ static int fork_from_history(struct stage *stage, struct span *span, const char 
     int r = stack_capture(stage, &present, err);
     if (r == 0 && !stage->spec.is_live)
         r = stage_save(stage, err);
-    if (r == 0 && point)
-        r = edit_back_to(&edit, span, point, &report.paths, err) ?: rewind_check_unkept(&report, "forked", false, err);
+    if (r == 0 && point->is_before)
+        r = edit_back_before(&edit, span, point, err);
+    else if (r == 0 && point->name)
+        r = edit_back_to(&edit, span, point->name, &report.paths, err)
+                ?: rewind_check_unkept(&report, "forked", false, err);
     if (report.paths.count > 0)
         error_hint(err, "fork from a checkpoint, which keeps files of any size");
     if (r == 0)
@@ -145,7 +169,8 @@ static int fork_from_history(struct stage *stage, struct span *span, const char 
     return r;
 }
 
-int rewind_fork(const struct stage_spec *spec, const char *id, const char *point, bool keeps_home, struct error *err)
+int rewind_fork(const struct stage_spec *spec, const char *id, const struct fork_point *point, bool keeps_home,
+                struct error *err)
 {
     cleanup_stage struct stage stage = {0};
     cleanup_span struct span span = {0};
@@ -153,8 +178,9 @@ int rewind_fork(const struct stage_spec *spec, const char *id, const char *point
     stage.state.shared = true;
     if (r < 0 || (r = stage_save(&stage, err)) < 0)
         return r;
-    const struct checkpoint *checkpoint = point ? state_find_checkpoint(&stage.state, point) : NULL;
-    if (point && !checkpoint)
+    const struct checkpoint *checkpoint =
+        point->name && !point->is_before ? state_find_checkpoint(&stage.state, point->name) : NULL;
+    if (point->name && !checkpoint)
         span_open(&stage, &span);
     r = checkpoint ? stack_fork(&stage, id, checkpoint, err) : fork_from_history(&stage, &span, id, point, err);
     return r == 0 && keeps_home ? copy_home(&stage, id, err) : r;

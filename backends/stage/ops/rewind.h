@@ -9,8 +9,17 @@
 /* `point` is a checkpoint, a step or a run. */
 int rewind_roll_back(const struct stage_spec *spec, const char *point, bool force, struct report *out,
                      struct error *err);
-/* Makes the workspace `id` from that point, or with NULL from the present. */
-int rewind_fork(const struct stage_spec *spec, const char *id, const char *point, bool keeps_home, struct error *err);
+
+struct fork_point {
+    const char *name; /* NULL: the present */
+    /* The state before that run, as nearly as the history has kept it. What it lacks is added to `warnings`. */
+    bool is_before;
+    struct strv *warnings;
+};
+
+/* Makes the workspace `id` from that point. */
+int rewind_fork(const struct stage_spec *spec, const char *id, const struct fork_point *point, bool keeps_home,
+                struct error *err);
 /* revert.c: takes back a step or a run, and keeps the later ones. */
 int rewind_revert(const struct stage_spec *spec, const char *name, bool force, struct report *out, struct error *err);
 

@@ -210,6 +210,34 @@ static void report_policy(const struct invocation *invocation, struct json_objec
     report_weak_policy(invocation, run);
 }
 
+static bool is_enforced(struct json_object *audit, const char *dimension)
+{
+    return json_string_is(json_get(audit, dimension), "state", "enforced");
+}
+
+/* An interactive shell has no command to replay, and one that was refused, interrupted or traced has said it all. */
+static void point_to_why(const struct invocation *invocation, struct json_object *run)
+{
+    const struct cli *cli = invocation->cli;
+    struct json_object *audit = json_get(run, "audit");
+    int64_t number = json_get_int(run, "signal", 0);
+    bool has_crashed = json_string_is(run, "status", "signaled") && number != SIGINT && number != SIGPIPE &&
+                       number != SIGTERM && number != SIGHUP;
+    bool has_failed = has_crashed || json_string_is(run, "status", "timed_out") ||
+                      (json_string_is(run, "status", "exited") && outcome_exit_code(run) != 0);
+    if (!has_failed || cli->verb != &verb_run || invocation->trace || invocation->escalate ||
+        !is_enforced(audit, "filesystem"))
+        return;
+    if (writes_directly(invocation, run) || !is_enforced(audit, "process")) {
+        print_hint("if the sandbox is the cause, --trace names what it keeps from the command");
+        return;
+    }
+    /* The values are not repeated, since they may be secrets. */
+    cleanup_free char *flags = target_flags(cli, cli->target.workspace);
+    print_hint("if the sandbox is the cause, 'sbxctl why%s' names what it kept from the command%s", flags,
+               cli->env.count > 0 ? "; give it the same -e" : "");
+}
+
 static void report_apply_error(struct json_object *error, const char *flags)
 {
     struct error err;
@@ -230,6 +258,8 @@ static void report(const struct invocation *invocation, struct json_object *run,
         print_warnings(stderr, run);
         report_policy(invocation, run);
         report_changes(invocation, run, flags);
+        if (!broken_pipe)
+            point_to_why(invocation, run);
         if (json_get_bool(run, "left_processes"))
             print_hint("it left processes running: 'sbxctl status%s' lists them, and 'sbxctl stop%s' ends them", flags,
                        flags);

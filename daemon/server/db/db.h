@@ -46,6 +46,7 @@ struct run_row {
     char *record;
     char *audit;
     char *changes;
+    char *recipe; /* may be NULL */
     struct stored_stream streams[2];
     struct chain_link chain;
 };
@@ -76,9 +77,9 @@ struct run_filter {
     int64_t limit;
 };
 
-/* The newest first, without output and changes. Stops early after a few megabytes. */
+/* The newest first, without output, changes and recipe. Stops early after a few megabytes. */
 int db_list_runs(const struct run_filter *filter, struct run_rows *out, struct error *err);
-/* The runs that have not ended, without output and changes. */
+/* The runs that have not ended, without output, changes and recipe. */
 int db_list_unfinished_runs(struct run_rows *out, struct error *err);
 
 struct run_retention {

@@ -15,6 +15,7 @@ void run_row_free(struct run_row *row)
     free(row->record);
     free(row->audit);
     free(row->changes);
+    free(row->recipe);
     buffer_free(&row->streams[0].kept);
     buffer_free(&row->streams[1].kept);
     *row = (struct run_row){0};
@@ -32,12 +33,12 @@ static int write_row(void *argument, struct error *err)
 {
     const struct run_row *row = argument;
     size_t bytes = strlen(row->record) + strlen(row->audit) + strlen(row->changes) + row->streams[0].kept.size +
-                   row->streams[1].kept.size;
+                   row->streams[1].kept.size + (row->recipe ? strlen(row->recipe) : 0);
 
     /* A run keeps the number, and so the place in the log, that its first write gave it. */
     cleanup_query struct query query =
         query_begin("REPLACE INTO runs VALUES ((SELECT number FROM runs WHERE id = ?1), ?1, ?, ?, ?, ?, ?, ?, "
-                    "nullif(?, 0), nullif(?, ''), nullif(?, ''), ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+                    "nullif(?, 0), nullif(?, ''), nullif(?, ''), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
     query_bind_text(&query, row->id);
     query_bind_int(&query, geteuid());
     query_bind_text(&query, row->workspace);
@@ -57,6 +58,7 @@ static int write_row(void *argument, struct error *err)
     query_bind_text(&query, row->changes);
     query_bind_blob(&query, &row->streams[0].kept);
     query_bind_blob(&query, &row->streams[1].kept);
+    query_bind_text(&query, row->recipe);
     return query_next(&query, err);
 }
 
@@ -120,7 +122,7 @@ static int load_row(void *argument, struct error *err)
 {
     const struct lookup *lookup = argument;
     cleanup_query struct query query =
-        query_begin("SELECT " RUN_COLUMNS ", changes, stdout, stderr FROM runs WHERE uid = :uid AND id = ?");
+        query_begin("SELECT " RUN_COLUMNS ", changes, stdout, stderr, recipe FROM runs WHERE uid = :uid AND id = ?");
     query_bind_text(&query, lookup->id);
     int r = query_next(&query, err);
     if (r <= 0)
@@ -130,6 +132,7 @@ static int load_row(void *argument, struct error *err)
     lookup->out->changes = query_required_string(&query);
     query_blob(&query, &lookup->out->streams[0].kept);
     query_blob(&query, &lookup->out->streams[1].kept);
+    lookup->out->recipe = query_string(&query);
     return 0;
 }
 

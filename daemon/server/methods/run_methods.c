@@ -6,6 +6,7 @@
 #include "backends/sys/process.h"
 #include "daemon/server/methods/run_request.h"
 #include "daemon/server/run/background.h"
+#include "daemon/server/run/replay.h"
 #include "daemon/server/workspace/job.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -218,6 +219,46 @@ static int run_list(struct request *request, struct error *err)
     return list_page(request, &filter, err);
 }
 
+/* `workspace` and `source` may be NULL. */
+static int find_last_run(const struct caller *caller, const char *workspace, const char *source, struct run **ret,
+                         struct error *err)
+{
+    cleanup_free char *filed = source ? source_filed_name(caller, source) : NULL;
+    struct run_filter filter = {workspace, filed, .before_number = INT64_MAX, .limit = 1};
+    CLEANUP(run_rows_free) struct run_rows rows = {0};
+    int r = db_list_runs(&filter, &rows, err);
+    if (r < 0 || rows.count > 0)
+        return r < 0 ? r : run_find(rows.items[0].id, ret, err);
+    error_raise(err, ERROR_NOT_FOUND, "%s has no run to explain", workspace ?: filed ?: "your log");
+    return error_hint(err, "'sbxctl log' lists your runs");
+}
+
+static void replay_request_free(struct replay_request *replay)
+{
+    strv_free(&replay->inherit_env);
+    strv_free(&replay->env);
+}
+
+static int explain(struct request *request, struct error *err)
+{
+    const char *id = "last";
+    const char *workspace = NULL;
+    cleanup_free char *source = NULL;
+    CLEANUP(replay_request_free) struct replay_request replay = {0};
+    int r = REQUEST_DECODE(request, err, FIELD_STRING("run", &id), FIELD_STRING("workspace", &workspace),
+                           FIELD_PATH("source", &source), FIELD_ENV("inherit_env", &replay.inherit_env),
+                           FIELD_ENV("env", &replay.env),
+                           FIELD_INT("timeout_ms", &replay.timeout_ms, 1, LONGEST_REPLAY_MS));
+    bool is_last = string_equal(id, "last");
+    if (r == 0 && !is_last && (workspace || source))
+        r = error_raise(err, ERROR_INVALID_PARAMS, "params.%s goes only with the run \"last\"",
+                        workspace ? "workspace" : "source");
+    cleanup_run struct run *run = NULL;
+    if (r == 0)
+        r = is_last ? find_last_run(&request->caller, workspace, source, &run, err) : run_find(id, &run, err);
+    return r != 0 ? r : run_explain(&request->caller, run, &replay, request->result, err);
+}
+
 static int audit_verify(struct request *request, struct error *err)
 {
     struct chain_report report = {0};
@@ -242,6 +283,7 @@ const struct method run_methods[] = {
     {"run.resize", run_resize},
     {"run.input", run_input},
     {"run.list", run_list},
+    {"run.explain", explain},
     {"audit.verify", audit_verify, .has_no_params = true},
     {0},
 };

@@ -148,7 +148,7 @@ static int list(struct request *request, struct error *err)
     struct json_object *workspaces = json_set_array(request->result, "workspaces");
     bool more = false;
     LIST_EACH (struct workspace, workspace, &user.workspaces, link) {
-        if (workspace->serial <= after || workspace->state == WORKSPACE_CREATING ||
+        if (workspace->serial <= after || !workspace_is_visible(workspace) ||
             (filed && !string_equal(workspace->source, filed)) || (name && !string_equal(workspace->name, name)))
             continue;
         more = (int64_t)json_length(workspaces) == limit;

@@ -73,6 +73,7 @@ void run_release(struct run **pointer)
     json_object_put(run->failure_details);
     json_object_put(run->record);
     free(run->audit);
+    free(run->recipe);
     json_object_put(run->changes);
     buffer_free(&run->streams[0].output.kept);
     buffer_free(&run->streams[1].output.kept);

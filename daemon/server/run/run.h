@@ -59,6 +59,7 @@ struct run_spec {
     enum on_exit on_exit;
     bool allow_sensitive;
     bool is_traced;      /* its denials name every masked and hidden path that it looks for */
+    bool is_replay;      /* see replay.h */
     bool owns_workspace; /* made for this run alone, and removed when nothing is left in it */
     bool holds_place;    /* the run gives it back (admission.h) */
     int64_t requested_us;
@@ -144,6 +145,7 @@ struct run {
 
     struct json_object *record; /* the run as the protocol shows it, but for output and the two below */
     char *audit;                /* JSON */
+    char *recipe;               /* see replay.h; may be NULL */
     struct json_object *changes;
     struct chain_link chain;
     struct run_stream streams[2];

@@ -3,11 +3,15 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "daemon/server/run/replay.h"
 #include "daemon/server/run/run_parts.h"
 #include "daemon/server/workspace/workspace_ops.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
+
+/* A live run is saved again and again, so a longer recipe waits for its end. */
+#define LIVE_RECIPE_BYTES 16384
 
 static void set_resources(struct run *run)
 {
@@ -43,6 +47,7 @@ void run_record_begin(struct run *run)
     json_set(record, "disposition", NULL);
     json_set(record, "metadata", json_object_get(run->spec.metadata));
     json_merge(record, early);
+    run->recipe = replay_recipe_of(run);
 
     STRV_EACH (warning, &workspace->warnings)
         run_record_warning(run, warning);
@@ -115,6 +120,7 @@ static void fill_row(const struct run *run, struct run_row *row)
         .record = json_to_text(run->record),
         .audit = xstrdup(run->audit),
         .changes = json_to_text(run->changes),
+        .recipe = xstrdup_or_null(run->recipe),
     };
     memcpy(row->id, run->id, ID_BYTES);
     snprintf(row->workspace, ID_BYTES, "%s", json_get_string(run->record, "workspace") ?: "");
@@ -126,13 +132,19 @@ void run_record_save_live(struct run *run)
 {
     json_set_int(run->record, "duration_ms", monotonic_ms() - run->started_ms);
     run->has_unsaved_output = false;
+    if (run->spec.is_replay)
+        return;
     struct run_row row;
     fill_row(run, &row);
+    if (strlen(run->recipe) > LIVE_RECIPE_BYTES)
+        free(TAKE_PTR(row.recipe));
     db_save_live_run(&row);
 }
 
 int run_record_save_ended(struct run *run, struct error *err)
 {
+    if (run->spec.is_replay)
+        return 0;
     CLEANUP(run_row_free) struct run_row row;
     fill_row(run, &row);
     int r = db_save_ended_run(&row, err);
@@ -151,6 +163,7 @@ static int load(const char *id, struct run **ret, struct error *err)
     memcpy(run->id, row.id, ID_BYTES);
     run_set_state(run, RUN_ENDED);
     run->chain = row.chain;
+    run->recipe = TAKE_PTR(row.recipe);
     run->record = json_parse_object(row.record);
     cleanup_json struct json_object *audit = json_parse_object(row.audit);
     run->changes = json_parse_object(row.changes);
@@ -169,7 +182,7 @@ static int load(const char *id, struct run **ret, struct error *err)
 int run_find(const char *id, struct run **ret, struct error *err)
 {
     LIST_EACH (struct run, run, &user.runs, link) {
-        if (run->state != RUN_STARTING && strcmp(run->id, id) == 0) {
+        if (run->state != RUN_STARTING && !run->spec.is_replay && strcmp(run->id, id) == 0) {
             *ret = run_ref(run);
             return 0;
         }

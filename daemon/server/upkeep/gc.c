@@ -23,7 +23,7 @@ static bool is_in_use(const struct workspace *workspace)
     LIST_EACH (struct run, run, &user.runs, link)
         if (run->workspace == workspace)
             return true;
-    return workspace->state == WORKSPACE_CREATING || workspace->session || workspace->applying;
+    return !workspace_is_visible(workspace) || workspace->session || workspace->applying;
 }
 
 static bool has_expired(const struct workspace *workspace, bool all)

@@ -68,6 +68,8 @@ static void repair_workspace(void *argument)
     cleanup_json struct json_object *scan = NULL;
     if (workspace->state == WORKSPACE_READY && (workspace->session_pid != 0 || lost_runs.count > 0))
         scan = scan_old_session(workspace);
+    else
+        await_old_session(workspace->state == WORKSPACE_REMOVING ? workspace->session_pid : 0);
     workspace->session_pid = 0;
     (void)workspace_save(workspace, DB_LATER, NULL);
     STRV_EACH (id, &lost_runs)

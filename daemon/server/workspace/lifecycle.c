@@ -84,7 +84,11 @@ int workspace_set_policy(struct workspace *workspace, struct json_object *reques
 
 static int check_room(struct error *err)
 {
-    if ((int64_t)user.workspaces.count < service.config.quota.workspaces)
+    int64_t count = (int64_t)user.workspaces.count;
+    if (count >= service.config.quota.workspaces)
+        LIST_EACH (struct workspace, workspace, &user.workspaces, link)
+            count -= workspace->is_scratch;
+    if (count < service.config.quota.workspaces)
         return 0;
     error_raise(err, ERROR_LIMIT_EXCEEDED, "you have %" PRId64 " workspaces, which is the quota",
                 service.config.quota.workspaces);
@@ -343,6 +347,18 @@ int workspace_obtain_by_id(const struct caller *caller, const char *id, const st
     return reuse(caller, workspace, wanted, ret, err);
 }
 
+static struct workspace *new_child(const struct caller *caller, struct workspace *parent, const char *policy_text)
+{
+    struct workspace *child = new_like(caller, parent, policy_text);
+    child->pending = parent->pending;
+    child->memory = parent->memory;
+    if (child->memory)
+        child->memory->references++;
+    workspace_set_environment(child, &parent->inherit_env);
+    workspace_set_state(child, WORKSPACE_CREATING);
+    return child;
+}
+
 int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
                    bool keeps_home, struct workspace **ret, struct error *err)
 {
@@ -358,16 +374,10 @@ int workspace_fork(const struct caller *caller, struct workspace *parent, const 
     if (r < 0)
         return r;
 
-    cleanup_workspace struct workspace *child = new_like(caller, parent, parent->policy_text);
+    cleanup_workspace struct workspace *child = new_child(caller, parent, parent->policy_text);
     child->name = xstrdup_or_null(name);
     child->policy_choice = parent->policy_choice;
     child->shares_processes = parent->shares_processes;
-    child->pending = parent->pending;
-    child->memory = parent->memory;
-    if (child->memory)
-        child->memory->references++;
-    workspace_set_environment(child, &parent->inherit_env);
-    workspace_set_state(child, WORKSPACE_CREATING);
 
     struct job_order order = {JOB_STAGE_FORK, {.fork = {child->id, checkpoint, keeps_home}}, .hooks.caller = caller};
     r = conclude(child, workspace_job(parent, &order, NULL, err), WORKSPACE_READY, ret);
@@ -377,6 +387,39 @@ int workspace_fork(const struct caller *caller, struct workspace *parent, const 
     if (r == 0)
         layer_sync_schedule(child, SYNC_AFTER_CALL);
     return r;
+}
+
+/* The row comes before the layers, so that no crash can leave them behind. */
+static int save_as_scratch(struct workspace *workspace, struct error *err)
+{
+    workspace->is_scratch = true;
+    return workspace_save(workspace, DB_DURABLE, err);
+}
+
+int workspace_create_scratch(const struct caller *caller, const struct workspace *model, const struct policy *policy,
+                             struct workspace **ret, struct error *err)
+{
+    cleanup_workspace struct workspace *workspace = new_like(caller, model, policy->text);
+    workspace_set_state(workspace, WORKSPACE_CREATING);
+    int r = save_as_scratch(workspace, err) ?: stage(caller, workspace, &(struct workspace_spec){0}, policy, err);
+    return conclude(workspace, r, WORKSPACE_READY, ret);
+}
+
+int workspace_fork_scratch(const struct caller *caller, struct workspace *parent, const char *run,
+                           const struct policy *policy, struct workspace **ret, struct error *err)
+{
+    int r = workspace_lock_to(JOB_STAGE_FORK, caller, parent, err);
+    if (r < 0)
+        return r;
+    LOCK_KEEP(&parent->lock);
+    cleanup_workspace struct workspace *child = new_child(caller, parent, policy->text);
+    struct job_order order = {
+        JOB_STAGE_FORK, {.fork = {child->id, run, .keeps_home = true, .is_before = true}}, .hooks.caller = caller};
+    cleanup_job_reply struct job_reply reply = {0};
+    r = save_as_scratch(child, err) ?: workspace_job(parent, &order, &reply, err);
+    strv_extend(&child->warnings, &reply.warnings);
+    layer_sync_schedule(parent, SYNC_AFTER_CALL);
+    return conclude(child, r, WORKSPACE_READY, ret);
 }
 
 static int destroy(struct workspace *workspace, struct error *err)

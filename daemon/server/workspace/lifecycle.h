@@ -30,6 +30,12 @@ int workspace_create_prebuilt(const struct caller *caller, const struct workspac
 bool workspace_enlist(struct workspace *workspace, const struct workspace_spec *wanted);
 int workspace_fork(const struct caller *caller, struct workspace *parent, const char *checkpoint, const char *name,
                    bool keeps_home, struct workspace **ret, struct error *err);
+/* Scratch workspaces, which no quota counts and which the caller removes. The first is like `model` and empty. The
+ * second has the files that `parent` had before that run, and its home as it is now. */
+int workspace_create_scratch(const struct caller *caller, const struct workspace *model, const struct policy *policy,
+                             struct workspace **ret, struct error *err);
+int workspace_fork_scratch(const struct caller *caller, struct workspace *parent, const char *run,
+                           const struct policy *policy, struct workspace **ret, struct error *err);
 
 /* Resolves a policy that the workspace is asked to take, if its backend can enforce that. Here and in the next two, a
  * NULL `request` is the default, which the workspace then follows. Does not wait. */

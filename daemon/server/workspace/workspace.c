@@ -121,7 +121,7 @@ void workspace_set_environment(struct workspace *workspace, const struct strv *i
 int workspace_find(const struct caller *caller, const char *id, struct workspace **ret, struct error *err)
 {
     LIST_EACH (struct workspace, workspace, &user.workspaces, link) {
-        if (workspace->state != WORKSPACE_CREATING && strcmp(workspace->id, id) == 0) {
+        if (workspace_is_visible(workspace) && strcmp(workspace->id, id) == 0) {
             workspace_touch(workspace, caller);
             *ret = workspace_ref(workspace);
             return 0;

@@ -65,6 +65,7 @@ struct workspace {
     size_t charged_bytes;
     struct strv warnings; /* that belong to no run, until somebody has been told */
 
+    bool is_scratch;        /* for a replay: nobody can name it, and its row has a later server remove it */
     bool is_being_replaced; /* whoever asks for its name waits */
     bool pending;
     bool is_sealed; /* it has had one sandbox, whose processes are gone and had no way to pass a descriptor out */
@@ -108,6 +109,12 @@ void workspace_touch(struct workspace *workspace, const struct caller *caller);
 /* The check comes before a workspace is made or changed, so that a refusal leaves nothing behind. */
 int workspace_check_environment_room(struct error *err);
 void workspace_set_environment(struct workspace *workspace, const struct strv *inherit_env);
+
+/* Whether one that is on the user's list exists for clients. */
+static inline bool workspace_is_visible(const struct workspace *workspace)
+{
+    return workspace->state != WORKSPACE_CREATING && !workspace->is_scratch;
+}
 
 /* A new reference to the caller's workspace `id`; anybody else's is ERROR_NOT_FOUND. */
 int workspace_find(const struct caller *caller, const char *id, struct workspace **ret, struct error *err);

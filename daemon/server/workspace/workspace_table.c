@@ -57,6 +57,8 @@ int workspace_save(const struct workspace *workspace, enum db_wait wait, struct 
     /* Other tasks may change the workspace while this write is queued. */
     struct workspace *copy = xmalloc(sizeof(*copy));
     *copy = *workspace;
+    if (workspace->is_scratch)
+        copy->state = MAX(workspace->state, WORKSPACE_REMOVING);
     copy->credentials = credentials_copy(&workspace->credentials);
     copy->source = xstrdup(workspace->source);
     copy->home = xstrdup_or_null(workspace->home);

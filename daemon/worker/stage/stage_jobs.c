@@ -110,8 +110,8 @@ int stage_status_job(struct job *job, struct error *err)
 
 int stage_fork_job(struct job *job, struct error *err)
 {
-    return rewind_fork(&job->stage, job->arguments->fork.into, job->arguments->fork.checkpoint,
-                       job->arguments->fork.keeps_home, err);
+    struct fork_point point = {job->arguments->fork.checkpoint, job->arguments->fork.is_before, &job->reply.warnings};
+    return rewind_fork(&job->stage, job->arguments->fork.into, &point, job->arguments->fork.keeps_home, err);
 }
 
 int checkpoint_job(struct job *job, struct error *err)
