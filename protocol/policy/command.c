@@ -12,6 +12,7 @@
 #include "protocol/limits.h"
 
 #define WORD_BLANKS " \t\n"
+#define ANY_COMMAND_OPTION "--any-command"
 #define OPERATORS ";&|()<>"
 #define NAME_START "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
 
@@ -183,9 +184,14 @@ static bool program_is_allowed(const struct policy *policy, const char *program,
     snprintf(ret->program, sizeof(ret->program), "%s", program);
     snprintf(ret->reason, sizeof(ret->reason), "%.255s is %s the policy's commands.%s", program,
              denied ? "in" : "not in", denied ? "deny" : "allow");
-    snprintf(ret->allow, sizeof(ret->allow),
-             denied ? "remove \"%.255s\" from commands.deny" : "add \"%.255s\" to commands.allow",
-             denied ? name : program);
+    /* What a list cannot hold, or the field, only empty lists let through. */
+    const char *entry = !denied && is_installed_path(program) ? name : program;
+    cleanup_free char *word = text_shell_word(entry);
+    bool can_be_listed =
+        entry[0] && (strchr(entry, '/') || !strpbrk(entry, " \t\r\n")) && utf8_is_valid(entry, strlen(entry));
+    if (!can_be_listed ||
+        snprintf(ret->allow, sizeof(ret->allow), "--allow-command %s", word) >= (int)sizeof(ret->allow))
+        snprintf(ret->allow, sizeof(ret->allow), ANY_COMMAND_OPTION);
     return false;
 }
 
@@ -204,6 +210,6 @@ bool command_is_allowed(const struct policy *policy, const struct strv *argv, co
     snprintf(ret->program, sizeof(ret->program), "%s", script);
     snprintf(ret->reason, sizeof(ret->reason),
              "with a command list in force, a string must be one simple command: no pipes, lists or substitutions");
-    snprintf(ret->allow, sizeof(ret->allow), "run one command at a time, or empty commands.allow and commands.deny");
+    snprintf(ret->allow, sizeof(ret->allow), ANY_COMMAND_OPTION);
     return false;
 }

@@ -38,7 +38,7 @@ def test_a_refused_program_exits_126_and_does_not_run(box, commands):
         assert (run["exit_code"], run["changes"]) == (126, [])
         [denial] = run["denials"]
         assert denial["kind"] == "command"
-        assert "commands." in denial["allow"]
+        assert denial["allow"] in ("--allow-command touch", "--any-command")
     assert box.run("echo 'a; b'", policy=policy)["stdout"] == "a; b\n"
     assert box.run("touch x", policy={})["exit_code"] == 0
 

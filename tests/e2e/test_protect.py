@@ -44,7 +44,7 @@ def test_new_protected_names_are_held_back_until_the_policy_lets_them_through(bo
     assert run["exit_code"] == 0, run["stderr"]
     assert {change["path"] for change in run["changes"]} == FREE | {"old"}
     assert {denial["target"] for denial in run["denials"]} == HELD - {"vendor"}
-    assert all("filesystem.protect" in denial["allow"] for denial in run["denials"])
+    assert all(denial["allow"].startswith("--un") for denial in run["denials"])
 
     applied = workspace.call("apply", force=True, allow_sensitive=True)
     assert (on_host(box), held_back(applied), applied["pending"]) == (FREE, HELD, True)

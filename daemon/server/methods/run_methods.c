@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "backends/sys/process.h"
+#include "daemon/server/methods/attribute_params.h"
 #include "daemon/server/methods/run_request.h"
 #include "daemon/server/run/background.h"
 #include "daemon/server/run/replay.h"
@@ -245,10 +246,14 @@ static int explain(struct request *request, struct error *err)
     const char *workspace = NULL;
     cleanup_free char *source = NULL;
     CLEANUP(replay_request_free) struct replay_request replay = {0};
-    int r = REQUEST_DECODE(request, err, FIELD_STRING("run", &id), FIELD_STRING("workspace", &workspace),
-                           FIELD_PATH("source", &source), FIELD_ENV("inherit_env", &replay.inherit_env),
-                           FIELD_ENV("env", &replay.env),
-                           FIELD_INT("timeout_ms", &replay.timeout_ms, 1, LONGEST_REPLAY_MS));
+    struct json_object *rlimits = NULL;
+    int r =
+        REQUEST_DECODE(request, err, FIELD_STRING("run", &id), FIELD_STRING("workspace", &workspace),
+                       FIELD_PATH("source", &source), FIELD_ENV("inherit_env", &replay.inherit_env),
+                       FIELD_ENV("env", &replay.env), FIELD_INT("timeout_ms", &replay.timeout_ms, 1, LONGEST_REPLAY_MS),
+                       ATTRIBUTE_FIELDS(&replay.attributes, &rlimits));
+    if (r == 0)
+        r = rlimits_decode(rlimits, &replay.attributes, err);
     bool is_last = string_equal(id, "last");
     if (r == 0 && !is_last && (workspace || source))
         r = error_raise(err, ERROR_INVALID_PARAMS, "params.%s goes only with the run \"last\"",

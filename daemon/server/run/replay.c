@@ -129,9 +129,9 @@ static bool read_argv(struct json_object *object, struct strv *out)
 
 static int64_t default_timeout_ms(struct json_object *record)
 {
-    bool ended_itself = json_string_is(record, "status", "exited");
+    bool was_stopped = !json_string_is(record, "status", "exited") && !json_string_is(record, "status", "running");
     int64_t duration_ms = MIN(json_get_int(record, "duration_ms", 0), LONGEST_DEFAULT_MS);
-    return MIN(SLOWDOWN * duration_ms + (ended_itself ? SPARE_MS : SPARE_AFTER_STOP_MS), LONGEST_DEFAULT_MS);
+    return MIN(SLOWDOWN * duration_ms + (was_stopped ? SPARE_AFTER_STOP_MS : SPARE_MS), LONGEST_DEFAULT_MS);
 }
 
 static struct run_spec describe_replay(const struct replay *replay, struct replay_request *request)
@@ -142,6 +142,7 @@ static struct run_spec describe_replay(const struct replay *replay, struct repla
         .cwd = json_get_path(replay->recipe ?: record, "cwd"),
         .inherit_env = request->inherit_env,
         .env = request->env,
+        .attributes = request->attributes,
         .timeout_ms = request->timeout_ms ?: default_timeout_ms(record),
         .on_exit = ON_EXIT_DISCARD,
         .is_traced = true,

@@ -13,6 +13,7 @@ char *replay_recipe_of(const struct run *run);
 struct replay_request {
     struct strv inherit_env; /* both are taken */
     struct strv env;
+    struct attributes attributes;
     int64_t timeout_ms; /* 0: in proportion to how long the run took */
 };
 

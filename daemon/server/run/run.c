@@ -150,14 +150,23 @@ void run_refuse(struct run *run, const char *target, const char *reason, const c
     run->outcome.exit_code = EXIT_REFUSED;
 }
 
+static bool lists_allow(const struct policy *policy, const struct run_spec *spec, struct command_denial *ret)
+{
+    bool is_script = spec->argv.count == 0;
+    return command_is_allowed(policy, is_script ? NULL : &spec->argv, is_script ? spec->command : NULL, ret);
+}
+
 bool run_refuse_unless_allowed(struct run *run)
 {
-    bool is_script = run->spec.argv.count == 0;
     struct command_denial denial = {0};
-    if (command_is_allowed(&run->policy, is_script ? NULL : &run->spec.argv, is_script ? run->spec.command : NULL,
-                           &denial))
+    if (lists_allow(&run->policy, &run->spec, &denial))
         return false;
-    run_refuse(run, denial.program, denial.reason, denial.allow);
+    cleanup_policy struct policy loosest = {0};
+    bool can_be_lifted =
+        policy_resolve_loosest(&loosest) && lists_allow(&loosest, &run->spec, &(struct command_denial){0});
+    cleanup_free char *reason =
+        xasprintf("%s%s", denial.reason, can_be_lifted ? "" : "; the administrator's ceiling has it so");
+    run_refuse(run, denial.program, reason, can_be_lifted ? denial.allow : NULL);
     return true;
 }
 

@@ -17,6 +17,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/log.h"
+#include "protocol/base/text.h"
 #include "protocol/limits.h"
 
 /* The next sample is taken before a writer this fast could use up the headroom. */
@@ -32,8 +33,10 @@
 struct limit {
     const char *name;
     int64_t value;
-    const char *allow; /* NULL: a larger value in the policy */
+    const char *advice; /* where it is not the policy that sets it */
     bool is_cured_by_cleaning;
+    const char *more_options; /* that it takes to lift it; may be NULL */
+    const char *place;        /* for the reason; may be NULL */
 };
 
 static struct limit describe_bound(const struct workspace *workspace, enum disk_bound bound)
@@ -41,23 +44,39 @@ static struct limit describe_bound(const struct workspace *workspace, enum disk_
     if (bound == DISK_BOUND_LAYER)
         return (struct limit){"layer_bytes", workspace->disk.limit_bytes, NULL, true};
     if (bound == DISK_BOUND_QUOTA)
-        return (struct limit){"disk_bytes", service.config.quota.disk_bytes, "a larger disk quota in sandboxd.conf",
+        return (struct limit){"disk_bytes", service.config.quota.disk_bytes, "it is the disk quota in sandboxd.conf",
                               true};
     return (struct limit){"disk_reserve", service_disk_space().reserve_bytes,
-                          "more room on the disk of the daemon's state directory"};
+                          "the disk of the daemon's state directory needs more room"};
+}
+
+static bool is_at_ceiling(struct limit limit)
+{
+    cleanup_policy struct policy loosest = {0};
+    if (!policy_resolve_loosest(&loosest))
+        return true;
+    int64_t most = string_equal(limit.name, "memory_bytes") ? loosest.limits.memory_bytes
+                   : string_equal(limit.name, "processes")  ? loosest.limits.processes
+                   : string_equal(limit.name, "cpu_ms")     ? loosest.limits.cpu_ms
+                                                            : loosest.limits.layer_bytes;
+    return most != NO_LIMIT && most <= limit.value;
 }
 
 static void record_limit(struct run *run, struct limit limit)
 {
     if (!run_set_status(run, STATUS_LIMIT_EXCEEDED))
         return;
-    cleanup_free char *reason = xasprintf("the run reached the limit %s (%" PRId64 ")", limit.name, limit.value);
-    cleanup_free char *allow =
-        limit.allow ? xstrdup(limit.allow) : xasprintf("a larger limits.%s in the policy", limit.name);
-    cleanup_free char *or_clean = xasprintf(
-        "%s; or delete files, also in /tmp and home: 'sbxctl run -w %s -- rm -rf PATH'", allow, run->workspace->id);
+    const char *advice = limit.advice ?: is_at_ceiling(limit) ? "it is the administrator's ceiling" : NULL;
+    cleanup_buffer struct buffer reason = {0};
+    buffer_printf(&reason, "the run reached the limit %s (%" PRId64 ")%s", limit.name, limit.value, limit.place ?: "");
+    if (advice)
+        buffer_printf(&reason, "; %s", advice);
+    if (limit.is_cured_by_cleaning)
+        buffer_printf(&reason, "; to make room, delete files, also in /tmp and home: 'sbxctl run -w %s -- rm -rf PATH'",
+                      run->workspace->id);
+    cleanup_free char *allow = advice ? NULL : xasprintf("--limit %s=none%s", limit.name, limit.more_options ?: "");
     json_set_string(run->record, "limit", limit.name);
-    run_record_denial(run, "limit", limit.name, reason, limit.is_cured_by_cleaning ? or_clean : allow);
+    run_record_denial(run, "limit", limit.name, reason.data, allow);
 }
 
 static bool holds_only_background_jobs(struct sandbox *member)
@@ -230,9 +249,12 @@ static void name_memory_files(struct run *run)
     const struct resource_limits *limits = &run->policy.limits;
     bool is_layer_limit = limits->layer_bytes != NO_LIMIT &&
                           (limits->memory_bytes == NO_LIMIT || limits->layer_bytes < limits->memory_bytes);
-    record_limit(run, (struct limit){is_layer_limit ? "layer_bytes" : "memory_bytes", memory_files_limit(limits),
-                                     "keep less in /dev/shm and /run, which hold no more than limits.layer_bytes, "
-                                     "limits.memory_bytes or a quarter of the machine's memory"});
+    int64_t bound = memory_files_limit(limits);
+    bool is_policys = (is_layer_limit ? limits->layer_bytes : limits->memory_bytes) <= bound &&
+                      (is_layer_limit || limits->memory_bytes != NO_LIMIT);
+    record_limit(run, (struct limit){is_layer_limit ? "layer_bytes" : "memory_bytes", bound,
+                                     is_policys ? NULL : "they hold at most a quarter of the machine's memory",
+                                     .place = " in /dev/shm and /run"});
 }
 
 void run_limits_check_end(struct run *run)
@@ -250,9 +272,10 @@ void run_limits_check_end(struct run *run)
         return;
 
     struct workspace *workspace = run->workspace;
+    /* A store in memory keeps the size that it was made with. */
     int64_t store_bytes = full_memory_store_bytes(workspace);
     if (store_bytes > 0 && (!run->found_store_full || run->outcome.exit_code != 0))
-        record_limit(run, (struct limit){"layer_bytes", store_bytes, NULL, true});
+        record_limit(run, (struct limit){"layer_bytes", store_bytes, NULL, true, " --new --mode overlay"});
 
     /* A shell may leave jobs behind. */
     run_limits_watch(run);

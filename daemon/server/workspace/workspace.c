@@ -228,3 +228,8 @@ int policy_resolve_for_run(struct json_object *request, const struct strv *allow
     int r = policy_resolve(request, service.config.ceiling, &plain, err);
     return r < 0 ? r : resolve_with_hosts(plain.text, allow_net, ret, err);
 }
+
+bool policy_resolve_loosest(struct policy *ret)
+{
+    return policy_resolve(NULL, service.config.ceiling, ret, &(struct error){0}) == 0;
+}

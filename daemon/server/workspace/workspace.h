@@ -138,6 +138,9 @@ int workspace_run_policy(const struct workspace *workspace, const struct strv *a
 int policy_resolve_for_run(struct json_object *request, const struct strv *allow_net, struct policy *ret,
                            struct error *err);
 
+/* A policy whose command lists and limits are the ceiling's alone, so that no option can loosen them. */
+bool policy_resolve_loosest(struct policy *ret);
+
 /* workspace_table.c. These wait, but with DB_LATER. */
 int workspace_save(const struct workspace *workspace, enum db_wait wait, struct error *err);
 /* Every row but those that are gone and at rest, the oldest first; and one more, for its credentials. What is loaded

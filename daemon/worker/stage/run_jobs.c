@@ -3,11 +3,13 @@
 #include <inttypes.h>
 
 #include "backends/layers/changes/judge.h"
+#include "backends/masks/lifting.h"
 #include "backends/stage/ops/runs.h"
 #include "backends/stage/source.h"
 #include "backends/view/view_build.h"
 #include "daemon/worker/stage/change_json.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
 
@@ -79,18 +81,20 @@ int run_confirm_job(struct job *job, struct error *err)
     return begin(job, &stage, RUN_IS_ALONE, &(struct run_label){0}, &job->arguments->confirm.view, false, err);
 }
 
-static void set_denials(struct json_object *result, const struct tree *tree, const struct strv *masked)
+static void set_denials(struct job *job, const struct tree *tree, const struct strv *masked)
 {
-    struct json_object *denials = json_set_array(result, "denials");
+    struct json_object *denials = json_set_array(job->result, "denials");
     for (size_t i = 0; i < MIN(masked->count, LIMIT_MASK_DENIALS); i++) {
         const char *path = masked->items[i];
         const struct mask *mask = mask_set_find(&tree->masks, path) ?: mask_set_find_beneath(&tree->masks, path);
         bool is_protected = mask ? mask->mode == MASK_READONLY : protection_covers(tree->protection, path, S_IFLNK);
         const char *reason = is_protected ? "the policy protects this path, so the write is held back from the source"
                                           : "the policy masks this path, so the write will never reach the source";
-        cleanup_free char *allow =
-            is_protected ? xstrdup("take the pattern that matches it out of the policy's filesystem.protect or masks")
-                         : xasprintf("add \"/%s\" to the policy's unmask", mask ? mask->path : path);
+        cleanup_free char *absolute = path_join(job->stage.source, path);
+        cleanup_free char *allow = path_is_within_any(absolute, &job->policy.hide)
+                                       ? NULL
+                                       : mask_lifting_options(&job->policy, mask ? mask->path : path,
+                                                              mask ? mask->file_mode : S_IFLNK, !is_protected);
         struct json_object *denial = json_new_object();
         json_set_string(denial, "kind", "masked_write");
         json_set_string(denial, "target", path);
@@ -122,7 +126,7 @@ int run_end_job(struct job *job, struct error *err)
     if (changes.list.count > LIMIT_RUN_CHANGES)
         json_set_notable(job->result, &changes.list, LIMIT_RUN_CHANGES);
     job_set_pending(job, stage_is_pending(&stage));
-    set_denials(job->result, &stage.trees[TREE_SOURCE], &changes.masked);
+    set_denials(job, &stage.trees[TREE_SOURCE], &changes.masked);
     if (change_list_find_too_deep(&changes.list))
         strv_take(&stage.warnings,
                   xasprintf("directories whose paths reach %d bytes are not looked into, and cannot be applied",
