@@ -40,7 +40,7 @@ def test_a_command_gets_its_attributes_and_one_stream(workspace):
 
 
 def test_ctrl_z_is_told_and_the_command_can_go_on(workspace):
-    with workspace.start("echo ready; head -1", tty=(24, 80), job_control=True) as process:
+    with workspace.start("echo ready; read", tty=(24, 80), job_control=True) as process:
         next(process)
         process.write("\x1a")
         assert process.wait_stopped()

@@ -54,7 +54,7 @@ def test_it_changes_nothing(own_box, mode):
     run = box.run(script, mode=mode, policy={"filesystem": {"write": [str(box.scratch)]}})
     before = everything(box), stored_workspaces(box)
     result = json.loads(box.sbxctl("--json", "why").stdout)
-    assert (result["run"], result["replay"]["exit_code"], result["denials"]) == (run["run"], 3, [])
+    assert (result["run"], result["replay"]["exit_code"], result["denials"]) == (run["run"], 3, run["denials"])
     assert (everything(box), stored_workspaces(box)) == before
     assert box.call("audit.verify")["checked"] == 1
 
@@ -70,6 +70,47 @@ def test_the_replay_has_no_network_and_blames_no_allowed_host(box):
         assert (result["replay"]["exit_code"], result["denials"]) == (1, [])
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def test_what_only_the_replay_lacks_is_no_denial(box):
+    box.write(box.scratch / "out/.env")
+    hidden = box.write(box.scratch / "out/hidden")
+    policy = {
+        "filesystem": {"write": [str(box.scratch / "out")], "hide": [str(hidden)]},
+        "network": {"allow": ["allowed.test:443"]},
+    }
+    script = "cd ../scratch/out; cat .env hidden; touch new; test $AGAIN && getent hosts allowed.test other.test"
+    result = explain(box, box.run(script, policy=policy), env={"AGAIN": "1"})
+    assert named(result) == {("read", str(hidden)), ("host", "other.test")}
+    assert "may have stopped earlier" in result["warnings"][0]
+
+
+def test_a_live_run_is_explained_and_left_alone(box):
+    secret = box.write(".env")
+    run = box.run("cat .env; echo 1 >>count; read", open_stdin=True, detach=True)
+    box.call("run.wait", run=run["run"], until="output")
+    assert named(explain(box, run)) == {("read", str(secret))}
+    box.call("run.input", run=run["run"], data="\n")
+    assert (box.call("run.wait", run=run["run"])["exit_code"], box.run("cat count")["stdout"]) == (0, "1\n")
+
+
+@pytest.mark.parametrize("backend", ["bwrap", "landlock"])
+def test_other_backends_are_replayed_where_the_summary_says_so(box, backend):
+    skip_unless_available(box, backend, "copy")
+    hidden = box.write(box.scratch / "hidden")
+    options = ["--backend", backend, "--mode", "copy", "--require", "process=preferred"]
+    summary = box.sbxctl("run", *options, "--", "cat", hidden, check=False).stderr
+    why = box.sbxctl("why", check=False)
+    assert str(hidden) in why.stdout if "sbxctl why" in summary else "--trace" in why.stderr
+
+
+def test_an_escalated_run_is_not_replayed(box):
+    connection = box.connect()
+    request = connection.send("execute", command="echo 1 >>count", source=box.source, escalate="a test", stream=True)
+    box.call("approval.decide", approval=connection.notification("approval.pending")["approval"], allow=True)
+    with pytest.raises(RpcError, match="unconfined"):
+        explain(box, connection.result(request))
+    assert (box.source / "count").read_text() == "1\n"
 
 
 def test_the_replay_starts_from_the_files_as_they_were_before_the_run(box):

@@ -164,7 +164,7 @@ static struct phrase ask_origin(struct cli *cli, struct json_object *params)
 
 static void report_weak_default(const struct cli *cli, bool is_users, const char *relaxed)
 {
-    cleanup_free char *place = format_word(cli->target.source);
+    cleanup_free char *place = text_shell_word(cli->target.source);
     bool is_elsewhere = !is_users && (cli->target.directory || target_is_id(cli->target.workspace));
     print_tagged(stderr, YELLOW, "sbxctl:", "%s is weaker than the default preset: %s",
                  is_users ? "the policy for all your projects" : "the project's policy", relaxed);

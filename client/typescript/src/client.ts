@@ -8,16 +8,23 @@ import {
   type Environment,
   environmentParams,
   executeParams,
+  type ExplainOptions,
+  explainParams,
   type Input,
+  type Policy,
   refuseUnknown,
   type RunOptions,
 } from "./options.js";
 import { Process, runToEnd } from "./process.js";
-import { Run, type Status } from "./results.js";
+import { type DefaultPolicy, type Explanation, Run, type Status } from "./results.js";
 import type { Json } from "./wire.js";
 import { discardsOnExit, type Disposal, Workspace } from "./workspace.js";
 
 const RUNS_PAGE = 1000;
+
+function sourceParams(source?: string | null): Json {
+  return source === undefined || source === null ? {} : { source: absolute(source) };
+}
 
 export interface WorkspaceOptions extends Confinement, Environment, Disposal, Abortable {
   name?: string;
@@ -108,7 +115,7 @@ export class Client extends Handle {
 
   /** The caller's workspaces, each as `Workspace.info` gives it. */
   listWorkspaces(source?: string): Promise<Json[]> {
-    return this.#pool.items("workspace.list", source === undefined ? {} : { source: absolute(source) }, "workspaces");
+    return this.#pool.items("workspace.list", sourceParams(source), "workspaces");
   }
 
   /** Runs one command in a workspace of its own. Changes that are kept are in `getWorkspace(run.workspace)`. */
@@ -155,6 +162,32 @@ export class Client extends Handle {
       cursor = page.next_cursor;
     }
     return runs;
+  }
+
+  /**
+   * Names what the sandbox kept from a run, by default the newest, or the newest over `source`. The command is replayed
+   * on a fork that is thrown away, with no network and no grant that reaches the host.
+   */
+  async explain(run = "last", options: ExplainOptions & Environment & { source?: string } = {}): Promise<Explanation> {
+    const { source, inheritEnv, signal, ...rest } = options;
+    const params = { ...explainParams(run, rest, { inheritEnv }), ...sourceParams(source) };
+    return (await this.#pool.call("run.explain", params, signal)) as Json & Explanation;
+  }
+
+  /** The policy of requests that name none. */
+  async defaultPolicy(source?: string): Promise<DefaultPolicy> {
+    const { policy, hash, origin } = await this.call("policy.resolve", sourceParams(source));
+    return { policy, hash, origin } as DefaultPolicy;
+  }
+
+  /**
+   * Stores the policy of requests that name none: for `source`, or with null for all the caller's sources that have
+   * none of their own. A `policy` of null removes it.
+   */
+  async setDefaultPolicy(policy: Policy | null, { source, ...rest }: { source: string | null }): Promise<void> {
+    refuseUnknown(rest);
+    if (([policy, source] as unknown[]).includes(undefined)) throw new TypeError("give a policy and a source, or null");
+    await this.call("policy.set_default", { policy, ...sourceParams(source) });
   }
 
   /** @internal */

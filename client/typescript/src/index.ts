@@ -20,7 +20,16 @@ export {
   SandboxIOError,
   UnavailableError,
 } from "./errors.js";
-export type { Abortable, Command, CommandOptions, Policy, RunOptions, Selection } from "./options.js";
+export type {
+  Abortable,
+  Attributes,
+  Command,
+  CommandOptions,
+  ExplainOptions,
+  Policy,
+  RunOptions,
+  Selection,
+} from "./options.js";
 export { Process } from "./process.js";
 export { Run } from "./results.js";
 export type {
@@ -28,8 +37,11 @@ export type {
   Change,
   Changes,
   Commit,
+  DefaultPolicy,
   Denial,
+  DenialKind,
   Diff,
+  Explanation,
   FileInfo,
   FileKind,
   Output,

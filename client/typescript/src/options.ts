@@ -16,6 +16,16 @@ export interface Abortable {
   signal?: AbortSignal;
 }
 
+/** What a local process would inherit from its parent. */
+export interface Attributes {
+  /** The default is 0o022. */
+  umask?: number;
+  /** The daemon's own niceness holds if that is higher. */
+  nice?: number;
+  /** By the names of getrlimit(2), such as "nofile". Null is no limit. */
+  rlimits?: Readonly<Record<string, { soft?: number | null; hard?: number | null }>>;
+}
+
 /** What every command takes, in a shell or not. */
 export interface CommandOptions extends Abortable {
   /** The default is 600,000; 0 is no limit. */
@@ -24,21 +34,33 @@ export interface CommandOptions extends Abortable {
   maxOutputBytes?: number;
   /** Keeps the input open for `Process.write`. */
   openStdin?: boolean;
+  /** Both streams arrive as `stdout`, in the order in which they were written. */
+  mergeStderr?: boolean;
   /** Stored with the run. */
   metadata?: Json;
 }
 
 /** What a command takes outside a shell. */
-export interface RunOptions extends CommandOptions {
+export interface RunOptions extends CommandOptions, Attributes {
   /** Relative to the source, or absolute as the command sees it. */
   cwd?: Bytes;
   /** Set as they are, whatever the policy lets through from the inherited environment. */
   env?: Variables;
   /** Hosts that this one run may reach. */
   allowNet?: readonly string[];
-  tty?: { rows: number; cols: number };
+  /** With `jobControl`, Ctrl-Z suspends the command: see `Process.waitStopped`. */
+  tty?: { rows: number; cols: number; jobControl?: boolean };
+  /** `denials` also names the masked and hidden paths that the command looks for. Calls on paths are slower. */
+  trace?: boolean;
   /** A reason. Waits for `sbxctl approve`, then runs once, unconfined, in the source itself. */
   escalate?: string;
+}
+
+export interface ExplainOptions extends Abortable {
+  /** Variables are not stored, so give the run's again. */
+  env?: Variables;
+  /** The limit on the replay. The default is in proportion to how long the run took. */
+  timeoutMs?: number;
 }
 
 export interface Input {
@@ -96,26 +118,39 @@ export function selectionParams({ include, exclude, require, ignored, ...rest }:
 
 /** @internal */
 export function commandParams(command: Command, options: Omit<CommandOptions, "signal">): Json {
-  const { timeoutMs, maxOutputBytes, openStdin, metadata, ...rest } = options;
+  const { timeoutMs, maxOutputBytes, openStdin, mergeStderr, metadata, ...rest } = options;
   refuseUnknown(rest);
   return {
     ...(typeof command === "string" ? { command } : putList("argv", command)),
     timeout_ms: timeoutMs === undefined ? undefined : Math.ceil(timeoutMs),
     max_output_bytes: maxOutputBytes,
     open_stdin: openStdin,
+    merge_stderr: mergeStderr,
     metadata,
   };
 }
 
 /** @internal */
 export function executeParams(command: Command, options: Omit<RunOptions, "signal">, environment: Environment): Json {
-  const { cwd, env, allowNet, tty, escalate, ...rest } = options;
+  const { cwd, env, allowNet, tty, trace, umask, nice, rlimits, escalate, ...rest } = options;
+  const { jobControl, ...size } = tty ?? {};
   return {
     ...commandParams(command, rest),
     ...putBytes("cwd", cwd),
     ...environmentParams(environment, env),
     allow_net: allowNet,
-    tty,
+    tty: tty && { ...size, job_control: jobControl },
+    trace,
+    umask,
+    nice,
+    rlimits,
     escalate,
   };
+}
+
+/** @internal */
+export function explainParams(run: string, options: Omit<ExplainOptions, "signal">, environment: Environment): Json {
+  const { env, timeoutMs, ...rest } = options;
+  refuseUnknown(rest);
+  return { run, ...environmentParams(environment, env), timeout_ms: timeoutMs && Math.ceil(timeoutMs) };
 }

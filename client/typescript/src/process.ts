@@ -54,6 +54,8 @@ export class Process extends Handle implements AsyncIterable<Output> {
   protected readonly abort: AbortSignal | undefined;
   /** @internal */
   protected readonly pending: Output[] = [];
+  /** @internal */
+  protected hasStopped = false;
   #result: Run | undefined;
   #cursor: unknown;
   #advancing: Promise<void> | undefined;
@@ -120,6 +122,16 @@ export class Process extends Handle implements AsyncIterable<Output> {
     return this.#result;
   }
 
+  /**
+   * With `tty.jobControl`, and without `detach`: waits until Ctrl-Z has suspended the command, which `signal("CONT")`
+   * resumes. False if it ends instead. Output is kept for iteration.
+   */
+  async waitStopped(): Promise<boolean> {
+    while (!this.hasStopped && !this.#result) await this.#step();
+    this.hasStopped = false;
+    return !this.#result;
+  }
+
   /** The run as it is now. */
   async poll(): Promise<Run> {
     return new Run(await this.#call("run.get", {}));
@@ -179,6 +191,8 @@ class StreamedProcess extends Process {
     } else if (message.method === "run.output") {
       const params = message.params as Json;
       this.pending.push(outputOf(params.stream as Output["stream"], params, "data"));
+    } else if (message.method === "run.stopped") {
+      this.hasStopped = true;
     } else if (!("method" in message)) {
       this.#takeConnection();
       this.pool.release(connection);

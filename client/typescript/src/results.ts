@@ -130,12 +130,30 @@ export interface FileInfo {
   target: string | undefined;
 }
 
+export type DenialKind = "host" | "read" | "write" | "system_call" | "command" | "masked_write" | "limit";
+
 export interface Denial {
-  kind: string;
+  kind: DenialKind;
   target: string;
   reason: string;
   /** The option that would allow it. */
   allow?: string | null;
+}
+
+/** What the sandbox kept from a run. */
+export interface Explanation {
+  /** The run's id. */
+  run: string;
+  /** Its own, and then those that only the replay found. */
+  denials: Denial[];
+  warnings: string[];
+}
+
+/** The policy of requests that name none. */
+export interface DefaultPolicy {
+  policy: Json;
+  hash: string;
+  origin: "source" | "user" | "built_in";
 }
 
 /** A piece of a command's output. No character is split between two pieces. */

@@ -6,10 +6,13 @@ import { Handle } from "./handle.js";
 import {
   type Abortable,
   absolute,
+  type Attributes,
   type Command,
   type Environment,
   environmentParams,
   executeParams,
+  type ExplainOptions,
+  explainParams,
   type Input,
   type Policy,
   refuseUnknown,
@@ -25,6 +28,7 @@ import {
   type Changes,
   type Denial,
   type Diff,
+  type Explanation,
   type FileInfo,
   fileInfoOf,
   type ProcessInfo,
@@ -150,10 +154,20 @@ export class Workspace extends Handle {
   }
 
   /** Opens a persistent shell. */
-  async shell({ cwd, env, ...rest }: { cwd?: Bytes; env?: Variables } = {}): Promise<Shell> {
+  async shell(options: Attributes & { cwd?: Bytes; env?: Variables } = {}): Promise<Shell> {
+    const { cwd, env, umask, nice, rlimits, ...rest } = options;
     refuseUnknown(rest);
-    const params = { ...putBytes("cwd", cwd), ...environmentParams(this.#environment, env) };
+    const params = { ...putBytes("cwd", cwd), ...environmentParams(this.#environment, env), umask, nice, rlimits };
     return new Shell(this.#pool, this, (await this.#call("shell.open", params)).shell as string);
+  }
+
+  /** As `Client.explain`, with this workspace's variables, and by default for its newest run. */
+  async explain(run = "last", { signal, ...options }: ExplainOptions = {}): Promise<Explanation> {
+    const params = {
+      ...explainParams(run, options, this.#environment),
+      workspace: run === "last" ? this.id : undefined,
+    };
+    return (await this.#pool.call("run.explain", params, signal)) as Json & Explanation;
   }
 
   /** Reads a file, or at most `length` bytes of it. */
@@ -351,6 +365,11 @@ export class Workspace extends Handle {
   async setPolicy(policy: Policy, options: { live?: boolean } = {}): Promise<Json[]> {
     const result = await this.#call("workspace.set_policy", { ...options, policy });
     return (result.ended ?? []) as Json[];
+  }
+
+  /** As `setPolicy`, with the default policy, which the workspace follows from now on. */
+  async resetPolicy(options: { live?: boolean } = {}): Promise<Json[]> {
+    return (await this.#call("workspace.set_policy", { ...options, default_policy: true })).ended as Json[];
   }
 
   /** The result of `workspace.get`: mode, backend, policy, checkpoints, live runs. */

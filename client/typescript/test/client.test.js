@@ -260,6 +260,43 @@ describe("the client", () => {
     assert.deepEqual([ended.run, ended.key], [run.id, "preset"]);
   });
 
+  test("a project keeps its policy, and a run is explained", async (t) => {
+    const { source, client, workspace } = await project(t, { notes: "" });
+    await client.setDefaultPolicy({ masks: [{ pattern: "notes" }], process: { nested: false } }, { source });
+    assert.equal((await client.defaultPolicy(source)).origin, "source");
+    await workspace.setPolicy("agent");
+    await workspace.resetPolicy();
+    const run = await workspace.run("cat notes");
+    const traced = await client.run("cat notes", { source, trace: true });
+    assert.deepEqual(
+      traced.denials.map(({ kind, target }) => [kind, target]),
+      [["read", `${source}/notes`]],
+    );
+    for (const explained of [await workspace.explain(), await client.explain(run.id)]) {
+      assert.deepEqual([explained.run, explained.denials], [run.id, traced.denials]);
+    }
+    await assert.rejects(client.setDefaultPolicy("none", {}), /or null/);
+    await client.setDefaultPolicy(null, { source });
+    assert.equal((await workspace.run("cat notes")).exitCode, 0);
+  });
+
+  test("a command gets its attributes, one stream and Ctrl-Z", async (t) => {
+    const { workspace } = await project(t);
+    const attributes = { umask: 0o077, nice: 19, rlimits: { nofile: { soft: 99, hard: 100 } } };
+    const script = "umask; nice >&2; ulimit -n";
+    assert.equal((await workspace.run(script, { ...attributes, mergeStderr: true })).stdout, "0077\n19\n99\n");
+    const shell = await workspace.shell(attributes);
+    assert.equal((await shell.run(script, { mergeStderr: true })).stdout, "0077\n19\n99\n");
+
+    const process = await workspace.start("echo ready; read", { tty: { rows: 24, cols: 80, jobControl: true } });
+    await process[Symbol.asyncIterator]().next();
+    await process.write("\x1a");
+    assert.equal(await process.waitStopped(), true);
+    await process.signal("CONT");
+    await process.write("\n");
+    assert.equal(await process.waitStopped(), false);
+  });
+
   test("a slip cannot widen what a call does", async (t) => {
     const { source, client, workspace } = await project(t);
     await workspace.writeFile("a", "");

@@ -265,7 +265,7 @@ static int run_replay(struct replay *replay, struct replay_request *request, str
     /* The run forgets its variables once it has started. */
     const struct strv *inherited = request->inherit_env.count > 0 ? &request->inherit_env : &scratch->inherit_env;
     cleanup_strv struct strv view_variables = {0};
-    sandbox_view_variables(inherited, &request->env, &view_variables);
+    sandbox_view_variables(&replay->policy, inherited, &request->env, &view_variables);
     char *home = xstrdup_or_null(home_choose(inherited, scratch->home));
     free(scratch->home);
     scratch->home = home;

@@ -27,7 +27,7 @@ from ._errors import (
     UnavailableError,
 )
 from ._lifetime import Opening
-from ._options import Command, CommandOptions, Policy, RunOptions
+from ._options import Attributes, Command, CommandOptions, Policy, RunOptions
 from ._process import AsyncProcess
 from ._results import (
     Applied,
@@ -35,7 +35,9 @@ from ._results import (
     Changes,
     Commit,
     Denial,
+    DenialKind,
     Diff,
+    Explanation,
     FileInfo,
     Output,
     ProcessInfo,
@@ -57,6 +59,7 @@ __all__ = [
     "AsyncProcess",
     "AsyncShell",
     "AsyncWorkspace",
+    "Attributes",
     "BusyError",
     "Change",
     "Changes",
@@ -68,7 +71,9 @@ __all__ = [
     "ConflictError",
     "DaemonConnectionError",
     "Denial",
+    "DenialKind",
     "Diff",
+    "Explanation",
     "FileInfo",
     "InternalError",
     "InvalidPathError",

@@ -10,8 +10,8 @@ from ._connection import AsyncioConnection, Connection, Pool
 from ._lifetime import Handle, Opening
 from ._options import Command, Environment, OnExit, Policy, RunOptions, execute_params, source_params
 from ._process import AsyncProcess, run_to_end
-from ._results import Run, Status
-from ._wire import StrPath
+from ._results import Explanation, Run, Status
+from ._wire import StrPath, put_seconds
 from ._workspace import AsyncWorkspace, check_on_exit
 
 _RUNS_PAGE = 1000
@@ -145,6 +145,33 @@ class AsyncClient(Handle):
             if not (cursor := page["next_cursor"]):
                 break
         return runs
+
+    async def explain(
+        self,
+        run: str = "last",
+        *,
+        source: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+        inherit_env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> Explanation:
+        """Names what the sandbox kept from a run, by default the newest, or the newest over `source`.
+
+        The command is replayed on a fork that is thrown away, with no network and no grant that reaches the host.
+        Variables are not stored, so give the run's `env` again.
+        """
+        params = {**source_params(source), **Environment(inherit_env).params(env), **put_seconds("timeout_ms", timeout)}
+        return Explanation._of(await self.call("run.explain", run=run, **params))
+
+    async def default_policy(self, source: StrPath | None = None) -> dict[str, Any]:
+        """The `policy` of requests that name none, with its `hash` and its `origin`."""
+        resolved = await self.call("policy.resolve", **source_params(source))
+        return {key: resolved[key] for key in ("policy", "hash", "origin")}
+
+    async def set_default_policy(self, policy: Policy | None, *, source: StrPath | None) -> None:
+        """Stores the policy of requests that name none: for `source`, or with None for all the caller's sources that
+        have none of their own. A `policy` of None removes it."""
+        await self.call("policy.set_default", policy=policy, **source_params(source))
 
     async def _end(self, failed: bool) -> None:
         self._pool.close()

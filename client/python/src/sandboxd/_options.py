@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import resource
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
@@ -17,6 +18,17 @@ Globs = str | Sequence[str]
 OnExit = Literal["keep", "discard", "apply"]
 
 
+class Attributes(TypedDict, total=False):
+    """What a local process would inherit from its parent."""
+
+    #: The default is 0o022.
+    umask: int | None
+    #: The daemon's own niceness holds if that is higher.
+    nice: int | None
+    #: (soft, hard) by the names of getrlimit(2), such as "nofile". None, or `resource.RLIM_INFINITY`, is no limit.
+    rlimits: Mapping[str, tuple[int | None, int | None]] | None
+
+
 class CommandOptions(TypedDict, total=False):
     """What every command takes, in a shell or not."""
 
@@ -26,11 +38,13 @@ class CommandOptions(TypedDict, total=False):
     max_output_bytes: int | None
     #: Keeps the input open for `Process.write`.
     open_stdin: bool
+    #: Both streams arrive as `stdout`, in the order in which they were written.
+    merge_stderr: bool
     #: Stored with the run.
     metadata: Mapping[str, Any] | None
 
 
-class RunOptions(CommandOptions, total=False):
+class RunOptions(CommandOptions, Attributes, total=False):
     """What a command takes outside a shell."""
 
     #: Relative to the source, or absolute as the command sees it.
@@ -41,6 +55,10 @@ class RunOptions(CommandOptions, total=False):
     allow_net: Sequence[str] | None
     #: A pseudo-terminal of (rows, columns).
     tty: tuple[int, int] | None
+    #: With `tty`: Ctrl-Z suspends the command. See `Process.wait_stopped`.
+    job_control: bool
+    #: `denials` also names the masked and hidden paths that the command looks for. Calls on paths are slower.
+    trace: bool
     #: A reason. Waits for `sbxctl approve`, then runs once, unconfined, in the source itself.
     escalate: str | None
 
@@ -78,26 +96,45 @@ def glob_params(include: Globs | None, exclude: Globs | None, require: Globs | N
     )
 
 
-def command_params(command: Command, options: CommandOptions, known: frozenset[str]) -> Json:
+def refuse_unknown(options: Mapping[str, object], known: frozenset[str]) -> None:
     """`known` holds the options of the calling method. Any other is refused: a typo must not weaken a sandbox."""
     if unknown := options.keys() - known:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+
+
+def attribute_params(options: Attributes) -> Json:
+    def bound(value: int | None) -> int | None:
+        return None if value == resource.RLIM_INFINITY else value
+
+    pairs = (options.get("rlimits") or {}).items()
+    rlimits = {name: {"soft": bound(soft), "hard": bound(hard)} for name, (soft, hard) in pairs}
+    return {"umask": options.get("umask"), "nice": options.get("nice"), "rlimits": rlimits or None}
+
+
+def command_params(command: Command, options: CommandOptions, known: frozenset[str]) -> Json:
+    refuse_unknown(options, known)
     return {
         **(put_path("command", command) if isinstance(command, str) else put_paths("argv", command)),
         **put_seconds("timeout_ms", options.get("timeout")),
         "max_output_bytes": options.get("max_output_bytes"),
         "open_stdin": options.get("open_stdin"),
+        "merge_stderr": options.get("merge_stderr") or None,
         "metadata": options.get("metadata"),
     }
 
 
 def execute_params(command: Command, options: RunOptions, environment: Environment) -> Json:
     tty = options.get("tty")
+    job_control = {"job_control": True} if options.get("job_control") else {}
+    if job_control and not tty:
+        raise ValueError("job_control needs tty")
     return {
         **command_params(command, options, RunOptions.__optional_keys__),
         **put_path("cwd", options.get("cwd")),
         **environment.params(options.get("env")),
         **put_paths("allow_net", options.get("allow_net")),
-        "tty": {"rows": tty[0], "cols": tty[1]} if tty else None,
+        **attribute_params(options),
+        "tty": {"rows": tty[0], "cols": tty[1], **job_control} if tty else None,
+        "trace": options.get("trace") or None,
         "escalate": options.get("escalate"),
     }

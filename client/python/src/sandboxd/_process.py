@@ -57,6 +57,7 @@ class AsyncProcess(Handle):
         self._pending: deque[Output] = deque()
         self._result: Run | None = None
         self._cursor: str | None = None
+        self._has_stopped = False
         #: The run's id.
         self.id = run
 
@@ -95,6 +96,14 @@ class AsyncProcess(Handle):
             await self._advance()
             self._pending.clear()
         return self._result
+
+    async def wait_stopped(self) -> bool:
+        """With `job_control`, and without `detach`: waits until Ctrl-Z has suspended the command, which
+        `signal("CONT")` resumes. False if it ends instead. Output is kept for iteration."""
+        while not self._has_stopped and not self._result:
+            await self._advance()
+        self._has_stopped = False
+        return not self._result
 
     async def poll(self) -> Run:
         """The run as it is now."""
@@ -139,6 +148,8 @@ class StreamedProcess(AsyncProcess):
         if message.get("method") == "run.output":
             params = message["params"]
             self._pending.append(Output(stream=params["stream"], data=get_bytes(params, "data")))
+        elif message.get("method") == "run.stopped":
+            self._has_stopped = True
         elif "method" not in message and self._connection:
             self._pool.release(self._connection)
             self._connection = None

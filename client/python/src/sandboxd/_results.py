@@ -9,6 +9,7 @@ from ._errors import CommandError, SandboxError, error_from_wire
 from ._wire import Json, get_bytes, get_path, get_paths
 
 Status = Literal["running", "exited", "signaled", "timed_out", "cancelled", "limit_exceeded", "lost"]
+DenialKind = Literal["host", "read", "write", "system_call", "command", "masked_write", "limit"]
 FileKind = Literal["file", "directory", "symlink", "other"]
 
 
@@ -212,7 +213,7 @@ class FileInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class Denial:
-    kind: str
+    kind: DenialKind
     target: str
     reason: str
     #: The option that would allow it.
@@ -222,6 +223,23 @@ class Denial:
     def _of(cls, denial: Json) -> Self:
         target = get_path(denial, "target")
         return cls(kind=denial["kind"], target=target, reason=denial["reason"], allow=denial.get("allow"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """What the sandbox kept from a run."""
+
+    #: The run's id.
+    run: str
+    #: Its own, and then those that only the replay found.
+    denials: list[Denial]
+    warnings: list[str]
+    raw: dict[str, Any] = field(repr=False)
+
+    @classmethod
+    def _of(cls, result: Json) -> Self:
+        denials = [Denial._of(denial) for denial in result["denials"]]
+        return cls(run=result["run"], denials=denials, warnings=result["warnings"], raw=result)
 
 
 @dataclass(frozen=True, kw_only=True)

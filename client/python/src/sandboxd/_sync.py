@@ -76,6 +76,7 @@ class Process(_Blocking[AsyncProcess]):
             raise StopIteration from None
 
     wait = _blocking(AsyncProcess.wait)
+    wait_stopped = _blocking(AsyncProcess.wait_stopped)
     poll = _blocking(AsyncProcess.poll)
     write = _blocking(AsyncProcess.write)
     close_stdin = _blocking(AsyncProcess.close_stdin)
@@ -117,6 +118,7 @@ class Workspace(_Blocking[AsyncWorkspace]):
     run = _blocking(AsyncWorkspace.run)
     start = _opening(AsyncWorkspace.start, Process)
     shell = _opening(AsyncWorkspace.shell, Shell)
+    explain = _blocking(AsyncWorkspace.explain)
     read_bytes = _blocking(AsyncWorkspace.read_bytes)
     read_text = _blocking(AsyncWorkspace.read_text)
     write_file = _blocking(AsyncWorkspace.write_file)
@@ -139,6 +141,7 @@ class Workspace(_Blocking[AsyncWorkspace]):
     processes = _blocking(AsyncWorkspace.processes)
     stop = _blocking(AsyncWorkspace.stop)
     set_policy = _blocking(AsyncWorkspace.set_policy)
+    reset_policy = _blocking(AsyncWorkspace.reset_policy)
     info = _blocking(AsyncWorkspace.info)
 
 
@@ -160,3 +163,6 @@ class Client(_Blocking[AsyncClient]):
     run = _blocking(AsyncClient.run)
     attach = _opening(AsyncClient.attach, Process)
     list_runs = _blocking(AsyncClient.list_runs)
+    explain = _blocking(AsyncClient.explain)
+    default_policy = _blocking(AsyncClient.default_policy)
+    set_default_policy = _blocking(AsyncClient.set_default_policy)

@@ -11,7 +11,19 @@ from typing import Any, Literal, Unpack
 from ._connection import Pool
 from ._errors import BusyError, NotFoundError
 from ._lifetime import Handle, Opening
-from ._options import Command, Environment, Globs, OnExit, Policy, RunOptions, execute_params, glob_params
+from ._options import (
+    Attributes,
+    Command,
+    Environment,
+    Globs,
+    OnExit,
+    Policy,
+    RunOptions,
+    attribute_params,
+    execute_params,
+    glob_params,
+    refuse_unknown,
+)
 from ._process import AsyncProcess, run_to_end, start_detached, start_streamed
 from ._results import (
     Applied,
@@ -19,6 +31,7 @@ from ._results import (
     Changes,
     Denial,
     Diff,
+    Explanation,
     FileInfo,
     ProcessInfo,
     RefChange,
@@ -28,7 +41,7 @@ from ._results import (
     Summary,
 )
 from ._shell import AsyncShell
-from ._wire import CHUNK_BYTES, Json, StrPath, chunks, get_bytes, get_path, put_bytes, put_path, to_bytes
+from ._wire import CHUNK_BYTES, Json, StrPath, chunks, get_bytes, get_path, put_bytes, put_path, put_seconds, to_bytes
 
 
 class AsyncWorkspace(Handle):
@@ -70,14 +83,26 @@ class AsyncWorkspace(Handle):
             return Opening(start_detached(self._pool, self, params))
         return Opening(start_streamed(self._pool, self, "execute", params))
 
-    def shell(self, *, cwd: StrPath | None = None, env: Mapping[str, str] | None = None) -> Opening[AsyncShell]:
+    def shell(
+        self, *, cwd: StrPath | None = None, env: Mapping[str, str] | None = None, **attributes: Unpack[Attributes]
+    ) -> Opening[AsyncShell]:
         """Opens a persistent shell."""
+        refuse_unknown(attributes, Attributes.__optional_keys__)
 
         async def opening() -> AsyncShell:
-            opened = await self._call("shell.open", **put_path("cwd", cwd), **self._environment.params(env))
+            opened = await self._call(
+                "shell.open", **put_path("cwd", cwd), **self._environment.params(env), **attribute_params(attributes)
+            )
             return AsyncShell(self._pool, self, opened["shell"])
 
         return Opening(opening())
+
+    async def explain(
+        self, run: str = "last", *, env: Mapping[str, str] | None = None, timeout: float | None = None
+    ) -> Explanation:
+        """As `Client.explain`, with this workspace's variables, and by default for its newest run."""
+        params = {"run": run, **self._environment.params(env), **put_seconds("timeout_ms", timeout)}
+        return Explanation._of(await self._call("run.explain", **params, workspace=self.id if run == "last" else None))
 
     async def read_bytes(self, path: StrPath, *, offset: int = 0, length: int | None = None) -> bytes:
         """Reads a file, or at most `length` bytes of it."""
@@ -323,6 +348,10 @@ class AsyncWorkspace(Handle):
         be ended for it, each with its `processes` and the `key` that is tighter."""
         result = await self._call("workspace.set_policy", policy=policy, **({} if live else {"live": False}))
         return list(result.get("ended", []))
+
+    async def reset_policy(self, *, live: bool = True) -> list[dict[str, Any]]:
+        """As `set_policy`, with the default policy, which the workspace follows from now on."""
+        return list((await self._call("workspace.set_policy", default_policy=True, live=live))["ended"])
 
     async def info(self) -> dict[str, Any]:
         """The result of `workspace.get`: mode, backend, policy, checkpoints, live runs."""
