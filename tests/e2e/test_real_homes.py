@@ -417,3 +417,15 @@ def test_every_grant_shows_in_the_audit(box):
     keys = [f"filesystem.{key}" for key in filesystem] + [f"process.{key}" for key in process]
     assert sorted(phrase.split()[0] for phrase in audit["relaxed"]) == sorted(keys)
     assert any("ssh agent" in sentence for sentence in audit["wide_grants"])
+
+
+@needs_ssh
+@pytest.mark.parametrize(("kind", "advice"), [("ssh", "--ssh-agent"), ("openpgp", "--no-gpg-sign")])
+def test_a_commit_that_cannot_be_signed_names_the_hidden_key(box, kind, advice):
+    box.host("git init -q")
+    settings = f"[commit]\ngpgSign\n[gpg]\nformat = {kind}\n[user]\nsigningKey = ~/.ssh/id.pub\n"
+    fill(box, box.home, {".gitconfig": "[include]\npath = signing\n", "signing": settings, ".ssh/id.pub": "ssh-rsa A"})
+    failed = box.run(argv=["git", "commit", "--allow-empty", "-m", "a"])
+    assert [warning for warning in failed["warnings"] if advice in warning and "~/.ssh/id.pub" in warning]
+    unsigned = box.run(argv=["git", "commit", "--allow-empty", "--no-gpg-sign", "-m", "a"])
+    assert (unsigned["exit_code"], unsigned.get("warnings", [])) == (0, [])
