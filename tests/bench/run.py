@@ -27,6 +27,7 @@ GROUPS: dict[str, Callable[[Subject], Iterator[Row]]] = {
     "shell": latency.shell,
     "dirty-pages": latency.dirty_pages,
     "output": scale.output,
+    "connection": scale.connection,
     "compiling": scale.compiling,
     "large-source": scale.large_source,
     "pending-files": scale.pending_files,

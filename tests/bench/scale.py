@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
 import shutil
+import socket
+import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,6 +21,24 @@ from .subject import Subject, fill, pack
 ROUNDS = 200
 MEMORY_GOAL_MIB = 96
 SCREEN_LINES = 24
+GIGABYTE = 1_000_000_000
+# Knows no proxy. It times itself, from before it connects, and fails unless every byte has passed.
+TRANSFER = """
+import socket, sys, time
+port, direction, total = int(sys.argv[1]), sys.argv[2], int(sys.argv[3])
+block, start = bytearray(1_000_000), time.perf_counter()
+with socket.create_connection(("127.0.0.1", port)) as peer:
+    peer.sendall(direction[0].encode())
+    if direction == "upload":
+        for _ in range(total // len(block)):
+            peer.sendall(block)
+        peer.shutdown(socket.SHUT_WR)
+        passed = int(peer.makefile().read())
+    else:
+        passed = sum(iter(lambda: peer.recv_into(block), 0))
+assert passed == total
+print((time.perf_counter() - start) * 1000)
+"""
 REPOSITORY = """git init -q && printf 'node_modules/\\n*.tar\\n' >.gitignore && echo code >main.js && git add -A &&
     git -c user.name=bench -c user.email=bench@example.invalid commit -qm first"""
 
@@ -176,3 +199,34 @@ def output(subject: Subject) -> Iterator[Row]:
         warm_up=1,
     )
     yield Row("1 GB of output through `sbxctl run`", ours, "a plain pipe", theirs, at_most=3)
+
+
+def serve_transfers(listener: socket.socket) -> None:
+    """Until the listener is shut down."""
+    block = bytearray(1_000_000)
+    with contextlib.suppress(OSError):
+        while True:
+            with listener.accept()[0] as peer:
+                if peer.recv(1) == b"u":
+                    peer.sendall(b"%d" % sum(iter(functools.partial(peer.recv_into, block), 0)))
+                else:
+                    for _ in range(GIGABYTE // len(block)):
+                        peer.sendall(block)
+
+
+def reported_time(argv: list[str]) -> float:
+    return float(subprocess.check_output(argv, stdin=subprocess.DEVNULL))
+
+
+def connection(subject: Subject) -> Iterator[Row]:
+    os.chdir(subject.new_source())
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve_transfers, args=(listener,), daemon=True).start()
+        port = listener.getsockname()[1]
+        sandbox = ["sbxctl", "run", "-q", "--discard", "--allow-net", f"127.0.0.1:{port}", "--"]
+        for direction in ("download", "upload"):
+            client = ["python3", "-c", TRANSFER, str(port), direction, str(GIGABYTE)]
+            actions = [functools.partial(reported_time, argv) for argv in (sandbox + client, client)]
+            ours, theirs = in_turn(actions, 7, warm_up=1)
+            yield Row(f"A 1 GB {direction} over an allowed connection", ours, "a direct one", theirs, at_most=2)
+        listener.shutdown(socket.SHUT_RDWR)
