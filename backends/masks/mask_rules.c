@@ -1,6 +1,7 @@
 #include "backends/masks/mask_rules.h"
 
 #include "backends/masks/backup_names.h"
+#include "backends/masks/dependencies.h"
 #include "backends/masks/preset_masks.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
@@ -17,7 +18,7 @@ struct effect {
 
 struct rule_list {
     struct strv patterns;
-    struct effect *effects; /* one for each pattern; UNMASK has none */
+    struct effect *effects; /* one for each pattern; UNMASK and DEPENDENCIES have none */
     struct glob_list *globs;
 };
 
@@ -28,6 +29,7 @@ enum list {
     UNMASK,
     PRESET_FILES,
     PRESET_DIRECTORIES,
+    DEPENDENCIES,
     LIST_COUNT,
 };
 
@@ -80,6 +82,8 @@ static void add_preset(struct rule_list *lists, enum policy_preset preset)
         for (const char *const *pattern = group->patterns; *pattern; pattern++)
             rule_list_add(list, *pattern, MASK_HIDE, group->test);
     }
+    for (const char *const *pattern = dependency_directories; preset != PRESET_NONE && *pattern; pattern++)
+        strv_add(&lists[DEPENDENCIES].patterns, *pattern);
 }
 
 int mask_rules_new(const struct policy *policy, const struct strv *hidden, struct mask_rules **ret, struct error *err)
@@ -142,7 +146,7 @@ static void judge_by_preset(const struct mask_rules *rules, const struct ruling 
         return;
     }
     /* A branch may have any name. */
-    if (ruling->git_depth == GIT_DEEP)
+    if (ruling->git_depth == GIT_DEEP || parent->is_dependency)
         return;
     const struct rule_list *list = &rules->lists[is_directory ? PRESET_DIRECTORIES : PRESET_FILES];
     ssize_t index = glob_list_select(list->globs, path, is_directory);
@@ -159,6 +163,8 @@ static struct ruling judge_name(const struct mask_rules *rules, const struct rul
         .mode = MASK_HIDE,
         .readonly = parent->readonly || glob_list_select(rules->lists[PROTECT].globs, path, is_directory) >= 0,
         .unmasked = parent->unmasked || glob_list_select(rules->lists[UNMASK].globs, path, is_directory) >= 0,
+        .is_dependency = parent->is_dependency ||
+                         (is_directory && glob_list_select(rules->lists[DEPENDENCIES].globs, path, true) >= 0),
     };
     if (parent->git_depth > 0)
         ruling.git_depth = MIN(parent->git_depth + 1, GIT_DEEP);

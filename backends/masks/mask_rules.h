@@ -21,7 +21,8 @@ struct ruling {
     enum content_test test; /* with ORIGIN_PRESET */
     bool readonly;
     bool unmasked;
-    uint8_t git_depth; /* 1 for a directory named .git, 2 for what is in it, 3 for all that is deeper */
+    bool is_dependency; /* an installed package, or in one: see dependencies.h */
+    uint8_t git_depth;  /* 1 for a directory named .git, 2 for what is in it, 3 for all that is deeper */
 };
 
 struct mask_rules;

@@ -3,6 +3,7 @@ masks_lib = static_library(
   'masks',
   files(
     'backup_names.c',
+    'dependencies.c',
     'lifting.c',
     'mask_index.c',
     'mask_layer.c',

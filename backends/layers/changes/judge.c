@@ -138,6 +138,9 @@ static bool is_sensitive(struct sensitivity *sensitivity, const struct change *c
     if (git_is_object(inner) ? is_rewritten || S_ISLNK(change->after->mode)
                              : node_has_content(change->after) && git_is_unfinished(inner))
         return true;
+    if (change->op == CHANGE_DELETED)
+        return sensitivity_test_deletion(sensitivity, tree, change->old.path, change->before->mode) &&
+               !git_prunes_living_worktree(tree, &change->new);
     bool sides_differ = change->op != CHANGE_MODIFIED || !node_same_type(change->before, change->after);
     return (sensitivity_test(sensitivity, tree, change->new.path, change->after->mode) ||
             (sides_differ && sensitivity_test(sensitivity, tree, change->old.path, change->before->mode))) &&

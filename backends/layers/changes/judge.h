@@ -19,6 +19,8 @@ int change_list_judge(struct change_list *list, const struct tree *source, const
 
 /* For a file of this type. A directory as such runs nothing, so only what it holds is sensitive. */
 bool sensitivity_test(struct sensitivity *sensitivity, const struct tree *tree, const char *path, mode_t type);
+/* The same, but what an installed package brought along may go with it. */
+bool sensitivity_test_deletion(struct sensitivity *sensitivity, const struct tree *tree, const char *path, mode_t type);
 void sensitivity_free(struct sensitivity *sensitivity);
 #define cleanup_sensitivity CLEANUP(sensitivity_free)
 

@@ -100,19 +100,36 @@ static void choose_places(struct sensitivity *sensitivity, const struct tree *tr
             strv_add(&sensitivity->places, place + strlen(tree->path) + 1);
 }
 
-bool sensitivity_test(struct sensitivity *sensitivity, const struct tree *tree, const char *path, mode_t type)
+/* By the host's own configuration, or by the policy. */
+static bool is_named(struct sensitivity *sensitivity, const struct tree *tree, const char *path, const char *shown,
+                     bool is_link)
 {
-    if (type == 0 || S_ISDIR(type))
-        return false;
     if (tree != sensitivity->tree)
         choose_places(sensitivity, tree);
     const struct glob_list *globs = sensitivity->globs;
     const struct strv *places = &sensitivity->places;
+    return (places->count > 0 && is_at_any(path, is_link, (const char *const *)places->items)) ||
+           (globs && glob_list_matches(globs, shown, false)) ||
+           (globs && is_link && glob_list_matches(globs, shown, true));
+}
+
+bool sensitivity_test(struct sensitivity *sensitivity, const struct tree *tree, const char *path, mode_t type)
+{
+    if (type == 0 || S_ISDIR(type))
+        return false;
     cleanup_free char *shown = tree_shown_path(tree, path);
     return is_sensitive_path(shown, S_ISLNK(type)) || is_in_unnamed_repository(tree, path) ||
-           (places->count > 0 && is_at_any(path, S_ISLNK(type), (const char *const *)places->items)) ||
-           (globs && glob_list_matches(globs, shown, false)) ||
-           (globs && S_ISLNK(type) && glob_list_matches(globs, shown, true));
+           is_named(sensitivity, tree, path, shown, S_ISLNK(type));
+}
+
+bool sensitivity_test_deletion(struct sensitivity *sensitivity, const struct tree *tree, const char *path, mode_t type)
+{
+    if (!sensitivity_test(sensitivity, tree, path, type))
+        return false;
+    for (const char *rest = path; rest && !tree_git_path(tree, path); rest = path_after_first(rest))
+        if (is_at_any(rest, false, package_directories) && path_after_first(rest))
+            return is_named(sensitivity, tree, path, path, S_ISLNK(type));
+    return true;
 }
 
 void sensitivity_free(struct sensitivity *sensitivity)
