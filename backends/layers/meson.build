@@ -10,6 +10,7 @@ layers_lib = static_library(
     'apply/git_guard.c',
     'apply/git_state.c',
     'apply/hardlinks.c',
+    'apply/inheritance.c',
     'apply/journal.c',
     'apply/lock_guard.c',
     'apply/plan.c',

@@ -47,14 +47,18 @@ static void keep_as_parent(struct entry *entry, bool applied)
 }
 
 /* If the host later removes its directory of this name, overlayfs lists our whiteouts as files, unless ours has an
- * origin attribute. */
-static int make_directory(int parent, const char *name, bool lies_over_hosts)
+ * origin attribute. A directory that is new inherits its default ACL, as it did at first. */
+static int make_directory(const struct tree *tree, const char *path, int parent, bool lies_over_hosts)
 {
-    if (mkdirat(parent, name, 0700) < 0)
+    if (mkdirat(parent, path_name(path), 0700) < 0)
         return -errno;
-    cleanup_fd int fd = lies_over_hosts ? open_beneath(parent, name, O_RDONLY | O_DIRECTORY, 0) : -1;
-    if (fd >= 0)
-        (void)attribute_set(fd, "user.overlay.origin", "");
+    cleanup_fd int fd = lies_over_hosts ? open_beneath(parent, path_name(path), O_RDONLY | O_DIRECTORY, 0) : -1;
+    if (fd < 0)
+        return 0;
+    (void)attribute_set(fd, "user.overlay.origin", "");
+    cleanup_fd int host_fd = open_beneath(tree->host_fd, path, O_HANDLE | O_DIRECTORY, 0);
+    if (host_fd >= 0)
+        (void)directory_mirror_defaults(host_fd, fd);
     return 0;
 }
 
@@ -72,7 +76,7 @@ static int place(const struct tree *tree, const struct item *item, struct entry 
 
     const char *name = path_name(item->path);
     if (S_ISDIR(staged->mode))
-        return make_directory(parent, name, !tree->is_snapshot && S_ISDIR(entry->base.mode));
+        return make_directory(tree, item->path, parent, !tree->is_snapshot && S_ISDIR(entry->base.mode));
     if (!tree->is_snapshot)
         entry->flags |= ENTRY_COVERS;
     if (!node_exists(staged))
@@ -101,6 +105,8 @@ int tree_rewrite(const struct tree *tree, size_t first, size_t end, const struct
     bool whole = first == 0 && end == tree->layer_count;
     cleanup_index_draft struct index_draft draft = {0};
     cleanup_cursor struct cursor cursor = CURSOR_AT(layer_files(into));
+    if (!tree->is_snapshot)
+        (void)directory_mirror_defaults(tree->host_fd, layer_files(into));
     struct tree_pass pass = tree_pass_from(tree, first, end, "");
     for (struct item item; tree_pass_next(&pass, &item);) {
         struct entry entry = *item.entry;

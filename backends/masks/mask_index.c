@@ -16,6 +16,7 @@ struct mask_index {
     pthread_mutex_t lock;
     struct source_tree tree; /* empty until it has been walked, and after a failure */
     struct survey survey;
+    bool notes_groups;
 };
 
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -88,6 +89,7 @@ static int index_update(struct mask_index *index, const char *source, int source
         int r = mask_rules_new(policy, hidden, &tree->rules, err);
         if (r < 0)
             return r;
+        tree->notes_groups = index->notes_groups;
         tree->watcher = watcher_new(source, WATCH_NAMES);
     }
 
@@ -115,6 +117,39 @@ static void find_hidden_paths(const struct policy *policy, const char *source, s
     }
 }
 
+static struct mask_index *index_acquire(const char *source, const struct stat *status, const struct policy *policy,
+                                        const struct strv *hidden)
+{
+    cleanup_buffer struct buffer key = {0};
+    record_put_string(&key, source);
+    record_put_int(&key, (int64_t)status->st_dev);
+    record_put_int(&key, (int64_t)status->st_ino);
+    record_put_strv(&key, hidden);
+    mask_rules_key(policy, &key);
+    return cache_acquire(&key);
+}
+
+/* No policy is known yet, so this takes the index that a run with the default one will need anyway. */
+char *mask_index_find_other_group(const char *source, int source_fd)
+{
+    const struct policy policy = {.preset = PRESET_AGENT};
+    const struct strv hidden = {0};
+    struct stat status;
+    if (fstat(source_fd, &status) < 0)
+        return NULL;
+    struct mask_index *index = index_acquire(source, &status, &policy, &hidden);
+    pthread_mutex_lock(&index->lock);
+    if (!index->notes_groups)
+        index_forget(index);
+    index->notes_groups = true;
+    if (index_update(index, source, source_fd, &policy, &hidden, NULL) < 0)
+        index_forget(index);
+    char *path = source_tree_find_other_group(&index->tree);
+    pthread_mutex_unlock(&index->lock);
+    index_release(index);
+    return path;
+}
+
 int mask_index_get(const char *source, int source_fd, const struct policy *policy, struct mask_set *ret,
                    struct strv *warnings, struct error *err)
 {
@@ -128,14 +163,7 @@ int mask_index_get(const char *source, int source_fd, const struct policy *polic
     if (fstat(source_fd, &status) < 0)
         return error_set(err, -errno, "cannot examine %s", source);
 
-    cleanup_buffer struct buffer key = {0};
-    record_put_string(&key, source);
-    record_put_int(&key, (int64_t)status.st_dev);
-    record_put_int(&key, (int64_t)status.st_ino);
-    record_put_strv(&key, &hidden);
-    mask_rules_key(policy, &key);
-
-    struct mask_index *index = cache_acquire(&key);
+    struct mask_index *index = index_acquire(source, &status, policy, &hidden);
     pthread_mutex_lock(&index->lock);
     int r = index_update(index, source, source_fd, policy, &hidden, err);
     if (r < 0) {

@@ -11,3 +11,6 @@
  * Adds to `warnings`, which may be NULL, what the user should know (a secret that git tracks and so stays visible). */
 int mask_index_get(const char *source, int source_fd, const struct policy *policy, struct mask_set *ret,
                    struct strv *warnings, struct error *err);
+/* A path in the source that is the caller's and has one of the caller's other groups, as a new string; or NULL. The
+ * change of a file's group is noticed only with the next change to its directory. */
+char *mask_index_find_other_group(const char *source, int source_fd);

@@ -10,6 +10,7 @@
 #include "backends/masks/placeholder.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/file.h"
+#include "backends/sys/file_access.h"
 #include "backends/sys/privilege.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
@@ -125,6 +126,7 @@ static int layer_mirror_directory(const struct layer *layer, const char *path)
     cleanup_fd int fd = open_beneath(layer->root_fd, path, O_RDONLY | O_DIRECTORY, 0);
     if (fd < 0)
         return fd;
+    (void)directory_mirror_defaults(real_fd, fd);
     const struct timespec times[] = {real.st_atim, real.st_mtim};
     return fchmod(fd, real.st_mode & 07777) < 0 || futimens(fd, times) < 0 ? -errno : 0;
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "backends/sys/beneath.h"
+#include "backends/sys/file_access.h"
 #include "backends/sys/listing.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
@@ -11,6 +12,7 @@
 struct walk {
     struct source_tree *tree;
     int source_fd;
+    gid_t own_group;
     struct buffer path;
     bool changed;
     struct error *err;
@@ -70,10 +72,22 @@ static void directory_clear(struct source_tree *tree, struct tree_directory *dir
         free(entry->name);
     }
     tree->size -= directory->entry_count;
+    tree->other_group_count -= directory->in_other_group != NULL;
+    free(directory->in_other_group);
     lease_drop(tree->watcher, &directory->lease);
     free(directory->entries);
     free(directory->plain.items);
     *directory = (struct tree_directory){0};
+}
+
+static void note_group(struct reading *reading, const char *name)
+{
+    struct stat status;
+    if (reading->fresh.in_other_group || fstatat(reading->fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        status.st_gid == reading->walk->own_group || status.st_uid != geteuid() || !is_own_group(status.st_gid))
+        return;
+    reading->fresh.in_other_group = xstrdup(name);
+    reading->walk->tree->other_group_count++;
 }
 
 static int reading_add(void *context, const struct listed_entry *item)
@@ -91,6 +105,8 @@ static int reading_add(void *context, const struct listed_entry *item)
     size_t before = path_push(&walk->path, name);
     entry.ruling = mask_rules_judge(walk->tree->rules, reading->ruling, walk->path.data, S_ISDIR(entry.type));
     buffer_truncate(&walk->path, before);
+    if (walk->tree->notes_groups && entry.ruling.origin == ORIGIN_NONE)
+        note_group(reading, name);
 
     /* Inside a concealed directory even an unmasked entry matters: it keeps the directory from going as a whole. */
     if (!S_ISDIR(entry.type) && entry.ruling.origin == ORIGIN_NONE && reading->ruling->origin == ORIGIN_NONE &&
@@ -205,11 +221,29 @@ static int directory_refresh(struct walk *walk, struct tree_directory *directory
 
 int source_tree_refresh(struct source_tree *tree, int source_fd, struct error *err)
 {
-    struct walk walk = {.tree = tree, .source_fd = source_fd, .err = err};
+    struct walk walk = {.tree = tree, .source_fd = source_fd, .own_group = getegid(), .err = err};
     tree->fully_watched = true;
     int r = directory_refresh(&walk, &tree->root, &(struct ruling){0}, 0);
     buffer_free(&walk.path);
     return r < 0 ? r : walk.changed;
+}
+
+static char *find_other_group(const struct tree_directory *directory)
+{
+    if (directory->in_other_group)
+        return xstrdup(directory->in_other_group);
+    for (size_t i = 0; i < directory->entry_count; i++) {
+        const struct tree_entry *entry = &directory->entries[i];
+        cleanup_free char *inner = entry->directory ? find_other_group(entry->directory) : NULL;
+        if (inner)
+            return path_join(entry->name, inner);
+    }
+    return NULL;
+}
+
+char *source_tree_find_other_group(const struct source_tree *tree)
+{
+    return tree->other_group_count > 0 ? find_other_group(&tree->root) : NULL;
 }
 
 void source_tree_free(struct source_tree *tree)

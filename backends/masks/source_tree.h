@@ -36,6 +36,7 @@ struct tree_directory {
     mode_t mode;
     bool unknown; /* it could not be listed, though a command might get in */
     bool has_git;
+    char *in_other_group;       /* the name of one entry, or NULL: see `notes_groups` */
     struct tree_entry *entries; /* sorted by name */
     size_t entry_count;
     struct inode_set plain; /* the regular files that are not among the entries, for finding hard links */
@@ -48,10 +49,14 @@ struct source_tree {
     size_t size;              /* how many entries there are in all */
     bool fully_watched;       /* false: refresh it even when the watcher has seen nothing */
     struct inode_set secrets; /* the concealed files, as of the last survey */
+    bool notes_groups;        /* it looks for entries that are the caller's, and have another of the caller's groups */
+    size_t other_group_count; /* of the directories that hold one */
 };
 
 /* Returns 1 when something changed that can bear on the masks, else 0. After a failure the tree can only be freed. */
 int source_tree_refresh(struct source_tree *tree, int source_fd, struct error *err);
+/* The path of such an entry as a new string, or NULL. */
+char *source_tree_find_other_group(const struct source_tree *tree);
 void source_tree_free(struct source_tree *tree);
 
 /* One number for a file, whatever its name. A clash between devices is unlikely, and could only mask too much. */

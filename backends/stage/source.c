@@ -3,11 +3,14 @@
 #include <fcntl.h>
 
 #include "backends/git/linked.h"
+#include "backends/masks/mask_index.h"
 #include "backends/sys/beneath.h"
 #include "backends/sys/file.h"
+#include "backends/sys/file_access.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"
+#include "protocol/wire/overlay_obstacle.h"
 
 static char *find_obstacle(const char *path, int fd)
 {
@@ -21,6 +24,19 @@ static char *find_obstacle(const char *path, int fd)
     if (fstat(fd, &status) == 0 && status.st_uid != geteuid())
         return xasprintf("%s belongs to another user, whose files cannot be written through an overlay", path);
     return NULL;
+}
+
+/* An overlay cannot copy up what has a group that its user namespace lacks, and only root can map more than one. */
+char *source_find_drawback(const char *path, int fd, const char *state_dir)
+{
+    struct stat state;
+    if (geteuid() == 0 || !has_other_groups() || !state_dir || stat(state_dir, &state) < 0 || state.st_uid == 0)
+        return NULL;
+    cleanup_free char *found = mask_index_find_other_group(path, fd);
+    cleanup_free char *shown = found ? text_escaped(found) : NULL;
+    return shown
+               ? xasprintf(OVERLAY_DRAWBACK "%s has one of your other groups, which only root's daemon can map", shown)
+               : NULL;
 }
 
 static int refuse(struct error *err, const char *path, const char *reason)
@@ -65,6 +81,8 @@ int source_inspect(const char *path, const char *home, const char *state_dir, ch
         cleanup_fd int git_fd = root_open(git_dir);
         *ret_obstacle = find_obstacle(git_dir, git_fd);
     }
+    if (!*ret_obstacle)
+        *ret_obstacle = source_find_drawback(canonical, fd, state_dir);
     *ret_canonical = TAKE_PTR(canonical);
     return 0;
 }

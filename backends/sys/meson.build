@@ -8,6 +8,7 @@ sys_lib = static_library(
     'linux/command_mark.c',
     'linux/fd.c',
     'linux/file.c',
+    'linux/file_access.c',
     'linux/kernel_file.c',
     'linux/landlock.c',
     'linux/listing.c',

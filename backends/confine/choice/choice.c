@@ -2,6 +2,7 @@
 #include "backends/confine/choice/choice.h"
 
 #include "protocol/base/alloc.h"
+#include "protocol/wire/overlay_obstacle.h"
 
 static const struct feature forbidden = {
     .reason = "the administrator has switched this backend off",
@@ -74,7 +75,7 @@ static struct feature request_obstacle(const struct choice_request *request, enu
     if (backend_traits[backend].confines && backend_traits[backend].works_in_place && policy->publish_count > 0 &&
         policy->network != NETWORK_HOST)
         return cannot_publish;
-    if (mode == MODE_OVERLAY || mode == MODE_TMPFS)
+    if ((mode == MODE_OVERLAY || mode == MODE_TMPFS) && overlay_obstacle_is_firm(request->overlay_obstacle))
         return (struct feature){.reason = request->overlay_obstacle};
     return (struct feature){0};
 }
@@ -83,7 +84,8 @@ static enum stage_mode mode_for(const struct choice_request *request, enum backe
 {
     if (request->mode != MODE_AUTO)
         return request->mode;
-    return request_obstacle(request, backend, MODE_OVERLAY).reason ? MODE_COPY : MODE_OVERLAY;
+    return request->overlay_obstacle || request_obstacle(request, backend, MODE_OVERLAY).reason ? MODE_COPY
+                                                                                                : MODE_OVERLAY;
 }
 
 static bool can_serve(const struct choice_request *request, enum backend_id backend)

@@ -5,6 +5,7 @@
 
 #include "backends/layers/apply/fault.h"
 #include "backends/layers/apply/hardlinks.h"
+#include "backends/layers/apply/inheritance.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
@@ -80,6 +81,18 @@ static bool may_open_up(const struct apply *apply, const struct tree *tree, cons
     return apply->reverts || then.mode == now->mode;
 }
 
+/* Group bits that were only the mask of an ACL which a command set must not go to the group. */
+static mode_t new_directory_mode(const struct apply *apply, const struct plan_of_tree *plan,
+                                 const struct action *action)
+{
+    cleanup_cursor struct cursor host = CURSOR_AT(plan->tree->host_fd);
+    cleanup_cursor struct cursor staged = CURSOR_AT(-1);
+    cleanup_file_access struct file_access access = {0};
+    if (only_changes_mode(action))
+        (void)inheritance_find(plan, action, apply->reverts, &host, &staged, &access);
+    return action->wanted.mode & ~(access.withheld & ~action->host.mode);
+}
+
 static void add_mode_steps(const struct apply *apply, size_t root, struct journal *journal)
 {
     const struct plan_of_tree *plan = &apply->plans[root];
@@ -103,7 +116,7 @@ static void add_mode_steps(const struct apply *apply, size_t root, struct journa
         if (cursor_stat(&host, path, &step.old) < 0 || !S_ISDIR(step.old.mode) ||
             (!changes && (step.old.mode & S_IWUSR || !may_open_up(apply, plan->tree, path, &step.old))))
             continue;
-        step.mode = changes ? action->wanted.mode : step.old.mode;
+        step.mode = changes ? new_directory_mode(apply, plan, action) : step.old.mode;
         step.path = xstrdup(path);
         journal_add(journal, step);
     }
@@ -156,18 +169,38 @@ static void keep_text(struct builder *builder, const struct action *action, int 
                         (inner || content_is_text(&builder->text));
 }
 
-static int copy_staged(struct builder *builder, const struct action *action, int dir_fd, struct node *written)
+/* A new name of a file that the host has under another gets what that one has. */
+static const struct action *find_eldest_name(const struct builder *builder, const struct action *action)
+{
+    const struct entry *entry = node_exists(&action->host) ? NULL : action->item.entry;
+    const struct hardlink *hardlink = entry ? hardlinks_find(&builder->hardlinks, &entry->staged) : NULL;
+    const char *eldest = hardlink ? hardlink->eldest : NULL;
+    const struct action *other = eldest ? plan_find(builder->plan, eldest, strlen(eldest)) : NULL;
+    return other ?: action;
+}
+
+static int find_access(struct builder *builder, const struct action *action, struct file_access *out)
+{
+    return S_ISREG(action->wanted.mode) || S_ISDIR(action->wanted.mode)
+               ? inheritance_find(builder->plan, action, builder->apply->reverts, &builder->host, &builder->staged, out)
+               : 0;
+}
+
+static int copy_staged(struct builder *builder, const struct action *action, const struct file_access *access,
+                       int dir_fd, struct node *written)
 {
     const char *name = path_name(action->place);
     const struct node *staged = &action->item.entry->staged;
     struct hardlink *hardlink = hardlinks_find(&builder->hardlinks, staged);
-    if (hardlink_link(hardlink, builder->host.root_fd, action->wanted.mode, dir_fd, name, written))
+    if (hardlink && hardlink->path && inheritance_allows_link(builder->plan, action, hardlink->path) &&
+        hardlink_link(hardlink, builder->host.root_fd, action->wanted.mode, dir_fd, name, written))
         return 0;
 
     cursor_move(&builder->staged, layer_files(action->item.layer));
     cleanup_fd int fd = cursor_open(&builder->staged, action->item.path, staged, true);
-    bool is_linked = builder->apply->reverts && link_back(action, dir_fd, name, written);
-    int r = is_linked ? 0 : fd < 0 ? fd : node_copy(fd, &action->wanted, dir_fd, name, written);
+    bool is_linked =
+        builder->apply->reverts && !inheritance_has_moved_on(access, fd) && link_back(action, dir_fd, name, written);
+    int r = is_linked ? 0 : fd < 0 ? fd : node_copy_as(fd, &action->wanted, access, dir_fd, name, written);
     if (r == 0)
         keep_text(builder, action, fd, is_linked ? written : staged);
     if (r == 0 && hardlink)
@@ -175,18 +208,27 @@ static int copy_staged(struct builder *builder, const struct action *action, int
     return r;
 }
 
-/* Where the caller may, a replaced file stays its group's. */
-static void keep_group(const struct action *action, int dir_fd, const char *name)
+/* Before anything is made in it, which inherits from it. Whether it hands its group down is its model's, or else its
+ * parent's. Settles the mode that it will be finished with. */
+static int make_directory(struct action *action, const struct file_access *access, int dir_fd, const char *name)
 {
-    struct stat old;
-    if (S_ISREG(action->host.mode) && S_ISREG(action->wanted.mode) &&
-        fstatat(dir_fd, path_name(action->item.path), &old, AT_SYMLINK_NOFOLLOW) == 0 && old.st_gid != getegid())
-        (void)!fchownat(dir_fd, name, (uid_t)-1, old.st_gid, AT_SYMLINK_NOFOLLOW);
+    int r = node_copy(-1, &action->wanted, dir_fd, name, NULL);
+    if (r < 0)
+        return r;
+    mode_t mode = action->wanted.mode;
+    if (access->is_whole ? access->hands_group_down : node_at(dir_fd, name).mode & S_ISGID)
+        mode |= S_ISGID;
+    if (access->has_group || access->withheld)
+        r = node_prepare_directory(dir_fd, name, access, &mode);
+    action->wanted.mode = mode;
+    return r;
 }
 
-static int build(struct builder *builder, const struct action *action, struct node *written)
+static int build(struct builder *builder, struct action *action, struct node *written)
 {
-    int dir_fd = cursor_parent(&builder->host, action->place);
+    cleanup_file_access struct file_access access = {0};
+    int dir_fd = find_access(builder, find_eldest_name(builder, action), &access)
+                     ?: cursor_parent(&builder->host, action->place);
     if (dir_fd < 0)
         return dir_fd;
     flush_add_parent(&builder->host_flush, action->place);
@@ -194,11 +236,14 @@ static int build(struct builder *builder, const struct action *action, struct no
         flush_add(&builder->host_flush, action->place);
 
     const char *name = path_name(action->place);
-    int r = action->has_content                 ? node_write(&action->content, &action->wanted, dir_fd, name, written)
-            : node_has_content(&action->wanted) ? copy_staged(builder, action, dir_fd, written)
-                                                : node_copy(-1, &action->wanted, dir_fd, name, NULL);
-    if (r == 0)
-        keep_group(action, dir_fd, name);
+    if (action->has_content)
+        return node_write_as(&action->content, &action->wanted, &access, dir_fd, name, written);
+    if (node_has_content(&action->wanted))
+        return copy_staged(builder, action, &access, dir_fd, written);
+    if (!S_ISDIR(action->wanted.mode))
+        return node_copy(-1, &action->wanted, dir_fd, name, NULL);
+    int r = make_directory(action, &access, dir_fd, name);
+    written->mode = action->wanted.mode;
     return r;
 }
 
@@ -247,7 +292,7 @@ static int build_all(struct builder *builder, struct error *err)
     const struct plan_of_tree *plan = builder->plan;
     hardlinks_gather(plan->tree, &builder->hardlinks);
     for (size_t i = 0; i < plan->count; i++) {
-        const struct action *action = &plan->actions[i];
+        struct action *action = &plan->actions[i];
         int r = progress_step(builder->apply->progress, "writing", i, plan->count, err);
         if (r < 0)
             return r;
@@ -271,18 +316,15 @@ static int build_all(struct builder *builder, struct error *err)
     return 0;
 }
 
-/* The deepest first, as a mode may close the way to it. A group that the directory inherited stays inherited. */
+/* The deepest first, as a mode may close the way to it. */
 static int finish_directories(struct builder *builder, struct error *err)
 {
     for (size_t i = builder->plan->count; i-- > 0;) {
         const struct action *action = &builder->plan->actions[i];
         if (!action_makes_directory(action))
             continue;
-        struct node node = action->wanted;
-        struct node made = {0};
-        int r = cursor_stat(&builder->host, action->place, &made);
-        node.mode |= made.mode & S_ISGID;
-        if (r < 0 || (r = node_finish_directory(builder->host.root_fd, action->place, &node)) < 0)
+        int r = node_finish_directory(builder->host.root_fd, action->place, &action->wanted);
+        if (r < 0)
             return error_set(err, r, "cannot write %s", action->item.path);
     }
     return 0;

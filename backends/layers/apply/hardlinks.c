@@ -39,9 +39,12 @@ void hardlinks_gather(const struct tree *tree, struct hardlinks *out)
 
     cleanup_cursor struct cursor cursor = CURSOR_AT(tree->host_fd);
     TREE_EACH (item, tree) {
-        struct hardlink *hardlink = entry_is_change(item.entry) ? NULL : hardlinks_find(out, &item.entry->staged);
+        struct hardlink *hardlink = hardlinks_find(out, &item.entry->staged);
+        if (hardlink && !hardlink->eldest && S_ISREG(item.entry->base.mode))
+            hardlink->eldest = item.path;
         struct node host;
-        if (hardlink && !tree_withholds(tree, item.path, item.entry) && cursor_stat(&cursor, item.path, &host) == 0 &&
+        if (hardlink && !entry_is_change(item.entry) && !tree_withholds(tree, item.path, item.entry) &&
+            cursor_stat(&cursor, item.path, &host) == 0 &&
             content_is_same(&item.entry->base, tree->host_fd, item.path, &host, false)) {
             (void)node_digest_at(tree->host_fd, item.path, &host, false);
             hardlink_set(hardlink, item.path, &host);

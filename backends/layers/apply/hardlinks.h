@@ -7,6 +7,7 @@ struct hardlink {
     struct node staged;
     char *path; /* on the host; NULL until one name is there */
     struct node written;
+    const char *eldest; /* a name under which the host has an earlier version, or NULL; borrowed */
 };
 
 struct hardlinks {

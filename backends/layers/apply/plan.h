@@ -20,9 +20,10 @@ struct action {
     bool in_database;     /* a member of a unit: see database.h */
     bool merged;
     bool has_content;
-    struct buffer content; /* what is written in place of a staged file */
-    char *place;           /* during an apply, where the new file is built; NULL if none is */
-    uint64_t fingerprint;  /* of a directory that is removed */
+    struct buffer content;  /* what is written in place of a staged file */
+    const char *moved_from; /* the path that the review showed it as renamed from, or NULL; borrowed */
+    char *place;            /* during an apply, where the new file is built; NULL if none is */
+    uint64_t fingerprint;   /* of a directory that is removed */
 };
 
 /* Sorted by path. */

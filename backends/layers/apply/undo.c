@@ -63,10 +63,24 @@ int undo_create(int durable_fd, const struct strv *roots, struct undo *undo, str
     return r < 0 ? error_set(err, r, "cannot keep undo data in the state directory") : open_trees(undo, roots, err);
 }
 
+/* With its group, ACLs and attributes. A directory's entries are kept by their own actions. */
+static int keep_copy(int host_fd, const struct action *action, int dir_fd)
+{
+    const struct node *node = &action->host;
+    const char *name = path_name(action->item.path);
+    cleanup_file_access struct file_access access = {.may_lose_attributes = true};
+    cleanup_fd int fd = node_open(host_fd, action->item.path, node, false);
+    int r = fd < 0 ? fd : S_ISLNK(node->mode) ? 0 : file_access_read(fd, &access);
+    if (r == 0)
+        r = node_copy_as(fd, node, &access, dir_fd, name, NULL);
+    mode_t mode = node->mode;
+    return r == 0 && S_ISDIR(mode) ? node_prepare_directory(dir_fd, name, &access, &mode) : r;
+}
+
 int undo_keep(struct cursor *host, const struct action *action, struct cursor *cursor, struct flush *flush)
 {
     const char *path = action->item.path;
-    if (!node_has_content(&action->host))
+    if (!node_has_content(&action->host) && !action_removes_directory(action))
         return 0;
     int dir_fd = cursor_ensure_parent(cursor, path, 0700);
     if (dir_fd < 0)
@@ -75,12 +89,11 @@ int undo_keep(struct cursor *host, const struct action *action, struct cursor *c
 
     /* A link keeps the owner and the attributes too, but a file with other names could still be written through them.
      */
-    if (!(action->host.flags & NODE_LINKED) &&
+    if (node_has_content(&action->host) && !(action->host.flags & NODE_LINKED) &&
         linkat(cursor_parent(host, path), path_name(path), dir_fd, path_name(path), 0) == 0)
         return 0;
     flush_add(flush, path);
-    cleanup_fd int fd = node_open(host->root_fd, path, &action->host, false);
-    return fd < 0 ? fd : node_copy(fd, &action->host, dir_fd, path_name(path), NULL);
+    return keep_copy(host->root_fd, action, dir_fd);
 }
 
 static bool read_about(int dir_fd, struct undo *undo, struct strv *roots)

@@ -72,7 +72,9 @@ static int export_one(const struct change *change, bool is_before, const struct 
         return parent;
     if (node_has_content(&side->node) && !is_before && !change->tree->contents) {
         cleanup_fd int fd = node_open(layer_files(change->new.layer), change->new.path, change->after, true);
-        return fd < 0 ? fd : node_copy(fd, &side->node, parent, name, NULL);
+        cleanup_file_access struct file_access access = {0};
+        int r = fd < 0 ? fd : S_ISREG(side->node.mode) ? file_access_read_untrusted(fd, &access) : 0;
+        return r < 0 ? r : node_copy_as(fd, &side->node, &access, parent, name, NULL);
     }
     cleanup_buffer struct buffer content = {0};
     int r = node_has_content(&side->node) ? change_read(change, is_before, LIMIT_DIFF_FILE_BYTES, &content) : 0;

@@ -256,11 +256,13 @@ static int create_file(int dir_fd, const char *name)
     return or_errno(openat(dir_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
 }
 
-static int finish_file(int fd, const struct node *node, struct digest digest, struct node *ret)
+static int finish_file(int fd, const struct node *node, const struct file_access *access, struct digest digest,
+                       struct node *ret)
 {
-    if (fchmod(fd, node->mode & 07777) < 0 || futimens(fd, times_of(node).both) < 0)
-        return -errno;
-    int r = ret ? node_stat(fd, "", ret) : 0;
+    mode_t mode = node->mode;
+    int r = file_access_give(fd, access, &mode) ?: or_errno(futimens(fd, times_of(node).both));
+    if (r == 0 && ret)
+        r = node_stat(fd, "", ret);
     if (r < 0 || !ret)
         return r;
     ret->digest = digest;
@@ -268,7 +270,8 @@ static int finish_file(int fd, const struct node *node, struct digest digest, st
     return node->flags & NODE_GIT_INDEX ? node_digest(fd, ret) : 0;
 }
 
-static int copy_file(int from_fd, const struct node *node, int dir_fd, const char *name, struct node *ret)
+static int copy_file(int from_fd, const struct node *node, const struct file_access *access, int dir_fd,
+                     const char *name, struct node *ret)
 {
     cleanup_fd int fd = create_file(dir_fd, name);
     if (fd < 0)
@@ -276,7 +279,7 @@ static int copy_file(int from_fd, const struct node *node, int dir_fd, const cha
     struct digest digest = {0};
     bool cloned = node->size > BLOCK_BYTES && file_clone(from_fd, fd) == 0;
     int r = cloned && !ret ? 0 : content_transfer(from_fd, node->size, cloned ? -1 : fd, NULL, ret ? &digest : NULL);
-    return r < 0 ? r : finish_file(fd, node, digest, ret);
+    return r < 0 ? r : finish_file(fd, node, access, digest, ret);
 }
 
 /* `target` is that of a link. */
@@ -291,16 +294,25 @@ static int create_other(const struct buffer *target, const struct node *node, in
     return ret ? node_stat(dir_fd, name, ret) ?: node_digest_at(dir_fd, name, ret, false) : 0;
 }
 
-int node_copy(int from_fd, const struct node *node, int dir_fd, const char *name, struct node *ret)
+int node_copy_as(int from_fd, const struct node *node, const struct file_access *access, int dir_fd, const char *name,
+                 struct node *ret)
 {
     if (S_ISREG(node->mode))
-        return copy_file(from_fd, node, dir_fd, name, ret);
+        return copy_file(from_fd, node, access, dir_fd, name, ret);
     cleanup_buffer struct buffer target = {0};
     int r = S_ISLNK(node->mode) ? node_read(from_fd, node, PATH_MAX, &target) : 0;
     return r < 0 ? r : create_other(&target, node, dir_fd, name, ret);
 }
 
-int node_write(const struct buffer *content, const struct node *node, int dir_fd, const char *name, struct node *ret)
+int node_copy(int from_fd, const struct node *node, int dir_fd, const char *name, struct node *ret)
+{
+    cleanup_file_access struct file_access access = {.is_whole = true};
+    int r = S_ISREG(node->mode) ? file_access_read_outline(from_fd, false, &access) : 0;
+    return r < 0 ? r : node_copy_as(from_fd, node, &access, dir_fd, name, ret);
+}
+
+int node_write_as(const struct buffer *content, const struct node *node, const struct file_access *access, int dir_fd,
+                  const char *name, struct node *ret)
 {
     if (!S_ISREG(node->mode))
         return create_other(content, node, dir_fd, name, ret);
@@ -310,7 +322,21 @@ int node_write(const struct buffer *content, const struct node *node, int dir_fd
     struct node written = {0};
     node_digest_content(&written, content);
     int r = write_all(fd, buffer_string(content), content->size);
-    return r < 0 ? r : finish_file(fd, node, written.digest, ret);
+    return r < 0 ? r : finish_file(fd, node, access, written.digest, ret);
+}
+
+int node_write(const struct buffer *content, const struct node *node, int dir_fd, const char *name, struct node *ret)
+{
+    return node_write_as(content, node, &(struct file_access){0}, dir_fd, name, ret);
+}
+
+int node_prepare_directory(int dir_fd, const char *name, const struct file_access *access, mode_t *mode)
+{
+    cleanup_fd int fd = open_beneath(dir_fd, name, O_RDONLY | O_DIRECTORY, 0);
+    mode_t given = *mode | S_IRWXU;
+    int r = fd < 0 ? fd : file_access_give(fd, access, &given);
+    *mode &= given;
+    return r;
 }
 
 int node_finish_directory(int root_fd, const char *path, const struct node *node)

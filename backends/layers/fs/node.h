@@ -8,6 +8,7 @@
 
 #include "backends/git/text_merge.h"
 #include "backends/layers/fs/progress.h"
+#include "backends/sys/file_access.h"
 #include "protocol/base/io.h"
 
 /* XXH3, 128 bits. It tells accidents apart, not forgeries, so nothing that guards the host rests on it alone. */
@@ -78,10 +79,18 @@ int node_read(int fd, const struct node *node, size_t limit, struct buffer *out)
 
 /* Creates `name` with the type, mode and modification time of `node` and the content of `from_fd`, holes included. A
  * directory is made empty and with mode 0700, for node_finish_directory(). `ret`, which may be NULL, describes the
- * copy, digest included. */
+ * copy, digest included. A file keeps the outline of its ACL, without which its mode would say too much. */
 int node_copy(int from_fd, const struct node *node, int dir_fd, const char *name, struct node *ret);
 /* The same where the content is in memory. */
 int node_write(const struct buffer *content, const struct node *node, int dir_fd, const char *name, struct node *ret);
+/* Both of the above for a file on the host, which gets `access`. Its mode may come out narrower. */
+int node_copy_as(int from_fd, const struct node *node, const struct file_access *access, int dir_fd, const char *name,
+                 struct node *ret);
+int node_write_as(const struct buffer *content, const struct node *node, const struct file_access *access, int dir_fd,
+                  const char *name, struct node *ret);
+/* Gives `access` to a directory that is still empty, and `mode` with all rights for its owner. Narrows `mode` likewise.
+ */
+int node_prepare_directory(int dir_fd, const char *name, const struct file_access *access, mode_t *mode);
 int node_finish_directory(int root_fd, const char *path, const struct node *node);
 
 /* Reads `size` bytes, skipping holes, into the empty file `to_fd` unless that is -1, and into the digest `ret` unless

@@ -237,9 +237,14 @@ static int capture(const struct recorder *recorder, const char *path, const stru
     int parent = cursor_ensure_parent(&files, path, 0700);
     if (parent < 0)
         return parent;
-    int r = node_copy(from, staged, parent, name, NULL);
+    cleanup_file_access struct file_access access = {0};
+    int r = S_ISREG(staged->mode)
+                ? file_access_read_untrusted(from, &access) ?: file_access_read_outline(from, false, &access)
+                : 0;
+    if (r == 0)
+        r = node_copy_as(from, staged, &access, parent, name, NULL);
     if (r == -EEXIST && (r = tree_remove(parent, name)) == 0)
-        r = node_copy(from, staged, parent, name, NULL);
+        r = node_copy_as(from, staged, &access, parent, name, NULL);
     return r;
 }
 

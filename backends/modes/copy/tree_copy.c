@@ -125,13 +125,13 @@ static int give_up(struct copier *copier, const char *path, int code)
 }
 
 /* The copy belongs to the caller, so set-id bits on a file would lend out the caller's rights. */
-static int set_attributes(int fd, const struct stat *original)
+static int set_attributes(int fd, const struct stat *original, const struct file_access *access)
 {
-    mode_t mode = original->st_mode & PERMISSION_BITS;
+    mode_t mode = original->st_mode;
     if (!S_ISDIR(original->st_mode))
         mode &= ~(mode_t)(S_ISUID | S_ISGID);
     const struct timespec times[] = {original->st_atim, original->st_mtim};
-    return fchmod(fd, mode) < 0 || futimens(fd, times) < 0 ? -errno : 0;
+    return file_access_give(fd, access, &mode) ?: or_errno(futimens(fd, times));
 }
 
 static int create_file(struct copier *copier, const char *path)
@@ -192,8 +192,9 @@ static int copy_file(struct copier *copier, const char *path)
     if (to == -EALREADY)
         return 0;
     int r = to < 0 ? to : copy_content(copier, from, to, &status);
+    cleanup_file_access struct file_access access = {0};
     if (r == 0)
-        r = set_attributes(to, &status);
+        r = file_access_read_outline(from, true, &access) ?: set_attributes(to, &status, &access);
     return r < 0 ? error_set(&copier->error, r, "cannot copy %s", path) : 0;
 }
 
@@ -306,7 +307,11 @@ static int finish_directories(const struct copy *copy, struct error *err)
 {
     for (const struct original *directory = copy->directories; directory; directory = directory->next) {
         cleanup_fd int fd = open_beneath(copy->to_root, directory->path, O_RDONLY | O_DIRECTORY, 0);
-        int r = fd < 0 ? fd : set_attributes(fd, &directory->status);
+        const int *host_fd = copy->options->host_fd;
+        cleanup_fd int model_fd = host_fd ? open_beneath(*host_fd, directory->path, O_HANDLE | O_DIRECTORY, 0) : -1;
+        if (fd >= 0 && model_fd >= 0)
+            (void)directory_mirror_defaults(model_fd, fd);
+        int r = fd < 0 ? fd : set_attributes(fd, &directory->status, &(struct file_access){0});
         if (r < 0)
             return error_set(err, r, "cannot finish the copy of ./%s", directory->path);
     }

@@ -1,5 +1,6 @@
-/* Copies a tree with several threads, keeping modes, modification times, holes and hard links. Never follows a link.
- * The tree is in use meanwhile: entries may come and go. Runs as the caller. */
+/* Copies a tree with several threads, keeping modes, modification times, holes, hard links, and the outlines of files'
+ * attributes (file_access.h). Never follows a link. The tree is in use meanwhile: entries may come and go. Runs as the
+ * caller. */
 #pragma once
 
 #include "backends/layers/fs/progress.h"
@@ -25,6 +26,7 @@ struct tree_copy_options {
     const struct mask_set *masks; /* the content of a masked entry is never read */
     const char *only;             /* the one path to copy, with all beneath it; its directory must exist */
     bool is_layer;                /* of an overlay: its whiteouts and opaque directories stay so */
+    const int *host_fd;           /* the tree whose default ACLs the directories get */
 };
 
 /* Nothing that is copied may exist in `to_fd` yet. After a failure, the caller removes what is there. */

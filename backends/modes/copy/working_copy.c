@@ -61,7 +61,9 @@ int working_copy_complete(const struct mode_tree *tree, struct setup_clock *cloc
     clock->phase = "preparing";
     clock->total = clock->done;
     cleanup_fd int tree_fd = working_copy_make(tree, MODE_TREE, err);
-    int r = tree_fd < 0 ? tree_fd : tree_copy(origin_fd, tree_fd, &(struct tree_copy_options){clock}, err);
+    int r = tree_fd < 0
+                ? tree_fd
+                : tree_copy(origin_fd, tree_fd, &(struct tree_copy_options){clock, .host_fd = &tree->host_fd}, err);
     cleanup_scan struct scan manifest = {0};
     if (r >= 0)
         r = manifest_take(tree_fd, true, &manifest, err);

@@ -86,6 +86,22 @@ int review_check_revision(const struct review *review, const char *revision, con
     return error_hint(err, "review them again");
 }
 
+static void note_renames(const struct change_list *changes, const struct plan_of_tree *plan)
+{
+    for (const struct change *change = changes->items; change < changes->items + changes->count; change++) {
+        bool is_rename = change->op == CHANGE_RENAMED && change->tree == plan->tree;
+        struct action *action = is_rename ? plan_find(plan, change->new.path, strlen(change->new.path)) : NULL;
+        if (!action)
+            continue;
+        action->moved_from = change->old.path;
+        /* A checkout has git's modes, and a move must not put those in the place of the host's. */
+        struct node old = plan->tree->is_snapshot ? node_at(plan->tree->host_fd, change->old.path) : (struct node){0};
+        if (!node_exists(&action->host) && change->before->mode == change->after->mode &&
+            node_same_type(&old, &action->wanted))
+            action->wanted.mode = old.mode & ~(mode_t)(S_ISUID | S_ISGID);
+    }
+}
+
 int review_plan(struct review *review, const struct parts *parts, struct error *err)
 {
     const struct stage *stage = &review->stage;
@@ -101,6 +117,8 @@ int review_plan(struct review *review, const struct parts *parts, struct error *
                                          .parts = i == TREE_SOURCE ? parts : NULL,
                                          .object_check = review->object_check};
         r = plan_make(&stage->trees[i], &order, &apply->plans[apply->plan_count++], err);
+        if (r == 0)
+            note_renames(&review->changes, &apply->plans[i]);
     }
     return r;
 }

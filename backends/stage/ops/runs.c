@@ -130,9 +130,11 @@ static int describe_tree(struct stage *stage, size_t index, bool mounts, struct 
     out->upper = path_join(LAYERS_DIR, tree->layers[0]->name);
     for (size_t i = 1; i < tree->layer_count; i++)
         strv_take(&out->frozen, path_join(LAYERS_DIR, tree->layers[i]->name));
-    /* The top of the merged tree takes its mode from the top layer. */
+    /* The top of the merged tree takes its mode and its default ACL from the top layer. */
     if (mounts && fchmodat(stage->spec.store_fd, out->upper, status.st_mode & 07777, 0) < 0)
         return error_set(err, -errno, "cannot prepare the layer over %s", tree->path);
+    if (mounts)
+        (void)directory_mirror_defaults(tree->host_fd, layer_files(tree->layers[0]));
     return work_directory(stage, index == TREE_GIT_DIR ? "git" : "source", mounts, &out->work, err);
 }
 

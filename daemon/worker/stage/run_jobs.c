@@ -23,6 +23,15 @@ static char *hash_masks(struct mask_set *masks)
     return xasprintf("%016" PRIx64 "%016" PRIx64, digest.high, digest.low);
 }
 
+/* The overlay was asked for, or the workspace is older than the drawback. */
+static void warn_of_drawback(const struct job *job, struct stage *stage)
+{
+    const struct tree *source = &stage->trees[TREE_SOURCE];
+    cleanup_free char *drawback = source_find_drawback(source->path, source->host_fd, job->state_dir);
+    if (drawback)
+        strv_take(&stage->warnings, xasprintf("%s; use --mode copy to write it", drawback));
+}
+
 static int begin(struct job *job, struct stage *stage, enum run_start start, const struct run_label *label,
                  const struct view_request *request, bool needs_staging, struct error *err)
 {
@@ -36,6 +45,8 @@ static int begin(struct job *job, struct stage *stage, enum run_start start, con
         stage_abandon_run(stage, reply->run.cursor);
         return r;
     }
+    if (stage->ops->kind == STAGED_OVERLAY)
+        warn_of_drawback(job, stage);
     strv_extend(&reply->warnings, &stage->warnings);
     if (needs_staging)
         pass_staging(PASS_WRITE(&reply->run.staging), &staging);
@@ -104,6 +115,24 @@ static void set_denials(struct job *job, const struct tree *tree, const struct s
     }
 }
 
+/* An overlay copies up only the name that is written. */
+static void warn_of_split_link(const struct change_list *changes, struct strv *warnings)
+{
+    for (const struct change *change = changes->items; change < changes->items + changes->count; change++) {
+        if (change->op != CHANGE_MODIFIED || !(change->before->flags & NODE_LINKED) || !S_ISREG(change->after->mode) ||
+            change->after->flags & NODE_LINKED || change_is_in_git(change) ||
+            change->before != &change->new.entry->base)
+            continue;
+        cleanup_free char *shown = text_escaped(change->new.path);
+        strv_take(
+            warnings,
+            xasprintf(
+                "%s has other hard links on the host, which did not change with it; --mode copy keeps them one file",
+                shown));
+        return;
+    }
+}
+
 int run_end_job(struct job *job, struct error *err)
 {
     cleanup_stage struct stage stage = {0};
@@ -127,6 +156,8 @@ int run_end_job(struct job *job, struct error *err)
         json_set_notable(job->result, &changes.list, LIMIT_RUN_CHANGES);
     job_set_pending(job, stage_is_pending(&stage));
     set_denials(job, &stage.trees[TREE_SOURCE], &changes.masked);
+    if (stage.ops->kind == STAGED_OVERLAY)
+        warn_of_split_link(&changes.list, &stage.warnings);
     if (change_list_find_too_deep(&changes.list))
         strv_take(&stage.warnings,
                   xasprintf("directories whose paths reach %d bytes are not looked into, and cannot be applied",

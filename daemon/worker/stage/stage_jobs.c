@@ -22,11 +22,24 @@ int source_inspect_job(struct job *job, struct error *err)
     return r;
 }
 
+/* A backend that works in the open store may have no overlay anyway, so its copy needs no excuse. */
+static void explain_copy(const struct job *job, struct stage *stage)
+{
+    const struct tree *source = &stage->trees[TREE_SOURCE];
+    bool is_due = job->stage.mode == MODE_COPY && !job->stage.store_path;
+    cleanup_free char *drawback = is_due ? source_find_drawback(source->path, source->host_fd, job->state_dir) : NULL;
+    if (drawback)
+        strv_take(&stage->warnings,
+                  xasprintf("%s; this workspace is a copy, which does not follow the host's edits", drawback));
+}
+
 int stage_create_job(struct job *job, struct error *err)
 {
     struct mode_setup setup = {job->arguments->create.branch, job->arguments->create.timeout_ms ?: -1};
     struct stage stage = {0};
     int r = stage_create(&job->stage, &setup, &stage, err);
+    if (r == 0)
+        explain_copy(job, &stage);
     strv_extend(&job->reply.warnings, &stage.warnings);
     stage_close(&stage);
     if (r < 0)
