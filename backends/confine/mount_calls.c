@@ -91,6 +91,17 @@ int mount_tmpfs(int dir_fd, const char *path)
     return r < 0 ? r : TAKE_FD(fd);
 }
 
+/* With layers on several file systems, such as masks in memory, an overlay shows several device numbers, and other
+ * inode numbers in a listing than in stat(2). `xino` cures both by setting the highest bits in the numbers that are not
+ * from the upper layer's file system. JavaScript rounds those until neighbours are equal, so it is left off where they
+ * would be the host's files. */
+static bool can_share_inode_numbers(int host_fd, int upper_fd)
+{
+    struct stat host;
+    struct stat upper;
+    return fstat(host_fd, &host) == 0 && fstat(upper_fd, &upper) == 0 && host.st_dev == upper.st_dev;
+}
+
 /* By mount(2), because before Linux 6.8 fsconfig(2) has room for only a few layers. `userxattr` gives one layer format
  * with and without privilege; `volatile` spares unmounting a sync of the whole disk. */
 int mount_overlay(int dir_fd, const char *name, const int *lowers, size_t lower_count, int upper_fd, int work_fd)
@@ -98,7 +109,8 @@ int mount_overlay(int dir_fd, const char *name, const int *lowers, size_t lower_
     if (test_hook("NO_OVERLAY"))
         return -ENODEV;
     cleanup_buffer struct buffer options = {0};
-    buffer_append_string(&options, "userxattr,volatile,index=off,metacopy=off,xino=off,uuid=off");
+    buffer_append_string(&options, "userxattr,volatile,index=off,metacopy=off,uuid=off");
+    buffer_printf(&options, ",xino=%s", can_share_inode_numbers(lowers[lower_count - 1], upper_fd) ? "on" : "off");
     buffer_printf(&options, ",upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d,lowerdir=", upper_fd, work_fd);
     for (size_t i = 0; i < lower_count; i++)
         buffer_printf(&options, "%s/proc/self/fd/%d", i ? ":" : "", lowers[i]);

@@ -34,7 +34,8 @@ int mount_shield_proc(int root_fd);
 /* Attaches a new tmpfs of mode 0700 on `path`, and returns its root. */
 int mount_tmpfs(int dir_fd, const char *path);
 
-/* Mounts an overlay on the directory `name` of `dir_fd`, and returns its root. `lowers` has the highest first. */
+/* Mounts an overlay on the directory `name` of `dir_fd`, and returns its root. `lowers` has the highest first,
+ * and the host's directory last. */
 int mount_overlay(int dir_fd, const char *name, const int *lowers, size_t lower_count, int upper_fd, int work_fd);
 
 /* Opens the place for a mount at the absolute `path` under `root_fd`, following no link. With `create`, makes what is

@@ -4,6 +4,7 @@ init_lib = static_library(
   files(
     'attributes_apply.c',
     'agent_socket.c',
+    'acl_calls.c',
     'background/drain.c',
     'background/process_report.c',
     'command.c',
@@ -16,6 +17,7 @@ init_lib = static_library(
     'init.c',
     'inner_init.c',
     'job_control.c',
+    'link_origin.c',
     'notifier.c',
     'owner_calls.c',
     'privileged.c',

@@ -4,7 +4,10 @@
 #include <inttypes.h>
 #include <seccomp.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
+#include "backends/sys/fd.h"
+#include "backends/sys/file_access.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/io.h"
 #include "protocol/base/text.h"
@@ -72,6 +75,40 @@ static int open_target(const struct held_call *held, const struct arguments *giv
     return is_out_of_sight && (fd == -EACCES || fd == -ELOOP) ? -EPERM : fd;
 }
 
+static bool is_callers_group(const struct credentials *caller, gid_t group)
+{
+    for (size_t i = 0; i < caller->group_count; i++)
+        if (caller->groups[i] == group)
+            return true;
+    return false;
+}
+
+bool is_workspaces_own(const struct sandbox *sandbox, int fd)
+{
+    char path[PATH_MAX] = "";
+    const struct view_entry *entry = readlink(fd_path(fd).text, path, sizeof(path) - 1) > 0 && path[0] == '/'
+                                         ? view_find(&sandbox->plan.view, path)
+                                         : NULL;
+    if (entry && entry->access == VIEW_STAGED)
+        return sandbox_tree_at(sandbox, entry->path)->kind != STAGED_DIRECT;
+    return entry && (entry->access == VIEW_PRIVATE || entry->access == VIEW_BORROWED);
+}
+
+/* No process in here can give a file a group that is not mapped, so the file gets a note for the apply. One that takes
+ * no attribute, such as a symbolic link, has no group that matters. */
+static long note_group(int fd, const struct stat *status, gid_t group)
+{
+    if (!S_ISREG(status->st_mode) && !S_ISDIR(status->st_mode))
+        return 0;
+    const struct fd_path path = fd_path(fd);
+    cleanup_free char *text = xasprintf("%u", group);
+    bool is_lifted = !(status->st_mode & S_IWUSR) && chmod(path.text, (status->st_mode & ALLPERMS) | S_IWUSR) == 0;
+    int r = setxattr(path.text, WANTED_GROUP_ATTRIBUTE, text, strlen(text), 0);
+    if (is_lifted)
+        (void)chmod(path.text, status->st_mode & ALLPERMS);
+    return r < 0 ? -EPERM : 0;
+}
+
 static long carry_out(const struct held_call *held, const struct arguments *given)
 {
     bool keeps_owner = given->uid == ID_UNCHANGED || given->uid == geteuid();
@@ -87,7 +124,11 @@ static long carry_out(const struct held_call *held, const struct arguments *give
     if (!keeps_owner || fstat(fd, &status) < 0 || status.st_uid != geteuid())
         return -EPERM;
     /* A group that is not mapped shows as the overflow id, and an owner may always name the group that a file has. */
-    return status.st_gid == given->gid ? 0 : -EPERM;
+    if (status.st_gid == given->gid)
+        return 0;
+    return is_callers_group(&held->sandbox->plan.credentials, given->gid) && is_workspaces_own(held->sandbox, fd)
+               ? note_group(fd, &status, given->gid)
+               : -EPERM;
 }
 
 bool owner_calls_answer(const struct held_call *held, long *ret)

@@ -7,7 +7,10 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
+#include "backends/sys/fd.h"
 #include "daemon/init/directory_move.h"
+#include "daemon/init/link_origin.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 
 struct arguments {
@@ -84,11 +87,19 @@ static int rename_directory(const struct held_call *held, const struct operand *
     return r < 0 ? r : or_errno(renameat2(from->parent_fd, from->name, to->parent_fd, to->name, flags));
 }
 
-/* git links its new objects from names that begin with "tmp_", and those are in the upper layer already. */
+static bool is_among_git_objects(const struct operand *operand)
+{
+    return operand->name != operand->path && strstr(operand->path, "/objects");
+}
+
+/* Any directory may be called "objects"; git's lies beside a HEAD. */
 static bool is_git_object(const struct operand *operand)
 {
-    return operand->name != operand->path && strstr(operand->path, "/objects") &&
-           !string_starts_with(operand->name, "tmp_") && is_on_overlay(operand);
+    static const char *const heads[] = {"../../HEAD", "../../../HEAD", "../HEAD"};
+    for (size_t i = 0; is_among_git_objects(operand) && i < ARRAY_SIZE(heads); i++)
+        if (faccessat(operand->parent_fd, heads[i], F_OK, 0) == 0)
+            return true;
+    return false;
 }
 
 /* A local clone dies if a link has another inode number than the file had, but copies if it cannot link. */
@@ -103,6 +114,42 @@ static long link_git_object(const struct operand *from, const struct operand *to
         (before.st_ino == after.st_ino && before.st_dev == after.st_dev))
         return 0;
     return unlinkat(to->parent_fd, to->name, 0) < 0 ? 0 : -EXDEV;
+}
+
+/* linkat(2) can be asked to follow a symbolic link, and then it is the target that gets a name. */
+static bool operand_follow(struct operand *operand, const struct held_call *held, int dir_fd, uint64_t address)
+{
+    char *path = operand->path;
+    cleanup_fd int fd = held_call_read_string(held, address, path, sizeof(operand->path)) < 0
+                            ? -1
+                            : held_call_open(held, dir_fd, path, true);
+    ssize_t length = fd < 0 ? -1 : readlink(fd_path(fd).text, path, sizeof(operand->path) - 1);
+    path[MAX(length, 0)] = '\0';
+    char *slash = strrchr(path, '/');
+    if (!slash)
+        return false;
+    *slash = '\0';
+    operand->name = slash + 1;
+    operand->parent_fd = held_call_open(held, AT_FDCWD, path[0] ? path : "/", true);
+    return operand->parent_fd >= 0;
+}
+
+static long prepare_link(const struct held_call *held, struct arguments given)
+{
+    CLEANUP(operand_free) struct operand from = {.parent_fd = -1};
+    CLEANUP(operand_free) struct operand to = {.parent_fd = -1};
+    bool is_found = given.flags & (AT_SYMLINK_FOLLOW | AT_EMPTY_PATH)
+                        ? operand_follow(&from, held, given.from_fd, given.from)
+                        : operand_resolve(&from, held, given.from_fd, given.from);
+    /* git links its new objects from names that begin with "tmp_", and those are in the upper layer already. */
+    if (!is_found || (is_among_git_objects(&from) && string_starts_with(from.name, "tmp_")) || !is_on_overlay(&from) ||
+        !operand_resolve(&to, held, given.to_fd, given.to) || !on_one_mount(from.parent_fd, to.parent_fd) ||
+        is_overlay_directory(&from) || faccessat(to.parent_fd, to.name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        return REPLY_CONTINUE;
+    if (!given.flags && is_git_object(&from))
+        return link_git_object(&from, &to);
+    link_origin_prepare((struct place){from.parent_fd, from.name});
+    return REPLY_CONTINUE;
 }
 
 static bool decode(const struct seccomp_data *data, struct arguments *ret)
@@ -123,19 +170,19 @@ static bool decode(const struct seccomp_data *data, struct arguments *ret)
     return true;
 }
 
-static long carry_out(const struct held_call *held, struct arguments given)
+static long carry_out_rename(const struct held_call *held, struct arguments given)
 {
     CLEANUP(operand_free) struct operand from = {.parent_fd = -1};
     CLEANUP(operand_free) struct operand to = {.parent_fd = -1};
-    unsigned known_flags = given.is_link ? 0 : RENAME_NOREPLACE | RENAME_EXCHANGE;
-    if (given.flags & ~known_flags || !operand_resolve(&from, held, given.from_fd, given.from))
+    if (given.flags & ~(unsigned)(RENAME_NOREPLACE | RENAME_EXCHANGE) ||
+        !operand_resolve(&from, held, given.from_fd, given.from))
         return REPLY_CONTINUE;
 
-    bool is_ours = given.is_link ? is_git_object(&from) : given.flags & RENAME_EXCHANGE || is_overlay_directory(&from);
+    bool is_ours = given.flags & RENAME_EXCHANGE || is_overlay_directory(&from);
     if (!is_ours || !operand_resolve(&to, held, given.to_fd, given.to) || !on_one_mount(from.parent_fd, to.parent_fd) ||
         !is_on_overlay(&to))
         return REPLY_CONTINUE;
-    return given.is_link ? link_git_object(&from, &to) : rename_directory(held, &from, &to, given.flags);
+    return rename_directory(held, &from, &to, given.flags);
 }
 
 bool rename_calls_answer(const struct held_call *held, long *ret)
@@ -143,6 +190,6 @@ bool rename_calls_answer(const struct held_call *held, long *ret)
     struct arguments given;
     if (!decode(&held->data, &given))
         return false;
-    *ret = carry_out(held, given);
+    *ret = given.is_link ? prepare_link(held, given) : carry_out_rename(held, given);
     return true;
 }

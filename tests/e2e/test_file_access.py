@@ -116,7 +116,7 @@ def test_a_move_keeps_everything_and_an_undo_brings_deleted_things_back_whole(ea
     twin = set_up_twice(
         each,
         f"""mkdir moved gone; setfacl -m u:daemon:rx,g::- -m d:u:daemon:rx moved gone; chmod g+s moved gone
-        {"; ".join(SHARED.format(name) + f"; echo {name} >>{name}" for name in ["f", "moved/f", "gone/f"])}; ln gone/f gone/g""",
+        for f in f moved/f gone/f; do {SHARED.format("$f")}; echo $f >>$f; done; ln gone/f gone/g""",
     )
     before = access(each.source)
     script = "mv f g; mv moved there; rm -r gone"
