@@ -210,3 +210,20 @@ def test_an_overlay_that_is_asked_for_says_what_it_cannot_write(own_box):
     result = apply(box, "cat f >g", "overlay")
     assert "f has one of your other groups" in result["warnings"][0]
     assert "--mode copy" in result["warnings"][0]
+
+
+@pytest.mark.parametrize("mode", ["overlay", "copy"])
+def test_chown_answers_as_on_the_host(each, mode):
+    if each.uid == 0:
+        pytest.skip("on the host root may give files away")
+    twin = set_up_twice(each, ":")
+    group = other_group(each)
+    script = f"""echo 1 >f; echo 1 >g; ln -s f link
+        for call in 'chown 0 f' 'chown 0:0 f' 'chgrp 0 f' 'chown 65534 f' 'chgrp 65534 f' 'chown -h 1 link' \\
+            'chown {each.uid}:{each.gid} f' 'chown {each.uid}:0 f' 'chgrp {group} g' 'cp -p /etc/passwd copy' \\
+            'fakeroot chown 1:1 f'; do $call 2>&1 && echo "$call"; done
+        python3 -c 'import os; os.chown("missing", 0, 0)' 2>&1 | tail -n1
+        python3 -c 'import os; os.fchown(os.open("f", os.O_RDONLY), 0, 0)' 2>&1 | tail -n1"""
+    expected = each.host(script, cwd=twin).stdout
+    assert apply(each, f"set +e; {script}", mode)["stdout"] == expected
+    assert access(each.source) == access(twin)
