@@ -1,5 +1,5 @@
 /* The system calls that name a path, which a filter holds so that init can tell what the sandbox has kept from the
- * command (daemon/init/refused_paths.h). Init lets each go on unchanged, so this guards nothing. */
+ * command (daemon/init/refusals/refused_paths.h). Init lets each go on unchanged, so this guards nothing. */
 #pragma once
 
 #include "backends/confine/seccomp_filter.h"

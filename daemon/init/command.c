@@ -21,7 +21,7 @@
 #include "daemon/init/evidence_collect.h"
 #include "daemon/init/job_control.h"
 #include "daemon/init/notifier.h"
-#include "daemon/init/refusals.h"
+#include "daemon/init/refusals/refusals.h"
 #include "daemon/init/shell/shell.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"

@@ -7,8 +7,8 @@
 #include "backends/confine/seccomp_filter.h"
 #include "daemon/init/connect_calls.h"
 #include "daemon/init/owner_calls.h"
-#include "daemon/init/refusals.h"
-#include "daemon/init/refused_paths.h"
+#include "daemon/init/refusals/refusals.h"
+#include "daemon/init/refusals/refused_paths.h"
 #include "daemon/init/rename_calls.h"
 
 /* Linux 6.6: wake the other side on the same CPU. */

@@ -11,7 +11,7 @@
 #include "daemon/init/background/process_report.h"
 #include "daemon/init/job_control.h"
 #include "daemon/init/notifier.h"
-#include "daemon/init/refusals.h"
+#include "daemon/init/refusals/refusals.h"
 #include "daemon/init/shell/shell.h"
 #include "protocol/base/io.h"
 #include "protocol/limits.h"

@@ -6,7 +6,7 @@
 
 #include "backends/confine/memory_files.h"
 #include "backends/shell/script.h"
-#include "daemon/init/refusals.h"
+#include "daemon/init/refusals/refusals.h"
 #include "daemon/init/shell/interrupt.h"
 #include "daemon/init/shell/streams.h"
 #include "protocol/base/alloc.h"

@@ -1,9 +1,9 @@
-#include "daemon/init/refusals.h"
+#include "daemon/init/refusals/refusals.h"
 
 #include <pthread.h>
 
 #include "backends/confine/seccomp_filter.h"
-#include "daemon/init/refused_paths.h"
+#include "daemon/init/refusals/refused_paths.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/text.h"
 

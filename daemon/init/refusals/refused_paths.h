@@ -5,7 +5,7 @@
 #include "backends/confine/sandbox.h"
 #include "protocol/wire/refusal.h"
 
-/* Adds to daemon/init/refusals.h. Returns false for a call that names no path. */
+/* Adds to daemon/init/refusals/refusals.h. Returns false for a call that names no path. */
 bool refused_paths_note(const struct held_call *held);
 /* False if the command has since made the path, or its directory, by itself: it was then only absent. */
 bool refused_path_stands(const struct sandbox *sandbox, const struct refusal *refusal);

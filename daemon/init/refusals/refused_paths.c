@@ -1,4 +1,4 @@
-#include "daemon/init/refused_paths.h"
+#include "daemon/init/refusals/refused_paths.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -6,7 +6,7 @@
 
 #include "backends/confine/path_calls.h"
 #include "backends/sys/host_path.h"
-#include "daemon/init/refusals.h"
+#include "daemon/init/refusals/refusals.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"
@@ -124,7 +124,8 @@ static bool needs_no_grant(const struct sandbox *sandbox, const struct view_entr
 {
     bool is_on_the_way = view_first_beneath(&sandbox->plan.view, path) || !path[1] ||
                          (entry && entry->access == VIEW_PRIVATE && string_equal(entry->path, path));
-    return view_shows_host(entry) || (!entry && backend_traits[sandbox->plan.backend].uses_image) ||
+    return view_shows_host(entry) || (entry && entry->content) ||
+           (!entry && backend_traits[sandbox->plan.backend].uses_image) ||
            (!has_own_root(sandbox) &&
             (is_on_the_way || path_is_within(sandbox->plan.store, path) || S_ISLNK(host_path_type(path))));
 }
