@@ -79,6 +79,20 @@ static void print_reach(struct json_object *audit)
     }
 }
 
+static bool blames_apparmor(struct json_object *entry)
+{
+    return string_starts_with(format_member(entry, "reason", ""), "AppArmor");
+}
+
+/* AppArmor's fix is long, and many entries need it. */
+static void print_fix(struct json_object *entry)
+{
+    static bool apparmor_was_named;
+    bool is_repeat = apparmor_was_named && blames_apparmor(entry);
+    apparmor_was_named |= blames_apparmor(entry);
+    print_line(stdout, CYAN, "%32sfix: %s", "", is_repeat ? "as above" : format_member(entry, "hint", ""));
+}
+
 static void print_entry(struct json_object *entry, const char *key)
 {
     bool was_tried = json_get(entry, "works") != NULL;
@@ -103,7 +117,7 @@ static void print_entry(struct json_object *entry, const char *key)
         print_reach(audit);
     print_newline(stdout);
     if (!works && *format_member(entry, "hint", ""))
-        print_line(stdout, CYAN, "%32sfix: %s", "", format_member(entry, "hint", ""));
+        print_fix(entry);
     fflush(stdout);
 }
 
@@ -130,8 +144,7 @@ static void examine(struct cli *cli, const char *heading, struct json_object *en
 static const char *find_apparmor_fix(struct json_object *features)
 {
     JSON_EACH (feature, features)
-        if (json_string_is(feature, "name", "namespaces") &&
-            string_starts_with(format_member(feature, "reason", ""), "AppArmor"))
+        if (json_string_is(feature, "name", "namespaces") && blames_apparmor(feature))
             return json_get_string(feature, "hint");
     return NULL;
 }
