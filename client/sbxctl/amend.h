@@ -20,7 +20,7 @@
         OPTION_FLAG(0, "any-command", &(to)->any_command, "Empty the command lists"), \
         OPTION_LIST(0, "limit", "NAME=VALUE", &(to)->limits, "Set a limit: memory_bytes=2G, processes=none")
 
-bool amendments_are_given(const struct amendments *amendments);
+bool amendments_are_given(const struct amendments *given);
 /* Changes `policy` as the options of cli->target say. The source must be located. */
 void amendments_apply(struct cli *cli, struct json_object *policy);
-void amendments_free(struct amendments *amendments);
+void amendments_free(struct amendments *given);

@@ -52,7 +52,7 @@ TEST(a_deny_list_sees_through_quotes_paths_and_prefixes)
     struct command_denial denial;
     assert_false(command_is_allowed(&policy, &LIST("/bin/rm", "x"), NULL, &denial));
     assert_string_equal(denial.program, "/bin/rm");
-    assert_string_equal(denial.allow, "--allow-command rm");
+    assert_string_equal(denial.allow, "--allow-command /bin/rm");
 }
 
 TEST(with_no_list_anything_goes)
