@@ -50,6 +50,9 @@ static void parse_config(struct buffer *text, git_config_foreach_cb take, void *
 
 static int list_entry(const git_config_entry *entry, void *entries)
 {
+    /* libgit2 also reports one that stands before any section. */
+    if (!strchr(entry->name, '.'))
+        return 0;
     bool is_include = string_starts_with(entry->name, DISGUISED_INCLUDE);
     strv_take(entries, xasprintf("%s%s", is_include ? "i" : "", entry->name + is_include));
     strv_add(entries, entry->value ? entry->value : "true");

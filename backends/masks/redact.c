@@ -13,7 +13,10 @@
 #define SCHEME_END "://"
 
 /* clang-format off */
-static const char *const gradle_names[] = {"org.gradle.", "systemProp.", "kotlin.", "android.", NULL};
+static const char *const gradle_names[] = {
+    "org.gradle.", "systemProp.http", "systemProp.socks", "systemProp.java", "systemProp.jdk.", "systemProp.file.",
+    "systemProp.org.gradle.internal.", "kotlin.", "android.", NULL,
+};
 static const char *const bundler_names[] = {
     "BUNDLE_PATH:", "BUNDLE_WITH:", "BUNDLE_WITHOUT:", "BUNDLE_MIRROR__", "BUNDLE_BUILD__", "BUNDLE_BIN:", NULL,
 };
@@ -68,14 +71,27 @@ bool redact_name_is_secret(const char *name, size_t size)
     return false;
 }
 
+static bool starts_with_uuid(const char *text)
+{
+    for (const char *form = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"; *form; form++, text++)
+        if (*form == '-' ? *text != '-' : !isxdigit((unsigned char)*text))
+            return false;
+    return true;
+}
+
+/* It has a digit, or more capitals than a name in camel case has. */
 static bool holds_random_word(const char *text)
 {
     for (const char *at = text; *at;) {
         size_t length = 0;
         size_t digits = 0;
-        for (; isalnum((unsigned char)at[length]); length++)
+        size_t capitals = 0;
+        for (; isalnum((unsigned char)at[length]); length++) {
             digits += isdigit((unsigned char)at[length]) != 0;
-        if (length >= SHORTEST_RANDOM_WORD && digits > 0)
+            capitals += isupper((unsigned char)at[length]) != 0;
+        }
+        bool is_mixed = digits > 0 || (3 * capitals > length && capitals < length);
+        if ((length >= SHORTEST_RANDOM_WORD && is_mixed) || starts_with_uuid(at))
             return true;
         at += MAX(length, 1);
     }
@@ -112,7 +128,7 @@ static bool clean_word(char *word)
 {
     /* A path may have a hash in it, as Nix's do. */
     const char *value = strchr(word, '=') ? strchr(word, '=') + 1 : word;
-    if ((value[0] == '/' && value[1] != '/') || value[0] == '~')
+    if (((value[0] == '/' && value[1] != '/') || value[0] == '~') && !strstr(word, SCHEME_END))
         return !strchr(value, '@') || !strchr(value, ':');
     for (char *scheme = word; (scheme = strstr(scheme, SCHEME_END));)
         if (!clean_address(scheme += strlen(SCHEME_END)))
@@ -192,7 +208,8 @@ bool redact_git_setting_is_secret(const char *name, const char *value)
 {
     const char *key = strrchr(name, '.') + 1;
     bool is_harmless = string_starts_with(name, "alias.") || string_starts_with(key, "user");
-    if ((!is_harmless && redact_name_is_secret(key, strlen(key))) || string_equal(key, "smtppass"))
+    if ((!is_harmless && redact_name_is_secret(key, strlen(key))) || string_equal(key, "smtppass") ||
+        (string_equal(key, "proxy") && strchr(value, '@')))
         return true;
     cleanup_free char *line = xasprintf("%s = %s", name, value);
     /* Any name before a host may be a token, but for git's own. */
@@ -210,8 +227,7 @@ bool redact_ssh_line_is_secret(const char *line)
 {
     const char *text = line + strspn(line, " \t#");
     bool runs_or_sets = strcasestr(text, "Command") || strncasecmp(text, "SetEnv", strlen("SetEnv")) == 0;
-    bool is_comment = line[strspn(line, " \t")] == '#';
-    return content_is_secret(CONTENT_SETTINGS, text, strlen(text)) ||
-           ((runs_or_sets || is_comment) &&
-            (names_strong_secret(text) || strstr(text, "sshpass") || strstr(text, "-auth")));
+    const char *free_text = runs_or_sets ? text : strchrnul(line, '#');
+    return content_is_secret(CONTENT_SETTINGS, text, strlen(text)) || names_strong_secret(free_text) ||
+           strstr(free_text, "sshpass") || strstr(free_text, "-auth");
 }

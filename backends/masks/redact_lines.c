@@ -7,6 +7,7 @@
 
 #define BLANKS " \t\r"
 #define NAME_ENDS " \t\r\n\"',=[]{}"
+#define GRADLE_OWN_PROPERTY "org.gradle.project."
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* The end of the quoted text at `at`. A single quote that its line does not close is an apostrophe. */
@@ -58,6 +59,10 @@ static bool speaks_of_secret(const char *setting)
         bool is_path = at != setting && (at[0] == '~' || (at[0] == '/' && at[1] != '/'));
         if (!is_path && redact_name_is_secret(at, scheme ? (size_t)(scheme - at) : size))
             return true;
+        /* npm's names for one registry follow its address. */
+        const char *suffix = scheme ? memmem(at, size, "/:", strlen("/:")) : NULL;
+        if (suffix && redact_name_is_secret(suffix, size - (size_t)(suffix - at)))
+            return true;
         at += scheme ? strcspn(at, " \t\r\n\"'") : size;
     }
     return false;
@@ -82,7 +87,7 @@ static bool is_switch(const char *setting)
 static bool is_trusted(const struct settings_format *format, const char *setting)
 {
     for (const char *const *prefix = format->trusted; prefix && *prefix; prefix++)
-        if (string_starts_with(setting, *prefix))
+        if (string_starts_with(setting, *prefix) && !string_starts_with(setting, GRADLE_OWN_PROPERTY))
             return true;
     const char *value = value_of(setting);
     return !format->trusted || redact_value_is_plain(value, strlen(value));

@@ -160,6 +160,10 @@ void grants_note_wide(struct view_draft *draft)
         const char *device = entry->access == VIEW_DEVICE ? device_describe_width(entry) : NULL;
         if (device)
             strv_take(&draft->view->wide_grants, xasprintf("%s, %s, can be opened", entry->path, device));
+        if (entry->reason == REASON_GIT_OBJECTS && S_ISDIR(entry->type))
+            strv_take(&draft->view->wide_grants,
+                      xasprintf("%s, all the history of a repository that the source borrows from, is readable",
+                                entry->path));
         if ((entry->reason != REASON_READ && entry->reason != REASON_WRITE) ||
             (has_whole_host && !strchr(entry->path + 1, '/')))
             continue;

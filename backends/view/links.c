@@ -38,6 +38,21 @@ static bool mirrors(const char *target, const char *name)
     return strlen(target) > length && string_equal(target + strlen(target) - length, name + 1);
 }
 
+static bool is_personal(const struct view_draft *draft, const char *path)
+{
+    const char *place = path_is_within(path, draft->home) ? path + strlen(draft->home) : "";
+    cleanup_free char *first = place[0] ? xmemdup(place + 1, strcspn(place + 1, "/")) : NULL;
+    return first && names_find(personal_directories, first) >= 0;
+}
+
+/* A command that may write a cache can leave a link there for later runs, under any name. */
+static bool leads_from_cache_to_work(const struct view_draft *draft, const char *name, const char *target)
+{
+    cleanup_free char *top = xmemdup(name, strcspn(name, "/"));
+    return name[strlen(top)] && home_entry_is_cache(top) && !draft_shows(draft, target) &&
+           (is_personal(draft, target) || directory_is_project(target) || draft_lies_in_project(draft, target));
+}
+
 /* `name` is the link's path in the home. */
 static bool leads_to_settings(const struct view_draft *draft, const char *name, const struct reach *target)
 {
@@ -45,8 +60,7 @@ static bool leads_to_settings(const struct view_draft *draft, const char *name, 
     const char *place = is_at_home ? target->path + strlen(draft->home) + 1 : target->path;
     if (speaks_of_settings(place) || mirrors(place, name))
         return true;
-    cleanup_free char *first = xmemdup(place, strcspn(place, "/"));
-    if (names_find(personal_directories, first) >= 0)
+    if (is_personal(draft, target->path))
         return false;
     const char *last = path_name(name) + (path_name(name)[0] == '.');
     if (S_ISDIR(target->type) && directory_is_project(target->path) && !strstr(path_name(place), last))
@@ -66,7 +80,8 @@ void links_follow(struct view_draft *draft, const struct place *link)
     const char *alias = link->alias ?: link->path;
     const char *name = alias + strlen(draft->home) + 1;
     cleanup_reach struct reach target = {0};
-    if (!draft->shows_tools || !draft_reach_link(draft, link->path, &target) || target.is_steered)
+    if (!draft->shows_tools || !draft_reach_link(draft, link->path, &target) || target.is_steered ||
+        leads_from_cache_to_work(draft, name, target.path))
         return;
     if (S_ISREG(target.type) && is_in_program_directory(name)) {
         tools_show_program(draft, link->path);

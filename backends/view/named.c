@@ -1,9 +1,11 @@
 /* What the command's variables name: a variable that is passed in should not name a file that is missing. The server
  * selects them, so that no other value reaches the worker or the key of a prebuilt sandbox. */
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "backends/sys/host_path.h"
+#include "backends/sys/listing.h"
 #include "backends/view/draft.h"
 #include "backends/view/search_rules.h"
 #include "protocol/base/alloc.h"
@@ -14,6 +16,8 @@
 #define LIMIT_NAMED_PATHS 64     /* of one variable's list */
 #define LIMIT_NAMED_VARIABLES 64 /* besides those of the table */
 #define LIMIT_NAMED_BYTES 8192   /* of a value */
+#define LIMIT_CERTIFICATES 512   /* entries of a directory of them */
+#define LIMIT_CERTIFICATE_BYTES (4L * 1024 * 1024)
 
 enum meaning {
     NAMES_CERTIFICATES, /* public, and needed under every policy */
@@ -138,6 +142,38 @@ static char *alias_in_home(const struct view_draft *draft, const char *relative)
     return draft->home && relative ? path_join(draft->home, relative) : NULL;
 }
 
+static bool holds_certificates(const struct reach *file)
+{
+    static const char *const endings[] = {".pem", ".crt", ".cer", ".der", NULL};
+    const char *ending = strrchr(path_name(file->path), '.');
+    cleanup_buffer struct buffer text = {0};
+    return S_ISREG(file->type) && ((ending && names_find(endings, ending) >= 0) ||
+                                   (host_file_read(file->path, LIMIT_CERTIFICATE_BYTES, &text) == 0 &&
+                                    strstr(buffer_string(&text), "CERTIFICATE-----")));
+}
+
+static void show_certificate_file(struct view_draft *draft, const char *path)
+{
+    cleanup_reach struct reach file = {0};
+    if (draft_reach(draft, path, &file) && (draft_shows(draft, file.path) || holds_certificates(&file)))
+        draft_show_reached(draft, path, (struct showing){REASON_NAMED});
+}
+
+/* Where the policy shows nothing of the caller's, such a variable must not stand in for a grant. */
+static void show_only_certificates(struct view_draft *draft, const char *path)
+{
+    show_certificate_file(draft, path);
+    cleanup_reach struct reach directory = {0};
+    cleanup_strv struct strv names = {0};
+    if (draft_reach(draft, path, &directory) && draft_is_undecided(draft, directory.path))
+        (void)directory_names(AT_FDCWD, path, &names);
+    strv_sort_unique(&names);
+    for (size_t i = 0; i < MIN(names.count, (size_t)LIMIT_CERTIFICATES); i++) {
+        cleanup_free char *file = path_join(path, names.items[i]);
+        show_certificate_file(draft, file);
+    }
+}
+
 static void show_path(struct view_draft *draft, const struct variable *variable, const char *path)
 {
     cleanup_free char *alias = alias_in_home(draft, variable->alias);
@@ -155,7 +191,10 @@ static void show_path(struct view_draft *draft, const struct variable *variable,
         __attribute__((fallthrough));
     case NAMES_CERTIFICATES:
     case NAMES_PATHS:
-        draft_show_reached(draft, path, how);
+        if (draft->shows_tools)
+            draft_show_reached(draft, path, how);
+        else
+            show_only_certificates(draft, path);
         break;
     case NAMES_PROGRAM:
         tools_show_program(draft, path);

@@ -141,8 +141,9 @@ static void show_program(struct view_draft *draft, const struct reach *program)
         draft_show_links(draft, &program->links);
 }
 
-/* A source's own environment says where its interpreter is, so only an installed Python counts. */
-static void show_python(struct view_draft *draft, const char *directory, const char *name)
+/* A source's own environment says where its interpreter is, so only an installed Python counts. The caller's may also
+ * be based on one that conda has put into a project. */
+static void show_python(struct view_draft *draft, const char *directory, const char *name, bool is_hostile)
 {
     cleanup_free char *path = path_join(directory, name);
     cleanup_reach struct reach python = {0};
@@ -155,7 +156,7 @@ static void show_python(struct view_draft *draft, const char *directory, const c
         !(string_starts_with(program, "python") || string_starts_with(program, "pypy")))
         return;
     if (draft_shows(draft, python.path) || (!draft_lies_in_project(draft, holder) && !is_environment(prefix)) ||
-        directory_holds_any(prefix, installation_marks))
+        (!is_hostile && directory_holds_any(prefix, installation_marks)))
         show_program(draft, &python);
 }
 
@@ -165,14 +166,15 @@ static void show_base_interpreter(struct view_draft *draft, const char *environm
     cleanup_buffer struct buffer text = {0};
     if (host_file_read(file, LIMIT_SETTINGS_BYTES, &text) < 0)
         return;
-    show_python(draft, environment, "bin/python");
+    bool is_hostile = draft_distrusts(draft, environment);
+    show_python(draft, environment, "bin/python", is_hostile);
     /* One that was made with --copies has no link. */
     for (char *rest = text.data; rest;) {
         char *line = strsep(&rest, "\r\n");
         if (!string_starts_with(line, "home = "))
             continue;
-        show_python(draft, line + strlen("home = "), "python3");
-        show_python(draft, line + strlen("home = "), "python");
+        show_python(draft, line + strlen("home = "), "python3", is_hostile);
+        show_python(draft, line + strlen("home = "), "python", is_hostile);
         break;
     }
 }
@@ -195,10 +197,10 @@ void tools_show_environment(struct view_draft *draft, const char *path)
     cleanup_reach struct reach reach = {0};
     if (!draft_reach(draft, path, &reach) || !is_environment(reach.path))
         return;
-    /* A source's link may not lead to another project's. */
-    if (reach.is_steered && !draft_shows(draft, reach.path) && draft_lies_in_project(draft, reach.path))
-        return;
     cleanup_free char *programs = path_join(reach.path, "bin");
+    /* A source's link may not lead to another project's. */
+    if (reach.is_steered && !draft_shows(draft, reach.path) && draft_lies_in_project(draft, programs))
+        return;
     show_tool(draft, programs);
     draft_show_links(draft, &reach.links);
     show_base_interpreter(draft, reach.path);
@@ -229,7 +231,7 @@ static void show_linked_programs(struct view_draft *draft, const char *directory
 static bool is_wanted(const struct view_draft *draft, const struct reach *directory, const char *prefix)
 {
     if (is_package_bin(directory->path) || is_environment(prefix))
-        return true;
+        return !directory->is_steered || !draft_lies_in_project(draft, directory->path);
     if (directory->is_steered)
         return false;
     return is_at_home(draft, directory->path) || directory->links.count > 0 ||

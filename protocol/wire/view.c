@@ -177,8 +177,22 @@ bool view_shows_host(const struct view_entry *entry)
                      entry->access == VIEW_WRITE || entry->access == VIEW_DEVICE);
 }
 
+/* What a link or a variable no longer leads to is no longer searched for secrets. */
+static bool has_lost_directory(const struct view *now, const struct view *built)
+{
+    VIEW_EACH (entry, built) {
+        bool was_reached = entry->reason == REASON_LINKED || entry->reason == REASON_NAMED ||
+                           entry->reason == REASON_TOOL || entry->reason == REASON_CACHE;
+        if (was_reached && S_ISDIR(entry->type) && !view_shows_host(view_find(now, entry->path)))
+            return true;
+    }
+    return false;
+}
+
 bool view_hides_more(const struct view *now, const struct view *built, bool home_follows, bool closes_sockets)
 {
+    if (now->count > 0 && has_lost_directory(now, built))
+        return true;
     VIEW_EACH (entry, now) {
         if (entry->access != VIEW_HIDDEN || entry->type == 0 || (closes_sockets && S_ISSOCK(entry->type)))
             continue;

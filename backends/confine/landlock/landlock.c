@@ -21,7 +21,7 @@ static int make_home(struct sandbox *sandbox, struct error *err)
 {
     free(sandbox->paths.home);
     sandbox->paths.home = xasprintf("%s/%s", sandbox->plan.store, sandbox->staging.home_upper);
-    return home_populate(&sandbox->plan.view, sandbox->paths.home, err);
+    return home_populate(&sandbox->plan.view, sandbox->paths.home, sandbox->plan.joins, err);
 }
 
 static int open_shm(const char *tmp)
