@@ -102,6 +102,8 @@ void ssh_show(struct view_draft *draft);
 void settings_copy_stores(struct view_draft *draft);
 /* secrets.c, which also follows the links that its search finds */
 void secrets_hide(struct view_draft *draft);
+/* stores.c: hides the files that links inside the stores lead to, where other links or variables have shown them. */
+void stores_hide_linked_files(struct view_draft *draft);
 /* home.c */
 void home_mark_absent(struct view_draft *draft);
 /* grants.c */

@@ -7,9 +7,12 @@
 #include "backends/sys/listing.h"
 #include "backends/view/draft.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
 #include "protocol/base/text.h"
 
 #define CONFIG_PREFIX ".config/"
+#define LIMIT_STORE_DEPTH 2  /* to which a store is searched for links */
+#define LIMIT_STORE_NAMES 64 /* of each directory there */
 
 /* clang-format off */
 /* Relative to the home; files or directories, at any depth. */
@@ -228,4 +231,37 @@ void stores_hide(struct view_draft *draft)
         if (move)
             hide_relocated(draft, move, strchr(variable, '=') + 1);
     }
+}
+
+static bool is_reached_directory(const struct view_entry *entry)
+{
+    return entry && S_ISDIR(entry->type) && (entry->reason == REASON_LINKED || entry->reason == REASON_NAMED);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
+static void hide_linked_files(struct view_draft *draft, const char *directory, int depth)
+{
+    cleanup_strv struct strv names = {0};
+    if (depth > 0)
+        (void)directory_names(AT_FDCWD, directory, &names);
+    strv_sort_unique(&names);
+    for (size_t i = 0; i < MIN(names.count, (size_t)LIMIT_STORE_NAMES); i++) {
+        cleanup_free char *path = path_join(directory, names.items[i]);
+        mode_t type = host_path_type(path);
+        cleanup_free char *target = S_ISLNK(type) ? realpath(path, NULL) : NULL;
+        if (target && is_reached_directory(view_find(draft->view, target)) && S_ISREG(host_path_type(target)))
+            draft_add(draft, target, VIEW_HIDDEN, REASON_STORE, S_IFREG);
+        else if (S_ISDIR(type))
+            hide_linked_files(draft, path, depth - 1);
+    }
+}
+
+void stores_hide_linked_files(struct view_draft *draft)
+{
+    bool has_reached = false;
+    VIEW_EACH (entry, draft->view)
+        has_reached |= is_reached_directory(entry);
+    STRV_EACH (store, &draft->stores)
+        if (has_reached && !draft_shows(draft, store))
+            hide_linked_files(draft, store, LIMIT_STORE_DEPTH);
 }

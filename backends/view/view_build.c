@@ -141,6 +141,7 @@ int view_build(const struct view_spec *spec, struct view *out, struct error *err
     if (!backend->uses_image && spec->policy->network == NETWORK_HOST)
         add_resolver(&draft);
     secrets_hide(&draft);
+    stores_hide_linked_files(&draft);
     home_mark_absent(&draft);
     add_links(&draft);
     grants_pin_parents(&draft);

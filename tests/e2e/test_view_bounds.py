@@ -85,6 +85,20 @@ def test_a_link_in_a_cache_shows_no_project_whatever_its_name(box):
     assert_hidden(box, [*(box.home / name for name in names), box.scratch / "billing/Makefile"])
 
 
+def test_a_file_that_a_credential_store_links_to_is_hidden_among_linked_dotfiles(box, backend):
+    fill(box, box.home, {"dotfiles/kube/prod": MARK, "dotfiles/vimrc": "set\n"})
+    box.host("mkdir ~/.kube; ln -s ~/dotfiles/kube/prod ~/.kube/config; ln -s ~/dotfiles ~/.dotfiles")
+    assert_same(box, "cat ~/.dotfiles/vimrc", backend)
+    assert_hidden(box, ["~/.dotfiles/kube/prod", box.home / "dotfiles/kube/prod"], backend)
+
+
+def test_a_variable_that_names_what_holds_the_daemons_state_shows_none_of_it(own_box, backend):
+    box = own_box()
+    box.env["XDG_CACHE_HOME"] = str(box.daemon.directory)
+    assert run(box, f"find {box.daemon.state_dir} -name '*.db'", backend)["stdout"] == ""
+    assert list(box.daemon.state_dir.rglob("*.db"))
+
+
 def test_a_link_that_is_not_followed_gives_no_names(box, backend):
     fill(box, box.home, {f"Documents/{MARK}": ""})
     box.host("ln -s ~/Documents ~/.last")

@@ -28,12 +28,14 @@ static void make_work_directory(int store_fd, const char *path)
 static int mount_in_slot(struct native_build *build, const char *path, int host_fd, size_t slot)
 {
     const struct staging *staging = &build->sandbox->staging;
-    cleanup_free char *upper = xasprintf("%s.%016" PRIx64, staging->home_upper, name_hash(0, path));
+    cleanup_free char *uppers = xasprintf("%s.elsewhere", staging->home_upper);
+    cleanup_free char *upper = xasprintf("%s/%016" PRIx64, uppers, name_hash(0, path));
     cleanup_free char *work = xasprintf("%s.%zu", staging->home_work, slot);
     struct stat status;
     if (test_hook("NO_HOME_OVERLAY") || faccessat(host_fd, ".", R_OK | X_OK, AT_EACCESS) < 0 ||
         fstat(host_fd, &status) < 0)
         return -EACCES;
+    mkdirat(build->store_fd, uppers, 0700);
     mkdirat(build->store_fd, upper, (status.st_mode & ACCESSPERMS) | S_IRWXU);
     make_work_directory(build->store_fd, work);
     return build_mount_overlay(build, &host_fd, 1, upper, work, NULL, &(struct error){0});
