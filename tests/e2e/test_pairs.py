@@ -369,7 +369,7 @@ def test_an_allow_list_is_the_only_way_out(box, backend):
         run = ok(box, tunnel % ports[0], workspace=workspace)
         assert run["audit"]["network"]["state"] == "enforced"
         assert not succeeds(box, tunnel % ports[1], workspace)
-        assert not succeeds(box, f": </dev/tcp/127.0.0.1/{ports[0]}", workspace)
+        assert not succeeds(box, f": </dev/tcp/127.0.0.1/{ports[1]}", workspace)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
