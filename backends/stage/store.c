@@ -260,6 +260,7 @@ int64_t store_workspace_usage(const struct stage_spec *spec, bool is_exact)
     strv_take(&directories, path_join(spec->id, "tmp"));
     strv_take(&directories, path_join(spec->id, "var-tmp"));
     strv_take(&directories, path_join(spec->id, "home"));
+    strv_take(&directories, path_join(spec->id, "home.elsewhere"));
     int64_t bytes = -carried_bytes(records_fd, &state);
     for (size_t tree = 0; tree < TREE_ROLE_COUNT && state.layers[tree].count > 0; tree++) {
         if (spec->mode == MODE_COPY || spec->mode == MODE_WORKTREE) {

@@ -175,3 +175,13 @@ def test_a_write_grant_in_the_home_reaches_the_host_through_the_variable(box, ba
     run(box, "true", backend)
     run(box, "echo 1 >~/out/new; echo 2 >~/.tool/new", backend, {"filesystem": {"write": ["~/out", "~/.tool"]}})
     assert box.host("cat ~/out/new ~/.tool/new").stdout == "1\n2\n"
+
+
+def test_writes_to_a_cache_outside_the_home_go_with_a_fork_and_count_as_the_workspaces(box):
+    skip_unless_available(box, "native", "overlay")
+    box.host(f"ln -s {box.scratch} ~/.cache")
+    box.run("echo 1 >~/.cache/new")
+    fork = box.call("workspace.fork", workspace=box.workspace, name="fork", keep_home=True)["workspace"]
+    assert box.run("cat ~/.cache/new", workspace=fork)["stdout"] == "1\n"
+    result = box.run("head -c 8M /dev/zero >~/.cache/big; sleep 10", policy={"limits": {"layer_bytes": 1 << 20}})
+    assert (result["status"], result.get("limit")) == ("limit_exceeded", "layer_bytes")

@@ -129,11 +129,15 @@ int rewind_roll_back(const struct stage_spec *spec, const char *point, bool forc
 
 static int copy_home(const struct stage *stage, const char *id, struct error *err)
 {
-    static const char *const directories[] = {"home", "tmp", "var-tmp"};
+    static const char *const directories[] = {"home", "tmp", "var-tmp", "home.elsewhere"};
     for (size_t i = 0; i < ARRAY_SIZE(directories); i++) {
         cleanup_free char *from = path_join(stage->spec.id, directories[i]);
         cleanup_free char *to = path_join(id, directories[i]);
         cleanup_fd int from_fd = open_owned(stage->spec.store_fd, from, O_RDONLY | O_DIRECTORY);
+        /* The last exists only once a run has borrowed a directory outside the home. */
+        if (from_fd == -ENOENT)
+            continue;
+        mkdirat(stage->spec.store_fd, to, 0700);
         cleanup_fd int to_fd = open_beneath(stage->spec.store_fd, to, O_RDONLY | O_DIRECTORY, 0);
         int r = from_fd < 0 || to_fd < 0
                     ? error_set(err, MIN(from_fd, to_fd), "cannot open the workspace's %s", directories[i])
