@@ -24,7 +24,7 @@ static const char allowed_calls[] =
     "statx statfs fstatfs access faccessat faccessat2 getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir "
     "unlink unlinkat symlink symlinkat readlink readlinkat mknod mknodat chmod fchmod fchmodat fchmodat2 "
     "umask utime utimes utimensat futimesat getxattr lgetxattr fgetxattr listxattr llistxattr "
-    "flistxattr setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr name_to_handle_at cachestat "
+    "flistxattr removexattr lremovexattr fremovexattr name_to_handle_at cachestat "
     "io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents "
     /* Waiting. */
     "poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 eventfd "
@@ -61,7 +61,8 @@ static const char building_calls[] =
 /* Init needs this one for a held connect(). */
 static const char init_calls[] = "pidfd_getfd";
 /* Init answers these where an overlay or a user namespace would not answer as the host does. */
-static const char mended_calls[] = "rename renameat renameat2 link linkat chown fchown lchown fchownat";
+static const char mended_calls[] =
+    "rename renameat renameat2 link linkat chown fchown lchown fchownat setxattr lsetxattr fsetxattr";
 
 /* These get the answer that programs expect when they lack a privilege. */
 static const char nesting_calls[] = "chroot setns sethostname setdomainname";

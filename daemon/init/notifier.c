@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "backends/confine/seccomp_filter.h"
+#include "daemon/init/acl_calls.h"
 #include "daemon/init/connect_calls.h"
 #include "daemon/init/owner_calls.h"
 #include "daemon/init/refusals/refusals.h"
@@ -40,7 +41,7 @@ static long answer(const struct held_call *held)
         return refusals_refuse_call(held);
     if (is_nested)
         return REPLY_CONTINUE;
-    if (rename_calls_answer(held, &result) || owner_calls_answer(held, &result))
+    if (rename_calls_answer(held, &result) || owner_calls_answer(held, &result) || acl_calls_answer(held, &result))
         return result;
     return names_path ? REPLY_CONTINUE : -ENOSYS;
 }

@@ -139,6 +139,15 @@ def test_a_file_that_loses_its_acl_is_not_opened_to_its_group(each, mode):
     assert "group::---" in each.host("getfacl -c g").stdout
 
 
+@pytest.mark.parametrize("mode", ["overlay", "copy"])
+def test_tools_that_copy_an_acl_do_not_complain(each, mode):
+    each.host(SHARED.format("f"))
+    before = access(each.source)
+    assert apply(each, "sed -i s/1/one/ f; cp -p f g", mode)["stderr"] == ""
+    assert access(each.source)["f"] == before["f"]
+    assert "group::---" in each.host("getfacl -c g").stdout
+
+
 def test_a_move_in_a_checkout_keeps_the_hosts_mode(box):
     box.host(f"{SHARED.format('f')}; {COMMIT}")
     before = access(box.source)
