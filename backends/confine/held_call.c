@@ -11,6 +11,7 @@
 #include "backends/confine/sandbox.h"
 #include "backends/sys/linux/kernel_file.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 #include "protocol/base/test_hook.h"
 #include "protocol/base/text.h"
 
@@ -54,6 +55,15 @@ int held_call_borrow_fd(const struct held_call *held, int number)
     if (pidfd < 0 || test_hook("NO_PIDFD_GETFD"))
         return -EPERM;
     return held_call_is_waiting(held) ? or_errno(pidfd_getfd(pidfd, number, 0)) : -ESRCH;
+}
+
+bool held_calls_can_borrow(void)
+{
+    cleanup_fd int pidfd = pidfd_open(getpid(), 0);
+    cleanup_fd int copy = pidfd < 0 || test_hook("NO_PIDFD_GETFD") ? -1 : pidfd_getfd(pidfd, pidfd, 0);
+    cleanup_buffer struct buffer scope = {0};
+    (void)read_file_at(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", PAGE_BYTES_MIN, &scope);
+    return copy >= 0 && buffer_string(&scope)[0] < '2';
 }
 
 bool held_call_is_nested(const struct held_call *held, const char *kind)

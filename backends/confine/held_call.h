@@ -36,6 +36,8 @@ int held_call_open(const struct held_call *held, int dir_fd, const char *path, b
 
 /* The same open file as the command's descriptor `number`. Container engines forbid this: -EPERM or -ENOSYS. */
 int held_call_borrow_fd(const struct held_call *held, int number);
+/* Whether this host lets an init do that. */
+bool held_calls_can_borrow(void);
 /* Whether the call comes from a sandbox of the command's own making, with another namespace of this kind ("net"). */
 bool held_call_is_nested(const struct held_call *held, const char *kind);
 

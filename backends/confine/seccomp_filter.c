@@ -71,7 +71,7 @@ static const char forbidden_calls[] =
 
 static struct buffer allow_list;
 static struct buffer seal;
-static struct buffer notifying_seal;
+static struct buffer notifying_seals[2]; /* for a private network, and for the host's */
 static bool allow_list_is_loaded;
 static uint8_t refused_calls[1024]; /* an enum refused_as for each number */
 
@@ -86,7 +86,8 @@ void filter_rule_array(struct filter *filter, uint32_t action, int call, const s
                        size_t count)
 {
     /* A negative number is a call that this architecture does not have. */
-    if (filter->result >= 0 && call >= 0)
+    bool is_wanted = filter->part == FILTER_WHOLE || (action == SCMP_ACT_NOTIFY) == (filter->part == FILTER_HOLDS);
+    if (filter->result >= 0 && call >= 0 && is_wanted)
         filter->result = seccomp_rule_add_array(filter->context, action, call, (unsigned)count, conditions);
 }
 
@@ -134,6 +135,14 @@ static int compile_seal(const struct plan *plan, bool notifying, struct buffer *
     struct filter filter = filter_begin(SCMP_ACT_ALLOW);
     add_calls(&filter, refuse, forbidden_calls);
     add_calls(&filter, SCMP_ACT_ERRNO(ENOSYS), init_calls);
+    /* A command that has killed its init could otherwise answer its own held calls. */
+    filter_rule(&filter, SCMP_ACT_ERRNO(EBUSY), SCMP_SYS(seccomp),
+                ARG_HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER));
+    /* In a cgroup namespace of its own, it could mount its cgroup and raise the limits. */
+    if (plan->nested && limits_bound_processes(&plan->limits)) {
+        filter_rule(&filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(clone), ARG_HAS(0, CLONE_NEWCGROUP, CLONE_NEWCGROUP));
+        filter_rule(&filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(unshare), ARG_HAS(0, CLONE_NEWCGROUP, CLONE_NEWCGROUP));
+    }
     if (!plan->nested) {
         add_calls(&filter, refuse, building_calls);
         add_calls(&filter, refuse, nesting_calls);
@@ -146,21 +155,26 @@ static int compile_seal(const struct plan *plan, bool notifying, struct buffer *
     filter_rule(&filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(ioctl), ARG_IS(1, TIOCLINUX));
     if (notifying) {
         add_calls(&filter, SCMP_ACT_NOTIFY, mended_calls);
-        filter_rule(&filter, SCMP_ACT_NOTIFY, SCMP_SYS(connect));
         path_calls_add_rules(&filter, plan->is_traced);
     }
+    if (notifying && plan->network != NETWORK_HOST)
+        filter_rule(&filter, SCMP_ACT_NOTIFY, SCMP_SYS(connect));
     return filter_finish(&filter, out);
 }
 
 static int compile_seals(const struct plan *plan, struct error *err)
 {
     buffer_free(&seal);
-    buffer_free(&notifying_seal);
     int r = compile_seal(plan, false, &seal);
     if (r < 0)
         return error_set(err, r, "cannot compile the seccomp filter");
-    /* libseccomp refuses this one where the kernel has no notifications, and then the plain one serves. */
-    (void)compile_seal(plan, true, &notifying_seal);
+    /* libseccomp refuses these where the kernel has no notifications, and then the plain one serves. */
+    struct plan variant = *plan;
+    for (size_t i = 0; i < ARRAY_SIZE(notifying_seals); i++) {
+        variant.network = i ? NETWORK_HOST : NETWORK_NONE;
+        buffer_free(&notifying_seals[i]);
+        (void)compile_seal(&variant, true, &notifying_seals[i]);
+    }
     return 0;
 }
 
@@ -214,6 +228,11 @@ int seccomp_filter_preload(struct error *err)
     return r < 0 && !absent ? error_set(err, r, "cannot install the seccomp filter") : 0;
 }
 
+int seccomp_filter_load(const struct buffer *program)
+{
+    return load(program, 0);
+}
+
 int seccomp_filter_listen(const struct buffer *program)
 {
     /* The second flag (Linux 5.19) keeps a signal from restarting a call that init is making for the command. */
@@ -230,7 +249,7 @@ int seccomp_filter_install(const struct sandbox *sandbox, bool notifies, struct 
     if ((plan->nested || plan->is_traced) && (r = compile_seals(plan, err)) < 0)
         return r;
 
-    cleanup_fd int listener = notifies ? seccomp_filter_listen(&notifying_seal) : -1;
+    cleanup_fd int listener = notifies ? seccomp_filter_listen(&notifying_seals[plan->network == NETWORK_HOST]) : -1;
     if (listener >= 0)
         return sandbox_send_listener(sandbox, listener, err);
     r = load(&seal, 0);

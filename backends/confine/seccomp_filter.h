@@ -29,6 +29,13 @@ enum refused_as seccomp_call_refusal(int number);
 struct filter {
     scmp_filter_ctx context;
     int result;
+    /* Which of the rules that it is given it takes. libseccomp lets a wide rule replace a narrow one, whatever their
+     * actions; between two filters, the kernel lets a refusal win. */
+    enum filter_part {
+        FILTER_WHOLE,
+        FILTER_REFUSALS,
+        FILTER_HOLDS
+    } part;
 };
 
 struct filter filter_begin(uint32_t default_action);
@@ -45,5 +52,7 @@ int filter_finish(struct filter *filter, struct buffer *out);
 #define ARG_IS(index, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint32_t)(value))
 #define ARG_HAS(index, mask, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, mask, value)
 
+/* Installs a program that holds no call. */
+int seccomp_filter_load(const struct buffer *program);
 /* Installs a program, and returns the listener for the calls that it holds. A process can have only one. */
 int seccomp_filter_listen(const struct buffer *program);

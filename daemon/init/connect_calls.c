@@ -5,9 +5,11 @@
 #include <poll.h>
 #include <seccomp.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "backends/sys/tcp_listener.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/io.h"
 #include "protocol/base/thread.h"
 #include "protocol/policy/proxy_env.h"
 #include "protocol/wire/door.h"
@@ -123,20 +125,37 @@ static int send_knock(const struct knock *knock)
     return r < 0 ? r : TAKE_FD(reply_fd);
 }
 
+/* The workspace's other runs share the loopback, and must not get this connection by being quicker. */
+static int accept_peer(int listener, int peer_fd)
+{
+    union ip_address wanted = {0};
+    socklen_t wanted_size = sizeof(wanted);
+    if (getsockname(peer_fd, &wanted.any, &wanted_size) < 0)
+        return -1;
+    for (int64_t deadline = monotonic_ms() + PATIENCE_MS, left = PATIENCE_MS; left > 0;
+         left = deadline - monotonic_ms()) {
+        union ip_address peer = {0};
+        (void)poll(&(struct pollfd){listener, POLLIN}, 1, (int)left);
+        cleanup_fd int fd = accept4(listener, &peer.any, &(socklen_t){sizeof(peer)}, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (fd >= 0 && memcmp(&peer, &wanted, wanted_size) == 0)
+            return TAKE_FD(fd);
+    }
+    return -1;
+}
+
 /* Connects the command's socket to a new one, and hands that to the worker. Returns what connect() did. */
 static long enter(const struct knock *knock, int reply_fd)
 {
     union ip_address address = loopback_for(knock->socket_fd, 0);
     socklen_t size = sizeof(address);
     cleanup_fd int listener = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (listener < 0 || bind(listener, &address.any, size) < 0 || listen(listener, 1) < 0 ||
+    if (listener < 0 || bind(listener, &address.any, size) < 0 || listen(listener, SOMAXCONN) < 0 ||
         getsockname(listener, &address.any, &size) < 0)
         return -errno;
     long result = or_errno(connect(knock->socket_fd, &address.any, size));
     if (result < 0 && result != -EINPROGRESS)
         return result;
-    (void)poll(&(struct pollfd){listener, POLLIN}, 1, PATIENCE_MS);
-    cleanup_fd int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    cleanup_fd int fd = accept_peer(listener, knock->socket_fd);
     return fd < 0 || message_send(reply_fd, DOOR_ENTER, NULL, &(struct fd_list){{fd}, 1}) < 0 ? -ECONNRESET : result;
 }
 
@@ -156,7 +175,7 @@ static long go_through_door(const struct knock *knock)
         r = await_answer(reply_fd, DOOR_CONNECTED, can_wait ? PATIENCE_MS : NONBLOCKING_PATIENCE_MS);
         r = r == -ETIMEDOUT ? 0 : r;
     }
-    if (r == 0 || (r == -ETIMEDOUT && has_hosts && !is_local))
+    if (r == 0 || (r == -ETIMEDOUT && has_hosts))
         return enter(knock, reply_fd);
     /* The kernel refuses in its own way, or finds a server that has started meanwhile. */
     return is_local ? REPLY_CONTINUE : r;
@@ -190,15 +209,25 @@ static bool is_fresh(int fd)
            socket_option(fd, SOL_SOCKET, SO_ACCEPTCONN) == 0;
 }
 
+/* A program that finds it on only one of localhost's two addresses goes on to try the other. */
+static bool is_own_server(const union ip_address *target)
+{
+    if (!is_loopback(target))
+        return false;
+    union ip_address other = {.v4 = {AF_INET, target->v4.sin_port, {htonl(INADDR_LOOPBACK)}}};
+    if (target->any.sa_family == AF_INET)
+        other = (union ip_address){.v6 = {AF_INET6, target->v4.sin_port, .sin6_addr = in6addr_loopback}};
+    return tcp_has_listener(&target->any) || tcp_has_listener(&other.any);
+}
+
 static long answer(const struct held_call *held)
 {
     struct knock knock = {.held = *held};
-    if (held->sandbox->plan.network == NETWORK_HOST || held->sandbox->door_fd < 0 ||
-        !read_target(held, &knock.target) || held_call_is_nested(held, "net"))
+    if (held->sandbox->door_fd < 0 || !read_target(held, &knock.target) || held_call_is_nested(held, "net"))
         return REPLY_CONTINUE;
     /* Each sandbox reaches the proxy through its own door, so that it gets its own list of hosts. */
     uint16_t port = port_of(&knock.target);
-    if (port != PROXY_PORT && port != DNS_PORT && is_loopback(&knock.target) && tcp_has_listener(&knock.target.any))
+    if (port != PROXY_PORT && port != DNS_PORT && is_own_server(&knock.target))
         return REPLY_CONTINUE;
 
     cleanup_fd int fd = knock.socket_fd = held_call_borrow_fd(held, (int)held->data.args[0]);

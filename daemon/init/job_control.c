@@ -1,10 +1,8 @@
 #include "daemon/init/job_control.h"
 
 #include <fcntl.h>
-#include <linux/filter.h>
 #include <signal.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 
 #include "backends/confine/seccomp_filter.h"
 #include "backends/sys/process_tree.h"
@@ -50,9 +48,8 @@ int job_control_shield_init(const struct sandbox *sandbox, struct error *err)
     filter_rule(&filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setpgid), ARG_IS(1, getppid()));
     cleanup_buffer struct buffer code = {0};
     int r = filter_finish(&filter, &code);
-    struct sock_fprog program = {(unsigned short)(code.size / sizeof(struct sock_filter)), (void *)code.data};
     if (r >= 0)
-        r = or_errno(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0));
+        r = seccomp_filter_load(&code);
     return r < 0 ? error_set(err, r, "cannot keep the command out of init's process group") : 0;
 }
 

@@ -22,7 +22,7 @@ bool dns_query_parse(const uint8_t *data, size_t size, struct dns_query *ret)
     const uint8_t *type = data + sizeof(header) + name_size;
     *ret = (struct dns_query){.type = (uint16_t)(type[0] << 8 | type[1]),
                               .size = sizeof(header) + (size_t)name_size + NS_QFIXEDSZ};
-    if (endpoint_parse(name, strlen(name), &ret->name) < 0 || ret->name.is_address || ret->name.port)
+    if (endpoint_parse(name, strlen(name), &ret->name) < 0 || ret->name.is_address || name[0] == '-' || ret->name.port)
         ret->name = (struct endpoint){0};
     return true;
 }

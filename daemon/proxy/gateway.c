@@ -117,7 +117,7 @@ int gateway_open(const struct gateway_options *options, struct gateway **ret, st
 
 static void forward_inside(struct proxy *proxy, struct access *access, int client_fd, uint16_t port)
 {
-    struct relay relay = {.client_fd = client_fd, .server_fd = -1, .stop_fd = proxy->stop_fd};
+    struct relay relay = {.client_fd = client_fd, .server_fd = -1, .stop_fd = proxy->stop_fd, .server_is_inside = true};
     /* The proxy is the sandbox's, and the caller's credentials are behind it: it is not for the host's other users. */
     if (port != proxy->own_port)
         relay.server_fd = dial_inside(proxy->dial_fd, &(struct endpoint){.host = "localhost", .port = port});
@@ -184,6 +184,9 @@ static bool take_knock(struct gateway *gateway, struct guest *guest)
     struct connection connection = {TO_DOOR, guest};
     if (!text || knock.type != DOOR_KNOCK || knock.fds.count != 1 ||
         endpoint_parse(text, strlen(text), &connection.target) < 0)
+        return true;
+    /* What listens there on the host is this gateway: the command's own server is just not up yet. */
+    if (endpoint_is_loopback(&connection.target) && listeners_publish(&gateway->listeners, connection.target.port))
         return true;
     connection.fd = TAKE_FD(knock.fds.fds[0]);
     return start_connection(gateway, connection);

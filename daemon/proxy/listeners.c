@@ -48,7 +48,7 @@ static int open_proxy_inside(struct listeners *listeners, struct proxy *proxy, s
     return 0;
 }
 
-static bool is_published(const struct listeners *listeners, uint16_t port)
+bool listeners_publish(const struct listeners *listeners, uint16_t port)
 {
     for (size_t i = 0; i < listeners->count; i++)
         if (listeners->items[i].published_port == port)
@@ -62,7 +62,7 @@ static int add_listeners(struct listeners *listeners, struct proxy *proxy, const
     if (proxy->dial_fd < 0)
         return 0;
     for (size_t i = 0; i < policy->publish_count; i++) {
-        int r = is_published(listeners, policy->publish[i]) ? 0 : publish_port(listeners, policy->publish[i], err);
+        int r = listeners_publish(listeners, policy->publish[i]) ? 0 : publish_port(listeners, policy->publish[i], err);
         if (r < 0)
             return r;
     }

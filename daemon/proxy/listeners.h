@@ -21,4 +21,5 @@ struct listeners {
 int listeners_adopt_proxy(struct listeners *listeners, struct proxy *proxy, int fd);
 /* Listens where `policy` says, and nowhere else but at the proxy's port. A failure changes nothing. */
 int listeners_change(struct listeners *listeners, struct proxy *proxy, const struct policy *policy, struct error *err);
+bool listeners_publish(const struct listeners *listeners, uint16_t port);
 void listeners_close(struct listeners *listeners);

@@ -117,21 +117,23 @@ static void relay_pump(struct relay *relay)
 
     /* The client is read to its end even when the server is done: closing on unread data would reset the connection,
      * and could cost the client its answer. */
-    for (int64_t deadline = NEVER;;) {
+    struct flow *outward = relay->server_is_inside ? down : up;
+    for (int64_t stopped_ms = NEVER;;) {
         if (flow_advance(down, up, relay->client_fd, relay->context) < 0 ||
             flow_advance(up, down, relay->server_fd, relay->context) < 0 || (down->closed && up->ended && up->closed))
             return;
-        int64_t left = deadline - monotonic_ms();
+        int64_t grace_ms = outward->closed ? RELAY_DRAIN_MS : RELAY_LINGER_MS;
+        int64_t left = stopped_ms == NEVER ? NEVER : stopped_ms + grace_ms - monotonic_ms();
         struct pollfd fds[] = {
             socket_interest(relay->client_fd, up, down),
             socket_interest(relay->server_fd, down, up),
-            {.fd = deadline == NEVER ? relay->stop_fd : -1, .events = POLLIN},
+            {.fd = stopped_ms == NEVER ? relay->stop_fd : -1, .events = POLLIN},
         };
         if (left <= 0 ||
             poll(fds, ARRAY_SIZE(fds), (int)MIN(left, down->closed ? RELAY_LINGER_MS : RELAY_IDLE_MS)) <= 0)
             return;
         if (fds[2].revents)
-            deadline = monotonic_ms() + RELAY_DRAIN_MS;
+            stopped_ms = monotonic_ms();
         flow_receive(up, &fds[0]);
         flow_receive(down, &fds[1]);
         /* With the client gone, the rest of the server's answer is not worth fetching. */
@@ -158,6 +160,9 @@ static void flow_pass_reset(const struct flow *flow, int to_fd, int stop_fd)
 void relay_run(struct relay *relay)
 {
     relay_pump(relay);
+    /* What is cut short must not look complete. */
+    relay->from_client.broken |= flow_has_output(&relay->from_client);
+    relay->from_server.broken |= flow_has_output(&relay->from_server);
     flow_pass_reset(&relay->from_server, relay->client_fd, relay->stop_fd);
     flow_pass_reset(&relay->from_client, relay->server_fd, relay->stop_fd);
 }

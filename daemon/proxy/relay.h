@@ -6,8 +6,9 @@
 #include "protocol/base/buffer.h"
 
 #define RELAY_IDLE_MS (60 * 60 * 1000)
-#define RELAY_LINGER_MS 30000 /* for the client to hang up after the server has */
-#define RELAY_DRAIN_MS 1000   /* for what is under way when the session ends */
+#define RELAY_LINGER_MS \
+    30000 /* for the client to hang up after the server has, and for what a sandbox sent before it ended */
+#define RELAY_DRAIN_MS 1000 /* for the answer to that */
 
 /* Moves what may pass from `received` to `to_send`, and leaves what it cannot judge yet. Negative ends the relay. */
 typedef int relay_filter(void *context, struct buffer *received, struct buffer *to_send);
@@ -28,7 +29,8 @@ struct flow {
 struct relay {
     int client_fd;
     int server_fd;
-    int stop_fd; /* becomes readable when the session ends */
+    int stop_fd;           /* becomes readable when the session ends */
+    bool server_is_inside; /* else the client is */
     struct flow from_client;
     struct flow from_server;
     void *context;

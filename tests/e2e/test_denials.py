@@ -1,11 +1,14 @@
 """What the sandbox refuses is named, with an option that then works; what is only absent is not."""
 
+import errno
 import json
 import os
 import shlex
 import shutil
 
 import pytest
+
+from harness import wait_for
 
 
 def run(box, script, *options):
@@ -64,7 +67,7 @@ def test_a_protected_file_is_named(box):
     box.write("kept")
     result = box.run("echo x >kept", policy={"filesystem": {"protect": ["kept"]}})
     assert named(result) == [("write", str(box.source / "kept"))]
-    assert "filesystem.protect" in result["denials"][0]["reason"]
+    assert follow_hints(box, "echo x >kept", result)["exit_code"] == 0
 
 
 @pytest.mark.parametrize("trace", [False, True])
@@ -138,3 +141,39 @@ def test_processes_that_are_ended_with_their_run_are_told_of(each):
     assert any("background" in warning for warning in each.run("nohup sleep 20 >/dev/null 2>&1 &")["warnings"])
     assert each.run("sleep 0.1 & wait")["warnings"] == []
     assert each.run("sleep 20", timeout_ms=50)["warnings"] == []
+
+
+def test_a_hint_that_opens_much_says_so(box):
+    [denial] = box.run("echo x >~/notes")["denials"]
+    assert denial["allow"] == f"--write {box.home}"
+    assert "whole directory" in denial["reason"]
+
+
+def test_a_command_gets_no_seccomp_listener_even_when_its_init_is_dead(box):
+    """With one, it could let through the calls that are held to be refused."""
+    script = """
+import ctypes, os, platform, struct, sys, time
+answer, init = os.open("answer", os.O_WRONLY | os.O_CREAT), int(sys.argv[1])
+time.sleep(0.3)
+os.kill(init, 9)
+time.sleep(0.3)
+c = ctypes.CDLL(None, use_errno=True)
+allow_all = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7FFF0000))
+seccomp = 317 if platform.machine() == "x86_64" else 277
+listener = c.syscall(seccomp, 1, 8, struct.pack("HP", 1, ctypes.addressof(allow_all)))
+os.write(answer, b"%d %d" % (listener, ctypes.get_errno()))"""
+    box.write("try.py", script)
+    box.run("true", shared_processes=True)
+    shell = box.call("shell.open", workspace=box.workspace)["shell"]
+    box.call("shell.exec", shell=shell, command="python3 try.py $PPID &>/dev/null &")
+    assert wait_for(lambda: box.run("cat answer")["stdout"]) == f"-1 {errno.EBUSY}"
+    box.call("workspace.stop", workspace=box.workspace)
+
+
+def test_a_trace_lifts_none_of_backend_landlock_s_refusals(own_box):
+    box = own_box(env={"SANDBOXD_TEST_LANDLOCK_ABI": "2"})
+    file = box.write(box.scratch / "file", "precious")
+    policy = {"require": {"process": "preferred"}, "filesystem": {"read": [str(box.scratch)]}}
+    argv = ["python3", "-c", f"import os; os.open('{file}', os.O_RDONLY | os.O_TRUNC)"]
+    assert "PermissionError" in box.run(argv=argv, backend="landlock", trace=True, policy=policy)["stderr"]
+    assert file.read_text() == "precious"

@@ -7,10 +7,11 @@ import random
 import socket
 import socketserver
 import threading
+import time
 
 import pytest
 
-from harness import wait_for
+from harness import RpcError, wait_for
 
 HOSTS = {"SANDBOXD_TEST_HOSTS": "app.test=127.0.0.1,other.test=127.0.0.1,a.wild.test=127.0.0.1"}
 GREET = """
@@ -211,10 +212,51 @@ def test_a_new_policy_takes_away_the_hosts_of_a_later_run(box, serve):
     assert later.reaches(server) == "end"
 
 
-def test_the_proxy_s_shared_port_leads_only_where_every_live_run_may_go(own_box, serve):
-    """Without its door, as in a container that forbids what init needs, a command gets to that port."""
-    box, first, common = own_box(env={"SANDBOXD_TEST_NO_PIDFD_GETFD": "1"}), serve(), serve()
-    one = Waiter(box, allow_net=[first.address, common.address])
-    assert one.reaches(first) == "proxy,end"
-    two = Waiter(box, allow_net=[common.address])
-    assert (two.reaches(first), two.reaches(common)) == ("end", "proxy,end")
+def test_the_proxy_s_shared_port_leads_only_where_every_live_run_may_go(box, serve):
+    """Init cannot look into a process that is not dumpable, which therefore passes its door and gets to that port."""
+    first, common = serve(), serve()
+    script = """
+import ctypes, socket, sys
+ctypes.CDLL(None).prctl(4, 0)
+for target in sys.argv[1:]:
+    with socket.create_connection(("127.0.0.1", 61080)) as proxy:
+        proxy.sendall(f"CONNECT {target} HTTP/1.1\\r\\n\\r\\n".encode())
+        print(proxy.recv(99).split()[1].decode())"""
+    Waiter(box, allow_net=[first.address, common.address])
+    run = box.run(argv=["python3", "-c", script, first.address, common.address], allow_net=[common.address])
+    assert run["stdout"].split() == ["403", "200"]
+
+
+def test_where_there_are_no_doors_only_the_proxy_works_and_runs_share_their_hosts(own_box, serve):
+    box, server = own_box(env={"SANDBOXD_TEST_NO_PIDFD_GETFD": "1"}), serve()
+    assert Waiter(box, allow_net=[server.address]).reaches(server) == "proxy,end"
+    with pytest.raises(RpcError, match="busy.*network.allow"):
+        box.run("true", allow_net=["other.test"])
+
+
+def test_what_a_command_has_sent_arrives_after_its_end(box, serve):
+    ended, got = threading.Event(), []
+
+    class Late(socketserver.StreamRequestHandler):
+        def handle(self):
+            ended.wait(30)
+            time.sleep(1.5)
+            got.append(len(self.rfile.read()))
+
+    server = serve(Late)
+    script = f"""
+import contextlib, socket
+sent = 0
+with socket.create_connection(("127.0.0.1", {server.port}), 0.3) as peer, contextlib.suppress(TimeoutError):
+    while True:
+        sent += peer.send(bytes(65536))
+print(sent)"""
+    sent = int(box.run(argv=["python3", "-c", script], allow_net=[server.address])["stdout"])
+    ended.set()
+    wait_for(lambda: got)
+    assert got == [sent]
+
+
+def test_a_published_port_with_no_server_yet_is_no_denial(box):
+    port = unused_port()
+    assert greet(box, f"127.0.0.1:{port}", policy={"network": {"publish": [port]}}) == (["ConnectionRefusedError"], [])

@@ -21,18 +21,29 @@ int broker_open_writable(const struct held_call *held, int dir_fd, const char *p
     return nameless || grants_allow_write(held->sandbox, &broker_of(held)->own, where) ? TAKE_FD(fd) : -EACCES;
 }
 
-int broker_install_filter(const struct plan *plan, int abi, struct error *err)
+static int compile(const struct plan *plan, int abi, enum filter_part part, struct buffer *out)
 {
     struct filter filter = filter_begin(SCMP_ACT_ALLOW);
+    filter.part = part;
     metadata_calls_add_rules(&filter, plan, abi);
     process_calls_add_rules(&filter, abi);
     shm_calls_add_rules(&filter);
     socket_calls_add_rules(&filter, plan->network, abi);
     path_calls_add_rules(&filter, plan->is_traced);
+    return filter_finish(&filter, out);
+}
+
+int broker_install_filter(const struct plan *plan, int abi, struct error *err)
+{
+    cleanup_buffer struct buffer refusals = {0};
     cleanup_buffer struct buffer program = {0};
-    int r = filter_finish(&filter, &program);
+    int r = compile(plan, abi, FILTER_REFUSALS, &refusals);
+    if (r == 0)
+        r = compile(plan, abi, FILTER_HOLDS, &program);
+    if (r == 0)
+        r = seccomp_filter_load(&refusals);
     if (r < 0)
-        return error_set(err, r, "cannot compile the filter that completes Landlock");
+        return error_set(err, r, "cannot set up the filter that completes Landlock");
 
     int listener = seccomp_filter_listen(&program);
     if (listener == -EBUSY)

@@ -1,15 +1,18 @@
 /* Decides when a sandbox may join a workspace's session, and clears the session away when it may not. */
+#include "backends/confine/held_call.h"
 #include "daemon/server/workspace/mount.h"
 #include "daemon/server/workspace/policy_compare.h"
 #include "daemon/server/workspace/processes.h"
 #include "daemon/server/workspace/session.h"
+#include "protocol/base/text.h"
 
 /* `policy` with the hosts of `held`, where each sandbox can have its own. It borrows from both. */
 static struct policy hosts_aside(const struct workspace *workspace, const struct policy *policy,
                                  const struct policy *held)
 {
     struct policy aside = *policy;
-    if (session_can_add_doors(workspace) && policy->network != NETWORK_HOST && held->network != NETWORK_HOST) {
+    if (!string_equal(policy->hash, held->hash) && session_can_add_doors(workspace) &&
+        policy->network != NETWORK_HOST && held->network != NETWORK_HOST && held_calls_can_borrow()) {
         aside.network = held->network;
         aside.network_allow = held->network_allow;
     }

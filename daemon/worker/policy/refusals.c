@@ -3,13 +3,13 @@
 
 #include <sys/stat.h>
 
+#include "backends/masks/lifting.h"
 #include "backends/sys/host_path.h"
 #include "daemon/worker/job.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"
 #include "protocol/limits.h"
-#include "protocol/policy/glob.h"
 
 #define ESCALATE_OPTION "--escalate 'it needs a system call that the sandbox refuses'"
 
@@ -37,14 +37,11 @@ static bool judge_call(const struct refusal *refusal, struct denial *ret)
         *ret = (struct denial){"system_call", xstrdup("the command may not make namespaces or mounts of its own"),
                                xstrdup("--nested")};
     else
-        *ret = (struct denial){"system_call", xstrdup("no sandbox allows this call"), xstrdup(ESCALATE_OPTION)};
+        *ret = (struct denial){"system_call",
+                               xstrdup("no sandbox allows this call; escalating asks for approval, and then runs the "
+                                       "command with no sandbox at all"),
+                               xstrdup(ESCALATE_OPTION)};
     return true;
-}
-
-static bool is_protected(const struct policy *policy, const char *relative)
-{
-    cleanup_glob_list struct glob_list *globs = NULL;
-    return glob_list_new(&policy->protect, &globs, NULL) == 0 && glob_list_matches(globs, relative, true);
 }
 
 static bool judge_masked(const struct job *job, const struct refusal *refusal, struct denial *ret)
@@ -52,15 +49,9 @@ static bool judge_masked(const struct job *job, const struct refusal *refusal, s
     if (!refusal->is_read_only && !host_path_type(refusal->target))
         return false;
     ret->kind = refusal->is_read_only ? "write" : "read";
-    if (path_is_within_any(refusal->target, &job->policy.hide)) {
-        ret->reason = xstrdup(view_reason_texts[REASON_HIDE]);
-    } else if (refusal->is_read_only && is_protected(&job->policy, refusal->place)) {
-        ret->reason = xstrdup("it is in filesystem.protect");
-    } else {
-        cleanup_free char *glob = glob_for_path(refusal->place);
-        ret->reason = xstrdup(refusal->is_read_only ? "a mask makes it read-only" : "it is masked");
-        ret->allow = option("--unmask", glob);
-    }
+    ret->reason = xstrdup(refusal->is_read_only ? "filesystem.protect or a mask makes it read-only" : "it is masked");
+    cleanup_free char *masked = path_join(job->stage.source, refusal->place);
+    ret->allow = mask_lifting_options(&job->policy, refusal->place, host_path_type(masked), !refusal->is_read_only);
     return true;
 }
 
@@ -94,16 +85,38 @@ static char *read_grant(const struct job *job, const struct refusal *refusal, mo
 }
 
 /* What the host would let the command write: the file if it is there, else the directory that it would be made in. */
-static char *write_grant(const struct refusal *refusal, mode_t type)
+static char *place_to_write(const struct refusal *refusal, mode_t type)
 {
-    /* `mkdir -p` has met a hidden directory on its way to one that is not known. */
-    if (type && refusal->kind == REFUSED_MKDIR)
-        return option(access(refusal->target, W_OK) == 0 ? "--write" : "--read", refusal->target);
     if (!type && refusal->kind == REFUSED_REMOVE)
         return NULL;
     cleanup_free char *place =
-        type && refusal->kind == REFUSED_WRITE ? xstrdup(refusal->target) : path_absolute_parent(refusal->target);
-    return access(place, W_OK) == 0 ? option("--write", place) : NULL;
+        type && refusal->kind != REFUSED_REMOVE ? xstrdup(refusal->target) : path_absolute_parent(refusal->target);
+    return access(place, W_OK) == 0 ? TAKE_PTR(place) : NULL;
+}
+
+static bool judge_write(const struct job *job, const struct refusal *refusal, mode_t type, struct denial *ret)
+{
+    /* Python tries this beside every module that it loads, and minds no failure. */
+    if (strstr(refusal->target, "/__pycache__"))
+        return false;
+    cleanup_free char *place = place_to_write(refusal, type);
+    /* `mkdir -p` has met a hidden directory on its way to one that is not known. */
+    if (!place && type && refusal->kind == REFUSED_MKDIR)
+        ret->allow = option("--read", refusal->target);
+    else if (!place)
+        return false;
+    else if (place[1])
+        ret->allow = option("--write", place);
+
+    bool is_wide = ret->allow && place && S_ISDIR(host_path_type(place)) &&
+                   (refusal->reason == REASON_SYSTEM || path_is_within(job->stage.source, place) ||
+                    (job->stage.home && path_is_within(job->stage.home, place)));
+    ret->reason = xasprintf("%s%s",
+                            refusal->went_astray
+                                ? "it is outside the source, so the write stayed in the sandbox and will not be applied"
+                                : reason_of(refusal),
+                            is_wide ? ". Beware: allowing it opens that whole directory, with no review" : "");
+    return true;
 }
 
 static bool judge_outside(const struct job *job, const struct refusal *refusal, struct denial *ret)
@@ -111,24 +124,20 @@ static bool judge_outside(const struct job *job, const struct refusal *refusal, 
     const char *path = refusal->target;
     mode_t type = host_path_type(path);
     bool reads = refusal->kind == REFUSED_READ;
-    /* Python tries this beside every module that it loads, and minds no failure. */
-    if (!reads && strstr(path, "/__pycache__"))
+    bool is_device = S_ISCHR(type) || S_ISBLK(type);
+    ret->kind = reads ? "read" : "write";
+    if (reads || is_device) {
+        if (access(path, reads ? R_OK : W_OK) < 0)
+            return false;
+        ret->reason = xstrdup(reason_of(refusal));
+        ret->allow = is_device                          ? option("--device", path)
+                     : S_ISSOCK(type) || S_ISFIFO(type) ? option("--write", path)
+                                                        : read_grant(job, refusal, type);
+    } else if (!judge_write(job, refusal, type, ret)) {
         return false;
-    if (S_ISCHR(type) || S_ISBLK(type))
-        ret->allow = access(path, reads ? R_OK : W_OK) == 0 ? option("--device", path) : NULL;
-    else if (!reads || S_ISSOCK(type) || S_ISFIFO(type))
-        ret->allow = reads ? option("--write", path) : write_grant(refusal, type);
-    else
-        ret->allow = access(path, R_OK) == 0 ? read_grant(job, refusal, type) : NULL;
-    if (!ret->allow)
-        return false;
-
+    }
     if (!can_be_granted(refusal))
         free(TAKE_PTR(ret->allow));
-    ret->kind = reads ? "read" : "write";
-    ret->reason = xstrdup(refusal->went_astray ? "it is outside the source, so the write stayed in the sandbox "
-                                                 "and will not be applied"
-                                               : reason_of(refusal));
     return true;
 }
 
