@@ -177,3 +177,11 @@ def test_a_trace_lifts_none_of_backend_landlock_s_refusals(own_box):
     argv = ["python3", "-c", f"import os; os.open('{file}', os.O_RDONLY | os.O_TRUNC)"]
     assert "PermissionError" in box.run(argv=argv, backend="landlock", trace=True, policy=policy)["stderr"]
     assert file.read_text() == "precious"
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_grant_that_keeps_its_run_from_starting_does_not_stay(box, exists):
+    if exists:
+        run(box, "true", "--nested")
+    assert "does not exist" in run(box, "true", "--device", "/dev/made-up")["error"]["message"]
+    assert run(box, "unshare -U true")["exit_code"] == (0 if exists else 1)

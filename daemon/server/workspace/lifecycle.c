@@ -9,6 +9,7 @@
 #include "daemon/server/workspace/layer_sync.h"
 #include "daemon/server/workspace/mount.h"
 #include "daemon/server/workspace/pids.h"
+#include "daemon/server/workspace/policy_compare.h"
 #include "daemon/server/workspace/session.h"
 #include "daemon/server/workspace/workspace_ops.h"
 #include "protocol/base/alloc.h"
@@ -79,7 +80,23 @@ int workspace_set_policy(struct workspace *workspace, struct json_object *reques
     int r = workspace_check_policy(workspace, request, &policy, err);
     if (r < 0)
         return r;
+    free(workspace->earlier_policy_text);
+    workspace->earlier_policy_text =
+        workspace->policy_choice == POLICY_FOLLOWS_DEFAULT ? NULL : xstrdup(workspace->policy_text);
     return workspace_take_policy(workspace, request, &policy) ? workspace_save(workspace, DB_COMMITTED, err) : 0;
+}
+
+void workspace_withdraw_policy(struct workspace *workspace, struct json_object *request)
+{
+    const char *text = workspace->earlier_policy_text;
+    cleanup_json struct json_object *earlier_request = text ? json_parse_object(text) : NULL;
+    cleanup_policy struct policy failed = {0};
+    cleanup_policy struct policy earlier = {0};
+    struct error ignored;
+    if (workspace_check_policy(workspace, request, &failed, &ignored) == 0 &&
+        workspace_check_policy(workspace, earlier_request, &earlier, &ignored) == 0 &&
+        string_equal(failed.text, workspace->policy_text) && !policy_tighter_key(&earlier, &failed, workspace->backend))
+        (void)workspace_set_policy(workspace, earlier_request, &ignored);
 }
 
 static int check_room(struct error *err)

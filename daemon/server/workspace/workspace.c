@@ -58,6 +58,7 @@ void workspace_release(struct workspace **pointer)
     memory_store_release(workspace->memory);
     strv_free(&workspace->inherit_env);
     strv_free(&workspace->warnings);
+    free(workspace->earlier_policy_text);
     workspace_free_stored(workspace);
 }
 

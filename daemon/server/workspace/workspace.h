@@ -58,6 +58,7 @@ struct workspace {
     enum backend_id backend;
     char *policy_text; /* resolved */
     enum policy_choice policy_choice;
+    char *earlier_policy_text; /* before the last workspace_set_policy(); NULL for the default. Not stored */
     bool shares_processes;
     struct memory_store *memory;
     struct workspace_disk disk;
