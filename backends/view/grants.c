@@ -55,8 +55,11 @@ static const char *grant_resolved(struct view_draft *draft, enum view_access acc
     if (tree && access == VIEW_READ)
         return NULL;
     const char *refusal = tree ? refusal_in_tree(draft, tree, path) : NULL;
-    if (!refusal)
-        draft_add(draft, path, access, access == VIEW_READ ? REASON_READ : REASON_WRITE, host_path_type(path));
+    mode_t type = host_path_type(path);
+    if (draft->spec->request->is_replay && (S_ISSOCK(type) || S_ISFIFO(type)))
+        draft_add(draft, path, VIEW_HIDDEN, REASON_CHANNEL, type);
+    else if (!refusal)
+        draft_add(draft, path, access, access == VIEW_READ ? REASON_READ : REASON_WRITE, type);
     return refusal;
 }
 

@@ -44,6 +44,7 @@ void pass_view_request(struct pass pass, struct view_request *request)
     pass_strv(pass, &request->variables);
     pass_strv(pass, &request->daemon_paths);
     PASS_BOOL(pass, &request->is_prebuilt);
+    PASS_BOOL(pass, &request->is_replay);
     pass_string(pass, &request->cwd);
     PASS_COUNT(pass, &request->known);
 }

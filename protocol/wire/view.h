@@ -94,6 +94,7 @@ struct view_request {
     struct strv variables; /* NAME=VALUE, with repeats: PATH, PWD, those that move a credential store, and the marked */
     struct strv daemon_paths; /* what no policy can reveal: the state directory and the socket */
     bool is_prebuilt;         /* the sandbox will wait for its run, so the fingerprint covers the files that it holds */
+    bool is_replay;           /* no grant opens a socket or a FIFO, which a read-only mount would not stop */
     char *cwd;                /* of a prebuilt sandbox, as in the plan */
     int64_t known;            /* the fingerprint of a view that need not be sent again, or 0 */
 };

@@ -1,6 +1,7 @@
 """`sbxctl why` and `run.explain`: what a replay names, where it starts, and that it leaves nothing behind."""
 
 import json
+import os
 import socket
 import sqlite3
 from contextlib import closing
@@ -70,6 +71,19 @@ def test_the_replay_has_no_network_and_blames_no_allowed_host(box):
         assert (result["replay"]["exit_code"], result["denials"]) == (1, [])
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+@pytest.mark.parametrize("backend", ["native", "bwrap"])
+@pytest.mark.parametrize("grant", ["read", "write"])
+def test_the_replay_writes_to_no_granted_fifo(box, backend, grant):
+    fifo = box.scratch / "fifo"
+    box.host(f"mkfifo {fifo}")
+    with open(os.open(fifo, os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0) as reader:
+        run = box.run(f"echo x >{fifo}", backend=backend, policy={"filesystem": {grant: [str(fifo)]}})
+        reader.read(9)
+        explain(box, run)
+        assert reader.read(9) is None
+        assert grant == "read" or run["exit_code"] == 0
 
 
 def test_what_only_the_replay_lacks_is_no_denial(box):

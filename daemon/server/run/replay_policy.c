@@ -32,17 +32,7 @@ static bool allows_host(const struct policy *policy, const char *target)
     struct endpoint wanted;
     if (policy->network != NETWORK_ALLOWLIST || endpoint_parse(target, strlen(target), &wanted) < 0)
         return policy->network == NETWORK_HOST;
-    if (wanted.port != 0)
-        return host_rules_allow(&policy->network_allow, &wanted);
-    STRV_EACH (entry, &policy->network_allow) {
-        struct host_rule rule;
-        if (host_rule_parse(entry, &rule) < 0)
-            continue;
-        wanted.port = rule.endpoint.port;
-        if (host_rules_allow(&(struct strv){.items = (char *[]){entry, NULL}, .count = 1}, &wanted))
-            return true;
-    }
-    return false;
+    return (wanted.port != 0 ? host_rules_allow : host_rules_name)(&policy->network_allow, &wanted);
 }
 
 /* Links, hidden paths and secrets all have a say in what a `write` path opens, so the view is asked. */

@@ -172,6 +172,7 @@ static void describe_view(struct sandbox *sandbox, const struct sandbox_spec *sp
     sandbox->home = xstrdup_or_null(home_choose(spec->inherit_env, sandbox->workspace->home));
     sandbox_view_request(sandbox->workspace->backend, request);
     request->is_prebuilt = sandbox->is_prebuilt;
+    request->is_replay = sandbox->workspace->is_scratch;
     if (sandbox->is_prebuilt) {
         request->cwd = xstrdup_or_null(spec->cwd);
         strv_extend(&request->variables, spec->prebuilt_view_variables);
