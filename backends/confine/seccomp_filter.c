@@ -140,8 +140,8 @@ static int compile_seal(const struct plan *plan, bool notifying, struct buffer *
                 ARG_HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER));
     /* In a cgroup namespace of its own, it could mount its cgroup and raise the limits. */
     if (plan->nested && limits_bound_processes(&plan->limits)) {
-        filter_rule(&filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(clone), ARG_HAS(0, CLONE_NEWCGROUP, CLONE_NEWCGROUP));
-        filter_rule(&filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(unshare), ARG_HAS(0, CLONE_NEWCGROUP, CLONE_NEWCGROUP));
+        filter_rule(&filter, refuse, SCMP_SYS(clone), ARG_HAS(0, CLONE_NEWCGROUP, CLONE_NEWCGROUP));
+        filter_rule(&filter, refuse, SCMP_SYS(unshare), ARG_HAS(0, CLONE_NEWCGROUP, CLONE_NEWCGROUP));
     }
     if (!plan->nested) {
         add_calls(&filter, refuse, building_calls);

@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from harness import wait_for
+from harness import RpcError, wait_for
 
 
 def run(box, script, *options):
@@ -185,3 +185,16 @@ def test_a_grant_that_keeps_its_run_from_starting_does_not_stay(box, exists):
         run(box, "true", "--nested")
     assert "does not exist" in run(box, "true", "--device", "/dev/made-up")["error"]["message"]
     assert run(box, "unshare -U true")["exit_code"] == (0 if exists else 1)
+
+
+def test_a_failed_run_takes_no_restriction_away(box):
+    policy = {"commands": {"deny": ["touch"]}, "filesystem": {"devices": ["/dev/made-up"]}}
+    with pytest.raises(RpcError, match="does not exist"):
+        box.run("true", policy=policy)
+    assert box.run("touch f")["exit_code"] == 126
+
+
+def test_a_cgroup_namespace_under_limits_is_named_and_its_hint_works(box):
+    refused = run(box, "unshare -UC true", "--nested", "--limit", "processes=500")
+    assert (refused["exit_code"], named(refused)) == (1, [("system_call", "unshare")])
+    assert follow_hints(box, "unshare -UC true", refused)["exit_code"] == 0

@@ -65,3 +65,16 @@ def test_a_write_that_parts_the_hosts_links_says_so_and_its_hint_works(box):
     assert "f has other hard links on the host" in result["warnings"][0]
     assert box.run("echo 2 >>f; cat g", name=None, mode="copy", on_exit="apply")["stdout"] == "1\n2\n"
     assert box.host("test f -ef g && cat g").stdout == "1\n2\n"
+
+
+@pytest.mark.parametrize("locks_first", [True, False])
+def test_a_database_that_is_linked_while_open_still_keeps_a_second_writer_out(each, locks_first):
+    each.host("python3 -c \"import sqlite3; sqlite3.connect('db').execute('create table t(x)')\"")
+    script = f"""
+import os, sqlite3, subprocess, sys
+first = sqlite3.connect("db", isolation_level=None)
+steps = [lambda: first.execute("begin immediate"), lambda: os.link("db", "db.bak")]
+for step in steps if {locks_first} else reversed(steps):
+    step()
+subprocess.run([sys.executable, "-c", "import sqlite3; sqlite3.connect('db', timeout=0).execute('begin immediate')"])"""
+    assert "database is locked" in each.run(argv=["python3", "-c", script])["stderr"]

@@ -132,6 +132,6 @@ int execute(struct request *request, struct error *err)
     cleanup_run struct run *run = run_start(&request->caller, workspace, spec, &run_command_driver, NULL);
     r = run_request_serve(request, &execution.asked, run, err);
     if (run->failure.code != 0 && run->started_ms == 0 && run->spec.policy && !run->spec.owns_workspace)
-        workspace_withdraw_policy(workspace, run->spec.policy);
+        workspace_withdraw_policy(workspace, run->spec.policy, run->failure.kind);
     return r;
 }

@@ -46,9 +46,9 @@ bool workspace_take_policy(struct workspace *workspace, struct json_object *requ
 /* Both, for what starts from now on. Live processes are left exactly as they are, and a run that cannot share their
  * session gets ERROR_BUSY. This is what a policy does that only comes along with another request. */
 int workspace_set_policy(struct workspace *workspace, struct json_object *request, struct error *err);
-/* For a policy that came with a run which could not start. Goes back to the earlier one, unless that allows anything
- * more, so that a mistyped grant does not fail every later run. May wait. */
-void workspace_withdraw_policy(struct workspace *workspace, struct json_object *request);
+/* For a policy that came with a run which could not start for a device, a port or live processes. Goes back to the
+ * earlier one, unless that allows anything more, so that a mistyped grant does not fail every later run. May wait. */
+void workspace_withdraw_policy(struct workspace *workspace, struct json_object *request, enum error_kind cause);
 
 /* With the lock held and no session. */
 int workspace_remove(struct workspace *workspace, struct error *err);

@@ -31,9 +31,12 @@ static char *option(const char *flag, const char *value)
     return xasprintf("%s %s", flag, word);
 }
 
-static bool judge_call(const struct refusal *refusal, struct denial *ret)
+static bool judge_call(const struct job *job, const struct refusal *refusal, struct denial *ret)
 {
-    if (refusal->kind == REFUSED_NAMESPACE_CALL)
+    if (refusal->kind == REFUSED_NAMESPACE_CALL && job->policy.nested)
+        *ret = (struct denial){"system_call", xstrdup("in a cgroup namespace, the command could raise its own limits"),
+                               xstrdup("--limit memory_bytes=none --limit processes=none --limit cpu_ms=none")};
+    else if (refusal->kind == REFUSED_NAMESPACE_CALL)
         *ret = (struct denial){"system_call", xstrdup("the command may not make namespaces or mounts of its own"),
                                xstrdup("--nested")};
     else
@@ -160,7 +163,7 @@ int judge_refusals_job(struct job *job, struct error *err)
     for (size_t i = 0; i < refusals->count && json_length(denials) < LIMIT_DENIALS; i++) {
         const struct refusal *refusal = &refusals->items[i];
         CLEANUP(denial_free) struct denial denial = {0};
-        bool counts = refusal->kind >= REFUSED_NAMESPACE_CALL ? judge_call(refusal, &denial)
+        bool counts = refusal->kind >= REFUSED_NAMESPACE_CALL ? judge_call(job, refusal, &denial)
                       : refusal->reason == REASON_SOURCE      ? judge_masked(job, refusal, &denial)
                                                               : judge_outside(job, refusal, &denial);
         if (!counts || repeats(denials, refusal, &denial))
