@@ -6,6 +6,5 @@
 #include "daemon/init/directory_move.h"
 
 /* At every moment the name leads to the file, and descriptors that are open on it stay valid. A file that is locked, or
- * open for writing, is left as it is. After a failure the name is as it was, and the link itself will meet the cause.
- */
+ * an open database, is left as it is. After a failure the name is as it was, and the link will meet the cause. */
 void link_origin_prepare(struct place file);

@@ -141,7 +141,7 @@ int dial_inside(int channel_fd, const struct endpoint *target)
 {
     struct address_list addresses = {0};
     /* Servers print "any address" as their own, and connect() takes it for the loopback. */
-    if (string_equal(target->host, "0.0.0.0") || string_equal(target->host, "::"))
+    if (strcmp(target->host, "0.0.0.0") == 0 || strcmp(target->host, "::") == 0)
         return dial_inside(channel_fd, &(struct endpoint){.host = "localhost", .port = target->port});
     if (channel_fd < 0 || !endpoint_is_loopback(target) || !resolve_by_spelling(target, &addresses))
         return -ENETUNREACH;

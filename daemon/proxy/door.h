@@ -4,8 +4,8 @@
 #include "daemon/proxy/proxy.h"
 #include "protocol/wire/door.h"
 
-/* Takes `reply_fd`, and returns when the connection to `address`, if there is to be one, is over. */
-void door_serve(struct proxy *proxy, struct guest *guest, struct endpoint address, int reply_fd);
+/* Takes `reply_fd`, and returns when the connection to `target`, an address, if there is to be one, is over. */
+void door_serve(struct proxy *proxy, struct guest *guest, struct endpoint target, int reply_fd);
 
 /* `failure` is the errno for DOOR_FAILED. */
 void door_answer(int reply_fd, enum door_message answer, int failure);

@@ -82,7 +82,9 @@ def test_what_the_host_would_refuse_too_is_not_named(box, trace):
     assert (result["exit_code"], result["denials"], result["warnings"]) == (1, [], [])
 
 
-@pytest.mark.parametrize(("backend", "mode"), [("native", "overlay"), ("native", "direct"), ("bwrap", "copy"), ("landlock", "copy")])
+@pytest.mark.parametrize(
+    ("backend", "mode"), [("native", "overlay"), ("native", "direct"), ("bwrap", "copy"), ("landlock", "copy")]
+)
 def test_a_trace_names_masked_and_hidden_files_and_its_hints_work(box, backend, mode):
     wanted = [
         box.write("sub dir/.env", "A=made-up\n"),
@@ -132,7 +134,8 @@ def test_a_nested_sandbox_uncovers_nothing(box):
     policy = {"process": {"nested": True}, "filesystem": {"read": [str(secret.parent)]}}
     script = f"""
         bwrap --bind / / --proc /proc --dev /dev --unshare-all --tmpfs /usr/share -- mkdir /usr/share/own && echo nested
-        unshare -Urm sh -c 'umount {secret}; mount -o remount,rw,bind {secret.parent}; touch {secret.parent}/f; cat .env {secret}'"""
+        unshare -Urm sh -c 'umount {secret}; mount -o remount,rw,bind {secret.parent}
+            touch {secret.parent}/f; cat .env {secret}'"""
     result = box.run(script, policy=policy)
     assert (result["stdout"], os.listdir(secret.parent)) == ("nested\n", ["id_rsa"])
 

@@ -123,7 +123,9 @@ def test_the_sandbox_s_own_server_comes_before_the_host_s(box, serve):
     script = f"""
         echo inside >page; python3 -m http.server {server.port} 2>/dev/null >&2 & server=$!
         until ss -ltn | grep -q {server.port}; do sleep 0.02; done
-        for host in 127.0.0.1 0.0.0.0; do curl -sf $host:{server.port}/page; curl -sf --noproxy '*' $host:{server.port}/page; done
+        for host in 127.0.0.1 0.0.0.0; do
+            curl -sf $host:{server.port}/page; curl -sf --noproxy '*' $host:{server.port}/page
+        done
         kill $server; wait"""
     run = box.run(script, allow_net=[server.address])
     assert (run["stdout"].split(), run["denials"], server.visits) == (["inside"] * 4, [], 0)
@@ -172,7 +174,8 @@ class Waiter:
     def __init__(self, box, **params):
         script = """while read -r port; do
             { read -r line </dev/tcp/127.0.0.1/$port; } 2>/dev/null && echo -n direct,
-            curl -sp -m 0.3 --http0.9 -x 127.0.0.1:61080 127.0.0.1:$port -T - </dev/null -v 2>&1 | grep -q ' 200 ' && echo -n proxy,
+            (exec 3<>/dev/tcp/127.0.0.1/61080 && printf 'CONNECT 127.0.0.1:%s HTTP/1.1\\r\\n\\r\\n' $port >&3 &&
+                head -n 1 <&3 | grep -q ' 200 ') 2>/dev/null && echo -n proxy,
             echo end; done"""
         self.box, self.run = box, box.run(script, detach=True, open_stdin=True, **params)["run"]
 
