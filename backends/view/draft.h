@@ -118,8 +118,6 @@ void stores_reserve_names(struct view_draft *draft);
 bool home_path_is_store(const char *relative);
 /* Whether tools fail when they cannot write this entry of the home, and lose nothing when it starts empty. */
 bool home_entry_is_cache(const char *name);
-/* `assignment` is NAME=VALUE. */
-bool variable_moves_store(const char *assignment);
 /* The value of a variable that the command gets and that names a path, or NULL. */
 const char *named_variable(const struct view_draft *draft, const char *name);
 /* Hides what `path` leads to as a credential store, unless a grant names it. */

@@ -8,6 +8,7 @@ view_lib = static_library(
     'git_objects.c',
     'grants.c',
     'home.c',
+    'known_variables.c',
     'links.c',
     'named.c',
     'reach.c',

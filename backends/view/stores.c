@@ -6,6 +6,7 @@
 #include "backends/sys/host_path.h"
 #include "backends/sys/listing.h"
 #include "backends/view/draft.h"
+#include "backends/view/known_variables.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"
@@ -55,53 +56,7 @@ static const char *const home_stores[] = {
     ".bash_history", ".zsh_history", ".zsh_sessions", ".histfile", ".python_history", ".lesshst", ".viminfo",
     ".local/share/fish/fish_history", ".local/share/atuin", ".ipython/profile_default/history.sqlite", NULL,
 };
-
-/* The stores whose names begin with `prefix` are also looked for in the directory that the variable names. With no
- * prefix, the variable names stores itself, with colons between them. */
-static const struct relocation {
-    const char *variable;
-    const char *prefix;
-} relocations[] = {
-    {"XDG_CONFIG_HOME", ".config/"}, {"XDG_DATA_HOME", ".local/share/"}, {"XDG_CACHE_HOME", ".cache/"},
-    {"XDG_STATE_HOME", ".local/state/"}, {"CARGO_HOME", ".cargo/"}, {"GRADLE_USER_HOME", ".gradle/"},
-    {"DOCKER_CONFIG", ".docker/"}, {"HF_HOME", ".cache/huggingface/"}, {"COMPOSER_HOME", ".composer/"},
-    {"PULUMI_HOME", ".pulumi/"}, {"HEX_HOME", ".hex/"}, {"HELM_CONFIG_HOME", ".config/helm/"},
-    {"POETRY_CONFIG_DIR", ".config/pypoetry/"}, {"DBT_PROFILES_DIR", ".dbt/"}, {"IPYTHONDIR", ".ipython/"},
-    {"BUNDLE_USER_HOME", ".bundle/"},
-    /* Keys and password stores. */
-    {"GNUPGHOME"}, {"PASSWORD_STORE_DIR"}, {"NETRC"}, {"XAUTHORITY"}, {"ICEAUTHORITY"}, {"SOPS_AGE_KEY_FILE"},
-    {"OP_CONFIG_DIR"}, {"BITWARDENCLI_APPDATA_DIR"}, {"ANSIBLE_VAULT_PASSWORD_FILE"},
-    /* Version control, clouds and clusters. */
-    {"GH_CONFIG_DIR"}, {"GLAB_CONFIG_DIR"}, {"HUB_CONFIG"}, {"AWS_SHARED_CREDENTIALS_FILE"}, {"AWS_CONFIG_FILE"},
-    {"AWS_WEB_IDENTITY_TOKEN_FILE"}, {"AZURE_CONFIG_DIR"}, {"CLOUDSDK_CONFIG"}, {"GOOGLE_APPLICATION_CREDENTIALS"},
-    {"BOTO_CONFIG"}, {"S3CMD_CONFIG"}, {"OCI_CLI_CONFIG_FILE"}, {"KUBECONFIG"}, {"MINIKUBE_HOME"},
-    {"REGISTRY_AUTH_FILE"}, {"HELM_REGISTRY_CONFIG"}, {"HELM_REPOSITORY_CONFIG"}, {"RCLONE_CONFIG"},
-    {"TF_CLI_CONFIG_FILE"}, {"DATABRICKS_CONFIG_FILE"}, {"HCLOUD_CONFIG"}, {"FLY_CONFIG_DIR"},
-    /* Package registries and databases. */
-    {"NPM_CONFIG_USERCONFIG"}, {"npm_config_userconfig"}, {"BUNDLE_USER_CONFIG"}, {"UV_CREDENTIALS_DIR"},
-    {"HF_TOKEN_PATH"}, {"KAGGLE_CONFIG_DIR"}, {"PGPASSFILE"}, {"PGSERVICEFILE"}, {"MYSQL_TEST_LOGIN_FILE"},
-    {"SNOWFLAKE_HOME"},
-    /* Agents and histories. */
-    {"CLAUDE_CONFIG_DIR"}, {"CODEX_HOME"}, {"HISTFILE"}, {"LESSHISTFILE"}, {"PYTHON_HISTORY"}, {"NODE_REPL_HISTORY"},
-    {"PSQL_HISTORY"}, {"MYSQL_HISTFILE"}, {"SQLITE_HISTORY"}, {"REDISCLI_HISTFILE"},
-};
 /* clang-format on */
-
-/* `assignment` is NAME=VALUE. */
-static const struct relocation *find_relocation(const char *assignment)
-{
-    size_t length = strcspn(assignment, "=");
-    for (const struct relocation *move = relocations; move < relocations + ARRAY_SIZE(relocations); move++)
-        if (move->variable[0] == assignment[0] && strncmp(move->variable, assignment, length) == 0 &&
-            !move->variable[length] && assignment[length])
-            return move;
-    return NULL;
-}
-
-bool variable_moves_store(const char *assignment)
-{
-    return find_relocation(assignment) != NULL;
-}
 
 static bool is_history(const char *name)
 {
@@ -227,7 +182,7 @@ void stores_hide(struct view_draft *draft)
         if (is_history(name))
             hide_in_home(draft, name);
     STRV_EACH (variable, &draft->spec->request->variables) {
-        const struct relocation *move = find_relocation(variable);
+        const struct relocation *move = relocation_find(variable);
         if (move)
             hide_relocated(draft, move, strchr(variable, '=') + 1);
     }
