@@ -54,6 +54,8 @@ def test_vite_serves_the_hosts_edits_and_lives_through_an_apply(box):
     comes_to_serve("top = 'first'", timeout=60)
     # It answers before it has begun to watch.
     wait_for(lambda: is_watched(module))
+    # While it writes its cache, it could be the author of the agent's edit, and from an older version of the file.
+    wait_for(lambda: inside("cat node_modules/.vite/deps/_metadata.json"))
     module.write_text(MODULE.replace("top = 'first'", "top = 'in place'"))
     comes_to_serve("top = 'in place'")
     box.host("sed -i 's/in place/by rename/' src/main.js")
