@@ -1,13 +1,12 @@
 #include "client/sbxctl/amend.h"
 
-#include <fnmatch.h>
-
 #include "client/sbxctl/source.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
 #include "protocol/base/text.h"
 #include "protocol/base/units.h"
 #include "protocol/fields.h"
+#include "protocol/policy/command.h"
 
 bool amendments_are_given(const struct amendments *given)
 {
@@ -142,13 +141,6 @@ static void unprotect(struct cli *cli, struct json_object *policy, const struct 
     json_set_strv(filesystem, "protect", &after);
 }
 
-static bool pattern_denies(const char *pattern, const char *program)
-{
-    const char *name = path_name(program);
-    return string_equal(pattern, program) || string_equal(pattern, name) ||
-           fnmatch(pattern, program, FNM_PATHNAME) == 0 || fnmatch(pattern, name, FNM_PATHNAME) == 0;
-}
-
 static void allow_command(struct cli *cli, struct json_object *policy, const char *program)
 {
     struct json_object *commands = section(cli, policy, "commands");
@@ -156,7 +148,7 @@ static void allow_command(struct cli *cli, struct json_object *policy, const cha
     cleanup_strv struct strv still_denied = {0};
     take_list(cli, commands, "deny", &denied);
     STRV_EACH (pattern, &denied)
-        if (!pattern_denies(pattern, program))
+        if (!command_pattern_denies(pattern, program))
             strv_add(&still_denied, pattern);
     json_set_strv(commands, "deny", &still_denied);
     /* An empty list allows every program, and with this one in it would allow no other. */

@@ -40,7 +40,7 @@ static bool decode(const struct seccomp_data *data, struct arguments *ret)
     return true;
 }
 
-/* By the process's own map, since it may be in a nested sandbox. `kind` is "uid" or "gid". */
+/* `kind` is "uid" or "gid". */
 static bool is_mapped(pid_t pid, const char *kind, uint32_t id)
 {
     cleanup_free char *path = xasprintf("/proc/%d/%s_map", pid, kind);

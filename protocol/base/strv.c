@@ -32,6 +32,14 @@ bool strv_contains(const struct strv *strv, const char *text)
     return false;
 }
 
+bool strv_equal(const struct strv *a, const struct strv *b)
+{
+    bool equal = a->count == b->count;
+    for (size_t i = 0; equal && i < a->count; i++)
+        equal = strcmp(a->items[i], b->items[i]) == 0;
+    return equal;
+}
+
 void strv_sort_unique(struct strv *strv)
 {
     size_t sorted = 1;

@@ -17,6 +17,8 @@ void strv_add(struct strv *strv, const char *text);
 void strv_take(struct strv *strv, char *text);
 void strv_extend(struct strv *strv, const struct strv *more);
 bool strv_contains(const struct strv *strv, const char *text);
+/* The same items in the same order. */
+bool strv_equal(const struct strv *a, const struct strv *b);
 /* Sorts by bytes and drops repeats. */
 void strv_sort_unique(struct strv *strv);
 char *strv_join(const struct strv *strv, const char *separator);

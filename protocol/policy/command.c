@@ -164,10 +164,20 @@ static bool is_installed_path(const char *program)
     return names_find(directories, directory) >= 0;
 }
 
+static bool pattern_matches(const char *pattern, const char *text)
+{
+    return string_equal(pattern, text) || fnmatch(pattern, text, FNM_PATHNAME) == 0;
+}
+
+bool command_pattern_denies(const char *pattern, const char *program)
+{
+    return pattern_matches(pattern, program) || pattern_matches(pattern, path_name(program));
+}
+
 static bool list_has(const struct strv *list, const char *text)
 {
     STRV_EACH (pattern, list)
-        if (string_equal(pattern, text) || fnmatch(pattern, text, FNM_PATHNAME) == 0)
+        if (pattern_matches(pattern, text))
             return true;
     return false;
 }
@@ -175,7 +185,9 @@ static bool list_has(const struct strv *list, const char *text)
 static bool program_is_allowed(const struct policy *policy, const char *program, struct command_denial *ret)
 {
     const char *name = path_name(program);
-    bool denied = list_has(&policy->commands_deny, program) || list_has(&policy->commands_deny, name);
+    bool denied = false;
+    STRV_EACH (pattern, &policy->commands_deny)
+        denied = denied || command_pattern_denies(pattern, program);
     bool listed = policy->commands_allow.count == 0 || list_has(&policy->commands_allow, program) ||
                   (is_installed_path(program) && list_has(&policy->commands_allow, name));
     if (listed && !denied)

@@ -13,6 +13,8 @@ struct command_denial {
     char allow[512]; /* the option that would allow it */
 };
 
+/* Whether this entry of `commands.deny` refuses the program. */
+bool command_pattern_denies(const char *pattern, const char *program);
 /* Whether the allow and deny lists let `argv`, or the shell string `script`, run. Exactly one of them is given. */
 bool command_is_allowed(const struct policy *policy, const struct strv *argv, const char *script,
                         struct command_denial *ret);

@@ -86,20 +86,11 @@ int workspace_set_policy(struct workspace *workspace, struct json_object *reques
     return workspace_take_policy(workspace, request, &policy) ? workspace_save(workspace, DB_COMMITTED, err) : 0;
 }
 
-static bool lists_equal(const struct strv *a, const struct strv *b)
-{
-    bool equal = a->count == b->count;
-    for (size_t i = 0; equal && i < a->count; i++)
-        equal = string_equal(a->items[i], b->items[i]);
-    return equal;
-}
-
 /* policy_tighter_key() leaves out the keys that do not concern live processes. */
 static bool only_allows_more(const struct policy *policy, const struct policy *than, enum backend_id backend)
 {
-    return !policy_tighter_key(than, policy, backend) && lists_equal(&policy->commands_allow, &than->commands_allow) &&
-           lists_equal(&policy->commands_deny, &than->commands_deny) &&
-           lists_equal(&policy->sensitive, &than->sensitive);
+    return !policy_tighter_key(than, policy, backend) && strv_equal(&policy->commands_allow, &than->commands_allow) &&
+           strv_equal(&policy->commands_deny, &than->commands_deny) && strv_equal(&policy->sensitive, &than->sensitive);
 }
 
 void workspace_withdraw_policy(struct workspace *workspace, struct json_object *request, enum error_kind cause)
@@ -112,7 +103,7 @@ void workspace_withdraw_policy(struct workspace *workspace, struct json_object *
     if (workspace_check_policy(workspace, request, &failed, &ignored) == 0 &&
         workspace_check_policy(workspace, earlier_request, &earlier, &ignored) == 0 &&
         string_equal(failed.text, workspace->policy_text) &&
-        (cause == ERROR_BUSY || !lists_equal(&failed.devices, &earlier.devices)) &&
+        (cause == ERROR_BUSY || !strv_equal(&failed.devices, &earlier.devices)) &&
         only_allows_more(&failed, &earlier, workspace->backend))
         (void)workspace_set_policy(workspace, earlier_request, &ignored);
 }

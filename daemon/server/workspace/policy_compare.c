@@ -175,11 +175,6 @@ const char *policy_tighter_key(const struct policy *held, const struct policy *w
     return first_key(findings, ARRAY_SIZE(findings));
 }
 
-static bool lists_differ(const struct strv *a, const struct strv *b)
-{
-    return a->count != b->count || !is_subset(a, b);
-}
-
 const char *policy_unshared_key(const struct policy *held, const struct policy *wanted, enum backend_id backend)
 {
     if (string_equal(held->hash, wanted->hash))
@@ -190,16 +185,16 @@ const char *policy_unshared_key(const struct policy *held, const struct policy *
         {"network.mode", held->network != wanted->network},
         {"network.allow", !hosts_are_kept(held, wanted) || !hosts_are_kept(wanted, held)},
         {"network.publish", !ports_are_kept(held, wanted) || !ports_are_kept(wanted, held)},
-        {"filesystem.read", shares_root && lists_differ(&held->read, &wanted->read)},
-        {"filesystem.write", shares_root && lists_differ(&held->write, &wanted->write)},
-        {"filesystem.devices", shares_root && lists_differ(&held->devices, &wanted->devices)},
+        {"filesystem.read", shares_root && !strv_equal(&held->read, &wanted->read)},
+        {"filesystem.write", shares_root && !strv_equal(&held->write, &wanted->write)},
+        {"filesystem.devices", shares_root && !strv_equal(&held->devices, &wanted->devices)},
         {"process.ssh_agent", shares_root && held->ssh_agent != wanted->ssh_agent},
         {"process.nested", shares_root && held->nested != wanted->nested},
-        {"filesystem.hide", lists_differ(&held->hide, &wanted->hide)},
-        {"filesystem.protect", lists_differ(&held->protect, &wanted->protect)},
+        {"filesystem.hide", !strv_equal(&held->hide, &wanted->hide)},
+        {"filesystem.protect", !strv_equal(&held->protect, &wanted->protect)},
         {"filesystem.home", held->home != wanted->home},
         {"masks", held->mask_count != wanted->mask_count || !masks_hide_no_more(wanted, held)},
-        {"unmask", lists_differ(&held->unmask, &wanted->unmask)},
+        {"unmask", !strv_equal(&held->unmask, &wanted->unmask)},
         {"limits.memory_bytes", shares_root && held->limits.memory_bytes != wanted->limits.memory_bytes},
         {"limits.layer_bytes", held->limits.layer_bytes != wanted->limits.layer_bytes},
     };
